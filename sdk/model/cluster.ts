@@ -1,0 +1,105 @@
+import { z } from "zod";
+import type { KubeObject } from "./kubernetes.ts";
+
+export const connectionFields = {
+  kubeconfig: z.string().optional().describe("A kubeconfig: its path, or its contents."),
+  context: z.string().optional().describe("The kubeconfig's context, in place of its current one."),
+  cluster: z.string().optional().describe("The kubeconfig's cluster, in place of the context's."),
+  requestsPerSecond: z.number().positive().optional().describe("The most requests a second to the API server."),
+};
+
+/** How to reach a cluster. Without `kubeconfig`, it is found as kubectl finds it. */
+export type Connection = z.output<z.ZodObject<typeof connectionFields>>;
+
+export interface ResourceType {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+}
+
+const type = (apiVersion: string, kind: string, plural: string): ResourceType => ({ apiVersion, kind, plural });
+
+export const RESOURCES = {
+  ConfigMap: type("v1", "ConfigMap", "configmaps"),
+  Event: type("v1", "Event", "events"),
+  Namespace: type("v1", "Namespace", "namespaces"),
+  Node: type("v1", "Node", "nodes"),
+  PersistentVolumeClaim: type("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+  Pod: type("v1", "Pod", "pods"),
+  ReplicationController: type("v1", "ReplicationController", "replicationcontrollers"),
+  ResourceQuota: type("v1", "ResourceQuota", "resourcequotas"),
+  Service: type("v1", "Service", "services"),
+  DaemonSet: type("apps/v1", "DaemonSet", "daemonsets"),
+  Deployment: type("apps/v1", "Deployment", "deployments"),
+  ReplicaSet: type("apps/v1", "ReplicaSet", "replicasets"),
+  StatefulSet: type("apps/v1", "StatefulSet", "statefulsets"),
+  Job: type("batch/v1", "Job", "jobs"),
+  PodDisruptionBudget: type("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+  Lease: type("coordination.k8s.io/v1", "Lease", "leases"),
+  EndpointSlice: type("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+  SelfSubjectAccessReview: type("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"),
+  MutatingWebhookConfiguration: type(
+    "admissionregistration.k8s.io/v1",
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+  ),
+  ValidatingWebhookConfiguration: type(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+  ),
+};
+
+export interface ObjectRef {
+  namespace?: string;
+  name: string;
+}
+
+export interface Query {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export interface WatchHandler<T> {
+  /** Added or changed. After a fresh list, it is called for every object again. */
+  set(object: T): void;
+  /** Deleted, or missing from a fresh list. */
+  delete(uid: string): void;
+  /** The watch could not be restored, and has ended. */
+  fail(error: Error): void;
+}
+
+export interface PatchOptions {
+  /** `apply` is server-side apply, forced. @default "merge" */
+  type?: "merge" | "json" | "apply";
+}
+
+/**
+ * An API server. Every call retries throttling, server errors, expired credentials and lost connections for a bounded
+ * time, then rejects with an ApiError. A retried write may already have landed, so callers make each write safe to
+ * repeat, and expect a 409 that their own first attempt caused. Writes are made as FIELD_MANAGER.
+ */
+export interface Cluster {
+  /** A fresh read; undefined on 404. */
+  get<T = KubeObject>(type: ResourceType, ref: ObjectRef): Promise<T | undefined>;
+  /** A whole list, read in pages. `keep` cuts each item down as it arrives, so that no page outlives its turn. */
+  list<T extends KubeObject = KubeObject>(type: ResourceType, query?: Query, keep?: (item: T) => T): Promise<T[]>;
+  /** Resolves once `handler` has seen every existing object, with the function that stops the watch. */
+  watch<T extends KubeObject>(type: ResourceType, query: Query, handler: WatchHandler<T>): Promise<() => void>;
+  /** Creates `object`, in its `metadata.namespace`. `apiVersion` and `kind` are filled in. */
+  create<T = KubeObject>(type: ResourceType, object: object, options?: { dryRun?: boolean }): Promise<T>;
+  patch<T = KubeObject>(type: ResourceType, ref: ObjectRef, patch: object, options?: PatchOptions): Promise<T>;
+  /** Dependents go in the background. A 404 is success; a failed precondition is a 409. */
+  delete(type: ResourceType, ref: ObjectRef, preconditions?: { uid?: string; resourceVersion?: string }): Promise<void>;
+  /** Evicts by UID. A budget's refusal (429, cause DisruptionBudget) and the two-budget 500 reject at once. */
+  evict(pod: ObjectRef & { uid: string }): Promise<void>;
+  /** Asks discovery; undefined when the kind is not served. */
+  resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
+  /** The server's clock in milliseconds, to the second, rounded down. */
+  serverTime(): Promise<number>;
+  /** Rejects unless the server's /readyz passes. */
+  checkReady(): Promise<void>;
+  /** Ends every watch, request and connection. */
+  close(): Promise<void>;
+}

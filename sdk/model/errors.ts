@@ -1,0 +1,69 @@
+import type { z } from "zod";
+
+/** The user's input is wrong, and nothing was changed. The message names the field or file and the way out. */
+export class InputError extends Error {
+  override readonly name = "InputError";
+}
+
+/** A run could not begin, and restarted nothing. */
+export class CannotStartError extends Error {
+  override readonly name = "CannotStartError";
+}
+
+/** The API server refused a request, or (code 0) could not be reached. The message holds no credential. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  readonly code: number;
+  /** The `reason` of each entry in the Status's `details.causes`. */
+  readonly causes: readonly string[];
+
+  constructor(code: number, message: string, causes: readonly string[] = []) {
+    super(message);
+    this.code = code;
+    this.causes = causes;
+  }
+}
+
+export function isApiError(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && (codes.length === 0 || codes.includes(error.code));
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Validates `input`, or throws one InputError that names every wrong field. It never quotes a value. */
+export function parseInput<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+  subject: string,
+): z.output<Schema> {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const problems = result.error.issues.flatMap((issue) => describeIssue(issue, []));
+  throw new InputError(`${subject} is not valid:\n${problems.map((problem) => `  ${problem}`).join("\n")}`);
+}
+
+function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[] {
+  const path = [...parent, ...issue.path];
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => `${fieldName([...path, key])}: no such field; check its spelling, or remove it`);
+  }
+  if (issue.code === "invalid_union") {
+    // When just one alternative has the input's type, its complaints are the useful ones.
+    const [fitting, ...others] = issue.errors.filter((issues) => !issues.some(isWrongType));
+    if (fitting && others.length === 0) return fitting.flatMap((inner) => describeIssue(inner, path));
+  }
+  return [path.length > 0 ? `${fieldName(path)}: ${issue.message}` : issue.message];
+}
+
+function isWrongType(issue: z.core.$ZodIssue): boolean {
+  return issue.path.length === 0 && (issue.code === "invalid_type" || issue.code === "invalid_value");
+}
+
+function fieldName(path: PropertyKey[]): string {
+  return path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`))
+    .join("")
+    .replace(/^\./, "");
+}

@@ -1,0 +1,9 @@
+export type Severity = "block" | "warn" | "note";
+
+export interface Finding {
+  rule: string;
+  severity: Severity;
+  object: string;
+  webhook?: string;
+  message: string;
+}

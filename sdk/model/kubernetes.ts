@@ -1,0 +1,202 @@
+/** The parts of Kubernetes objects that this package reads, in the API's own shapes. */
+
+export type Labels = Record<string, string>;
+export type IntOrPercent = number | string;
+
+export interface LabelSelector {
+  matchLabels?: Labels;
+  matchExpressions?: { key: string; operator: string; values?: string[] }[];
+}
+
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+}
+
+export interface FieldSet {
+  [field: string]: FieldSet;
+}
+
+export interface ManagedFieldsEntry {
+  manager: string;
+  operation: string;
+  apiVersion?: string;
+  subresource?: string;
+  fieldsType?: string;
+  fieldsV1?: FieldSet;
+}
+
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Labels;
+  annotations?: Labels;
+  finalizers?: string[];
+  ownerReferences?: OwnerReference[];
+  managedFields?: ManagedFieldsEntry[];
+}
+
+/** An object as read from a cluster. The items of a list carry no `apiVersion` or `kind`. */
+export interface KubeObject {
+  metadata: Metadata;
+}
+
+export interface Condition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  lastTransitionTime?: string;
+}
+
+export interface AppArmorProfile {
+  type: string;
+  localhostProfile?: string;
+}
+
+export interface Container {
+  name: string;
+  image?: string;
+  restartPolicy?: string;
+  ports?: { containerPort: number; hostPort?: number; protocol?: string }[];
+  resources?: { requests?: Labels; limits?: Labels };
+  securityContext?: { appArmorProfile?: AppArmorProfile; privileged?: boolean; capabilities?: { add?: string[] } };
+}
+
+export interface Volume {
+  name: string;
+  emptyDir?: object;
+  hostPath?: { path: string };
+  persistentVolumeClaim?: { claimName: string };
+}
+
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: string;
+}
+
+export interface PodSpec {
+  nodeName?: string;
+  containers: Container[];
+  initContainers?: Container[];
+  volumes?: Volume[];
+  hostNetwork?: boolean;
+  priorityClassName?: string;
+  securityContext?: { appArmorProfile?: AppArmorProfile };
+  nodeSelector?: Labels;
+  tolerations?: (Partial<Taint> & { operator?: string })[];
+  affinity?: {
+    nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: LabelSelector[] } };
+    podAntiAffinity?: {
+      requiredDuringSchedulingIgnoredDuringExecution?: {
+        topologyKey: string;
+        labelSelector?: LabelSelector;
+        matchLabelKeys?: string[];
+      }[];
+    };
+  };
+  topologySpreadConstraints?: {
+    topologyKey: string;
+    maxSkew: number;
+    minDomains?: number;
+    whenUnsatisfiable: string;
+    labelSelector?: LabelSelector;
+    matchLabelKeys?: string[];
+    nodeTaintsPolicy?: string;
+  }[];
+}
+
+export interface ContainerState {
+  waiting?: { reason?: string; message?: string };
+  terminated?: { reason?: string; exitCode?: number };
+}
+
+export interface ContainerStatus {
+  name: string;
+  restartCount: number;
+  state?: ContainerState;
+  lastState?: ContainerState;
+}
+
+export interface Pod extends KubeObject {
+  spec: PodSpec;
+  status?: {
+    phase?: string;
+    reason?: string;
+    message?: string;
+    conditions?: Condition[];
+    containerStatuses?: ContainerStatus[];
+    initContainerStatuses?: ContainerStatus[];
+  };
+}
+
+export interface PodTemplate {
+  metadata?: { labels?: Labels; annotations?: Labels };
+  spec: PodSpec;
+}
+
+export interface UpdateStrategy {
+  type?: string;
+  rollingUpdate?: { maxSurge?: IntOrPercent; maxUnavailable?: IntOrPercent; partition?: number };
+}
+
+/** A Deployment, StatefulSet, DaemonSet, ReplicaSet or ReplicationController. */
+export interface Controller extends KubeObject {
+  spec: {
+    replicas?: number;
+    template: PodTemplate;
+    paused?: boolean;
+    minReadySeconds?: number;
+    progressDeadlineSeconds?: number;
+    strategy?: UpdateStrategy;
+    updateStrategy?: UpdateStrategy;
+    podManagementPolicy?: string;
+    volumeClaimTemplates?: { metadata: { name: string } }[];
+  };
+  status?: {
+    observedGeneration?: number;
+    replicas?: number;
+    updatedReplicas?: number;
+    updateRevision?: string;
+    desiredNumberScheduled?: number;
+    currentNumberScheduled?: number;
+    updatedNumberScheduled?: number;
+    conditions?: Condition[];
+  };
+}
+
+export interface DisruptionBudget extends KubeObject {
+  spec: { selector?: LabelSelector; minAvailable?: IntOrPercent; maxUnavailable?: IntOrPercent };
+  status?: { observedGeneration?: number; disruptionsAllowed?: number; desiredHealthy?: number };
+}
+
+export interface Node extends KubeObject {
+  spec?: { unschedulable?: boolean; taints?: Taint[] };
+  status?: {
+    conditions?: Condition[];
+    nodeInfo?: { osImage?: string; kernelVersion?: string; containerRuntimeVersion?: string; kubeletVersion?: string };
+  };
+}
+
+export interface VolumeClaim extends KubeObject {
+  spec: { accessModes?: string[] };
+}
+
+export interface ResourceQuota extends KubeObject {
+  spec?: { hard?: Labels; scopes?: string[]; scopeSelector?: object };
+  status?: { hard?: Labels; used?: Labels };
+}
+
+export interface ConfigMap extends KubeObject {
+  data?: Labels;
+  binaryData?: Labels;
+}

@@ -1,0 +1,20 @@
+/** Names that are written into clusters, and so can never change. */
+
+export const FIELD_MANAGER = "pulumi-kubearmor";
+
+/** On a pod template: starts a surge or a recreate. */
+export const STAMP_ANNOTATION = "pulumi-kubearmor/restart";
+/** On a workload or namespace, set to "true" by its owner. */
+export const SKIP_ANNOTATION = "pulumi-kubearmor/skip";
+export const ALLOW_DOWNTIME_ANNOTATION = "pulumi-kubearmor/allow-downtime";
+
+export const RECORD_LABEL = "pulumi-kubearmor/run-record";
+export const PREFLIGHT_LABEL = "pulumi-kubearmor/preflight";
+export const LEASE = { namespace: "kube-system", name: "pulumi-kubearmor-restart" };
+
+export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public", "kube-node-lease"];
+
+/** KubeArmor's own. */
+export const ENFORCER_LABEL = "kubearmor.io/enforcer";
+export const KUBEARMOR_APP_LABEL = "kubearmor-app";
+export const APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kubernetes.io/";

@@ -1,0 +1,176 @@
+import { z } from "zod";
+import { connectionFields } from "./cluster.ts";
+import { duration, milliseconds } from "./duration.ts";
+import { gate } from "./gate.ts";
+import { workloadGlob } from "./glob.ts";
+import { labelSelector } from "./selector.ts";
+import { window } from "./window.ts";
+
+export const DEFAULT_STAGES = ["canary", "stateless", "stateful", "daemons"] as const;
+
+const text = z.string().min(1);
+const given = (...values: unknown[]): number => values.filter((value) => value !== undefined).length;
+
+export const namespaceName = z
+  .string()
+  .regex(/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/, "expected the exact name of a namespace, not a glob");
+const namespaceGlob = z.string().regex(/^[a-z0-9*-]+$/, "expected a namespace's name, in which only * is special");
+
+const podTest = z
+  .strictObject({
+    confined: z.boolean().optional().describe("Whether KubeArmor confines the pod."),
+    container: text.optional().describe("The name of a container or native sidecar."),
+    image: text.optional().describe("A glob for that container's image."),
+    annotation: text.optional().describe("The key of an annotation."),
+    label: text.optional().describe("The key of a label."),
+    value: z.string().optional().describe("The value of that annotation or label."),
+  })
+  .refine(
+    (test) => given(test.confined, test.container, test.annotation, test.label) === 1,
+    "give one of confined, container, annotation and label",
+  )
+  .refine((test) => given(test.image) <= given(test.container), { path: ["image"], error: "needs container" })
+  .refine((test) => given(test.value) <= given(test.annotation, test.label), {
+    path: ["value"],
+    error: "needs annotation or label",
+  });
+
+const kubearmorInjector = z.strictObject({
+  webhook: text.describe("The name of KubeArmor's MutatingWebhookConfiguration."),
+  enforcer: z
+    .enum(["auto", "apparmor", "bpf"])
+    .optional()
+    .describe("What a preview assumes before nodes are labelled."),
+});
+
+const optOut = z
+  .strictObject({
+    label: text.optional().describe("The key of the pod label that turns injection off."),
+    annotation: text.optional().describe("The key of the pod annotation that turns injection off."),
+    value: z.string().describe("The value that turns it off."),
+  })
+  .refine(({ label, annotation }) => given(label, annotation) === 1, "give one of label and annotation");
+
+const injector = z
+  .strictObject({
+    kubearmor: kubearmorInjector.optional().describe("Exempt by a match condition on KubeArmor's webhook."),
+    optOut: optOut.optional().describe("Exempt by a label or annotation on the pod template."),
+  })
+  .refine((kinds) => given(kinds.kubearmor, kinds.optOut) === 1, "give one of kubearmor and optOut");
+
+const LIMIT = 'expected a whole number from 1, or a percentage such as "10%"';
+const limit = z.union([z.int().min(1, LIMIT), z.string().regex(/^(?:100|[1-9]\d?)%$/, LIMIT)], LIMIT);
+
+const limits = {
+  workloads: limit.describe("Workloads in flight at once. A percentage gives at least 5."),
+  pods: limit.describe("Pods in flight at once. A percentage gives at least 5."),
+  podsPerNode: limit.optional().describe("Pods in flight at once from any one node. A percentage gives at least 5."),
+};
+
+const stage = z.strictObject({
+  name: text.max(63).describe("Its name, for through and in reports."),
+  namespaces: z.array(namespaceGlob).optional().describe("Picks workloads in these namespaces (globs)."),
+  selector: labelSelector.optional().describe("Picks workloads by their labels."),
+  percent: z.number().positive().max(100).optional().describe("Picks this share of what is left, least at risk first."),
+  concurrency: z.strictObject(limits).partial().optional().describe("In place of the policy's."),
+  soak: duration.optional().describe("In place of the policy's."),
+});
+
+export const PREFLIGHT_IMAGE = "registry.k8s.io/pause:3.10";
+
+const preflight = z.strictObject({
+  image: text.default(PREFLIGHT_IMAGE).describe("The image of the throwaway Job. It must run as any user."),
+  imagePullSecrets: z.array(text).optional().describe("Secrets, in the Job's namespace, to pull it with."),
+  namespace: namespaceName.optional().describe("Where the Job runs; without it, beside the first workloads."),
+  labels: z.record(z.string(), z.string()).optional().describe("For its pod, where injection is by label."),
+  annotations: z.record(z.string(), z.string()).optional().describe("For its pod, where injection is by annotation."),
+});
+
+const skipOrRestart = z.enum(["skip", "restart"]).default("skip");
+
+/** What is restarted, and at what pace: the part that `KubeArmor`'s `restart` shares with `StagedRestart`. */
+export const restartFields = {
+  triggers: z.array(z.json()).default([]).describe("A change starts a new run."),
+  namespaces: z
+    .array(namespaceGlob)
+    .optional()
+    .describe("Only these namespaces (globs). A system namespace is reached only by its exact name."),
+  excludeNamespaces: z.array(namespaceGlob).default([]).describe("Never these namespaces (globs)."),
+  namespaceSelector: labelSelector.optional().describe("Only namespaces with these labels."),
+  exclude: z.array(workloadGlob).default([]).describe("Never these workloads (globs)."),
+  selector: labelSelector.optional().describe("Only workloads with these labels, on themselves or their pods."),
+  statefulSets: skipOrRestart.describe("Whether StatefulSets are restarted, or listed with the command to run."),
+  daemonSets: skipOrRestart.describe("Whether DaemonSets are restarted, or listed with the command to run."),
+  allowDowntime: z.array(workloadGlob).default([]).describe("Workloads (globs) that may go to zero Ready pods."),
+  allowOperatorOwned: z
+    .array(workloadGlob)
+    .default([])
+    .describe("Workloads (globs) that may be evicted although an operator owns them."),
+  prefer: z.enum(["evict", "surge"]).default("evict").describe("The method for Deployments that could go either way."),
+  stages: z.array(stage).min(1).optional().describe("In order. A workload joins the first that picks it."),
+  through: text.optional().describe("Stop after this stage. Changing it approves a later one."),
+  concurrency: z
+    .strictObject({ ...limits, workloads: limits.workloads.default(5), pods: limits.pods.default("10%") })
+    .prefault({})
+    .describe("How much is in flight at once."),
+  soak: duration.default("30s").describe("How long a workload's first new pod stays Ready before the rest follow."),
+  delay: duration.default("0s").describe("The least time between the starts of two workloads."),
+  podTimeout: duration
+    .refine((value) => milliseconds(value) > 0, "must be longer than zero")
+    .default("10m")
+    .describe("The longest wait for one pod's replacement, or for a budget or gate to allow it."),
+  maxDuration: duration.optional().describe("Past this, nothing new starts and the run pauses."),
+  windows: z.array(window).default([]).describe("Outside all of these, nothing new starts and the run pauses."),
+  maxFailures: z.int().min(0).default(0).describe("Failed workloads tolerated before the run halts."),
+  rollback: z.boolean().default(true).describe("Undo a failed surge; with an injector, also exempt the workload."),
+  onDrift: z
+    .enum(["warn", "restart"])
+    .default("warn")
+    .describe("What a refresh leads to when pods slipped past the webhook after a finished run."),
+  preflight: z
+    .union([z.boolean(), preflight], "expected true, false or an object")
+    .default(true)
+    .describe("Before anything is touched, prove that the cluster can start an injected pod."),
+  gates: z.array(gate).default([]).describe("Checked between steps. One that cannot be read is closed."),
+  recordNamespace: namespaceName.default("kube-system").describe("Where the run record is kept."),
+};
+
+const goalFields = {
+  until: podTest.optional().describe("What a current pod carries. Without it, one created since triggers changed."),
+  where: podTest.optional().describe("Only pods that match."),
+  injector: injector.optional().describe("How to exempt a workload on rollback."),
+};
+
+/** The checks across `restartFields`, for `superRefine`. */
+export function checkStages(
+  { stages, through }: { stages?: Stage[]; through?: string },
+  context: z.RefinementCtx,
+): void {
+  const names: readonly string[] = stages?.map(({ name }) => name) ?? DEFAULT_STAGES;
+  const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: "custom", path, message });
+  if (through !== undefined && !names.includes(through)) refuse(["through"], `expected one of ${names.join(", ")}`);
+  stages?.forEach(({ name, namespaces, selector, percent }, index) => {
+    if (names.indexOf(name) < index) refuse(["stages", index, "name"], "an earlier stage has this name; rename one");
+    if (given(namespaces, selector, percent) === 0 && index < stages.length - 1) {
+      refuse(["stages", index], "takes all the rest, so it must come last; or give it namespaces, selector or percent");
+    }
+  });
+}
+
+export const restartPolicy = z
+  .strictObject({ ...goalFields, ...restartFields })
+  .superRefine(checkStages)
+  .refine(({ until, triggers }) => until !== undefined || triggers.length > 0, {
+    path: ["until"],
+    error: "give until or triggers, or nothing tells an old pod from a new one",
+  });
+
+/** The arguments of `StagedRestart`. */
+export const stagedRestartArgs = restartPolicy.safeExtend(connectionFields);
+
+export type Policy = z.output<typeof restartPolicy>;
+export type PolicyInput = z.input<typeof restartPolicy>;
+export type PodTest = z.output<typeof podTest>;
+export type Stage = z.output<typeof stage>;
+export type OptOut = z.output<typeof optOut>;
+export type PreflightSettings = z.output<typeof preflight>;
