@@ -1,0 +1,46 @@
+/** What every command has in common. `--help` loads this file, so it imports nothing heavy. */
+
+import type { Command } from "commander";
+import type { Cluster, Connection } from "../model/cluster.ts";
+
+export const EXIT = {
+  fine: 0,
+  /** Blocking findings, or a halted run. */
+  blocked: 1,
+  /** Bad usage or input, a cluster that cannot be read included. */
+  badInput: 2,
+  unfinished: 3,
+} as const;
+
+export interface CommonOptions {
+  kubeconfig?: string;
+  context?: string;
+  json?: boolean;
+}
+
+export function addCommonOptions(command: Command): Command {
+  return command
+    .option("--kubeconfig <file>", "the kubeconfig; without it, found as kubectl finds it")
+    .option("--context <name>", "the kubeconfig's context, in place of its current one")
+    .option("--json", "print JSON in place of text");
+}
+
+export async function withCluster<T>(connection: Connection, use: (cluster: Cluster) => Promise<T>): Promise<T> {
+  const { connect } = await import("../cluster/index.ts");
+  const cluster = await connect(connection);
+  try {
+    return await use(cluster);
+  } finally {
+    await cluster.close();
+  }
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** JSON escapes only the first block of control characters. A terminal obeys the second too. */
+export function printJson(value: unknown): void {
+  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  print(JSON.stringify(value, undefined, 2).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escape));
+}

@@ -1,0 +1,87 @@
+import { workloadKey } from "../model/glob.ts";
+import type { Report, WorkloadReport } from "../model/report.ts";
+import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
+import { alignColumns, counted, printable } from "./text.ts";
+
+/** A preview lists this many workloads at most. Past that it gives totals, with a few examples of each. */
+const LISTED_IN_FULL = 60;
+const EXAMPLES = 3;
+
+/** The plan as a preview shows it. With `full`, every workload is listed, however large the fleet. */
+export function formatPlan(report: Report, { full = false }: { full?: boolean } = {}): string {
+  const listed = report.workloads.filter(({ outcome }) => outcome !== "current").length;
+  const limit = full || listed <= LISTED_IN_FULL ? Infinity : EXAMPLES;
+  const stages = byStage(report).map((stage, index) => stageLines(stage, index, limit));
+  return joinSections([
+    [planHeadline(report), ...(report.detail ? [report.detail] : []), `In all: ${describeCounts(report)}.`],
+    ...reasonSections(report, "failed", limit),
+    ...(report.idle ? [waitingLines(report, limit)] : stages),
+    ...reasonSections(report, "skipped", limit),
+    noteLines(report),
+    limit === Infinity && !report.truncated ? [] : ["This is a summary; `pulumi-kubearmor plan` lists every workload."],
+  ]);
+}
+
+export function joinSections(sections: readonly (readonly string[])[]): string {
+  return sections
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.map(printable).join("\n"))
+    .join("\n\n");
+}
+
+/** A section for each reason code, with each workload's cause and way out. */
+export function reasonSections(report: Report, outcome: "failed" | "skipped", limit = Infinity): string[][] {
+  return byReason(report, outcome).map(({ name, workloads }) => [
+    `${outcome === "failed" ? "Failed" : "Skipped"}, ${name}: ${counted(workloads.length, "workload")}`,
+    ...workloads
+      .slice(0, limit)
+      .flatMap((workload) => [
+        `  ${workloadKey(workload)}${workload.rolledBack ? " (rolled back)" : ""}`,
+        ...(workload.detail ? [`    ${workload.detail}`] : []),
+      ]),
+    ...rest(workloads, limit),
+  ]);
+}
+
+export function noteLines({ notes = [] }: Report): string[] {
+  return notes.map((note) => `Note: ${note}`);
+}
+
+function stageLines({ name, workloads }: Group, index: number, limit: number): string[] {
+  return [`Stage ${index + 1}, ${name}: ${describeStage(workloads)}`, ...workloadLines(workloads, limit)];
+}
+
+/** In an idle plan no stage will start, so its workloads are not shown as if one would. */
+function waitingLines({ workloads }: Report, limit: number): string[] {
+  const waiting = workloads.filter(({ outcome }) => outcome === "planned");
+  if (waiting.length === 0) return [];
+  return [
+    `Not current, and left as they are: ${counted(waiting.length, "workload")}`,
+    ...workloadLines(waiting, limit),
+  ];
+}
+
+function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
+  const hasNotes = ({ notes = [] }: WorkloadReport): number => Math.sign(notes.length);
+  const shown =
+    limit === Infinity ? workloads : workloads.toSorted((a, b) => hasNotes(b) - hasNotes(a)).slice(0, limit);
+  const rows = alignColumns(
+    shown.map((workload) => [
+      workloadKey(workload),
+      workload.method ?? "",
+      workload.pods === undefined ? "" : counted(workload.pods, "pod"),
+      workload.outcome === "planned" ? "" : workload.outcome,
+    ]),
+  );
+  return [
+    ...shown.flatMap(({ outcome, detail, notes = [] }, index) => [
+      `  ${rows[index]}`,
+      ...[...(outcome === "planned" && detail ? [detail] : []), ...notes].map((note) => `    ${note}`),
+    ]),
+    ...rest(workloads, limit),
+  ];
+}
+
+function rest(workloads: readonly WorkloadReport[], limit: number): string[] {
+  return workloads.length > limit ? [`  and ${(workloads.length - limit).toLocaleString("en-US")} more`] : [];
+}

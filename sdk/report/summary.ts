@@ -1,0 +1,86 @@
+/** What the text and the page both say of a report, and in what order. */
+
+import { formatDuration, SECOND } from "../model/duration.ts";
+import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
+import { counted } from "./text.ts";
+
+export interface Group {
+  name: string;
+  workloads: WorkloadReport[];
+}
+
+export function formatSeconds(seconds: number): string {
+  return formatDuration(Math.ceil(seconds) * SECOND);
+}
+
+/** The workloads that have a place in the run, in the order of its stages. Empty stages are left out. */
+export function byStage({ stages = [], workloads }: Report): Group[] {
+  const inRun = workloads.filter(({ outcome }) => outcome !== "skipped" && outcome !== "current");
+  const members = Map.groupBy(inRun, ({ stage }) => stage ?? "unstaged");
+  return [...new Set([...stages, ...members.keys()])]
+    .map((name) => ({ name, workloads: members.get(name) ?? [] }))
+    .filter((stage) => stage.workloads.length > 0);
+}
+
+/** The workloads with one outcome under their reason codes, the commonest first. */
+export function byReason({ workloads }: Report, outcome: Outcome): Group[] {
+  const members = Map.groupBy(
+    workloads.filter((workload) => workload.outcome === outcome),
+    ({ reason }) => reason ?? outcome,
+  );
+  return [...members]
+    .map(([name, grouped]) => ({ name, workloads: grouped }))
+    .sort((a, b) => b.workloads.length - a.workloads.length);
+}
+
+/** "3 workloads, 7 pods: 2 by evict, 1 by surge". */
+export function describeStage(workloads: readonly WorkloadReport[]): string {
+  const methods = [...Map.groupBy(workloads, ({ method }) => method)].flatMap(([method, members]) =>
+    method ? [`${members.length.toLocaleString("en-US")} by ${method}`] : [],
+  );
+  const pods = countPods(workloads);
+  const size = counted(workloads.length, "workload") + (pods > 0 ? `, ${counted(pods, "pod")}` : "");
+  return methods.length > 0 ? `${size}: ${methods.join(", ")}` : size;
+}
+
+/** "12 restarted, 1 failed, 2 skipped". */
+export function describeCounts({ counts }: Report): string {
+  const parts = (["restarted", "failed", "planned", "skipped", "current"] as const)
+    .filter((outcome) => counts[outcome] > 0)
+    .map((outcome) => `${counts[outcome].toLocaleString("en-US")} ${outcome}`);
+  return parts.length > 0 ? parts.join(", ") : "no workloads in scope";
+}
+
+/** What the next run will do, in a sentence. */
+export function planHeadline(report: Report): string {
+  if (report.idle) return `Nothing will be restarted: the last run is ${describeState(report)}.`;
+  const planned = report.workloads.filter(({ outcome }) => outcome === "planned");
+  if (report.counts.planned === 0) return "Nothing to restart.";
+  const pods = report.truncated ? 0 : countPods(planned);
+  const size = counted(report.counts.planned, "workload") + (pods > 0 ? ` (${counted(pods, "pod")})` : "");
+  const time = report.estimatedSeconds ? `, in about ${formatSeconds(report.estimatedSeconds)}` : "";
+  return `${size} to restart${time}.`;
+}
+
+/** How the run stands, in a sentence. */
+export function statusHeadline({ report, runningAs }: RunView): string {
+  if (runningAs !== undefined) return `The run is in progress, held by ${runningAs}.`;
+  return `The run is ${report.state === "planned" ? "unfinished" : describeState(report)}.`;
+}
+
+/** How many workloads carry what the run is for, as they are now. */
+export function describeCoverage({ counts }: Report, goal: string): string {
+  const covered = counts.current + counts.restarted;
+  const total = covered + counts.planned + counts.skipped + counts.failed;
+  if (total === 0) return "No workload is in scope.";
+  const percent = Math.floor((100 * covered) / total);
+  return `${covered.toLocaleString("en-US")} of ${counted(total, "workload")} ${goal} (${percent}%).`;
+}
+
+function describeState({ state, reason }: Report): string {
+  return reason === undefined ? state : `${state} (${reason})`;
+}
+
+function countPods(workloads: readonly WorkloadReport[]): number {
+  return workloads.reduce((sum, { pods = 0 }) => sum + pods, 0);
+}
