@@ -1,0 +1,140 @@
+import {
+  type Cluster,
+  type ObjectRef,
+  type PatchOptions,
+  type Query,
+  RESOURCES,
+  type ResourceType,
+  type WatchHandler,
+} from "../model/cluster.ts";
+import { SECOND } from "../model/duration.ts";
+import { ApiError, isApiError } from "../model/errors.ts";
+import type { KubeObject } from "../model/kubernetes.ts";
+import { FIELD_MANAGER } from "../model/names.ts";
+import { address, groupPath } from "./address.ts";
+import { type Client, readBody } from "./client.ts";
+import { readCollection } from "./list.ts";
+import type { ApiRequest } from "./transport.ts";
+import { Watch } from "./watch.ts";
+
+const READ = { method: "GET", timeout: 20 * SECOND } as const;
+/** Admission webhooks may take 30 s, and the server gives up on a write after 34. */
+const WRITE_TIMEOUT = 40 * SECOND;
+/** A renewal that waits in the queue, or on a dead connection, loses the lease. */
+const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
+
+const PATCH_TYPES = {
+  merge: "application/merge-patch+json",
+  json: "application/json-patch+json",
+  apply: "application/apply-patch+yaml",
+};
+
+export class ApiCluster implements Cluster {
+  readonly #client: Client;
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  async get<T = KubeObject>(type: ResourceType, ref: ObjectRef): Promise<T | undefined> {
+    return unlessMissing(this.#call<T>(type, { ...address("read", type, ref), ...READ }));
+  }
+
+  async list<T extends KubeObject>(type: ResourceType, query: Query = {}, keep = (item: T): T => item): Promise<T[]> {
+    let items: T[] = [];
+    const reader = { item: (item: T) => items.push(keep(item)), startOver: () => (items = []) };
+    await readCollection(this.#client, { type, query }, reader);
+    return items;
+  }
+
+  watch<T extends KubeObject>(type: ResourceType, query: Query, handler: WatchHandler<T>): Promise<() => void> {
+    return new Watch(this.#client, { type, query }, handler).start();
+  }
+
+  async create<T = KubeObject>(type: ResourceType, object: object, options: { dryRun?: boolean } = {}): Promise<T> {
+    const { namespace } = (object as Partial<KubeObject>).metadata ?? {};
+    return this.#call(type, {
+      ...address("create", type, { namespace }),
+      method: "POST",
+      query: { fieldManager: FIELD_MANAGER, dryRun: options.dryRun ? "All" : undefined },
+      body: { ...object, apiVersion: type.apiVersion, kind: type.kind },
+      timeout: WRITE_TIMEOUT,
+    });
+  }
+
+  async patch<T = KubeObject>(type: ResourceType, ref: ObjectRef, patch: object, options?: PatchOptions): Promise<T> {
+    const applying = options?.type === "apply";
+    return this.#call(type, {
+      ...address("patch", type, ref),
+      method: "PATCH",
+      query: { fieldManager: FIELD_MANAGER, force: applying ? "true" : undefined },
+      body: applying ? { apiVersion: type.apiVersion, kind: type.kind, ...patch } : patch,
+      contentType: PATCH_TYPES[options?.type ?? "merge"],
+      timeout: WRITE_TIMEOUT,
+    });
+  }
+
+  async delete(
+    type: ResourceType,
+    ref: ObjectRef,
+    preconditions?: { uid?: string; resourceVersion?: string },
+  ): Promise<void> {
+    const body = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy: "Background", preconditions };
+    const request = { ...address("delete", type, ref), method: "DELETE", body, timeout: WRITE_TIMEOUT } as const;
+    await unlessMissing(this.#call(type, request));
+  }
+
+  async evict({ namespace, name, uid }: ObjectRef & { uid: string }): Promise<void> {
+    const { action, path } = address("evict", RESOURCES.Pod, { namespace, name });
+    await this.#client.json({
+      action,
+      method: "POST",
+      path: `${path}/eviction`,
+      body: {
+        apiVersion: "policy/v1",
+        kind: "Eviction",
+        metadata: { namespace, name },
+        deleteOptions: { preconditions: { uid } },
+      },
+      timeout: WRITE_TIMEOUT,
+    });
+  }
+
+  async resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined> {
+    const request = { action: `discover ${apiVersion}`, path: groupPath(apiVersion), ...READ };
+    const group = await unlessMissing(this.#client.json<{ resources?: { name: string; kind: string }[] }>(request));
+    const found = group?.resources?.find((resource) => resource.kind === kind && !resource.name.includes("/"));
+    return found && { apiVersion, kind, plural: found.name };
+  }
+
+  async serverTime(): Promise<number> {
+    const request = { action: "read the API server's clock", path: "/version", ...READ };
+    const time = await this.#client.send(request, async (response) => {
+      await readBody(response);
+      return Date.parse(String(response.headers.date));
+    });
+    if (Number.isNaN(time)) throw new ApiError(0, `Cannot ${request.action}: a proxy removes the Date header.`);
+    return time;
+  }
+
+  async checkReady(): Promise<void> {
+    await this.#client.send({ action: "confirm that the API server is ready", path: "/readyz", ...READ }, readBody);
+  }
+
+  close(): Promise<void> {
+    return this.#client.close();
+  }
+
+  #call<T>(type: ResourceType, request: ApiRequest): Promise<T> {
+    return this.#client.json(type.kind === RESOURCES.Lease.kind ? { ...request, ...LEASE_HANDLING } : request);
+  }
+}
+
+async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (isApiError(error, 404)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,145 @@
+import { setMaxListeners } from "node:events";
+import { promisify } from "node:util";
+import { gunzip } from "node:zlib";
+import type { Clock } from "../model/clock.ts";
+import { formatDuration, SECOND } from "../model/duration.ts";
+import { ApiError, InputError, isApiError, messageOf } from "../model/errors.ts";
+import { type Credential, Credentials } from "./credentials.ts";
+import { backoff, connectionFailure, type Failure, isVerdict, patienceFor, refusal } from "./failure.ts";
+import type { Host } from "./host.ts";
+import type { Target } from "./kubeconfig.ts";
+import { Pacer } from "./pacer.ts";
+import { type ApiRequest, type ApiResponse, Transport } from "./transport.ts";
+
+const STARTING_UP = 20 * SECOND;
+
+type Reader<T> = (response: ApiResponse) => T | Promise<T>;
+type Attempt<T> = { value: T } | { failure: Failure };
+
+/** Sends requests with credentials, at a limited rate, and again for as long as their failure may pass. */
+export class Client {
+  readonly clock: Clock;
+  readonly #closing = new AbortController();
+  readonly #transport: Transport;
+  readonly #credentials: Credentials;
+  readonly #pacer: Pacer;
+  #established = false;
+  #unreachableAt = -Infinity;
+
+  constructor(target: Target, host: Host, requestsPerSecond: number) {
+    setMaxListeners(0, this.closed);
+    this.clock = host.clock;
+    this.#transport = new Transport(target, host.env);
+    this.#credentials = new Credentials(target, host, this.closed);
+    this.#pacer = new Pacer(host.clock, requestsPerSecond);
+  }
+
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  async json<T>(request: ApiRequest): Promise<T> {
+    return this.parse<T>(request, await this.send(request, readBody));
+  }
+
+  parse<T>(request: ApiRequest, body: Buffer): T {
+    try {
+      return JSON.parse(body.toString()) as T;
+    } catch {
+      const problem = `the answer of ${this.#transport.route} is not JSON. Check that it is a Kubernetes API server`;
+      throw new ApiError(0, `Cannot ${request.action}: ${problem}.`);
+    }
+  }
+
+  /** `read` is part of each attempt, so an answer that breaks off is asked for again. */
+  async send<T>(request: ApiRequest, read: Reader<T>): Promise<T> {
+    const signal = request.signal ?? this.closed;
+    let failingSince: number | undefined;
+    for (let attempt = 0; ; attempt++) {
+      if (!request.urgent && !signal.aborted) await this.#pacer.turn();
+      const result = signal.aborted ? undefined : await this.#attempt(request, read, signal);
+      if (result && "value" in result) return result.value;
+      if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
+
+      const { failure } = result;
+      failingSince ??= this.clock.now();
+      const elapsed = this.clock.now() - failingSince;
+      if (elapsed >= this.#patienceFor(failure)) {
+        const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
+        const message = `Cannot ${request.action}${tried}: ${failure.message.replace(/\.$/, "")}.`;
+        throw new ApiError(failure.code, message, failure.causes);
+      }
+      const wait = (failure.retryAfter ?? 0) + backoff(request.urgent ? Math.min(attempt, 3) : attempt);
+      // Without a Retry-After, one request that is refused again and again must not hold up the rest for long.
+      if (failure.code === 429) this.#pacer.slowDown(failure.retryAfter ?? backoff(0));
+      await this.pause(wait, signal);
+    }
+  }
+
+  /** Ends early when `signal` is aborted. */
+  pause(ms: number, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (signal.aborted) return resolve();
+      const wake = (): void => {
+        cancel();
+        signal.removeEventListener("abort", wake);
+        resolve();
+      };
+      const cancel = this.clock.after(ms, wake);
+      signal.addEventListener("abort", wake);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#pacer.close();
+    await this.#transport.close();
+  }
+
+  async #attempt<T>(request: ApiRequest, read: Reader<T>, signal: AbortSignal): Promise<Attempt<T>> {
+    let credential: Credential;
+    try {
+      credential = await this.#credentials.current();
+    } catch (error) {
+      // In mid-run, a token file may be between two versions, or a plugin's own server may be down.
+      if (!this.#established && !isApiError(error)) throw error;
+      return { failure: { code: 401, message: messageOf(error), causes: [] } };
+    }
+    try {
+      const response = await this.#transport.send(request, credential, signal);
+      if (response.statusCode >= 300) return { failure: await this.#refused(response, credential) };
+      this.#established = true;
+      return { value: await read(response) };
+    } catch (error) {
+      if (error instanceof InputError) throw error;
+      if (!signal.aborted) this.#unreachableAt = this.clock.now();
+      return { failure: connectionFailure(error, this.#transport.route) };
+    }
+  }
+
+  async #refused(response: ApiResponse, credential: Credential): Promise<Failure> {
+    const { statusCode: code, headers } = response;
+    const body = (await readBody(response)).toString();
+    // A gateway's error page may repeat the request's headers.
+    const secret = credential.authorization?.replace(/^\w+ /, "") ?? "";
+    const safeBody = secret.length >= 8 ? body.replaceAll(secret, "[secret]") : body;
+    const failure = refusal(code, safeBody, headers["retry-after"]?.toString());
+    if (code === 401) this.#credentials.refused(credential);
+    if (code === 502 || code === 503) this.#unreachableAt = this.clock.now();
+    if (code === 404 || code === 409 || isVerdict(failure)) this.#established = true;
+    return failure;
+  }
+
+  #patienceFor(failure: Failure): number {
+    return patienceFor(failure, {
+      established: this.#established,
+      renewableCredentials: this.#credentials.renewable,
+      justBack: this.clock.now() - this.#unreachableAt < STARTING_UP,
+    });
+  }
+}
+
+export async function readBody({ body, headers }: ApiResponse): Promise<Buffer> {
+  const bytes = Buffer.from(await body.arrayBuffer());
+  return headers["content-encoding"] === "gzip" ? promisify(gunzip)(bytes, { chunkSize: 1 << 20 }) : bytes;
+}

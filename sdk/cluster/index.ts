@@ -1,0 +1,22 @@
+/**
+ * A thin client on undici, rather than @kubernetes/client-node. That library opens a connection for each request, has
+ * no retries or deadlines, ignores `tokenFile`, keeps a plugin's token after a 401, merges KUBECONFIG in the opposite
+ * order to kubectl, falls back to localhost:8080, and quotes headers in its errors. Working around each would leave
+ * only its generated models, which are slow to load, drop unknown fields and copy every object of a list.
+ */
+import type { Cluster, Connection } from "../model/cluster.ts";
+import { ApiCluster } from "./api-cluster.ts";
+import { Client } from "./client.ts";
+import { type Host, thisHost } from "./host.ts";
+import { findTarget } from "./kubeconfig.ts";
+
+/** Well above what a run needs at the default concurrency. The server's own limits come first: see Pacer. */
+const DEFAULT_REQUESTS_PER_SECOND = 200;
+
+/** Reads the kubeconfig, and rejects with an InputError if it is wrong. The server is first reached by the first call. */
+export function connect(connection: Connection, host: Host = thisHost()): Promise<Cluster> {
+  return new Promise((resolve) => {
+    const rate = connection.requestsPerSecond ?? DEFAULT_REQUESTS_PER_SECOND;
+    resolve(new ApiCluster(new Client(findTarget(connection, host), host, rate)));
+  });
+}
