@@ -1,0 +1,59 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Kind } from "./lifecycle.ts";
+
+/**
+ * The dynamic provider as Pulumi stores it: source text that only loads the installed package. Pulumi's closure
+ * serialiser would write the same, but it is slow, and it fails under Bun and in some pnpm layouts.
+ */
+function shim(kind: Kind): string {
+  return `const load = async () => (await import("pulumi-kubearmor/provider")).providerFor("${kind}");
+const forward = (method) => [method, async (...args) => (await load())[method](...args)];
+exports.handler = () => Object.fromEntries(["check", "diff", "create", "update", "read", "delete"].map(forward));
+`;
+}
+
+export const dynamicToken = (kind: Kind): string => `pulumi-nodejs:dynamic/kubearmor:${kind}`;
+export const pluginToken = (kind: Kind): string => `kubearmor:lifecycle:${kind}`;
+
+let pluginVersion: string | undefined;
+
+/** From now on, this process's lifecycle resources are served by the `kubearmor` plugin, not by a dynamic provider. */
+export function serveFromPlugin(version: string): void {
+  pluginVersion = version;
+}
+
+export interface LifecycleOptions<Outputs> extends pulumi.CustomResourceOptions {
+  parent: pulumi.Resource;
+  /** The names of the outputs to expose. List the secret ones in `additionalSecretOutputs` too. */
+  outputs: readonly (keyof Outputs & string)[];
+}
+
+export type LifecycleResource<Outputs> = pulumi.CustomResource & {
+  readonly [Key in keyof Outputs]: pulumi.Output<Outputs[Key]>;
+};
+
+/** Registers a resource that the lifecycle of this kind manages. `logUrn` and `preview` are reserved input names. */
+export function lifecycleResource<Outputs>(
+  kind: Kind,
+  name: string,
+  inputs: pulumi.Inputs,
+  { outputs, ...options }: LifecycleOptions<Outputs>,
+): LifecycleResource<Outputs> {
+  const type = pluginVersion ? pluginToken(kind) : dynamicToken(kind);
+  const properties = {
+    ...Object.fromEntries(outputs.map((output) => [output, undefined])),
+    ...inputs,
+    // Pulumi tells a dynamic provider neither of these. The host drops `preview` before anything is stored.
+    logUrn: pulumi.createUrn(name, type, options.parent),
+    preview: pulumi.runtime.isDryRun() || undefined,
+    ...(pluginVersion ? {} : { __provider: shim(kind) }),
+  };
+  const resource = new Resource(type, name, properties, {
+    ...options,
+    version: pluginVersion,
+    deleteBeforeReplace: true,
+  });
+  return resource as LifecycleResource<Outputs>;
+}
+
+class Resource extends pulumi.CustomResource {}

@@ -1,0 +1,13 @@
+/** `pulumi-kubearmor/provider`. The shim in users' state calls `providerFor`, so it can never change or move. */
+import type { Kind, Lifecycle } from "./lifecycle.ts";
+import { adapt, type Provider } from "./provider-adapter.ts";
+
+const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
+  Restart: async () => (await import("./restart.ts")).restart,
+};
+
+export async function providerFor(kind: Kind): Promise<Provider> {
+  const load = LIFECYCLES[kind];
+  if (!load) throw new Error(`A newer pulumi-kubearmor made this ${kind} resource. Upgrade the package to manage it.`);
+  return adapt(kind, await load());
+}

@@ -1,0 +1,38 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import type { stagedRestartArgs } from "../sdk/model/policy.ts";
+import type { Report } from "../sdk/model/report.ts";
+import { connectionOf } from "./connection.ts";
+import type { Inputs } from "./inputs.ts";
+import { lifecycleResource } from "./lifecycle/dynamic.ts";
+import type { RestartOutputs } from "./lifecycle/restart.ts";
+
+export type StagedRestartArgs = Inputs<z.input<typeof stagedRestartArgs>>;
+
+/**
+ * Replaces running pods in stages, within their disruption budgets, until each carries what `until` asks for. A
+ * preview shows the plan. A workload that fails halts the run and fails that update.
+ */
+export class StagedRestart extends pulumi.ComponentResource {
+  /** What the last run did: at most 200 workloads, failures and skips first. */
+  readonly report: pulumi.Output<Report>;
+
+  constructor(name: string, args: StagedRestartArgs, opts?: pulumi.ComponentResourceOptions) {
+    // The arguments may hold credentials, so they go only to the child, which marks them secret.
+    super("kubearmor:index:StagedRestart", name, {}, opts);
+    const { kubeconfig, context, cluster, requestsPerSecond, gates, ...policy } = args ?? {};
+    const restart = lifecycleResource<RestartOutputs>(
+      "Restart",
+      name,
+      {
+        name: [pulumi.getProject(), pulumi.getStack(), name].join("/"),
+        policy: { ...policy, gates: gates && pulumi.secret(gates) },
+        connection: connectionOf(this, { kubeconfig, context, cluster, requestsPerSecond }),
+      },
+      // A component's own `dependsOn` does not hold its children back in every version of Pulumi.
+      { parent: this, dependsOn: opts?.dependsOn, outputs: ["report"] },
+    );
+    this.report = restart.report;
+    this.registerOutputs({ report: this.report });
+  }
+}
