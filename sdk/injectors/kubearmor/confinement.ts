@@ -1,0 +1,43 @@
+import type { AppArmorProfile, Container, Labels, PodSpec } from "../../model/kubernetes.ts";
+import { APPARMOR_ANNOTATION_PREFIX } from "../../model/names.ts";
+
+/** A pod, or a template for one. */
+export interface PodLike {
+  metadata?: { annotations?: Labels };
+  spec: PodSpec;
+}
+
+const KUBEARMOR_PROFILE = "localhost/kubearmor-";
+
+function profileName(profile: AppArmorProfile | undefined): string | undefined {
+  return profile?.type === "Localhost" ? `localhost/${profile.localhostProfile}` : profile?.type;
+}
+
+/** The profile set for this very container. As for the kubelet, its field outranks its annotation. */
+function ownProfile(pod: PodLike, container: Container): string | undefined {
+  return (
+    profileName(container.securityContext?.appArmorProfile) ??
+    pod.metadata?.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name]
+  );
+}
+
+function hasKubeArmorProfile(pod: PodLike, container: Container): boolean {
+  const effective = ownProfile(pod, container) ?? profileName(pod.spec.securityContext?.appArmorProfile);
+  return effective?.startsWith(KUBEARMOR_PROFILE) ?? false;
+}
+
+/** The regular containers that have not opted out by naming another profile, which the webhook would leave in force. */
+export function confinableContainers(pod: PodLike): Container[] {
+  return pod.spec.containers.filter((container) => ownProfile(pod, container)?.startsWith(KUBEARMOR_PROFILE) ?? true);
+}
+
+export function carriesProfile(pod: PodLike): boolean {
+  return pod.spec.containers.some((container) => hasKubeArmorProfile(pod, container));
+}
+
+/** `enforcer` is the label of the pod's node. A pod whose every container has opted out is not confined. */
+export function isConfined(pod: PodLike, enforcer: string | undefined): boolean {
+  if (enforcer !== "apparmor") return enforcer === "bpf";
+  const containers = confinableContainers(pod);
+  return containers.length > 0 && containers.every((container) => hasKubeArmorProfile(pod, container));
+}

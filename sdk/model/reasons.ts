@@ -1,0 +1,67 @@
+/** The stable codes of a report. docs/reasons.md says what to do about each. */
+
+export const SKIP_REASONS = [
+  "excluded",
+  "owner-skip",
+  "do-not-disrupt",
+  "rolled-back",
+  "no-stage",
+  "opted-out",
+  "no-enforcer",
+  "part-of-kubearmor",
+  "bare-pod",
+  "mirror-pod",
+  "job",
+  "operator-owned",
+  "statefulset",
+  "daemonset",
+  "too-large",
+  "deleted",
+  "paused",
+  "mid-rollout",
+  "pending-change",
+  "unhealthy",
+  "nowhere-to-go",
+  "admission-refused",
+  "would-not-inject",
+  "needs-downtime",
+  "overlapping-budgets",
+  "budget-never-opens",
+  "blocked",
+  "refused",
+  "reverted",
+  "redeployed",
+] as const;
+
+export const FAILURE_REASONS = [
+  "crashed",
+  "lost-readiness",
+  "cannot-start",
+  "not-ready",
+  "unschedulable",
+  "no-successor",
+  "stuck-terminating",
+  "not-injected",
+] as const;
+
+export const PAUSE_REASONS = ["through", "max-duration", "window", "operator", "interrupted"] as const;
+export const HALT_REASONS = [
+  "workload-failed",
+  "gate-closed",
+  "injector-unhealthy",
+  "cluster-error",
+  "lease-lost",
+] as const;
+
+export interface Skip {
+  reason: (typeof SKIP_REASONS)[number];
+  /** The cause and the way out. */
+  detail: string;
+}
+
+export type Stop =
+  | { state: "paused"; reason: (typeof PAUSE_REASONS)[number]; detail: string }
+  | { state: "halted"; reason: (typeof HALT_REASONS)[number]; detail: string };
+
+/** Whether a pod has what the policy asks for, lacks it, or could not get it by a restart. */
+export type Standing = "current" | "stale" | Skip;

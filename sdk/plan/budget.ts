@@ -1,0 +1,47 @@
+import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
+import type { Fleet } from "./fleet.ts";
+import { isFinished, isReady } from "./pod.ts";
+import { findWorkload, resolveCount, workloadUidOf } from "./workload.ts";
+
+export interface BudgetState {
+  ready: number;
+  /** The pods that it selects when all is well. */
+  expected: number;
+  minimum: number;
+}
+
+export interface Counting {
+  /** Whether a Ready pod can be relied on. */
+  trusts?: (pod: Pod, workloadUid: string) => boolean;
+  /** Sizes by workload UID. A workload between two pods has none to be found by, but is still expected. */
+  sizes?: ReadonlyMap<string, number>;
+}
+
+/** Counted from the pods, because a budget's own status lags, and takes the spare pod of a surge for room. */
+export function budgetState(fleet: Fleet, budget: DisruptionBudget, { trusts, sizes }: Counting = {}): BudgetState {
+  const pods = fleet.podsUnder(budget).filter((pod) => !isFinished(pod));
+  const byWorkload = Map.groupBy(pods, (pod) => workloadUidOf(fleet, pod));
+  let ready = 0;
+  let expected = 0;
+  for (const uid of new Set([...byWorkload.keys(), ...(sizes?.keys() ?? [])])) {
+    const replicas = sizes?.get(uid) ?? findWorkload(fleet, uid)?.replicas ?? 0;
+    const serving = byWorkload.get(uid)?.filter((pod) => isReady(pod) && (trusts?.(pod, uid) ?? true)) ?? [];
+    ready += Math.min(serving.length, replicas);
+    expected += replicas;
+  }
+  return { ready, expected, minimum: minimumOf(budget, expected) };
+}
+
+function minimumOf({ spec: { minAvailable = 0, maxUnavailable } }: DisruptionBudget, expected: number): number {
+  if (maxUnavailable === undefined) return resolveCount(minAvailable, expected, Math.ceil);
+  return Math.max(0, expected - resolveCount(maxUnavailable, expected, Math.ceil));
+}
+
+/** Whether the API server would allow an eviction now. */
+export function admitsEviction({ metadata, status }: DisruptionBudget): boolean {
+  return (status?.disruptionsAllowed ?? 0) > 0 && (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0);
+}
+
+export function budgetKey({ metadata }: DisruptionBudget): string {
+  return `${metadata.namespace}/${metadata.name}`;
+}

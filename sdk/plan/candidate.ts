@@ -1,0 +1,49 @@
+import { matchesWorkload } from "../model/glob.ts";
+import type { Pod } from "../model/kubernetes.ts";
+import { ALLOW_DOWNTIME_ANNOTATION } from "../model/names.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Standing } from "../model/reasons.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Workload } from "./workload.ts";
+
+/** What `until` and `where` come to, for one pod. */
+export interface Goal {
+  standing(pod: Pod): Standing;
+  concerns(pod: Pod): boolean;
+}
+
+/** What a dry run of a workload's template showed. */
+export type Admission =
+  { verdict: "injected" | "bare" | "unknown" } | { verdict: "refused" | "quota"; message: string };
+
+/** Everything that a plan is made from. */
+export interface Situation {
+  fleet: Fleet;
+  policy: Policy;
+  goal: Goal;
+  /** By workload key. */
+  admissions?: ReadonlyMap<string, Admission>;
+  /** By workload key: what to tell of each workload that stays skipped after a rollback. */
+  rolledBack?: ReadonlyMap<string, string>;
+  /** How many workloads each stage has taken in earlier parts of this run. */
+  takenByStage?: Readonly<Record<string, number>>;
+  /** In mid-run a quota may be full of this run's own spare pods, so it is waited for instead. */
+  waitsForQuota?: boolean;
+}
+
+/** A workload that has pods to replace. */
+export interface Candidate extends Situation {
+  workload: Workload;
+  stale: Pod[];
+}
+
+/** Whether the owner has set `annotation` to "true" on the workload, its pods or its namespace. The nearest decides. */
+export function ownerSays(fleet: Fleet, workload: Workload, annotation: string): boolean {
+  const places = [workload.controller, workload.template ?? workload.pods[0], fleet.namespace(workload.namespace)];
+  const value = places.map((place) => place?.metadata?.annotations?.[annotation]).find((each) => each !== undefined);
+  return value?.toLowerCase() === "true";
+}
+
+export function allowsDowntime({ fleet, policy }: Situation, workload: Workload): boolean {
+  return matchesWorkload(policy.allowDowntime, workload) || ownerSays(fleet, workload, ALLOW_DOWNTIME_ANNOTATION);
+}

@@ -1,0 +1,184 @@
+import type {
+  Controller,
+  DisruptionBudget,
+  KubeObject,
+  Node,
+  Pod,
+  ResourceQuota,
+  VolumeClaim,
+} from "../model/kubernetes.ts";
+import { BudgetIndex } from "./budget-index.ts";
+import { Groups } from "./groups.ts";
+import { controllerOf } from "./pod.ts";
+
+export interface FleetObjects {
+  Namespace: KubeObject;
+  Node: Node;
+  PersistentVolumeClaim: VolumeClaim;
+  ResourceQuota: ResourceQuota;
+  PodDisruptionBudget: DisruptionBudget;
+  Deployment: Controller;
+  StatefulSet: Controller;
+  DaemonSet: Controller;
+  ReplicaSet: Controller;
+  ReplicationController: Controller;
+  Pod: Pod;
+}
+
+export type FleetKind = keyof FleetObjects;
+export type FleetListener = (kind: FleetKind, object: KubeObject) => void;
+
+export const CONTROLLER_KINDS = [
+  "Deployment",
+  "StatefulSet",
+  "DaemonSet",
+  "ReplicaSet",
+  "ReplicationController",
+] as const;
+export type ControllerKind = (typeof CONTROLLER_KINDS)[number];
+
+const namespaceOf = (object: KubeObject): string => object.metadata.namespace ?? "";
+
+class Table<T extends KubeObject> {
+  readonly byUid = new Map<string, T>();
+  readonly byNamespace = new Groups<T>();
+  readonly byOwner = new Groups<T>();
+
+  add(object: T): void {
+    const { uid } = object.metadata;
+    const owner = controllerOf(object);
+    this.byUid.set(uid, object);
+    this.byNamespace.set(namespaceOf(object), uid, object);
+    if (owner) this.byOwner.set(owner.uid, uid, object);
+  }
+
+  remove(object: T): void {
+    const { uid } = object.metadata;
+    this.byUid.delete(uid);
+    this.byNamespace.delete(namespaceOf(object), uid);
+    this.byOwner.delete(controllerOf(object)?.uid ?? "", uid);
+  }
+}
+
+const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolumeClaim"];
+
+/** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
+export class Fleet {
+  private readonly tables = new Map<FleetKind, Table<KubeObject>>();
+  private readonly byName = new Map<string, KubeObject>();
+  private readonly hostPortPods = new Groups<Pod>();
+  private readonly budgetIndexes = new Map<string, BudgetIndex>();
+  private readonly listeners: FleetListener[] = [];
+
+  set<Kind extends FleetKind>(kind: Kind, object: FleetObjects[Kind]): void {
+    const table = this.table(kind);
+    const previous = table.byUid.get(object.metadata.uid);
+    if (previous) {
+      // Removing only what moved keeps the order of the rest, and so the order of a plan.
+      if (controllerOf(previous)?.uid !== controllerOf(object)?.uid) table.remove(previous);
+      if (kind === "Pod") this.unindexPod(previous as Pod);
+    }
+    table.add(object);
+    if (NAMED_KINDS.includes(kind)) this.byName.set(nameKey(kind, object), object);
+    if (kind === "Pod") this.indexPod(object as Pod);
+    if (kind === "PodDisruptionBudget" && !sameSelector(object, previous)) {
+      this.budgetIndexes.delete(namespaceOf(object));
+    }
+    for (const listener of this.listeners) listener(kind, object);
+  }
+
+  delete(kind: FleetKind, uid: string): void {
+    const object = this.get(kind, uid);
+    if (!object) return;
+    this.table(kind).remove(object);
+    if (this.byName.get(nameKey(kind, object)) === object) this.byName.delete(nameKey(kind, object));
+    if (kind === "Pod") this.unindexPod(object as Pod);
+    if (kind === "PodDisruptionBudget") this.budgetIndexes.delete(namespaceOf(object));
+    for (const listener of this.listeners) listener(kind, object);
+  }
+
+  /** Calls `listener` after each change or deletion. */
+  subscribe(listener: FleetListener): void {
+    this.listeners.push(listener);
+  }
+
+  get<Kind extends FleetKind>(kind: Kind, uid: string): FleetObjects[Kind] | undefined {
+    return this.table(kind).byUid.get(uid);
+  }
+
+  all<Kind extends FleetKind>(kind: Kind): MapIterator<FleetObjects[Kind]> {
+    return this.table(kind).byUid.values();
+  }
+
+  within<Kind extends FleetKind>(kind: Kind, namespace: string): FleetObjects[Kind][] {
+    return this.table(kind).byNamespace.of(namespace);
+  }
+
+  ownedBy<Kind extends FleetKind>(kind: Kind, ownerUid: string): FleetObjects[Kind][] {
+    return this.table(kind).byOwner.of(ownerUid);
+  }
+
+  node(name: string | undefined): Node | undefined {
+    return this.byName.get(`Node//${name}`);
+  }
+
+  namespace(name: string): KubeObject | undefined {
+    return this.byName.get(`Namespace//${name}`);
+  }
+
+  claim(namespace: string, name: string): VolumeClaim | undefined {
+    return this.byName.get(`PersistentVolumeClaim/${namespace}/${name}`) as VolumeClaim | undefined;
+  }
+
+  podsWithHostPorts(node: string): Pod[] {
+    return this.hostPortPods.of(node);
+  }
+
+  /** The budgets that select any of these pods, which share a namespace. */
+  budgetsOver(pods: readonly Pod[]): DisruptionBudget[] {
+    if (!pods[0]) return [];
+    const index = this.budgetIndex(namespaceOf(pods[0]));
+    const uids = new Set(pods.flatMap((pod) => index.selecting(pod.metadata.labels)));
+    return [...uids].flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
+  }
+
+  podsUnder(budget: DisruptionBudget): Pod[] {
+    return this.budgetIndex(namespaceOf(budget)).podsUnder(budget.metadata.uid);
+  }
+
+  private budgetIndex(namespace: string): BudgetIndex {
+    let index = this.budgetIndexes.get(namespace);
+    if (!index) {
+      index = new BudgetIndex(this.within("PodDisruptionBudget", namespace), this.within("Pod", namespace));
+      this.budgetIndexes.set(namespace, index);
+    }
+    return index;
+  }
+
+  private indexPod(pod: Pod): void {
+    this.budgetIndexes.get(namespaceOf(pod))?.add(pod);
+    if (pod.spec.nodeName && pod.spec.containers.some(({ ports }) => ports?.some((port) => port.hostPort))) {
+      this.hostPortPods.set(pod.spec.nodeName, pod.metadata.uid, pod);
+    }
+  }
+
+  private unindexPod(pod: Pod): void {
+    this.budgetIndexes.get(namespaceOf(pod))?.remove(pod);
+    this.hostPortPods.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
+  }
+
+  private table<Kind extends FleetKind>(kind: Kind): Table<FleetObjects[Kind]> {
+    let table = this.tables.get(kind);
+    if (!table) this.tables.set(kind, (table = new Table()));
+    return table as Table<FleetObjects[Kind]>;
+  }
+}
+
+function nameKey(kind: FleetKind, object: KubeObject): string {
+  return `${kind}/${namespaceOf(object)}/${object.metadata.name}`;
+}
+
+function sameSelector(...budgets: (KubeObject | undefined)[]): boolean {
+  const [next, previous] = budgets.map((budget) => JSON.stringify((budget as DisruptionBudget)?.spec.selector));
+  return next === previous;
+}

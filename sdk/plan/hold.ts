@@ -1,0 +1,75 @@
+/** A surge keeps its old pod by raising minReadySeconds, so that the new pod does not count until it is released. */
+import { SECOND } from "../model/duration.ts";
+import type { Controller, FieldSet, IntOrPercent, ManagedFieldsEntry } from "../model/kubernetes.ts";
+import { rollingLimits, type Workload } from "./workload.ts";
+
+export const TIMING_FIELDS = ["minReadySeconds", "progressDeadlineSeconds"] as const;
+export const STRATEGY_FIELDS = ["strategy.rollingUpdate.maxSurge", "strategy.rollingUpdate.maxUnavailable"] as const;
+/** Paths below a Deployment's `spec`. */
+export const HOLD_FIELDS = [...TIMING_FIELDS, ...STRATEGY_FIELDS] as const;
+
+export type HoldField = (typeof HOLD_FIELDS)[number];
+export type HoldValues = Partial<Record<HoldField, IntOrPercent>>;
+
+/** A hold no longer than the soak can end early, and one that outlasts a killed run ends by itself. */
+const LEAST_MARGIN = 120;
+const USUAL_MARGIN = 3600;
+
+/** Field managers that put their own values back within seconds or minutes. */
+const RECONCILERS = /argocd|kustomize-controller|helm-controller|fleetagent|configsync|kapp-controller/i;
+
+export function valueAt({ spec }: Controller, field: HoldField): IntOrPercent | undefined {
+  if (field === "strategy.rollingUpdate.maxSurge") return spec.strategy?.rollingUpdate?.maxSurge;
+  if (field === "strategy.rollingUpdate.maxUnavailable") return spec.strategy?.rollingUpdate?.maxUnavailable;
+  return spec[field];
+}
+
+export function fieldPath(field: HoldField): string[] {
+  return ["spec", ...field.split(".")].map((name) => `f:${name}`);
+}
+
+export function ownersOf({ metadata }: Controller, field: HoldField): ManagedFieldsEntry[] {
+  const path = fieldPath(field);
+  const owns = (entry: ManagedFieldsEntry): boolean =>
+    path.reduce<FieldSet | undefined>((set, name) => set?.[name], entry.fieldsV1) !== undefined;
+  return metadata.managedFields?.filter(owns) ?? [];
+}
+
+/** The strategy that replaces one pod at a time with none missing, where the Deployment's own does not. */
+export function oneAtATime(workload: Workload): HoldValues {
+  const { surge, unavailable } = rollingLimits(workload);
+  return {
+    ...(surge !== 1 && { "strategy.rollingUpdate.maxSurge": 1 }),
+    ...(unavailable !== 0 && { "strategy.rollingUpdate.maxUnavailable": 0 }),
+  };
+}
+
+/** The fields to change along with the stamp. Each one changed must be handed back, so they are as few as will do. */
+export function holdValues(workload: Workload, soak: number): HoldValues {
+  const { minReadySeconds = 0, progressDeadlineSeconds = 600 } = workload.controller?.spec ?? {};
+  const soakSeconds = Math.ceil(soak / SECOND);
+  const strategy = oneAtATime(workload);
+  if (minReadySeconds >= soakSeconds + LEAST_MARGIN) return strategy;
+  // The API server refuses a minReadySeconds that is not below the deadline.
+  const longest = Math.min(progressDeadlineSeconds - 1, soakSeconds + USUAL_MARGIN);
+  if (longest >= soakSeconds + LEAST_MARGIN) return { ...strategy, minReadySeconds: longest };
+  const hold = soakSeconds + USUAL_MARGIN;
+  return { ...strategy, minReadySeconds: hold, progressDeadlineSeconds: hold + progressDeadlineSeconds };
+}
+
+/** Who would end the hold by applying their own values, and whether they do so unprompted. */
+export function holdRival(workload: Workload, soak: number): { manager: string; reconciles: boolean } | undefined {
+  const { controller } = workload;
+  if (!controller) return undefined;
+  const hold = holdValues(workload, soak);
+  const ownHoldSuffices = (controller.spec.minReadySeconds ?? 0) * SECOND >= soak + 5 * SECOND;
+  const rivals = [
+    ...(hold.minReadySeconds === undefined || ownHoldSuffices ? [] : ownersOf(controller, "minReadySeconds")),
+    ...("strategy.rollingUpdate.maxUnavailable" in hold
+      ? // Whoever creates a Deployment by a plain write also owns the defaults, which it never applies again.
+        ownersOf(controller, "strategy.rollingUpdate.maxUnavailable").filter(({ operation }) => operation === "Apply")
+      : []),
+  ];
+  const rival = rivals.find(({ manager }) => RECONCILERS.test(manager)) ?? rivals[0];
+  return rival && { manager: rival.manager, reconciles: RECONCILERS.test(rival.manager) };
+}
