@@ -14,7 +14,7 @@ import { type ApiRequest, type ApiResponse, Transport } from "./transport.ts";
 const STARTING_UP = 20 * SECOND;
 
 type Reader<T> = (response: ApiResponse) => T | Promise<T>;
-type Attempt<T> = { value: T } | { failure: Failure };
+type Attempt<T> = { value: T } | { failure: Failure; sent?: boolean };
 
 /** Sends requests with credentials, at a limited rate, and again for as long as their failure may pass. */
 export class Client {
@@ -64,7 +64,8 @@ export class Client {
       const { failure } = result;
       failingSince ??= this.clock.now();
       const elapsed = this.clock.now() - failingSince;
-      if (elapsed >= this.#patienceFor(failure)) {
+      const mayBeStale = failure.code === 401 && attempt === 0 && result.sent && this.#credentials.renewable;
+      if (elapsed >= this.#patienceFor(failure) && !mayBeStale) {
         const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
         const message = `Cannot ${request.action}${tried}: ${failure.message.replace(/\.$/, "")}.`;
         throw new ApiError(failure.code, message, failure.causes);
@@ -107,7 +108,7 @@ export class Client {
     }
     try {
       const response = await this.#transport.send(request, credential, signal);
-      if (response.statusCode >= 300) return { failure: await this.#refused(response, credential) };
+      if (response.statusCode >= 300) return { failure: await this.#refused(response, credential), sent: true };
       this.#established = true;
       return { value: await read(response) };
     } catch (error) {
