@@ -1,0 +1,76 @@
+import { createRequire } from "node:module";
+import vm from "node:vm";
+import type * as Cel from "@marcbachmann/cel-js";
+import { isKnown, type Truth, Unknown } from "../truth.ts";
+import { celVariables } from "./cel-variables.ts";
+import type { Request } from "./request.ts";
+import type { MatchCondition } from "./webhook.ts";
+
+/** A match condition that the API server could not evaluate either, because it reads a field that is absent. */
+export class ConditionError {
+  readonly condition: string;
+  readonly problem: string;
+
+  constructor(condition: string, problem: string) {
+    this.condition = condition;
+    this.problem = problem;
+  }
+}
+
+type Program = (variables: Record<string, unknown>) => unknown;
+
+/** Syntax that RE2 reads one way and JavaScript, without complaint, another. */
+const RE2_ONLY = /\[:|\\[AzpPQC]|\\x\{/;
+/** Only these can take more than linear time. */
+const LOOPS = /\b(?:matches|all|exists|exists_one|map|filter|bind)\s*\(/;
+const TIME_LIMIT_MS = 2000;
+
+let environment: Cel.Environment | undefined;
+let timed: vm.Context | undefined;
+const programs = new Map<string, Program | undefined>();
+
+/** Few webhooks have conditions, so the library is loaded by the first that does. */
+function celEnvironment(): Cel.Environment {
+  const { Environment } = createRequire(import.meta.url)("@marcbachmann/cel-js") as typeof Cel;
+  return new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
+}
+
+function compile(expression: string): Program | undefined {
+  if (expression.includes("matches") && RE2_ONLY.test(expression)) return undefined;
+  environment ??= celEnvironment();
+  if (!environment.check(expression).valid) return undefined;
+  const program: Program = environment.parse(expression);
+  if (!LOOPS.test(expression)) return program;
+  // The API server has a cost limit and RE2. JavaScript has neither, and vm is its one way to stop running code.
+  return (variables) => {
+    timed ??= vm.createContext();
+    timed.run = () => program(variables);
+    return vm.runInContext("run()", timed, { timeout: TIME_LIMIT_MS }) as unknown;
+  };
+}
+
+/**
+ * Reading an undetermined field throws. CEL's `&&` and `||` absorb an error when the other side decides, which is just
+ * the logic that unknowns need.
+ */
+export function evaluateCondition({ name, expression }: MatchCondition, request: Request): Truth | ConditionError {
+  if (!isKnown(expression)) return expression;
+  if (!programs.has(expression)) programs.set(expression, compile(expression));
+  let unknownField: string | undefined;
+  const variables = celVariables(request, (field) => {
+    unknownField ??= field;
+    throw new RangeError(`${field} is unknown`);
+  });
+  try {
+    const result = programs.get(expression)?.(variables);
+    if (typeof result === "boolean") return result;
+  } catch (error) {
+    const { code, summary = "" } = error as { code?: string; summary?: string };
+    if (code === "ERR_SCRIPT_EXECUTION_TIMEOUT") programs.set(expression, undefined);
+    if (unknownField) return new Unknown(`the match condition "${name}" depends on ${unknownField}`);
+    // An absent key may have hidden a part that cannot be evaluated here, and that would have decided.
+    const complete = !/\b(?:authorizer|namespaceObject)\b/.test(expression);
+    if (code === "no_such_key" && complete) return new ConditionError(name, summary.replace(/^No/, "no"));
+  }
+  return new Unknown(`the match condition "${name}" cannot be evaluated outside the API server`);
+}

@@ -1,0 +1,58 @@
+import type { Finding, Severity } from "../model/finding.ts";
+import type { Path } from "./field.ts";
+import type { Inventory } from "./inventory.ts";
+import type { Subject } from "./subject.ts";
+import { isKnown, type Truth } from "./truth.ts";
+
+export interface Violation {
+  severity: Severity;
+  message: string;
+  webhook?: string;
+  /** The part of the object that is at fault. */
+  path?: Path;
+}
+
+/** What an organisation can set. Each rule reads only the settings that it lists. */
+export interface Settings {
+  criticalNamespaces?: readonly string[];
+  maxWorkloads?: number;
+  maxPods?: number;
+  maxPercent?: number;
+  maxFailures?: number;
+  minSoak?: string;
+  minDelay?: string;
+}
+
+export interface Context {
+  inventory: Inventory;
+  settings: Settings;
+}
+
+export interface Rule {
+  id: string;
+  /** The worst that it reports. */
+  severity: Severity;
+  summary: string;
+  /** What a full verdict takes: the object alone, the other objects too, or a live cluster. */
+  needs: "object" | "stack" | "cluster";
+  /** The types of subject that it judges. */
+  types: readonly string[];
+  settings?: readonly (keyof Settings)[];
+  /** @throws MalformedError */
+  check(subject: Subject, context: Context): Violation[];
+}
+
+/** Nothing when `truth` is false. When it is unknown, a block becomes a warning that names the missing fact. */
+export function violationIf(truth: Truth, violation: Violation): Violation[] {
+  if (isKnown(truth)) return truth ? [violation] : [];
+  return [{ ...violation, severity: "warn", message: `Not certain, as ${truth.fact}. ${violation.message}` }];
+}
+
+export function toFinding(rule: Rule, subject: Subject, { severity, webhook, message }: Violation): Finding {
+  return { rule: rule.id, severity, object: subject.id, ...(webhook !== undefined && { webhook }), message };
+}
+
+export function listed(items: Iterable<string>): string {
+  const [last = "", ...others] = [...new Set(items)].reverse();
+  return others.length > 0 ? `${others.reverse().join(", ")} and ${last}` : last;
+}

@@ -1,0 +1,67 @@
+import { Field, isRecord, type Path } from "./field.ts";
+
+/** One thing that rules judge: a Kubernetes object, a Helm release or a staged restart. */
+export interface Subject {
+  /** `Kind/name` or `Kind/namespace/name`, as findings and waivers name it. */
+  id: string;
+  /** With its group, unless that is the core one: "Service", "Deployment.apps". */
+  type: string;
+  apiVersion: string;
+  name: string;
+  namespace?: string;
+  body: Field;
+  /** A patch: a field that it omits has some value already, not the default. */
+  partial: boolean;
+  /** Where it sits in the value that held it. */
+  path: Path;
+}
+
+export const MUTATING = "MutatingWebhookConfiguration.admissionregistration.k8s.io";
+export const VALIDATING = "ValidatingWebhookConfiguration.admissionregistration.k8s.io";
+export const HELM_RELEASE = "Release.helm.sh";
+export const STAGED_RESTART = "StagedRestart.pulumi-kubearmor";
+export const WORKLOADS = ["Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "Pod"];
+
+export interface Hints {
+  /** For an object that does not state them, as the items of a typed list do not. */
+  apiVersion?: string;
+  kind?: string;
+  /** For an object whose own name is absent or unresolved. */
+  name?: string;
+  partial?: boolean;
+}
+
+const DEEPEST_LIST = 8;
+const textOf = (value: unknown): string | undefined =>
+  typeof value === "string" && value !== "" && !new Field("", value).unknown ? value : undefined;
+
+export function typeOf(apiVersion: string, kind: string): string {
+  if (apiVersion.includes("/")) return `${kind}.${apiVersion.slice(0, apiVersion.indexOf("/"))}`;
+  // A configuration that lost its apiVersion is still judged, rather than passed as something else.
+  return [MUTATING, VALIDATING].find((type) => type.startsWith(`${kind}.`)) ?? kind;
+}
+
+/** The objects in `value`, with arrays and `List` wrappers opened. Anything that has no kind is left out. */
+export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): Subject[] {
+  if (path.length > 2 * DEEPEST_LIST) return [];
+  if (Array.isArray(value)) return value.flatMap((item, index) => subjectsOf(item, hints, [...path, index]));
+  if (!isRecord(value)) return [];
+  const kind = textOf(value.kind) ?? hints.kind;
+  const apiVersion = textOf(value.apiVersion) ?? hints.apiVersion ?? "";
+  if (!kind) return [];
+  if (kind.endsWith("List") && "items" in value) {
+    const items = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
+    return subjectsOf(value.items, { name: hints.name, ...items }, [...path, "items"]);
+  }
+  const type = typeOf(apiVersion, kind);
+  const metadata = isRecord(value.metadata) ? value.metadata : {};
+  const name = textOf(metadata.name) ?? hints.name ?? "(unnamed)";
+  // Charts often put a namespace on cluster-scoped objects, which the API server drops.
+  const namespace = /^Cluster|WebhookConfiguration$|^Namespace$/.test(kind) ? undefined : textOf(metadata.namespace);
+  const id = [kind, namespace, name].filter(Boolean).join("/");
+  return [{ id, type, apiVersion, name, namespace, body: new Field(id, value), partial: hints.partial ?? false, path }];
+}
+
+export function podTemplateOf(workload: Subject): Field {
+  return workload.type === "Pod" ? workload.body : workload.body.at("spec", "template");
+}

@@ -1,0 +1,131 @@
+import { BUILT_INS, builtInRequest, isBuiltInGroup } from "../admission/builtin.ts";
+import { ConditionError } from "../admission/conditions.ts";
+import { isCalled, matchesConditions, matchesRules } from "../admission/match.ts";
+import type { Request } from "../admission/request.ts";
+import { NO_LABELS } from "../admission/selector.ts";
+import type { Webhook } from "../admission/webhook.ts";
+import { violationIf } from "../rule.ts";
+import { and, isKnown, not, some, type Truth, Unknown } from "../truth.ts";
+import { caught, exclusion, webhookRule } from "./caught.ts";
+import { nodeLeaseProbes, podProbes } from "./critical-requests.ts";
+
+const ANYWHERE = { name: new Unknown("any namespace"), labels: NO_LABELS };
+const ORDINARY = { name: "an-application", labels: NO_LABELS };
+
+/** Whether it is called for some request of this kind. Selectors are left out: they choose which objects, not whether. */
+export function isEverCalled(webhook: Webhook, request: Request): Truth {
+  const ruled = matchesRules(webhook, request);
+  if (ruled === false) return false;
+  const conditions = some(request.namespace ? [ANYWHERE, ORDINARY] : [undefined], (namespace) => {
+    const outcome = matchesConditions(webhook, { ...request, namespace });
+    return outcome instanceof ConditionError ? false : outcome;
+  });
+  return and(ruled, conditions);
+}
+
+export function anyPodRequest(operation: Request["operation"], target = "pods"): Request {
+  return builtInRequest(operation, target, ANYWHERE);
+}
+
+function builtInDeletes(): Request[] {
+  const stored = BUILT_INS.filter(({ kind }) => !kind.endsWith("Review"));
+  return stored.map(({ resource }) => builtInRequest("DELETE", resource, ANYWHERE));
+}
+
+/** One for each resource outside Kubernetes' own that the rules name, in both scopes. */
+function customDeletes({ rules }: Webhook): Request[] {
+  return rules.flatMap(({ apiGroups, apiVersions, resources }) => {
+    const group = apiGroups.filter(isKnown).find((group) => !isBuiltInGroup(group));
+    const version = apiVersions.find(isKnown);
+    if (group === undefined || version === undefined) return [];
+    return resources
+      .filter(isKnown)
+      .map((entry) => entry.replace(/\/.*/, ""))
+      .filter((resource) => group !== "*" || !BUILT_INS.some((builtIn) => builtIn.resource === resource))
+      .flatMap((resource) =>
+        [ANYWHERE, undefined].map((namespace): Request => ({
+          operation: "DELETE",
+          group,
+          version,
+          resource,
+          namespace,
+        })),
+      );
+  });
+}
+
+export const mutatingDelete = webhookRule(
+  { id: "mutating-delete", severity: "block", needs: "object", summary: "A mutating webhook must not catch DELETE." },
+  (webhook) => {
+    if (!webhook.mutating) return [];
+    const deletes = (requests: Request[]): ReturnType<typeof caught> =>
+      caught(
+        requests.map((request) => ({ request, harm: "the object cannot be deleted" })),
+        (request) => isEverCalled(webhook, request),
+      );
+    const builtIn = deletes(builtInDeletes());
+    const hit = builtIn ?? deletes(customDeletes(webhook));
+    if (!hit) return [];
+    const message =
+      `It mutates and catches ${hit.example}. A deletion has no object to patch, so if the backend returns any patch, ` +
+      `${hit.harm}, even under failurePolicy: Ignore. To fix it, take DELETE out of operations (write out "*" without ` +
+      "it), and check deletions in a validating webhook.";
+    return violationIf(hit.truth, { severity: builtIn ? "block" : "warn", message });
+  },
+);
+
+export const systemMutation = webhookRule(
+  {
+    id: "system-mutation",
+    severity: "warn",
+    needs: "stack",
+    summary: "A mutating webhook should stay away from system pods and node leases, even when it fails open.",
+    settings: ["criticalNamespaces"],
+  },
+  (webhook, context) => {
+    if (!webhook.mutating || webhook.failsClosed === true) return [];
+    const probes = [...podProbes(context), ...nodeLeaseProbes(context)];
+    const hit = caught(probes, (request) => isCalled(webhook, request));
+    if (!hit) return [];
+    const message =
+      `It mutates and catches ${hit.example}. failurePolicy: Ignore forgives a failed call, but not a denial or a bad ` +
+      `patch, and after one of those ${hit.harm}. To fix it, ${exclusion(hit.requests)}.`;
+    return violationIf(and(not(webhook.failsClosed), hit.truth), { severity: "warn", message });
+  },
+);
+
+export const podUpdateMutation = webhookRule(
+  {
+    id: "pod-update-mutation",
+    severity: "warn",
+    needs: "object",
+    summary: "A mutating webhook should not catch updates of pods.",
+  },
+  (webhook) =>
+    violationIf(webhook.mutating && isEverCalled(webhook, anyPodRequest("UPDATE")), {
+      severity: "warn",
+      message:
+        "It mutates and catches UPDATE pods. Most of a pod's spec is immutable, so a patch to a pod older than the " +
+        "webhook gets every update refused, and a pod with a finalizer never goes away. To fix it, register pods for " +
+        "CREATE only.",
+    }),
+);
+
+export const bindingObjectSelector = webhookRule(
+  {
+    id: "binding-object-selector",
+    severity: "warn",
+    needs: "object",
+    summary: "An objectSelector cannot choose among pod bindings.",
+  },
+  (webhook) => {
+    const selective = some(webhook.objectSelector, () => true);
+    return violationIf(and(selective, isEverCalled(webhook, anyPodRequest("CREATE", "pods/binding"))), {
+      severity: "warn",
+      message:
+        "It has an objectSelector, and its rules cover CREATE pods/binding. A Binding carries none of its pod's " +
+        "labels, so an opt-out exempts no pod from it and an opt-in selects none. To fix it, choose by " +
+        "namespaceSelector or by a match condition on request.name, or take pods/binding out of its rules.",
+    });
+  },
+);
