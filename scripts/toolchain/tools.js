@@ -1,0 +1,87 @@
+import os from "node:os";
+import path from "node:path";
+import { conda, copy, go } from "./sources.js";
+
+const KUBERNETES = process.env.KUBERNETES_VERSION || "1.34";
+const PULUMI = "3.215.0";
+const PROVIDER = "4.25.0";
+
+/** Whether the first version number in `output` is `minimum` or later. */
+const atLeast = (minimum) => (output) =>
+  (/\d+\.\d+\.\d+/.exec(output)?.[0] ?? "0").localeCompare(minimum, "en", { numeric: true }) >= 0;
+
+/**
+ * Every program that the tests, the demo and the benchmarks need.
+ *
+ * - `binaries`: all must stand in one folder. The first is run with `versionArgs` (default `--version`), and
+ *   `suitable` judges its output, before a copy on PATH or in `alsoIn` is used.
+ * - `steps`: fill a new prefix, leaving the binaries in its `bin`.
+ * - `plugin`: the tool is a Pulumi plugin, linked under this name into each private PULUMI_HOME.
+ * - `onDemand`: not installed ahead of a run, but by the first test that asks for it.
+ */
+export const TOOLS = {
+  node: {
+    version: "24",
+    binaries: ["node", "npm"],
+    suitable: atLeast("22.19.0"),
+    steps: [conda("nodejs=24")],
+    takes: "half a minute",
+    byHand: "Node.js 22.19 or later",
+  },
+  kubernetes: {
+    version: KUBERNETES,
+    binaries: ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"],
+    suitable: (output) => output.includes(`v${KUBERNETES}.`),
+    steps: [conda(`kubernetes-server=${KUBERNETES}`, `kubernetes-client=${KUBERNETES}`)],
+    takes: "a minute",
+    byHand: `kube-apiserver, kube-controller-manager, kube-scheduler and kubectl ${KUBERNETES}, in one folder`,
+  },
+  etcd: {
+    version: "3.6.17",
+    binaries: ["etcd"],
+    // Older ones lack the watch progress that the API server relies on.
+    suitable: atLeast("3.5.13"),
+    steps: [go({ module: "etcd", main: "go.etcd.io/etcd/server/v3", binary: "etcd" })],
+    takes: "a minute",
+    byHand: "etcd 3.5.13 or later",
+  },
+  "pulumi-kubernetes": {
+    version: PROVIDER,
+    binaries: ["pulumi-resource-kubernetes"],
+    plugin: `resource-kubernetes-v${PROVIDER}`,
+    alsoIn: [path.join(os.homedir(), ".pulumi", "plugins", `resource-kubernetes-v${PROVIDER}`)],
+    suitable: (output) => output.includes(PROVIDER),
+    steps: [
+      go({
+        module: "pulumi",
+        main: ".",
+        binary: "pulumi-resource-kubernetes",
+        ldflags: `-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v${PROVIDER}`,
+      }),
+    ],
+    takes: "nine minutes",
+    byHand: `the provider, with \`pulumi plugin install resource kubernetes ${PROVIDER}\``,
+  },
+  pulumi: {
+    version: PULUMI,
+    binaries: ["pulumi", "pulumi-language-nodejs"],
+    versionArgs: ["version"],
+    suitable: atLeast(PULUMI),
+    steps: [
+      go({
+        module: "pulumi",
+        main: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
+        binary: "pulumi",
+        ldflags: `-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v${PULUMI}`,
+      }),
+      go({
+        module: "language-host",
+        main: "github.com/pulumi/pulumi/sdk/v3/nodejs/cmd/pulumi-language-nodejs",
+        binary: "pulumi-language-nodejs",
+      }),
+      copy("launchers"),
+    ],
+    takes: "two minutes",
+    byHand: `the Pulumi CLI ${PULUMI} or later`,
+  },
+};

@@ -1,0 +1,3 @@
+import { ensureBuilt } from "../../scripts/toolchain/workspace.js";
+
+export const setup = ensureBuilt;
