@@ -1,0 +1,129 @@
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { pathToFileURL } from "node:url";
+import { parse, stringify } from "yaml";
+import { ensureTool } from "../../scripts/toolchain/install.js";
+import { ROOT } from "../../scripts/toolchain/programs.js";
+import { TOOLS } from "../../scripts/toolchain/tools.js";
+import { startProcess, temporaryDirectory, type Exit, type ProcessOptions, type RunningProcess } from "./processes.ts";
+
+export interface StackOptions {
+  /** A path. It becomes KUBECONFIG, and so the default provider's; the user's own is never seen. */
+  kubeconfig?: string;
+  /** The source of index.ts in a new project, which can import this package and its peers by name. */
+  program?: string;
+  /** Or the folder of an existing project, in which nothing is written. */
+  directory?: string;
+  /** Of a new project. @default "test" */
+  project?: string;
+  /** @default "test" */
+  stack?: string;
+  /** Values of any shape; a key without a colon belongs to the project. */
+  config?: Record<string, unknown>;
+  /** Names in scripts/toolchain/tools.js of more plugins to provide. */
+  plugins?: string[];
+  env?: NodeJS.ProcessEnv;
+  onOutput?: ProcessOptions["onOutput"];
+}
+
+export const ENFORCE_PACK = path.join(ROOT, "policy-packs", "enforce");
+
+const READ_CONFIG = ["preview", "up", "refresh", "destroy", "config"];
+
+/** A stack for the real Pulumi CLI, with a private home and a file backend. */
+export async function createStack(options: StackOptions) {
+  const { stack = "test", project = "test" } = options;
+  const scratch = temporaryDirectory("pulumi");
+  const directory = options.directory ?? createProject(path.join(scratch, "project"), project);
+  const configFile = path.join(scratch, `Pulumi.${stack}.yaml`);
+  const bin = await ensureTool("pulumi");
+  const env = {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(PULUMI_|KUBERNETES_SERVICE_)/.test(name))),
+    PATH: [bin, path.dirname(process.execPath), process.env.PATH].join(path.delimiter),
+    KUBECONFIG: options.kubeconfig ?? path.join(scratch, "no-kubeconfig"),
+    PULUMI_HOME: await createHome(path.join(scratch, "home"), ["pulumi-kubernetes", ...(options.plugins ?? [])]),
+    PULUMI_BACKEND_URL: pathToFileURL(scratch).href,
+    PULUMI_STACK: stack,
+    PULUMI_CONFIG_PASSPHRASE: "sandbox",
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
+    PULUMI_IGNORE_AMBIENT_PLUGINS: "true",
+    // A dozen short-lived processes start for each command: spare them compiling and collecting.
+    NODE_COMPILE_CACHE: path.join(ROOT, "node_modules", ".cache", "node"),
+    GOGC: "400",
+    ...options.env,
+  };
+
+  /** Starts any command, for tests that interrupt one. */
+  const start = (...args: string[]): RunningProcess => {
+    const flags = ["--non-interactive", "--color=never"];
+    if (READ_CONFIG.includes(args[0]!)) flags.push(`--config-file=${configFile}`);
+    return startProcess(path.join(bin, "pulumi"), [...args, ...flags], {
+      cwd: directory,
+      env,
+      onOutput: options.onOutput,
+    });
+  };
+  /** Resolves whatever the exit code. */
+  const run = (...args: string[]): Promise<Exit> => start(...args).exited;
+  const quietly = async (...args: string[]) => {
+    const { code, stdout, output } = await startProcess(path.join(bin, "pulumi"), args, { cwd: directory, env }).exited;
+    if (code !== 0) throw new Error(`pulumi ${args.join(" ")} failed:\n${output}`);
+    return stdout;
+  };
+  const setProgram = (source: string) => writeFileSync(path.join(directory, "index.ts"), source);
+  if (options.program !== undefined) setProgram(options.program);
+
+  // `stack init` writes its settings beside Pulumi.yaml, so it runs on a stand-in for the project.
+  const { name } = parse(readFileSync(path.join(directory, "Pulumi.yaml"), "utf8"));
+  writeFileSync(path.join(scratch, "Pulumi.yaml"), JSON.stringify({ name, runtime: "nodejs" }));
+  await quietly("stack", "init", stack, `--cwd=${scratch}`);
+  const settings = parse(readFileSync(configFile, "utf8"));
+  /** Replaces all of it. */
+  const setConfig = (values: object) => {
+    const config = Object.entries(values).map(([key, value]) => [key.includes(":") ? key : `${name}:${key}`, value]);
+    writeFileSync(configFile, stringify({ ...settings, config: Object.fromEntries(config) }, { version: "1.1" }));
+  };
+  setConfig(options.config ?? {});
+
+  return {
+    directory,
+    env,
+    start,
+    run,
+    setProgram,
+    setConfig,
+    preview: (...args: string[]) => run("preview", ...args),
+    up: (...args: string[]) => run("up", "--yes", "--skip-preview", ...args),
+    refresh: (...args: string[]) => run("refresh", "--yes", "--skip-preview", ...args),
+    destroy: (...args: string[]) => run("destroy", "--yes", "--skip-preview", ...args),
+    outputs: async (): Promise<any> => JSON.parse(await quietly("stack", "output", "--json")),
+    /** The stored state, secrets encrypted. */
+    state: async (): Promise<any> => JSON.parse(await quietly("stack", "export")).deployment,
+  };
+}
+
+export type Stack = Awaited<ReturnType<typeof createStack>>;
+
+function createProject(directory: string, name: string): string {
+  const modules = path.join(directory, "node_modules");
+  mkdirSync(modules, { recursive: true });
+  symlinkSync(ROOT, path.join(modules, "pulumi-kubearmor"));
+  for (const name of ["@pulumi", "yaml"]) symlinkSync(path.join(ROOT, "node_modules", name), path.join(modules, name));
+  // Node strips the types, which is twice as quick as ts-node.
+  const runtime = { name: "nodejs", options: { typescript: false } };
+  writeFileSync(path.join(directory, "Pulumi.yaml"), JSON.stringify({ name, runtime, main: "index.ts" }));
+  writeFileSync(path.join(directory, "package.json"), JSON.stringify({ name, type: "module" }));
+  return directory;
+}
+
+async function createHome(home: string, plugins: string[]): Promise<string> {
+  for (const name of plugins) {
+    const source = await ensureTool(name);
+    const target = path.join(home, "plugins", (TOOLS as any)[name].plugin);
+    mkdirSync(target, { recursive: true });
+    const files = readdirSync(source).filter((file) => file.startsWith("pulumi-"));
+    for (const file of files) symlinkSync(path.join(source, file), path.join(target, file));
+  }
+  return home;
+}
