@@ -1,12 +1,20 @@
 /** What the text and the page both say of a report, and in what order. */
 
 import { formatDuration, SECOND } from "../model/duration.ts";
+import type { PodTest } from "../model/policy.ts";
 import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
 import { counted } from "./text.ts";
 
 export interface Group {
   name: string;
   workloads: WorkloadReport[];
+}
+
+/** What a report is about. */
+export interface Subject {
+  /** Absent where no run is recorded. */
+  run?: string;
+  until?: PodTest;
 }
 
 export function formatSeconds(seconds: number): string {
@@ -63,13 +71,15 @@ export function planHeadline(report: Report): string {
 }
 
 /** How the run stands, in a sentence. */
-export function statusHeadline({ report, runningAs }: RunView): string {
+export function statusHeadline({ report, runningAs }: RunView, { run }: Subject): string {
+  if (run === undefined) return "No run is recorded in this cluster.";
   if (runningAs !== undefined) return `The run is in progress, held by ${runningAs}.`;
   return `The run is ${report.state === "planned" ? "unfinished" : describeState(report)}.`;
 }
 
 /** How many workloads carry what the run is for, as they are now. */
-export function describeCoverage({ counts }: Report, goal: string): string {
+export function describeCoverage({ counts }: Report, { until }: Subject): string {
+  const goal = until?.confined === undefined ? "current" : until.confined ? "confined" : "unconfined";
   const covered = counts.current + counts.restarted;
   const total = covered + counts.planned + counts.skipped + counts.failed;
   if (total === 0) return "No workload is in scope.";

@@ -1,0 +1,132 @@
+import type { Outcome, Report, RunView, WorkloadReport } from "../../model/report.ts";
+import { byReason, describeCoverage, formatSeconds, planHeadline, statusHeadline, type Subject } from "../summary.ts";
+import { counted } from "../text.ts";
+import { budgetSection, leastMargin } from "./budgets.ts";
+import { type Content, Markup, markup, sentence } from "./markup.ts";
+import { STYLES } from "./styles.ts";
+import { timeScale, type TimeScale } from "./time-scale.ts";
+import { timelineSection, workloadName } from "./timeline.ts";
+
+export interface PageSubject extends Subject {
+  kind: "plan" | "status";
+  writtenAt: Date;
+}
+
+/** Past this many in a section, its lists are folded, less their first few. */
+const LISTED_UNFOLDED = 20;
+const EXAMPLES = 2;
+
+/** One file with no script and nothing to fetch, so that it reads the same in a ticket's preview and years later. */
+export function formatPage(view: RunView, subject: PageSubject): string {
+  const { report, timeline } = view;
+  const scale = timeScale(timeline);
+  const title = `Restart ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
+  return markup`<!doctype html>
+    <html lang="en">
+    <head>
+      <meta charset="utf-8">
+      <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+      <meta name="viewport" content="width=device-width, initial-scale=1">
+      <title>${title}</title>
+      <style>${new Markup(STYLES)}</style>
+    </head>
+    <body><main>
+      ${heading(view, subject, title)}
+      ${figures(view, scale)}
+      ${reasonSection(report, "failed", "Failed")}
+      ${timelineSection(view, scale)}
+      ${budgetSection(timeline, scale)}
+      ${reasonSection(report, "skipped", "Skipped")}
+      ${currentSection(report)}
+      ${noteSection(report)}
+    </main></body>
+    </html>
+  `.source;
+}
+
+function heading(view: RunView, subject: PageSubject, title: string): Markup {
+  const { report, timeline, runningAs } = view;
+  const state = runningAs === undefined ? report.state : "running";
+  const headline = subject.kind === "plan" ? planHeadline(report) : statusHeadline(view, subject);
+  const started = timeline.startedAt && `Started ${formatTime(new Date(timeline.startedAt))}. `;
+  return markup`
+    <header>
+      <h1>${title}</h1><span class="state ${state}">${state}</span>
+    </header>
+    <p class="headline">${headline} ${subject.kind === "plan" && "Now: "}${describeCoverage(report, subject)}</p>
+    ${report.detail && markup`<p>${sentence(report.detail)}</p>`}
+    <p class="hint">${started}Written ${formatTime(subject.writtenAt)} by pulumi-kubearmor.</p>`;
+}
+
+function figures({ report, timeline }: RunView, scale: TimeScale): Markup {
+  const figure = (value: number | string, label: string, tone = ""): Markup =>
+    markup`<div class="${tone}"><dt>${label}</dt><dd>${value.toLocaleString("en-US")}</dd></div>`;
+  const isForecast = timeline.startedAt === undefined;
+  const outcomes = (["restarted", "failed", "planned", "skipped", "current"] as const).filter(
+    (outcome) => report.counts[outcome] > 0 || (isForecast ? outcome === "planned" : outcome === "failed"),
+  );
+  const { budgets } = timeline;
+  const held = budgets.filter((budget) => leastMargin(budget) >= 0).length;
+  return markup`
+    <dl class="figures">
+      ${outcomes.map((outcome) => figure(report.counts[outcome], outcome, report.counts[outcome] > 0 ? outcome : ""))}
+      ${scale.end > 0 && figure(formatSeconds(scale.end), isForecast ? "expected to take" : "from first step to last")}
+      ${
+        budgets.length > 0 &&
+        figure(
+          `${held} of ${budgets.length}`,
+          isForecast ? "budgets will hold" : "budgets held",
+          held < budgets.length ? "failed" : "",
+        )
+      }
+    </dl>`;
+}
+
+function reasonSection(report: Report, outcome: Outcome, title: string): Content {
+  const groups = byReason(report, outcome);
+  if (groups.length === 0) return undefined;
+  const shown = report.counts[outcome] > LISTED_UNFOLDED ? EXAMPLES : Infinity;
+  const item = (workload: WorkloadReport): Markup => markup`
+    <li>
+      <span class="name">${workloadName(workload)}${workload.rolledBack && markup` <em>rolled back</em>`}</span>
+      <span>${sentence(workload.detail ?? "")}</span>
+    </li>`;
+  return markup`
+    <section id="${outcome}">
+      <h2>${title}</h2>
+      ${groups.map(
+        ({ name, workloads }) => markup`
+          <div class="reason ${outcome}">
+            <header><h3>${name}</h3><span class="hint">${counted(workloads.length, "workload")}</span></header>
+            <ul>${workloads.slice(0, shown).map(item)}</ul>
+            ${
+              workloads.length > shown &&
+              markup`<details><summary>${(workloads.length - shown).toLocaleString("en-US")} more</summary>
+                <ul>${workloads.slice(shown).map(item)}</ul>
+              </details>`
+            }
+          </div>`,
+      )}
+    </section>`;
+}
+
+function currentSection({ workloads }: Report): Content {
+  const current = workloads.filter(({ outcome }) => outcome === "current");
+  if (current.length === 0) return undefined;
+  return markup`
+    <section id="current">
+      <h2>Already current</h2>
+      <details><summary>List ${counted(current.length, "workload")} that needed no restart</summary>
+        <ul class="columns">${current.map((workload) => markup`<li class="name">${workloadName(workload)}</li>`)}</ul>
+      </details>
+    </section>`;
+}
+
+function noteSection({ notes = [] }: Report): Content {
+  if (notes.length === 0) return undefined;
+  return markup`<section id="notes"><h2>Notes</h2>${notes.map((note) => markup`<p>${sentence(note)}</p>`)}</section>`;
+}
+
+function formatTime(time: Date): string {
+  return `${time.toISOString().slice(0, 16).replace("T", " ")} UTC`;
+}

@@ -1,0 +1,118 @@
+import { workloadKey } from "../../model/glob.ts";
+import type { RunView, Timeline, WorkloadReport } from "../../model/report.ts";
+import { byStage, describeStage, formatSeconds, type Group } from "../summary.ts";
+import { counted } from "../text.ts";
+import { type Content, type Markup, markup, sentence } from "./markup.ts";
+import type { TimeScale } from "./time-scale.ts";
+
+type Span = Timeline["spans"][number];
+
+interface Chart {
+  scale: TimeScale;
+  spansOf(workload: WorkloadReport): Span[];
+}
+
+/** Past this many workloads, each stage is drawn as one band, and its rows are folded away beneath. */
+const ROWS_UNFOLDED = 60;
+const LANE_PIXELS = 12;
+const BAND_PIXELS = 144;
+
+export function timelineSection({ report, timeline }: RunView, scale: TimeScale): Content {
+  const stages = byStage(report);
+  if (stages.length === 0) return undefined;
+  const spans = Map.groupBy(timeline.spans, ({ workload }) => workload);
+  const chart: Chart = { scale, spansOf: (workload) => spans.get(workloadKey(workload)) ?? [] };
+  const folded = stages.reduce((sum, { workloads }) => sum + workloads.length, 0) > ROWS_UNFOLDED;
+  const isForecast = timeline.startedAt === undefined;
+  return markup`
+    <section id="timeline">
+      <h2>${isForecast ? "Expected timeline" : "Timeline"}</h2>
+      <p class="hint">
+        ${isForecast ? "A forecast. " : ""}Each bar is one workload, from its first step to its last.
+        ${scale.pauses.length > 0 && "Hatching marks a pause, which is not to scale."}
+        ${timeline.truncated && "This run is so large that only its latest bars were kept."}
+      </p>
+      <div class="chart">
+        ${timeline.spans.length > 0 && axis(scale)}
+        ${stages.map((stage, index) => stageBlock(stage, index, chart, folded))}
+      </div>
+    </section>`;
+}
+
+function axis(scale: TimeScale): Markup {
+  const place = (at: number): number => scale.position(at);
+  return markup`
+    <div class="row axis"><span></span><span></span><div class="track">
+      ${scale.ticks.map((at) => markup`<span style="left:${place(at)}%">${formatSeconds(at)}</span>`)}
+    </div></div>
+    <div class="row guides" aria-hidden="true"><span></span><span></span><div class="track">
+      ${scale.ticks.map((at) => markup`<i style="left:${place(at)}%"></i>`)}
+      ${scale.pauses.map((pause) => markup`<i class="pause" style="${extent(pause, scale)}"></i>`)}
+    </div></div>`;
+}
+
+function stageBlock({ name, workloads }: Group, index: number, chart: Chart, folded: boolean): Markup {
+  const start = (workload: WorkloadReport): number => chart.spansOf(workload)[0]?.from ?? Number.MAX_VALUE;
+  const ordered = workloads.toSorted((a, b) => start(a) - start(b));
+  const rows = ordered.map((workload) => row(workload, chart));
+  const title = markup`<h3><span class="number">${index + 1}</span>${name}</h3>`;
+  const size = markup`<span class="hint">${describeStage(workloads)}</span>`;
+  if (!folded) return markup`<div class="stage"><header>${title}${size}</header>${rows}</div>`;
+  return markup`
+    <div class="stage">
+      <div class="row"><header class="wide">${title}${size}</header>${band(ordered, chart)}</div>
+      <details><summary>List ${counted(workloads.length, "workload")}</summary>${rows}</details>
+    </div>`;
+}
+
+function row(workload: WorkloadReport, chart: Chart): Markup {
+  const { method, pods, outcome, detail, notes = [] } = workload;
+  const spans = chart.spansOf(workload);
+  const facts = [method, pods !== undefined && counted(pods, "pod"), outcome === "failed" && outcome];
+  const remarks = [...(outcome !== "failed" && detail ? [detail] : []), ...notes];
+  return markup`
+    <div class="row workload ${outcome}">
+      <span class="name">${workloadName(workload)}</span>
+      <span class="facts">${facts.filter(Boolean).join(", ")}</span>
+      <div class="track">
+        ${spans.map((span) => bar(workload, span, chart.scale))}
+        ${spans.length === 0 && markup`<span class="hint">${outcome === "planned" ? "not started" : outcome}</span>`}
+      </div>
+      ${remarks.map((remark) => markup`<p class="remark">${sentence(remark)}</p>`)}
+    </div>`;
+}
+
+/** A stage's bars, packed into as many lanes as it had workloads in flight. */
+function band(workloads: readonly WorkloadReport[], chart: Chart): Markup {
+  const laneEnds: number[] = [];
+  const placed = workloads
+    .flatMap((workload) => chart.spansOf(workload).map((span) => ({ workload, span })))
+    .sort((a, b) => a.span.from - b.span.from)
+    .map(({ workload, span }) => {
+      const free = laneEnds.findIndex((end) => end <= span.from);
+      const lane = free < 0 ? laneEnds.length : free;
+      laneEnds[lane] = span.to;
+      return { workload, span, lane };
+    });
+  if (placed.length === 0) return markup`<div class="track"><span class="hint">no bars</span></div>`;
+  const lanes = laneEnds.length;
+  return markup`
+    <div class="track band" style="--lanes:${lanes};height:${Math.min(BAND_PIXELS, lanes * LANE_PIXELS)}px">
+      ${placed.map(({ workload, span, lane }) => bar(workload, span, chart.scale, lane))}
+    </div>`;
+}
+
+function bar(workload: WorkloadReport, span: Span, scale: TimeScale, lane?: number): Markup {
+  const time = `${formatSeconds(span.to - span.from)}, from ${formatSeconds(span.from)}`;
+  const title = `${workloadKey(workload)}: ${workload.outcome}, ${time}`;
+  const style = extent(span, scale) + (lane === undefined ? "" : `;--lane:${lane}`);
+  return markup`<b class="bar ${workload.outcome}" style="${style}" title="${title}"></b>`;
+}
+
+function extent({ from, to }: { from: number; to: number }, scale: TimeScale): string {
+  return `left:${scale.position(from)}%;width:${(scale.position(to) - scale.position(from)).toFixed(2)}%`;
+}
+
+export function workloadName({ namespace, kind, name }: WorkloadReport): Markup {
+  return markup`<span class="scope">${namespace}/${kind}/</span><wbr>${name}`;
+}

@@ -1,0 +1,23 @@
+import { execFileSync } from "node:child_process";
+import { expect, test } from "vitest";
+import { command, excerpt, listSome } from "../../../sdk/model/wording.ts";
+
+test.each([
+  ["a", "a"],
+  ["ab", "a and b"],
+  ["abcd", "a, b, c and d"],
+  ["abcde", "a, b, c and 2 more"],
+])("the list %s reads %j", (letters, expected) => {
+  expect(listSome([...letters])).toBe(expected);
+});
+
+test("an excerpt is one line of bounded length", () => {
+  expect(excerpt("  first\n\tsecond.")).toBe("first second");
+  expect(excerpt("x".repeat(1000), 5)).toBe("xxxx…");
+});
+
+test("a shell reads each word of a command as it was given", () => {
+  const words = ["shop/prod/armor", "two words", "it's", "$HOME", "*", "a;b", ""];
+  const line = command("printf", "%s\\n", ...words).slice(1, -1);
+  expect(execFileSync("sh", ["-c", line], { encoding: "utf8" })).toBe(`${words.join("\n")}\n`);
+});
