@@ -1,7 +1,7 @@
 import type { Finding, Severity } from "../model/finding.ts";
 import type { Path } from "./field.ts";
-import type { Inventory } from "./inventory.ts";
-import type { Subject } from "./subject.ts";
+import { Inventory } from "./inventory.ts";
+import { type Subject, subjectsOf } from "./subject.ts";
 import { isKnown, type Truth } from "./truth.ts";
 
 export interface Violation {
@@ -50,6 +50,17 @@ export function violationIf(truth: Truth, violation: Violation): Violation[] {
 
 export function toFinding(rule: Rule, subject: Subject, { severity, webhook, message }: Violation): Finding {
   return { rule: rule.id, severity, object: subject.id, ...(webhook !== undefined && { webhook }), message };
+}
+
+/** Judges plain Kubernetes objects that are bound for one cluster. */
+export function applyRules(rules: readonly Rule[], objects: readonly unknown[], settings: Settings): Finding[] {
+  const subjects = subjectsOf(objects);
+  const context = { inventory: new Inventory(subjects), settings };
+  return subjects.flatMap((subject) =>
+    rules
+      .filter(({ needs, types }) => needs !== "cluster" && types.includes(subject.type))
+      .flatMap((rule) => rule.check(subject, context).map((violation) => toFinding(rule, subject, violation))),
+  );
 }
 
 export function listed(items: Iterable<string>): string {

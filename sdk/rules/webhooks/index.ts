@@ -1,7 +1,5 @@
 import type { Finding } from "../../model/finding.ts";
-import { Inventory } from "../inventory.ts";
-import { type Rule, toFinding } from "../rule.ts";
-import { subjectsOf } from "../subject.ts";
+import { applyRules, type Rule } from "../rule.ts";
 import { selfLockout, systemDependency, systemLockout } from "./lockout.ts";
 import { bindingObjectSelector, mutatingDelete, podUpdateMutation, systemMutation } from "./mutation.ts";
 import { backendDown, runtimeRules } from "./runtime.ts";
@@ -33,11 +31,5 @@ export interface CheckWebhooksOptions {
  * @throws InputError if a field that a verdict rests on has a shape that the API server would refuse.
  */
 export function checkWebhooks(objects: readonly unknown[], options: CheckWebhooksOptions = {}): Finding[] {
-  const subjects = subjectsOf(objects);
-  const context = { inventory: new Inventory(subjects), settings: options };
-  return subjects.flatMap((subject) =>
-    WEBHOOK_RULES.filter(({ needs, types }) => needs !== "cluster" && types.includes(subject.type)).flatMap((rule) =>
-      rule.check(subject, context).map((violation) => toFinding(rule, subject, violation)),
-    ),
-  );
+  return applyRules(WEBHOOK_RULES, objects, options);
 }

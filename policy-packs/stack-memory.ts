@@ -1,0 +1,81 @@
+import type { PolicyResource, ResourceValidationArgs } from "@pulumi/policy";
+import { Inventory } from "../sdk/rules/inventory.ts";
+import { subjectsOfResource, subjectTypeOf } from "../sdk/rules/resource.ts";
+import { MUTATING, type Subject, VALIDATING } from "../sdk/rules/subject.ts";
+import { RULES } from "../sdk/rules/all.ts";
+
+type AnyResource = ResourceValidationArgs | PolicyResource;
+
+/** What rules judge or consult. */
+const WANTED = new Set([...RULES.flatMap(({ types }) => types), "Namespace", "Service", "List"]);
+
+export interface Declared {
+  urn: string;
+  /** Stands for the cluster: objects of two providers never meet. */
+  provider: string;
+  subjects: Subject[];
+}
+
+export interface Member {
+  urn: string;
+  subject: Subject;
+  inventory: Inventory;
+}
+
+/**
+ * Reading an unknown value through Pulumi's proxy would abandon the whole policy. Descriptors give the values as they
+ * are, and the rules treat each unknown one by itself.
+ */
+function unguarded(props: object): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(Object.getOwnPropertyDescriptors(props)).map(([key, { value }]) => [key, value as unknown]),
+  );
+}
+
+function declare({ type, name, urn, props, provider }: AnyResource): Declared {
+  return { urn, provider: provider?.urn ?? "", subjects: subjectsOfResource({ type, name, props: unguarded(props) }) };
+}
+
+const isWanted = (token: string): boolean => WANTED.has(subjectTypeOf(token) ?? "");
+
+/**
+ * The inputs of the resources seen so far. A stack policy is shown only outputs, and in a preview those are empty for
+ * a cluster that does not exist yet, which is when a bad webhook most needs catching.
+ */
+export class StackMemory {
+  readonly #declared = new Map<string, Declared>();
+
+  /** Undefined for a resource that no rule has a use for. */
+  remember(resource: ResourceValidationArgs): Declared | undefined {
+    if (!isWanted(resource.type)) return undefined;
+    const declared = declare(resource);
+    this.#declared.set(resource.urn, declared);
+    return declared;
+  }
+
+  /** Other webhooks are left out, so that a verdict does not turn on the order in which they arrive. */
+  inventoryBefore({ provider }: Declared): Inventory {
+    const subjects = [...this.#declared.values()].flatMap((other) =>
+      other.provider === provider ? other.subjects : [],
+    );
+    return new Inventory(subjects.filter(({ type }) => type !== MUTATING && type !== VALIDATING));
+  }
+
+  /** Every subject of the finished stack, each with the others on its cluster. */
+  members(resources: readonly PolicyResource[]): Member[] {
+    const declared = resources.filter(({ type }) => isWanted(type)).map((resource) => this.#completed(resource));
+    return [...Map.groupBy(declared, ({ provider }) => provider).values()].flatMap((cluster) => {
+      const inventory = new Inventory(cluster.flatMap(({ subjects }) => subjects));
+      return cluster.flatMap(({ urn, subjects }) => subjects.map((subject) => ({ urn, subject, inventory })));
+    });
+  }
+
+  /** Outputs stand in for a resource that was only read, and show all the labels of a Namespace that was patched. */
+  #completed(resource: PolicyResource): Declared {
+    const inputs = this.#declared.get(resource.urn);
+    if (!inputs) return declare(resource);
+    if (subjectTypeOf(resource.type) !== "Namespace") return inputs;
+    const outputs = declare(resource).subjects.filter(({ body }) => body.at("metadata", "uid").knownText());
+    return { ...inputs, subjects: [...outputs.map((subject) => ({ ...subject, partial: false })), ...inputs.subjects] };
+  }
+}

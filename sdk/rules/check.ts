@@ -1,0 +1,24 @@
+import type { Finding } from "../model/finding.ts";
+import { agentPatches, controllerRestarts, unpinnedImage } from "./kubearmor/containers.ts";
+import { restartPermissions } from "./kubearmor/rbac.ts";
+import { singleReplica, unsafeWebhook } from "./kubearmor/webhook.ts";
+import { applyRules, type Rule } from "./rule.ts";
+import { unchecked } from "./unchecked.ts";
+import { WEBHOOK_RULES } from "./webhooks/index.ts";
+
+/** Every rule but those on restarts, which load zod and so are kept off an audit's quick path. */
+export const OBJECT_RULES: readonly Rule[] = [
+  ...WEBHOOK_RULES,
+  controllerRestarts,
+  agentPatches,
+  restartPermissions,
+  unpinnedImage,
+  unsafeWebhook,
+  singleReplica,
+  unchecked,
+];
+
+/** As `checkWebhooks`, with the rules for KubeArmor too. */
+export function checkObjects(objects: readonly unknown[]): Finding[] {
+  return applyRules(OBJECT_RULES, objects, {});
+}

@@ -1,0 +1,157 @@
+import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import type { Field, Path } from "../field.ts";
+import { HELM_RELEASE, podTemplateOf, type Subject, WORKLOADS } from "../subject.ts";
+import { isKnown, type Maybe, type Truth, when } from "../truth.ts";
+
+export type Role = "agent" | "init" | "controller" | "relay" | "operator" | "snitch";
+
+/** One of KubeArmor's containers, as a workload, the operator's configuration or a chart's values describe it. */
+export interface Part {
+  role: Role;
+  /** Absent where the image is not stated. */
+  tag?: Maybe<string>;
+  digest?: boolean;
+  args: Maybe<string>[];
+  env: Field[];
+  path: Path;
+}
+
+const OPERATOR_CONFIG = "KubeArmorConfig.operator.kubearmor.com";
+export const PART_HOLDERS = [...WORKLOADS, OPERATOR_CONFIG, HELM_RELEASE];
+
+/** By the last part of an image's name, which mirrors keep, and by the value of the pod's label. */
+const ROLES = new Map<unknown, Role>([
+  ["kubearmor", "agent"],
+  ["kubearmor-init", "init"],
+  ["kubearmor-controller", "controller"],
+  ["kubearmor-relay", "relay"],
+  ["kubearmor-relay-server", "relay"],
+  ["kubearmor-operator", "operator"],
+  ["kubearmor-snitch", "snitch"],
+]);
+
+function readImage(image: Maybe<string> | undefined): { role?: Role } & Pick<Part, "tag" | "digest"> {
+  if (image === undefined || !isKnown(image)) return { tag: image };
+  const [reference = "", digest] = image.split("@");
+  const [name = "", tag = "latest"] = reference.slice(reference.lastIndexOf("/") + 1).split(":");
+  return { role: ROLES.get(name.replace(/-ubi$/, "")), tag, digest: digest !== undefined };
+}
+
+function workloadParts(workload: Subject): Part[] {
+  const template = podTemplateOf(workload);
+  const containers = ["containers", "initContainers"].flatMap((key) => template.at("spec", key).items());
+  const images = containers.map((container) => readImage(container.at("image").text()));
+  const labelled = ROLES.get(template.at("metadata", "labels", KUBEARMOR_APP_LABEL).raw);
+  // An image that was renamed, or that a patch leaves out, is told by its pod's label or its workload's name.
+  const renamed = images.some(({ role }) => role === labelled) ? undefined : labelled;
+  return containers.flatMap((container, index) => {
+    const patched = workload.partial && !container.at("image").given ? ROLES.get(workload.name) : undefined;
+    const { role = patched ?? (index === 0 ? renamed : undefined), ...image } = images[index] ?? {};
+    if (!role) return [];
+    const args = [...container.at("command").texts(), ...container.at("args").texts()];
+    return [{ role, ...image, args, env: container.at("env").items(), path: container.path }];
+  });
+}
+
+const CONFIG_IMAGES = {
+  kubearmorImage: "agent",
+  kubearmorInitImage: "init",
+  kubearmorControllerImage: "controller",
+  kubearmorRelayImage: "relay",
+} as const;
+
+function configParts(spec: Field): Part[] {
+  return Object.entries(CONFIG_IMAGES).map(([key, role]) => {
+    const field = spec.at(key);
+    const image = readImage(field.at("image").text() || undefined);
+    return { ...image, role, args: field.at("args").texts(), env: field.at("env").items(), path: field.path };
+  });
+}
+
+export type Chart = "kubearmor" | "kubearmor-operator";
+
+/** A chart is given by name, path, archive or URL. */
+export function chartOf({ type, body }: Subject): Chart | undefined {
+  const chart = type === HELM_RELEASE ? body.at("chart").knownText()?.toLowerCase() : undefined;
+  const match = /(?:^|\/)kubearmor(-?operator)?(?:[-:]v?\d[^/]*|\.tgz|\/)?$/.exec(chart ?? "");
+  return match ? (match[1] ? "kubearmor-operator" : "kubearmor") : undefined;
+}
+
+function releaseParts(release: Subject): Part[] {
+  const values = release.body.at("values");
+  // A value that is left out may be in a file that cannot be seen.
+  const byDefault = (tag: string): string | undefined =>
+    release.body.at("valueYamlFiles").items().length > 0 ? undefined : tag;
+  const part = (role: Role, field: Field, tag: Maybe<string> | undefined, args: Maybe<string>[] = []): Part => ({
+    role,
+    tag,
+    digest: typeof tag === "string" && tag.includes("@"),
+    args,
+    env: [],
+    path: field.path,
+  });
+  const chart = chartOf(release);
+  if (chart === "kubearmor") {
+    const of = (role: Role, key: string, tag: string, args?: Maybe<string>[]): Part =>
+      part(role, values.at(key), values.at(key, "image", "tag").text() ?? byDefault(tag), args);
+    return [
+      of("agent", "kubearmor", "stable", values.at("kubearmor", "args").texts()),
+      of("init", "kubearmorInit", "stable"),
+      of("controller", "kubearmorController", "latest"),
+      ...(values.at("kubearmorRelay", "enabled").raw === false ? [] : [of("relay", "kubearmorRelay", "latest")]),
+    ];
+  }
+  if (!chart) return [];
+  const operator = values.at("kubearmorOperator");
+  const flags = ["annotateExisting", "annotateResource"].flatMap((name) => {
+    const value = operator.at(name).text();
+    return value === undefined ? [] : [isKnown(value) ? `--${name}=${value}` : value];
+  });
+  const pinning = values.at("imagePinning");
+  const deployed = configParts(values.at("kubearmorConfig")).map((configured, index): Part => {
+    const key = ["kubearmor", "kubearmorInit", "kubearmorController", "kubearmorRelay"][index] ?? "";
+    const pinned = pinning.raw === true ? values.at("kubearmor", "images", key, "tag").text() : pinning.unknown;
+    // Without autoDeploy, a KubeArmorConfig of its own says what runs.
+    const fallback = values.at("autoDeploy").raw === true ? byDefault(index < 2 ? "stable" : "latest") : undefined;
+    return { ...configured, tag: pinned ?? configured.tag ?? fallback };
+  });
+  const tag = operator.at("image", "tag").text() || undefined;
+  return [part("operator", operator, tag, [...flags, ...operator.at("args").texts()]), ...deployed];
+}
+
+const read = new WeakMap<object, Part[]>();
+
+export function partsOf(subject: Subject): Part[] {
+  const parts =
+    read.get(subject) ??
+    (subject.type === HELM_RELEASE
+      ? releaseParts(subject)
+      : subject.type === OPERATOR_CONFIG
+        ? configParts(subject.body.at("spec"))
+        : workloadParts(subject));
+  read.set(subject, parts);
+  return parts;
+}
+
+export function isTrue(text: string): boolean {
+  return /^(?:1|t|true)$/i.test(text);
+}
+
+/** A Go boolean flag: the last one wins, and a bare one is true. The operator adds dashes where they are missing. */
+export function flagIsOn({ args }: Part, name: string): Truth {
+  const flag = new RegExp(`^-{0,2}${name}(?:=(.*))?$`);
+  // A shell wrapper holds the whole command line in one argument.
+  const words = args.flatMap<Maybe<string>>((arg) => (isKnown(arg) ? arg.split(/\s+/) : [arg]));
+  const last = words.findLast((word) => !isKnown(word) || flag.test(word));
+  return last !== undefined && when(last, (word) => isTrue(flag.exec(word)?.[1] ?? "true"));
+}
+
+/** Whether `tag` is a version from `first` up to, but not including, `end`. Each is [major, minor, patch]. */
+export function isVersionIn(tag: Part["tag"], first: number[], end: number[]): boolean {
+  const match = typeof tag === "string" ? /^v?(\d+)\.(\d+)(?:\.(\d+))?/.exec(tag) : null;
+  if (!match) return false;
+  const version = match.slice(1).map((number = "0") => Number(number));
+  const against = (bound: number[]): number =>
+    version.map((number, index) => number - (bound[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
+  return against(first) >= 0 && against(end) < 0;
+}

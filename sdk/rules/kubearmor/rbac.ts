@@ -1,0 +1,112 @@
+import type { Field } from "../field.ts";
+import type { Inventory } from "../inventory.ts";
+import { listed, type Rule, type Violation, violationIf } from "../rule.ts";
+import { HELM_RELEASE, podTemplateOf, type Subject, WORKLOADS } from "../subject.ts";
+import { chartOf, flagIsOn, partsOf } from "./parts.ts";
+
+const rbac = (kind: string): string => `${kind}.rbac.authorization.k8s.io`;
+export const ROLES = [rbac("ClusterRole"), rbac("Role")];
+export const BINDINGS = [rbac("ClusterRoleBinding"), rbac("RoleBinding")];
+
+const UPSTREAM_ACCOUNTS = ["kubearmor", "kubearmor-controller"];
+const UPSTREAM_ROLES = ["kubearmor-clusterrole", "kubearmor-controller-clusterrole"];
+const WRITING_ROLES = ["cluster-admin", "admin", "edit"];
+
+const RESTARTING = [
+  { group: "", resources: ["pods"], verbs: ["delete", "deletecollection"] },
+  { group: "", resources: ["pods/eviction"], verbs: ["create"] },
+  {
+    group: "apps",
+    resources: ["deployments", "statefulsets", "daemonsets", "replicasets"],
+    verbs: ["patch", "update"],
+  },
+  { group: "batch", resources: ["cronjobs"], verbs: ["patch", "update"] },
+];
+
+function restartingGrants(rule: Field): string[] {
+  const allows = (key: string, wanted: string): boolean =>
+    rule
+      .at(key)
+      .texts()
+      .some((entry) => entry === "*" || entry === wanted);
+  return RESTARTING.filter(({ group }) => allows("apiGroups", group)).flatMap((grant) => {
+    const verb = grant.verbs.find((verb) => allows("verbs", verb));
+    return verb ? grant.resources.filter((name) => allows("resources", name)).map((name) => `${verb} ${name}`) : [];
+  });
+}
+
+const accounts = new WeakMap<Inventory, Set<string>>();
+
+/** By name alone, since manifests often leave namespaces to whoever applies them. */
+function accountsIn(inventory: Inventory): Set<string> {
+  const names =
+    accounts.get(inventory) ??
+    new Set([
+      ...UPSTREAM_ACCOUNTS,
+      ...inventory
+        .of(...WORKLOADS)
+        .filter((workload) => partsOf(workload).some(({ role }) => role === "agent" || role === "controller"))
+        .flatMap((workload) => podTemplateOf(workload).at("spec", "serviceAccountName").knownText() ?? [])
+        .filter((name) => name !== "default"),
+    ]);
+  accounts.set(inventory, names);
+  return names;
+}
+
+function bindsKubeArmor(binding: Subject, inventory: Inventory): boolean {
+  return binding.body
+    .at("subjects")
+    .items()
+    .filter((subject) => subject.at("kind").raw === "ServiceAccount")
+    .some((subject) => accountsIn(inventory).has(subject.at("name").knownText() ?? ""));
+}
+
+function refersTo({ body, namespace }: Subject, role: Subject): boolean {
+  if (body.at("roleRef", "name").raw !== role.name) return false;
+  return (
+    rbac(body.at("roleRef", "kind").knownText() ?? "") === role.type && (role.namespace ?? namespace) === namespace
+  );
+}
+
+function warning(cause: string, fix: string): Violation {
+  const harm = "One flag or one upgrade then restarts the whole fleet at once, and neither needs it to enforce policy";
+  return { severity: "warn", message: `${cause}. ${harm}. To fix it, ${fix}.` };
+}
+
+function checkRole(role: Subject, inventory: Inventory): Violation[] {
+  const theirs =
+    UPSTREAM_ROLES.includes(role.name) ||
+    inventory.of(...BINDINGS).some((binding) => refersTo(binding, role) && bindsKubeArmor(binding, inventory));
+  const grants = theirs ? role.body.at("rules").items().flatMap(restartingGrants) : [];
+  const cause = `It lets KubeArmor's agent or controller ${listed(grants)}`;
+  return violationIf(grants.length > 0, warning(cause, "leave only get, list and watch on those resources"));
+}
+
+function checkBinding(binding: Subject, inventory: Inventory): Violation[] {
+  const name = binding.body.at("roleRef", "name").knownText() ?? "";
+  // A role that can be seen is judged itself.
+  const unseen = WRITING_ROLES.includes(name) && !inventory.of(...ROLES).some((role) => refersTo(binding, role));
+  const cause = `It gives KubeArmor's agent or controller the role ${name}, which can delete pods and change workloads`;
+  return violationIf(unseen && bindsKubeArmor(binding, inventory), warning(cause, "bind a role that only reads"));
+}
+
+function checkRelease(release: Subject): Violation[] {
+  const fix = "install with the KubeArmor component, or with helm.sh/v4:Chart and a transform that drops those verbs";
+  if (chartOf(release) === "kubearmor") {
+    return [warning("This chart lets KubeArmor's controller delete pods and update workloads", fix)];
+  }
+  const granted = partsOf(release).some((part) => flagIsOn(part, "annotateResource") === true);
+  return violationIf(granted, warning("annotateResource lets KubeArmor's agent patch workloads", "set it to false"));
+}
+
+export const restartPermissions: Rule = {
+  id: "kubearmor-rbac",
+  severity: "warn",
+  needs: "stack",
+  summary: "KubeArmor's agent and controller should have no permission to delete pods or change workloads.",
+  types: [...ROLES, ...BINDINGS, HELM_RELEASE],
+  check(subject, { inventory }) {
+    if (subject.type === HELM_RELEASE) return checkRelease(subject);
+    return ROLES.includes(subject.type) ? checkRole(subject, inventory) : checkBinding(subject, inventory);
+  },
+};
