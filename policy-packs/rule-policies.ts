@@ -19,6 +19,8 @@ import { MalformedError } from "../sdk/rules/field.ts";
 import { Inventory } from "../sdk/rules/inventory.ts";
 import { stackOf, subjectTypeOf } from "../sdk/rules/resource.ts";
 import type { Rule, Violation } from "../sdk/rules/rule.ts";
+import type { Subject } from "../sdk/rules/subject.ts";
+import { unchecked } from "../sdk/rules/unchecked.ts";
 import type { Member, StackMemory } from "./stack-memory.ts";
 
 export type Policy = ResourceValidationPolicy | StackValidationPolicy;
@@ -31,18 +33,20 @@ const TOO_EARLY =
 function judge(rule: Rule, { urn, subject, inventory }: Member, configuration: RuleConfiguration): Violation[] {
   const { waivers = [], ...settings } = configuration;
   const occasion = { subject, stack: stackOf(urn), now: new Date() };
-  return checked(rule, () => rule.check(subject, { inventory, settings }))
+  return checked(rule, subject, () => rule.check(subject, { inventory, settings }))
     .map((violation) => applyWaivers(violation, waivers, occasion))
     .filter(({ waived }) => !waived);
 }
 
 /** The API server will refuse a malformed object. To throw here would fail even a pack that only advises. */
-function checked(rule: Rule, check: () => Violation[]): Violation[] {
+function checked(rule: Rule, subject: Subject, check: () => Violation[]): Violation[] {
   try {
     return check();
   } catch (error) {
     if (!(error instanceof MalformedError)) throw error;
-    return rule.id === "unchecked" ? [{ severity: "warn", message: `It is unchecked. ${error.message}.` }] : [];
+    const saidOnce = rule !== unchecked && unchecked.types.includes(subject.type) && error.field.path[0] === "webhooks";
+    if (saidOnce && error.field.root === subject.body) return [];
+    return [{ severity: "warn", message: `It is unchecked, because of ${error.message}.` }];
   }
 }
 

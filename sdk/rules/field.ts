@@ -41,8 +41,11 @@ export class Field {
   readonly owner: string;
   readonly path: Path;
   readonly raw: unknown;
+  /** The whole object. */
+  readonly root: Field;
 
-  constructor(owner: string, raw: unknown, path: Path = []) {
+  constructor(owner: string, raw: unknown, path: Path = [], root?: Field) {
+    this.root = root ?? this;
     this.owner = owner;
     this.raw = raw ?? undefined;
     this.path = path;
@@ -117,6 +120,6 @@ export class Field {
   }
 
   #child(key: string | number, raw: unknown): Field {
-    return new Field(this.owner, raw, [...this.path, key]);
+    return new Field(this.owner, raw, [...this.path, key], this.root);
   }
 }

@@ -1,0 +1,86 @@
+import { type Document as YamlDocument, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
+import { InputError, messageOf } from "../model/errors.ts";
+import type { Path } from "../rules/field.ts";
+import { displayName, readText } from "./text-file.ts";
+import { findHazard } from "./yaml-hazards.ts";
+
+export interface Document {
+  file: string;
+  value: unknown;
+  /** The line of the value at `path`, or of its nearest parent. */
+  lineOf(path: Path): number;
+}
+
+// Repeated keys and aliases are left to findHazard, which takes linear time.
+const OPTIONS = { merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
+
+function offsetOf(document: YamlDocument, path: Path): number {
+  let node: unknown = document.contents;
+  let offset = document.contents?.range?.[0] ?? 0;
+  for (const key of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    const pair = isMap(node) ? node.items.findLast((pair) => isScalar(pair.key) && pair.key.value === key) : undefined;
+    node = isSeq(node) ? node.items[Number(key)] : pair?.value;
+    const start = pair?.key ?? node;
+    if (!isNode(start)) break;
+    offset = start.range?.[0] ?? offset;
+  }
+  return offset;
+}
+
+function parseYaml(file: string, text: string, linesBefore = 0): Document[] {
+  const lineCounter = new LineCounter();
+  const lineAt = (offset: number): number => linesBefore + lineCounter.linePos(offset).line;
+  const broken = (offset: number, problem: string): InputError => new InputError(`${file}:${lineAt(offset)}: ${problem}`);
+  const documents = parseAllDocuments(text, { ...OPTIONS, lineCounter });
+  const zero = text.indexOf("\0");
+  if (zero >= 0) throw broken(zero, "is not text in UTF-8 or UTF-16");
+  return documents.map((document) => {
+    const [error] = document.errors;
+    // The parser's messages can quote the file, and a manifest may hold a Secret.
+    const hint = text.includes("{{") ? "; if this is a template, render it first" : "";
+    if (error) throw broken(error.pos[0], `is not valid YAML or JSON: ${error.message.replace(/:.*/s, "")}${hint}`);
+    try {
+      const hazard = findHazard(document.contents);
+      if (hazard) throw broken(hazard.offset, hazard.problem);
+      const value: unknown = document.toJS({ maxAliasCount: -1 });
+      return { file, value, lineOf: (path) => lineAt(offsetOf(document, path)) };
+    } catch (error) {
+      throw error instanceof InputError ? error : broken(document.range[0], `is not valid YAML: ${messageOf(error)}`);
+    }
+  });
+}
+
+/** Far quicker than YAML on an exported stack. `jq` prints several values in a row, each from the start of a line. */
+function parseJson(file: string, text: string): Document[] | undefined {
+  if (!/^\s*[[{]/.test(text)) return undefined;
+  let linesBefore = 0;
+  try {
+    return text.split(/(?<=\}\r?\n)(?=\{)/).map((chunk) => {
+      const before = linesBefore;
+      linesBefore += chunk.split("\n").length - 1;
+      let located: Document[] | undefined;
+      const lineOf = (path: Path): number => (located ??= parseYaml(file, chunk, before))[0]?.lineOf(path) ?? 1;
+      return { file, value: JSON.parse(chunk) as unknown, lineOf };
+    });
+  } catch {
+    // It may be YAML in flow style. If not, that parser names the line.
+    return undefined;
+  }
+}
+
+/** The documents of a YAML or JSON text, less the empty ones. */
+export function parseDocuments(file: string, text: string): Document[] {
+  // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
+  const plain = text.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
+  return (parseJson(file, plain) ?? parseYaml(file, plain)).filter(({ value }) => value !== null && value !== undefined);
+}
+
+/**
+ * Reads a file, or standard input for "-".
+ *
+ * @throws InputError that names the file and the line.
+ */
+export async function readDocuments(file: string): Promise<Document[]> {
+  return parseDocuments(displayName(file), await readText(file));
+}

@@ -1,0 +1,85 @@
+import { readdirSync, realpathSync, statSync } from "node:fs";
+import path from "node:path";
+import { InputError } from "../model/errors.ts";
+import { isRecord, MalformedError, type Path } from "../rules/field.ts";
+import { subjectsOf } from "../rules/subject.ts";
+import { type Document, readDocuments } from "./documents.ts";
+import type { Located, Scope } from "./scope.ts";
+import { scopesOfExport } from "./stack-export.ts";
+import { displayName, STANDARD_INPUT, unreadable } from "./text-file.ts";
+
+interface Source {
+  file: string;
+  /** Found in a folder, where files of other kinds are to be expected. */
+  found: boolean;
+}
+
+const MANIFEST = /\.(?:ya?ml|json)$/i;
+
+function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[] {
+  try {
+    // A pipe, as `<(helm template …)` gives, has no real path.
+    const stats = file === STANDARD_INPUT ? undefined : statSync(file, { throwIfNoEntry: !found || MANIFEST.test(file) });
+    const identity = stats?.isFile() || stats?.isDirectory() ? realpathSync(file) : file;
+    if (visited.has(identity)) return [];
+    if (!stats?.isDirectory() && found && !(stats?.isFile() && MANIFEST.test(file))) return [];
+    visited.add(identity);
+    if (!stats?.isDirectory()) return [{ file, found }];
+    return readdirSync(file)
+      .filter((name) => !name.startsWith(".") && name !== "node_modules")
+      .sort()
+      .flatMap((name) => sourcesAt(path.join(file, name), true, visited));
+  } catch (error) {
+    throw error instanceof InputError ? error : unreadable(file, error);
+  }
+}
+
+/** The first value that should be a Kubernetes object and has no kind: to skip it would be to pass it. */
+function kindless(value: unknown, lenient: boolean, at: Path = []): Path | undefined {
+  if (value === null) return undefined;
+  if (Array.isArray(value)) {
+    return value.map((item, index) => kindless(item, lenient, [...at, index])).find((path) => path !== undefined);
+  }
+  if (!isRecord(value)) return lenient ? undefined : at;
+  if (value.kind === "List") return kindless(value.items ?? null, false, [...at, "items"]);
+  if (typeof value.kind === "string" && value.kind !== "") return undefined;
+  return lenient && !("metadata" in value && "apiVersion" in value) && !Array.isArray(value.webhooks) ? undefined : at;
+}
+
+function membersOf(document: Document, { found }: Source): Located[] {
+  const stray = kindless(document.value, found);
+  if (stray) {
+    const place = `${document.file}:${document.lineOf(stray)}`;
+    throw new InputError(`${place}: expected a Kubernetes object, with a kind, or the output of pulumi stack export`);
+  }
+  return subjectsOf(document.value).map((subject) => ({ subject, document }));
+}
+
+export function locate(error: MalformedError, document: Document, base: Path = []): InputError {
+  return new InputError(`${document.file}:${document.lineOf([...base, ...error.field.path])}: ${error.message}`);
+}
+
+/** All manifests are taken to be bound for one cluster. Each exported stack stands apart. */
+export async function readFiles(files: readonly string[]): Promise<Scope[]> {
+  const visited = new Set<string>();
+  const manifests: Located[][] = [];
+  const stacks: Scope[][] = [];
+  let understood = false;
+  for (const source of files.flatMap((file) => sourcesAt(file, false, visited))) {
+    for (const document of await readDocuments(source.file)) {
+      try {
+        const scopes = scopesOfExport(document);
+        const members = scopes ? [] : membersOf(document, source);
+        if (scopes) stacks.push(scopes);
+        manifests.push(members);
+        understood ||= !source.found || scopes !== undefined || members.length > 0;
+      } catch (error) {
+        if (error instanceof RangeError) throw new InputError(`${document.file}: is nested too deeply`);
+        throw error instanceof MalformedError ? locate(error, document) : error;
+      }
+    }
+  }
+  // A renderer that failed leaves an empty pipe, and that must not pass.
+  if (!understood) throw new InputError(`${files.map(displayName).join(", ")}: holds no Kubernetes object to audit`);
+  return [{ members: manifests.flat() }, ...stacks.flat()];
+}

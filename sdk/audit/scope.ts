@@ -1,0 +1,21 @@
+import type { StackName } from "../rules/resource.ts";
+import type { Subject } from "../rules/subject.ts";
+import type { Document } from "./documents.ts";
+
+export interface Located {
+  subject: Subject;
+  /** Absent in a live cluster. The subject's path is within this document. */
+  document?: Document;
+}
+
+/** Objects that are judged together, because they are on one cluster. */
+export interface Scope {
+  members: Located[];
+  stack?: StackName;
+  /** Only a live cluster shows these. */
+  live?: {
+    criticalNamespaces: string[];
+    /** Kinds that could not be read, each with the server's reason. */
+    unread: Map<string, string>;
+  };
+}
