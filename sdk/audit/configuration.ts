@@ -55,7 +55,10 @@ export async function readConfiguration(file: string): Promise<Configuration> {
       const ofWarnings = inherit(ofBlocks, entries[warningPolicyOf(rule)] ?? {});
       const blocks = check(ofBlocks).filter(({ severity }) => severity === "block");
       const warnings = check(ofWarnings).filter(({ severity }) => severity !== "block");
-      return [...under(rule.id, blocks, ofBlocks, occasion), ...under(warningPolicyOf(rule), warnings, ofWarnings, occasion)];
+      return [
+        ...under(rule.id, blocks, ofBlocks, occasion),
+        ...under(warningPolicyOf(rule), warnings, ofWarnings, occasion),
+      ];
     },
   };
 }

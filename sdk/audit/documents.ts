@@ -1,4 +1,13 @@
-import { type Document as YamlDocument, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
+import {
+  type Document as YamlDocument,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+} from "yaml";
 import { InputError, messageOf } from "../model/errors.ts";
 import type { Path } from "../rules/field.ts";
 import { displayName, readText } from "./text-file.ts";
@@ -31,7 +40,8 @@ function offsetOf(document: YamlDocument, path: Path): number {
 function parseYaml(file: string, text: string, linesBefore = 0): Document[] {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number): number => linesBefore + lineCounter.linePos(offset).line;
-  const broken = (offset: number, problem: string): InputError => new InputError(`${file}:${lineAt(offset)}: ${problem}`);
+  const broken = (offset: number, problem: string): InputError =>
+    new InputError(`${file}:${lineAt(offset)}: ${problem}`);
   const documents = parseAllDocuments(text, { ...OPTIONS, lineCounter });
   const zero = text.indexOf("\0");
   if (zero >= 0) throw broken(zero, "is not text in UTF-8 or UTF-16");
@@ -73,7 +83,9 @@ function parseJson(file: string, text: string): Document[] | undefined {
 export function parseDocuments(file: string, text: string): Document[] {
   // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
   const plain = text.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
-  return (parseJson(file, plain) ?? parseYaml(file, plain)).filter(({ value }) => value !== null && value !== undefined);
+  return (parseJson(file, plain) ?? parseYaml(file, plain)).filter(
+    ({ value }) => value !== null && value !== undefined,
+  );
 }
 
 /**

@@ -19,7 +19,8 @@ const MANIFEST = /\.(?:ya?ml|json)$/i;
 function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[] {
   try {
     // A pipe, as `<(helm template …)` gives, has no real path.
-    const stats = file === STANDARD_INPUT ? undefined : statSync(file, { throwIfNoEntry: !found || MANIFEST.test(file) });
+    const stats =
+      file === STANDARD_INPUT ? undefined : statSync(file, { throwIfNoEntry: !found || MANIFEST.test(file) });
     const identity = stats?.isFile() || stats?.isDirectory() ? realpathSync(file) : file;
     if (visited.has(identity)) return [];
     if (!stats?.isDirectory() && found && !(stats?.isFile() && MANIFEST.test(file))) return [];

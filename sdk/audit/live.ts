@@ -60,7 +60,9 @@ export async function readCluster(cluster: Cluster): Promise<Scope> {
     .flatMap(webhooksOf)
     .flatMap((webhook) => knownService(webhook) ?? [])
     // A configuration may name a Service that could not exist, and a selector would refuse that name.
-    .filter(({ namespace, name }) => [namespace, name].every((label) => /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(label)));
+    .filter(({ namespace, name }) =>
+      [namespace, name].every((label) => /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(label)),
+    );
   const distinct = new Map(services.map((service) => [`${service.namespace}/${service.name}`, service]));
   const backends = (await Promise.all([...distinct.values()].map(readBackend))).flat();
 

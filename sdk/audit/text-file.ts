@@ -40,7 +40,9 @@ export async function readText(file: string): Promise<string> {
     throw unreadable(file, error);
   }
   if (size > LARGEST_FILE) {
-    throw new InputError(`${displayName(file)}: is larger than ${LARGEST_FILE / MEBIBYTE} MiB; split it into several files`);
+    throw new InputError(
+      `${displayName(file)}: is larger than ${LARGEST_FILE / MEBIBYTE} MiB; split it into several files`,
+    );
   }
   const bytes = Buffer.concat(chunks);
   return new TextDecoder(encodingOf(bytes)).decode(bytes);

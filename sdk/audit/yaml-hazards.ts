@@ -34,7 +34,8 @@ export function findHazard(root: unknown): Hazard | undefined {
       const size = sizes.get(node.source);
       if (size === undefined) flag(node, "an alias names no anchor that is complete before it");
       aliased += size ?? 0;
-      if (aliased > MOST_ALIASED) flag(node, `its aliases expand to over ${MOST_ALIASED.toLocaleString("en-US")} values`);
+      if (aliased > MOST_ALIASED)
+        flag(node, `its aliases expand to over ${MOST_ALIASED.toLocaleString("en-US")} values`);
       return size ?? 0;
     }
     if (node.anchor) sizes.delete(node.anchor);

@@ -20,7 +20,9 @@ async function read(files: string[], { kubeconfig, context }: Options): Promise<
     return [await withCluster({ kubeconfig, context }, readCluster)];
   }
   if (kubeconfig !== undefined || context !== undefined) {
-    throw new InputError("audit reads files or a cluster, not both: leave out the files, or --kubeconfig and --context");
+    throw new InputError(
+      "audit reads files or a cluster, not both: leave out the files, or --kubeconfig and --context",
+    );
   }
   return (await import("../audit/files.ts")).readFiles(files);
 }

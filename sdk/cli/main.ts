@@ -3,7 +3,9 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ApiError, CannotStartError, InputError, messageOf } from "../model/errors.ts";
 import { printable } from "../report/text.ts";
+import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
+import { registerPolicyInit } from "./policy-init.ts";
 
 const { version } = createRequire(import.meta.url)("pulumi-kubearmor/package.json") as { version: string };
 
@@ -16,6 +18,9 @@ const program = new Command("pulumi-kubearmor")
     "\nExit codes: 0 fine, 1 blocking findings or a halted run, 2 bad usage or input,\n3 unfinished (status --check).",
   )
   .exitOverride();
+
+registerAudit(program);
+registerPolicyInit(program);
 
 // A reader that has seen enough, as `head` has, is no error, and the exit code still tells the verdict.
 for (const stream of [process.stdout, process.stderr]) {

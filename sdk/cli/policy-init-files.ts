@@ -43,7 +43,10 @@ function filesOf(name: string): Map<string, string> {
   ];
   return new Map([
     ["PulumiPolicy.yaml", readFileSync(path.join(ROOT, "policy-packs", "enforce", "PulumiPolicy.yaml"), "utf8")],
-    ["package.json", json({ name, version: "1.0.0", private: true, type: "module", main: "index.js", engines, dependencies })],
+    [
+      "package.json",
+      json({ name, version: "1.0.0", private: true, type: "module", main: "index.js", engines, dependencies }),
+    ],
     ["index.js", index.join("\n")],
     ["config.json", json({ "system-lockout": { criticalNamespaces: [], waivers: [] }, "restart-pace": {} })],
     [".gitignore", "node_modules\n"],
@@ -55,7 +58,10 @@ function filesOf(name: string): Map<string, string> {
 /** Writes a pack that holds its own copy of the rules, and returns its name. It never overwrites a file. */
 export function writePack(folder: string): string {
   // What both Pulumi and npm accept as a name.
-  const words = path.basename(path.resolve(folder)).toLowerCase().match(/[a-z0-9]+/g);
+  const words = path
+    .basename(path.resolve(folder))
+    .toLowerCase()
+    .match(/[a-z0-9]+/g);
   const name = words?.join("-").slice(0, 100) ?? "kubearmor-policies";
   const files = filesOf(name);
   try {

@@ -10,7 +10,12 @@ function wrapped(text: string): string[] {
 }
 
 function cells({ severity, rule, object, webhook, file, line }: AuditFinding): string[] {
-  return [severity.padEnd("block".length), rule, webhook ? `${object} (${webhook})` : object, file ? `${file}:${line}` : ""];
+  return [
+    severity.padEnd("block".length),
+    rule,
+    webhook ? `${object} (${webhook})` : object,
+    file ? `${file}:${line}` : "",
+  ];
 }
 
 /** A row for each finding with its message beneath, and then the verdict. */

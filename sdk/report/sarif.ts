@@ -33,6 +33,8 @@ export function toSarif({ findings, rules }: Audit, version: string | undefined)
   return {
     $schema: "https://json.schemastore.org/sarif-2.1.0.json",
     version: "2.1.0",
-    runs: [{ tool: { driver: { name: "pulumi-kubearmor", version, rules: descriptors } }, results: findings.map(resultOf) }],
+    runs: [
+      { tool: { driver: { name: "pulumi-kubearmor", version, rules: descriptors } }, results: findings.map(resultOf) },
+    ],
   };
 }
