@@ -25,3 +25,8 @@ export const go = ({ module, main, binary, ldflags }) => ({
 export const copy = (folder) => ({
   run: (prefix) => cp(path.join(PINNED, folder), path.join(prefix, "bin"), { recursive: true }),
 });
+
+/** Installs into the Python that an earlier step put in the prefix. */
+export const pip = (...packages) => ({
+  run: (prefix) => runQuietly(path.join(prefix, "bin", "python"), ["-m", "pip", "install", "-q", ...packages]),
+});

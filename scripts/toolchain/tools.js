@@ -1,6 +1,6 @@
 import os from "node:os";
 import path from "node:path";
-import { conda, copy, go } from "./sources.js";
+import { conda, copy, go, pip } from "./sources.js";
 
 const KUBERNETES = process.env.KUBERNETES_VERSION || "1.34";
 const PULUMI = "3.215.0";
@@ -83,5 +83,46 @@ export const TOOLS = {
     ],
     takes: "two minutes",
     byHand: `the Pulumi CLI ${PULUMI} or later`,
+  },
+  "pulumi-yaml": {
+    version: "1.25.0",
+    binaries: ["pulumi-language-yaml"],
+    plugin: "language-yaml-v1.25.0",
+    steps: [
+      go({
+        module: "language-yaml",
+        main: "github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml",
+        binary: "pulumi-language-yaml",
+      }),
+    ],
+    takes: "a minute",
+    byHand: "Go",
+    onDemand: true,
+  },
+  "pulumi-python": {
+    version: "3.125.0",
+    binaries: ["pulumi-language-python", "pulumi-language-python-exec", "python"],
+    plugin: "language-python-v3.125.0",
+    steps: [conda("pulumi-sdk-python=3.125", "python=3.12", "pip"), pip(`pulumi==${PULUMI}`)],
+    takes: "a minute",
+    byHand: "micromamba",
+    onDemand: true,
+  },
+  "pulumi-go": {
+    // An old host, from when it was part of the SDK's Go module. It runs programs, but cannot generate an SDK.
+    version: "3.55.0",
+    binaries: ["pulumi-language-go", "generate-go-sdk"],
+    plugin: "language-go-v3.55.0",
+    steps: [
+      go({
+        module: "language-go",
+        main: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go",
+        binary: "pulumi-language-go",
+      }),
+      go({ module: "pulumi", main: "./generate-go-sdk", binary: "generate-go-sdk" }),
+    ],
+    takes: "a minute",
+    byHand: "Go",
+    onDemand: true,
   },
 };
