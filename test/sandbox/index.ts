@@ -98,10 +98,10 @@ class Sandbox {
   }
 
   /** Applies on the server's side, creating namespaces and ServiceAccounts as needed. Resolves with what was stored. */
-  apply(manifests: Manifests, namespace = "default"): Promise<any[]> {
-    const flatten = (it: Manifests): object[] =>
-      Array.isArray(it) ? it.flatMap(flatten) : typeof it === "string" ? readManifests(it) : [it];
-    return applyObjects(this.api, flatten(manifests), namespace);
+  async apply(manifests: Manifests, namespace = "default"): Promise<any[]> {
+    const sources = ([manifests] as unknown[]).flat(Infinity);
+    const objects = await Promise.all(sources.map((it) => (typeof it === "string" ? readManifests(it) : it)));
+    return applyObjects(this.api, objects.flat(), namespace);
   }
 
   /** Applies, and waits until the namespace has settled. */

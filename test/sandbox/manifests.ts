@@ -1,27 +1,21 @@
-import { readFileSync } from "node:fs";
-import { parseAllDocuments } from "yaml";
+import { readDocuments } from "../../sdk/audit/documents.ts";
 
 /** The Kubernetes objects in a YAML or JSON file, with lists flattened. */
-export function readManifests(file: string): any[] {
-  let contents;
-  try {
-    contents = readFileSync(file, "utf8");
-  } catch (error) {
-    throw new Error(`${file} cannot be read: ${(error as Error).message}`, { cause: error });
-  }
-  // kubectl reads YAML 1.1, in which 0644 is octal and `<<` merges.
-  return parseAllDocuments(contents, { version: "1.1", uniqueKeys: false }).flatMap((document, index) => {
-    if (document.errors[0]) throw new Error(`${file} is not valid YAML: ${document.errors[0].message}`);
-    return objectsIn(document.toJS(), `${file}, document ${index + 1},`);
-  });
+export async function readManifests(file: string): Promise<any[]> {
+  const documents = await readDocuments(file);
+  return documents.flatMap(({ value, lineOf }) => objectsIn(value, () => `${file}:${lineOf([])}`));
 }
 
-function objectsIn(value: any, where: string): any[] {
-  if (value === null || value === undefined) return [];
-  const items = Array.isArray(value) ? value : String(value.kind).endsWith("List") && value.items;
-  if (Array.isArray(items)) return items.flatMap((item) => objectsIn(item, where));
-  if (![value.apiVersion, value.kind, value.metadata?.name].every((field) => typeof field === "string")) {
-    throw new Error(`${where} is not a Kubernetes object: it needs apiVersion, kind and metadata.name.`);
+function objectsIn(value: any, place: () => string): any[] {
+  if (value === null) return [];
+  const items = String(value.kind).endsWith("List") ? (value.items ?? []) : value;
+  if (Array.isArray(items)) return items.flatMap((item) => objectsIn(item, place));
+  if (typeof value.apiVersion !== "string" || typeof value.kind !== "string") {
+    throw new Error(`${place()}: expected a Kubernetes object, with an apiVersion and a kind`);
   }
-  return [value];
+  return [JSON.parse(JSON.stringify(value), readModeAsOctal)];
 }
+
+/** kubectl takes a file mode of 0644 as octal, where YAML 1.2 gives 644, which the API server refuses. */
+const readModeAsOctal = (key: string, value: unknown) =>
+  ["defaultMode", "mode"].includes(key) && typeof value === "number" && value > 0o777 ? parseInt(`${value}`, 8) : value;

@@ -1,0 +1,15 @@
+// Installs KubeArmor into the cluster of your current kubeconfig. No pod is restarted until you ask:
+//
+//   pulumi config set --path restart.statefulSets restart
+//   pulumi preview --policy-pack policy-packs/enforce
+import * as pulumi from "@pulumi/pulumi";
+import { KubeArmor } from "pulumi-kubearmor";
+
+const config = new pulumi.Config();
+
+const armor = new KubeArmor("armor", {
+  excludeNamespaces: config.getObject("excludeNamespaces"),
+  restart: config.getObject("restart"),
+});
+
+export const report = armor.report;

@@ -1,0 +1,108 @@
+import path from "node:path";
+import { isWorkload, podSpecOf } from "../../test/sandbox/apply.ts";
+import type { Sandbox } from "../../test/sandbox/index.ts";
+import { readManifests } from "../../test/sandbox/manifests.ts";
+import { unsettled } from "../../test/sandbox/settling.ts";
+import { waitFor } from "../../test/support/wait.ts";
+
+export interface FleetFile {
+  file: string;
+  namespace: string;
+  objects: any[];
+  /** How many of its objects have no bearing on a restart. */
+  leftOut: number;
+}
+
+/** Beside workloads, what decides how they restart. Nothing else is applied, so a file's webhooks are never called. */
+const SUPPORTING_KINDS = ["PodDisruptionBudget", "PersistentVolumeClaim", "ResourceQuota", "LimitRange"];
+/** The product never restarts pods here. */
+const RESERVED_NAMESPACE = /^(kube-.*|kubearmor)$/;
+/** A fleet that has not changed for this long will get no further. */
+const QUIET_MS = 15_000;
+
+/** Reads manifests, giving each file a namespace named after it. */
+export async function readFleet(files: string[]): Promise<FleetFile[]> {
+  const contents = await Promise.all(files.map(readManifests));
+  const taken = new Set<string>();
+  const fleet = files.map((file, position) => {
+    const all = contents[position]!;
+    const namespace = namespaceFor(file, taken);
+    const objects = all.filter((object) => isWorkload(object) || SUPPORTING_KINDS.includes(object.kind));
+    const nameless = objects.find(({ metadata }) => !metadata?.name);
+    if (nameless) throw new Error(`${file} holds a ${nameless.kind} with no metadata.name. Give it one.`);
+    const names = objects.map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+    const repeated = names.find((name, index) => names.indexOf(name) < index);
+    if (repeated) throw new Error(`${file} holds ${repeated} twice. A file gets one namespace, so split it.`);
+    return {
+      file,
+      namespace,
+      objects: objects.map((it) => asNew(it, namespace)),
+      leftOut: all.length - objects.length,
+    };
+  });
+  if (!fleet.some(({ objects }) => objects.some(isWorkload))) {
+    throw new Error(
+      `There is no workload in ${files.join(", ")}. Give manifests of Deployments, StatefulSets or the like.`,
+    );
+  }
+  return fleet;
+}
+
+function namespaceFor(file: string, taken: Set<string>): string {
+  const words = path
+    .parse(file)
+    .name.toLowerCase()
+    .slice(0, 50)
+    .match(/[a-z0-9]+/g) ?? ["app"];
+  const base = words.join("-").replace(RESERVED_NAMESPACE, "app-$1");
+  let name = base;
+  for (let number = 2; taken.has(name); number++) name = `${base}-${number}`;
+  taken.add(name);
+  return name;
+}
+
+/** Drops what `kubectl get -o yaml` carries over from another cluster. */
+function asNew({ metadata: { name, labels, annotations }, status, ...rest }: any, namespace: string) {
+  const object = { ...rest, metadata: { name, namespace, labels, annotations } };
+  if (object.kind !== "PersistentVolumeClaim") return object;
+  return { ...object, metadata: { name, namespace, labels }, spec: { ...object.spec, volumeName: undefined } };
+}
+
+/** Resolves with the workloads that could not start, such as those that ask for a node which the sandbox lacks. */
+export async function deployFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<string[]> {
+  await sandbox.apply(standIns(fleet));
+  for (const { file, namespace, objects } of fleet) {
+    await sandbox.apply(objects, namespace).catch((error) => {
+      throw new Error(`The API server refuses an object of ${file}. ${error.message}`);
+    });
+  }
+  await Promise.all(Object.values(sandbox.mirrors).map((mirror) => mirror.catchUp()));
+  let changedAt = Date.now();
+  const unsubscribe = sandbox.mirrors.pods.subscribe(() => (changedAt = Date.now()));
+  await waitFor(
+    "the fleet",
+    () => unsettled(sandbox.mirrors).length === 0 || Date.now() - changedAt > QUIET_MS,
+    Infinity,
+  );
+  unsubscribe();
+  return unsettled(sandbox.mirrors)
+    .filter(({ metadata }) => !metadata.ownerReferences)
+    .map(({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`);
+}
+
+/** The cluster-wide objects that the pods name, without which they are refused. */
+function standIns(fleet: FleetFile[]): object[] {
+  const specs = fleet.flatMap(({ objects }) => objects.filter(isWorkload).map(podSpecOf));
+  const named = (field: string) => [...new Set<string>(specs.flatMap((spec) => spec?.[field] || []))];
+  return [
+    ...named("priorityClassName")
+      .filter((name) => !String(name).startsWith("system-"))
+      .map((name) => ({ apiVersion: "scheduling.k8s.io/v1", kind: "PriorityClass", metadata: { name }, value: 0 })),
+    ...named("runtimeClassName").map((name) => ({
+      apiVersion: "node.k8s.io/v1",
+      kind: "RuntimeClass",
+      metadata: { name },
+      handler: "runc",
+    })),
+  ];
+}

@@ -1,0 +1,164 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { deployFleet, readFleet } from "../../scripts/demo/fleet.ts";
+import { ROOT } from "../../scripts/toolchain/programs.js";
+import { isConfined, podPath, startSandbox, workloadOf } from "../sandbox/index.ts";
+import { createStack, ENFORCE_PACK } from "../support/pulumi.ts";
+import { lacksSharedManifests, sharedManifest } from "../support/shared.ts";
+import { barePod, deployment } from "../support/workloads.ts";
+
+const APPS = ["online-boutique", "zookeeper", "argo-cd-ha"];
+const NEED_DOWNTIME = ["argocd-application-controller", "argocd-notifications-controller"];
+const RESTART = { statefulSets: "restart", soak: "500ms" };
+
+// One stack goes through its whole life, so each test builds on the one before.
+describe.skipIf(lacksSharedManifests)("the root project, on three real applications", () => {
+  let sandbox, stack;
+
+  beforeAll(async () => {
+    sandbox = await startSandbox({ nodes: 3, audit: true });
+    const fleet = await readFleet(APPS.map((app) => sharedManifest(`apps/${app}.yaml`)));
+    expect(await deployFleet(sandbox, fleet)).toEqual([]);
+    sandbox.behave((pod) => isConfined(pod) && { startMs: 100 });
+    stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
+  });
+  afterAll(() => sandbox?.stop());
+
+  const fleetPods = () => APPS.flatMap((namespace) => sandbox.pods(namespace));
+
+  /** Runs a Pulumi command under the eyes of the watcher and the audit log. */
+  async function observe(command) {
+    const watcher = await sandbox.watch(...APPS, "fragile");
+    const earlier = sandbox.auditLog().length;
+    const result = await command();
+    const writes = sandbox
+      .auditLog()
+      .slice(earlier)
+      .filter(({ user, write }) => user === "admin" && write)
+      .map(({ verb, uri }) => `${verb} ${uri}`);
+    return { ...result, writes, verdict: await watcher.verdict() };
+  }
+
+  function expectNoPodReplaced({ pods }) {
+    expect(pods.length).toBeGreaterThan(0);
+    expect(pods.filter((pod) => pod.createdAt || pod.deletedAt)).toEqual([]);
+  }
+
+  test("a misspelt or wrong argument fails the preview, naming the field", async () => {
+    stack.setConfig({ restart: { statefulsets: "restart", soak: "soon" } });
+    const { code, output, writes } = await observe(stack.preview);
+    expect(code, output).not.toBe(0);
+    expect(output).toContain("statefulsets");
+    expect(output).toContain("restart.soak");
+    expect(writes).toEqual([]);
+  });
+
+  test("without restart, no pod is replaced, a warning counts the unprotected, and new pods are confined", async () => {
+    stack.setConfig({});
+    const { code, output, verdict } = await observe(stack.up);
+    expect(code, output).toBe(0);
+    expectNoPodReplaced(verdict);
+    expect(output).toMatch(/warning: .*\b21 workloads/);
+
+    await sandbox.deploy("later", deployment("newcomer"));
+    expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
+  });
+
+  test("pods older than the install can still be updated", async () => {
+    for (const pod of sandbox.pods("zookeeper")) {
+      const updated = await sandbox.api.patch(podPath(pod), { metadata: { labels: { updated: "yes" } } });
+      expect(updated.metadata.labels.updated).toBe("yes");
+    }
+    expect.assertions(3);
+  });
+
+  test("with the webhook down, pods are still created, updated and deleted", async ({ onTestFinished }) => {
+    sandbox.webhook.setMode("down");
+    onTestFinished(() => sandbox.webhook.setMode("up"));
+    const [pod] = await sandbox.deploy("outage", barePod("lonely"));
+    expect(sandbox.pods("outage").map(isConfined)).toEqual([false]);
+    await sandbox.api.patch(podPath(pod), { metadata: { labels: { updated: "yes" } } });
+    await sandbox.api.delete(podPath(pod));
+    await sandbox.settled("outage");
+    expect(await sandbox.api.find(podPath(pod))).toBeUndefined();
+  });
+
+  test("with restart, the preview passes the pack, lists the stages and changes nothing", async () => {
+    stack.setConfig({ restart: RESTART });
+    const { code, output, writes, verdict } = await observe(() => stack.preview("--policy-pack", ENFORCE_PACK));
+    expect(code, output).toBe(0);
+    expect(output).toMatch(/canary[^]*stateless[^]*stateful/);
+    for (const name of NEED_DOWNTIME) expect(output).toContain(name);
+    expect(writes).toEqual([]);
+    expectNoPodReplaced(verdict);
+  });
+
+  test("up confines all that can be confined, with no outage and no broken budget", async () => {
+    const { code, output, verdict } = await observe(stack.up);
+    expect(code, output).toBe(0);
+    expect(verdict).toMatchObject({ outages: [], brokenBudgets: [], replacedTwice: [], gaps: 0 });
+    expect(verdict.touched).toHaveLength(19);
+    expect(verdict.touched).toContain("argo-cd-ha/argocd-redis-ha-haproxy");
+    expect(Math.min(...verdict.budgets["zookeeper/zk-pdb"].map(({ ready }) => ready))).toBe(2);
+
+    await sandbox.settled();
+    const unconfined = fleetPods().filter((pod) => !isConfined(pod));
+    expect(unconfined.map((pod) => workloadOf(pod).name).sort()).toEqual(NEED_DOWNTIME);
+    const { report } = await stack.outputs();
+    const skipped = report.workloads.filter(({ outcome }) => outcome === "skipped");
+    expect(report.state).toBe("complete");
+    expect(skipped.map(({ name, reason }) => [name, reason]).sort()).toEqual(
+      NEED_DOWNTIME.map((name) => [name, "needs-downtime"]),
+    );
+  });
+
+  test("a second up changes nothing", async () => {
+    const { code, output, writes, verdict } = await observe(() => stack.up("--expect-no-changes"));
+    expect(code, output).toBe(0);
+    expect(writes).toEqual([]);
+    expectNoPodReplaced(verdict);
+  });
+
+  test("a workload that crashes once confined halts the run and fails up", async () => {
+    sandbox.webhook.setMode("down");
+    await sandbox.deploy("fragile", [
+      deployment("allergic", { replicas: 2 }),
+      deployment("bystander", { replicas: 1 }),
+    ]);
+    sandbox.webhook.setMode("up");
+    sandbox.behave((pod) => isConfined(pod) && workloadOf(pod).name === "allergic" && { crashAfterMs: 0 });
+    const stages = [{ name: "first", selector: { matchLabels: { app: "allergic" } } }, { name: "rest" }];
+    stack.setConfig({ restart: { ...RESTART, stages, triggers: ["again"] } });
+
+    const { code, output, verdict } = await observe(stack.up);
+    expect(code, output).not.toBe(0);
+    expect(output).toMatch(/fragile\/(Deployment\/)?allergic/);
+    expect(output).toMatch(/CrashLoopBackOff|crash/);
+    expect(output).toContain("pulumi-kubearmor resume");
+    expect(verdict).toMatchObject({ touched: ["fragile/allergic"], outages: [] });
+  });
+
+  test("the next up restarts nothing", async () => {
+    await sandbox.settled("fragile");
+    const { code, output, verdict } = await observe(stack.up);
+    expect(code, output).toBe(0);
+    expect(output).toMatch(/warning: .*halted/);
+    expectNoPodReplaced(verdict);
+  });
+
+  test("destroy restarts nothing", async () => {
+    const { code, output, verdict } = await observe(stack.destroy);
+    expect(code, output).toBe(0);
+    expectNoPodReplaced(verdict);
+    expect(await sandbox.api.list("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations")).toEqual([]);
+  });
+
+  test("the pack blocks a stack that holds k-rail's webhook", async () => {
+    const program = `
+      import * as k8s from "@pulumi/kubernetes";
+      new k8s.yaml.v2.ConfigFile("k-rail", { file: ${JSON.stringify(sharedManifest("webhooks/k-rail.yaml"))} });`;
+    const other = await createStack({ program, kubeconfig: sandbox.kubeconfig });
+    const { code, output } = await other.preview("--policy-pack", ENFORCE_PACK);
+    expect(code, output).not.toBe(0);
+    expect(output).toMatch(/\[mandatory\].*mutating-delete/);
+  });
+});
