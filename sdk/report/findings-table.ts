@@ -10,12 +10,8 @@ function wrapped(text: string): string[] {
 }
 
 function cells({ severity, rule, object, webhook, file, line }: AuditFinding): string[] {
-  return [
-    severity.padEnd("block".length),
-    rule,
-    webhook ? `${object} (${webhook})` : object,
-    file ? `${file}:${line}` : "",
-  ];
+  const place = file ? [`${file}:${line}`] : [];
+  return [severity.padEnd("block".length), rule, ...place, webhook ? `${object} (${webhook})` : object];
 }
 
 /** A row for each finding with its message beneath, and then the verdict. */
