@@ -4,7 +4,7 @@ import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { selfSigned } from "./proxy-certificate.ts";
+import { base64, selfSigned } from "./certificate.ts";
 
 /** One request on its way through the proxy. A fault does one of these things with it. */
 export interface Exchange {
@@ -31,11 +31,9 @@ export interface Exchange {
 export type Fault = (exchange: Exchange) => unknown;
 export type FaultProxy = Awaited<ReturnType<typeof startProxy>>;
 
-let identity: ReturnType<typeof selfSigned> | undefined;
-
 /** Stands between a client and the API server, on loopback. It ends TLS, so only tokens pass through it. */
 export async function startProxy(upstream: { server: string; ca: string | Buffer }) {
-  identity ??= selfSigned("fault-proxy");
+  const identity = await selfSigned("127.0.0.1");
   const agent = new https.Agent({ ca: upstream.ca, keepAlive: true });
   const watches = new Set<Exchange>();
   let fault: Fault | undefined;
@@ -62,7 +60,7 @@ export async function startProxy(upstream: { server: string; ca: string | Buffer
   await once(server.listen(0, "127.0.0.1"), "listening");
   const cluster = {
     server: `https://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    "certificate-authority-data": Buffer.from(identity.cert).toString("base64"),
+    "certificate-authority-data": base64(identity.cert),
   };
 
   return {

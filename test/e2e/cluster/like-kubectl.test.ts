@@ -3,9 +3,8 @@ import path from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
-import { selfSigned } from "../../sandbox/proxy-certificate.ts";
+import { base64, selfSigned } from "../../sandbox/certificate.ts";
 import {
-  base64,
   connectFrom,
   kubeconfigOf,
   mockServer,
@@ -20,8 +19,8 @@ type Given = Awaited<ReturnType<typeof mockServer>> & ReturnType<typeof tempFold
 type Setup = { kubeconfig?: string; context?: string; cluster?: string; env?: Record<string, string> };
 
 const kubectl = path.join(await ensureTool("kubernetes"), "kubectl");
-const client = selfSigned("alice");
-const named = selfSigned("named", "DNS:api.example.test");
+const client = await selfSigned("alice");
+const named = await selfSigned("api.example.test");
 const token = (value: string) => ({ authorization: `Bearer ${value}` });
 const asUser =
   (user: object) =>

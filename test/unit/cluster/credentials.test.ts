@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { inspect } from "node:util";
 import { describe, expect, test, vi } from "vitest";
 import type { Cluster } from "../../../sdk/model/cluster.ts";
-import { selfSigned } from "../../sandbox/proxy-certificate.ts";
+import { selfSigned } from "../../sandbox/certificate.ts";
 import { type Answer, failureOf, mockCluster, ok, status, tempFolder } from "./mock-server.ts";
 
 const call = (cluster: Cluster) => cluster.checkReady();
@@ -71,7 +71,7 @@ describe("a credential plugin", () => {
   });
 
   test("runs again when its certificate expires, and the new one is presented", async () => {
-    const identities = [selfSigned("first"), selfSigned("second")];
+    const identities = [await selfSigned("first"), await selfSigned("second")];
     const { user } = plugin(`
       const { cert, key } = ${JSON.stringify(identities)}[run - 1];
       print({ clientCertificateData: cert, clientKeyData: key, expirationTimestamp: new Date(run * 9e5) })`);

@@ -1,8 +1,10 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import { proxyFor } from "../../../sdk/cluster/proxy.ts";
-import { selfSigned } from "../../sandbox/proxy-certificate.ts";
-import { base64, connectFrom, failureOf, kubeconfigOf, mockServer, serverIdentity, tempFolder } from "./mock-server.ts";
+import { base64, selfSigned } from "../../sandbox/certificate.ts";
+import { connectFrom, failureOf, kubeconfigOf, mockServer, serverIdentity, tempFolder } from "./mock-server.ts";
+
+const stranger = await selfSigned("stranger");
 
 // What a valid kubeconfig means is compared with kubectl in test/e2e/cluster.
 
@@ -36,7 +38,7 @@ describe("a wrong kubeconfig is explained, and no secret is quoted", () => {
     ["no key", (entry) => kubeconfigOf(entry, pair), "no key"],
     [
       "another certificate's key",
-      (entry) => kubeconfigOf(entry, { ...pair, "client-key-data": base64(selfSigned("other").key) }),
+      (entry) => kubeconfigOf(entry, { ...pair, "client-key-data": base64(stranger.key) }),
       "Check that they match",
     ],
     [

@@ -13,10 +13,9 @@ import type { Host } from "../../../sdk/cluster/host.ts";
 import { connect } from "../../../sdk/cluster/index.ts";
 import type { Clock } from "../../../sdk/model/clock.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
-import { selfSigned } from "../../sandbox/proxy-certificate.ts";
+import { base64, selfSigned } from "../../sandbox/certificate.ts";
 
-export const serverIdentity = selfSigned("server");
-export const base64 = (text: string) => Buffer.from(text).toString("base64");
+export const serverIdentity = await selfSigned("127.0.0.1");
 
 export interface Seen {
   method: string;
@@ -65,7 +64,7 @@ export async function mockServer(answers: Answer[] = [ok()], identity = serverId
       query: Object.fromEntries(url.searchParams),
       headers: request.headers,
       body: body ? JSON.parse(body) : undefined,
-      clientName: (request.socket as TLSSocket).getPeerCertificate().subject?.CN as string | undefined,
+      clientName: (request.socket as TLSSocket).getPeerCertificate().subjectaltname?.replace("DNS:", ""),
     });
     (answers[seen.length - 1] ?? answers.at(-1)!)(response, seen.at(-1)!);
   });

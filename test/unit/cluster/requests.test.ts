@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { Pacer } from "../../../sdk/cluster/pacer.ts";
 import { type Cluster, RESOURCES } from "../../../sdk/model/cluster.ts";
-import { selfSigned } from "../../sandbox/proxy-certificate.ts";
+import { selfSigned } from "../../sandbox/certificate.ts";
 import {
   connectFrom,
   failureOf,
@@ -128,7 +128,7 @@ describe("first contact fails without waiting", () => {
 
   test("on a certificate from another authority, or for another name", async () => {
     const ours = await mockServer();
-    const other = await mockServer([ok()], selfSigned("other", "DNS:other.test"));
+    const other = await mockServer([ok()], await selfSigned("other.test"));
     for (const entry of [{ ...ours.entry, server: other.entry.server }, other.entry]) {
       const clock = testClock();
       const cluster = await connectFrom({ kubeconfig: kubeconfigOf(entry) }, { clock });
