@@ -38,10 +38,9 @@ export const gate = z
 
 export type Gate = z.output<typeof gate>;
 
-/** A URL without its user, password and query, any of which may be a credential. */
+/** A URL without its user, password, path and query, any of which may be a credential. */
 export function publicUrl(url: string): string {
-  const { origin, pathname } = new URL(url);
-  return origin + pathname;
+  return new URL(url).origin;
 }
 
 export function withoutCredentials({ http, prometheus, resource }: Gate): Gate {

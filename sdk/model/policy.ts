@@ -121,7 +121,7 @@ export const restartFields = {
     .describe("The longest wait for one pod's replacement, or for a budget or gate to allow it."),
   maxDuration: duration.optional().describe("Past this, nothing new starts and the run pauses."),
   windows: z.array(window).default([]).describe("Outside all of these, nothing new starts and the run pauses."),
-  maxFailures: z.int().min(0).default(0).describe("Failed workloads tolerated before the run halts."),
+  maxFailures: z.int().min(0).max(250).default(0).describe("Failed workloads tolerated before the run halts."),
   rollback: z.boolean().default(true).describe("Undo a failed surge; with an injector, also exempt the workload."),
   onDrift: z
     .enum(["warn", "restart"])

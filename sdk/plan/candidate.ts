@@ -25,6 +25,8 @@ export interface Situation {
   admissions?: ReadonlyMap<string, Admission>;
   /** By workload key: what to tell of each workload that stays skipped after a rollback. */
   rolledBack?: ReadonlyMap<string, string>;
+  /** The keys of rolled-back workloads whose exemption is yet to be lifted. */
+  retrying?: readonly string[];
   /** How many workloads each stage has taken in earlier parts of this run. */
   takenByStage?: Readonly<Record<string, number>>;
   /** In mid-run a quota may be full of this run's own spare pods, so it is waited for instead. */

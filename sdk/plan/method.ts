@@ -1,7 +1,7 @@
 /** How a workload's pods are replaced: the first way that fits, or why none does. */
 import { milliseconds } from "../model/duration.ts";
 import type { DisruptionBudget } from "../model/kubernetes.ts";
-import type { Policy } from "../model/policy.ts";
+import type { OptOut, Policy } from "../model/policy.ts";
 import type { Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
@@ -17,6 +17,9 @@ export function chooseMethod(candidate: Candidate): Method | Skip {
   const stampable = isKind(workload, "Deployment") && !workload.operator;
   if (stampable && workload.controller?.spec.strategy?.type === "Recreate") return recreate(candidate);
 
+  const optOut = candidate.retrying?.includes(workload.key) && policy.injector?.optOut;
+  if (optOut) return liftOptOut(candidate, stampable, optOut);
+
   const closed = closedBudget(candidate, 1);
   const wantsSurge = stampable && (workload.replicas === 1 || closed !== undefined || policy.prefer === "surge");
   const obstacle = wantsSurge ? surgeObstacle(candidate) : undefined;
@@ -28,6 +31,15 @@ export function chooseMethod(candidate: Candidate): Method | Skip {
     return needsDowntime(candidate, `It has one pod and ${cannotSurge}`);
   }
   return evictionObstacle(candidate) ?? "evict";
+}
+
+/** Taking an opt-out off a template starts a rollout, and only a Deployment's can be held. */
+function liftOptOut(candidate: Candidate, stampable: boolean, { label, annotation }: OptOut): Method | Skip {
+  if (stampable && surgeObstacle(candidate) === undefined) return "surge";
+  return {
+    reason: "would-not-inject",
+    detail: `Its template has the opt-out ${label ?? annotation}; take that off yourself, as it starts a rollout that cannot be held.`,
+  };
 }
 
 function recreate(candidate: Candidate): Method | Skip {

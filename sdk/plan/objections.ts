@@ -135,23 +135,26 @@ function hasUnshippedChange(workload: Workload): boolean {
   return workload.pods.some((pod) => wanted.some((image) => !images(pod).includes(image)));
 }
 
-const changing: Objection = ({ workload }) => {
-  const { metadata, spec, status } = workload.controller ?? {};
-  const unshipped = hasUnshippedChange(workload);
-  if (unshipped && !rollsByItself(workload)) {
-    return {
-      reason: "pending-change",
-      detail: "Its template has a change that its pods lack, which a restart would ship; roll that out or revert it.",
-    };
-  }
-  const unobserved = spec !== undefined && (status?.observedGeneration ?? 0) < (metadata?.generation ?? 0);
+export function isRolling(workload: Workload): boolean {
+  const { metadata, status } = workload.controller ?? {};
   return (
-    (unshipped || unobserved || revisionsWithPods(workload) > 1) && {
-      reason: "mid-rollout",
-      detail: "It is halfway through a rollout; let that finish or undo it, and its new pods will be injected.",
-    }
+    (status?.observedGeneration ?? 0) < (metadata?.generation ?? 0) ||
+    revisionsWithPods(workload) > 1 ||
+    (rollsByItself(workload) && hasUnshippedChange(workload))
   );
-};
+}
+
+const midRollout: Objection = ({ workload }) =>
+  isRolling(workload) && {
+    reason: "mid-rollout",
+    detail: "It is halfway through a rollout; let that finish or undo it, and its new pods will be injected.",
+  };
+
+const pendingChange: Objection = ({ workload }) =>
+  hasUnshippedChange(workload) && {
+    reason: "pending-change",
+    detail: "Its template has a change that its pods lack, which a restart would ship; roll that out or revert it.",
+  };
 
 /** Whether a change of its template makes its controller replace its pods. */
 export function rollsByItself({ kind, controller }: Workload): boolean {
@@ -195,7 +198,8 @@ const OBJECTIONS = [
   doNotDisrupt,
   tooLarge,
   paused,
-  changing,
+  midRollout,
+  pendingChange,
   unhealthy,
   notAdmitted,
 ];

@@ -1,0 +1,37 @@
+import { matchesGlob } from "../model/glob.ts";
+import type { Pod } from "../model/kubernetes.ts";
+import type { OptOut, PodTest } from "../model/policy.ts";
+import type { Exemption, Injector } from "./injector.ts";
+
+/** Every form of `until` and `where` but `confined`. */
+export function carries(pod: Pod, { container, image = "*", annotation, label, value }: PodTest): boolean {
+  if (container !== undefined) {
+    const sidecars = pod.spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always") ?? [];
+    return [...pod.spec.containers, ...sidecars].some(
+      (each) => each.name === container && matchesGlob(image, each.image ?? ""),
+    );
+  }
+  const entries = (annotation === undefined ? pod.metadata.labels : pod.metadata.annotations) ?? {};
+  const key = annotation ?? label ?? "";
+  return Object.hasOwn(entries, key) && (value === undefined || entries[key] === value);
+}
+
+export function optOutExemption({ label, annotation, value }: OptOut): Exemption {
+  const key = label ?? annotation ?? "";
+  return {
+    by: "template",
+    key,
+    patch: (exempt) => ({ [label === undefined ? "annotations" : "labels"]: { [key]: exempt ? value : null } }),
+  };
+}
+
+/** An injector known only by what it leaves on a pod. */
+export function genericInjector(isCurrent: (pod: Pod) => boolean): Omit<Injector, "concerns"> {
+  return {
+    assumptions: [],
+    standing: (pod) => (isCurrent(pod) ? "current" : "stale"),
+    probeNodes: () => [undefined],
+    aimProbe: (pod) => pod,
+    trouble: () => undefined,
+  };
+}

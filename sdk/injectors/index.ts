@@ -1,0 +1,46 @@
+import type { Cluster } from "../model/cluster.ts";
+import type { Pod } from "../model/kubernetes.ts";
+import type { PodTest, Policy } from "../model/policy.ts";
+import type { Fleet } from "../plan/fleet.ts";
+import { carries, genericInjector, optOutExemption } from "./generic.ts";
+import type { Injector } from "./injector.ts";
+import { carriesProfile, isConfined } from "./kubearmor/confinement.ts";
+import { webhookExemption } from "./kubearmor/exemption.ts";
+import { aimProbe, kubearmorInjector } from "./kubearmor/injector.ts";
+import { AgentNodes } from "./kubearmor/nodes.ts";
+
+interface Surroundings {
+  cluster: Cluster;
+  fleet: Fleet;
+  /** Without `until`, a pod created at or after this time is current. Before a run has begun, none is. */
+  since?: string;
+  /** A preview may come before the install. */
+  preview?: boolean;
+}
+
+export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
+  const { until, where, injector: { kubearmor, optOut } = {} } = policy;
+  const nodes = new AgentNodes(fleet);
+  const passes = (pod: Pod, test: PodTest): boolean =>
+    test.confined === undefined
+      ? carries(pod, test)
+      : isConfined(pod, nodes.enforcerOf(pod.spec.nodeName)) === test.confined;
+
+  function base(): Omit<Injector, "concerns"> {
+    if (!until) {
+      const threshold = since === undefined ? Infinity : Date.parse(since);
+      return genericInjector((pod) => Date.parse(pod.metadata.creationTimestamp ?? "") >= threshold);
+    }
+    if (until.confined === undefined) return genericInjector((pod) => carries(pod, until));
+    // No restart frees a pod from BPF-LSM, so only a profile is there to be shed.
+    if (!until.confined) return { ...genericInjector((pod) => !carriesProfile(pod)), aimProbe };
+    const assumed = kubearmor?.enforcer === "bpf" ? "bpf" : "apparmor";
+    return kubearmorInjector(nodes, preview ? assumed : undefined);
+  }
+
+  return {
+    ...base(),
+    concerns: (pod) => !where || passes(pod, where),
+    exemption: kubearmor ? webhookExemption(cluster, kubearmor.webhook) : optOut && optOutExemption(optOut),
+  };
+}

@@ -1,0 +1,29 @@
+import type { WorkloadRef } from "../model/glob.ts";
+import type { Labels, Pod } from "../model/kubernetes.ts";
+import type { Goal } from "../plan/candidate.ts";
+
+/** A merge patch for a pod template's metadata. */
+export interface MetadataPatch {
+  labels?: Record<string, string | null>;
+  annotations?: Record<string, string | null>;
+}
+
+/** How injection is turned off, and on again, for one workload. */
+export type Exemption =
+  | { by: "webhook"; webhook: string; set(workload: WorkloadRef, exempt: boolean): Promise<void> }
+  | { by: "template"; key: string; patch(exempt: boolean): MetadataPatch };
+
+/** What is particular to whatever changes pods as they are created. */
+export interface Injector extends Goal {
+  /** What was assumed because it cannot be seen yet. */
+  assumptions: string[];
+  /** Where injection must be seen to work; `undefined` stands for any node. */
+  probeNodes(): (string | undefined)[];
+  /** Makes a pod fit for a dry run in which the injector acts as it would on `node`. */
+  aimProbe(pod: Pod, node: string | undefined): Pod;
+  /** Selects the nodes on which a pod is injected. */
+  nodeSelector?: Labels;
+  /** Why an injected pod could not start at present. */
+  trouble(): string | undefined;
+  exemption?: Exemption;
+}

@@ -1,0 +1,190 @@
+import { RESOURCES } from "../model/cluster.ts";
+import { SECOND } from "../model/duration.ts";
+import { isApiError, type ApiError } from "../model/errors.ts";
+import type { Pod } from "../model/kubernetes.ts";
+import { excerpt } from "../model/wording.ts";
+import { allowsDowntime } from "../plan/candidate.ts";
+import { revisionsWithPods } from "../plan/objections.ts";
+import { isReady, ordinalOf } from "../plan/pod.ts";
+import { mostUnavailable, type Workload } from "../plan/workload.ts";
+import { typeOf } from "./fields.ts";
+import { drive, type Ending, type Flight, type Move } from "./flight.ts";
+import type { Obstacle } from "./ledger.ts";
+import { arrival, awaitPod, GONE, oversee, REDEPLOYED } from "./oversight.ts";
+
+const FIRST_RETRY = SECOND / 10;
+const LONGEST_RETRY = 10 * SECOND;
+
+export function evictPods(flight: Flight): Promise<Ending> {
+  const eviction = new Eviction(flight);
+  return drive(flight.run, () => eviction.look());
+}
+
+/**
+ * Each eviction is decided twice: once to reserve its place while gates and fresh reads are awaited, and again, on what
+ * is known by then, just before it is sent.
+ */
+class Eviction {
+  private readonly flight: Flight;
+  private reserved: Pod[] = [];
+  private cleared = false;
+  private setback?: { what: string; retryAt: number; delay: number };
+  private refusal?: Ending;
+
+  constructor(flight: Flight) {
+    this.flight = flight;
+  }
+
+  look(): Move | undefined {
+    const { flight, cleared } = this;
+    this.cleared = false;
+    this.giveBack(this.reserved.splice(0));
+    const workload = flight.look();
+    if (!workload) return GONE;
+    if (revisionsWithPods(workload) > 1) return REDEPLOYED;
+    const move = oversee(flight, workload);
+    if (move) return move;
+
+    const serving = flight.serving(workload);
+    const missing = Math.max(0, workload.replicas - serving.length);
+    this.reckon(workload, missing);
+    const arriving = workload.pods.filter((pod) => !flight.isOld(pod) && !flight.trusts(pod));
+    const settled = missing === 0 && arriving.length === 0;
+    const remaining = flight.remaining(workload);
+    if (settled && remaining.length === 0) return arrival(flight, workload);
+    const stopping = flight.resumed || this.refusal !== undefined || flight.run.brake.stop !== undefined;
+    if (settled && stopping) return this.refusal ?? { outcome: "planned" };
+
+    const floor = allowsDowntime(flight.run, workload) ? 0 : 1;
+    // It was scaled down to a size that eviction cannot serve, so it is assessed afresh.
+    if (settled && serving.length <= floor) return { outcome: "planned" };
+    const room = Math.min((flight.soaked ? mostUnavailable(workload) : 1) - missing, serving.length - floor);
+    const step = stopping || room <= 0 || (!flight.soaked && !settled) ? undefined : this.step(workload, room, cleared);
+    const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
+    return step ?? awaitPod(flight, workload, starting);
+  }
+
+  /** Frees a place for each successor that has passed, on its own node if one was taken from there. */
+  private reckon(workload: Workload, missing: number): void {
+    const { flight } = this;
+    const unpassed = flight.resumed ? missing : Math.min(missing, flight.away.length);
+    const refilled = new Set(flight.away.length > unpassed ? flight.serving(workload).map(nodeOf) : []);
+    while (flight.away.length < unpassed) flight.away.push("");
+    while (flight.away.length > unpassed) {
+      flight.away.splice(Math.max(0, flight.away.findIndex((node) => refilled.has(node))), 1);
+      flight.run.pulse.poke();
+    }
+  }
+
+  private step(workload: Workload, room: number, cleared: boolean): Move | undefined {
+    const { flight, setback } = this;
+    const { brake, pulse } = flight.run;
+    const gate = brake.waitingFor();
+    if (gate !== undefined) return flight.blockedBy({ what: gate, ours: true });
+    if (setback) {
+      const givenUp = flight.blockedBy({ what: setback.what, ours: flight.away.length > 0 });
+      if (givenUp || !pulse.hasCome(setback.retryAt)) return givenUp;
+    }
+    const { pods, obstacle } = this.choose(workload, room);
+    if (pods.length === 0) {
+      return flight.blockedBy(obstacle && { ...obstacle, ours: obstacle.ours || flight.away.length > 0 });
+    }
+    if (cleared) return () => this.evict(pods);
+    this.reserved = pods;
+    return () => this.prepare(workload);
+  }
+
+  private choose(workload: Workload, room: number): { pods: Pod[]; obstacle?: Obstacle } {
+    const { flight } = this;
+    const candidates = flight.remaining(workload).filter(isReady);
+    if (workload.kind === "StatefulSet") candidates.sort((a, b) => ordinalOf(b) - ordinalOf(a));
+    const pods: Pod[] = [];
+    let obstacle: Obstacle | undefined;
+    for (const pod of candidates) {
+      obstacle = flight.run.ledger.obstacleTo({ workload, method: "evict", pods: [pod], limits: flight.pace.limits });
+      if (obstacle?.nodeBound) continue;
+      if (obstacle) break;
+      flight.taken.add(pod.metadata.uid);
+      flight.away.push(nodeOf(pod));
+      if (pods.push(pod) === room) break;
+    }
+    return { pods, obstacle };
+  }
+
+  private giveBack(pods: Pod[]): void {
+    const { flight } = this;
+    for (const pod of pods) {
+      flight.taken.delete(pod.metadata.uid);
+      const place = flight.away.lastIndexOf(nodeOf(pod));
+      if (place >= 0) flight.away.splice(place, 1);
+      flight.run.pulse.poke();
+    }
+  }
+
+  private async prepare(workload: Workload): Promise<void> {
+    const { flight } = this;
+    await flight.run.brake.readGates();
+    if (flight.run.brake.waitingFor() !== undefined) return;
+    if (!flight.recorded) await flight.record();
+    this.cleared = await this.watchIsCurrent(workload);
+    if (!this.cleared) this.setBack("its watch to catch up with the cluster");
+  }
+
+  /** A watch can lag behind a scale-down, or behind the death of the one pod that would be left. */
+  private async watchIsCurrent(workload: Workload): Promise<boolean> {
+    const { cluster } = this.flight.run;
+    const [last, ...more] = this.flight.serving(workload);
+    const survivor = last && more.length === 0 ? last.metadata : undefined;
+    const [controller, pod] = await Promise.all([
+      workload.controller && cluster.get(typeOf(workload), workload),
+      survivor && cluster.get<Pod>(RESOURCES.Pod, survivor),
+    ]);
+    const survives = !survivor || (pod?.metadata.uid === survivor.uid && isReady(pod));
+    return survives && controller?.metadata.generation === this.flight.look()?.controller?.metadata.generation;
+  }
+
+  private async evict(pods: Pod[]): Promise<void> {
+    const { flight } = this;
+    const { cluster, clock } = flight.run;
+    const refusals = await Promise.all(
+      pods.map(async (pod) => {
+        const { namespace, name, uid } = pod.metadata;
+        try {
+          await cluster.evict({ namespace, name, uid });
+        } catch (error) {
+          // The pod has gone by itself, and its name may be its successor's by now.
+          if (isApiError(error, 404, 409)) return [];
+          if (!isApiError(error, 400, 403, 422, 429, 500)) throw error;
+          this.giveBack([pod]);
+          return [error];
+        }
+        return [];
+      }),
+    );
+    const [refusal, ...others] = refusals.flat();
+    if (others.length + (refusal ? 1 : 0) < pods.length) {
+      flight.progressAt = clock.now();
+      flight.blockedBy(undefined);
+      this.setback = undefined;
+    }
+    if (refusal) this.refused(refusal);
+  }
+
+  /** Budgets and the webhooks that stand in for them say "not now". Anything else says "never". */
+  private refused({ code, message }: ApiError): void {
+    if (code === 429 || code === 500 || /admission webhook|disruption budget/i.test(message)) {
+      this.setBack(`an eviction to be allowed (${excerpt(message)})`);
+    } else {
+      this.refusal = { outcome: "skipped", reason: "refused", detail: `${excerpt(message)}; allow that, then resume the run.` };
+    }
+  }
+
+  private setBack(what: string): void {
+    const delay = Math.min(this.setback ? this.setback.delay * 2 : FIRST_RETRY, LONGEST_RETRY);
+    this.setback = { what, delay, retryAt: this.flight.run.clock.now() + delay };
+  }
+}
+
+function nodeOf(pod: Pod): string {
+  return pod.spec.nodeName ?? "";
+}

@@ -1,0 +1,67 @@
+import { RESOURCES, type ResourceType } from "../model/cluster.ts";
+import { listSome } from "../model/wording.ts";
+import type { Step } from "../plan/stages.ts";
+import { mapFew } from "./async.ts";
+import type { Surveyed } from "./context.ts";
+import { typeOf } from "./fields.ts";
+
+interface Permission {
+  verb: string;
+  type: ResourceType;
+  subresource?: string;
+  name?: string;
+}
+
+/** What one step may come to need in its namespace, its rollback included. Reading the fleet has proved itself. */
+function needsOf({ injector, policy }: Surveyed, { workload, method }: Step): Permission[] {
+  const { Pod, Event } = RESOURCES;
+  const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;
+  const own = (verb: string): Permission[] => (workload.controller ? [{ verb, type: typeOf(workload) }] : []);
+  return [
+    ...["get", "create", "delete"].map((verb) => ({ verb, type: Pod })),
+    { verb: "create", type: Pod, subresource: "eviction" },
+    { verb: "create", type: Event },
+    ...own("get"),
+    ...(method !== "evict" || optsOut ? own("patch") : []),
+  ];
+}
+
+function describe({ verb, type, subresource, name }: Permission): string {
+  return `${verb} ${type.plural}${subresource ? `/${subresource}` : ""}${name ? ` ${name}` : ""}`;
+}
+
+/** Names each permission that the plan needs and the caller lacks. */
+export async function missingPermissions(run: Surveyed, steps: Step[]): Promise<string[]> {
+  const needed = new Map<string, { permission: Permission; namespaces: Set<string> }>();
+  for (const step of steps) {
+    for (const permission of needsOf(run, step)) {
+      const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };
+      needed.set(describe(permission), entry);
+      entry.namespaces.add(step.workload.namespace);
+    }
+  }
+  const { exemption } = run.injector;
+  for (const verb of run.policy.rollback && exemption?.by === "webhook" ? ["get", "patch"] : []) {
+    const name = exemption?.by === "webhook" ? exemption.webhook : undefined;
+    const permission = { verb, type: RESOURCES.MutatingWebhookConfiguration, name };
+    needed.set(describe(permission), { permission, namespaces: new Set() });
+  }
+
+  const missing = await mapFew([...needed], async ([text, { permission, namespaces }]) => {
+    if (await isAllowed(run, permission)) return [];
+    if (namespaces.size === 0) return [text];
+    const denied = await mapFew([...namespaces], async (each) => ((await isAllowed(run, permission, each)) ? [] : [each]));
+    return denied.flat().length > 0 ? [`${text} in ${listSome(denied.flat())}`] : [];
+  });
+  return missing.flat();
+}
+
+async function isAllowed({ cluster }: Surveyed, { verb, type, subresource, name }: Permission, namespace?: string): Promise<boolean> {
+  const group = type.apiVersion.includes("/") ? type.apiVersion.split("/")[0] : "";
+  const spec = { resourceAttributes: { verb, group, resource: type.plural, subresource, name, namespace } };
+  const review = await cluster.create<{ status?: { allowed?: boolean } }>(RESOURCES.SelfSubjectAccessReview, {
+    metadata: {},
+    spec,
+  });
+  return review.status?.allowed === true;
+}

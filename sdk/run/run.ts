@@ -1,0 +1,109 @@
+/** A whole run: decide whether one is due, take the lease, and leave the record saying how it ended. */
+import { injectorFor } from "../injectors/index.ts";
+import { sleep } from "../model/clock.ts";
+import { RESOURCES } from "../model/cluster.ts";
+import { SECOND } from "../model/duration.ts";
+import { CannotStartError, messageOf } from "../model/errors.ts";
+import type { ConfigMap } from "../model/kubernetes.ts";
+import type { Report } from "../model/report.ts";
+import { ownCommand } from "../model/wording.ts";
+import { Brake } from "./brake.ts";
+import type { LiveRun, Run } from "./context.ts";
+import { Course } from "./course.ts";
+import { decide, nextRecord, type Decision } from "./decision.ts";
+import { forecast } from "./forecast.ts";
+import { Journal } from "./journal.ts";
+import { Lease } from "./lease.ts";
+import { Ledger } from "./ledger.ts";
+import { Narrator } from "./narrator.ts";
+import { Pulse } from "./pulse.ts";
+import { readRun, recordRef, requestsOf, type StoredRun } from "./record-store.ts";
+import { watchFleet } from "./snapshot.ts";
+
+/** Resolves with a halted report when something fails in mid-run, and rejects only when it cannot start. */
+export async function carryOut(run: Run): Promise<Report> {
+  const { cluster, clock, name, policy } = run;
+  const ref = recordRef(name, policy.recordNamespace);
+  const before = await readRun(cluster, ref);
+  let drifted = false;
+  if (!isDue(before, decide(before, policy))) {
+    const { report } = await forecast(run);
+    if (report.idle) return report;
+    drifted = true;
+  }
+
+  const narrator = new Narrator(run.onProgress);
+  const pulse = new Pulse(clock);
+  const brake = new Brake(run, pulse);
+  const lease = new Lease(cluster, clock, name);
+  const cleanUp = [() => pulse.fail(new Error("The run has ended."))];
+  run.signal?.addEventListener("abort", pulse.poke);
+  cleanUp.push(() => run.signal?.removeEventListener("abort", pulse.poke));
+  lease.onLost = pulse.fail;
+  let held = false;
+  try {
+    narrator.say(`Starting run ${name}. Ctrl-C may not reach it; to stop it safely, run ${ownCommand(name, "pause")}.`);
+    held = await lease.acquire(announceOnce(narrator, brake));
+    if (!held) return { ...(await forecast(run)).report, ...brake.stop };
+    // Whoever held the lease may have done this very run.
+    const stored = await readRun(cluster, ref);
+    const decision = decide(stored, policy, { drifted });
+    if (!isDue(stored, decision)) return (await forecast(run)).report;
+    const parts = { ...run, cluster: lease.fence(), narrator, pulse, brake };
+    return await new Course(await goLive(parts, { stored, decision }, cleanUp)).follow(decision);
+  } finally {
+    for (const step of cleanUp) step();
+    if (held) await lease.release();
+  }
+}
+
+/** What a killed run left in flight is settled even while a pause or a halt holds. */
+export function isDue(stored: StoredRun | undefined, decision: Decision): boolean {
+  return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
+}
+
+function announceOnce(narrator: Narrator, brake: Brake): (holder: string) => boolean {
+  let announced: string | undefined;
+  return (holder) => {
+    if (holder !== announced) narrator.say(`Waiting for the cluster's lease, which is held by ${holder}.`);
+    announced = holder;
+    return brake.stop === undefined;
+  };
+}
+
+async function goLive(
+  run: Run & Pick<LiveRun, "narrator" | "pulse" | "brake">,
+  { stored, decision }: { stored?: StoredRun; decision: Decision },
+  cleanUp: (() => void)[],
+): Promise<LiveRun> {
+  const { cluster, clock, name, policy, pulse, brake } = run;
+  const ref = recordRef(name, policy.recordNamespace);
+  const serverTime = await cluster.serverTime();
+  // Creation times are in whole seconds. From the next one on, every pod is surely younger than the run.
+  const record = nextRecord(stored, decision, { name, policy, startedAt: new Date(serverTime + SECOND).toISOString() });
+  const nextSecond = sleep(clock, decision === "begin" && !policy.until ? SECOND : 0);
+  const fleet = await watchFleet(cluster, cleanUp, pulse.fail);
+  fleet.subscribe(pulse.poke);
+
+  const requests = stored?.requests ?? { pause: false, resume: false, retry: [] };
+  const history = stored && decision !== "begin" ? stored.history : { ended: [], samples: [] };
+  const journal = new Journal(cluster, clock, { ref, record, requests, history, exists: Boolean(stored), serverTime });
+  cleanUp.push(() => journal.close());
+  if (typeof decision === "string") {
+    const answered = Object.entries({ ...requests, retry: requests.retry.length > 0 }).filter(([, asked]) => asked);
+    await journal.saveAnswering(...answered.map(([key]) => key)).catch((error: unknown) => {
+      throw new CannotStartError(`The run record cannot be stored; check recordNamespace. ${messageOf(error)}`);
+    });
+  }
+  const onRecord = (configMap: ConfigMap): void => {
+    brake.pauseRequested = requestsOf(configMap).pause;
+    pulse.poke();
+  };
+  const query = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}` };
+  cleanUp.push(await cluster.watch(RESOURCES.ConfigMap, query, { set: onRecord, delete: () => undefined, fail: pulse.fail }));
+  await nextSecond;
+
+  brake.injector = injectorFor(policy, { cluster, fleet, since: record.startedAt });
+  const establishedNodes = new Set(fleet.all("Node").map(({ metadata }) => metadata.name));
+  return { ...run, fleet, injector: brake.injector, ledger: new Ledger(fleet), journal, establishedNodes };
+}

@@ -1,0 +1,57 @@
+import { injectorFor } from "../injectors/index.ts";
+import type { Clock } from "../model/clock.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { parseWorkloadKey } from "../model/glob.ts";
+import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.ts";
+import { operatorPause } from "./decision.ts";
+import { MOST_DRY_RUNS_IN_A_LOOK } from "./forecast.ts";
+import { runnerOf } from "./lease.ts";
+import type { StoredRun } from "./record-store.ts";
+import { buildReport } from "./report.ts";
+import { readFleet } from "./snapshot.ts";
+import { survey } from "./survey.ts";
+
+/** The recorded run, set against the cluster as it is now. */
+export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
+  const { record } = stored;
+  const { name, policy, startedAt } = record;
+  const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
+  const injector = injectorFor(policy, { cluster, fleet, since: startedAt });
+  const run = { cluster, clock, name, policy, fleet, injector };
+  const { plan, notes } = await survey(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
+  const report = buildReport({ ...stateOf(stored, runningAs), notes }, policy, withPast(plan.workloads, stored), record.failed);
+  return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
+}
+
+function stateOf({ record, requests }: StoredRun, runningAs?: string): Pick<Report, "state" | "reason" | "detail"> {
+  const { state, reason, detail } = record;
+  if (state === "running" && runningAs !== undefined) return { state: "planned" };
+  if (requests.pause && (state === "running" || state === "paused")) return operatorPause(record.name);
+  if (state !== "running") return { state, reason, detail };
+  return { state: "paused", reason: "interrupted", detail: `${detail ?? "It was killed."} The next run goes on.` };
+}
+
+/** The past explains the present but never overrules it: a workload that was restarted and has drifted is planned. */
+function withPast(present: ReadonlyMap<string, WorkloadReport>, { record, history }: StoredRun): Map<string, WorkloadReport> {
+  const workloads = new Map(present);
+  for (const { workload: key, span, ...ended } of history.ended) {
+    const now = present.get(key)?.outcome;
+    const explains = ended.outcome === "restarted" ? now === "current" : ended.outcome === "skipped" && now === "planned";
+    if (explains) workloads.set(key, { ...parseWorkloadKey(key), ...ended });
+  }
+  for (const [key, { stage, method, pods, harm }] of Object.entries(record.inFlight)) {
+    const detail = harm ? `${harm.detail} It is being rolled back.` : "It is in flight.";
+    workloads.set(key, { ...parseWorkloadKey(key), outcome: "planned", stage, method, pods, detail });
+  }
+  return workloads;
+}
+
+function timelineOf({ record, history }: StoredRun): Timeline {
+  const budgets = Map.groupBy(history.samples, ([budget]) => budget);
+  return {
+    startedAt: record.startedAt,
+    spans: history.ended.flatMap(({ workload, span }) => (span ? [{ workload, from: span[0], to: span[1] }] : [])),
+    budgets: [...budgets].map(([budget, samples]) => ({ budget, samples: samples.map(([, ...sample]) => sample) })),
+    ...(history.truncated && { truncated: true }),
+  };
+}
