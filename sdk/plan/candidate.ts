@@ -46,6 +46,6 @@ export function ownerSays(fleet: Fleet, workload: Workload, annotation: string):
   return value?.toLowerCase() === "true";
 }
 
-export function allowsDowntime({ fleet, policy }: Situation, workload: Workload): boolean {
+export function allowsDowntime({ fleet, policy }: Pick<Situation, "fleet" | "policy">, workload: Workload): boolean {
   return matchesWorkload(policy.allowDowntime, workload) || ownerSays(fleet, workload, ALLOW_DOWNTIME_ANNOTATION);
 }

@@ -14,7 +14,12 @@ const UNUSED_ORDINAL = 999_999;
 const NOT_PERMITTED = /cannot create resource/;
 
 /** `metadata` holds what the template's does not: a namespace, a name and an owner. */
-export async function dryRun(run: Surveyed, template: PodTemplate, metadata: object, node?: string): Promise<Admission> {
+export async function dryRun(
+  run: Surveyed,
+  template: PodTemplate,
+  metadata: object,
+  node?: string,
+): Promise<Admission> {
   const { cluster, injector, policy } = run;
   const pod = { metadata: { ...template.metadata, ...metadata }, spec: template.spec } as Pod;
   try {
@@ -23,7 +28,8 @@ export async function dryRun(run: Surveyed, template: PodTemplate, metadata: obj
     return { verdict: injector.standing(admitted) === "stale" ? "bare" : "injected" };
   } catch (error) {
     if (!isApiError(error) || error.code === 0 || error.code === 401) throw error;
-    if (NOT_PERMITTED.test(error.message) || /does not support dry run/.test(error.message)) return { verdict: "unknown" };
+    if (NOT_PERMITTED.test(error.message) || /does not support dry run/.test(error.message))
+      return { verdict: "unknown" };
     // The quota counts the dry run on top of the old pod. That foretells a surge, but not an eviction.
     return { verdict: /exceeded quota/.test(error.message) ? "quota" : "refused", message: excerpt(error.message) };
   }
@@ -39,9 +45,15 @@ export async function tryWorkload(run: Surveyed, workload: Workload): Promise<Ad
     name: metadata.name,
     persistentVolumeClaim: { claimName: `${metadata.name}-${model?.metadata.name ?? name}` },
   }));
-  const volumes = [...claims, ...(template.spec.volumes ?? []).filter((own) => !claims.some(({ name }) => name === own.name))];
+  const volumes = [
+    ...claims,
+    ...(template.spec.volumes ?? []).filter((own) => !claims.some(({ name }) => name === own.name)),
+  ];
   // Webhooks read the owner. Setting blockOwnerDeletion, though, takes a permission that callers need not have.
-  const ownerReferences = model?.metadata.ownerReferences?.map((owner) => ({ ...owner, blockOwnerDeletion: undefined }));
+  const ownerReferences = model?.metadata.ownerReferences?.map((owner) => ({
+    ...owner,
+    blockOwnerDeletion: undefined,
+  }));
   const parent = replicaSets.find(({ metadata }) => metadata.uid === ownerReferences?.[0]?.uid)?.metadata.name ?? name;
   const hash = model?.metadata.labels?.["pod-template-hash"];
   const metadata = {
@@ -49,7 +61,9 @@ export async function tryWorkload(run: Surveyed, workload: Workload): Promise<Ad
     labels: { ...template.metadata?.labels, ...(hash && { "pod-template-hash": hash }) },
     ownerReferences,
     // Exemptions go by name, so it is one that a real pod could have.
-    ...(workload.kind === "StatefulSet" ? { name: `${name}-${UNUSED_ORDINAL}` } : { name: undefined, generateName: `${parent}-` }),
+    ...(workload.kind === "StatefulSet"
+      ? { name: `${name}-${UNUSED_ORDINAL}` }
+      : { name: undefined, generateName: `${parent}-` }),
   };
   return dryRun(run, { ...template, spec: { ...template.spec, volumes } }, metadata, model?.spec.nodeName);
 }

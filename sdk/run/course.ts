@@ -77,7 +77,8 @@ export class Course {
         const detail = `It has done every stage through ${policy.through}; change through to approve ${stage.name}.`;
         return { state: "paused", reason: "through", detail };
       }
-      const total = stage === stages[0] ? ` The whole run takes about ${formatDuration(durationOf(plan.timeline) * SECOND)}.` : "";
+      const total =
+        stage === stages[0] ? ` The whole run takes about ${formatDuration(durationOf(plan.timeline) * SECOND)}.` : "";
       narrator.enter(stage.name, `Stage ${stage.name}: ${plural(stage.steps.length, "workload")}.${total}`);
       const finished = await this.scheduler.runStage(stage, situation);
       if (!finished) return brake.stop ?? { state: "paused", reason: "operator" };
@@ -92,7 +93,10 @@ export class Course {
     if (!brake.stop) await this.liftExemptions();
     const situation = situationOf(run, journal.record);
     const plan = makePlan(situation);
-    const approved = plan.stages.slice(0, plan.stages.findIndex(({ name }) => name === policy.through) + 1 || undefined);
+    const approved = plan.stages.slice(
+      0,
+      plan.stages.findIndex(({ name }) => name === policy.through) + 1 || undefined,
+    );
     const steps = stepsOf({ ...plan, stages: approved });
     if (brake.stop || steps.length === 0) return { situation, plan, notes: [], injectsNothing: false };
     return policy.preflight ? preflight(run, steps) : survey(run, journal.record);

@@ -47,6 +47,11 @@ export function decide(stored: StoredRun | undefined, policy: Policy, { drifted 
   return typeof decision === "string" && requests.pause && !approved ? operatorPause(record.name) : decision;
 }
 
+/** What a killed run left in flight is settled even while a pause or a halt holds. */
+export function isDue(stored: StoredRun | undefined, decision: Decision): boolean {
+  return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
+}
+
 function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: boolean): Decision {
   const changed = (...fields: (keyof Policy)[]): boolean => differs(record.policy, policy, fields);
   const { state, reason, detail } = record;

@@ -9,7 +9,12 @@ const TYPES = { Restarted: "Normal", RestartFailed: "Warning", RolledBack: "Warn
 const LONGEST_MESSAGE = 1000;
 
 /** Tells a workload's owners what was done to it. The run does not depend on that, so it never fails. */
-export async function recordEvent(run: Run, workload: Workload, reason: keyof typeof TYPES, message: string): Promise<void> {
+export async function recordEvent(
+  run: Run,
+  workload: Workload,
+  reason: keyof typeof TYPES,
+  message: string,
+): Promise<void> {
   const { apiVersion, kind, namespace, name, uid } = workload;
   const now = new Date(run.clock.now()).toISOString().replace(/\.\d+/, "");
   const event = {

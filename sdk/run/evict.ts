@@ -71,7 +71,13 @@ class Eviction {
     const refilled = new Set(flight.away.length > unpassed ? flight.serving(workload).map(nodeOf) : []);
     while (flight.away.length < unpassed) flight.away.push("");
     while (flight.away.length > unpassed) {
-      flight.away.splice(Math.max(0, flight.away.findIndex((node) => refilled.has(node))), 1);
+      flight.away.splice(
+        Math.max(
+          0,
+          flight.away.findIndex((node) => refilled.has(node)),
+        ),
+        1,
+      );
       flight.run.pulse.poke();
     }
   }
@@ -175,7 +181,11 @@ class Eviction {
     if (code === 429 || code === 500 || /admission webhook|disruption budget/i.test(message)) {
       this.setBack(`an eviction to be allowed (${excerpt(message)})`);
     } else {
-      this.refusal = { outcome: "skipped", reason: "refused", detail: `${excerpt(message)}; allow that, then resume the run.` };
+      this.refusal = {
+        outcome: "skipped",
+        reason: "refused",
+        detail: `${excerpt(message)}; allow that, then resume the run.`,
+      };
     }
   }
 

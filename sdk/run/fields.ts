@@ -24,7 +24,9 @@ export function heldFields(controller: Controller, values: HoldValues): HeldFiel
 }
 
 function specPatch(values: [HoldField, IntOrPercent | null][]): object {
-  const { timing = [], rolling = [] } = Object.groupBy(values, ([field]) => (field.includes(".") ? "rolling" : "timing"));
+  const { timing = [], rolling = [] } = Object.groupBy(values, ([field]) =>
+    field.includes(".") ? "rolling" : "timing",
+  );
   const rollingUpdate = Object.fromEntries(rolling.map(([field, value]) => [field.split(".").pop() ?? "", value]));
   return { ...Object.fromEntries(timing), ...(rolling.length > 0 && { strategy: { rollingUpdate } }) };
 }

@@ -140,7 +140,8 @@ export class Flight implements Claim {
     const { clock, pulse, policy } = this.run;
     if (obstacle) this.waitingFor = obstacle.what;
     this.blockedSince = obstacle?.ours === false ? (this.blockedSince ?? clock.now()) : undefined;
-    if (!obstacle || !pulse.hasCome((this.blockedSince ?? Infinity) + milliseconds(policy.podTimeout))) return undefined;
+    if (!obstacle || !pulse.hasCome((this.blockedSince ?? Infinity) + milliseconds(policy.podTimeout)))
+      return undefined;
     return { outcome: "skipped", ...blocked(obstacle.what, policy) };
   }
 }

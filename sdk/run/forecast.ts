@@ -17,7 +17,10 @@ export const MOST_DRY_RUNS_IN_A_LOOK = 100;
 /** What `carryOut` would do now. It changes nothing. */
 export async function forecast(run: Run): Promise<RunView> {
   const { cluster, name, policy } = run;
-  const [stored, fleet] = await Promise.all([readRun(cluster, recordRef(name, policy.recordNamespace)), readFleet(cluster)]);
+  const [stored, fleet] = await Promise.all([
+    readRun(cluster, recordRef(name, policy.recordNamespace)),
+    readFleet(cluster),
+  ]);
   const decision = decide(stored, policy);
   const record = nextRecord(stored, decision, { name, policy, startedAt: "" });
   const since = decision === "begin" ? undefined : record.startedAt;
@@ -34,7 +37,11 @@ export async function forecast(run: Run): Promise<RunView> {
   const head: Partial<Report> & Pick<Report, "state"> =
     typeof verdict === "object"
       ? { ...verdict, idle: true, notes }
-      : { state: "planned", estimatedSeconds, notes: [...notes, ...caveats(surveyed, plan, Object.keys(record.inFlight))] };
+      : {
+          state: "planned",
+          estimatedSeconds,
+          notes: [...notes, ...caveats(surveyed, plan, Object.keys(record.inFlight))],
+        };
   const failed = verdict === "begin" ? {} : record.failed;
   return { report: buildReport(head, policy, plan.workloads, failed), timeline: plan.timeline };
 }
@@ -45,9 +52,13 @@ function caveats({ policy, clock, injector }: Surveyed, plan: Plan, inFlight: st
   const notes: string[] = [];
   if (inFlight.length > 0) notes.push(`An unfinished run has ${listSome(inFlight)} in flight, which is settled first.`);
   if (stepsOf(plan).length === 0) return notes;
-  const later = plan.stages.slice(plan.stages.findIndex(({ name }) => name === through) + 1).flatMap(({ steps }) => steps);
+  const later = plan.stages
+    .slice(plan.stages.findIndex(({ name }) => name === through) + 1)
+    .flatMap(({ steps }) => steps);
   if (through !== undefined && later.length > 0) {
-    notes.push(`The run stops after stage ${through}, leaving ${plural(later.length, "workload")} until through changes.`);
+    notes.push(
+      `The run stops after stage ${through}, leaving ${plural(later.length, "workload")} until through changes.`,
+    );
   }
   if (maxDuration !== undefined && durationOf(plan.timeline) * SECOND > milliseconds(maxDuration)) {
     notes.push(`The run is likely to pause at its maxDuration of ${maxDuration}; the next one goes on.`);

@@ -1,28 +1,29 @@
-import { RESOURCES } from "../model/cluster.ts";
+import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
-import type { Run } from "./context.ts";
-import { Editor, releasePatch } from "./fields.ts";
+import { Editor, releasePatch, stillHeld } from "./fields.ts";
 import { runnerOf } from "./lease.ts";
-import { readRun, type RecordRef } from "./record-store.ts";
+import { readRun, recordRef } from "./record-store.ts";
 import { isStamped, timingFields } from "./stamp.ts";
-import { valueAt } from "../plan/hold.ts";
 
 /** Deletes a run's record, after undoing any surge that a killed run left held. No old pod is touched. */
-export async function forgetRun({ cluster, name }: Pick<Run, "cluster" | "name">, ref: RecordRef): Promise<void> {
+export async function forgetRun(cluster: Cluster, name: string, recordNamespace: string): Promise<void> {
+  const ref = recordRef(name, recordNamespace);
   const stored = await readRun(cluster, ref);
   if (!stored) return;
   const runner = stored.record.state === "running" ? await runnerOf(cluster, name) : undefined;
   if (runner !== undefined) {
-    throw new CannotStartError(`Run ${runner} is live. Run ${ownCommand(name, "pause")}, or if it was killed, wait 15 s.`);
+    throw new CannotStartError(
+      `Run ${runner} is live. Run ${ownCommand(name, "pause")}, or if it was killed, wait 15 s.`,
+    );
   }
   for (const [key, entry] of Object.entries(stored.record.inFlight)) {
     if (entry.fields.length === 0) continue;
     const editor = new Editor(cluster, { ...parseWorkloadKey(key), uid: entry.uid });
     const hold = timingFields(entry);
     await editor.edit((controller) => {
-      const held = hold.some(({ field, during }) => valueAt(controller, field) === during);
+      const held = stillHeld(controller, hold).length > 0;
       // A hold that has run out has let the old pod go, and then taking the stamp off would restart the new one.
       const oldPodsRemain = (controller.status?.updatedReplicas ?? 0) < (controller.status?.replicas ?? 0);
       if (!isStamped(controller, entry) || !held || !oldPodsRemain) return undefined;

@@ -43,7 +43,10 @@ async function checkHttp({ url, headers, status }: NonNullable<Gate["http"]>): P
 const sample = z.tuple([z.number(), z.string()]).transform(([, value]) => Number(value.replace("Inf", "Infinity")));
 const queryAnswer = z.object({
   data: z.object({
-    result: z.union([sample.transform((value) => [value]), z.array(z.object({ value: sample }).transform(({ value }) => value))]),
+    result: z.union([
+      sample.transform((value) => [value]),
+      z.array(z.object({ value: sample }).transform(({ value }) => value)),
+    ]),
   }),
 });
 
@@ -86,7 +89,9 @@ function fieldOf(object: unknown, path: string): unknown {
   return [...path.matchAll(/\[([^\]=]+)=([^\]]*)\]|\[([^\]]+)\]|([^.[]+)/g)].reduce(
     (value, [, key, wanted, bracketed, plain]) => {
       if (key === undefined) return member(value, bracketed ?? plain ?? "");
-      return Array.isArray(value) ? (value as unknown[]).find((item) => String(member(item, key)) === wanted) : undefined;
+      return Array.isArray(value)
+        ? (value as unknown[]).find((item) => String(member(item, key)) === wanted)
+        : undefined;
     },
     object,
   );

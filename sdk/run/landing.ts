@@ -17,7 +17,9 @@ type Verdict = Pick<WorkloadReport, "outcome" | "reason" | "detail" | "rolledBac
 
 /** The halt that the failures so far call for, counting those still being rolled back. */
 export function haltForFailures({ journal: { record }, policy }: LiveRun): Stop | undefined {
-  const rollingBack = Object.entries(record.inFlight).flatMap(([key, { harm }]) => (harm ? [[key, harm] as const] : []));
+  const rollingBack = Object.entries(record.inFlight).flatMap(([key, { harm }]) =>
+    harm ? [[key, harm] as const] : [],
+  );
   const failures = [...new Map<string, { detail: string }>([...rollingBack, ...Object.entries(record.failed)])];
   const [first] = failures;
   if (!first || failures.length <= policy.maxFailures) return undefined;
@@ -73,7 +75,16 @@ function close({ run: { journal }, entry, workload: { key } }: Flight, { outcome
   if (outcome !== "planned") record.retrying = record.retrying.filter((each) => each !== key);
   // A canary that failed or was skipped has proved nothing, so the next run picks another.
   if (outcome === "restarted") record.takenByStage[stage] = (record.takenByStage[stage] ?? 0) + 1;
-  journal.noteEnding({ workload: key, outcome, stage, method, pods, reason, detail, span: [startedAt, journal.elapsed()] });
+  journal.noteEnding({
+    workload: key,
+    outcome,
+    stage,
+    method,
+    pods,
+    reason,
+    detail,
+    span: [startedAt, journal.elapsed()],
+  });
 }
 
 /** The old pods are given time to go, but hold no slot meanwhile. */

@@ -106,7 +106,10 @@ export class Lease {
     };
     await new Promise<void>((resolve) => {
       const cancel = this.clock.after(DURATION, resolve);
-      void remove().catch(() => undefined).finally(cancel).then(resolve);
+      void remove()
+        .catch(() => undefined)
+        .finally(cancel)
+        .then(resolve);
     });
   }
 

@@ -99,7 +99,9 @@ function meet(flight: Flight, workload: Workload, pod: Pod, harm: Harm): Move {
     if (!discarded) return;
     flight.successors.dismiss(pod);
     flight.progressAt = run.clock.now();
-    flight.notes.push(`A new pod was lost to node ${pod.spec.nodeName}, which is new, being drained or down, and was tried again.`);
+    flight.notes.push(
+      `A new pod was lost to node ${pod.spec.nodeName}, which is new, being drained or down, and was tried again.`,
+    );
   };
 }
 

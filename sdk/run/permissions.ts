@@ -50,13 +50,19 @@ export async function missingPermissions(run: Surveyed, steps: Step[]): Promise<
   const missing = await mapFew([...needed], async ([text, { permission, namespaces }]) => {
     if (await isAllowed(run, permission)) return [];
     if (namespaces.size === 0) return [text];
-    const denied = await mapFew([...namespaces], async (each) => ((await isAllowed(run, permission, each)) ? [] : [each]));
+    const denied = await mapFew([...namespaces], async (each) =>
+      (await isAllowed(run, permission, each)) ? [] : [each],
+    );
     return denied.flat().length > 0 ? [`${text} in ${listSome(denied.flat())}`] : [];
   });
   return missing.flat();
 }
 
-async function isAllowed({ cluster }: Surveyed, { verb, type, subresource, name }: Permission, namespace?: string): Promise<boolean> {
+async function isAllowed(
+  { cluster }: Surveyed,
+  { verb, type, subresource, name }: Permission,
+  namespace?: string,
+): Promise<boolean> {
   const group = type.apiVersion.includes("/") ? type.apiVersion.split("/")[0] : "";
   const spec = { resourceAttributes: { verb, group, resource: type.plural, subresource, name, namespace } };
   const review = await cluster.create<{ status?: { allowed?: boolean } }>(RESOURCES.SelfSubjectAccessReview, {

@@ -36,7 +36,12 @@ export function preflightTemplate({ policy, injector }: Surveyed): PodTemplate {
     automountServiceAccountToken: false,
     imagePullSecrets: imagePullSecrets?.map((name) => ({ name })),
     nodeSelector: { ...injector.nodeSelector },
-    securityContext: { runAsNonRoot: true, runAsUser: 65535, runAsGroup: 65535, seccompProfile: { type: "RuntimeDefault" } },
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: 65535,
+      runAsGroup: 65535,
+      seccompProfile: { type: "RuntimeDefault" },
+    },
   };
   return { metadata: { labels: { ...labels, [PREFLIGHT_LABEL]: "true" }, annotations }, spec } as PodTemplate;
 }
@@ -49,7 +54,10 @@ export interface Trial {
 }
 
 /** Resolves with what went wrong, if anything. The clean-up has no say in that. */
-export async function runPreflightJob(run: LiveRun, { namespace, template, injected }: Trial): Promise<string | undefined> {
+export async function runPreflightJob(
+  run: LiveRun,
+  { namespace, template, injected }: Trial,
+): Promise<string | undefined> {
   const { cluster, policy } = run;
   const ref = { namespace, name: `restart-preflight-${randomUUID().slice(0, 8)}` };
   const observation = Math.min(milliseconds(policy.soak), LONGEST_OBSERVATION);
@@ -74,7 +82,11 @@ export async function runPreflightJob(run: LiveRun, { namespace, template, injec
   }
 }
 
-async function observe(run: LiveRun, job: KubeObject, trial: { observation: number; injected: boolean }): Promise<Harm | undefined> {
+async function observe(
+  run: LiveRun,
+  job: KubeObject,
+  trial: { observation: number; injected: boolean },
+): Promise<Harm | undefined> {
   const { fleet, pulse, policy, clock, brake, injector } = run;
   const successors = new Successors(run, []);
   const deadline = clock.now() + milliseconds(policy.podTimeout);
@@ -94,7 +106,11 @@ async function observe(run: LiveRun, job: KubeObject, trial: { observation: numb
     const verdict = brake.stop ? {} : pod && judge(pod);
     if (verdict || (pod && isReady(pod)) || !pulse.hasCome(deadline)) return verdict;
     const detail = `The preflight Job ${job.metadata.name} had no pod after ${policy.podTimeout}.`;
-    return { harm: pod ? neverReady(pod, undefined, policy.podTimeout) : { reason: "no-successor" as const, detail, blamed: false } };
+    return {
+      harm: pod
+        ? neverReady(pod, undefined, policy.podTimeout)
+        : { reason: "no-successor" as const, detail, blamed: false },
+    };
   });
   return harm;
 }

@@ -64,7 +64,9 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
   if (stepsOf(result.plan).length === 0 || run.brake.stop) return result;
 
   if (!trial) {
-    result.notes.push("No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.");
+    result.notes.push(
+      "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.",
+    );
     return result;
   }
   if (!trial.injected) {
@@ -102,7 +104,10 @@ function tryOn(run: LiveRun, { namespace, template }: Omit<Trial, "injected">, n
 /** Finds a namespace that admits the Job's pod, and if possible injects it. The pod goes where the first workload can. */
 async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
   const chosen = preflightSettings(run.policy).namespace;
-  const firsts = [...Map.groupBy(steps, ({ workload }) => chosen ?? workload.namespace)].slice(0, MOST_NAMESPACES_TRIED);
+  const firsts = [...Map.groupBy(steps, ({ workload }) => chosen ?? workload.namespace)].slice(
+    0,
+    MOST_NAMESPACES_TRIED,
+  );
   const [node] = run.injector.probeNodes();
   let admitted: Trial | undefined;
   for (const [namespace, [first]] of firsts) {
@@ -113,7 +118,8 @@ async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined
     const admission = await tryOn(run, trial, node);
     if (admission.verdict === "injected") return { ...trial, injected: true };
     if (admission.verdict === "bare") admitted ??= { ...trial, injected: false };
-    if (chosen && "message" in admission) refuse(`preflight.namespace does not admit the Job's pod (${admission.message})`);
+    if (chosen && "message" in admission)
+      refuse(`preflight.namespace does not admit the Job's pod (${admission.message})`);
   }
   return admitted;
 }
@@ -122,7 +128,9 @@ async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined
 async function whyNotEverywhere(run: LiveRun, trial: Trial): Promise<string | undefined> {
   if (!trial.injected) return NOT_INJECTING;
   const nodes = run.injector.probeNodes().slice(1, MOST_NODES_PROBED);
-  const bare = await mapFew(nodes, async (node) => ((await tryOn(run, trial, node)).verdict === "bare" ? [node ?? ""] : []));
+  const bare = await mapFew(nodes, async (node) =>
+    (await tryOn(run, trial, node)).verdict === "bare" ? [node ?? ""] : [],
+  );
   if (bare.flat().length === 0) return undefined;
   return `the webhook does not inject pods on node ${listSome(bare.flat())}. Restart KubeArmor's controller, which then reads the nodes afresh`;
 }

@@ -68,7 +68,12 @@ function decode(configMap: ConfigMap): StoredRun {
         `to start afresh and forget any halt, run ${command("kubectl", "delete", "configmap", "-n", namespace, name)}.`,
     );
   }
-  return { ref: { namespace, name }, record: parsed.data, requests: requestsOf(configMap), history: historyOf(configMap) };
+  return {
+    ref: { namespace, name },
+    record: parsed.data,
+    requests: requestsOf(configMap),
+    history: historyOf(configMap),
+  };
 }
 
 function historyOf({ binaryData }: ConfigMap): History {

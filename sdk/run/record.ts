@@ -46,7 +46,13 @@ const flightEntry = z.object({
   harm: harm.optional(),
 });
 
-const failure = z.object({ stage: z.string(), method, reason: z.string(), detail: z.string(), rolledBack: z.boolean() });
+const failure = z.object({
+  stage: z.string(),
+  method,
+  reason: z.string(),
+  detail: z.string(),
+  rolledBack: z.boolean(),
+});
 
 export const runRecord = z.object({
   version: z.literal(RECORD_VERSION),

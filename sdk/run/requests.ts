@@ -16,7 +16,11 @@ export async function requestResume(cluster: Cluster, { ref }: StoredRun): Promi
 }
 
 /** Has the next run lift the exemption of each workload that `glob` names, and restart it. Resolves with their keys. */
-export async function requestRetry(cluster: Cluster, { ref, record, requests }: StoredRun, glob: string): Promise<string[]> {
+export async function requestRetry(
+  cluster: Cluster,
+  { ref, record, requests }: StoredRun,
+  glob: string,
+): Promise<string[]> {
   const globs = [parseInput(workloadGlob, glob, "The workload")];
   const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed)])];
   const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));

@@ -178,7 +178,8 @@ async function leave(flight: Flight, editor: Editor): Promise<string[]> {
   await editor.restore(restorable, controller);
 
   const said: string[] = [];
-  if (rolling) said.push(`Its rollout is unfinished; ${command("kubectl", "rollout", "undo", ...target)} takes it back.`);
+  if (rolling)
+    said.push(`Its rollout is unfinished; ${command("kubectl", "rollout", "undo", ...target)} takes it back.`);
   const kept = controller ? stillHeld(controller, entry.fields).filter((field) => !restorable.includes(field)) : [];
   if (kept.length > 0) {
     const patch = JSON.stringify({ spec: controller && releasePatch(controller, kept) });

@@ -10,7 +10,7 @@ import { ownCommand } from "../model/wording.ts";
 import { Brake } from "./brake.ts";
 import type { LiveRun, Run } from "./context.ts";
 import { Course } from "./course.ts";
-import { decide, nextRecord, type Decision } from "./decision.ts";
+import { decide, isDue, nextRecord, type Decision } from "./decision.ts";
 import { forecast } from "./forecast.ts";
 import { Journal } from "./journal.ts";
 import { Lease } from "./lease.ts";
@@ -57,11 +57,6 @@ export async function carryOut(run: Run): Promise<Report> {
   }
 }
 
-/** What a killed run left in flight is settled even while a pause or a halt holds. */
-export function isDue(stored: StoredRun | undefined, decision: Decision): boolean {
-  return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
-}
-
 function announceOnce(narrator: Narrator, brake: Brake): (holder: string) => boolean {
   let announced: string | undefined;
   return (holder) => {
@@ -100,7 +95,9 @@ async function goLive(
     pulse.poke();
   };
   const query = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}` };
-  cleanUp.push(await cluster.watch(RESOURCES.ConfigMap, query, { set: onRecord, delete: () => undefined, fail: pulse.fail }));
+  cleanUp.push(
+    await cluster.watch(RESOURCES.ConfigMap, query, { set: onRecord, delete: () => undefined, fail: pulse.fail }),
+  );
   await nextSecond;
 
   brake.injector = injectorFor(policy, { cluster, fleet, since: record.startedAt });

@@ -130,7 +130,9 @@ export class Scheduler {
     if (!workload || (assessment.outcome !== "planned" && !passing)) return this.settle(waiting, pace, assessment);
 
     if (assessment.outcome === "planned") waiting.step = { ...assessment, workload };
-    const obstacle = passing ? { what: `${workload.key} (${assessment.reason})`, ours: false } : obstacleTo(waiting.step);
+    const obstacle = passing
+      ? { what: `${workload.key} (${assessment.reason})`, ours: false }
+      : obstacleTo(waiting.step);
     if (!obstacle) {
       rooms.clear();
       this.lastStart = clock.now();

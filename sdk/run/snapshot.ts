@@ -28,14 +28,22 @@ export async function readFleet(cluster: Cluster): Promise<Fleet> {
 }
 
 /** Keeps a fleet current until the functions that it adds to `cleanUp` are called. */
-export async function watchFleet(cluster: Cluster, cleanUp: (() => void)[], fail: (error: Error) => void): Promise<Fleet> {
+export async function watchFleet(
+  cluster: Cluster,
+  cleanUp: (() => void)[],
+  fail: (error: Error) => void,
+): Promise<Fleet> {
   const fleet = new Fleet();
   const watch = async <Kind extends FleetKind>(kind: Kind): Promise<void> => {
-    const stop = await cluster.watch<FleetObjects[Kind]>(RESOURCES[kind], {}, {
-      set: (object) => fleet.set(kind, SLIM[kind](object)),
-      delete: (uid) => fleet.delete(kind, uid),
-      fail,
-    });
+    const stop = await cluster.watch<FleetObjects[Kind]>(
+      RESOURCES[kind],
+      {},
+      {
+        set: (object) => fleet.set(kind, SLIM[kind](object)),
+        delete: (uid) => fleet.delete(kind, uid),
+        fail,
+      },
+    );
     cleanUp.push(stop);
   };
   // Every watch that did start must be in `cleanUp` before a failure is passed on.

@@ -124,7 +124,11 @@ class Rollout {
       else if (outdated) this.ending = { outcome: "planned" };
     } catch (error) {
       if (!isApiError(error, 400, 403, 422)) throw error;
-      this.ending = { outcome: "skipped", reason: "refused", detail: `${excerpt(error.message)}; allow that, then resume the run.` };
+      this.ending = {
+        outcome: "skipped",
+        reason: "refused",
+        detail: `${excerpt(error.message)}; allow that, then resume the run.`,
+      };
     }
     if (this.ending) entry.fields = [];
     this.phase = "holding";
@@ -136,7 +140,9 @@ class Rollout {
     const hold = timingFields(flight.entry);
     const old = workload.pods.filter((pod) => flight.isOld(pod));
     if (this.phase === "holding" && stillHeld(controller, hold).length < hold.length && !flight.resumed) {
-      flight.notes.push("Another writer put its own minReadySeconds back, so the old pod was not held through the soak.");
+      flight.notes.push(
+        "Another writer put its own minReadySeconds back, so the old pod was not held through the soak.",
+      );
       this.phase = "released";
     }
     if (this.phase === "holding" && flight.soaked) return this.release(workload, hold);

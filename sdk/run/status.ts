@@ -19,7 +19,12 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
   const injector = injectorFor(policy, { cluster, fleet, since: startedAt });
   const run = { cluster, clock, name, policy, fleet, injector };
   const { plan, notes } = await survey(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
-  const report = buildReport({ ...stateOf(stored, runningAs), notes }, policy, withPast(plan.workloads, stored), record.failed);
+  const report = buildReport(
+    { ...stateOf(stored, runningAs), notes },
+    policy,
+    withPast(plan.workloads, stored),
+    record.failed,
+  );
   return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
 }
 
@@ -32,11 +37,15 @@ function stateOf({ record, requests }: StoredRun, runningAs?: string): Pick<Repo
 }
 
 /** The past explains the present but never overrules it: a workload that was restarted and has drifted is planned. */
-function withPast(present: ReadonlyMap<string, WorkloadReport>, { record, history }: StoredRun): Map<string, WorkloadReport> {
+function withPast(
+  present: ReadonlyMap<string, WorkloadReport>,
+  { record, history }: StoredRun,
+): Map<string, WorkloadReport> {
   const workloads = new Map(present);
   for (const { workload: key, span, ...ended } of history.ended) {
     const now = present.get(key)?.outcome;
-    const explains = ended.outcome === "restarted" ? now === "current" : ended.outcome === "skipped" && now === "planned";
+    const explains =
+      ended.outcome === "restarted" ? now === "current" : ended.outcome === "skipped" && now === "planned";
     if (explains) workloads.set(key, { ...parseWorkloadKey(key), ...ended });
   }
   for (const [key, { stage, method, pods, harm }] of Object.entries(record.inFlight)) {

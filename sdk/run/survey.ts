@@ -31,7 +31,11 @@ interface Options {
   proven?: boolean;
 }
 
-export async function survey(run: Surveyed, record: RunRecord, { most = Infinity, proven }: Options = {}): Promise<Survey> {
+export async function survey(
+  run: Surveyed,
+  record: RunRecord,
+  { most = Infinity, proven }: Options = {},
+): Promise<Survey> {
   const situation = situationOf(run, record);
   const plan = makePlan(situation);
   const notes = [...run.injector.assumptions];
@@ -59,11 +63,15 @@ export async function survey(run: Surveyed, record: RunRecord, { most = Infinity
   }
 
   if (tried.length < workloads.length) {
-    notes.push(`Only the first ${most} workloads had a dry run; the run tries all ${workloads.length} before it starts.`);
+    notes.push(
+      `Only the first ${most} workloads had a dry run; the run tries all ${workloads.length} before it starts.`,
+    );
   }
   if (having("unknown").length > 0) {
     const count = plural(having("unknown").length, "workload");
-    notes.push(`Admission is unchecked for ${count}: that takes permission to create pods, and webhooks that allow a dry run.`);
+    notes.push(
+      `Admission is unchecked for ${count}: that takes permission to create pods, and webhooks that allow a dry run.`,
+    );
   }
   if (admissions.values().every(({ verdict }) => verdict === "injected" || verdict === "unknown")) {
     return { situation, plan, notes, injectsNothing };

@@ -64,13 +64,15 @@ export function stuckStarting(pod: Pod, workload?: Workload): Harm | undefined {
 /** For a pod that was Ready and no longer is, or has restarted since. */
 export function relapse(pod: Pod, restarted: boolean): Harm {
   const statuses = containerStatuses(pod);
-  const crashed = statuses.find(hasDied) ?? (restarted ? statuses.find((status) => status.restartCount > 0) : undefined);
+  const crashed =
+    statuses.find(hasDied) ?? (restarted ? statuses.find((status) => status.restartCount > 0) : undefined);
   if (crashed) return harmTo(pod, "crashed", `crashed after it became Ready (${describeCrash(crashed)})`);
   return failedToStart(pod) ?? harmTo(pod, "lost-readiness", "became Ready and then failed its readiness probe");
 }
 
 export function neverReady(pod: Pod, workload: Workload | undefined, waited: string): Harm {
-  if (pod.spec.nodeName) return stuckStarting(pod, workload) ?? harmTo(pod, "not-ready", `was not Ready after ${waited}`);
+  if (pod.spec.nodeName)
+    return stuckStarting(pod, workload) ?? harmTo(pod, "not-ready", `was not Ready after ${waited}`);
   const { reason, message } = conditionOf(pod, "PodScheduled") ?? {};
   const grew = pod.spec.containers.some(({ name }) => isInjected(workload, name));
   return harmTo(pod, "unschedulable", `had no node after ${waited} (${quote(reason ?? "Pending", message)})`, grew);

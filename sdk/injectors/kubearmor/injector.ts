@@ -35,7 +35,9 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
 
   return {
     assumptions: supposed
-      ? [`No node is labelled with its enforcer yet, so each is counted as ${supposed === "bpf" ? "BPF-LSM" : "AppArmor"}.`]
+      ? [
+          `No node is labelled with its enforcer yet, so each is counted as ${supposed === "bpf" ? "BPF-LSM" : "AppArmor"}.`,
+        ]
       : [],
     standing,
     probeNodes: () => nodes.appArmorNodes(),

@@ -1,0 +1,130 @@
+/** The library. The engine and the Kubernetes client load only when a cluster is asked for. */
+import { z } from "zod";
+import { systemClock } from "./model/clock.ts";
+import { connectionFields, RESOURCES, type Cluster, type Connection } from "./model/cluster.ts";
+import { CannotStartError, parseInput } from "./model/errors.ts";
+import { restartFields, stagedRestartArgs } from "./model/policy.ts";
+import type { Progress, Report } from "./model/report.ts";
+import type { Run } from "./run/context.ts";
+
+export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
+export type { Finding } from "./model/finding.ts";
+export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
+export { checkWebhooks, type CheckWebhooksOptions } from "./rules/webhooks/index.ts";
+
+const identityFields = {
+  name: z
+    .string()
+    .regex(/^[^\p{Cc}]{1,300}$/u, "expected 1 to 300 printable characters")
+    .default("default"),
+  clusterUid: z.string().optional(),
+};
+
+const restartOptions = stagedRestartArgs.safeExtend({
+  ...identityFields,
+  signal: z.instanceof(AbortSignal).optional(),
+  onProgress: z.custom<Run["onProgress"]>((value) => typeof value === "function", "expected a function").optional(),
+});
+
+const forgetOptions = z.strictObject({
+  ...identityFields,
+  ...connectionFields,
+  recordNamespace: restartFields.recordNamespace,
+});
+
+export interface RunIdentity {
+  /** Names the run record. Calls with one name are one run. @default "default" */
+  name?: string;
+  /** Refuse any cluster whose kube-system namespace has another UID. */
+  clusterUid?: string;
+}
+
+export interface RestartOptions extends z.input<typeof stagedRestartArgs>, RunIdentity {
+  /** Once aborted, nothing new starts; what is in flight settles, and the run pauses. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+}
+
+export interface ForgetOptions extends Connection, RunIdentity {
+  /** @default "kube-system" */
+  recordNamespace?: string;
+}
+
+export interface Inspection {
+  clusterUid: string;
+  /** Whether `runRestart` would act, leaving drift aside. */
+  due: boolean;
+  /** Absent before the first run. */
+  state?: "running" | "complete" | "paused" | "halted";
+  reason?: string;
+  detail?: string;
+}
+
+/** What `runRestart` would do now. It changes nothing. */
+export function planRestart(options: RestartOptions): Promise<Report> {
+  return withRun(options, async (run) => {
+    const { forecast } = await import("./run/forecast.ts");
+    return (await forecast(run)).report;
+  });
+}
+
+/** Restarts workloads in stages. It resolves with a halted report when they fail, and rejects only when it cannot start. */
+export function runRestart(options: RestartOptions): Promise<Report> {
+  return withRun(options, async (run) => {
+    const { carryOut } = await import("./run/run.ts");
+    return carryOut(run);
+  });
+}
+
+/** How the last run ended and whether another is due, from the run record alone. */
+export function inspectRestart(options: RestartOptions): Promise<Inspection> {
+  return withRun(options, async ({ cluster, name, policy }) => {
+    const [{ readRun, recordRef }, { decide, isDue }] = await Promise.all([
+      import("./run/record-store.ts"),
+      import("./run/decision.ts"),
+    ]);
+    const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
+    const decision = decide(stored, policy);
+    const { state, reason, detail } = (typeof decision === "object" ? decision : stored?.record) ?? {};
+    return { clusterUid: await uidOf(cluster), due: isDue(stored, decision), state, reason, detail };
+  });
+}
+
+/** Deletes a run's record, and with it any halt. It restarts nothing, and exemptions stay. */
+export async function forgetRestart(options: ForgetOptions): Promise<void> {
+  const { name, recordNamespace, ...target } = parseInput(forgetOptions, options, "The run to forget");
+  const { forgetRun } = await import("./run/forget.ts");
+  await withCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
+}
+
+async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {
+  const parsed = parseInput(restartOptions, options, "The restart policy");
+  const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
+  return withCluster({ kubeconfig, context, cluster, requestsPerSecond, clusterUid }, (cluster) =>
+    use({ cluster, clock: systemClock, name, policy, signal, onProgress }),
+  );
+}
+
+async function withCluster<T>(
+  { clusterUid, ...connection }: Connection & RunIdentity,
+  use: (cluster: Cluster) => Promise<T>,
+): Promise<T> {
+  const { connect } = await import("./cluster/index.ts");
+  const cluster = await connect(connection);
+  try {
+    const found = clusterUid === undefined ? undefined : await uidOf(cluster);
+    if (found !== clusterUid) {
+      throw new CannotStartError(
+        `The kubeconfig now points at another cluster: its kube-system has the UID ${found}, not ${clusterUid}. ` +
+          "Point kubeconfig and context back at the cluster of this run.",
+      );
+    }
+    return await use(cluster);
+  } finally {
+    await cluster.close();
+  }
+}
+
+async function uidOf(cluster: Cluster): Promise<string> {
+  return (await cluster.get(RESOURCES.Namespace, { name: "kube-system" }))?.metadata.uid ?? "";
+}
