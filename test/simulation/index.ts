@@ -1,0 +1,197 @@
+import { HOUR } from "../../sdk/model/duration.ts";
+import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
+import type { Progress, Report } from "../../sdk/model/report.ts";
+import { forecast } from "../../sdk/run/forecast.ts";
+import { findRuns } from "../../sdk/run/record-store.ts";
+import { carryOut } from "../../sdk/run/run.ts";
+import { Client, type Request } from "./client.ts";
+import { VirtualClock } from "./clock.ts";
+import { runDaemonSets } from "./controllers/daemon-set.ts";
+import { runDeployments } from "./controllers/deployment.ts";
+import { Disruption } from "./controllers/disruption.ts";
+import { runJobs } from "./controllers/job.ts";
+import { runReplicaSets } from "./controllers/replica-set.ts";
+import { runStatefulSets } from "./controllers/stateful-set.ts";
+import { type Fate, runNodes } from "./kubelet.ts";
+import { budgetObject, type BudgetSpec, nodeObject, workloadObject, type WorkloadSpec } from "./objects.ts";
+import { mergePatch } from "./patch.ts";
+import { isLive, workloadOf } from "./pods.ts";
+import { keyOf, Store } from "./store.ts";
+import { isInjected, OPT_OUT, SIDECAR, Webhook, WEBHOOK } from "./webhook.ts";
+import { Witness } from "./witness.ts";
+
+export { ON_DELETE, RECREATE, type BudgetSpec, type WorkloadSpec } from "./objects.ts";
+export { isServing } from "./pods.ts";
+export { isInjected } from "./webhook.ts";
+
+/** A Monday, at noon UTC. The fleet comes up in the hours before. */
+export const START = Date.parse("2026-06-01T12:00:00Z");
+const WARM_UP = 6 * HOUR;
+
+export interface Settings {
+  nodes?: number;
+  injector?: "kubearmor" | "sidecar";
+  /** A request's round trip. */
+  latencyMs?: number;
+  /** How late one event of a watch is. */
+  watchLagMs?: (kind: string) => number;
+}
+
+export interface RunOptions {
+  name?: string;
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  /** The process to run in, for a test that kills it. */
+  client?: Client;
+}
+
+/**
+ * A cluster in memory and in virtual time, on which the real engine runs. Describe a fleet with `add` and `addBudget`,
+ * then `run` or `plan`: the first of these lets the fleet come up bare, and then turns the webhook on.
+ */
+export class Simulation {
+  readonly clock = new VirtualClock(START - WARM_UP);
+  readonly store = new Store(this.clock);
+  readonly webhook: Webhook;
+  readonly disruption: Disruption;
+  readonly witness: Witness;
+  readonly latencyMs: number;
+  readonly watchLagMs: (kind: string) => number;
+  /** Sees each request before it is served, and may throw the server's answer. */
+  intercept: (request: Request) => void = () => {};
+  /** The answer to an access review. */
+  allows: (attributes: { verb: string; resource: string; subresource?: string }) => boolean = () => true;
+  #workloads = new Map<string, WorkloadSpec>();
+  #nodes: number;
+  #installed = false;
+
+  constructor({ nodes = 3, injector = "kubearmor", latencyMs = 4, watchLagMs = () => 2 }: Settings = {}) {
+    const { store } = this;
+    this.#nodes = nodes;
+    this.latencyMs = latencyMs;
+    this.watchLagMs = watchLagMs;
+    this.webhook = new Webhook(store, injector);
+    this.disruption = new Disruption(store, (workload) => this.#replicasOf(workload) ?? 0);
+    this.witness = new Witness(store, this.disruption, (workload) => this.#replicasOf(workload));
+    const context = { store, admit: (pod: any) => this.webhook.admit(pod) };
+    for (const start of [runDeployments, runReplicaSets, runStatefulSets, runDaemonSets, runJobs]) start(context);
+    runNodes(store, this.webhook, (pod) => this.#fateOf(pod));
+
+    for (let index = 1; index <= nodes; index++) store.create(nodeObject(`node-${index}`, "apparmor"));
+    this.namespace("kube-system");
+    if (injector === "kubearmor") this.#addKubeArmor();
+  }
+
+  add(...workloads: WorkloadSpec[]) {
+    for (const workload of workloads) {
+      const object = workloadObject(workload);
+      this.#workloads.set(keyOf(object.metadata), workload);
+      this.addObject(object);
+    }
+    return this;
+  }
+
+  addBudget(...budgets: BudgetSpec[]) {
+    for (const budget of budgets) this.addObject(budgetObject(budget));
+    return this;
+  }
+
+  addObject(object: any) {
+    if (object.metadata.namespace) this.namespace(object.metadata.namespace);
+    return this.store.create(object);
+  }
+
+  /** Makes the namespace if it is missing, and merges `metadata` into it. */
+  namespace(name: string, metadata: object = {}) {
+    const labels = { "kubernetes.io/metadata.name": name };
+    if (!this.store.get("Namespace", { name })) {
+      this.store.create({ apiVersion: "v1", kind: "Namespace", metadata: { name, labels } });
+    }
+    this.edit("Namespace", name, { metadata });
+    return this;
+  }
+
+  /** Somebody else's merge patch. `key` is "namespace/name", or a name. */
+  edit(kind: string, key: string, patch: object) {
+    return this.store.update(mergePatch(this.get(kind, key), patch));
+  }
+
+  get(kind: string, key: string) {
+    const [name, namespace] = key.split("/").reverse();
+    return this.store.get(kind, { namespace, name });
+  }
+
+  /** The pods of "namespace/name" that are not terminating. */
+  pods(workload: string) {
+    return this.store.all("Pod").filter((pod) => isLive(pod) && workloadOf(pod) === workload);
+  }
+
+  /** Lets the fleet come up, turns the webhook on and starts the witness's record. */
+  install() {
+    if (this.#installed) return this;
+    this.#installed = true;
+    this.clock.advance(START - this.clock.now());
+    this.webhook.up = true;
+    this.witness.begin();
+    return this;
+  }
+
+  connect() {
+    return new Client(this.install());
+  }
+
+  /** `policy` over the goal and the injector that fit this simulation's webhook. */
+  policy(policy: Partial<PolicyInput> = {}) {
+    const goal =
+      this.webhook.injector === "kubearmor"
+        ? { until: { confined: true }, injector: { kubearmor: { webhook: WEBHOOK } }, excludeNamespaces: ["kubearmor"] }
+        : { until: { container: SIDECAR.name }, injector: { optOut: OPT_OUT } };
+    return restartPolicy.parse({ ...goal, ...policy });
+  }
+
+  /** Starts the real engine; time passes only in `clock.until`. A killed run resolves with nothing. */
+  start(policy?: Partial<PolicyInput>, { name = "default", client = this.connect(), ...rest }: RunOptions = {}) {
+    const run = carryOut({ cluster: client, clock: client.clock, name, policy: this.policy(policy), ...rest });
+    return Promise.race([run, client.killed]) as Promise<Report>;
+  }
+
+  run(policy?: Partial<PolicyInput>, options?: RunOptions) {
+    return this.clock.until(this.start(policy, options));
+  }
+
+  plan(policy?: Partial<PolicyInput>, name = "default") {
+    const cluster = this.connect();
+    return this.clock.until(forecast({ cluster, clock: cluster.clock, name, policy: this.policy(policy) }));
+  }
+
+  /** What the command line does: acts on the one recorded run, from a process of its own. */
+  async operate<T>(act: (cluster: Client, stored: Awaited<ReturnType<typeof findRuns>>[number]) => Promise<T>) {
+    const cluster = this.connect();
+    const [stored] = await findRuns(cluster);
+    return act(cluster, stored);
+  }
+
+  #addKubeArmor() {
+    const agent = { name: "kubearmor", namespace: "kubearmor", labels: { "kubearmor-app": "kubearmor" } };
+    this.addObject(workloadObject({ ...agent, kind: "DaemonSet" }));
+    this.addObject({
+      apiVersion: "admissionregistration.k8s.io/v1",
+      kind: "MutatingWebhookConfiguration",
+      metadata: { name: WEBHOOK },
+      webhooks: [{ name: "annotation.kubearmor.com", failurePolicy: "Ignore" }],
+    });
+  }
+
+  #replicasOf(key: string): number | undefined {
+    const workload = this.#workloads.get(key);
+    if (!workload) return undefined;
+    const { kind = "Deployment" } = workload;
+    return kind === "DaemonSet" ? this.#nodes : (this.get(kind, key)?.spec.replicas ?? 0);
+  }
+
+  #fateOf(pod: any): Fate {
+    const { fate, injected } = this.#workloads.get(workloadOf(pod)) ?? {};
+    const of = (rule: WorkloadSpec["fate"]) => (typeof rule === "function" ? rule(pod) : rule);
+    return { ...of(fate), ...(isInjected(pod) && of(injected)) };
+  }
+}
