@@ -6,6 +6,7 @@ import { printable } from "../report/text.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
 import { registerPolicyInit } from "./policy-init.ts";
+import { registerRestartCommands } from "./restart-commands.ts";
 
 const { version } = createRequire(import.meta.url)("pulumi-kubearmor/package.json") as { version: string };
 
@@ -19,6 +20,7 @@ const program = new Command("pulumi-kubearmor")
   )
   .exitOverride();
 
+registerRestartCommands(program);
 registerAudit(program);
 registerPolicyInit(program);
 

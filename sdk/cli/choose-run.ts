@@ -1,0 +1,31 @@
+import type { Cluster } from "../model/cluster.ts";
+import { InputError } from "../model/errors.ts";
+import { findRuns, type StoredRun } from "../run/record-store.ts";
+
+/**
+ * The run that `--run` names, or the cluster's only one; undefined where it has none. A Pulumi run is called
+ * project/stack/resource, and answers to the end of that too, as any run does to its record's namespace/name.
+ */
+export async function chooseRun(cluster: Cluster, wanted: string | undefined): Promise<StoredRun | undefined> {
+  const runs = await findRuns(cluster);
+  const exact = runs.filter((run) => run.record.name === wanted || recordName(run) === wanted);
+  const candidates =
+    exact.length > 0 ? exact : runs.filter(({ record }) => wanted === undefined || record.name.endsWith(`/${wanted}`));
+  if (candidates.length > 1) {
+    const problem = wanted === undefined ? "This cluster has several runs" : `Several runs are called ${wanted}`;
+    throw new InputError(`${problem}. Choose one with --run:${listRuns(candidates)}`);
+  }
+  if (wanted !== undefined && candidates.length === 0) {
+    const others = runs.length > 0 ? `It has:${listRuns(runs)}` : "It has none; check --kubeconfig and --context.";
+    throw new InputError(`This cluster has no run called ${wanted}. ${others}`);
+  }
+  return candidates[0];
+}
+
+function listRuns(runs: readonly StoredRun[]): string {
+  return runs.map((run) => `\n  ${run.record.name} (${recordName(run)})`).join("");
+}
+
+function recordName({ ref }: StoredRun): string {
+  return `${ref.namespace}/${ref.name}`;
+}

@@ -1,0 +1,67 @@
+/** `plan` and `status`, which change nothing in the cluster. */
+
+import { writeFile } from "node:fs/promises";
+import { systemClock as clock } from "../model/clock.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { InputError, messageOf } from "../model/errors.ts";
+import { type Policy, restartPolicy } from "../model/policy.ts";
+import type { RunView } from "../model/report.ts";
+import { formatPage, type PageSubject } from "../report/html/page.ts";
+import { formatPlan } from "../report/plan-text.ts";
+import { formatStatus } from "../report/status-text.ts";
+import { forecast } from "../run/forecast.ts";
+import type { StoredRun } from "../run/record-store.ts";
+import { runStatus } from "../run/status.ts";
+import { chooseRun } from "./choose-run.ts";
+import { EXIT, print, printJson, withCluster } from "./conventions.ts";
+import { CONFINE, readPolicyFile } from "./policy-file.ts";
+import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
+
+export async function plan(options: PlanOptions): Promise<void> {
+  const file = options.policy === undefined ? undefined : await readPolicyFile(options.policy);
+  const { kubeconfig = file?.connection.kubeconfig, context = file?.connection.context } = options;
+  await withCluster({ ...file?.connection, kubeconfig, context }, async (cluster) => {
+    // A policy from a file stands by itself, unless --run says whose next policy it is.
+    const stored = file && options.run === undefined ? undefined : await chooseRun(cluster, options.run);
+    const policy = file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE);
+    const view = await forecastOf(cluster, policy, stored);
+    await writePage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
+    if (options.json) printJson(view.report);
+    else print(formatPlan(view.report, { full: true }));
+    process.exitCode = view.report.state === "halted" ? EXIT.blocked : EXIT.fine;
+  });
+}
+
+export async function status(options: StatusOptions): Promise<void> {
+  await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
+    const stored = await chooseRun(cluster, options.run);
+    const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
+    const view = stored ? await runStatus(cluster, clock, stored) : await forecastOf(cluster, policy);
+    const subject = { run: stored?.record.name, until: policy.until };
+    await writePage(options.html, view, { kind: "status", ...subject });
+    if (options.json) printJson(view.report);
+    else print(formatStatus(view, subject));
+
+    const { state, counts } = view.report;
+    const isUnfinished = counts.planned + counts.failed > 0 || (stored !== undefined && state !== "complete");
+    process.exitCode = state === "halted" ? EXIT.blocked : options.check && isUnfinished ? EXIT.unfinished : EXIT.fine;
+  });
+}
+
+function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {
+  const recordNamespace = stored?.ref.namespace ?? policy.recordNamespace;
+  return forecast({ cluster, clock, name: stored?.record.name ?? "default", policy: { ...policy, recordNamespace } });
+}
+
+async function writePage(
+  file: string | undefined,
+  view: RunView,
+  subject: Omit<PageSubject, "writtenAt">,
+): Promise<void> {
+  if (file === undefined) return;
+  await writeFile(file, formatPage(view, { ...subject, writtenAt: new Date() })).catch((error: unknown) => {
+    throw new InputError(
+      `--html: the page cannot be written (${messageOf(error)}); name a file in a folder that exists`,
+    );
+  });
+}

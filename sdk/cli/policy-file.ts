@@ -1,0 +1,29 @@
+import { readDocuments } from "../audit/documents.ts";
+import { displayName } from "../audit/text-file.ts";
+import type { Connection } from "../model/cluster.ts";
+import { InputError, parseInput } from "../model/errors.ts";
+import { type Policy, stagedRestartArgs } from "../model/policy.ts";
+
+export interface PolicyFile {
+  policy: Policy;
+  connection: Connection;
+}
+
+/** What a policy is for when it does not say, as the `restart` of `KubeArmor` does not. */
+export const CONFINE = { until: { confined: true } };
+
+/** The arguments of `StagedRestart`, from a YAML or JSON file. An empty one asks for every default. */
+export async function readPolicyFile(file: string): Promise<PolicyFile> {
+  const [first, second] = await readDocuments(file);
+  if (second) {
+    throw new InputError(`${second.file}:${second.lineOf([])}: a second document begins; keep one policy in a file`);
+  }
+  const value = first?.value ?? {};
+  if (typeof value !== "object" || Array.isArray(value)) {
+    throw new InputError(`${displayName(file)}: expected a policy's fields, such as "soak: 1m"`);
+  }
+  const input = "until" in value || "triggers" in value ? value : { ...CONFINE, ...value };
+  const args = parseInput(stagedRestartArgs, input, `The policy in ${displayName(file)}`);
+  const { kubeconfig, context, cluster, requestsPerSecond, ...policy } = args;
+  return { policy, connection: { kubeconfig, context, cluster, requestsPerSecond } };
+}

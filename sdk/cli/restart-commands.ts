@@ -1,0 +1,48 @@
+/** The flags and the help of the restart commands. What they do is loaded only when one of them is run. */
+
+import type { Command } from "commander";
+import { addCommonOptions, type CommonOptions } from "./conventions.ts";
+
+export interface RunOptions extends CommonOptions {
+  run?: string;
+}
+
+export interface PlanOptions extends RunOptions {
+  policy?: string;
+  html?: string;
+}
+
+export interface StatusOptions extends RunOptions {
+  check?: boolean;
+  html?: string;
+}
+
+export function registerRestartCommands(program: Command): void {
+  const command = (name: string, description: string): Command =>
+    addCommonOptions(program.command(name).description(description)).option(
+      "--run <name>",
+      "which run, where the cluster has several",
+    );
+
+  command("plan", "show what a restart would do, and change nothing")
+    .option("--policy <file>", "a restart policy in YAML or JSON; without it, the recorded one")
+    .option("--html <file>", "also write the plan as one self-contained page")
+    .action(async (options: PlanOptions) => (await import("./inspect.ts")).plan(options));
+
+  command("status", "show how the run stands, and which workloads are covered")
+    .option("--check", "exit with 3 while anything is left to restart")
+    .option("--html <file>", "also write the run as one self-contained page")
+    .action(async (options: StatusOptions) => (await import("./inspect.ts")).status(options));
+
+  command("pause", "let what is in flight settle, and start nothing new").action(async (options: RunOptions) =>
+    (await import("./steer.ts")).pause(options),
+  );
+
+  command("resume", "lift a pause or a halt").action(async (options: RunOptions) =>
+    (await import("./steer.ts")).resume(options),
+  );
+
+  command("retry", "give a failed or rolled-back workload another try")
+    .argument("<workload>", "namespace/name or namespace/kind/name, in which * is any text")
+    .action(async (workload: string, options: RunOptions) => (await import("./steer.ts")).retry(workload, options));
+}
