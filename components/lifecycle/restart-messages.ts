@@ -1,33 +1,40 @@
 import { workloadKey } from "../../sdk/model/glob.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
+import type { HaltReason } from "../../sdk/model/reasons.ts";
 import type { Report } from "../../sdk/model/report.ts";
+import { command, listSome, ownCommand } from "../../sdk/model/wording.ts";
 import { joinSections, reasonSections } from "../../sdk/report/plan-text.ts";
 import { describeCounts } from "../../sdk/report/summary.ts";
 import { counted } from "../../sdk/report/text.ts";
 
 const EXAMPLES = 10;
 
+/** These halts leave the record as a killed run does, so they do not hold. */
+const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies HaltReason[];
+
 /** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
 export function haltMessage(name: string, report: Report, halt: "new" | "holds"): string {
-  const failed = report.workloads.filter(({ outcome }) => outcome === "failed");
-  const rolledBack = failed.find((workload) => workload.rolledBack);
-  const command = (words: string): string => `npx pulumi-kubearmor ${words} --run ${shellWord(name)}`;
   const headline = halt === "new" ? "The restart halted" : "The restart is still halted, so nothing is restarted";
   return joinSections([
     [`${headline}: ${describeCounts(report)}.`, ...(report.detail ? [report.detail] : [])],
     ...reasonSections(report, "failed", EXAMPLES),
-    [
-      "Until the halt is lifted, `pulumi up` restarts nothing and succeeds. To go on, do one of these, then run it again:",
-      `  ${command("resume")}`,
-      ...(failed.length > 0 && failed.length <= EXAMPLES
-        ? [`  add ${failed.map((workload) => JSON.stringify(workloadKey(workload))).join(", ")} to \`exclude\``]
-        : []),
-      "  change `triggers`",
-      ...(rolledBack
-        ? [`A workload that was rolled back stays skipped until: ${command(`retry ${workloadKey(rolledBack)}`)}`]
-        : []),
-    ],
+    PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report),
   ]);
+}
+
+function waysOut(name: string, { reason, workloads }: Report): string[] {
+  const failed = workloads.filter(({ outcome }) => outcome === "failed");
+  const keys = failed.map((workload) => `"${workloadKey(workload)}"`);
+  return [
+    "Until the halt is lifted, `pulumi up` restarts nothing and succeeds. Do one of these, then run it again:",
+    `  run ${ownCommand(name, "resume")}`,
+    ...(reason === "workload-failed" ? [`  add ${listSome(keys, EXAMPLES)} to \`exclude\``] : []),
+    "  change `triggers`",
+    ...failed
+      .filter(({ rolledBack }) => rolledBack)
+      .slice(0, 1)
+      .map((workload) => `What was rolled back stays skipped until ${ownCommand(name, "retry", workloadKey(workload))}.`),
+  ];
 }
 
 /** How a run ended that did not halt. */
@@ -42,11 +49,10 @@ export function outcomeMessage(report: Report): string {
 
 export function driftMessage({ workloads, counts }: Report, { onDrift }: PolicyInput): string {
   const names = workloads.filter(({ outcome }) => outcome === "planned").map(workloadKey);
-  const more = names.length > EXAMPLES ? `, and ${names.length - EXAMPLES} more` : "";
   return joinSections([
     [
       `Drift: ${counted(counts.planned, "workload")} with pods that are not current, although the run finished.`,
-      `  ${names.slice(0, EXAMPLES).join(", ")}${more}`,
+      `  ${listSome(names, EXAMPLES)}`,
       onDrift === "restart"
         ? 'onDrift is "restart", so `pulumi up` restarts them.'
         : 'To restart them, change `triggers`, or set onDrift to "restart" and run `pulumi up --refresh`.',
@@ -58,11 +64,6 @@ export function otherClusterMessage(urn: string): string {
   return [
     "The kubeconfig now leads to another cluster than the one this restart ran on: its kube-system has another UID.",
     "Nothing was restarted. Correct the kubeconfig or the context; or, to start afresh on this cluster, run:",
-    `  pulumi up --replace ${shellWord(urn)}`,
+    `  ${command("pulumi", "up", "--replace", urn)}`,
   ].join("\n");
-}
-
-/** Quotes `text` for a POSIX shell, where it needs that. */
-export function shellWord(text: string): string {
-  return /^\w[\w./-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

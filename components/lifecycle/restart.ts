@@ -5,8 +5,9 @@ import { connectionFields } from "../../sdk/model/cluster.ts";
 import { InputError, messageOf, parseInput } from "../../sdk/model/errors.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report } from "../../sdk/model/report.ts";
+import { command } from "../../sdk/model/wording.ts";
 import { type Context, hasUnknowns, type Lifecycle, PartialFailure, RENDER_ONLY, type Target } from "./lifecycle.ts";
-import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage, shellWord } from "./restart-messages.ts";
+import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage } from "./restart-messages.ts";
 import { forecast, previewRestart } from "./restart-preview.ts";
 import { showProgress } from "./restart-progress.ts";
 import { capReport } from "./restart-report.ts";
@@ -89,7 +90,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
       }
       await forgetRestart({ ...connection, name, recordNamespace: recordNamespace(state), clusterUid });
     } catch (error) {
-      const wayOut = `If the cluster is gone for good, run: pulumi state delete ${shellWord(urn)}`;
+      const wayOut = `If the cluster is gone for good, run ${command("pulumi", "state", "delete", urn)}.`;
       throw new Error(`The run's record could not be removed: ${messageOf(error)}\n${wayOut}`, { cause: error });
     }
   },
