@@ -1,14 +1,36 @@
+import { readFileSync } from "node:fs";
 import { PolicyPack, type PolicyPackConfig } from "@pulumi/policy";
+import { InputError, messageOf } from "../sdk/model/errors.ts";
+import { parsePackConfiguration } from "../sdk/rules/pack-configuration.ts";
 import { policies } from "./index.ts";
 
 export interface PackOptions {
   /** Nothing blocks, unless the configuration says so. */
   advisory?: boolean;
-  configuration?: PolicyPackConfig;
+  /** Levels, settings and waivers that are part of the pack. */
+  configFile?: string;
+}
+
+function readJson(file: string): unknown {
+  try {
+    return JSON.parse(new TextDecoder().decode(readFileSync(file)));
+  } catch (error) {
+    throw new InputError(`${file} cannot be read as JSON: ${messageOf(error)}`);
+  }
 }
 
 /** Starts a pack's server, which a process can do only once. */
-export function servePack(name: string, { advisory = false, configuration }: PackOptions = {}): PolicyPack {
-  const served = advisory ? policies.map((policy) => ({ ...policy, enforcementLevel: "advisory" as const })) : policies;
-  return new PolicyPack(name, { policies: served }, configuration);
+export function servePack(name: string, { advisory, configFile }: PackOptions = {}): PolicyPack {
+  const entries = configFile ? parsePackConfiguration(readJson(configFile), configFile) : {};
+  const served = policies.map((policy) => {
+    const configured = entries[policy.name]?.enforcementLevel ?? entries.all?.enforcementLevel;
+    return { ...policy, enforcementLevel: configured ?? (advisory ? "advisory" : policy.enforcementLevel) };
+  });
+  // Pulumi makes a policy advisory if its initial configuration has settings and no level.
+  const initial: PolicyPackConfig = Object.fromEntries(
+    served
+      .filter(({ name }) => entries[name])
+      .map(({ name, enforcementLevel }) => [name, { ...entries[name], enforcementLevel }]),
+  );
+  return new PolicyPack(name, { policies: served }, initial);
 }

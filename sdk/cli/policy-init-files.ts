@@ -34,11 +34,10 @@ function filesOf(name: string): Map<string, string> {
   const json = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
   const index = [
     `// lib/ is a copy of the rules of pulumi-kubearmor ${version}. For newer ones, run \`policy init\` again and copy lib/.`,
-    'import { readFileSync } from "node:fs";',
+    'import path from "node:path";',
     `import { servePack } from "./lib/${ENTRY}";`,
     "",
-    'const text = new TextDecoder().decode(readFileSync(new URL("config.json", import.meta.url)));',
-    `servePack(${JSON.stringify(name)}, { configuration: JSON.parse(text) });`,
+    `servePack(${JSON.stringify(name)}, { configFile: path.join(import.meta.dirname, "config.json") });`,
     "",
   ];
   return new Map([
