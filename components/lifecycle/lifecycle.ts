@@ -1,7 +1,7 @@
 import type { Connection } from "../../sdk/model/cluster.ts";
 
 /** The kinds of custom resource. They are part of type tokens and of the shim in users' state, so none can ever go. */
-export type Kind = "Restart" | "Certificate" | "Coverage";
+export type Kind = "Restart" | "Certificate" | "Coverage" | "Installation";
 
 /** The Kubernetes provider only writes YAML files, so there is no cluster. */
 export const RENDER_ONLY = "render-only";

@@ -4,6 +4,9 @@ import { adapt, type Provider } from "./provider-adapter.ts";
 
 const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Restart: async () => (await import("./restart.ts")).restart,
+  Certificate: async () => (await import("./certificate.ts")).certificate,
+  Coverage: async () => (await import("./coverage.ts")).coverage,
+  Installation: async () => (await import("./installation.ts")).installation,
 };
 
 export async function providerFor(kind: Kind): Promise<Provider> {

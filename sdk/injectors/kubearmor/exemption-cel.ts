@@ -18,6 +18,7 @@ interface Infix {
 
 const TEMPLATE_HASH: Infix = { chars: RANDOM, min: 5, max: 10 };
 const SCHEDULED_MINUTE: Infix = { chars: "[0-9]", min: 8, max: 9 };
+const COMPLETION_INDEX: Infix = { chars: "[0-9]", min: 1, max: 5 };
 
 // A dot goes in a character class, which stays readable inside a CEL string.
 const literal = (text: string): string =>
@@ -41,16 +42,19 @@ const POD_NAMES: Record<string, (name: string) => string[]> = {
   daemonset: (name) => [generated(name)],
   replicaset: (name) => [generated(name)],
   replicationcontroller: (name) => [generated(name)],
-  job: (name) => [generated(name), generated(name, { chars: "[0-9]", min: 1, max: 5 })],
+  job: (name) => [generated(name), generated(name, COMPLETION_INDEX)],
   cronjob: (name) => [generated(name, SCHEDULED_MINUTE)],
   pod: (name) => [literal(name)],
 };
+
+// Without indexed Jobs, by which "api" would also mean the DaemonSet "api-2".
+const ANY_KIND = Object.entries(POD_NAMES).flatMap(([kind, namesOf]) => (kind === "job" ? [] : namesOf));
 
 /** A regular expression, in the syntax that RE2 and JavaScript share, for `namespace/pod` of these workloads' pods. */
 export function podNamePattern(workloads: readonly ExemptWorkload[]): string {
   const patterns = workloads.flatMap(({ namespace, name, kind = "" }) => {
     const known = Object.hasOwn(POD_NAMES, kind.toLowerCase()) ? POD_NAMES[kind.toLowerCase()] : undefined;
-    const names = (known ? [known] : Object.values(POD_NAMES)).flatMap((namesOf) => namesOf(name));
+    const names = (known ? [known] : ANY_KIND).flatMap((namesOf) => namesOf(name));
     return names.map((pod) => `${literal(namespace)}/${pod}`);
   });
   return `^(?:${[...new Set(patterns)].sort().join("|")})$`;

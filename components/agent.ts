@@ -1,0 +1,167 @@
+import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { messageOf } from "../sdk/model/errors.ts";
+import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
+import type { Node } from "../sdk/model/kubernetes.ts";
+import { ENFORCER_LABEL } from "../sdk/model/names.ts";
+import { parseArgs } from "./arguments.ts";
+import { grantAccess } from "./children.ts";
+import { connectionOf } from "./connection.ts";
+import type { Inputs } from "./inputs.ts";
+import { lifecycleResource } from "./lifecycle/dynamic.ts";
+import { configMap, daemonSet, daemonSetName } from "./objects/agent.ts";
+import { namespace } from "./objects/common.ts";
+import { policyDefinition } from "./objects/crds.ts";
+import { labelGuard, labelGuardBinding } from "./objects/label-guard.ts";
+import { HOSTNAME_LABEL, planPools, type Pool } from "./objects/pools.ts";
+import { relayDeployment, relayService } from "./objects/relay.ts";
+import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
+import { after, readNodes, survey } from "./survey.ts";
+
+export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
+
+/**
+ * KubeArmor's agent on every node, with the CRDs, the namespace and the node labels. On BPF-LSM nodes this alone
+ * enforces policies; AppArmor nodes also need `Controller` and `Webhook`.
+ */
+export class Agent extends pulumi.ComponentResource {
+  /** What `Controller` needs. Whatever uses it waits until the agents are ready. */
+  readonly ref: pulumi.Output<SharedSettings>;
+  /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
+  readonly enforcers: pulumi.Output<Record<string, string>>;
+  /** The policy CRDs, for a `SecurityPolicy`'s `dependsOn`. */
+  readonly crds: pulumi.Resource[];
+
+  constructor(name: string, args: AgentArgs = {}, opts?: pulumi.ComponentResourceOptions) {
+    const settings = parseArgs(agentArgs, args, `Agent "${name}"`, PLAIN_INSTALL_ARGS);
+    super("kubearmor:index:Agent", name, {}, opts);
+    const connection = connectionOf(this);
+    const nodes = survey(this, connection, "the cluster's nodes", readNodes);
+    const pools = settings.apply((known) => nodes.apply((found) => this.planPools(known, found ?? [])));
+
+    const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
+    const daemonSets = pools.apply((all) => all.map(daemonSetName));
+    const installation = lifecycleResource(
+      "Installation",
+      name,
+      { connection, namespace: settings.namespace, createNamespace, manageCrds, takeOver, readyTimeout, daemonSets },
+      { parent: this, dependsOn: opts?.dependsOn, outputs: [] },
+    );
+
+    // Patches create what is missing and take on what is there, whichever version of the provider runs them.
+    const first = { parent: this, dependsOn: [installation] };
+    this.crds = (args.manageCrds === false ? [] : policyKinds).map((kind) => {
+      const definition = settings.version.apply((version) => policyDefinition(kind, version));
+      const crd = `${name}-${POLICY_KINDS[kind].plural}`;
+      return new k8s.apiextensions.v1.CustomResourceDefinitionPatch(crd, definition, {
+        ...first,
+        retainOnDelete: true,
+      });
+    });
+    const home =
+      args.createNamespace === false
+        ? installation
+        : new k8s.core.v1.NamespacePatch(name, settings.namespace.apply(namespace), first);
+
+    // The guard is in place before the right that it narrows, and outlasts it.
+    const guard = [
+      new k8s.admissionregistration.v1.ValidatingAdmissionPolicy(
+        `${name}-node-labels`,
+        settings.namespace.apply(labelGuard),
+        first,
+      ),
+      new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(
+        `${name}-node-labels`,
+        labelGuardBinding(),
+        first,
+      ),
+    ];
+    const needs = [
+      ...this.crds,
+      ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guard] }),
+      new k8s.core.v1.ConfigMap(`${name}-config`, settings.apply(configMap), { parent: this, dependsOn: [home] }),
+    ];
+
+    const { main, ready } = this.deploy(name, settings, pools, { parent: this, dependsOn: needs });
+    const hasRelay = (args.relay as { enabled?: boolean } | undefined)?.enabled;
+    const relay = hasRelay ? this.deployRelay(name, settings, home) : [];
+    const shared = settings.apply((known) => agentRef.strip().parse(known));
+    // In a preview the pools may be unknown, which must not hide the controller and the webhook from the policy packs.
+    this.ref = after([main, ...relay], pulumi.runtime.isDryRun() ? shared : ready.apply(() => shared));
+    const labelled = survey(
+      this,
+      ready.apply(() => connection),
+      "the nodes' enforcers",
+      readNodes,
+    );
+    this.enforcers = labelled.apply((found) => this.enforcersOf(found ?? []));
+    this.registerOutputs({ ref: this.ref, enforcers: this.enforcers });
+  }
+
+  private planPools(settings: AgentSettings, nodes: Node[]): Pool[] {
+    let pools: Pool[];
+    try {
+      pools = planPools(settings, nodes);
+    } catch (error) {
+      throw new pulumi.ResourceError(messageOf(error), this, true);
+    }
+    const byName = pools.find(
+      ({ name, terms }) => name.startsWith("auto-") && terms[0]?.at(-1)?.key === HOSTNAME_LABEL,
+    );
+    if (byName) {
+      const message =
+        `No label sets the nodes of the detected pool ${byName.name} apart, so it lists them by name, and a node of ` +
+        "that kind that joins later needs another update. Give them a label, and a pool in nodePools.";
+      void pulumi.log.warn(message, this);
+    }
+    return pools;
+  }
+
+  /** `ready` resolves when every pool's agents are ready. The pools roll side by side: one may need the ports of another. */
+  private deploy(
+    name: string,
+    settings: pulumi.Output<AgentSettings>,
+    pools: pulumi.Output<Pool[]>,
+    options: pulumi.CustomResourceOptions,
+  ): { main: pulumi.Resource; ready: pulumi.Output<unknown> } {
+    const objectOf = (pool: Pool): pulumi.Output<k8s.apps.v1.DaemonSetArgs> =>
+      settings.apply((known) => daemonSet(known, pool));
+    // The default pool is always there, so it shows even in a preview that cannot see the nodes.
+    const main = new k8s.apps.v1.DaemonSet(
+      `${name}-agent`,
+      pools.apply((all) => objectOf(all.at(-1) as Pool)),
+      options,
+    );
+    const others = pools.apply((all) =>
+      pulumi.all(
+        all
+          .slice(0, -1)
+          .map((pool) => new k8s.apps.v1.DaemonSet(`${name}-agent-${pool.name}`, objectOf(pool), options).urn),
+      ),
+    );
+    return { main, ready: main.urn.apply(() => others) };
+  }
+
+  private deployRelay(name: string, settings: pulumi.Output<AgentSettings>, home: pulumi.Resource): pulumi.Resource[] {
+    const options = { parent: this, dependsOn: [home] };
+    const dependsOn = grantAccess(name, "relay", settings.namespace, options);
+    return [
+      new k8s.apps.v1.Deployment(`${name}-relay`, settings.apply(relayDeployment), { parent: this, dependsOn }),
+      new k8s.core.v1.Service(`${name}-relay`, settings.apply(relayService), options),
+    ];
+  }
+
+  private enforcersOf(nodes: Node[]): Record<string, string> {
+    const labels = nodes.map(({ metadata }) => metadata.labels?.[ENFORCER_LABEL]);
+    // Before the first install no node is labelled, which says nothing yet.
+    const settled = nodes.length > 0 && (!pulumi.runtime.isDryRun() || labels.some(Boolean));
+    if (settled && !labels.some((label) => label === "apparmor" || label === "bpf")) {
+      const message =
+        "No node has an enforcer, so policies are only audited and nothing is blocked. " +
+        "Boot the nodes with BPF-LSM or AppArmor, and check that the agents run on them.";
+      void pulumi.log.warn(message, this);
+    }
+    return Object.fromEntries(nodes.map(({ metadata }, index) => [metadata.name, labels[index] ?? "none"]));
+  }
+}

@@ -1,0 +1,120 @@
+import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { Agent } from "./agent.ts";
+import { parseArgs } from "./arguments.ts";
+import { grantAccess } from "./children.ts";
+import type { Inputs } from "./inputs.ts";
+import type { CertificateOutputs } from "./lifecycle/certificate.ts";
+import { lifecycleResource } from "./lifecycle/dynamic.ts";
+import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from "./objects/certificate.ts";
+import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
+import {
+  controllerBudget,
+  controllerDeployment,
+  controllerService,
+  digest,
+  serviceHost,
+} from "./objects/controller.ts";
+import {
+  controllerArgs,
+  PLAIN_CERTIFICATE_ARGS,
+  type ControllerRef,
+  type ControllerSettings,
+} from "./settings/controller.ts";
+import { after } from "./survey.ts";
+
+export type ControllerArgs = Inputs<Omit<z.input<typeof controllerArgs>, "agent">> & {
+  /** The controller starts once its agents are ready. */
+  agent: Agent | Agent["ref"];
+};
+
+interface Serving {
+  resource: pulumi.Resource;
+  secretName: pulumi.Output<string>;
+  caBundle?: pulumi.Output<string>;
+}
+
+/** KubeArmor's controller, which serves the webhook, with its certificate. It changes no pod until `Webhook` is made. */
+export class Controller extends pulumi.ComponentResource {
+  /** What `Webhook` needs. Whatever uses it waits until the controller is ready. */
+  readonly ref: pulumi.Output<ControllerRef>;
+  /** The same, field by field, so that a first preview knows all but the certificate. @internal */
+  readonly fields: Inputs<ControllerRef>;
+
+  constructor(name: string, args: ControllerArgs, opts?: pulumi.ComponentResourceOptions) {
+    const agent = args?.agent instanceof Agent ? args.agent.ref : args?.agent;
+    const settings = parseArgs(controllerArgs, { ...args, agent }, `Controller "${name}"`, PLAIN_CERTIFICATE_ARGS);
+    super("kubearmor:index:Controller", name, {}, opts);
+    const options = { parent: this, dependsOn: opts?.dependsOn };
+
+    const { certManager = false, issuerRef } = (args.certificate ?? {}) as {
+      certManager?: boolean;
+      issuerRef?: unknown;
+    };
+    const {
+      resource,
+      secretName,
+      caBundle = "",
+    } = certManager
+      ? requestCertificate(name, settings, issuerRef !== undefined, options)
+      : issueCertificate(name, settings, options);
+
+    const dependsOn = [resource, ...grantAccess(name, "controller", settings.agent.namespace, options)];
+    const object = settings.apply((known) => controllerDeployment(known, secretName));
+    const children = [
+      new k8s.apps.v1.Deployment(`${name}-controller`, object, { parent: this, dependsOn }),
+      new k8s.core.v1.Service(`${name}-controller`, settings.apply(controllerService), options),
+      new k8s.policy.v1.PodDisruptionBudget(`${name}-controller`, settings.apply(controllerBudget), options),
+    ];
+
+    const { namespace, readyTimeout } = settings.agent;
+    const revision = pulumi.output(object.spec).apply(digest);
+    this.fields = { namespace: after(children, namespace), readyTimeout, certManager, caBundle, revision };
+    this.ref = pulumi.output(this.fields);
+    this.registerOutputs({ ref: this.ref });
+  }
+}
+
+type ChildOptions = pulumi.CustomResourceOptions & { parent: pulumi.Resource };
+
+function issueCertificate(name: string, settings: pulumi.Output<ControllerSettings>, options: ChildOptions): Serving {
+  const { namespace } = settings.agent;
+  const issued = lifecycleResource<CertificateOutputs>(
+    "Certificate",
+    name,
+    { host: namespace.apply(serviceHost), validity: settings.certificate.validity },
+    { ...options, outputs: ["authority", "certificate", "key"], additionalSecretOutputs: ["key", "authorityKey"] },
+  );
+  const metadata = pulumi
+    .all([namespace, issued.certificate])
+    .apply(([home, pem]) => certificateSecretMetadata(home, pem));
+  const stringData = { "tls.crt": issued.certificate, "tls.key": issued.key };
+  return {
+    resource: new k8s.core.v1.Secret(
+      `${name}-certificate`,
+      { metadata, type: "kubernetes.io/tls", stringData },
+      options,
+    ),
+    secretName: metadata.name,
+    caBundle: issued.authority.apply((pem = "") => Buffer.from(pem).toString("base64")),
+  };
+}
+
+function requestCertificate(
+  name: string,
+  settings: pulumi.Output<ControllerSettings>,
+  hasIssuer: boolean,
+  options: ChildOptions,
+): Serving {
+  const request = (part: CertManagerPart, previous?: pulumi.Resource): pulumi.Resource => {
+    const { metadata, spec } = settings.apply((known) => certManagerObject(known, part));
+    const object = { apiVersion: "cert-manager.io/v1", kind: CERT_MANAGER_KINDS[part], metadata, spec };
+    return new k8s.apiextensions.CustomResource(`${name}-${part}`, object, {
+      ...options,
+      ...(previous && { dependsOn: previous }),
+    });
+  };
+  const issuer = hasIssuer ? undefined : request("issuer", request("authority", request("self-signed")));
+  return { resource: request("certificate", issuer), secretName: pulumi.output(SERVING_CERTIFICATE) };
+}

@@ -1,0 +1,107 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
+import type { Report } from "../sdk/model/report.ts";
+import { Agent } from "./agent.ts";
+import { checkPlainValues, parseArgs } from "./arguments.ts";
+import { connectionOf } from "./connection.ts";
+import { Controller } from "./controller.ts";
+import { coverageReport } from "./coverage-report.ts";
+import type { Inputs } from "./inputs.ts";
+import { agentFields, installFields, PLAIN_INSTALL_ARGS } from "./settings/agent.ts";
+import { controllerFields, PLAIN_CERTIFICATE_ARGS } from "./settings/controller.ts";
+import { injectionArgs, restartScope, type Scope } from "./settings/injection.ts";
+import { kubeArmorArgs } from "./settings/kubearmor.ts";
+import { StagedRestart, type StagedRestartArgs } from "./staged-restart.ts";
+import { Webhook } from "./webhook.ts";
+
+type Plain = z.input<typeof kubeArmorArgs>;
+
+export type KubeArmorArgs = Inputs<Omit<Plain, "restart">> & { restart?: Inputs<NonNullable<Plain["restart"]>> };
+
+const PLAIN_ARGS = [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, "restart"];
+
+/**
+ * Installs KubeArmor: its agents, then its controller, then its webhook. That restarts nothing, and pods created
+ * afterwards are confined. With `restart`, the pods that are already running are replaced in stages.
+ */
+export class KubeArmor extends pulumi.ComponentResource {
+  /** What the last restart did. Without `restart`, the workloads that are not yet confined stand as `planned`. */
+  readonly report: pulumi.Output<Report>;
+  /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
+  readonly enforcers: pulumi.Output<Record<string, string>>;
+  /** Where it is installed. */
+  readonly namespace: pulumi.Output<string>;
+  /** The policy CRDs, for a `SecurityPolicy`'s `dependsOn`. */
+  readonly crds: pulumi.Resource[];
+
+  constructor(name: string, args: KubeArmorArgs = {}, opts?: pulumi.ComponentResourceOptions) {
+    checkPlainValues(kubeArmorArgs, args, `KubeArmor "${name}"`, PLAIN_ARGS);
+    // The arguments may hold credentials, so they go only to the children.
+    super("kubearmor:index:KubeArmor", name, {}, opts);
+    const { excludeNamespaces, injection, certificate, restart, kubeconfig, context } = args;
+
+    const agentArgs = { ...pick(args, installFields), ...pick(args.agent, agentFields) };
+    const agent = new Agent(name, agentArgs, { parent: this, dependsOn: opts?.dependsOn });
+    const controller = new Controller(
+      name,
+      { ...pick(args.controller, controllerFields), agent, certificate },
+      { parent: this },
+    );
+    const webhook = new Webhook(
+      name,
+      { controller, excludeNamespaces, injection, kubeconfig, context },
+      { parent: this },
+    );
+
+    const policy = restartPolicy(name, args);
+    this.report = restart
+      ? new StagedRestart(name, { ...policy, kubeconfig, context }, { parent: this, dependsOn: webhook }).report
+      : coverageReport(
+          this,
+          name,
+          policy,
+          webhook.configurationName.apply(() => connectionOf(this, { kubeconfig, context })),
+        );
+    this.enforcers = agent.enforcers;
+    this.namespace = agent.ref.namespace;
+    this.crds = agent.crds;
+    this.registerOutputs({ report: this.report, enforcers: this.enforcers, namespace: this.namespace });
+  }
+}
+
+/** The arguments that these fields describe, out of an object that may itself be an Output. */
+function pick(args: unknown, fields: object): object {
+  const isLater = pulumi.Output.isInstance(args) || args instanceof Promise;
+  const valueOf = (object: unknown, key: string): unknown => (object as Record<string, unknown> | undefined)?.[key];
+  return Object.fromEntries(
+    Object.keys(fields).map((key) => [
+      key,
+      isLater ? pulumi.output(args).apply((known) => valueOf(known, key)) : valueOf(args, key),
+    ]),
+  );
+}
+
+/** Nothing of the install enters it but its scope, so that an upgrade starts no run. */
+function restartPolicy(name: string, args: KubeArmorArgs): StagedRestartArgs {
+  const { namespace, excludeNamespaces, injection, enforcer, restart = {} } = args;
+  const settings = parseArgs(injectionArgs, { namespace, excludeNamespaces, injection }, `KubeArmor "${name}"`);
+  const wanted = pick(restart, {
+    namespaces: 0,
+    excludeNamespaces: 0,
+    namespaceSelector: 0,
+    exclude: 0,
+  }) as Inputs<Scope>;
+  const scope = pulumi.all([settings, pulumi.output(wanted)]).apply(([known, given]) => restartScope(known, given));
+  const { enabled } = settings.injection;
+  return {
+    ...restart,
+    until: { confined: enabled },
+    injector: enabled.apply((on) => (on ? { kubearmor: { webhook: WEBHOOK_CONFIGURATION, enforcer } } : undefined)),
+    namespaces: scope.namespaces,
+    excludeNamespaces: scope.excludeNamespaces,
+    namespaceSelector: scope.namespaceSelector,
+    exclude: scope.exclude,
+    recordNamespace: restart.recordNamespace ?? settings.namespace,
+  };
+}

@@ -1,0 +1,210 @@
+import path from "node:path/posix";
+import type * as k8s from "@pulumi/kubernetes";
+import { AGENT_APP } from "../../sdk/model/installation.ts";
+import { DEFAULT_POOL, type AgentSettings } from "../settings/agent.ts";
+import { atLeast } from "../settings/version.ts";
+import { accountName } from "./access.ts";
+import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
+import { labeller, SHARED_TMP } from "./labeller.ts";
+import type { Host, Pool } from "./pools.ts";
+
+const INIT_CAPABILITIES = [
+  "SETUID",
+  "SETGID",
+  "SETPCAP",
+  "SYS_ADMIN",
+  "SYS_PTRACE",
+  "MAC_ADMIN",
+  "SYS_RESOURCE",
+  "IPC_LOCK",
+  "DAC_OVERRIDE",
+  "DAC_READ_SEARCH",
+];
+
+/** An order of preference: a node that lacks the first falls back on the second. */
+const LSM_ORDER = { auto: "bpf,apparmor", bpf: "bpf,apparmor", apparmor: "apparmor,bpf" };
+
+export const TLS_DIRECTORY = "/var/lib/kubearmor/tls";
+
+interface Mount {
+  name: string;
+  mountPath: string;
+  readOnly?: boolean;
+  source: Omit<k8s.types.input.core.v1.Volume, "name">;
+}
+
+export const daemonSetName = ({ name }: Pool): string => (name === DEFAULT_POOL ? "kubearmor" : `kubearmor-${name}`);
+
+export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.DaemonSetArgs {
+  const selector = { ...appLabel(AGENT_APP), "pulumi-kubearmor/pool": pool.name };
+  const compiling = compilerMounts(pool.host);
+  const mounts = [...agentMounts(settings, pool.host), ...compiling];
+  const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
+  return {
+    apiVersion: "apps/v1",
+    kind: "DaemonSet",
+    metadata: { ...metadata(daemonSetName(pool), settings.namespace, AGENT_APP), annotations: readyWithin(settings) },
+    spec: {
+      selector: { matchLabels: selector },
+      updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable: 1, maxSurge: 0 } },
+      template: podTemplate(settings, settings, selector, {
+        serviceAccountName: accountName("agent"),
+        hostNetwork: true,
+        dnsPolicy: "ClusterFirstWithHostNet",
+        // Only an agent that stops cleanly resets its profiles; a killed one leaves its last rules in force.
+        terminationGracePeriodSeconds: 60,
+        affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
+        ...(compiling.length > 0 && { initContainers: [compiler(settings, compiling)] }),
+        containers: [agent(settings, pool.host, mounts), labeller(settings, healthPort(settings))],
+        volumes: mounts.map(({ name, source }) => ({ name, ...source })),
+      }),
+    },
+  };
+}
+
+const hasHealthPort = ({ version }: AgentSettings): boolean => atLeast(version, "1.7.4");
+const healthPort = (settings: AgentSettings): number => settings[hasHealthPort(settings) ? "healthPort" : "logPort"];
+
+function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container {
+  const port = healthPort(settings);
+  // The kubelet's gRPC probe cannot speak TLS, which covers the health service too where it shares the feed's port.
+  const check = (service: string): object =>
+    settings.tlsSecret && !hasHealthPort(settings) ? { tcpSocket: { port } } : { grpc: { port, service } };
+  return {
+    name: "kubearmor",
+    ...image(settings, "kubearmor"),
+    args: flags(settings, host),
+    env: [
+      { name: "KUBEARMOR_NODENAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
+      { name: "KUBEARMOR_NAMESPACE", valueFrom: { fieldRef: { fieldPath: "metadata.namespace" } } },
+    ],
+    ports: [
+      { name: "logs", containerPort: settings.logPort },
+      ...(hasHealthPort(settings) ? [{ name: "health", containerPort: port }] : []),
+    ],
+    livenessProbe: { ...check(""), initialDelaySeconds: 60, periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 5 },
+    // This service turns SERVING once the policies are read and the pods are watched.
+    readinessProbe: { ...check("feeder.LogService"), periodSeconds: 5, timeoutSeconds: 5 },
+    resources: settings.resources,
+    securityContext: privileges(settings, [...INIT_CAPABILITIES, "NET_ADMIN"]),
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    volumeMounts: mounts.map(({ source, ...mount }) => mount),
+  };
+}
+
+/** Builds the BPF objects for a kernel that cannot load the prebuilt ones. */
+function compiler(settings: AgentSettings, mounts: Mount[]): Container {
+  return {
+    name: "init",
+    ...image(settings, "kubearmor-init"),
+    resources: { requests: settings.resources.requests ?? {} },
+    securityContext: privileges(settings, INIT_CAPABILITIES),
+    volumeMounts: mounts.map(({ source, ...mount }) => mount),
+  };
+}
+
+function privileges(settings: AgentSettings, add: string[]): Container["securityContext"] {
+  const defaults = { privileged: false, capabilities: { drop: ["ALL"], add }, appArmorProfile: { type: "Unconfined" } };
+  return securityContext(defaults, settings);
+}
+
+function flags(settings: AgentSettings, host: Host): string[] {
+  return [
+    `-gRPC=${settings.logPort}`,
+    ...(hasHealthPort(settings) ? [`-gRPCHealthPort=${settings.healthPort}`] : []),
+    `-tlsEnabled=${settings.tlsSecret !== undefined}`,
+    "-procfsMount=/host/procfs",
+    `-criSocket=unix://${host.socket}`,
+    `-lsm=${LSM_ORDER[settings.enforcer]}`,
+    `-untrackedNs=${untracked(settings)}`,
+    ...(settings.hostPolicies ? ["-enableKubeArmorHostPolicy=true"] : []),
+    ...settings.extraArgs,
+    ...settings.unsafeArgs,
+  ];
+}
+
+function hostPath(name: string, from: string, type: string, mount: Partial<Mount> = {}): Mount {
+  return { name, mountPath: from, source: { hostPath: { path: from, type } }, ...mount };
+}
+
+function agentMounts({ tlsSecret }: AgentSettings, { socket, appArmor }: Host): Mount[] {
+  const items = [
+    { key: "tls.crt", path: "ca.crt" },
+    { key: "tls.key", path: "ca.key" },
+  ];
+  const tls = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
+  return [
+    // Without it, a starting agent takes every profile for unused and unloads it.
+    hostPath("proc", "/proc", "Directory", { mountPath: "/host/procfs", readOnly: true }),
+    hostPath("debugfs", "/sys/kernel/debug", "Directory"),
+    hostPath("securityfs", "/sys/kernel/security", "Directory"),
+    socketMount(socket),
+    ...(appArmor ? [hostPath("apparmor", "/etc/apparmor.d", "DirectoryOrCreate")] : []),
+    // In memory, so that no report of the enforcer outlives a reboot.
+    { ...SHARED_TMP, source: { emptyDir: { medium: "Memory" } } },
+    ...(tlsSecret ? [{ ...tls, source: { secret: { secretName: tlsSecret, items } } }] : []),
+  ];
+}
+
+/** A mounted socket goes stale when the runtime restarts, so its directory is mounted, unless that is all of /run. */
+function socketMount(socket: string): Mount {
+  const directory = path.dirname(socket);
+  return ["/run", "/var/run"].includes(directory)
+    ? hostPath("runtime", socket, "Socket", { readOnly: true })
+    : hostPath("runtime", directory, "Directory", { readOnly: true });
+}
+
+function compilerMounts({ headers }: Host): Mount[] {
+  if (!headers) return [];
+  const mountPath = headers === "/usr" ? "/media/root/usr" : headers;
+  return [
+    { name: "bpf", mountPath: "/opt/kubearmor/BPF", source: { emptyDir: {} } },
+    hostPath("modules", "/lib/modules", "Directory", { readOnly: true }),
+    hostPath("headers", headers, "Directory", { mountPath, readOnly: true }),
+    hostPath("os-release", "/etc/os-release", "File", { mountPath: "/media/root/etc/os-release", readOnly: true }),
+  ];
+}
+
+function untracked({ namespace, untrackedNamespaces }: AgentSettings): string {
+  return [...new Set(["kube-system", namespace, ...untrackedNamespaces])].join(",");
+}
+
+/** The agents apply it live. Every key is written, because they read a missing one as empty or zero. */
+export function configMap(settings: AgentSettings): k8s.core.v1.ConfigMapArgs {
+  const { defaultPosture, alertThrottling } = settings;
+  return {
+    apiVersion: "v1",
+    kind: "ConfigMap",
+    metadata: metadata("kubearmor-config", settings.namespace, "kubearmor-configmap"),
+    data: {
+      cluster: settings.clusterName,
+      defaultFilePosture: defaultPosture.file,
+      defaultNetworkPosture: defaultPosture.network,
+      defaultCapabilitiesPosture: defaultPosture.capabilities,
+      visibility: settings.visibility.join(",") || "none",
+      hostVisibility: settings.hostVisibility.join(",") || "none",
+      untrackedNs: untracked(settings),
+      alertThrottling: String(alertThrottling.enabled),
+      maxAlertPerSec: String(alertThrottling.maxPerSecond),
+      throttleSec: String(alertThrottling.seconds),
+      ...Object.fromEntries(
+        Object.entries(FLAG_DEFAULTS).map(([key, value]) => [key, flagValue(settings, key) ?? value]),
+      ),
+    },
+  };
+}
+
+/** Settings with no argument of their own. The ConfigMap outranks their flags, so it repeats what a flag says. */
+const FLAG_DEFAULTS = {
+  defaultPostureLogs: "true",
+  dropResourceFromProcessLogs: "false",
+  enableIMA: "false",
+  hostDefaultDevicePosture: "audit",
+  matchArgs: "true",
+};
+
+function flagValue({ extraArgs, unsafeArgs }: AgentSettings, name: string): string | undefined {
+  const given = [...extraArgs, ...unsafeArgs].map((flag) => flag.replace(/^-+/, "").split("="));
+  const flag = given.findLast(([key]) => key === name);
+  return flag && (flag[1] ?? "true");
+}

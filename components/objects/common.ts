@@ -1,0 +1,88 @@
+import type * as k8s from "@pulumi/kubernetes";
+import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
+import { MANAGED_BY } from "../../sdk/model/installation.ts";
+import type { Labels } from "../../sdk/model/kubernetes.ts";
+import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
+import type { SharedSettings } from "../settings/agent.ts";
+import type { PodSettings } from "../settings/pod.ts";
+
+export type Container = k8s.types.input.core.v1.Container;
+export type PodSpec = k8s.types.input.core.v1.PodSpec;
+export type SecurityContext = k8s.types.input.core.v1.SecurityContext;
+export type PolicyRule = k8s.types.input.rbac.v1.PolicyRule;
+
+export interface ObjectMeta {
+  name: string;
+  namespace?: string;
+  labels: Labels;
+  annotations?: Labels;
+}
+
+export const appLabel = (app: string): Labels => ({ [KUBEARMOR_APP_LABEL]: app });
+
+export function metadata(name: string, namespace?: string, app?: string): ObjectMeta {
+  return {
+    name,
+    ...(namespace && { namespace }),
+    labels: { [MANAGED_BY.key]: MANAGED_BY.value, "app.kubernetes.io/part-of": "kubearmor", ...(app && appLabel(app)) },
+  };
+}
+
+/** Tells Pulumi how long to wait for a workload's pods. */
+export function readyWithin({ readyTimeout }: SharedSettings): Labels {
+  return { "pulumi.com/timeoutSeconds": String(Math.ceil(milliseconds(readyTimeout) / SECOND)) };
+}
+
+/** Pulumi would wait ten seconds for a Service's endpoints to settle, which the wait for its pods makes needless. */
+export const SKIP_AWAIT: Labels = { "pulumi.com/skipAwait": "true" };
+
+export function image(shared: SharedSettings, name: string, tag = shared.version): Partial<Container> {
+  return { image: `${shared.registry}/${name}:${tag}`, imagePullPolicy: shared.imagePullPolicy };
+}
+
+export const UNPRIVILEGED = {
+  allowPrivilegeEscalation: false,
+  capabilities: { drop: ["ALL"] },
+  readOnlyRootFilesystem: true,
+  seccompProfile: { type: "RuntimeDefault" },
+} satisfies SecurityContext;
+
+/** The images name no user, so `runAsNonRoot` alone would keep them from starting. */
+export const NON_ROOT = { ...UNPRIVILEGED, runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000 };
+
+export function securityContext(defaults: SecurityContext, { securityContext: given }: PodSettings): SecurityContext {
+  const set = Object.entries(given).filter(([, value]) => value !== undefined);
+  // Kubernetes refuses a privileged container that forbids escalation.
+  return { ...defaults, ...(given.privileged && { allowPrivilegeEscalation: true }), ...Object.fromEntries(set) };
+}
+
+export function podTemplate(
+  shared: SharedSettings,
+  pod: PodSettings,
+  selector: Labels,
+  spec: PodSpec,
+): k8s.types.input.core.v1.PodTemplateSpec {
+  const { podLabels, podAnnotations, nodeSelector, tolerations, priorityClassName } = pod;
+  return {
+    metadata: {
+      labels: { ...podLabels, ...selector },
+      ...(Object.keys(podAnnotations).length > 0 && { annotations: podAnnotations }),
+    },
+    spec: {
+      nodeSelector: { ...nodeSelector, "kubernetes.io/os": "linux" },
+      ...(tolerations.length > 0 && { tolerations }),
+      ...(priorityClassName && { priorityClassName }),
+      ...(shared.imagePullSecrets.length > 0 && {
+        imagePullSecrets: shared.imagePullSecrets.map((name) => ({ name })),
+      }),
+      ...spec,
+    },
+  };
+}
+
+export function namespace(name: string): k8s.core.v1.NamespacePatchArgs {
+  const modes = ["enforce", "audit", "warn"].map(
+    (mode) => [`pod-security.kubernetes.io/${mode}`, "privileged"] as const,
+  );
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels: Object.fromEntries(modes) } };
+}

@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { POLICY_GROUP } from "../../sdk/model/installation.ts";
+import { namespaceName } from "../../sdk/model/policy.ts";
+import { labels, objectName } from "../settings/pod.ts";
+import { SPECS } from "./specs.ts";
+
+export const POLICY_API_VERSION = `${POLICY_GROUP}/v1`;
+
+const common = {
+  apiVersion: z.literal(POLICY_API_VERSION).optional().describe("Accepted so that a manifest can be passed as it is."),
+  metadata: z
+    .strictObject({
+      name: objectName.optional().describe("Without it, Pulumi derives one from the resource's name."),
+      namespace: namespaceName.optional().describe("For a KubeArmorPolicy; the other kinds are cluster-wide."),
+      labels: labels.optional().describe("The policy's labels."),
+      annotations: labels.optional().describe("The policy's annotations."),
+    })
+    .default({})
+    .describe("The policy's name and namespace."),
+};
+
+const KIND = "Which kind of policy. It must be a plain value.";
+const SPEC = "What it selects, and its rules.";
+
+export const securityPolicyArgs = z.discriminatedUnion(
+  "kind",
+  [
+    z.strictObject({
+      kind: z.literal("KubeArmorPolicy").optional().describe(KIND),
+      spec: SPECS.KubeArmorPolicy.describe(SPEC),
+      ...common,
+    }),
+    z.strictObject({
+      kind: z.literal("KubeArmorClusterPolicy").describe(KIND),
+      spec: SPECS.KubeArmorClusterPolicy.describe(SPEC),
+      ...common,
+    }),
+    z.strictObject({
+      kind: z.literal("KubeArmorHostPolicy").describe(KIND),
+      spec: SPECS.KubeArmorHostPolicy.describe(SPEC),
+      ...common,
+    }),
+    z.strictObject({
+      kind: z.literal("KubeArmorNetworkPolicy").describe(KIND),
+      spec: SPECS.KubeArmorNetworkPolicy.describe(SPEC),
+      ...common,
+    }),
+  ],
+  `expected one of ${Object.keys(SPECS).join(", ")}`,
+);

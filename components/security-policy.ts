@@ -1,0 +1,37 @@
+import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
+import { parseArgs } from "./arguments.ts";
+import type { Inputs } from "./inputs.ts";
+import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
+
+type ArgsOf<Policy> = Policy extends { kind?: string } ? Pick<Policy, "kind"> & Inputs<Omit<Policy, "kind">> : never;
+
+export type SecurityPolicyArgs = ArgsOf<z.input<typeof securityPolicyArgs>>;
+
+/**
+ * One KubeArmor policy of any kind, in the shape of its manifest. A field that KubeArmor does not know fails the
+ * preview, where the API server would drop it and leave a weaker policy. Give it `dependsOn: armor.crds`.
+ */
+export class SecurityPolicy extends pulumi.ComponentResource {
+  /** The policy's name in the cluster. */
+  readonly name: pulumi.Output<string>;
+
+  constructor(name: string, args: SecurityPolicyArgs, opts?: pulumi.ComponentResourceOptions) {
+    const settings = parseArgs(securityPolicyArgs, args ?? {}, `SecurityPolicy "${name}"`, ["kind"]);
+    super("kubearmor:index:SecurityPolicy", name, {}, opts);
+    const kind: PolicyKind = args.kind ?? "KubeArmorPolicy";
+    // Manifests often give the cluster-wide kinds a namespace, which the API server ignores.
+    const metadata = settings.metadata.apply(({ namespace, ...rest }) =>
+      namespace && POLICY_KINDS[kind].scope === "Namespaced" ? { namespace, ...rest } : rest,
+    );
+    const policy = new k8s.apiextensions.CustomResource(
+      name,
+      { apiVersion: POLICY_API_VERSION, kind, metadata, spec: settings.spec },
+      { parent: this, dependsOn: opts?.dependsOn },
+    );
+    this.name = policy.metadata.name;
+    this.registerOutputs({ name: this.name });
+  }
+}

@@ -1,0 +1,85 @@
+import { z } from "zod";
+import { duration, HOUR, milliseconds } from "../../sdk/model/duration.ts";
+import { agentRef, refuser, type Refuse } from "./agent.ts";
+import { extraArgs, objectName, podFields, port, text, unsafeArgs } from "./pod.ts";
+import { atLeast } from "./version.ts";
+
+export const DEFAULT_WEBHOOK_PORT = 9443;
+
+const issuerRef = z.strictObject({
+  name: objectName.describe("The issuer's name."),
+  kind: text.default("Issuer").describe("Issuer, ClusterIssuer or an external issuer's kind."),
+  group: text.default("cert-manager.io").describe("The issuer's API group."),
+});
+
+export const certificate = z
+  .strictObject({
+    validity: duration
+      .refine((value) => milliseconds(value) >= HOUR && milliseconds(value) <= 3650 * 24 * HOUR, "expected 1h to 3650d")
+      .default("730d")
+      .describe("How long it is valid. It is renewed once half of that has passed."),
+    certManager: z.boolean().default(false).describe("Has cert-manager issue and renew it. It must be a plain value."),
+    issuerRef: issuerRef.optional().describe("With certManager, an issuer of yours in place of a private CA."),
+  })
+  .refine(({ certManager, issuerRef }) => certManager || !issuerRef, {
+    path: ["issuerRef"],
+    error: "needs certManager",
+  })
+  .prefault({})
+  .describe("The webhook's serving certificate.");
+
+/** `Controller` has these at its top, and `KubeArmor` under `controller`. */
+export const controllerFields = {
+  ...podFields,
+  replicas: z.int().min(1).default(2).describe("While none is ready, new pods start unconfined."),
+  hostNetwork: z
+    .boolean()
+    .default(false)
+    .describe("For an API server that cannot reach pods, as on EKS with an overlay."),
+  port: port.default(DEFAULT_WEBHOOK_PORT).describe("The webhook's port, which the API server must reach."),
+  healthPort: port.default(8081).describe("The port of its probes."),
+  extraArgs: extraArgs({
+    annotateExisting: "this flag makes the controller restart running workloads, with no health check",
+    "leader-elect": "every replica serves the webhook, and none has the right to a lease",
+    "webhook-port": "this flag is set by port",
+    "health-probe-bind-address": "this flag is set by healthPort",
+  }),
+  unsafeArgs,
+};
+
+const controllerObject = z.strictObject({
+  agent: agentRef.describe("The Agent, or its ref output. The controller starts once the agents are ready."),
+  certificate,
+  ...controllerFields,
+});
+
+export type ControllerSettings = z.output<typeof controllerObject>;
+
+export function checkController(
+  { port, healthPort, securityContext }: z.output<z.ZodObject<typeof controllerFields>>,
+  version: string,
+  refuse: Refuse,
+): void {
+  if (port === healthPort) refuse(["healthPort"], "must differ from port");
+  if (port !== DEFAULT_WEBHOOK_PORT && !atLeast(version, "1.6.0")) refuse(["port"], "can be set from version v1.6.0");
+  if (securityContext.runAsUser === 0 && securityContext.runAsNonRoot !== false) {
+    refuse(["securityContext", "runAsUser"], "the controller would not start as root; choose another user");
+  }
+}
+
+export const controllerArgs = controllerObject.superRefine((settings, context) =>
+  checkController(settings, settings.agent.version, refuser(context)),
+);
+
+/** What `Controller` hands to `Webhook`. */
+export const controllerRef = z.strictObject({
+  namespace: agentRef.shape.namespace,
+  readyTimeout: agentRef.shape.readyTimeout,
+  certManager: z.boolean().describe("Whether cert-manager supplies the CA."),
+  caBundle: z.string().describe("Otherwise the CA to trust, in base64."),
+  revision: text.describe("Changes whenever the controller's pods do."),
+});
+
+export type ControllerRef = z.output<typeof controllerRef>;
+
+export const PLAIN_CERTIFICATE_ARGS = ["certificate.certManager", "certificate.issuerRef.kind"];

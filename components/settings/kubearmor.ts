@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { connectionFields } from "../../sdk/model/cluster.ts";
+import { checkStages, namespaceName, restartFields } from "../../sdk/model/policy.ts";
+import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
+import { certificate, checkController, controllerFields } from "./controller.ts";
+import { checkInjection, injectionFields } from "./injection.ts";
+
+const restart = z
+  .strictObject({
+    ...restartFields,
+    recordNamespace: namespaceName.optional().describe("Where the run record is kept; without it, the install's own."),
+  })
+  .superRefine(checkStages);
+
+export const kubeArmorArgs = z
+  .strictObject({
+    ...installFields,
+    ...injectionFields,
+    agent: z.strictObject(agentFields).prefault({}).describe("The agent, which runs on every node."),
+    controller: z.strictObject(controllerFields).prefault({}).describe("The controller, which serves the webhook."),
+    certificate,
+    restart: restart.optional().describe("Confines running pods by a staged restart. Without it, no pod is touched."),
+    kubeconfig: connectionFields.kubeconfig.describe(
+      "For the restart, in place of the provider's: a path or contents.",
+    ),
+    context: connectionFields.context.describe("For the restart, in place of the provider's."),
+  })
+  .superRefine((settings, context) => {
+    checkAgent({ ...settings, ...settings.agent }, refuser(context, "agent"), refuser(context));
+    checkController(settings.controller, settings.version, refuser(context, "controller"));
+    checkInjection(settings, refuser(context));
+  });
