@@ -6,7 +6,7 @@ import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../sdk/model/names.ts";
 import { parseArgs } from "./arguments.ts";
-import { grantAccess } from "./children.ts";
+import { from, grantAccess } from "./children.ts";
 import { connectionOf } from "./connection.ts";
 import type { Inputs } from "./inputs.ts";
 import { lifecycleResource } from "./lifecycle/dynamic.ts";
@@ -52,7 +52,7 @@ export class Agent extends pulumi.ComponentResource {
     // Patches create what is missing and take on what is there, whichever version of the provider runs them.
     const first = { parent: this, dependsOn: [installation] };
     this.crds = (args.manageCrds === false ? [] : policyKinds).map((kind) => {
-      const definition = settings.version.apply((version) => policyDefinition(kind, version));
+      const definition = from(settings.version, (version) => policyDefinition(kind, version));
       const crd = `${name}-${POLICY_KINDS[kind].plural}`;
       return new k8s.apiextensions.v1.CustomResourceDefinitionPatch(crd, definition, {
         ...first,
@@ -62,13 +62,13 @@ export class Agent extends pulumi.ComponentResource {
     const home =
       args.createNamespace === false
         ? installation
-        : new k8s.core.v1.NamespacePatch(name, settings.namespace.apply(namespace), first);
+        : new k8s.core.v1.NamespacePatch(name, from(settings.namespace, namespace), first);
 
     // The guard is in place before the right that it narrows, and outlasts it.
     const guard = [
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicy(
         `${name}-node-labels`,
-        settings.namespace.apply(labelGuard),
+        from(settings.namespace, labelGuard),
         first,
       ),
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(
@@ -80,7 +80,7 @@ export class Agent extends pulumi.ComponentResource {
     const needs = [
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guard] }),
-      new k8s.core.v1.ConfigMap(`${name}-config`, settings.apply(configMap), { parent: this, dependsOn: [home] }),
+      new k8s.core.v1.ConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
     ];
 
     const { main, ready } = this.deploy(name, settings, pools, { parent: this, dependsOn: needs });
@@ -125,12 +125,11 @@ export class Agent extends pulumi.ComponentResource {
     pools: pulumi.Output<Pool[]>,
     options: pulumi.CustomResourceOptions,
   ): { main: pulumi.Resource; ready: pulumi.Output<unknown> } {
-    const objectOf = (pool: Pool): pulumi.Output<k8s.apps.v1.DaemonSetArgs> =>
-      settings.apply((known) => daemonSet(known, pool));
+    const objectOf = (pool: Pool): k8s.apps.v1.DaemonSetArgs => from(settings, (known) => daemonSet(known, pool));
     // The default pool is always there, so it shows even in a preview that cannot see the nodes.
     const main = new k8s.apps.v1.DaemonSet(
       `${name}-agent`,
-      pools.apply((all) => objectOf(all.at(-1) as Pool)),
+      from(pulumi.all([settings, pools]), ([known, all]) => daemonSet(known, all.at(-1) as Pool)),
       options,
     );
     const others = pools.apply((all) =>
@@ -147,8 +146,8 @@ export class Agent extends pulumi.ComponentResource {
     const options = { parent: this, dependsOn: [home] };
     const dependsOn = grantAccess(name, "relay", settings.namespace, options);
     return [
-      new k8s.apps.v1.Deployment(`${name}-relay`, settings.apply(relayDeployment), { parent: this, dependsOn }),
-      new k8s.core.v1.Service(`${name}-relay`, settings.apply(relayService), options),
+      new k8s.apps.v1.Deployment(`${name}-relay`, from(settings, relayDeployment), { parent: this, dependsOn }),
+      new k8s.core.v1.Service(`${name}-relay`, from(settings, relayService), options),
     ];
   }
 

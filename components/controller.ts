@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import { Agent } from "./agent.ts";
 import { parseArgs } from "./arguments.ts";
-import { grantAccess } from "./children.ts";
+import { from, grantAccess } from "./children.ts";
 import type { Inputs } from "./inputs.ts";
 import type { CertificateOutputs } from "./lifecycle/certificate.ts";
 import { lifecycleResource } from "./lifecycle/dynamic.ts";
@@ -61,11 +61,11 @@ export class Controller extends pulumi.ComponentResource {
       : issueCertificate(name, settings, options);
 
     const dependsOn = [resource, ...grantAccess(name, "controller", settings.agent.namespace, options)];
-    const object = settings.apply((known) => controllerDeployment(known, secretName));
+    const object = from(settings, (known) => controllerDeployment(known, secretName));
     const children = [
       new k8s.apps.v1.Deployment(`${name}-controller`, object, { parent: this, dependsOn }),
-      new k8s.core.v1.Service(`${name}-controller`, settings.apply(controllerService), options),
-      new k8s.policy.v1.PodDisruptionBudget(`${name}-controller`, settings.apply(controllerBudget), options),
+      new k8s.core.v1.Service(`${name}-controller`, from(settings, controllerService), options),
+      new k8s.policy.v1.PodDisruptionBudget(`${name}-controller`, from(settings, controllerBudget), options),
     ];
 
     const { namespace, readyTimeout } = settings.agent;

@@ -4,6 +4,7 @@ import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import { checkWebhooks } from "../sdk/rules/webhooks/index.ts";
 import { checkPlainValues, parseArgs } from "./arguments.ts";
+import { from } from "./children.ts";
 import { connectionOf } from "./connection.ts";
 import { Controller } from "./controller.ts";
 import type { Inputs } from "./inputs.ts";
@@ -41,11 +42,9 @@ export class Webhook extends pulumi.ComponentResource {
 
     const configuration = new k8s.admissionregistration.v1.MutatingWebhookConfiguration(
       name,
-      pulumi
-        .all([settings, controller.certManager])
-        .apply(([known, certManager]) =>
-          this.checked(webhookConfiguration(known, certManager ? undefined : controller.caBundle)),
-        ),
+      from(pulumi.all([settings, controller.certManager]), ([known, certManager]) =>
+        this.checked(webhookConfiguration(known, certManager ? undefined : controller.caBundle)),
+      ),
       options,
     );
     const coverage = lifecycleResource(

@@ -99,7 +99,7 @@ async function claim(
   if (connection === RENDER_ONLY) return { ownsNamespace: false };
   return withCluster(connection, async (cluster) => {
     const clusterUid = await uidOf(cluster);
-    if (clusterUid === state?.clusterUid) {
+    if (state && clusterUid === state.clusterUid) {
       await dropOldPools(cluster, inputs);
       return { clusterUid, ownsNamespace: state.ownsNamespace };
     }
