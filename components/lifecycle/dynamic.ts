@@ -44,7 +44,8 @@ export function lifecycleResource<Outputs>(
     ...Object.fromEntries(outputs.map((output) => [output, undefined])),
     ...inputs,
     // Pulumi tells a dynamic provider neither of these. The host drops `preview` before anything is stored.
-    logUrn: pulumi.createUrn(name, type, options.parent),
+    // As an Output, the URN would make the resource depend on its parent, and so on siblings that depend on it.
+    logUrn: new Promise((resolve) => pulumi.createUrn(name, type, options.parent).apply(resolve)),
     preview: pulumi.runtime.isDryRun() || undefined,
     ...(pluginVersion ? {} : { __provider: shim(kind) }),
   };
