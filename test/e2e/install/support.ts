@@ -1,0 +1,54 @@
+import { expect } from "vitest";
+import type { Sandbox } from "../../sandbox/index.ts";
+
+export const WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubearmor";
+export const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+export const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
+export const policiesIn = (namespace: string) =>
+  `/apis/security.kubearmor.com/v1/namespaces/${namespace}/kubearmorpolicies`;
+
+/** The long forms, which `npm run test:full` adds. */
+export const FULL = Boolean(process.env.FULL);
+
+/** A program of one `KubeArmor`, named `armor`, and whatever else is given. */
+export const program = (args: object, more = "") => `
+  import * as k8s from "@pulumi/kubernetes";
+  import { KubeArmor, SecurityPolicy } from "pulumi-kubearmor";
+  const armor = new KubeArmor("armor", ${JSON.stringify(args)});
+  export const { report, enforcers } = armor;
+  ${more}
+`;
+
+/** A Pulumi command's output, once it is seen to have succeeded. */
+export async function succeeds(command: Promise<{ code: number | null; output: string }>): Promise<string> {
+  const { code, output } = await command;
+  expect(code, output).toBe(0);
+  return output;
+}
+
+export async function fails(command: Promise<{ code: number | null; output: string }>): Promise<string> {
+  const { code, output } = await command;
+  expect(code, output).not.toBe(0);
+  return output;
+}
+
+export async function podUids(sandbox: Sandbox, namespace: string): Promise<string[]> {
+  return (await sandbox.api.list(`/api/v1/namespaces/${namespace}/pods`)).map((pod) => pod.metadata.uid).sort();
+}
+
+export async function enforcerLabels(sandbox: Sandbox): Promise<Record<string, string | undefined>> {
+  const nodes = await sandbox.api.list("/api/v1/nodes");
+  return Object.fromEntries(nodes.map(({ metadata }) => [metadata.name, metadata.labels["kubearmor.io/enforcer"]]));
+}
+
+/** The profile that a pod would be given on that node. */
+export async function dryRunProfile(
+  sandbox: Sandbox,
+  namespace: string,
+  nodeName: string,
+): Promise<string | undefined> {
+  const pod = { metadata: { name: "probe" }, spec: { nodeName, containers: [{ name: "app", image: "app:1" }] } };
+  return (await sandbox.api.post(`/api/v1/namespaces/${namespace}/pods?dryRun=All`, pod)).metadata.annotations?.[
+    PROFILE
+  ];
+}
