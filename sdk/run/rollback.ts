@@ -3,12 +3,15 @@ import { milliseconds, SECOND } from "../model/duration.ts";
 import { messageOf } from "../model/errors.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { command, excerpt } from "../model/wording.ts";
+import { budgetState } from "../plan/budget.ts";
+import { allowsDowntime } from "../plan/candidate.ts";
 import { oneAtATime } from "../plan/hold.ts";
 import { surgeObstacle } from "../plan/method.ts";
 import { isRolling, rollsByItself } from "../plan/objections.ts";
 import { isReady } from "../plan/pod.ts";
 import { mostUnavailable, type Workload } from "../plan/workload.ts";
 import { awaitAdmission } from "./admission.ts";
+import type { LiveRun } from "./context.ts";
 import { heldFields, holdPatch, releasePatch, stillHeld, type Editor } from "./fields.ts";
 import { drive, type Flight, type Move } from "./flight.ts";
 import { LeaseLostError } from "./lease.ts";
@@ -47,13 +50,15 @@ export async function rollBack(flight: Flight, editor: Editor, harm: Harm): Prom
   if (obstacle !== undefined) said.push(`It could not be exempted from injection, as ${obstacle}.`);
 
   const settles = undone || exempted || (harm.reason === "not-injected" && entry.stamp !== undefined);
-  const { cleanPodHarm } = settles ? await recover(flight, editor, { replace: exempted && !undone }) : {};
+  const { healthy, cleanPodHarm } = settles ? await recover(flight, editor, { replace: exempted && !undone }) : {};
   if (exempted && cleanPodHarm && exemption?.by === "webhook") {
     await exemption.set(flight.workload, (exempted = false));
     said.push("A pod without injection failed too, so injection is not the cause.");
   } else if (exempted) {
     const how = exemption?.by === "template" ? ` by ${exemption.key} on its template` : "";
-    said.push(`It is now exempt from injection${how}${undone ? "" : ", and its harmed pods were replaced"}.`);
+    said.push(
+      `It is now exempt from injection${how}${healthy && !undone ? ", and its harmed pods were replaced" : ""}.`,
+    );
   }
   said.push(...(await leave(flight, editor)));
   const rolledBack = undone || exempted;
@@ -114,6 +119,9 @@ function optOutObstacle({ run, entry }: Flight, workload: Workload): string | un
     const obstacle = surgeObstacle({ ...run, goal: run.injector, workload, stale: workload.pods });
     return obstacle && `the rollout of a changed template could not surge: ${obstacle}`;
   }
+  if (mostUnavailable(workload) >= workload.replicas && !allowsDowntime(run, workload)) {
+    return "its own rollout would take every pod down at once";
+  }
   const budgeted = run.fleet.budgetsOver(workload.pods).length > 0;
   return budgeted && mostUnavailable(workload) > 1 ? "its own rollout could overdraw its budget" : undefined;
 }
@@ -127,6 +135,7 @@ async function recover(flight: Flight, editor: Editor, { replace }: { replace: b
   const byTemplate = run.injector.exemption?.by === "template";
   const rounds = byTemplate || entry.stamp !== undefined ? Math.max(1, entry.replicas) : 1;
   const deadline = run.clock.now() + milliseconds(run.policy.podTimeout) * rounds;
+  const soakedAt = run.clock.now() + flight.pace.soak;
 
   const isHarmed = (pod: Pod): boolean =>
     suspects.has(pod.metadata.uid) &&
@@ -145,15 +154,24 @@ async function recover(flight: Flight, editor: Editor, { replace }: { replace: b
     if (Math.min(metadata?.generation ?? 0, status?.observedGeneration ?? 0) < written) return undefined;
     // A Deployment's old ReplicaSet would bring the harmed pod back; its rollout removes that pod instead.
     const harmed = replace && !(byTemplate && workload.kind === "Deployment") ? workload.pods.filter(isHarmed) : [];
-    const next = harmed.find((pod) => canDiscard(flight, workload, pod));
+    // One that is not Ready goes first: that costs nothing, and it may be what keeps a budget closed to the others.
+    const spared = harmed.filter((pod) => isSpared(run, pod));
+    const next = harmed.find((pod) => !isReady(pod)) ?? spared.find((pod) => canDiscard(flight, workload, pod));
     if (next) return async () => void ((await discard(run, next)) && (await gone(flight, next)));
     for (const pod of clean.of(workload)) {
       const cleanPodHarm = clean.examine(pod, workload);
       if (cleanPodHarm && !byTemplate) return { healthy: false, cleanPodHarm };
     }
     const whole = workload.pods.length === workload.replicas && workload.pods.every(isReady);
-    return whole && harmed.length === 0 && !isRolling(workload) ? { healthy: true } : undefined;
+    // A Ready pod that no budget will ever spare is watched for one soak, and then left to serve.
+    const cleared = harmed.length === 0 || (spared.length === 0 && run.pulse.hasCome(soakedAt));
+    return whole && cleared && !isRolling(workload) ? { healthy: true } : undefined;
   });
+}
+
+function isSpared({ fleet }: LiveRun, pod: Pod): boolean {
+  const states = fleet.budgetsOver([pod]).map((budget) => budgetState(fleet, budget));
+  return states.length < 2 && states.every(({ ready, minimum }) => ready > minimum);
 }
 
 /** Until the watch has seen the pod go, it would be removed again and again. */
