@@ -43,7 +43,11 @@ function kindless(value: unknown, lenient: boolean, at: Path = []): Path | undef
   }
   if (!isRecord(value)) return lenient ? undefined : at;
   if (value.kind === "List") return kindless(value.items ?? null, false, [...at, "items"]);
-  if (typeof value.kind === "string" && value.kind !== "") return undefined;
+  if (typeof value.kind === "string" && value.kind !== "") {
+    // The items of a typed list take their kind from it.
+    const items = value.kind.endsWith("List") ? (value.items ?? []) : [];
+    return Array.isArray(items) && items.every(isRecord) ? undefined : [...at, "items"];
+  }
   return lenient && !("metadata" in value && "apiVersion" in value) && !Array.isArray(value.webhooks) ? undefined : at;
 }
 

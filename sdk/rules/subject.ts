@@ -43,7 +43,7 @@ export function typeOf(apiVersion: string, kind: string): string {
 
 /** The objects in `value`, with arrays and `List` wrappers opened. Anything that has no kind is left out. */
 export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): Subject[] {
-  if (path.length > 2 * DEEPEST_LIST) return [];
+  if (path.length > 2 * DEEPEST_LIST) throw new RangeError("The lists of objects are nested too deeply.");
   if (Array.isArray(value)) return value.flatMap((item, index) => subjectsOf(item, hints, [...path, index]));
   if (!isRecord(value)) return [];
   const kind = textOf(value.kind) ?? hints.kind;

@@ -1,7 +1,7 @@
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Field, Path } from "../field.ts";
 import { HELM_RELEASE, podTemplateOf, type Subject, WORKLOADS } from "../subject.ts";
-import { isKnown, type Maybe, type Truth, when } from "../truth.ts";
+import { isKnown, type Maybe, type Truth, Unknown, when } from "../truth.ts";
 
 export type Role = "agent" | "init" | "controller" | "relay" | "operator" | "snitch";
 
@@ -133,7 +133,8 @@ export function partsOf(subject: Subject): Part[] {
   return parts;
 }
 
-export function isTrue(text: string): boolean {
+export function isTrue(text: string): Truth {
+  if (text.includes("$")) return new Unknown("the setting comes from a variable");
   return /^(?:1|t|true)$/i.test(text);
 }
 
