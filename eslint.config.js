@@ -33,5 +33,5 @@ export default defineConfig(
       "max-lines": ["error", { max: 300, skipBlankLines: true, skipComments: true }],
     },
   },
-  { files: ["test/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
+  { files: ["test/**", "scripts/demo/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
 );
