@@ -1,11 +1,14 @@
 import {
   type Cluster,
+  type CreateOptions,
   type ObjectRef,
   type PatchOptions,
+  type Preconditions,
   type Query,
   RESOURCES,
   type ResourceType,
   type WatchHandler,
+  type WriteOptions,
 } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { ApiError, isApiError } from "../model/errors.ts";
@@ -19,7 +22,7 @@ import { Watch } from "./watch.ts";
 
 const READ = { method: "GET", timeout: 20 * SECOND } as const;
 /** Admission webhooks may take 30 s, and the server gives up on a write after 34. */
-const WRITE_TIMEOUT = 40 * SECOND;
+const write = ({ reconfirm }: WriteOptions = {}) => ({ timeout: 40 * SECOND, reconfirm });
 /** A renewal that waits in the queue, or on a dead connection, loses the lease. */
 const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
 
@@ -51,14 +54,14 @@ export class ApiCluster implements Cluster {
     return new Watch(this.#client, { type, query }, handler).start();
   }
 
-  async create<T = KubeObject>(type: ResourceType, object: object, options: { dryRun?: boolean } = {}): Promise<T> {
+  async create<T = KubeObject>(type: ResourceType, object: object, options?: CreateOptions): Promise<T> {
     const { namespace } = (object as Partial<KubeObject>).metadata ?? {};
     return this.#call(type, {
       ...address("create", type, { namespace }),
       method: "POST",
-      query: { fieldManager: FIELD_MANAGER, dryRun: options.dryRun ? "All" : undefined },
+      query: { fieldManager: FIELD_MANAGER, dryRun: options?.dryRun ? "All" : undefined },
       body: { ...object, apiVersion: type.apiVersion, kind: type.kind },
-      timeout: WRITE_TIMEOUT,
+      ...write(options),
     });
   }
 
@@ -70,21 +73,22 @@ export class ApiCluster implements Cluster {
       query: { fieldManager: FIELD_MANAGER, force: applying ? "true" : undefined },
       body: applying ? { apiVersion: type.apiVersion, kind: type.kind, ...patch } : patch,
       contentType: PATCH_TYPES[options?.type ?? "merge"],
-      timeout: WRITE_TIMEOUT,
+      ...write(options),
     });
   }
 
   async delete(
     type: ResourceType,
     ref: ObjectRef,
-    preconditions?: { uid?: string; resourceVersion?: string },
+    preconditions?: Preconditions,
+    options?: WriteOptions,
   ): Promise<void> {
     const body = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy: "Background", preconditions };
-    const request = { ...address("delete", type, ref), method: "DELETE", body, timeout: WRITE_TIMEOUT } as const;
+    const request = { ...address("delete", type, ref), method: "DELETE", body, ...write(options) } as const;
     await unlessMissing(this.#call(type, request));
   }
 
-  async evict({ namespace, name, uid }: ObjectRef & { uid: string }): Promise<void> {
+  async evict({ namespace, name, uid }: ObjectRef & { uid: string }, options?: WriteOptions): Promise<void> {
     const { action, path } = address("evict", RESOURCES.Pod, { namespace, name });
     await this.#client.json({
       action,
@@ -96,7 +100,7 @@ export class ApiCluster implements Cluster {
         metadata: { namespace, name },
         deleteOptions: { preconditions: { uid } },
       },
-      timeout: WRITE_TIMEOUT,
+      ...write(options),
     });
   }
 

@@ -12,6 +12,8 @@ import { Pacer } from "./pacer.ts";
 import { type ApiRequest, type ApiResponse, Transport } from "./transport.ts";
 
 const STARTING_UP = 20 * SECOND;
+/** A write that has queued for longer was decided on old news. */
+const HELD_UP = SECOND;
 
 type Reader<T> = (response: ApiResponse) => T | Promise<T>;
 type Attempt<T> = { value: T } | { failure: Failure; sent?: boolean };
@@ -56,7 +58,7 @@ export class Client {
     const signal = request.signal ?? this.closed;
     let failingSince: number | undefined;
     for (let attempt = 0; ; attempt++) {
-      if (!request.urgent && !signal.aborted) await this.#pacer.turn();
+      await this.#awaitTurn(request, attempt, signal);
       const result = signal.aborted ? undefined : await this.#attempt(request, read, signal);
       if (result && "value" in result) return result.value;
       if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
@@ -95,6 +97,12 @@ export class Client {
     this.#closing.abort();
     this.#pacer.close();
     await this.#transport.close();
+  }
+
+  async #awaitTurn({ urgent, reconfirm }: ApiRequest, attempt: number, signal: AbortSignal): Promise<void> {
+    const queuedAt = this.clock.now();
+    if (!urgent && !signal.aborted) await this.#pacer.turn();
+    if (attempt > 0 || this.clock.now() - queuedAt > HELD_UP) await reconfirm?.();
   }
 
   async #attempt<T>(request: ApiRequest, read: Reader<T>, signal: AbortSignal): Promise<Attempt<T>> {

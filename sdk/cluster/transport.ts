@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import tls from "node:tls";
 import { type Dispatcher, Pool, ProxyAgent } from "undici";
+import type { WriteOptions } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { InputError } from "../model/errors.ts";
 import { FIELD_MANAGER } from "../model/names.ts";
@@ -14,7 +15,7 @@ const CONNECT_TIMEOUT = 10 * SECOND;
 /** Under the idle timeout of the common load balancers, which drop a connection without a word. */
 const KEEP_ALIVE = 30 * SECOND;
 
-export interface ApiRequest {
+export interface ApiRequest extends WriteOptions {
   /** What it does, to follow "Cannot": "list pods in shop". */
   action: string;
   method: "GET" | "POST" | "PATCH" | "DELETE";

@@ -70,7 +70,21 @@ export interface WatchHandler<T> {
   fail(error: Error): void;
 }
 
-export interface PatchOptions {
+export interface WriteOptions {
+  /** Awaited before a write is sent again, or after it was held up, since its reason may have gone. Throw to drop it. */
+  reconfirm?: () => Promise<void>;
+}
+
+export interface CreateOptions extends WriteOptions {
+  dryRun?: boolean;
+}
+
+export interface Preconditions {
+  uid?: string;
+  resourceVersion?: string;
+}
+
+export interface PatchOptions extends WriteOptions {
   /** `apply` is server-side apply, forced. @default "merge" */
   type?: "merge" | "json" | "apply";
 }
@@ -88,12 +102,12 @@ export interface Cluster {
   /** Resolves once `handler` has seen every existing object, with the function that stops the watch. */
   watch<T extends KubeObject>(type: ResourceType, query: Query, handler: WatchHandler<T>): Promise<() => void>;
   /** Creates `object`, in its `metadata.namespace`. `apiVersion` and `kind` are filled in. */
-  create<T = KubeObject>(type: ResourceType, object: object, options?: { dryRun?: boolean }): Promise<T>;
+  create<T = KubeObject>(type: ResourceType, object: object, options?: CreateOptions): Promise<T>;
   patch<T = KubeObject>(type: ResourceType, ref: ObjectRef, patch: object, options?: PatchOptions): Promise<T>;
   /** Dependents go in the background. A 404 is success; a failed precondition is a 409. */
-  delete(type: ResourceType, ref: ObjectRef, preconditions?: { uid?: string; resourceVersion?: string }): Promise<void>;
+  delete(type: ResourceType, ref: ObjectRef, preconditions?: Preconditions, options?: WriteOptions): Promise<void>;
   /** Evicts by UID. A budget's refusal (429, cause DisruptionBudget) and the two-budget 500 reject at once. */
-  evict(pod: ObjectRef & { uid: string }): Promise<void>;
+  evict(pod: ObjectRef & { uid: string }, options?: WriteOptions): Promise<void>;
   /** Asks discovery; undefined when the kind is not served. */
   resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
   /** The server's clock in milliseconds, to the second, rounded down. */

@@ -1,11 +1,11 @@
 import { RESOURCES } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
-import { isApiError, type ApiError } from "../model/errors.ts";
+import { ApiError, isApiError } from "../model/errors.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { excerpt } from "../model/wording.ts";
 import { allowsDowntime } from "../plan/candidate.ts";
 import { revisionsWithPods } from "../plan/objections.ts";
-import { isReady, ordinalOf } from "../plan/pod.ts";
+import { isReady, isTerminating, ordinalOf } from "../plan/pod.ts";
 import { mostUnavailable, type Workload } from "../plan/workload.ts";
 import { typeOf } from "./fields.ts";
 import { drive, type Ending, type Flight, type Move } from "./flight.ts";
@@ -95,7 +95,7 @@ class Eviction {
     if (pods.length === 0) {
       return flight.blockedBy(obstacle && { ...obstacle, ours: obstacle.ours || flight.away.length > 0 });
     }
-    if (cleared) return () => this.evict(pods);
+    if (cleared) return () => this.evict(workload, pods);
     this.reserved = pods;
     return () => this.prepare(workload);
   }
@@ -132,15 +132,15 @@ class Eviction {
     await flight.run.brake.readGates();
     if (flight.run.brake.waitingFor() !== undefined) return;
     if (!flight.recorded) await flight.record();
-    this.cleared = await this.watchIsCurrent(workload);
+    const [last, ...more] = flight.serving(workload);
+    this.cleared = await this.watchIsCurrent(workload, more.length === 0 ? last : undefined);
     if (!this.cleared) this.setBack("its watch to catch up with the cluster");
   }
 
   /** A watch can lag behind a scale-down, or behind the death of the one pod that would be left. */
-  private async watchIsCurrent(workload: Workload): Promise<boolean> {
+  private async watchIsCurrent(workload: Workload, counted: Pod | undefined): Promise<boolean> {
     const { cluster } = this.flight.run;
-    const [last, ...more] = this.flight.serving(workload);
-    const survivor = last && more.length === 0 ? last.metadata : undefined;
+    const survivor = counted?.metadata;
     const [controller, pod] = await Promise.all([
       workload.controller && cluster.get(typeOf(workload), workload),
       survivor && cluster.get<Pod>(RESOURCES.Pod, survivor),
@@ -149,14 +149,31 @@ class Eviction {
     return survives && controller?.metadata.generation === this.flight.look()?.controller?.metadata.generation;
   }
 
-  private async evict(pods: Pod[]): Promise<void> {
+  /** An eviction that was held up goes ahead only if the pods that it counted on are still Ready. */
+  private async reconfirm(decidedOn: Workload, survivors: Pod[], { metadata }: Pod): Promise<void> {
+    const { flight } = this;
+    const { cluster, fleet, brake } = flight.run;
+    const current = await this.watchIsCurrent(decidedOn, survivors[0]);
+    const pod = await cluster.get<Pod>(RESOURCES.Pod, metadata);
+    // The first attempt landed, so another does nothing.
+    if (pod?.metadata.uid !== metadata.uid || isTerminating(pod)) return;
+    const sameSpec = flight.look()?.controller?.metadata.generation === decidedOn.controller?.metadata.generation;
+    const stillReady = survivors
+      .map((each) => fleet.get("Pod", each.metadata.uid))
+      .every((each) => each && isReady(each));
+    if (current && sameSpec && stillReady && !brake.stop && brake.waitingFor() === undefined) return;
+    throw new ApiError(429, "things changed while the API server was busy or away");
+  }
+
+  private async evict(workload: Workload, pods: Pod[]): Promise<void> {
     const { flight } = this;
     const { cluster, clock } = flight.run;
+    const survivors = flight.serving(workload);
     const refusals = await Promise.all(
       pods.map(async (pod) => {
         const { namespace, name, uid } = pod.metadata;
         try {
-          await cluster.evict({ namespace, name, uid });
+          await cluster.evict({ namespace, name, uid }, { reconfirm: () => this.reconfirm(workload, survivors, pod) });
         } catch (error) {
           // The pod has gone by itself, and its name may be its successor's by now.
           if (isApiError(error, 404, 409)) return [];

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { sleep, type Clock } from "../model/clock.ts";
-import { RESOURCES, type Cluster } from "../model/cluster.ts";
+import { RESOURCES, type Cluster, type WriteOptions } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
@@ -74,10 +74,15 @@ export class Lease {
   /** The same cluster, whose writes wait until the Lease is surely held, and fail once it is lost. */
   fence(): Cluster {
     const { cluster } = this;
-    const fenced = async <T>(write: () => Promise<T>): Promise<T> => {
+    const hold = async (): Promise<void> => {
       while (!this.ended && this.clock.now() >= this.trustedUntil) await this.renew();
       if (this.ended) throw this.ended;
-      return write();
+    };
+    // A write can be retried for minutes, and another run may have the Lease by then.
+    const fenced = async <Options extends WriteOptions>(options?: Options): Promise<Options> => {
+      await hold();
+      const reconfirm = (): Promise<void> => hold().then(options?.reconfirm).then(hold);
+      return { ...options, reconfirm } as Options;
     };
     return {
       get: (...args) => cluster.get(...args),
@@ -87,10 +92,10 @@ export class Lease {
       serverTime: () => cluster.serverTime(),
       checkReady: () => cluster.checkReady(),
       close: () => cluster.close(),
-      create: (...args) => fenced(() => cluster.create(...args)),
-      patch: (...args) => fenced(() => cluster.patch(...args)),
-      delete: (...args) => fenced(() => cluster.delete(...args)),
-      evict: (...args) => fenced(() => cluster.evict(...args)),
+      create: async (type, object, options) => cluster.create(type, object, await fenced(options)),
+      patch: async (type, ref, patch, options) => cluster.patch(type, ref, patch, await fenced(options)),
+      delete: async (type, ref, conditions, options) => cluster.delete(type, ref, conditions, await fenced(options)),
+      evict: async (pod, options) => cluster.evict(pod, await fenced(options)),
     };
   }
 

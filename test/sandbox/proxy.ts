@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { base64, selfSigned } from "./certificate.ts";
 
@@ -29,31 +29,34 @@ export interface Exchange {
 }
 
 export type Fault = (exchange: Exchange) => unknown;
+type Rewrite = (url: string, body: string) => [url: string, body: string];
 export type FaultProxy = Awaited<ReturnType<typeof startProxy>>;
 
 /** Stands between a client and the API server, on loopback. It ends TLS, so only tokens pass through it. */
-export async function startProxy(upstream: { server: string; ca: string | Buffer }) {
+export async function startProxy(
+  upstream: { server: string; ca: string },
+  rewrite: Rewrite = (url, body) => [url, body],
+) {
   const identity = await selfSigned("127.0.0.1");
   const agent = new https.Agent({ ca: upstream.ca, keepAlive: true });
   const watches = new Set<Exchange>();
   let fault: Fault | undefined;
 
   const server = https.createServer({ ...identity, keepAliveTimeout: 90_000 }, async (request, response) => {
-    const body = await buffer(request).catch(() => undefined);
-    if (!body) return;
+    const body = await text(request).catch(() => undefined);
+    if (body === undefined) return;
     const exchange = exchangeOf(request, response, () => send(request, body));
     if (exchange.isWatch) watches.add(exchange);
     response.on("close", () => watches.delete(exchange));
     await (fault ? fault(exchange) : exchange.forward());
   });
 
-  function send({ method, url, headers }: IncomingMessage, body: Buffer) {
+  function send({ method, url, headers }: IncomingMessage, body: string) {
     const { host, ...passed } = headers;
+    const [path, payload] = rewrite(url!, body);
+    const options = { agent, method, path, headers: { ...passed, "content-length": Buffer.byteLength(payload) } };
     return new Promise<IncomingMessage>((resolve, reject) => {
-      https
-        .request(upstream.server, { agent, method, path: url, headers: passed }, resolve)
-        .on("error", reject)
-        .end(body);
+      https.request(upstream.server, options, resolve).on("error", reject).end(payload);
     });
   }
 
