@@ -1,6 +1,6 @@
 import { workloadKey } from "../../sdk/model/glob.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
-import type { HaltReason } from "../../sdk/model/reasons.ts";
+import type { Stop } from "../../sdk/model/reasons.ts";
 import type { Report } from "../../sdk/model/report.ts";
 import { command, listSome, ownCommand } from "../../sdk/model/wording.ts";
 import { joinSections, reasonSections } from "../../sdk/report/plan-text.ts";
@@ -10,7 +10,7 @@ import { counted } from "../../sdk/report/text.ts";
 const EXAMPLES = 10;
 
 /** These halts leave the record as a killed run does, so they do not hold. */
-const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies HaltReason[];
+const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies Stop["reason"][];
 
 /** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
 export function haltMessage(name: string, report: Report, halt: "new" | "holds"): string {
@@ -33,7 +33,9 @@ function waysOut(name: string, { reason, workloads }: Report): string[] {
     ...failed
       .filter(({ rolledBack }) => rolledBack)
       .slice(0, 1)
-      .map((workload) => `What was rolled back stays skipped until ${ownCommand(name, "retry", workloadKey(workload))}.`),
+      .map(
+        (workload) => `What was rolled back stays skipped until ${ownCommand(name, "retry", workloadKey(workload))}.`,
+      ),
   ];
 }
 
