@@ -118,7 +118,7 @@ export class Lease {
     });
   }
 
-  /** False when somebody else wrote first, or our own first attempt did. */
+  /** False when somebody else wrote first. */
   private async write(): Promise<boolean> {
     const { cluster, resourceVersion } = this;
     const sentAt = this.clock.now();
@@ -130,8 +130,12 @@ export class Lease {
         : cluster.patch(RESOURCES.Lease, LEASE, { metadata: { resourceVersion }, spec }));
       this.resourceVersion = lease.metadata.resourceVersion;
     } catch (error) {
-      if (isApiError(error, 409) || (resourceVersion !== undefined && isApiError(error, 404))) return false;
-      throw error;
+      if (resourceVersion !== undefined && isApiError(error, 404)) return false;
+      if (!isApiError(error, 409)) throw error;
+      // Our own first attempt may have landed, and its answer been lost.
+      const lease = await cluster.get<LeaseObject>(RESOURCES.Lease, LEASE);
+      if (lease?.spec?.holderIdentity !== this.identity || lease.spec.renewTime !== renewTime) return false;
+      this.resourceVersion = lease.metadata.resourceVersion;
     }
     this.trustedUntil = sentAt + TRUSTED_FOR;
     this.cancelRenewal?.();
