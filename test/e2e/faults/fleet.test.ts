@@ -1,0 +1,180 @@
+import { describe, expect, test } from "vitest";
+import { isConfined, isReady, waitFor } from "../../sandbox/index.ts";
+import type { Exchange } from "../../sandbox/proxy.ts";
+import { budget, deployment, statefulSet } from "../../support/workloads.ts";
+import { isEviction, outcomes, type Scenario, useScenarios } from "./scenario.ts";
+
+const scenario = useScenarios();
+const isStamp = ({ method, path }: Exchange) => method === "PATCH" && path.includes("/deployments/");
+const oneByOne = { concurrency: { workloads: 1 } };
+const evictions = (s: Scenario) =>
+  s.writes().filter(({ resource, code }) => resource === "pods/eviction" && code === 201);
+
+/** Acts once the first new pod is Ready, before the run may take that for a passed soak. */
+const duringSoak = (s: Scenario, act: (successor: any) => unknown) =>
+  s.before(
+    ({ method, path }) =>
+      method === "GET" && /\/pods\/./.test(path) && !s.originals.some((pod) => path.endsWith(pod.metadata.name)),
+    () => act(s.sandbox.pods(s.namespace).find((pod) => pod.metadata.labels.app && isConfined(pod))),
+  );
+
+describe.concurrent("in mid-run", () => {
+  test.each(["down", "inert"] as const)("the webhook goes %s: it halts at the first bare pod", async (mode) => {
+    const s = await scenario(`webhook-${mode}`, [deployment("a"), deployment("b"), deployment("c")]);
+    const died = s.before(isEviction, () => s.sandbox.webhook.setMode(mode, s.namespace));
+    const report = await s.run(oneByOne);
+    await died;
+    expect(report).toMatchObject({ state: "halted", detail: expect.stringContaining("the webhook is down") });
+    expect(Object.values(outcomes(report)).sort()).toEqual(["failed: not-injected", "planned", "planned"]);
+    expect(evictions(s)).toHaveLength(1);
+    await s.expectPromisesKept();
+    await s.expectNothingLeftBehind();
+  });
+
+  test.each([
+    ["up", 5, "restarted"],
+    ["down", 2, "restarted"],
+    ["to-zero", 0, "current"],
+  ])("a workload is scaled %s: it ends at its new size", async (name, replicas, outcome) => {
+    const s = await scenario(`scaled-${name}`, [deployment("web", { replicas: 3 })]);
+    const scaled = duringSoak(s, async () => {
+      await s.sandbox.api.patch(s.deploymentPath("web"), { spec: { replicas } });
+      await s.sandbox.settled(s.namespace);
+    });
+    expect(outcomes(await s.run())).toEqual({ web: outcome });
+    await scaled;
+    // Scaling down takes the youngest pod first.
+    await s.expectPromisesKept({ replacedTwice: replicas < 3 ? ["web"] : [] });
+    expect(s.pods("web").map(isConfined)).toEqual(Array(replicas).fill(true));
+    expect(evictions(s).length).toBeLessThanOrEqual(3);
+  });
+
+  test.each([
+    ["evict", 3],
+    ["surge", 1],
+  ])("a workload is redeployed during its %s: it is left to that rollout", async (method, replicas) => {
+    const s = await scenario(`redeployed-${method}`, [deployment("web", { replicas })]);
+    const template = { spec: { containers: [{ name: "app", image: "app:2" }] } };
+    const redeployed = duringSoak(s, () => s.sandbox.api.patch(s.deploymentPath("web"), { spec: { template } }));
+    expect(outcomes(await s.run())).toEqual({ web: "skipped: redeployed" });
+    await redeployed;
+    await s.sandbox.settled(s.namespace);
+    await s.expectPromisesKept({ replacedTwice: ["web"] });
+    expect(evictions(s)).toHaveLength(method === "evict" ? 1 : 0);
+    expect(s.pods("web").map((pod) => pod.spec.containers[0].image)).toEqual(Array(replicas).fill("app:2"));
+    expect((await s.sandbox.api.get(s.deploymentPath("web"))).spec.minReadySeconds).toBeUndefined();
+  });
+
+  test.each([
+    ["evict", 2, isEviction],
+    ["surge", 1, isStamp],
+  ])("workloads are deleted just ahead of an %s: the rest go on", async (method, replicas, trigger) => {
+    const names = ["a", "b", "c"];
+    const s = await scenario(
+      `deleted-${method}`,
+      names.map((name) => deployment(name, { replicas })),
+    );
+    const stages = names.map((app) => ({ name: app, selector: { matchLabels: { app } } }));
+    const remove = (name: string) => s.sandbox.api.delete(s.deploymentPath(name));
+    const deleted = s.before(trigger, () => Promise.all([remove("a"), remove("b")]));
+    const report = await s.run({ stages });
+    await deleted;
+    expect(outcomes(report)).toEqual({ a: "skipped: deleted", b: "skipped: deleted", c: "restarted" });
+    expect(await s.sandbox.api.find(s.deploymentPath("a"))).toBeUndefined();
+    await s.expectPromisesKept({ replacedTwice: ["a"] });
+  });
+
+  test("a budget appears that never opens: no further pod is evicted", async () => {
+    const s = await scenario("budget", [deployment("web", { replicas: 3 })]);
+    const added = s.before(isEviction, () => s.sandbox.deploy(s.namespace, [budget("web", { minAvailable: 3 })]));
+    const report = await s.run({ podTimeout: "5s", preflight: false });
+    await added;
+    expect(report.workloads).toMatchObject([{ outcome: "skipped", detail: expect.stringContaining("budget") }]);
+    expect((await s.expectPromisesKept()).touched).toEqual([]);
+  });
+
+  test("a Deployment's pod never finishes terminating: it is named, and never forced", async () => {
+    const s = await scenario("stuck-deployment", [deployment("web")]);
+    const [stuck] = s.originals;
+    s.sandbox.kubelets.change(stuck, { stopMs: Infinity });
+    const report = await s.run({ podTimeout: "12s", preflight: false });
+    expect(report.workloads[0]!.notes!.join()).toContain(`${stuck.metadata.name} was still terminating`);
+    await s.expectFinished(report);
+  });
+
+  test("a StatefulSet's pod never finishes terminating: it halts, and the others are left", async () => {
+    const s = await scenario("stuck-statefulset", [statefulSet("db", { replicas: 3 })]);
+    for (const pod of s.originals) s.sandbox.kubelets.change(pod, { stopMs: Infinity });
+    const report = await s.run({ podTimeout: "3s", preflight: false });
+    expect(report).toMatchObject({
+      state: "halted",
+      detail: expect.stringMatching(/db-2 on node .* still terminating/),
+    });
+    await s.expectPromisesKept();
+    expect(s.pods("db").filter(isReady)).toHaveLength(2);
+  });
+});
+
+describe("in mid-run, a node", () => {
+  const spread = (name: string) => {
+    const labelSelector = { matchLabels: { app: name } };
+    const apart = [{ labelSelector, topologyKey: "kubernetes.io/hostname" }];
+    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
+    return deployment(name, { pod: { affinity } });
+  };
+
+  test("loses its agent: nothing new starts until it is back, and if it stays away the run halts", async () => {
+    const s = await scenario("agent", [deployment("a"), deployment("b")]);
+    const [agent] = s.sandbox.pods("kubearmor", "kubearmor");
+    const agentIs = (ready: boolean) => {
+      s.sandbox.kubelets.change(agent, { neverReady: !ready });
+      return waitFor("the agent", () => s.sandbox.pods("kubearmor", "kubearmor").every(isReady) === ready);
+    };
+    const died = duringSoak(s, () => agentIs(false));
+    const report = await s.run({ ...oneByOne, podTimeout: "6s", preflight: false });
+    await died;
+    await agentIs(true);
+    expect(report).toMatchObject({
+      reason: "injector-unhealthy",
+      detail: expect.stringContaining(agent.spec.nodeName),
+    });
+    expect(evictions(s)).toHaveLength(1);
+
+    const diedAgain = duringSoak(s, () => agentIs(false));
+    s.said.length = 0;
+    const running = s.run({ ...oneByOne, triggers: ["again"] });
+    await diedAgain;
+    await s.untilSaid(agent.spec.nodeName);
+    expect(evictions(s)).toHaveLength(2);
+    await agentIs(true);
+    await s.expectFinished(await running);
+  });
+
+  test("is drained, with the new pod on it: the run finishes", async () => {
+    const s = await scenario("drain", [spread("web"), budget("web", { minAvailable: 1 })]);
+    let node!: string;
+    const drained = duringSoak(s, async ({ metadata, spec }) => {
+      await s.sandbox.nodes.cordon((node = spec.nodeName));
+      // A drain of this fleet's pod alone, since earlier scenarios have left pods that cannot be evicted.
+      const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: metadata.name } };
+      await s.sandbox.api.post(`/api/v1/namespaces/drain/pods/${metadata.name}/eviction`, eviction);
+    });
+    const report = await s.run();
+    await drained;
+    await s.sandbox.nodes.cordon(node, false);
+    expect(outcomes(report)).toEqual({ web: "restarted" });
+    await s.expectPromisesKept({ replacedTwice: ["web"] });
+    expect(s.pods("web").map((pod) => isConfined(pod) && isReady(pod))).toEqual([true, true]);
+  });
+
+  test("is lost, with the new pod on it: the pod is tried elsewhere, and injection is not blamed", async () => {
+    const s = await scenario("lost-node", [spread("web"), budget("web", { minAvailable: 1 })]);
+    const lost = duringSoak(s, ({ spec }) => s.sandbox.nodes.lose(spec.nodeName));
+    const report = await s.run({ podTimeout: "15s" });
+    const verdict = await lost.then(() => s.expectPromisesKept({ replacedTwice: ["web"] }));
+    expect(outcomes(report)).toEqual({ web: "restarted" });
+    expect(report.workloads[0]!.notes!.join()).toContain("was lost to node");
+    expect(verdict.minReady["lost-node/web"]).toBe(1);
+    expect(s.writes().filter(({ resource }) => resource === "mutatingwebhookconfigurations")).toEqual([]);
+  });
+});
