@@ -18,8 +18,11 @@ export function chooseMethod(candidate: Candidate): Method | Skip {
   if (stampable && workload.controller?.spec.strategy?.type === "Recreate") return recreate(candidate);
 
   const optOut = candidate.retrying?.includes(workload.key) && policy.injector?.optOut;
-  if (optOut) return liftOptOut(candidate, stampable, optOut);
+  return optOut ? liftOptOut(candidate, stampable, optOut) : surgeOrEvict(candidate, stampable);
+}
 
+function surgeOrEvict(candidate: Candidate, stampable: boolean): Method | Skip {
+  const { workload, policy } = candidate;
   const closed = closedBudget(candidate, 1);
   const wantsSurge = stampable && (workload.replicas === 1 || closed !== undefined || policy.prefer === "surge");
   const obstacle = wantsSurge ? surgeObstacle(candidate) : undefined;
@@ -71,10 +74,9 @@ function closedBudget({ fleet, workload, stale }: Candidate, pods: number): Disr
     // A share needs the workload's scale, which a DaemonSet lacks, and then the server allows nothing.
     if (isKind(workload, "DaemonSet") && typeof budget.spec.minAvailable !== "number") return true;
     const { expected, minimum } = budgetState(fleet, budget);
-    const selected = fleet.podsUnder(budget).length;
-    return (
-      Math.min(expected, Math.max(selected, budget.spec.minAvailable === undefined ? expected : 0)) - minimum < pods
-    );
+    // A budget may select only some pods of a workload, such as a database's primary.
+    const most = budget.spec.minAvailable === undefined ? expected : Math.min(expected, fleet.podsUnder(budget).length);
+    return most - minimum < pods;
   });
 }
 

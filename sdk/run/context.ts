@@ -32,6 +32,8 @@ export interface LiveRun extends Surveyed {
   ledger: Ledger;
   journal: Journal;
   narrator: Narrator;
+  /** What a killed run left in flight is judged by what that run asked for. */
+  earlierInjector: Injector;
   /** The nodes that were there when it began. */
   establishedNodes: ReadonlySet<string>;
 }

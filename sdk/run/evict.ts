@@ -42,9 +42,11 @@ class Eviction {
     const workload = flight.look();
     if (!workload) return GONE;
     if (revisionsWithPods(workload) > 1) return REDEPLOYED;
-    const move = oversee(flight, workload);
-    if (move) return move;
+    return oversee(flight, workload) ?? this.advance(workload, cleared);
+  }
 
+  private advance(workload: Workload, cleared: boolean): Move | undefined {
+    const { flight } = this;
     const serving = flight.serving(workload);
     const missing = Math.max(0, workload.replicas - serving.length);
     this.reckon(workload, missing);

@@ -101,6 +101,16 @@ async function goLive(
   await nextSecond;
 
   brake.injector = injectorFor(policy, { cluster, fleet, since: record.startedAt });
+  const earlier = stored?.record ?? record;
+  const earlierInjector = injectorFor(earlier.policy, { cluster, fleet, since: earlier.startedAt });
   const establishedNodes = new Set(fleet.all("Node").map(({ metadata }) => metadata.name));
-  return { ...run, fleet, injector: brake.injector, ledger: new Ledger(fleet), journal, establishedNodes };
+  return {
+    ...run,
+    fleet,
+    injector: brake.injector,
+    earlierInjector,
+    ledger: new Ledger(fleet),
+    journal,
+    establishedNodes,
+  };
 }

@@ -53,10 +53,11 @@ export class Scheduler {
   /** Settles what a killed run left in flight. */
   async resume(paceOf: (stage: string) => Pace): Promise<void> {
     const { fleet, journal, cluster } = this.run;
+    const run = { ...this.run, injector: this.run.earlierInjector };
     for (const [key, entry] of Object.entries(journal.record.inFlight)) {
       const workload = findWorkload(fleet, entry.uid);
       if (workload) {
-        this.launch(new Flight(this.run, paceOf(entry.stage), workload, entry));
+        this.launch(new Flight(run, paceOf(entry.stage), workload, entry));
       } else {
         await new Editor(cluster, { ...parseWorkloadKey(key), uid: entry.uid }).restore(entry.fields);
         delete journal.record.inFlight[key];

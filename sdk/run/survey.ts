@@ -16,7 +16,9 @@ export interface Survey {
 }
 
 export function situationOf({ fleet, policy, injector, name }: Surveyed, record: RunRecord): Situation {
-  const rolledBack = Object.entries(record.rolledBack).map(([key, reason]): [string, string] => [
+  // A workload that confinement harmed must not be the one that keeps its confined pods.
+  const held = policy.until?.confined === false ? {} : record.rolledBack;
+  const rolledBack = Object.entries(held).map(([key, reason]): [string, string] => [
     key,
     `It was rolled back (${reason}); once that is fixed, run ${ownCommand(name, "retry", key)}.`,
   ]);

@@ -1,14 +1,12 @@
+import { AGENT_APP, ENFORCER_PENDING } from "../../model/installation.ts";
 import type { KubeObject, Node } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { isReady } from "../../plan/pod.ts";
 
-/** The label of a node whose agent is starting or has stopped. */
-const PENDING = "pending";
-
 const labelOf = (node: Node | undefined): string | undefined => node?.metadata.labels?.[ENFORCER_LABEL];
-const isAgent = (pod: KubeObject): boolean => pod.metadata.labels?.[KUBEARMOR_APP_LABEL] === "kubearmor";
+const isAgent = (pod: KubeObject): boolean => pod.metadata.labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
 
 /** What each node enforces with, and whether its agent is there to load a profile. */
 export class AgentNodes {
@@ -35,7 +33,7 @@ export class AgentNodes {
   /** A node whose agent is between two lives counts as AppArmor, which `trouble` then waits for. */
   enforcerOf(name: string | undefined): string | undefined {
     const label = labelOf(this.fleet.node(name));
-    if (label !== PENDING) return label;
+    if (label !== ENFORCER_PENDING) return label;
     return this.current().withAgent.has(name) ? "apparmor" : undefined;
   }
 
@@ -57,10 +55,10 @@ export class AgentNodes {
     const withAgent = new Set(agents.map(({ spec }) => spec.nodeName));
     const served = new Set(agents.filter(isReady).map(({ spec }) => spec.nodeName));
     const nodes = [...this.fleet.all("Node")].filter((node) =>
-      labelOf(node) === PENDING ? withAgent.has(node.metadata.name) : labelOf(node) !== undefined,
+      labelOf(node) === ENFORCER_PENDING ? withAgent.has(node.metadata.name) : labelOf(node) !== undefined,
     );
     const lacks = (node: Node): boolean =>
-      labelOf(node) === PENDING || (labelOf(node) === "apparmor" && !served.has(node.metadata.name));
+      labelOf(node) === ENFORCER_PENDING || (labelOf(node) === "apparmor" && !served.has(node.metadata.name));
     // No pod goes to a node that is itself down.
     const lacking = nodes.filter((node) => isReady(node) && lacks(node)).map(({ metadata }) => metadata.name);
     return (this.view = { withAgent, labelled: nodes.length > 0, lacking: lacking.sort() });

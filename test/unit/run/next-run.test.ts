@@ -39,6 +39,15 @@ describe("after a killed run", () => {
     expect(sim.get("Deployment", "apps/w01").spec).toEqual({ ...spec, template: expect.anything() });
   });
 
+  test("what was in flight is judged by the goal that it set out for, not by a new one", async () => {
+    const sim = fleetOf(1);
+    const client = sim.connect();
+    const triggered = (trigger) => ({ until: undefined, injector: undefined, triggers: [trigger] });
+    after(sim, 15, () => client.kill());
+    await sim.run(triggered("first"), { client });
+    expect(await sim.run(triggered("second"))).toMatchObject({ state: "complete", counts: { restarted: 1 } });
+  });
+
   test("a pod that it made, and that crashed meanwhile, is a failure and is rolled back", async () => {
     const sim = fleetOf(2, () => CRASHES);
     const client = sim.connect();
@@ -193,4 +202,20 @@ describe("after a complete run", () => {
     drift(sim, "apps/w02");
     expect(outcomes(await sim.run({ triggers: ["v2"] }))).toMatchObject({ w01: "current", w02: "restarted" });
   });
+});
+
+test("unconfining also takes a workload that was rolled back with some of its pods confined", async () => {
+  let injected = 0;
+  const fates = new Map();
+  const fateOf = (pod) => fates.get(pod.metadata.uid) ?? (++injected === 2 ? { crashAfterMs: 0 } : {});
+  const sim = fleetOf(1, () => ({
+    replicas: 3,
+    injected: (pod) => fates.set(pod.metadata.uid, fateOf(pod)).get(pod.metadata.uid),
+  }));
+  expect((await sim.run({ maxFailures: 1 })).workloads).toMatchObject([{ outcome: "failed", rolledBack: true }]);
+  expect(sim.pods("apps/w01").filter(isInjected)).toHaveLength(1);
+
+  sim.webhook.up = false;
+  expect(outcomes(await sim.run({ until: { confined: false }, injector: undefined }))).toEqual({ w01: "restarted" });
+  expect(sim.pods("apps/w01").filter(isInjected)).toEqual([]);
 });
