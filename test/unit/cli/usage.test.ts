@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
+import { startProcess } from "../../support/processes.ts";
+
+const read = (file) => readFileSync(new URL(`../../../${file}`, import.meta.url), "utf8");
+const captures = (text, pattern) => [...text.matchAll(pattern)].map(([, captured]) => captured);
+
+/** Each command that does something, with its flags. */
+async function commandsInHelp(words = []) {
+  const { stdout, code } = await runCommand(...words, "--help");
+  expect(code).toBe(0);
+  const subcommands = captures(stdout.split("\nCommands:\n")[1] ?? "", /^ {2}(?!help)([a-z]+)/gm);
+  if (subcommands.length === 0) return [[words.join(" "), captures(stdout, /^ {2}(--[a-z-]+)/gm).sort()]];
+  return (await Promise.all(subcommands.map((word) => commandsInHelp([...words, word])))).flat();
+}
+
+test("the manual has every command and flag of --help, and no other", async () => {
+  const manual = read("docs/command.md");
+  const flags = [...manual.matchAll(/^\| `(--[a-z-]+)[^|]*\|([^|]*)\|/gm)];
+  const documented = captures(manual, /^\| `([a-z][a-z ]*[a-z])[^|]*\|/gm).map((command) => [
+    command,
+    flags.flatMap(([, flag, commands]) => (commands.includes(`\`${command}\``) ? flag : [])).sort(),
+  ]);
+  expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(await commandsInHelp()));
+});
+
+test("--help loads no package but commander, and nothing that plans or connects", async () => {
+  const spy = `import { registerHooks } from "node:module";
+    registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) });`;
+  const args = ["--import", `data:text/javascript,${encodeURIComponent(spy)}`, MAIN, "--help"];
+  const { stderr } = await startProcess(process.execPath, args, { env: ISOLATED }).exited;
+  expect(new Set(captures(stderr, /node_modules\/([^/]+)/g))).toEqual(new Set(["commander"]));
+  expect(stderr).not.toMatch(/sdk\/(cluster|run|plan)\//);
+});
+
+test("--version is the package's", async () => {
+  expect((await runCommand("--version")).stdout).toBe(`${JSON.parse(read("package.json")).version}\n`);
+});
+
+test.concurrent.each([
+  [[], "Usage: pulumi-kubearmor"],
+  [["stats"], "Did you mean status?"],
+  [["plan", "--jsno"], "Did you mean --json?"],
+  [["plan", "policy.yaml"], "too many arguments"],
+  [["status", "--run"], "argument missing"],
+  [["retry"], "missing required argument 'workload'"],
+  [["retry", "cart"], 'expected "namespace/name"'],
+  [["plan", "--policy", "missing.yaml"], "missing.yaml: cannot be read"],
+  [["status", "--kubeconfig", "missing.yaml"], "missing.yaml"],
+  [["plan", "--policy", "\u001b[2Jmissing.yaml"], "missing.yaml"],
+])("%j exits with 2, and says why on standard error alone", async (args, expected) => {
+  const { code, stdout, stderr } = await runCommand(...args);
+  expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
+  expect(stderr).toContain(expected);
+  expect(stderr).not.toMatch(/^ +at /m);
+  expect(stderr).not.toContain("\u001b");
+});
