@@ -48,36 +48,48 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
   checkNodes(run);
   await checkWebhook(run);
 
-  const probesNodes = run.injector.nodeSelector !== undefined;
-  let trial = await findTrial(run, steps);
-  if (probesNodes && trial) {
-    await insist(run, async () => {
-      trial = (await findTrial(run, steps)) ?? trial;
-      return trial && whyNotEverywhere(run, trial);
-    });
+  const trial = await awaitTrial(run, steps);
+  // The Job runs beside the dry runs, unless its pod could make a quota look full to them.
+  if (trial?.injected && run.fleet.within("ResourceQuota", trial.namespace).length === 0) {
+    const both = [surveyInjection(run, trial), runJob(run, trial)] as const;
+    await Promise.allSettled(both);
+    return (await Promise.all(both))[0];
   }
+  const result = await surveyInjection(run, trial);
+  if (stepsOf(result.plan).length === 0 || run.brake.stop) return result;
+  if (trial) await runJob(run, trial);
+  if (!trial?.injected) result.notes.push(trial ? JOB_NOT_INJECTED : NO_JOB);
+  return result;
+}
+
+/** Where each node is probed, the injector is known to take any pod, and so must take the Job's. */
+async function awaitTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
+  let trial: Trial | undefined;
+  await insist(run, async () => {
+    trial = await findTrial(run, steps);
+    return trial && run.injector.nodeSelector && whyNotEverywhere(run, trial);
+  });
+  return trial;
+}
+
+async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<Survey> {
   let result = await survey(run, run.journal.record, { proven: trial?.injected });
   await insist(run, async () => {
     if (result.injectsNothing) result = await survey(run, run.journal.record);
     return result.injectsNothing ? NOT_INJECTING : undefined;
   });
-  if (stepsOf(result.plan).length === 0 || run.brake.stop) return result;
-
-  if (!trial) {
-    result.notes.push(
-      "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.",
-    );
-    return result;
-  }
-  if (!trial.injected) {
-    result.notes.push("The preflight Job's pod was not injected; give it the injector's opt-in with preflight.labels.");
-  }
-  run.narrator.waitFor(`the preflight Job in ${trial.namespace}`);
-  const failure = await runPreflightJob(run, trial);
-  if (failure !== undefined) refuse(`${failure} If its image cannot be pulled here, set preflight.image`);
   return result;
 }
 
+async function runJob(run: LiveRun, trial: Trial): Promise<void> {
+  run.narrator.waitFor(`the preflight Job in ${trial.namespace}`);
+  const failure = await runPreflightJob(run, trial);
+  if (failure !== undefined) refuse(`${failure} If its image cannot be pulled here, set preflight.image`);
+}
+
+const NO_JOB = "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.";
+const JOB_NOT_INJECTED =
+  "The preflight Job's pod was not injected; give it the injector's opt-in with preflight.labels.";
 const NOT_INJECTING =
   "a dry run shows that new pods lack what until asks for. Check that the injector's webhook is registered, that it " +
   "selects these namespaces, and that the API server can reach it";
