@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { PolicyInput } from "../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../sdk/model/report.ts";
-import { counted } from "../sdk/report/text.ts";
+import { plural } from "../sdk/model/wording.ts";
 import { listed } from "./lifecycle/cluster-access.ts";
 import type { Target } from "./lifecycle/lifecycle.ts";
 import { capReport } from "./lifecycle/restart-report.ts";
@@ -37,7 +37,7 @@ function leftBehind(workloads: WorkloadReport[], confining: boolean): string | u
   const restartable = left.filter(({ outcome }) => outcome === "planned").length;
   const state = confining ? "unprotected" : "still confined";
   return (
-    `${counted(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${names}.\n` +
+    `${plural(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${names}.\n` +
     `No pod is restarted. Setting restart: {} would ${confining ? "confine" : "unconfine"} ${restartable} of them in stages; ` +
     "the report output says why not any others."
   );

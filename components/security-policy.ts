@@ -22,10 +22,13 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     const settings = parseArgs(securityPolicyArgs, args ?? {}, `SecurityPolicy "${name}"`, ["kind"]);
     super("kubearmor:index:SecurityPolicy", name, {}, opts);
     const kind: PolicyKind = args.kind ?? "KubeArmorPolicy";
-    // Manifests often give the cluster-wide kinds a namespace, which the API server ignores.
-    const metadata = settings.metadata.apply(({ namespace, ...rest }) =>
-      namespace && POLICY_KINDS[kind].scope === "Namespaced" ? { namespace, ...rest } : rest,
-    );
+    const metadata = settings.metadata.apply(({ namespace, ...rest }) => {
+      if (namespace === undefined) return rest;
+      if (POLICY_KINDS[kind].scope === "Namespaced") return { namespace, ...rest };
+      // The API server accepts this, and upstream's own examples do it.
+      void pulumi.log.warn(`metadata.namespace has no effect: a ${kind} applies to all that it selects.`, this);
+      return rest;
+    });
     const policy = new k8s.apiextensions.CustomResource(
       name,
       { apiVersion: POLICY_API_VERSION, kind, metadata, spec: settings.spec },

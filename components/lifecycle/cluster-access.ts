@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "../../sdk/cluster/index.ts";
 import type { Cluster, Connection } from "../../sdk/model/cluster.ts";
 import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
+import { listSome } from "../../sdk/model/wording.ts";
 
 export async function withCluster<Result>(
   connection: Connection,
@@ -25,14 +26,10 @@ export async function waitUntilClear(
   for (let pause = 100; ; pause = Math.min(pause * 2, 2 * SECOND)) {
     const found = await obstacle();
     if (found === undefined) return;
-    if (Date.now() >= deadline) throw new Error(`Gave up after ${timeout} (readyTimeout): ${found}`);
+    if (Date.now() >= deadline) throw new Error(`Gave up after ${timeout}: ${found}`);
     await sleep(pause, undefined, { signal });
   }
 }
 
-const MAX_NAMED = 10;
-
-export function listed(names: readonly string[]): string {
-  const more = names.length - MAX_NAMED;
-  return names.slice(0, MAX_NAMED).join(", ") + (more > 0 ? ` and ${more} more` : "");
-}
+/** Enough of a list to act on. */
+export const listed = (names: readonly string[]): string => listSome(names, 10);

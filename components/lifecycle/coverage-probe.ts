@@ -1,9 +1,11 @@
 import type { ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
 import { RESOURCES, type Cluster } from "../../sdk/model/cluster.ts";
+import { milliseconds } from "../../sdk/model/duration.ts";
 import { isApiError } from "../../sdk/model/errors.ts";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
 import type { LabelSelector, Node, Pod } from "../../sdk/model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
+import { PREFLIGHT_IMAGE } from "../../sdk/model/policy.ts";
 import { matchesSelector } from "../../sdk/model/selector.ts";
 import { listed, waitUntilClear } from "./cluster-access.ts";
 import type { Context } from "./lifecycle.ts";
@@ -15,6 +17,8 @@ export interface Reach {
   exempt: ExemptWorkload[];
 }
 
+/** For each node. A controller that is Ready and reachable learns of the next one within moments. */
+const PATIENCE = "90s";
 const MAX_NODES = 50;
 const MAX_NAMESPACES = 10;
 const CONTAINER = "probe";
@@ -26,30 +30,46 @@ export async function reachedNamespaces(cluster: Cluster, { namespaceSelector }:
 }
 
 /** Waits until a dry run shows a new pod getting a profile on AppArmor nodes, or none if injection is off. */
-export async function awaitInjection(cluster: Cluster, reach: Reach, timeout: string, context: Context): Promise<void> {
+export async function awaitInjection(
+  cluster: Cluster,
+  reach: Reach,
+  timeout: string,
+  { log, signal }: Context,
+): Promise<void> {
+  const patience = milliseconds(timeout) < milliseconds(PATIENCE) ? timeout : PATIENCE;
   const namespaces = (await reachedNamespaces(cluster, reach)).slice(0, MAX_NAMESPACES);
-  const proven = new Set<string>();
+  log.status("Testing the webhook with dry runs");
 
-  async function obstacle(): Promise<string | undefined> {
-    const { appArmor, unlabelled } = await agentNodes(cluster);
-    if (unlabelled.length > 0) {
+  let nodes: string[] = [];
+  await waitUntilClear(
+    async () => {
+      const { appArmor, unlabelled } = await agentNodes(cluster);
+      nodes = appArmor;
+      if (unlabelled.length === 0) return undefined;
       return `the agents on ${listed(unlabelled)} have not labelled their nodes; see the log of their labeller container.`;
-    }
-    const step = Math.ceil(appArmor.length / MAX_NODES);
-    for (const node of appArmor.filter((name, index) => index % step === 0 && !proven.has(name))) {
-      const injected = await isInjected(cluster, node, namespaces);
-      if (typeof injected === "string") {
-        context.log.warn(`The webhook could not be tested: ${injected}`);
-        return undefined;
-      }
-      if (injected !== reach.enabled) return injected ? `new pods on ${node} still get a profile.` : notInjected(node);
-      proven.add(node);
-    }
-    return undefined;
-  }
+    },
+    patience,
+    signal,
+  );
 
-  context.log.status("Testing the webhook with dry runs");
-  await waitUntilClear(obstacle, timeout, context.signal);
+  const step = Math.ceil(nodes.length / MAX_NODES);
+  for (const node of nodes.filter((_, index) => index % step === 0)) {
+    let refusal: string | undefined;
+    await waitUntilClear(
+      async () => {
+        const injected = await isInjected(cluster, node, namespaces);
+        if (typeof injected === "string") refusal = injected;
+        if (injected === reach.enabled || refusal !== undefined) return undefined;
+        // The node may have gone, or its agent stopped, since it was listed.
+        const current = await cluster.get<Node>(RESOURCES.Node, { name: node });
+        if (current?.metadata.labels?.[ENFORCER_LABEL] !== "apparmor") return undefined;
+        return injected ? `new pods on ${node} still get a profile.` : notInjected(node);
+      },
+      patience,
+      signal,
+    );
+    if (refusal !== undefined) return log.warn(`The webhook could not be tested: ${refusal}`);
+  }
 }
 
 function notInjected(node: string): string {
@@ -105,7 +125,7 @@ function probePod(namespace: string, nodeName: string): object {
   };
   const container = {
     name: CONTAINER,
-    image: "registry.k8s.io/pause:3.10",
+    image: PREFLIGHT_IMAGE,
     resources: { limits: size },
     securityContext,
   };

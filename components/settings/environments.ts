@@ -19,6 +19,7 @@ export const ENVIRONMENTS = {
   eks: { socket: CONTAINERD },
   aks: { socket: CONTAINERD },
   bottlerocket: { socket: "/run/containerd/containerd.sock", appArmor: false },
+  talos: { socket: "/run/containerd/containerd.sock", appArmor: false },
   k3s: { socket: K3S },
   rke2: { socket: K3S },
   k0s: { socket: "/run/k0s/containerd.sock" },
@@ -39,6 +40,7 @@ export function detectEnvironment({ metadata, status }: Node): EnvironmentName {
   if (runtime.startsWith("cri-o:")) return "cri-o";
   if (runtime.startsWith("docker:")) return labelled("minikube.k8s.io/") ? "minikube" : "docker";
   if (osImage.startsWith("Bottlerocket")) return "bottlerocket";
+  if (osImage.startsWith("Talos")) return "talos";
   if (kubeletVersion.includes("+k3s")) return "k3s";
   if (kubeletVersion.includes("+rke2")) return "rke2";
   if (kubeletVersion.includes("+k0s")) return "k0s";

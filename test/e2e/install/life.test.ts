@@ -272,8 +272,10 @@ describe("later updates", () => {
     expect(await watcher.verdict()).toMatchObject({ brokenBudgets: [], replacedTwice: [] });
     expect(confinedIn("shop")).toEqual(["api-gateway", "db", "web"]);
     expect(untouched()).toEqual(before);
-    const writes = sandbox.auditLog().filter(({ write, name, resource }) => write && name === "db-0" && resource !== "events");
- expect(writes.map(({ resource }) => resource)).toEqual(["pods/eviction"]);
+    const writes = sandbox
+      .auditLog()
+      .filter(({ write, name, resource }) => write && name === "db-0" && resource !== "events");
+    expect(writes.map(({ resource }) => resource)).toEqual(["pods/eviction"]);
   });
 
   test("with injection off, a restart unconfines the fleet", async () => {

@@ -1,0 +1,155 @@
+import { gzipSync } from "node:zlib";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { installation } from "../../../components/lifecycle/installation.ts";
+import {
+  isConfined,
+  readManifests,
+  startSandbox,
+  waitFor,
+  WEBHOOK_CONFIGURATION,
+  type Sandbox,
+} from "../../sandbox/index.ts";
+import { createStack } from "../../support/pulumi.ts";
+import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
+import { deployment } from "../../support/workloads.ts";
+import { CRDS, dryRunProfile, enforcerLabels, fails, podUids, policiesIn, program, succeeds } from "./support.ts";
+
+const WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+const IN_NAMESPACE = "namespaces/kubearmor";
+const SECRETS = `/api/v1/${IN_NAMESPACE}/secrets`;
+const RELEASE = { "meta.helm.sh/release-name": "ka", "meta.helm.sh/release-namespace": "kubearmor" };
+
+const POLICY = {
+  apiVersion: "security.kubearmor.com/v1",
+  kind: "KubeArmorPolicy",
+  metadata: { name: "no-apt" },
+  spec: {
+    selector: { matchLabels: { app: "web" } },
+    process: { matchPaths: [{ path: "/usr/bin/apt" }] },
+    action: "Block",
+  },
+};
+
+/** Helm's record of a release, in Helm's own encoding. */
+const helmRecord = (chart: string) => ({
+  apiVersion: "v1",
+  kind: "Secret",
+  type: "helm.sh/release.v1",
+  metadata: { name: "sh.helm.release.v1.ka.v1", labels: { owner: "helm", name: "ka" } },
+  stringData: { release: gzipSync(JSON.stringify({ chart: { metadata: { name: chart } } })).toString("base64") },
+});
+
+describe.skipIf(lacksSharedManifests)("taking over", () => {
+  let sandbox: Sandbox;
+  let kept: object;
+
+  const names = async (path: string) => (await sandbox.api.list(path)).map(({ metadata }) => metadata.name);
+  const survivors = async () => ({
+    pods: await podUids(sandbox, "shop"),
+    policies: (await sandbox.api.list(policiesIn("shop"))).map(({ metadata, spec }) => [metadata.uid, spec]),
+  });
+
+  /** The first step of an update, without Pulumi. */
+  const claim = (inputs = {}) =>
+    installation.create(
+      {
+        connection: { kubeconfig: sandbox.kubeconfig },
+        namespace: "kubearmor",
+        createNamespace: true,
+        manageCrds: true,
+        takeOver: true,
+        readyTimeout: "3m",
+        daemonSets: [],
+        ...inputs,
+      },
+      { log: { info() {} }, signal: new AbortController().signal } as any,
+    );
+
+  beforeAll(async () => {
+    sandbox = await startSandbox({ nodes: 1, audit: true });
+  });
+  afterAll(() => sandbox?.stop());
+
+  test("what is said to be managed elsewhere has to be there", async () => {
+    await expect(claim({ createNamespace: false })).rejects.toThrow("there is no namespace kubearmor");
+    await expect(claim({ manageCrds: false })).rejects.toThrow(
+      "the cluster lacks kubearmorpolicies.security.kubearmor.com",
+    );
+  });
+
+  test("from the operator: it is stopped first, then its webhook goes, then the rest, and the CRDs are let go", async () => {
+    await sandbox.apply(await readManifests(sharedManifest("kubearmor/crds.yaml")));
+    await sandbox.installKubeArmor({ likeHelm: true });
+    await sandbox.deploy("shop", [deployment("web"), POLICY]);
+    kept = await survivors();
+    const labels = { "kubearmor-app": "kubearmor-operator" };
+    const [operator] = await sandbox.deploy("kubearmor", [
+      deployment("kubearmor-operator", { replicas: 1, labels, metadata: { annotations: RELEASE } }),
+      helmRecord("kubearmor-operator"),
+    ]);
+    const ownerReferences = [
+      { apiVersion: "apps/v1", kind: "Deployment", name: "kubearmor-operator", uid: operator.metadata.uid },
+    ];
+    for (const path of [
+      `/apis/apps/v1/${IN_NAMESPACE}/daemonsets/kubearmor`,
+      ...(await names(CRDS)).map((name) => `${CRDS}/${name}`),
+    ]) {
+      await sandbox.api.patch(path, { metadata: { ownerReferences } });
+    }
+    await sandbox.apply({ apiVersion: "v1", kind: "Secret", metadata: { name: "kubearmor-pull" } }, "kubearmor");
+
+    await expect(claim({ takeOver: false })).rejects.toThrow("Deployment kubearmor/kubearmor-operator");
+    expect(sandbox.auditLog().filter(({ write }) => write)).toEqual([]);
+    expect(await claim()).toMatchObject({ ownsNamespace: false });
+
+    const steps = sandbox
+      .auditLog()
+      .filter(({ write, resource }) => write && /^(deployments|daemonsets|mutating)/.test(resource));
+    expect(steps.slice(0, 2)).toMatchObject([
+      { name: "kubearmor-operator", body: { spec: { replicas: 0 } } },
+      { name: WEBHOOK_CONFIGURATION },
+    ]);
+    expect(await names(`/api/v1/${IN_NAMESPACE}/pods`)).toEqual([]);
+    expect(await names(SECRETS)).toEqual(["kubearmor-pull"]);
+    expect(await enforcerLabels(sandbox)).toEqual({ "node-1": undefined });
+    expect((await sandbox.api.list(CRDS)).map(({ metadata }) => metadata.ownerReferences)).toEqual(
+      Array(4).fill(undefined),
+    );
+    expect(await survivors()).toEqual(kept);
+  });
+
+  test("from a release that holds more than KubeArmor is refused", async () => {
+    await sandbox.installKubeArmor({ likeHelm: true });
+    for (const name of await names(CRDS))
+      await sandbox.api.patch(`${CRDS}/${name}`, { metadata: { annotations: RELEASE } });
+    await sandbox.apply(helmRecord("platform"), "kubearmor");
+    await expect(claim()).rejects.toThrow("part of the Helm release kubearmor/ka");
+    expect(await names(WEBHOOKS)).toEqual([WEBHOOK_CONFIGURATION]);
+  });
+
+  test("from the chart: refused in the preview; with takeOver, no policy and no workload pod changes", async () => {
+    const config = {
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      metadata: { name: "kubearmor-config" },
+      data: { defaultFilePosture: "block" },
+    };
+    await sandbox.apply([helmRecord("kubearmor"), config], "kubearmor");
+    const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({}) });
+    expect(await fails(stack.preview())).toMatch(/already installed: Helm release kubearmor\/ka.*Set takeOver: true/s);
+
+    stack.setProgram(program({ takeOver: true }));
+    expect(await succeeds(stack.up())).toContain("defaultFilePosture=block");
+    expect(await survivors()).toEqual(kept);
+    expect(sandbox.pods("shop").every(isConfined)).toBe(true);
+    expect(await names(WEBHOOKS)).toEqual(["kubearmor"]);
+    expect(await names(`${SECRETS}?labelSelector=owner=helm`)).toEqual([]);
+    expect(await dryRunProfile(sandbox, "shop", "node-1")).toBeDefined();
+    await expect(claim()).rejects.toThrow("Another stack or component of this package made it");
+
+    await succeeds(stack.destroy());
+    await waitFor("the install's pods to go", () => sandbox.pods("kubearmor").length === 0);
+    expect(await names(SECRETS)).toEqual(["kubearmor-pull"]);
+    expect(await survivors()).toEqual(kept);
+  });
+});

@@ -1,0 +1,35 @@
+import { access } from "../../components/objects/access.ts";
+import { configMap, daemonSet } from "../../components/objects/agent.ts";
+import { namespace } from "../../components/objects/common.ts";
+import { controllerBudget, controllerDeployment, controllerService } from "../../components/objects/controller.ts";
+import { policyDefinition } from "../../components/objects/crds.ts";
+import { labelGuard, labelGuardBinding } from "../../components/objects/label-guard.ts";
+import { planPools } from "../../components/objects/pools.ts";
+import { relayDeployment, relayService } from "../../components/objects/relay.ts";
+import { webhookConfiguration } from "../../components/objects/webhook.ts";
+import { kubeArmorArgs } from "../../components/settings/kubearmor.ts";
+import { parseInput } from "../../sdk/model/errors.ts";
+import { policyKinds } from "../../sdk/model/installation.ts";
+
+/** The objects that `KubeArmor` makes of these arguments, in order, less the Secret `tls`; without Pulumi. */
+export function installObjects(args: object = {}, nodes: any[] = [], caBundle = "Q0E="): any[] {
+  const settings = parseInput(kubeArmorArgs, args, "KubeArmor");
+  const agent = { ...settings, ...settings.agent };
+  const controller = { ...settings.controller, agent: settings, certificate: settings.certificate };
+  const accessOf = (part: any) => Object.values(access(part, settings.namespace));
+  return [
+    ...policyKinds.map((kind) => policyDefinition(kind, settings.version)),
+    namespace(settings.namespace),
+    labelGuard(settings.namespace),
+    labelGuardBinding(),
+    ...accessOf("agent"),
+    configMap(agent),
+    ...planPools(agent, nodes).map((pool) => daemonSet(agent, pool)),
+    ...(settings.relay.enabled ? [...accessOf("relay"), relayDeployment(agent), relayService(agent)] : []),
+    ...accessOf("controller"),
+    controllerDeployment(controller, "tls"),
+    controllerService(controller),
+    controllerBudget(controller),
+    webhookConfiguration(settings, caBundle),
+  ];
+}
