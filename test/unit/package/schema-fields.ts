@@ -13,7 +13,8 @@ export const fieldsOf = (schema): Field[] =>
   within(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }), "");
 
 function within(schema, path): Field[] {
-  if (schema.anyOf) return schema.anyOf.flatMap((alternative) => within(alternative, path));
+  const alternatives = schema.anyOf ?? schema.oneOf;
+  if (alternatives) return alternatives.flatMap((alternative) => within(alternative, path));
   if (schema.items) return within(schema.items, `${path}[]`);
   return Object.entries<any>(schema.properties ?? {}).flatMap(([key, field]) => {
     const inner = path ? `${path}.${key}` : key;
@@ -26,6 +27,7 @@ function within(schema, path): Field[] {
 }
 
 function typeOf(schema): string {
+  if (schema.const !== undefined) return JSON.stringify(schema.const);
   if (schema.enum) return schema.enum.map((value) => JSON.stringify(value)).join(" or ");
   if (schema.anyOf) return schema.anyOf.map(typeOf).join(" or ");
   if (schema.type === "array") return `list of ${typeOf(schema.items ?? {})}`;

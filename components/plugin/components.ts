@@ -1,0 +1,71 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { stagedRestartArgs } from "../../sdk/model/policy.ts";
+import { Agent, Controller, KubeArmor, SecurityPolicy, StagedRestart, Webhook } from "../index.ts";
+import { securityPolicyArgs } from "../policies/args.ts";
+import { agentArgs, agentRef } from "../settings/agent.ts";
+import { controllerArgs, controllerRef } from "../settings/controller.ts";
+import { webhookArgs } from "../settings/injection.ts";
+import { kubeArmorArgs } from "../settings/kubearmor.ts";
+import { reportSchema } from "./report-schema.ts";
+
+export interface Served<Instance = pulumi.ComponentResource> {
+  type: new (name: string, args: never, opts: pulumi.ComponentResourceOptions) => Instance;
+  description: string;
+  args: z.ZodType;
+  outputs: Record<string, z.ZodType>;
+}
+
+/** Properties that hold live objects, which cannot cross to another language. */
+type NodeOnly = "crds" | "fields";
+
+/** Fails to compile unless `outputs` describes exactly the component's own properties. */
+function serve<Instance extends pulumi.ComponentResource>(
+  served: Served<Instance> & {
+    outputs: Record<Exclude<keyof Instance, keyof pulumi.ComponentResource | NodeOnly>, z.ZodType>;
+  },
+): Served {
+  return served;
+}
+
+const enforcers = z.record(z.string(), z.string()).describe("Each node's enforcer: apparmor, bpf, none or pending.");
+
+/** The components that the plugin serves, by the last part of their type token. */
+export const COMPONENTS: Record<string, Served> = {
+  KubeArmor: serve({
+    type: KubeArmor,
+    description: "Installs KubeArmor's agent, controller and webhook. With `restart`, also confines the running pods.",
+    args: kubeArmorArgs,
+    outputs: { report: reportSchema, enforcers, namespace: z.string().describe("Where it is installed.") },
+  }),
+  Agent: serve({
+    type: Agent,
+    description: "KubeArmor's agent, on every node. The first part of `KubeArmor`.",
+    args: agentArgs,
+    outputs: { ref: agentRef.describe("For the `agent` of a `Controller`."), enforcers },
+  }),
+  Controller: serve({
+    type: Controller,
+    description: "KubeArmor's controller, which serves the webhook. The second part of `KubeArmor`.",
+    args: controllerArgs,
+    outputs: { ref: controllerRef.describe("For the `controller` of a `Webhook`.") },
+  }),
+  Webhook: serve({
+    type: Webhook,
+    description: "Registers the webhook that confines new pods. The last part of `KubeArmor`.",
+    args: webhookArgs,
+    outputs: { configurationName: z.string().describe("The name of its MutatingWebhookConfiguration.") },
+  }),
+  StagedRestart: serve({
+    type: StagedRestart,
+    description: "Replaces running pods in stages, within their disruption budgets, until each one is current.",
+    args: stagedRestartArgs,
+    outputs: { report: reportSchema },
+  }),
+  SecurityPolicy: serve({
+    type: SecurityPolicy,
+    description: "A KubeArmor policy, checked before it is applied.",
+    args: securityPolicyArgs,
+    outputs: { name: z.string().describe("The policy's name in the cluster.") },
+  }),
+};

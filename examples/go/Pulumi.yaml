@@ -1,0 +1,11 @@
+# In this folder, first:
+#   npm install pulumi-kubearmor
+#   pulumi package add ./node_modules/.bin/pulumi-resource-kubearmor
+name: kubearmor-go
+description: Installs KubeArmor and confines the running fleet, from Go.
+runtime: go
+
+plugins:
+  providers:
+    - name: kubearmor
+      path: node_modules/.bin
