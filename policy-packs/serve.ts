@@ -3,6 +3,7 @@ import { PolicyPack, type PolicyPackConfig } from "@pulumi/policy";
 import { InputError, messageOf } from "../sdk/model/errors.ts";
 import { parsePackConfiguration } from "../sdk/rules/pack-configuration.ts";
 import { policies } from "./index.ts";
+import { shareProperties } from "./share-properties.ts";
 
 export interface PackOptions {
   /** Nothing blocks, unless the configuration says so. */
@@ -32,5 +33,6 @@ export function servePack(name: string, { advisory, configFile }: PackOptions = 
       .filter(({ name }) => entries[name])
       .map(({ name, enforcementLevel }) => [name, { ...entries[name], enforcementLevel }]),
   );
+  shareProperties();
   return new PolicyPack(name, { policies: served }, initial);
 }
