@@ -6,7 +6,7 @@ import { address } from "./address.ts";
 import type { Client } from "./client.ts";
 import { backoff, OUTAGE } from "./failure.ts";
 import { type Collection, readCollection } from "./list.ts";
-import type { ApiResponse } from "./transport.ts";
+import type { ApiRequest, ApiResponse } from "./transport.ts";
 
 /**
  * A quiet watch and a dead one look alike. So the server is asked to end each stream after this long, and a stream that
@@ -18,6 +18,8 @@ const LONGEST_SILENCE = (STREAM_SECONDS + 5) * SECOND;
 type WatchEvent<T> =
   | { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: T }
   | { type: "ERROR"; object: { code?: number; message?: string } };
+
+type Stream = ApiResponse | "expired";
 
 /** Keeps a handler in step with a collection, across streams that end, break, expire or go silent. */
 export class Watch<T extends KubeObject> {
@@ -38,8 +40,9 @@ export class Watch<T extends KubeObject> {
   }
 
   async start(): Promise<() => void> {
-    await this.#list();
-    this.#follow().catch((error: Error) => {
+    // A caller who may list but not watch should learn that now, rather than in the middle of its work.
+    const first = await this.#open();
+    this.#follow(first).catch((error: Error) => {
       if (!this.#signal.aborted) this.#handler.fail(error);
     });
     return () => this.#stopping.abort();
@@ -57,14 +60,13 @@ export class Watch<T extends KubeObject> {
     for (const uid of this.#known.difference(listed)) this.#delete(uid);
   }
 
-  async #follow(): Promise<void> {
+  async #follow(first: Stream): Promise<void> {
     const { clock } = this.#client;
     let failures = 0;
     let failingSince = 0;
-    while (!this.#signal.aborted) {
-      if (this.#version === undefined) await this.#list();
+    for (let stream = first; ; stream = await this.#open()) {
       const [from, openedAt] = [this.#version, clock.now()];
-      const problem = await this.#stream();
+      const problem = await this.#read(stream);
       const advanced = this.#version !== undefined && this.#version !== from;
       if (advanced || (!problem && clock.now() - openedAt >= SECOND)) {
         failures = 0;
@@ -79,16 +81,12 @@ export class Watch<T extends KubeObject> {
   }
 
   /** Reads one stream to its end, and says what went wrong, if anything. What the handler throws is passed on. */
-  async #stream(): Promise<string | undefined> {
-    let response: ApiResponse;
-    try {
-      response = await this.#open();
-    } catch (error) {
-      if (!isApiError(error, 410)) throw error;
+  async #read(stream: Stream): Promise<string | undefined> {
+    if (stream === "expired") {
       this.#version = undefined;
       return "its place in the server's history keeps expiring";
     }
-    for await (const event of eventsOf<T>(response)) {
+    for await (const event of eventsOf<T>(stream)) {
       if (event === "broken") return "its connection keeps breaking, or going silent";
       if (event.type === "ERROR") {
         // 504 is a version that this server has not reached, as after etcd is restored.
@@ -102,19 +100,24 @@ export class Watch<T extends KubeObject> {
     return undefined;
   }
 
-  #open(): Promise<ApiResponse> {
+  /** Rejects once the watch is stopped. */
+  async #open(): Promise<Stream> {
+    if (this.#version === undefined) await this.#list();
     const { namespace, ...selectors } = this.#collection.query;
     const watching = { watch: "true", allowWatchBookmarks: "true", timeoutSeconds: STREAM_SECONDS };
-    return this.#client.send(
-      {
-        ...address("watch", this.#collection.type, { namespace }),
-        method: "GET",
-        query: { ...selectors, ...watching, resourceVersion: this.#version },
-        timeout: LONGEST_SILENCE,
-        signal: this.#signal,
-      },
-      (response) => response,
-    );
+    const request: ApiRequest = {
+      ...address("watch", this.#collection.type, { namespace }),
+      method: "GET",
+      query: { ...selectors, ...watching, resourceVersion: this.#version },
+      timeout: LONGEST_SILENCE,
+      signal: this.#signal,
+    };
+    try {
+      return await this.#client.send(request, (response) => response);
+    } catch (error) {
+      if (isApiError(error, 410)) return "expired";
+      throw error;
+    }
   }
 
   #set(object: T): void {

@@ -56,7 +56,7 @@ describe("a watch", () => {
         fail: (error) => events.push(`fail ${error.message}`),
       },
     );
-    expect(events.splice(0)).toEqual(["set a", "set b"]);
+    expect(events.splice(0, 2)).toEqual(["set a", "set b"]);
     return { ...mock, events, stop, versions: () => mock.seen.slice(1).map(({ query }) => query.resourceVersion) };
   }
 
@@ -96,13 +96,17 @@ describe("a watch", () => {
   });
 
   test.each([
-    ["it is forbidden", status(403, "no watching"), "Cannot watch pods: no watching (HTTP 403)."],
+    ["it is forbidden later on", status(403, "no watching"), "Cannot watch pods: no watching (HTTP 403)."],
     ["every stream ends at once", stream(), "Cannot watch pods: each watch ends at once."],
     ["its handler throws", stream(line("ADDED", pod("poison"))), "the handler broke"],
   ])("fails when %s", async (_name, answer, message) => {
-    const { events, seen } = await watching(answer);
+    const { events, seen } = await watching(stream(), answer);
     await eventually(() => expect(events).toEqual([`fail ${message}`]));
     expect(seen.length).toBeLessThan(120);
+  });
+
+  test("does not start if it is forbidden", async () => {
+    await expect(watching(status(403, "no watching"))).rejects.toThrow("Cannot watch pods: no watching");
   });
 
   test("hangs up when stopped, and does not call that a failure", async () => {

@@ -95,6 +95,13 @@ describe("retrying", () => {
     expect(await read(cluster)).toEqual({ back: true });
   });
 
+  test("asks before it sends a write again, and drops it if told to", async () => {
+    const { cluster, seen } = await mockCluster([status(503, "away")]);
+    const reconfirm = vi.fn().mockResolvedValueOnce(undefined).mockRejectedValue(new Error("too late"));
+    await expect(cluster.evict(web, { reconfirm })).rejects.toThrow("too late");
+    expect(seen).toHaveLength(2);
+  });
+
   test("soon gives up on a webhook that cannot be called", async () => {
     const broken = status(500, 'Internal error occurred: failed calling webhook "a.b": connection refused');
     const { cluster, clock } = await mockCluster([ok(), broken]);
