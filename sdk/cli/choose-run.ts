@@ -7,10 +7,11 @@ import { findRuns, type StoredRun } from "../run/record-store.ts";
  * project/stack/resource, and answers to the end of that too, as any run does to its record's namespace/name.
  */
 export async function chooseRun(cluster: Cluster, wanted: string | undefined): Promise<StoredRun | undefined> {
-  const runs = await findRuns(cluster);
-  const exact = runs.filter((run) => run.record.name === wanted || recordName(run) === wanted);
-  const candidates =
-    exact.length > 0 ? exact : runs.filter(({ record }) => wanted === undefined || record.name.endsWith(`/${wanted}`));
+  const exact = wanted === undefined ? [] : await findRuns(cluster, wanted);
+  const runs = exact.length > 0 ? exact : await findRuns(cluster);
+  const candidates = runs.filter(
+    (run) => wanted === undefined || `/${run.record.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted,
+  );
   if (candidates.length > 1) {
     const problem = wanted === undefined ? "This cluster has several runs" : `Several runs are called ${wanted}`;
     throw new InputError(`${problem}. Choose one with --run:${listRuns(candidates)}`);

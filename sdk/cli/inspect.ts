@@ -6,6 +6,7 @@ import type { Cluster } from "../model/cluster.ts";
 import { InputError, messageOf } from "../model/errors.ts";
 import { type Policy, restartPolicy } from "../model/policy.ts";
 import type { RunView } from "../model/report.ts";
+import { ownCommand } from "../model/wording.ts";
 import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
@@ -24,7 +25,7 @@ export async function plan(options: PlanOptions): Promise<void> {
     // A policy from a file stands by itself, unless --run says whose next policy it is.
     const stored = file && options.run === undefined ? undefined : await chooseRun(cluster, options.run);
     const policy = file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE);
-    const view = await forecastOf(cluster, policy, stored);
+    const view = withWayOut(await forecastOf(cluster, policy, stored), stored);
     await writePage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
     if (options.json) printJson(view.report);
     else print(formatPlan(view.report, { full: true }));
@@ -36,7 +37,9 @@ export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
     const stored = await chooseRun(cluster, options.run);
     const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
-    const view = stored ? await runStatus(cluster, clock, stored) : await forecastOf(cluster, policy);
+    const view = stored
+      ? withWayOut(await runStatus(cluster, clock, stored), stored)
+      : await forecastOf(cluster, policy);
     const subject = { run: stored?.record.name, until: policy.until };
     await writePage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
@@ -51,6 +54,21 @@ export async function status(options: StatusOptions): Promise<void> {
 function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {
   const recordNamespace = stored?.ref.namespace ?? policy.recordNamespace;
   return forecast({ cluster, clock, name: stored?.record.name ?? "default", policy: { ...policy, recordNamespace } });
+}
+
+/** A halt's record gives its cause. What to do about it depends on what has been asked for since. */
+function withWayOut(view: RunView, stored: StoredRun | undefined): RunView {
+  const { state, reason, detail } = view.report;
+  if (state !== "halted" || !stored) return view;
+  const { name } = stored.record;
+  const retry =
+    reason === "workload-failed"
+      ? ` To try a failed workload again, first run ${ownCommand(name, "retry", "NAMESPACE/NAME")}.`
+      : "";
+  const wayOut = stored.requests.resume
+    ? "It has been resumed, so the next run goes on."
+    : `To go on, run ${ownCommand(name, "resume")}.${retry}`;
+  return { ...view, report: { ...view.report, detail: [detail, wayOut].filter(Boolean).join(" ") } };
 }
 
 async function writePage(

@@ -24,7 +24,9 @@ export function pause(options: RunOptions): Promise<void> {
 export function resume(options: RunOptions): Promise<void> {
   return steer(options, async (cluster, stored) => {
     await requestResume(cluster, stored);
-    return `Run ${stored.record.name} may go on. If it has already stopped, the next \`pulumi up\` takes it up.`;
+    const { name, reason, policy } = stored.record;
+    if (reason === "through") return `Run ${name} still stops after stage ${policy.through}; change through to go on.`;
+    return `Run ${name} may go on. If it has already stopped, the next \`pulumi up\` takes it up.`;
   });
 }
 
@@ -32,7 +34,10 @@ export function retry(workload: string, options: RunOptions): Promise<void> {
   const glob = parseInput(workloadGlob, workload, "The workload");
   return steer(options, async (cluster, stored) => {
     const workloads = await requestRetry(cluster, stored, glob);
-    return `The next \`pulumi up\` tries ${listSome(workloads, 10)} again.`;
+    const { record, requests } = stored;
+    const isHeld = requests.pause || (record.state === "halted" && !requests.resume);
+    const when = isHeld ? `After ${ownCommand(record.name, "resume")}, the` : "The";
+    return `${when} next \`pulumi up\` tries ${listSome(workloads, 10)} again.`;
   });
 }
 

@@ -34,8 +34,10 @@ export async function readRun(cluster: Cluster, ref: RecordRef): Promise<StoredR
   return configMap && decode(configMap);
 }
 
-export async function findRuns(cluster: Cluster): Promise<StoredRun[]> {
-  const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, { labelSelector: RECORD_LABEL });
+/** With `name`, no other run's record is opened, so a corrupt one cannot stand in the way of pausing this one. */
+export async function findRuns(cluster: Cluster, name?: string): Promise<StoredRun[]> {
+  const fieldSelector = name === undefined ? undefined : `metadata.name=${recordRef(name, "").name}`;
+  const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, { labelSelector: RECORD_LABEL, fieldSelector });
   return configMaps.map(decode);
 }
 

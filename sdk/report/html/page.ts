@@ -17,7 +17,9 @@ const LISTED_UNFOLDED = 20;
 const EXAMPLES = 2;
 
 /** One file with no script and nothing to fetch, so that it reads the same in a ticket's preview and years later. */
-export function formatPage(view: RunView, subject: PageSubject): string {
+export function formatPage(shown: RunView, subject: PageSubject): string {
+  // Nothing of an idle plan's forecast will happen.
+  const view = shown.report.idle ? { ...shown, timeline: { spans: [], budgets: [] } } : shown;
   const { report, timeline } = view;
   const scale = timeScale(timeline);
   const title = `Restart ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
@@ -67,18 +69,13 @@ function figures({ report, timeline }: RunView, scale: TimeScale): Markup {
   );
   const { budgets } = timeline;
   const held = budgets.filter((budget) => leastMargin(budget) >= 0).length;
+  const tone = held < budgets.length ? "failed" : "";
   return markup`
     <dl class="figures">
       ${outcomes.map((outcome) => figure(report.counts[outcome], outcome, report.counts[outcome] > 0 ? outcome : ""))}
-      ${scale.end > 0 && figure(formatSeconds(scale.end), isForecast ? "expected to take" : "from first step to last")}
-      ${
-        budgets.length > 0 &&
-        figure(
-          `${held} of ${budgets.length}`,
-          isForecast ? "budgets will hold" : "budgets held",
-          held < budgets.length ? "failed" : "",
-        )
-      }
+      ${scale.end > 0 && figure(formatSeconds(scale.end), isForecast ? "expected to take" : "elapsed")}
+      ${budgets.length > 0 && isForecast && figure(budgets.length, "budgets drawn on")}
+      ${budgets.length > 0 && !isForecast && figure(`${held} of ${budgets.length}`, "budgets held", tone)}
     </dl>`;
 }
 

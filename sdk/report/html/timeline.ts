@@ -9,6 +9,7 @@ type Span = Timeline["spans"][number];
 
 interface Chart {
   scale: TimeScale;
+  isForecast: boolean;
   spansOf(workload: WorkloadReport): Span[];
 }
 
@@ -21,9 +22,9 @@ export function timelineSection({ report, timeline }: RunView, scale: TimeScale)
   const stages = byStage(report);
   if (stages.length === 0) return undefined;
   const spans = Map.groupBy(timeline.spans, ({ workload }) => workload);
-  const chart: Chart = { scale, spansOf: (workload) => spans.get(workloadKey(workload)) ?? [] };
-  const folded = stages.reduce((sum, { workloads }) => sum + workloads.length, 0) > ROWS_UNFOLDED;
   const isForecast = timeline.startedAt === undefined;
+  const chart: Chart = { scale, isForecast, spansOf: (workload) => spans.get(workloadKey(workload)) ?? [] };
+  const folded = stages.reduce((sum, { workloads }) => sum + workloads.length, 0) > ROWS_UNFOLDED;
   return markup`
     <section id="timeline">
       <h2>${isForecast ? "Expected timeline" : "Timeline"}</h2>
@@ -41,9 +42,12 @@ export function timelineSection({ report, timeline }: RunView, scale: TimeScale)
 
 function axis(scale: TimeScale): Markup {
   const place = (at: number): number => scale.position(at);
+  // Past an hour a duration is rounded to the minute, which a tick cannot afford.
+  const label = (at: number): string =>
+    at > 3600 && at % 60 >= 1 ? formatSeconds(at - (at % 60)) + formatSeconds(Math.floor(at % 60)) : formatSeconds(at);
   return markup`
     <div class="row axis"><span></span><span></span><div class="track">
-      ${scale.ticks.map((at) => markup`<span style="left:${place(at)}%">${formatSeconds(at)}</span>`)}
+      ${scale.ticks.map((at) => markup`<span style="left:${place(at)}%">${label(at)}</span>`)}
     </div></div>
     <div class="row guides" aria-hidden="true"><span></span><span></span><div class="track">
       ${scale.ticks.map((at) => markup`<i style="left:${place(at)}%"></i>`)}
@@ -68,7 +72,8 @@ function stageBlock({ name, workloads }: Group, index: number, chart: Chart, fol
 function row(workload: WorkloadReport, chart: Chart): Markup {
   const { method, pods, outcome, detail, notes = [] } = workload;
   const spans = chart.spansOf(workload);
-  const facts = [method, pods !== undefined && counted(pods, "pod"), outcome === "failed" && outcome];
+  const left = outcome === "planned" && spans.length > 0 && !chart.isForecast ? " left" : "";
+  const facts = [method, pods !== undefined && counted(pods, "pod") + left, outcome === "failed" && outcome];
   const remarks = [...(outcome !== "failed" && detail ? [detail] : []), ...notes];
   return markup`
     <div class="row workload ${outcome}">
