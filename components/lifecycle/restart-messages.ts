@@ -2,10 +2,9 @@ import { workloadKey } from "../../sdk/model/glob.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import type { Stop } from "../../sdk/model/reasons.ts";
 import type { Report } from "../../sdk/model/report.ts";
-import { command, listSome, ownCommand } from "../../sdk/model/wording.ts";
+import { command, listSome, ownCommand, plural } from "../../sdk/model/wording.ts";
 import { joinSections, reasonSections } from "../../sdk/report/plan-text.ts";
 import { describeCounts } from "../../sdk/report/summary.ts";
-import { counted } from "../../sdk/report/text.ts";
 
 const EXAMPLES = 10;
 
@@ -53,7 +52,7 @@ export function driftMessage({ workloads, counts }: Report, { onDrift }: PolicyI
   const names = workloads.filter(({ outcome }) => outcome === "planned").map(workloadKey);
   return joinSections([
     [
-      `Drift: ${counted(counts.planned, "workload")} with pods that are not current, although the run finished.`,
+      `Drift: ${plural(counts.planned, "workload")} with pods that are not current, although the run finished.`,
       `  ${listSome(names, EXAMPLES)}`,
       onDrift === "restart"
         ? 'onDrift is "restart", so `pulumi up` restarts them.'

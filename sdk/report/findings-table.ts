@@ -1,5 +1,6 @@
 import type { Audit, AuditFinding } from "../audit/audit.ts";
-import { alignColumns, counted, printable } from "./text.ts";
+import { plural } from "../model/wording.ts";
+import { alignColumns, printable } from "./text.ts";
 
 const INDENT = " ".repeat("block  ".length);
 const WIDTH = 110;
@@ -19,8 +20,8 @@ export function formatFindings({ findings, objects, configurations }: Audit): st
   const rows = alignColumns(findings.map(cells));
   const count = (severity: string): number => findings.filter((finding) => finding.severity === severity).length;
   const verdict = count("block") > 0 ? "Blocked" : count("warn") > 0 ? "Passed with warnings" : "Passed";
-  const tally = [counted(count("block"), "block"), counted(count("warn"), "warning"), counted(count("note"), "note")];
-  const read = `${counted(objects, "object")}, ${counted(configurations, "webhook configuration")} among them`;
+  const tally = [plural(count("block"), "block"), plural(count("warn"), "warning"), plural(count("note"), "note")];
+  const read = `${plural(objects, "object")}, ${plural(configurations, "webhook configuration")} among them`;
   return [
     ...findings.flatMap(({ message }, index) => [rows[index], ...wrapped(message), ""]),
     `${verdict}: ${tally.join(", ")}. Read ${read}.`,

@@ -1,7 +1,8 @@
 import { workloadKey } from "../model/glob.ts";
 import type { Report, WorkloadReport } from "../model/report.ts";
+import { plural } from "../model/wording.ts";
 import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
-import { alignColumns, counted, printable } from "./text.ts";
+import { alignColumns, printable } from "./text.ts";
 
 /** A preview lists this many workloads at most. Past that it gives totals, with a few examples of each. */
 const LISTED_IN_FULL = 60;
@@ -32,7 +33,7 @@ export function joinSections(sections: readonly (readonly string[])[]): string {
 /** A section for each reason code, with each workload's cause and way out. */
 export function reasonSections(report: Report, outcome: "failed" | "skipped", limit = Infinity): string[][] {
   return byReason(report, outcome).map(({ name, workloads }) => [
-    `${outcome === "failed" ? "Failed" : "Skipped"}, ${name}: ${counted(workloads.length, "workload")}`,
+    `${outcome === "failed" ? "Failed" : "Skipped"}, ${name}: ${plural(workloads.length, "workload")}`,
     ...workloads
       .slice(0, limit)
       .flatMap((workload) => [
@@ -55,10 +56,7 @@ function stageLines({ name, workloads }: Group, index: number, limit: number): s
 function waitingLines({ workloads }: Report, limit: number): string[] {
   const waiting = workloads.filter(({ outcome }) => outcome === "planned");
   if (waiting.length === 0) return [];
-  return [
-    `Not current, and left as they are: ${counted(waiting.length, "workload")}`,
-    ...workloadLines(waiting, limit),
-  ];
+  return [`Not current, and left as they are: ${plural(waiting.length, "workload")}`, ...workloadLines(waiting, limit)];
 }
 
 function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
@@ -69,7 +67,7 @@ function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
     shown.map((workload) => [
       workloadKey(workload),
       workload.method ?? "",
-      workload.pods === undefined ? "" : counted(workload.pods, "pod"),
+      workload.pods === undefined ? "" : plural(workload.pods, "pod"),
       workload.outcome === "planned" ? "" : workload.outcome,
     ]),
   );

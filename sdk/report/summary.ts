@@ -3,7 +3,7 @@
 import { formatDuration, SECOND } from "../model/duration.ts";
 import type { PodTest } from "../model/policy.ts";
 import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
-import { counted } from "./text.ts";
+import { plural } from "../model/wording.ts";
 
 export interface Group {
   name: string;
@@ -47,7 +47,7 @@ export function describeStage(workloads: readonly WorkloadReport[]): string {
     method ? [`${members.length.toLocaleString("en-US")} by ${method}`] : [],
   );
   const pods = countPods(workloads);
-  const size = counted(workloads.length, "workload") + (pods > 0 ? `, ${counted(pods, "pod")}` : "");
+  const size = plural(workloads.length, "workload") + (pods > 0 ? `, ${plural(pods, "pod")}` : "");
   return methods.length > 0 ? `${size}: ${methods.join(", ")}` : size;
 }
 
@@ -65,7 +65,7 @@ export function planHeadline(report: Report): string {
   const planned = report.workloads.filter(({ outcome }) => outcome === "planned");
   if (report.counts.planned === 0) return "Nothing to restart.";
   const pods = report.truncated ? 0 : countPods(planned);
-  const size = counted(report.counts.planned, "workload") + (pods > 0 ? ` (${counted(pods, "pod")})` : "");
+  const size = plural(report.counts.planned, "workload") + (pods > 0 ? ` (${plural(pods, "pod")})` : "");
   const time = report.estimatedSeconds ? `, in about ${formatSeconds(report.estimatedSeconds)}` : "";
   return `${size} to restart${time}.`;
 }
@@ -84,7 +84,7 @@ export function describeCoverage({ counts }: Report, { until }: Subject): string
   const total = covered + counts.planned + counts.skipped + counts.failed;
   if (total === 0) return "No workload is in scope.";
   const percent = Math.floor((100 * covered) / total);
-  return `${covered.toLocaleString("en-US")} of ${counted(total, "workload")} ${goal} (${percent}%).`;
+  return `${covered.toLocaleString("en-US")} of ${plural(total, "workload")} ${goal} (${percent}%).`;
 }
 
 function describeState({ state, reason }: Report): string {

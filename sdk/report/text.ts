@@ -8,11 +8,6 @@ export function printable(text: string): string {
   return stripVTControlCharacters(text).replace(UNPRINTABLE, " ");
 }
 
-/** "1 pod", "1,200 pods". */
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
-}
-
 /** One line for each row, in aligned columns. A row's last cell is never padded, so it may be a sentence. */
 export function alignColumns(rows: readonly (readonly string[])[]): string[] {
   const cells = rows.map((row) => row.map(printable));

@@ -1,6 +1,6 @@
 import type { Timeline } from "../../model/report.ts";
+import { plural } from "../../model/wording.ts";
 import { formatSeconds } from "../summary.ts";
-import { counted } from "../text.ts";
 import { type Content, type Markup, markup } from "./markup.ts";
 import type { TimeScale } from "./time-scale.ts";
 
@@ -32,7 +32,7 @@ export function budgetSection({ budgets, startedAt }: Timeline, scale: TimeScale
       <div class="budgets">${charts.slice(0, CHARTS_UNFOLDED)}</div>
       ${
         folded.length > 0 &&
-        markup`<details><summary>${counted(folded.length, "more budget")}</summary>
+        markup`<details><summary>${plural(folded.length, "more budget")}</summary>
           <div class="budgets">${folded}</div>
         </details>`
       }

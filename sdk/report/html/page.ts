@@ -1,6 +1,6 @@
 import type { Outcome, Report, RunView, WorkloadReport } from "../../model/report.ts";
+import { plural } from "../../model/wording.ts";
 import { byReason, describeCoverage, formatSeconds, planHeadline, statusHeadline, type Subject } from "../summary.ts";
-import { counted } from "../text.ts";
 import { budgetSection, leastMargin } from "./budgets.ts";
 import { type Content, Markup, markup, sentence } from "./markup.ts";
 import { STYLES } from "./styles.ts";
@@ -94,7 +94,7 @@ function reasonSection(report: Report, outcome: Outcome, title: string): Content
       ${groups.map(
         ({ name, workloads }) => markup`
           <div class="reason ${outcome}">
-            <header><h3>${name}</h3><span class="hint">${counted(workloads.length, "workload")}</span></header>
+            <header><h3>${name}</h3><span class="hint">${plural(workloads.length, "workload")}</span></header>
             <ul>${workloads.slice(0, shown).map(item)}</ul>
             ${
               workloads.length > shown &&
@@ -113,7 +113,7 @@ function currentSection({ workloads }: Report): Content {
   return markup`
     <section id="current">
       <h2>Already current</h2>
-      <details><summary>List ${counted(current.length, "workload")} that needed no restart</summary>
+      <details><summary>List ${plural(current.length, "workload")} that needed no restart</summary>
         <ul class="columns">${current.map((workload) => markup`<li class="name">${workloadName(workload)}</li>`)}</ul>
       </details>
     </section>`;

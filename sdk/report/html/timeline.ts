@@ -1,7 +1,7 @@
 import { workloadKey } from "../../model/glob.ts";
 import type { RunView, Timeline, WorkloadReport } from "../../model/report.ts";
+import { plural } from "../../model/wording.ts";
 import { byStage, describeStage, formatSeconds, type Group } from "../summary.ts";
-import { counted } from "../text.ts";
 import { type Content, type Markup, markup, sentence } from "./markup.ts";
 import type { TimeScale } from "./time-scale.ts";
 
@@ -65,7 +65,7 @@ function stageBlock({ name, workloads }: Group, index: number, chart: Chart, fol
   return markup`
     <div class="stage">
       <div class="row"><header class="wide">${title}${size}</header>${band(ordered, chart)}</div>
-      <details><summary>List ${counted(workloads.length, "workload")}</summary>${rows}</details>
+      <details><summary>List ${plural(workloads.length, "workload")}</summary>${rows}</details>
     </div>`;
 }
 
@@ -73,7 +73,7 @@ function row(workload: WorkloadReport, chart: Chart): Markup {
   const { method, pods, outcome, detail, notes = [] } = workload;
   const spans = chart.spansOf(workload);
   const left = outcome === "planned" && spans.length > 0 && !chart.isForecast ? " left" : "";
-  const facts = [method, pods !== undefined && counted(pods, "pod") + left, outcome === "failed" && outcome];
+  const facts = [method, pods !== undefined && plural(pods, "pod") + left, outcome === "failed" && outcome];
   const remarks = [...(outcome !== "failed" && detail ? [detail] : []), ...notes];
   return markup`
     <div class="row workload ${outcome}">
