@@ -1,9 +1,12 @@
-import { RESOURCES, type ResourceType } from "../model/cluster.ts";
+import { RESOURCES, type ObjectRef, type ResourceType } from "../model/cluster.ts";
+import { LEASE } from "../model/names.ts";
 import { listSome } from "../model/wording.ts";
 import type { Step } from "../plan/stages.ts";
 import { mapFew } from "./async.ts";
 import type { Surveyed } from "./context.ts";
 import { typeOf } from "./fields.ts";
+import { preflightSettings } from "./preflight-job.ts";
+import { recordRef } from "./record-store.ts";
 
 interface Permission {
   verb: string;
@@ -30,22 +33,35 @@ function describe({ verb, type, subresource, name }: Permission): string {
   return `${verb} ${type.plural}${subresource ? `/${subresource}` : ""}${name ? ` ${name}` : ""}`;
 }
 
+/** What the run needs whatever its steps, less what it has used by now. No namespace means the whole cluster. */
+function ownNeeds(
+  { injector: { exemption }, name, policy }: Surveyed,
+  steps: Step[],
+): [Permission, namespace?: string][] {
+  const { ConfigMap, Job, Lease, MutatingWebhookConfiguration } = RESOURCES;
+  const needs = (verbs: string[], type: ResourceType, ref: Partial<ObjectRef>): [Permission, string?][] =>
+    verbs.map((verb) => [{ verb, type, name: ref.name }, ref.namespace]);
+  const webhook = policy.rollback && exemption?.by === "webhook" ? exemption.webhook : undefined;
+  const { namespace: chosen } = preflightSettings(policy);
+  const jobNamespaces = new Set(steps.map(({ workload }) => chosen ?? workload.namespace));
+  return [
+    ...needs(["patch", "delete"], Lease, LEASE),
+    ...needs(["patch"], ConfigMap, recordRef(name, policy.recordNamespace)),
+    ...needs(webhook ? ["get", "patch"] : [], MutatingWebhookConfiguration, { name: webhook }),
+    ...[...jobNamespaces].flatMap((namespace) => needs(["get", "create", "delete"], Job, { namespace })),
+  ];
+}
+
 /** Names each permission that the plan needs and the caller lacks. */
 export async function missingPermissions(run: Surveyed, steps: Step[]): Promise<string[]> {
   const needed = new Map<string, { permission: Permission; namespaces: Set<string> }>();
-  for (const step of steps) {
-    for (const permission of needsOf(run, step)) {
-      const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };
-      needed.set(describe(permission), entry);
-      entry.namespaces.add(step.workload.namespace);
-    }
-  }
-  const { exemption } = run.injector;
-  for (const verb of run.policy.rollback && exemption?.by === "webhook" ? ["get", "patch"] : []) {
-    const name = exemption?.by === "webhook" ? exemption.webhook : undefined;
-    const permission = { verb, type: RESOURCES.MutatingWebhookConfiguration, name };
-    needed.set(describe(permission), { permission, namespaces: new Set() });
-  }
+  const need = (permission: Permission, namespace?: string): void => {
+    const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };
+    needed.set(describe(permission), entry);
+    if (namespace !== undefined) entry.namespaces.add(namespace);
+  };
+  for (const step of steps) for (const permission of needsOf(run, step)) need(permission, step.workload.namespace);
+  for (const [permission, namespace] of ownNeeds(run, steps)) need(permission, namespace);
 
   const missing = await mapFew([...needed], async ([text, { permission, namespaces }]) => {
     if (await isAllowed(run, permission)) return [];

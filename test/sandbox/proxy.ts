@@ -15,6 +15,8 @@ export interface Exchange {
   headers: IncomingHttpHeaders;
   isWrite: boolean;
   isWatch: boolean;
+  /** The answer, as far as it has been passed back. */
+  relayed(): string;
   /** Passes it on, and the answer back. */
   forward(): Promise<void>;
   /** Passes it on and keeps the answer, so the client is left waiting. Resolves with the status. */
@@ -96,7 +98,7 @@ function exchangeOf(
 ): Exchange {
   const { pathname: path, searchParams: query } = new URL(request.url!, "https://127.0.0.1");
   let muted = false;
-  let atLineEnd = true;
+  const relayed: Buffer[] = [];
   return {
     method: request.method!,
     path,
@@ -104,6 +106,7 @@ function exchangeOf(
     headers: request.headers,
     isWrite: request.method !== "GET" && !query.has("dryRun") && !path.endsWith("/selfsubjectaccessreviews"),
     isWatch: query.has("watch"),
+    relayed: () => Buffer.concat(relayed).toString(),
     async forward() {
       try {
         const answer = await send();
@@ -113,7 +116,7 @@ function exchangeOf(
         await pipeline(answer, async (chunks) => {
           for await (const chunk of chunks) {
             if (muted) continue;
-            atLineEnd = chunk.at(-1) === 0x0a;
+            relayed.push(chunk);
             response.write(chunk);
           }
         });
@@ -135,6 +138,7 @@ function exchangeOf(
     end(lastLine) {
       if (muted) return;
       muted = true;
+      const atLineEnd = (relayed.at(-1)?.at(-1) ?? 0x0a) === 0x0a;
       response.end(lastLine && atLineEnd ? `${JSON.stringify(lastLine)}\n` : undefined);
     },
   };

@@ -12,6 +12,22 @@ import { FULL, isEviction, isLease, outcomes, type Scenario, seeded, useScenario
 const scenario = useScenarios();
 const status = (code: number, message: string) => ({ kind: "Status", status: "Failure", code, message });
 
+/** Revokes the token at the first eviction. Only the one that it then leaves in `file` is valid. */
+async function expiringToken(s: Scenario) {
+  const file = path.join(temporaryDirectory("credentials"), "token");
+  const next = (await s.sandbox.serviceAccount("default", s.namespace)).token;
+  s.secrets.push(next);
+  writeFileSync(file, s.user.token);
+  let expired = false;
+  s.proxy.inject((exchange) => {
+    if (isEviction(exchange) && !expired) writeFileSync(file, next);
+    expired ||= isEviction(exchange);
+    if (expired && exchange.headers.authorization !== `Bearer ${next}`) exchange.headers.authorization = "Bearer old";
+    return exchange.forward();
+  });
+  return file;
+}
+
 describe.concurrent("the run finishes, and keeps its promises, when", () => {
   test("every watch goes silent", async () => {
     const s = await scenario("silence");
@@ -80,22 +96,6 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
     expect(lists).toEqual([null, "next", null]);
   });
 
-  /** Revokes the token at the first eviction. Only the one that it then leaves in `file` is valid. */
-  async function expiringToken(s: Scenario) {
-    const file = path.join(temporaryDirectory("credentials"), "token");
-    const next = (await s.sandbox.serviceAccount("default", s.namespace)).token;
-    s.secrets.push(next);
-    writeFileSync(file, s.user.token);
-    let expired = false;
-    s.proxy.inject((exchange) => {
-      if (isEviction(exchange) && !expired) writeFileSync(file, next);
-      expired ||= isEviction(exchange);
-      if (expired && exchange.headers.authorization !== `Bearer ${next}`) exchange.headers.authorization = "Bearer old";
-      return exchange.forward();
-    });
-    return file;
-  }
-
   test("the token in a tokenFile expires, with the kubeconfig in two files", async () => {
     const s = await scenario("token-file");
     const folder = path.dirname(await expiringToken(s));
@@ -115,14 +115,6 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
     await s.expectFinished(await s.run({ kubeconfig: s.proxy.kubeconfig({ exec }) }));
   });
 
-  test("(a token that cannot be renewed stops it, and the next run goes on)", async () => {
-    const s = await scenario("static-token");
-    await expiringToken(s);
-    expect(await s.run()).toMatchObject({ reason: "cluster-error", detail: expect.stringContaining("have expired") });
-    await s.sandbox.api.delete(s.leasePath);
-    await s.expectFinished(await s.run({ kubeconfig: s.proxy.kubeconfig({ token: s.secrets[1] }) }));
-  });
-
   test("the rate limit is low, and the lease is renewed all the same", async () => {
     const s = await scenario("rate-limit", [deployment("web")]);
     const times: number[] = [];
@@ -132,8 +124,19 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
     times.forEach((time, index) => expect(index).toBeLessThanOrEqual(2 + ((time - started) / 1000) * 8));
     expect(s.writes().filter(({ resource, verb }) => resource === "leases" && verb === "patch")).not.toEqual([]);
   });
+});
 
-  test("(an eviction that is being retried is dropped, once its pod has become the last Ready one)", async () => {
+test.concurrent("a token that cannot be renewed stops it, and the next run goes on", async () => {
+  const s = await scenario("static-token");
+  await expiringToken(s);
+  expect(await s.run()).toMatchObject({ reason: "cluster-error", detail: expect.stringContaining("have expired") });
+  await s.sandbox.api.delete(s.leasePath);
+  await s.expectFinished(await s.run({ kubeconfig: s.proxy.kubeconfig({ token: s.secrets[1] }) }));
+});
+
+test.concurrent(
+  "an eviction that is being retried is dropped, once its pod has become the last Ready one",
+  async () => {
     const s = await scenario("stale-eviction", [deployment("web")]);
     let sibling: any;
     s.proxy.inject(async (exchange) => {
@@ -145,8 +148,8 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
     });
     expect(outcomes(await s.run({ podTimeout: "4s", preflight: false }))).toEqual({ web: "skipped: unhealthy" });
     expect((await s.expectPromisesKept()).touched).toEqual([]);
-  });
-});
+  },
+);
 
 test("the run finishes through a proxy-url", async () => {
   const s = await scenario("proxy-url", [deployment("web")]);

@@ -18,6 +18,27 @@ const duringSoak = (s: Scenario, act: (successor: any) => unknown) =>
     () => act(s.sandbox.pods(s.namespace).find((pod) => pod.metadata.labels.app && isConfined(pod))),
   );
 
+const spread = (name: string) => {
+  const labelSelector = { matchLabels: { app: name } };
+  const apart = [{ labelSelector, topologyKey: "kubernetes.io/hostname" }];
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
+  return deployment(name, { pod: { affinity } });
+};
+
+// It comes first, since later scenarios leave pods that would block a drain.
+test("in mid-run, the new pod's node is drained: the run finishes", async () => {
+  const s = await scenario("drain", [spread("web"), budget("web", { minAvailable: 1 })]);
+  let node!: string;
+  const drained = duringSoak(s, ({ spec }) => s.sandbox.nodes.drain((node = spec.nodeName)));
+  const report = await s.run();
+  await drained;
+  await s.sandbox.nodes.cordon(node, false);
+  expect(outcomes(report)).toEqual({ web: "restarted" });
+  await s.expectPromisesKept({ replacedTwice: ["web"] });
+  expect(evictions(s)).toHaveLength(2);
+  expect(s.pods("web").map((pod) => isConfined(pod) && isReady(pod))).toEqual([true, true]);
+});
+
 describe.concurrent("in mid-run", () => {
   test.each(["down", "inert"] as const)("the webhook goes %s: it halts at the first bare pod", async (mode) => {
     const s = await scenario(`webhook-${mode}`, [deployment("a"), deployment("b"), deployment("c")]);
@@ -68,7 +89,7 @@ describe.concurrent("in mid-run", () => {
   test.each([
     ["evict", 2, isEviction],
     ["surge", 1, isStamp],
-  ])("workloads are deleted just ahead of an %s: the rest go on", async (method, replicas, trigger) => {
+  ])("workloads are deleted just ahead of the first %s: the rest go on", async (method, replicas, trigger) => {
     const names = ["a", "b", "c"];
     const s = await scenario(
       `deleted-${method}`,
@@ -116,22 +137,26 @@ describe.concurrent("in mid-run", () => {
 });
 
 describe("in mid-run, a node", () => {
-  const spread = (name: string) => {
-    const labelSelector = { matchLabels: { app: name } };
-    const apart = [{ labelSelector, topologyKey: "kubernetes.io/hostname" }];
-    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
-    return deployment(name, { pod: { affinity } });
-  };
-
   test("loses its agent: nothing new starts until it is back, and if it stays away the run halts", async () => {
     const s = await scenario("agent", [deployment("a"), deployment("b")]);
     const [agent] = s.sandbox.pods("kubearmor", "kubearmor");
+    const agentNow = () =>
+      s.sandbox.mirrors.pods.all("kubearmor").find((pod) => pod.metadata.uid === agent.metadata.uid);
     const agentIs = (ready: boolean) => {
       s.sandbox.kubelets.change(agent, { neverReady: !ready });
-      return waitFor("the agent", () => s.sandbox.pods("kubearmor", "kubearmor").every(isReady) === ready);
+      return waitFor("the agent", () => isReady(agentNow()) === ready);
     };
-    const died = duringSoak(s, () => agentIs(false));
-    const report = await s.run({ ...oneByOne, podTimeout: "6s", preflight: false });
+    const agentDies = async () => {
+      const watches = new Set(s.proxy.watches());
+      await agentIs(false);
+      const news = `"resourceVersion":"${agentNow().metadata.resourceVersion}"`;
+      await waitFor("the run to hear of it", () => {
+        for (const watch of s.proxy.watches()) watches.add(watch);
+        return [...watches].some((watch) => watch.relayed().includes(news));
+      });
+    };
+    const died = duringSoak(s, agentDies);
+    const report = await s.run({ ...oneByOne, podTimeout: "8s", preflight: false });
     await died;
     await agentIs(true);
     expect(report).toMatchObject({
@@ -140,7 +165,7 @@ describe("in mid-run, a node", () => {
     });
     expect(evictions(s)).toHaveLength(1);
 
-    const diedAgain = duringSoak(s, () => agentIs(false));
+    const diedAgain = duringSoak(s, agentDies);
     s.said.length = 0;
     const running = s.run({ ...oneByOne, triggers: ["again"] });
     await diedAgain;
@@ -150,27 +175,10 @@ describe("in mid-run, a node", () => {
     await s.expectFinished(await running);
   });
 
-  test("is drained, with the new pod on it: the run finishes", async () => {
-    const s = await scenario("drain", [spread("web"), budget("web", { minAvailable: 1 })]);
-    let node!: string;
-    const drained = duringSoak(s, async ({ metadata, spec }) => {
-      await s.sandbox.nodes.cordon((node = spec.nodeName));
-      // A drain of this fleet's pod alone, since earlier scenarios have left pods that cannot be evicted.
-      const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: metadata.name } };
-      await s.sandbox.api.post(`/api/v1/namespaces/drain/pods/${metadata.name}/eviction`, eviction);
-    });
-    const report = await s.run();
-    await drained;
-    await s.sandbox.nodes.cordon(node, false);
-    expect(outcomes(report)).toEqual({ web: "restarted" });
-    await s.expectPromisesKept({ replacedTwice: ["web"] });
-    expect(s.pods("web").map((pod) => isConfined(pod) && isReady(pod))).toEqual([true, true]);
-  });
-
   test("is lost, with the new pod on it: the pod is tried elsewhere, and injection is not blamed", async () => {
     const s = await scenario("lost-node", [spread("web"), budget("web", { minAvailable: 1 })]);
     const lost = duringSoak(s, ({ spec }) => s.sandbox.nodes.lose(spec.nodeName));
-    const report = await s.run({ podTimeout: "15s" });
+    const report = await s.run();
     const verdict = await lost.then(() => s.expectPromisesKept({ replacedTwice: ["web"] }));
     expect(outcomes(report)).toEqual({ web: "restarted" });
     expect(report.workloads[0]!.notes!.join()).toContain("was lost to node");

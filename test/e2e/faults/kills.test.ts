@@ -48,7 +48,7 @@ interface Story {
 
 const STORIES: Record<string, Story> = {
   evict: { fleet: [deployment("web", { replicas: 3 }), budget("web", { minAvailable: 2 })], writes: 11 },
-  surge: { fleet: [deployment("web", { replicas: 1 })], writes: 10, options: { preflight: false } },
+  surge: { fleet: [deployment("web", { replicas: 1 })], writes: 8, options: { preflight: false } },
   "undo-evict": {
     fleet: [statefulSet("web", { replicas: 3 }), budget("web", { maxUnavailable: 1 })],
     writes: 11,

@@ -39,7 +39,7 @@ describe.concurrent("another run", () => {
     const report = await s.run({ soak: "10m", preflight: false });
     await lost;
     expect(report).toMatchObject({ state: "halted", reason: "lease-lost", detail: expect.stringContaining(cause) });
-    expect(evictions(s)).toHaveLength(1);
+    await expect.poll(() => evictions(s), { timeout: 60_000 }).toHaveLength(1);
     expect((await api.find(s.leasePath))?.spec.holderIdentity).toBe(fate === "taken" ? "somebody else" : undefined);
 
     await api.request("DELETE", s.leasePath);
@@ -85,7 +85,7 @@ describe.concurrent("nothing is written when", () => {
     expect(await s.run({ signal: AbortSignal.abort() })).toMatchObject({ state: "paused" });
     const [stored] = await s.records();
     const good = JSON.parse(stored.data.record);
-    const writesBefore = s.writes().length;
+    const since = Date.now();
     for (const [record, message] of [
       [stored.data.record.slice(0, 50), /is corrupt at record\. .*kubectl delete configmap -n record /],
       [null, /is corrupt/],
@@ -96,7 +96,7 @@ describe.concurrent("nothing is written when", () => {
       await expect(s.run()).rejects.toThrow(message);
       await expect(planRestart(s.options)).rejects.toThrow(message);
     }
-    expect(s.writes()).toHaveLength(writesBefore);
+    expect(s.writes().filter(({ at }) => at > since)).toEqual([]);
 
     await s.sandbox.api.delete(recordPath(stored));
     await s.expectFinished(await s.run());

@@ -1,0 +1,146 @@
+import { readFileSync } from "node:fs";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { forgetRestart, inspectRestart, planRestart, runRestart } from "../../../sdk/index.ts";
+import { LEASE } from "../../../sdk/model/names.ts";
+import {
+  type Identity,
+  isConfined,
+  type Sandbox,
+  startSandbox,
+  waitFor,
+  WEBHOOK_CONFIGURATION,
+} from "../../sandbox/index.ts";
+import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../../support/workloads.ts";
+import { FULL, outcomes } from "../faults/scenario.ts";
+
+const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
+// The sandbox names its webhook as upstream's chart does.
+const yaml = /```yaml\n(.*?)```/s.exec(page)![1]!.replace("[kubearmor]", `[${WEBHOOK_CONFIGURATION}]`);
+const manifest = parseAllDocuments(yaml).map((document) => document.toJS());
+const roles = manifest.filter(({ rules }) => rules);
+
+/** One for each verb on each resource. */
+const grants = roles.flatMap((role) =>
+  role.rules.flatMap((rule) =>
+    rule.resources.flatMap((resource) =>
+      rule.verbs.map((verb) => ({ role, verb, resource, rule: { ...rule, resources: [resource], verbs: [verb] } })),
+    ),
+  ),
+);
+type Grant = (typeof grants)[number];
+const nameOf = ({ verb, resource }: Grant) => `${verb} ${resource}`;
+
+let sandbox: Sandbox;
+let restarter: Identity;
+let options: any;
+
+beforeAll(async () => {
+  sandbox = await startSandbox({ nodes: 2, audit: true });
+  const { metadata, spec } = replicaSet("legacy");
+  await sandbox.deploy("shop", [
+    [deployment("web"), budget("web", { minAvailable: 1 }), deployment("solo", { replicas: 1 })],
+    [statefulSet("db"), daemonSet("logs"), replicaSet("bare")],
+    { apiVersion: "v1", kind: "ReplicationController", metadata, spec: { ...spec, selector: { app: "legacy" } } },
+  ]);
+  await sandbox.installKubeArmor();
+  await sandbox.apply(manifest);
+  restarter = await sandbox.serviceAccount("restarts", "restarter");
+  options = {
+    kubeconfig: restarter.kubeconfig,
+    namespaces: ["shop"],
+    recordNamespace: "restarts",
+    until: { confined: true },
+    injector: { kubearmor: { webhook: WEBHOOK_CONFIGURATION } },
+    statefulSets: "restart",
+    daemonSets: "restart",
+    soak: "100ms",
+    maxFailures: 1,
+  };
+  options.clusterUid = (await inspectRestart({ ...options, kubeconfig: sandbox.kubeconfig })).clusterUid;
+});
+afterAll(() => sandbox?.stop());
+
+async function isAllowed({ role, verb, resource: path, rule }: Grant) {
+  const [resource, subresource] = path.split("/");
+  const namespace = role.metadata.namespace ?? (role.metadata.name === "restarter-workloads" ? "shop" : undefined);
+  const resourceAttributes = {
+    verb,
+    group: rule.apiGroups[0],
+    resource,
+    subresource,
+    namespace,
+    name: rule.resourceNames?.[0],
+  };
+  const reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+  return (await restarter.api.post(reviews, { spec: { resourceAttributes } })).status.allowed;
+}
+
+let inForce = grants;
+
+/** Leaves the restarter exactly these. */
+async function grantOnly(kept: Grant[]) {
+  const changed = grants.filter((grant) => kept.includes(grant) !== inForce.includes(grant));
+  const rulesOf = (role) => kept.filter((grant) => grant.role === role).map(({ rule }) => rule);
+  await sandbox.apply(roles.map((role) => ({ ...role, rules: rulesOf(role) })));
+  for (const grant of changed) {
+    await waitFor(nameOf(grant), async () => (await isAllowed(grant)) === kept.includes(grant));
+  }
+  inForce = kept;
+}
+
+const requests = () => sandbox.auditLog().filter(({ user }) => user === restarter.username);
+
+test("a plan needs only to read", async () => {
+  const toPlan = /^list |^get (configmaps|namespaces)/;
+  await grantOnly(grants.filter((grant) => toPlan.test(nameOf(grant))));
+  const plan = await planRestart(options);
+  expect(plan.counts.planned).toBe(6);
+  expect(plan.notes!.join()).toContain("takes permission to create pods");
+});
+
+/** A run does without these: the first tidies up sooner, and the second is for `destroy`. */
+const OPTIONAL = ["list jobs", "delete configmaps"];
+const SAMPLE = /^(watch pods|list nodes|create pods\/eviction|patch .*|delete (pods|jobs|leases))$/;
+const tried = grants.filter((grant) => !OPTIONAL.includes(nameOf(grant)) && (FULL || SAMPLE.test(nameOf(grant))));
+
+test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
+  "without %s, the run names it and touches nothing",
+  async (_name, missing) => {
+    await grantOnly(grants.filter((grant) => grant !== missing));
+    const { verb, resource } = missing;
+    await expect(runRestart(options)).rejects.toThrow(
+      new RegExp(`(may not|cannot) ${verb} (resource ")?${resource}[" .]`),
+    );
+    const written = requests().filter(({ write }) => write);
+    expect(written.filter(({ resource }) => !["leases", "configmaps"].includes(resource!))).toEqual([]);
+
+    await sandbox.api.request(
+      "DELETE",
+      `/apis/coordination.k8s.io/v1/namespaces/${LEASE.namespace}/leases/${LEASE.name}`,
+    );
+    await sandbox.api.delete("/api/v1/namespaces/restarts/configmaps");
+  },
+);
+
+test("under exactly the documented role, a plan, a restart with preflight, a rollback and destroy are refused nothing", async () => {
+  await grantOnly(grants);
+  const since = Date.now();
+  const watcher = await sandbox.watch("shop");
+  sandbox.behave((pod) => pod.metadata.labels?.app === "db" && isConfined(pod) && { crashAfterMs: 0 });
+
+  const plan = await planRestart(options);
+  expect([plan.counts.planned, plan.notes ?? []]).toEqual([6, []]);
+  const report = await runRestart(options);
+  const restarted = ["web", "solo", "logs", "bare", "legacy"].map((name) => [name, "restarted"]);
+  expect(outcomes(report)).toEqual({ ...Object.fromEntries(restarted), db: "failed: crashed" });
+  expect(report.workloads.find(({ name }) => name === "db")).toMatchObject({ rolledBack: true });
+  await forgetRestart({ kubeconfig: options.kubeconfig, recordNamespace: "restarts" });
+
+  expect(await watcher.verdict()).toMatchObject({ outages: [], brokenBudgets: [] });
+  const made = requests().filter(({ at }) => at >= since);
+  expect(made.filter(({ code }) => code === 403)).toEqual([]);
+  // These two come only when an answer is lost, and when the run lasts long enough to renew its lease.
+  const unused = grants.map(nameOf).filter((name) => !made.some((request) => nameOf(request) === name));
+  expect(unused.filter((name) => !["get jobs", "patch leases"].includes(name))).toEqual([]);
+});
