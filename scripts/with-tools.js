@@ -10,7 +10,7 @@ import { ensureBuilt, ensurePackages } from "./toolchain/workspace.js";
 try {
   await ensureTools(Object.keys(TOOLS).filter((name) => !TOOLS[name].onDemand));
   const first = [await ensureTool("node"), path.join(ROOT, "node_modules", ".bin")];
-  process.env.PATH = [...first, process.env.PATH].join(path.delimiter);
+  process.env.PATH = [...first, process.env.PATH, await ensureTool("python")].join(path.delimiter);
   await ensurePackages();
   await ensureBuilt();
 } catch (error) {

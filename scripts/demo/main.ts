@@ -16,6 +16,9 @@ const RESTART = { statefulSets: "restart", daemonSets: "restart", soak: "1s", po
 const POD_START_MS = 300;
 const PAGE = path.join(ROOT, "demo-run.html");
 
+/** Without a terminal, Pulumi prints several of these for each Kubernetes object before the line that it is created. */
+const PROVIDER_CHATTER = /^ \+ {2}kubernetes:\S+ \S+ creating /;
+
 const heading = (text: string) => console.log(`\n== ${text}\n`);
 
 async function main(args: string[]): Promise<number> {
@@ -51,7 +54,12 @@ async function startFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<void> {
 }
 
 async function runPulumi({ kubeconfig }: Sandbox): Promise<boolean> {
-  const onOutput = (text: string) => void process.stdout.write(text);
+  let partial = "";
+  const onOutput = (text: string) => {
+    const lines = (partial + text).split("\n");
+    partial = lines.pop()!;
+    for (const line of lines) if (!PROVIDER_CHATTER.test(line)) console.log(line);
+  };
   const stack = await createStack({
     directory: ROOT,
     stack: "demo",

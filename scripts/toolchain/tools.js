@@ -28,6 +28,15 @@ export const TOOLS = {
     takes: "half a minute",
     byHand: "Node.js 22.19 or later",
   },
+  // The node labeller is a Python script.
+  python: {
+    version: "3.12",
+    binaries: ["python3"],
+    suitable: atLeast("3.9.0"),
+    steps: [conda("python=3.12")],
+    takes: "half a minute",
+    byHand: "Python 3.9 or later",
+  },
   kubernetes: {
     version: KUBERNETES,
     binaries: ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"],

@@ -13,7 +13,7 @@ export interface BenchWorkload {
 
 export const NODES = 3;
 const PER_NAMESPACE = 20;
-const SIZES = [1, 1, 1, 2, 2, 2, 2, 3, 3, 4];
+const SIZES = [1, 2, 1, 2, 1, 2, 1, 2, 3, 4];
 
 /** Park and Miller's generator: the same fleet on every machine. */
 function seeded(seed: number): () => number {
@@ -34,7 +34,7 @@ export function mixedFleet(size: number): BenchWorkload[] {
     if (place < 5) return { ...common, kind: "StatefulSet", replicas: 2, budget: "database" };
     if (place === 5) return { ...common, kind: "StatefulSet", replicas: 3, budget: common.name };
     if (index % 100 === 6) return { ...common, kind: "DaemonSet", replicas: NODES };
-    const replicas = index % 50 === 7 ? 8 : SIZES[Math.floor(random() * SIZES.length)]!;
+    const replicas = index % 50 === 7 ? 8 : SIZES[index % SIZES.length]!;
     const hasBudget = replicas > 1 && random() < 0.3;
     return { ...common, kind: "Deployment", replicas, budget: hasBudget ? common.name : undefined };
   });
