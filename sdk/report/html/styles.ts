@@ -58,7 +58,7 @@ dd { margin: 0; color: var(--tone); font-size: 22px; font-weight: 650; white-spa
 .workload.failed .facts { color: var(--tone); font-weight: 600; }
 .remark { grid-column: 1 / 3; margin: 0 0 3px 12px; font-size: 12px; }
 .bar { position: absolute; top: 4px; height: 12px; min-width: 2px; border-radius: 2px; background: var(--tone); }
-.bar.failed { z-index: 1; min-width: 5px; }
+.bar.failed { z-index: 1; min-width: 5px; box-shadow: 0 0 0 1px var(--paper), 0 0 0 2.5px var(--ink); }
 .band { min-height: 0; }
 .band .bar { top: calc(100% * var(--lane) / var(--lanes)); height: max(1px, 100% / var(--lanes) - 2px);
   border-right: 1px solid color-mix(in srgb, var(--paper) 60%, transparent); border-radius: 0; }

@@ -21,6 +21,12 @@ export function expectNoHarm({ sim: { witness }, workloads }) {
   ).toEqual([]);
 }
 
+/** A soaking pod is not counted on, so only one that crashes after its workload's soak can take a budget down. */
+export function expectSoaksToBeSafe({ sim: { witness }, workloads }) {
+  const mayCrashLater = workloads.filter(({ harm }) => harm?.onlyOn && harm.fate.crashAt);
+  if (mayCrashLater.length === 0) expect(witness.breaches, "crashes that broke a budget").toEqual([]);
+}
+
 export function expectRestartedToBeTrue({ sim, workloads }, report) {
   for (const { name, key, harm, replicas, shape } of workloads) {
     const { outcome } = report.workloads.find((workload) => workload.name === name) ?? {};

@@ -7,6 +7,7 @@ import {
   expectNoHarm,
   expectNoPodReplacedTwice,
   expectRestartedToBeTrue,
+  expectSoaksToBeSafe,
   specsOf,
 } from "./promises.ts";
 import { runUnlessRefused, scenarios, stage } from "./scenarios.ts";
@@ -44,6 +45,7 @@ export const survivesFailures = fc.asyncProperty(scenarios({ failures: true }), 
   // What the run left behind must do no harm later either.
   world.sim.clock.advance(2 * 3_600_000);
   expectNoHarm(world);
+  expectSoaksToBeSafe(world);
   if (world.policy.rollback) expect(specsOf(world), "specs").toEqual(specs);
 });
 
