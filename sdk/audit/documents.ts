@@ -10,7 +10,8 @@ import {
 } from "yaml";
 import { InputError, messageOf } from "../model/errors.ts";
 import type { Path } from "../rules/field.ts";
-import { displayName, readText } from "./text-file.ts";
+import { jsonLines } from "./json-lines.ts";
+import { displayName, MEBIBYTE, readText } from "./text-file.ts";
 import { findHazard } from "./yaml-hazards.ts";
 
 export interface Document {
@@ -22,6 +23,21 @@ export interface Document {
 
 // Repeated keys and aliases are left to findHazard, which takes linear time.
 const OPTIONS = { merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
+
+/** Parsing YAML takes some 80 times its size in memory. */
+const LARGEST_YAML = 16 * MEBIBYTE;
+
+const HINTS: [RegExp, string][] = [
+  [/^```/m, "remove the Markdown fences"],
+  [/^[ \t]*\/[/*]/m, "JSON has no comments, and YAML's start with #"],
+  [/\u00a0/, "look for no-break spaces, which pasting leaves"],
+  [/\{\{/, "if this is a template, render it first"],
+];
+
+function hintFor(text: string): string {
+  const hint = HINTS.find(([sign]) => sign.test(text))?.[1];
+  return hint ? `; ${hint}` : "";
+}
 
 function offsetOf(document: YamlDocument, path: Path): number {
   let node: unknown = document.contents;
@@ -37,9 +53,14 @@ function offsetOf(document: YamlDocument, path: Path): number {
   return offset;
 }
 
-function parseYaml(file: string, text: string, linesBefore = 0): Document[] {
+function parseYaml(file: string, text: string): Document[] {
+  if (text.length > LARGEST_YAML) {
+    throw new InputError(
+      `${file}: is larger than ${LARGEST_YAML / MEBIBYTE} MiB and not JSON; split it into several files`,
+    );
+  }
   const lineCounter = new LineCounter();
-  const lineAt = (offset: number): number => linesBefore + lineCounter.linePos(offset).line;
+  const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
   const broken = (offset: number, problem: string): InputError =>
     new InputError(`${file}:${lineAt(offset)}: ${problem}`);
   const documents = parseAllDocuments(text, { ...OPTIONS, lineCounter });
@@ -48,8 +69,8 @@ function parseYaml(file: string, text: string, linesBefore = 0): Document[] {
   return documents.map((document) => {
     const [error] = document.errors;
     // The parser's messages can quote the file, and a manifest may hold a Secret.
-    const hint = text.includes("{{") ? "; if this is a template, render it first" : "";
-    if (error) throw broken(error.pos[0], `is not valid YAML or JSON: ${error.message.replace(/:.*/s, "")}${hint}`);
+    if (error)
+      throw broken(error.pos[0], `is not valid YAML or JSON: ${error.message.replace(/:.*/s, "")}${hintFor(text)}`);
     try {
       const hazard = findHazard(document.contents);
       if (hazard) throw broken(hazard.offset, hazard.problem);
@@ -69,9 +90,8 @@ function parseJson(file: string, text: string): Document[] | undefined {
     return text.split(/(?<=\}\r?\n)(?=\{)/).map((chunk) => {
       const before = linesBefore;
       linesBefore += chunk.split("\n").length - 1;
-      let located: Document[] | undefined;
-      const lineOf = (path: Path): number => (located ??= parseYaml(file, chunk, before))[0]?.lineOf(path) ?? 1;
-      return { file, value: JSON.parse(chunk) as unknown, lineOf };
+      const lineIn = jsonLines(chunk);
+      return { file, value: JSON.parse(chunk) as unknown, lineOf: (path) => before + lineIn(path) };
     });
   } catch {
     // It may be YAML in flow style. If not, that parser names the line.

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { InputError, messageOf } from "../model/errors.ts";
 
 export const STANDARD_INPUT = "-";
-const MEBIBYTE = 2 ** 20;
+export const MEBIBYTE = 2 ** 20;
 export const LARGEST_FILE = 32 * MEBIBYTE;
 
 export function displayName(file: string): string {

@@ -5,8 +5,8 @@ import { HELM_RELEASE, podTemplateOf, type Subject, WORKLOADS } from "../subject
 import { chartOf, flagIsOn, partsOf } from "./parts.ts";
 
 const rbac = (kind: string): string => `${kind}.rbac.authorization.k8s.io`;
-export const ROLES = [rbac("ClusterRole"), rbac("Role")];
-export const BINDINGS = [rbac("ClusterRoleBinding"), rbac("RoleBinding")];
+const ROLES = [rbac("ClusterRole"), rbac("Role")];
+const BINDINGS = [rbac("ClusterRoleBinding"), rbac("RoleBinding")];
 
 const UPSTREAM_ACCOUNTS = ["kubearmor", "kubearmor-controller"];
 const UPSTREAM_ROLES = ["kubearmor-clusterrole", "kubearmor-controller-clusterrole"];
@@ -35,30 +35,25 @@ function restartingGrants(rule: Field): string[] {
   });
 }
 
-const accounts = new WeakMap<Inventory, Set<string>>();
+const bindings = new WeakMap<Inventory, Subject[]>();
 
-/** By name alone, since manifests often leave namespaces to whoever applies them. */
-function accountsIn(inventory: Inventory): Set<string> {
-  const names =
-    accounts.get(inventory) ??
-    new Set([
-      ...UPSTREAM_ACCOUNTS,
-      ...inventory
-        .of(...WORKLOADS)
-        .filter((workload) => partsOf(workload).some(({ role }) => role === "agent" || role === "controller"))
-        .flatMap((workload) => podTemplateOf(workload).at("spec", "serviceAccountName").knownText() ?? [])
-        .filter((name) => name !== "default"),
-    ]);
-  accounts.set(inventory, names);
-  return names;
+/** Accounts are told by name alone, since manifests often leave namespaces to whoever applies them. */
+function findBindings(inventory: Inventory): Subject[] {
+  const running = inventory
+    .of(...WORKLOADS)
+    .filter((workload) => partsOf(workload).some(({ role }) => role === "agent" || role === "controller"))
+    .flatMap((workload) => podTemplateOf(workload).at("spec", "serviceAccountName").knownText() ?? []);
+  const accounts = new Set<unknown>([...UPSTREAM_ACCOUNTS, ...running.filter((name) => name !== "default")]);
+  const isTheirs = (subject: Field): boolean =>
+    subject.at("kind").raw === "ServiceAccount" && accounts.has(subject.at("name").raw);
+  return inventory.of(...BINDINGS).filter(({ body }) => body.at("subjects").items().some(isTheirs));
 }
 
-function bindsKubeArmor(binding: Subject, inventory: Inventory): boolean {
-  return binding.body
-    .at("subjects")
-    .items()
-    .filter((subject) => subject.at("kind").raw === "ServiceAccount")
-    .some((subject) => accountsIn(inventory).has(subject.at("name").knownText() ?? ""));
+/** Those of the agent's and the controller's accounts. */
+function bindingsIn(inventory: Inventory): Subject[] {
+  const found = bindings.get(inventory) ?? findBindings(inventory);
+  bindings.set(inventory, found);
+  return found;
 }
 
 function refersTo({ body, namespace }: Subject, role: Subject): boolean {
@@ -74,20 +69,19 @@ function warning(cause: string, fix: string): Violation {
 }
 
 function checkRole(role: Subject, inventory: Inventory): Violation[] {
-  const theirs =
-    UPSTREAM_ROLES.includes(role.name) ||
-    inventory.of(...BINDINGS).some((binding) => refersTo(binding, role) && bindsKubeArmor(binding, inventory));
+  const theirs = UPSTREAM_ROLES.includes(role.name) || bindingsIn(inventory).some((binding) => refersTo(binding, role));
   const grants = theirs ? role.body.at("rules").items().flatMap(restartingGrants) : [];
   const cause = `It lets KubeArmor's agent or controller ${listed(grants)}`;
   return violationIf(grants.length > 0, warning(cause, "leave only get, list and watch on those resources"));
 }
 
 function checkBinding(binding: Subject, inventory: Inventory): Violation[] {
+  if (!bindingsIn(inventory).includes(binding)) return [];
   const name = binding.body.at("roleRef", "name").knownText() ?? "";
   // A role that can be seen is judged itself.
   const unseen = WRITING_ROLES.includes(name) && !inventory.of(...ROLES).some((role) => refersTo(binding, role));
   const cause = `It gives KubeArmor's agent or controller the role ${name}, which can delete pods and change workloads`;
-  return violationIf(unseen && bindsKubeArmor(binding, inventory), warning(cause, "bind a role that only reads"));
+  return violationIf(unseen, warning(cause, "bind a role that only reads"));
 }
 
 function checkRelease(release: Subject): Violation[] {

@@ -6,8 +6,9 @@ import { readManifests, type Sandbox, startSandbox } from "../../sandbox/index.t
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
+import { deployment } from "../../support/workloads.ts";
 import { CASES, PROJECTS } from "../../unit/rules/cases.ts";
-import { command, fileOf } from "../../unit/rules/command.ts";
+import { command, fileOf, folderOf } from "../../unit/rules/command.ts";
 import { except, mutating, namespace, on, term, validating, verdictOf } from "../../unit/rules/objects.ts";
 
 let sandbox: Sandbox;
@@ -90,6 +91,12 @@ test("every form of resource is judged, with unknown values, labels from the sta
       namespaceSelector: term("skip", "DoesNotExist"),
       clientConfig: { service: { namespace, name: "backend" } },
     });
+  const chart = folderOf({
+    "Chart.yaml": "apiVersion: v2\nname: armor\nversion: 1.0.0\n",
+    "templates/controller.yaml": deployment("charted", {
+      container: { image: "kubearmor-controller:{{ .Values.tag }}" },
+    }),
+  });
   const stack = await stackOf(`
     import { StagedRestart } from "pulumi-kubearmor";
     new k8s.apiextensions.CustomResource("custom", ${json(mutating("custom", { rules: [on("DELETE", "jobs", "batch")] }))});
@@ -97,6 +104,8 @@ test("every form of resource is judged, with unknown values, labels from the sta
       metadata: { name: "existing" },
       webhooks: [{ name: "hook0.existing.test", timeoutSeconds: 30 }],
     });
+
+    new k8s.helm.v4.Chart("chart", { chart: ${json(chart)}, values: { tag: "v1.5.2" }, skipAwait: true });
 
     const unknown = new k8s.core.v1.ConfigMap("unknown", {}).id;
     const hook = ${json(validating("unresolved", { rules: [on("CREATE", "nodes")] }))};
@@ -129,6 +138,7 @@ test("every form of resource is judged, with unknown values, labels from the sta
   const expected = {
     listed: "block:system-lockout",
     custom: "block:mutating-delete",
+    charted: "block:kubearmor-controller-restarts",
     existing: "warn:unchecked",
     unresolved: "warn:system-lockout",
     certain: "block:system-lockout",

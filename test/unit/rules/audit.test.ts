@@ -112,6 +112,7 @@ describe("a broken file is refused, with its name and line", () => {
       yamlOf(namespace("kube-system", ["a"]), gate()),
       /:5: Namespace\/kube-system/,
     ],
+    ["a Markdown fence", "```yaml\nkind: A\n```\n", /:1: .*remove the Markdown fences/],
     ["no kind", CLEAN.replace(/kind.*\n/, ""), /:1: expected a Kubernetes object/],
     [
       "items that are no list",
@@ -138,6 +139,9 @@ describe("a broken file is refused, with its name and line", () => {
     const file = fileOf("");
     truncateSync(file, LARGEST_FILE + 1);
     await expect(findingsIn(file)).rejects.toThrow("larger than 32 MiB");
+    await expect(findingsIn(fileOf("#".repeat(LARGEST_FILE / 2 + 1)))).rejects.toThrow(
+      "larger than 16 MiB and not JSON",
+    );
     await expect(findingsIn(`${file}.gone`)).rejects.toThrow("no such file");
   });
 

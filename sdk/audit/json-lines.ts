@@ -1,0 +1,52 @@
+import type { Path } from "../rules/field.ts";
+
+interface Place {
+  offset: number;
+  line: number;
+}
+
+const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},\n]|[^\s"[\]{},:]+/g;
+
+/** Where each member of the object or array at `start` begins: at its key, if it has one. */
+function membersAt(text: string, start: Place): Map<string, Place> {
+  const members = new Map<string, Place>();
+  const tokens = new RegExp(TOKEN);
+  tokens.lastIndex = start.offset;
+  let { line } = start;
+  let depth = 0;
+  let inArray = false;
+  let expected = false;
+  for (const { 0: token, index: offset } of text.matchAll(tokens)) {
+    if (token === "\n") {
+      line++;
+      continue;
+    }
+    const closes = token === "]" || token === "}";
+    if (expected && !closes)
+      members.set(inArray ? String(members.size) : (JSON.parse(token) as string), { offset, line });
+    if (depth === 0) inArray = token === "[";
+    const before = depth;
+    depth += closes ? -1 : Number(token === "[" || token === "{");
+    expected = depth === 1 && (before === 0 || token === ",");
+    if (depth <= 0 && (closes || token === ",")) break;
+  }
+  return members;
+}
+
+/** Finds the lines of values in valid JSON. A YAML parser could, at many times the time and memory. */
+export function jsonLines(text: string): (path: Path) => number {
+  const scanned = new Map<number, Map<string, Place>>();
+  const offset = text.search(/\S/);
+  const root = { offset, line: text.slice(0, offset).split("\n").length };
+  return (path) => {
+    let place: Place = root;
+    for (const key of path) {
+      const members = scanned.get(place.offset) ?? membersAt(text, place);
+      scanned.set(place.offset, members);
+      const member = members.get(String(key));
+      if (!member) break;
+      place = member;
+    }
+    return place.line;
+  };
+}
