@@ -9,6 +9,8 @@ export class BudgetIndex {
   /** Each budget's UID, filed under one label that its pods must carry. */
   private readonly byLabel = new Groups<DisruptionBudget>();
   private readonly members = new Groups<Pod>();
+  /** A run asks about the same pods at every beat. A changed pod is a new object, with new labels. */
+  private readonly answers = new WeakMap<Labels, readonly string[]>();
 
   constructor(budgets: DisruptionBudget[], pods: Pod[]) {
     for (const budget of budgets) {
@@ -19,7 +21,13 @@ export class BudgetIndex {
   }
 
   /** The UIDs of the budgets that select these labels. A budget with no selector selects nothing. */
-  selecting(labels: Labels = {}): string[] {
+  selecting(labels: Labels = {}): readonly string[] {
+    let uids = this.answers.get(labels);
+    if (!uids) this.answers.set(labels, (uids = this.search(labels)));
+    return uids;
+  }
+
+  private search(labels: Labels): string[] {
     return [ANY_LABEL, ...Object.entries(labels).map(([key, value]) => `${key}=${value}`)]
       .flatMap((label) => this.byLabel.of(label))
       .filter(({ spec }) => spec.selector && matchesSelector(spec.selector, labels))

@@ -138,7 +138,8 @@ export class Fleet {
   budgetsOver(pods: readonly Pod[]): DisruptionBudget[] {
     if (!pods[0]) return [];
     const index = this.budgetIndex(namespaceOf(pods[0]));
-    const uids = new Set(pods.flatMap((pod) => index.selecting(pod.metadata.labels)));
+    const uids = new Set<string>();
+    for (const pod of pods) for (const uid of index.selecting(pod.metadata.labels)) uids.add(uid);
     return [...uids].flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
   }
 

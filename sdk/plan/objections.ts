@@ -112,8 +112,9 @@ const paused: Objection = ({ workload }) =>
   };
 
 export function revisionsWithPods({ replicaSets, pods }: Workload): number {
-  const owners = new Set(pods.flatMap((pod) => pod.metadata.ownerReferences?.map(({ uid }) => uid) ?? []));
-  return replicaSets.filter(({ metadata, spec }) => spec.replicas || owners.has(metadata.uid)).length;
+  const owns = (owner: string): boolean =>
+    pods.some(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === owner));
+  return replicaSets.filter(({ metadata, spec }) => spec.replicas || owns(metadata.uid)).length;
 }
 
 /** Whether a pod's successor would come from another template than the pod did. */

@@ -41,6 +41,8 @@ export class Scheduler {
   private readonly run: LiveRun;
   private readonly flights = new Set<Flight>();
   private readonly samples = new Map<string, string>();
+  /** The namespaces in which something has changed since the budgets were last sampled. */
+  private readonly unsampled = new Set<string | undefined>();
   /** Last in line first, which makes taking the next one cheap. */
   private queue: Waiting[] = [];
   private lastStart = -Infinity;
@@ -48,6 +50,7 @@ export class Scheduler {
 
   constructor(run: LiveRun) {
     this.run = run;
+    run.fleet.subscribe((_, { metadata }) => this.unsampled.add(metadata.namespace));
   }
 
   /** Settles what a killed run left in flight. */
@@ -79,8 +82,9 @@ export class Scheduler {
       () => {
         const stopped = (): boolean => this.error !== undefined || brake.stop !== undefined;
         const obstacle = this.queue.length > 0 && !stopped() ? admit() : undefined;
-        for (const flight of this.flights) this.sampleBudgets(flight.workload);
         const flights = [...this.flights];
+        for (const { workload } of flights) if (this.unsampled.has(workload.namespace)) this.sampleBudgets(workload);
+        this.unsampled.clear();
         narrator.waitFor((flights.find(({ away }) => away.length > 0) ?? flights[0])?.waitingFor ?? obstacle);
         return (this.flights.size === 0 && (this.queue.length === 0 || stopped())) || undefined;
       },

@@ -6,9 +6,10 @@ import { CONTROLLER_KINDS, Fleet } from "../../../sdk/plan/fleet.ts";
 import { makePlan } from "../../../sdk/plan/plan.ts";
 import { Simulation } from "../../simulation/index.ts";
 
-const REPLICAS = [1, 2, 3, 4, 40];
+const REPLICAS = [1, 3, 6, 15, 25];
 const PODS_PER_NODE = 30;
-const POLICY = { statefulSets: "restart", concurrency: { workloads: "10%", pods: "10%" } } as const;
+// The same pace at each size, so that only the fleet grows.
+const POLICY = { statefulSets: "restart", concurrency: { workloads: 20, pods: "100%" } } as const;
 
 const { pods } = JSON.parse(process.argv[2]!);
 const simulation = new Simulation({ nodes: pods / PODS_PER_NODE });
