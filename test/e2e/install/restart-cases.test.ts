@@ -102,7 +102,9 @@ describe("once installed", () => {
 
   test("I4: a first-stage workload that crashes once confined halts the run, and later stages are untouched", async () => {
     const before = uidsOf("i4", "later");
-    sandbox.behave((pod) => pod.metadata.namespace === "i4" && pod.metadata.labels.app && isConfined(pod) && { crashAfterMs: 0 });
+    sandbox.behave(
+      (pod) => pod.metadata.namespace === "i4" && pod.metadata.labels.app && isConfined(pod) && { crashAfterMs: 0 },
+    );
     const report = await restart("i4", { stages: TWO_STAGES });
     expect([report.state, outcomes(report)]).toEqual(["halted", { first: "crashed", later: "planned" }]);
     await sandbox.settled("i4");
