@@ -6,7 +6,15 @@ export default defineConfig({
   test: {
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: MINUTE } },
-      { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], testTimeout: 5 * MINUTE, hookTimeout: 5 * MINUTE, globalSetup: "test/support/global-setup.ts" } },
+      {
+        test: {
+          name: "e2e",
+          include: ["test/e2e/**/*.test.ts"],
+          testTimeout: 5 * MINUTE,
+          hookTimeout: 5 * MINUTE,
+          globalSetup: "test/support/global-setup.ts",
+        },
+      },
     ],
   },
 });

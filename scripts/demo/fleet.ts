@@ -9,12 +9,13 @@ export interface FleetFile {
   file: string;
   namespace: string;
   objects: any[];
-  /** How many of its objects have no bearing on a restart. */
-  leftOut: number;
+  /** The kinds of its other objects. */
+  leftOut: string[];
 }
 
 /** Beside workloads, what decides how they restart. Nothing else is applied, so a file's webhooks are never called. */
 const SUPPORTING_KINDS = ["PodDisruptionBudget", "PersistentVolumeClaim", "ResourceQuota", "LimitRange"];
+const WORKLOAD_API = /^(apps|batch|policy)\/v1$/;
 /** The product never restarts pods here. */
 const RESERVED_NAMESPACE = /^(kube-.*|kubearmor)$/;
 /** A fleet that has not changed for this long will get no further. */
@@ -28,6 +29,12 @@ export async function readFleet(files: string[]): Promise<FleetFile[]> {
     const all = contents[position]!;
     const namespace = namespaceFor(file, taken);
     const objects = all.filter((object) => isWorkload(object) || SUPPORTING_KINDS.includes(object.kind));
+    const others = all.filter((object) => !objects.includes(object));
+    const misspelt = others.find(
+      ({ apiVersion, kind }) => WORKLOAD_API.test(apiVersion) && kind !== "ControllerRevision",
+    );
+    if (misspelt)
+      throw new Error(`${file}: ${misspelt.apiVersion} has no kind "${misspelt.kind}". Check its spelling.`);
     const nameless = objects.find(({ metadata }) => !metadata?.name);
     if (nameless) throw new Error(`${file} holds a ${nameless.kind} with no metadata.name. Give it one.`);
     const names = objects.map(({ kind, metadata }) => `${kind} ${metadata.name}`);
@@ -37,7 +44,7 @@ export async function readFleet(files: string[]): Promise<FleetFile[]> {
       file,
       namespace,
       objects: objects.map((it) => asNew(it, namespace)),
-      leftOut: all.length - objects.length,
+      leftOut: [...new Set(others.map(({ kind }) => kind))],
     };
   });
   if (!fleet.some(({ objects }) => objects.some(isWorkload))) {
@@ -72,6 +79,12 @@ function asNew({ metadata: { name, labels, annotations }, status, ...rest }: any
 export async function deployFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<string[]> {
   await sandbox.apply(standIns(fleet));
   for (const { file, namespace, objects } of fleet) {
+    for (const object of objects) {
+      if (await sandbox.api.collectionOf(object)) continue;
+      throw new Error(
+        `${file}: Kubernetes ${sandbox.version} has no ${object.kind} in ${object.apiVersion}. Update its apiVersion.`,
+      );
+    }
     await sandbox.apply(objects, namespace).catch((error) => {
       throw new Error(`The API server refuses an object of ${file}. ${error.message}`);
     });

@@ -46,7 +46,7 @@ async function main(args: string[]): Promise<number> {
 async function startFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<void> {
   const stuck = await deployFleet(sandbox, fleet);
   for (const { file, namespace, leftOut } of fleet) {
-    const note = leftOut > 0 ? `; objects left out, as they have no bearing on a restart: ${leftOut}` : "";
+    const note = leftOut.length > 0 ? `; not applied: ${leftOut.join(", ")}` : "";
     console.log(`${path.basename(file)}: ${sandbox.pods(namespace).length} pods in the namespace ${namespace}${note}`);
   }
   for (const workload of stuck) console.log(`${workload} cannot become Ready on the sandbox's nodes; going on.`);

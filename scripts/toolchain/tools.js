@@ -17,7 +17,7 @@ const atLeast = (minimum) => (output) =>
  *   `suitable` judges its output, before a copy on PATH or in `alsoIn` is used.
  * - `steps`: fill a new prefix, leaving the binaries in its `bin`.
  * - `plugin`: the tool is a Pulumi plugin, linked under this name into each private PULUMI_HOME.
- * - `onDemand`: not installed ahead of a run, but by the first test that asks for it.
+ * - `onDemand`: not installed ahead of a run, but by a test that asks for it, or by scripts/install-tools.js.
  */
 export const TOOLS = {
   node: {

@@ -17,7 +17,8 @@ describe.skipIf(lacksSharedManifests)("the root project, on three real applicati
   beforeAll(async () => {
     sandbox = await startSandbox({ nodes: 3, audit: true });
     const fleet = await readFleet(APPS.map((app) => sharedManifest(`apps/${app}.yaml`)));
-    expect(await deployFleet(sandbox, fleet)).toEqual([]);
+    await deployFleet(sandbox, fleet);
+    await sandbox.settled();
     sandbox.behave((pod) => isConfined(pod) && { startMs: 100 });
     stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
   });

@@ -44,15 +44,15 @@ function measurePlanner() {
   return { figures: { ms, bytes }, fleet };
 }
 
-/** The time of the samples whose innermost frame of this project is in sdk/, and so not the simulation's. */
-function timeInSdk({ nodes, samples, timeDeltas }: any): number {
+/** The share of the samples whose innermost frame of this project is in sdk/, and so not the simulation's. */
+function shareOfSdk({ nodes, samples }: any): number {
   const inSdk = new Map<number, boolean>();
   for (const { id, callFrame, children = [] } of nodes) {
     const layer = /\/(sdk|test)\/(?!.*\/(?:sdk|test)\/)/.exec(callFrame.url)?.[1];
     if (layer) inSdk.set(id, layer === "sdk");
     for (const child of children) inSdk.set(child, inSdk.get(id) ?? false);
   }
-  return samples.reduce((ms: number, id: number, at: number) => ms + (inSdk.get(id) ? timeDeltas[at] / 1000 : 0), 0);
+  return samples.filter((id: number) => inSdk.get(id)).length / samples.length;
 }
 
 async function measureScheduler() {
@@ -71,11 +71,14 @@ async function measureScheduler() {
   const profiler = new Session();
   profiler.connect();
   await profiler.post("Profiler.enable");
+  await profiler.post("Profiler.setSamplingInterval", { interval: 5000 });
   await profiler.post("Profiler.start");
+  const usedBefore = process.cpuUsage();
   const report = await simulation.run(POLICY, { onProgress });
+  const ms = process.cpuUsage(usedBefore).user / 1000;
   const { profile } = await profiler.post("Profiler.stop");
   if (report.counts.restarted !== workloads) throw new Error(`The run fell short: ${JSON.stringify(report.counts)}`);
-  return { ms: timeInSdk(profile), bytes, recordBytes, stateBytes: JSON.stringify(capReport(report)).length };
+  return { ms: ms * shareOfSdk(profile), bytes, recordBytes, stateBytes: JSON.stringify(capReport(report)).length };
 }
 
 const planner = measurePlanner().figures;

@@ -51,12 +51,13 @@ test("a file's webhooks are not applied", async () => {
   const webhook =
     "{ apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: { name: a } }";
   expect(await readFleet([save(`${web}---\n${webhook}`)])).toMatchObject([
-    { objects: [{ kind: "Deployment" }], leftOut: 1 },
+    { objects: [{ kind: "Deployment" }], leftOut: ["MutatingWebhookConfiguration"] },
   ]);
 });
 
 test.each([
   ["", /no workload in .*shop.yaml/],
+  [web.replace("Deployment", "deployment"), /shop.yaml: apps\/v1 has no kind "deployment"/],
   ["kind: [", /shop.yaml:1: is not valid YAML/],
   [`${web}---\n${web}`, /shop.yaml holds Deployment web twice/],
 ])("refuses %#, naming the file", async (contents, message) => {
