@@ -14,8 +14,10 @@ const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisf
 /** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
 export function haltMessage(name: string, report: Report, halt: "new" | "holds"): string {
   const headline = halt === "new" ? "The restart halted" : "The restart is still halted, so nothing is restarted";
+  // A failed workload's own entry gives the cause.
+  const cause = report.reason === "workload-failed" && report.counts.failed > 0 ? undefined : report.detail;
   return joinSections([
-    [`${headline}: ${describeCounts(report)}.`, ...(report.detail ? [report.detail] : [])],
+    [`${headline}: ${describeCounts(report)}.`, ...(cause ? [cause] : [])],
     ...reasonSections(report, "failed", EXAMPLES),
     PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report),
   ]);

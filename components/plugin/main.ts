@@ -4,7 +4,10 @@ import { createRequire } from "node:module";
 import * as pulumi from "@pulumi/pulumi";
 import { serveFromPlugin } from "../lifecycle/dynamic.ts";
 import { cancel } from "../lifecycle/provider-engine.ts";
+// Not lazily: a provider that is passed in has its settings only if the Kubernetes SDK is loaded before the call.
+import { construct } from "./construct.ts";
 import { resourceMethods } from "./resources.ts";
+import { packageSchema } from "./schema.ts";
 
 const { version } = createRequire(import.meta.url)("pulumi-kubearmor/package.json") as { version: string };
 
@@ -13,9 +16,8 @@ await pulumi.provider.main(
   {
     ...resourceMethods,
     version,
-    // Loading the components loads the Kubernetes SDK, which a refresh or a destroy does not need.
-    construct: async (...args) => (await import("./construct.ts")).construct(...args),
-    getSchema: async () => JSON.stringify((await import("./schema.ts")).packageSchema(version)),
+    construct: (...args) => Promise.resolve(construct(...args)),
+    getSchema: () => Promise.resolve(JSON.stringify(packageSchema(version))),
     cancel: () => Promise.resolve(cancel()),
   },
   process.argv.slice(2),
