@@ -64,27 +64,36 @@ export function locate(error: MalformedError, document: Document, base: Path = [
   return new InputError(`${document.file}:${document.lineOf([...base, ...error.field.path])}: ${error.message}`);
 }
 
+interface Contents {
+  members: Located[];
+  /** Those of an exported stack. */
+  scopes: Scope[];
+  /** Whether it is something to audit at all. An empty list or stack is. */
+  relevant: boolean;
+}
+
+function contentsOf(document: Document, source: Source): Contents {
+  try {
+    const scopes = scopesOfExport(document);
+    if (scopes) return { members: [], scopes, relevant: true };
+    const members = membersOf(document, source);
+    return { members, scopes: [], relevant: !source.found || members.length > 0 };
+  } catch (error) {
+    if (error instanceof RangeError) throw new InputError(`${document.file}: is nested too deeply`);
+    throw error instanceof MalformedError ? locate(error, document) : error;
+  }
+}
+
 /** All manifests are taken to be bound for one cluster. Each exported stack stands apart. */
 export async function readFiles(files: readonly string[]): Promise<Scope[]> {
   const visited = new Set<string>();
-  const manifests: Located[][] = [];
-  const stacks: Scope[][] = [];
-  let understood = false;
+  const contents: Contents[] = [];
   for (const source of files.flatMap((file) => sourcesAt(file, false, visited))) {
-    for (const document of await readDocuments(source.file)) {
-      try {
-        const scopes = scopesOfExport(document);
-        const members = scopes ? [] : membersOf(document, source);
-        if (scopes) stacks.push(scopes);
-        manifests.push(members);
-        understood ||= !source.found || scopes !== undefined || members.length > 0;
-      } catch (error) {
-        if (error instanceof RangeError) throw new InputError(`${document.file}: is nested too deeply`);
-        throw error instanceof MalformedError ? locate(error, document) : error;
-      }
-    }
+    for (const document of await readDocuments(source.file)) contents.push(contentsOf(document, source));
   }
   // A renderer that failed leaves an empty pipe, and that must not pass.
-  if (!understood) throw new InputError(`${files.map(displayName).join(", ")}: holds no Kubernetes object to audit`);
-  return [{ members: manifests.flat() }, ...stacks.flat()];
+  if (!contents.some(({ relevant }) => relevant)) {
+    throw new InputError(`${files.map(displayName).join(", ")}: holds no Kubernetes object to audit`);
+  }
+  return [{ members: contents.flatMap(({ members }) => members) }, ...contents.flatMap(({ scopes }) => scopes)];
 }

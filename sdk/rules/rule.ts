@@ -1,4 +1,5 @@
 import type { Finding, Severity } from "../model/finding.ts";
+import { listSome } from "../model/wording.ts";
 import type { Path } from "./field.ts";
 import { Inventory } from "./inventory.ts";
 import { type Subject, subjectsOf } from "./subject.ts";
@@ -63,7 +64,7 @@ export function applyRules(rules: readonly Rule[], objects: readonly unknown[], 
   );
 }
 
+/** Each once, and all of them, since each is something to edit. */
 export function listed(items: Iterable<string>): string {
-  const [last = "", ...others] = [...new Set(items)].reverse();
-  return others.length > 0 ? `${others.reverse().join(", ")} and ${last}` : last;
+  return listSome([...new Set(items)], Infinity);
 }
