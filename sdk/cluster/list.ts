@@ -6,7 +6,8 @@ import { address } from "./address.ts";
 import { type Client, readBody } from "./client.ts";
 import type { ApiRequest } from "./transport.ts";
 
-const PAGE_SIZE = 500;
+/** Half of kubectl's, which takes a sixth off the peak memory of a large plan. Smaller pages gain little more. */
+const PAGE_SIZE = 250;
 /** Just past the server's own limit on a request. */
 const PAGE_TIMEOUT = 65 * SECOND;
 const MOST_STARTS = 5;

@@ -64,8 +64,8 @@ test.concurrent("asks the server for kinds, the time and its health", async () =
 test.concurrent(
   "reads a list of several compressed pages whole, although a token expires",
   async ({ onTestFinished }) => {
-    const names = Array.from({ length: 520 }, (_, index) => `page-${1000 + index}`);
-    const filler = { data: { text: "x".repeat(300) } };
+    const names = Array.from({ length: 270 }, (_, index) => `page-${1000 + index}`);
+    const filler = { data: { text: "x".repeat(600) } };
     const labels = { paged: "yes" };
     await Promise.all(
       names.map((name) =>

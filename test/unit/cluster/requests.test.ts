@@ -33,7 +33,7 @@ describe("a request", () => {
     await cluster.get(Pod, { namespace: "a b", name: "x?watch=1#" });
     await cluster.list(Pod, { labelSelector: "a in (b),c=d&limit=1" });
     expect(seen[0]).toMatchObject({ path: "/api/v1/namespaces/a%20b/pods/x%3Fwatch%3D1%23" });
-    expect(seen[1]!.query).toEqual({ labelSelector: "a in (b),c=d&limit=1", limit: "500" });
+    expect(seen[1]!.query).toEqual({ labelSelector: "a in (b),c=d&limit=1", limit: "250" });
     for (const name of ["", "..", "a/b"]) {
       await expect(cluster.delete(Pod, { namespace: "shop", name })).rejects.toThrow("cannot be the name");
     }
