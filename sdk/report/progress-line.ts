@@ -5,7 +5,7 @@ import { printable } from "./text.ts";
 /** The live line of a run: "stateless: 12 of 40 done, about 3m left, waiting for …". `message` is the caller's to log. */
 export function formatProgress({ stage, done, total, secondsLeft, waitingFor }: Progress): string {
   const parts = [
-    `${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} done`,
+    total === 0 ? "getting ready" : `${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} done`,
     secondsLeft && `about ${formatSeconds(secondsLeft)} left`,
     waitingFor && `waiting for ${waitingFor}`,
   ];

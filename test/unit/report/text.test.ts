@@ -94,6 +94,7 @@ test("coverage is never rounded up to 100%", () => {
 });
 
 test.each([
+  [{ done: 0, total: 0, waitingFor: "the preflight Job" }, "getting ready, waiting for the preflight Job"],
   [{ done: 0, total: 3 }, "0 of 3 done"],
   [{ done: 3, total: 3, stage: "daemons", secondsLeft: 0 }, "daemons: 3 of 3 done"],
   [
