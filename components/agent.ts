@@ -12,7 +12,7 @@ import type { Inputs } from "./inputs.ts";
 import { lifecycleResource } from "./lifecycle/dynamic.ts";
 import { configMap, daemonSet, daemonSetName } from "./objects/agent.ts";
 import { namespace } from "./objects/common.ts";
-import { policyDefinition } from "./objects/crds.ts";
+import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
 import { labelGuard, labelGuardBinding } from "./objects/label-guard.ts";
 import { HOSTNAME_LABEL, planPools, type Pool } from "./objects/pools.ts";
 import { relayDeployment, relayService } from "./objects/relay.ts";
@@ -42,10 +42,20 @@ export class Agent extends pulumi.ComponentResource {
 
     const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
+    const strictCrds = settings.apply(({ manageCrds, version }) => manageCrds && prunesUnknownFields(version));
     const installation = lifecycleResource(
       "Installation",
       name,
-      { connection, namespace: settings.namespace, createNamespace, manageCrds, takeOver, readyTimeout, daemonSets },
+      {
+        connection,
+        namespace: settings.namespace,
+        createNamespace,
+        manageCrds,
+        strictCrds,
+        takeOver,
+        readyTimeout,
+        daemonSets,
+      },
       { parent: this, dependsOn: opts?.dependsOn, outputs: [] },
     );
 

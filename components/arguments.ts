@@ -17,9 +17,7 @@ export function parseArgs<Schema extends z.ZodType>(
   plain: readonly string[] = [],
 ): pulumi.Output<z.output<Schema>> {
   checkPlainValues(schema, args, subject, plain);
-  return pulumi.output(args as object).apply((values) => parse(schema, values, subject)) as pulumi.Output<
-    z.output<Schema>
-  >;
+  return pulumi.output(args as object).apply((values) => parse(schema, values, subject));
 }
 
 export function checkPlainValues(schema: z.ZodType, args: unknown, subject: string, plain: readonly string[]): void {

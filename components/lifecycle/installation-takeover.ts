@@ -14,19 +14,23 @@ const rbac = (kind: string): ResourceType => ({
 const SERVICE_ACCOUNT: ResourceType = { apiVersion: "v1", kind: "ServiceAccount", plural: "serviceaccounts" };
 const PARTS = ["kubearmor", "kubearmor-controller", "kubearmor-relay", "kubearmor-operator"];
 
-/** Upstream's other objects, by exact name, so that nothing of the user's goes with them. Its roles can delete pods. */
-const CLUSTER_LEFTOVERS: [ResourceType, string[]][] = [
-  [rbac("ClusterRoleBinding"), [...PARTS.map((part) => `${part}-clusterrolebinding`), "kubearmor-snitch-binding"]],
-  [rbac("ClusterRole"), [...PARTS.map((part) => `${part}-clusterrole`), "kubearmor-snitch"]],
-];
-const NAMESPACE_LEFTOVERS: [ResourceType, string[]][] = [
-  [rbac("RoleBinding"), ["kubearmor-controller-leader-election-rolebinding"]],
-  [rbac("Role"), ["kubearmor-controller-leader-election-role"]],
+/** Upstream's other objects, by exact name, so that nothing of the user's goes with them. */
+const LEFTOVERS: [ResourceType, string[]][] = [
   [SERVICE_ACCOUNT, [...PARTS, "kubearmor-snitch"]],
   [RESOURCES.Service, ["kubearmor", "kubearmor-controller-webhook-service", "kubearmor-controller-metrics-service"]],
   [RESOURCES.ConfigMap, ["kubearmor-config"]],
   [SECRET, ["kubearmor-controller-webhook-server-cert"]],
 ];
+
+/** Its roles can delete pods. The operator makes these, and each chart marks its own. */
+const RBAC_TYPES = ["ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role"].map(rbac);
+const OPERATORS_RBAC = new Set([
+  ...PARTS.flatMap((part) => [`${part}-clusterrole`, `${part}-clusterrolebinding`]),
+  "kubearmor-snitch",
+  "kubearmor-snitch-binding",
+  "kubearmor-controller-leader-election-role",
+  "kubearmor-controller-leader-election-rolebinding",
+]);
 
 /** Throws unless the cluster is free of KubeArmor, or holds one that may and can be taken over. */
 export function refuseConflict(existing: Existing, takeOver: boolean): void {
@@ -106,13 +110,26 @@ export async function takeOver(
   const workloads = [...operators, ...controllers, ...relays, ...agents];
   await remove(RESOURCES.Deployment, [...controllers, ...relays, ...operators]);
   await remove(RESOURCES.DaemonSet, agents);
-  for (const [type, names] of CLUSTER_LEFTOVERS) for (const name of names) await cluster.delete(type, { name });
+  for (const type of RBAC_TYPES)
+    await remove(
+      type,
+      (await cluster.list(type)).filter((role) => isUpstreams(role, existing)),
+    );
   for (const namespace of new Set(workloads.map(({ metadata }) => metadata.namespace))) {
-    for (const [type, names] of NAMESPACE_LEFTOVERS)
-      for (const name of names) await cluster.delete(type, { namespace, name });
+    for (const [type, names] of LEFTOVERS)
+      await Promise.all(names.map((name) => cluster.delete(type, { namespace, name })));
   }
   // The old agents hold the ports, and an old controller may restart pods when it sees a node labelled.
   await stopped(workloads);
+}
+
+function isUpstreams({ metadata: { name, annotations = {} } }: KubeObject, { releases }: Existing): boolean {
+  const isOfRelease = releases.some(
+    (release) =>
+      release.name === annotations["meta.helm.sh/release-name"] &&
+      release.namespace === annotations["meta.helm.sh/release-namespace"],
+  );
+  return OPERATORS_RBAC.has(name) || (isOfRelease && name.startsWith("kubearmor"));
 }
 
 async function remainingPods(cluster: Cluster, workloads: Controller[]): Promise<string | undefined> {

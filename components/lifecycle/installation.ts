@@ -5,6 +5,7 @@ import { crdName, policyKinds } from "../../sdk/model/installation.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
 import { waitUntilClear, withCluster } from "./cluster-access.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "./installation-existing.ts";
+import { refusePruning } from "./installation-policies.ts";
 import { describeTakeover, refuseConflict, takeOver } from "./installation-takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "./lifecycle.ts";
 
@@ -13,6 +14,8 @@ export interface InstallationInputs {
   namespace: string;
   createNamespace: boolean;
   manageCrds: boolean;
+  /** The CRDs about to be applied drop the fields that they do not know. */
+  strictCrds: boolean;
   takeOver: boolean;
   readyTimeout: string;
   /** The names of the agents' DaemonSets. */
@@ -92,7 +95,7 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
 
 async function claim(
   inputs: InstallationInputs,
-  state: InstallationOutputs | undefined,
+  state: (InstallationInputs & InstallationOutputs) | undefined,
   { log, signal }: Context,
 ): Promise<InstallationOutputs> {
   const { connection, namespace } = inputs;
@@ -100,6 +103,7 @@ async function claim(
   return withCluster(connection, async (cluster) => {
     const clusterUid = await uidOf(cluster);
     if (state && clusterUid === state.clusterUid) {
+      if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
       await dropOldPools(cluster, inputs);
       return { clusterUid, ownsNamespace: state.ownsNamespace };
     }
@@ -108,6 +112,7 @@ async function claim(
     const hasNamespace = (await cluster.get(RESOURCES.Namespace, { name: namespace })) !== undefined;
     refuseConflict(existing, inputs.takeOver);
     refuseMissing(inputs, existing, hasNamespace);
+    if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
     if (describeExisting(existing).length > 0) {
       log.info(await describeTakeover(cluster, existing));
       await takeOver(cluster, existing, inputs.readyTimeout, signal);

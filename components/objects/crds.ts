@@ -2,7 +2,7 @@ import type * as k8s from "@pulumi/kubernetes";
 import { z } from "zod";
 import { crdName, POLICY_GROUP, POLICY_KINDS, type PolicyKind } from "../../sdk/model/installation.ts";
 import { FIELD_MANAGER } from "../../sdk/model/names.ts";
-import { NETWORK_RULES, SPECS } from "../policies/specs.ts";
+import { NETWORK_RULES, SPECS } from "../../sdk/model/security-policy/specs.ts";
 import { atLeast, DEFAULT_VERSION } from "../settings/version.ts";
 import { metadata } from "./common.ts";
 
@@ -62,6 +62,8 @@ export function policyDefinition(
 }
 
 /** A release other than the one that the schemas describe may have fields that they lack, and none may be pruned. */
+export const prunesUnknownFields = (version: string): boolean => version === DEFAULT_VERSION;
+
 function specSchema(kind: PolicyKind, version: string): Schema {
   const schema = z.toJSONSchema(SPECS[kind], {
     target: "openapi-3.0",
@@ -71,7 +73,7 @@ function specSchema(kind: PolicyKind, version: string): Schema {
       if (node.additionalProperties === false) delete node.additionalProperties;
       if (node.maximum === Number.MAX_SAFE_INTEGER) delete node.maximum;
       if (node.minimum === Number.MIN_SAFE_INTEGER) delete node.minimum;
-      if (node.properties && version !== DEFAULT_VERSION) Object.assign(node, KEEP_UNKNOWN);
+      if (node.properties && !prunesUnknownFields(version)) Object.assign(node, KEEP_UNKNOWN);
     },
   });
   const { properties = {} } = schema;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { POLICY_GROUP } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/policy.ts";
 import { labels, objectName } from "../settings/pod.ts";
-import { SPECS } from "./specs.ts";
+import { SPECS } from "../../sdk/model/security-policy/specs.ts";
 
 export const POLICY_API_VERSION = `${POLICY_GROUP}/v1`;
 

@@ -1,5 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { policyDefinition } from "../../../components/objects/crds.ts";
 import { installation } from "../../../components/lifecycle/installation.ts";
 import {
   isConfined,
@@ -9,10 +10,10 @@ import {
   WEBHOOK_CONFIGURATION,
   type Sandbox,
 } from "../../sandbox/index.ts";
-import { createStack } from "../../support/pulumi.ts";
+import { createStack, type Stack } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
-import { CRDS, dryRunProfile, enforcerLabels, fails, podUids, policiesIn, program, succeeds } from "./support.ts";
+import { CRDS, dryRunProfile, enforcerLabels, fails, FULL, podUids, policiesIn, program, succeeds } from "./support.ts";
 
 const WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const IN_NAMESPACE = "namespaces/kubearmor";
@@ -41,6 +42,7 @@ const helmRecord = (chart: string) => ({
 
 describe.skipIf(lacksSharedManifests)("taking over", () => {
   let sandbox: Sandbox;
+  let stack: Stack;
   let kept: object;
 
   const names = async (path: string) => (await sandbox.api.list(path)).map(({ metadata }) => metadata.name);
@@ -57,6 +59,7 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
         namespace: "kubearmor",
         createNamespace: true,
         manageCrds: true,
+        strictCrds: true,
         takeOver: true,
         readyTimeout: "3m",
         daemonSets: [],
@@ -75,6 +78,18 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     await expect(claim({ manageCrds: false })).rejects.toThrow(
       "the cluster lacks kubearmorpolicies.security.kubearmor.com",
     );
+  });
+
+  test("CRDs that would hide a field of a stored policy are refused", async () => {
+    const path = `${policiesIn("default")}/no-apt`;
+    const [{ metadata }] = await sandbox.apply(policyDefinition("KubeArmorPolicy", "v1.8.0"));
+    await waitFor("the CRD to be served", () => sandbox.api.collectionOf(POLICY));
+    await sandbox.apply({ ...POLICY, spec: { process: { matchPaths: [{ path: "/bin/sh", newer: true }] } } });
+    await expect(claim()).rejects.toThrow("KubeArmorPolicy default/no-apt (process.matchPaths.0.newer)");
+    await expect(claim({ strictCrds: false })).resolves.toMatchObject({ ownsNamespace: true });
+    await sandbox.api.delete(path);
+    await sandbox.api.delete(`${CRDS}/${metadata.name}`);
+    await waitFor("the CRD to go", async () => (await names(CRDS)).length === 0);
   });
 
   test("from the operator: it is stopped first, then its webhook goes, then the rest, and the CRDs are let go", async () => {
@@ -98,6 +113,17 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     }
     await sandbox.apply({ apiVersion: "v1", kind: "Secret", metadata: { name: "kubearmor-pull" } }, "kubearmor");
 
+    const role = (name, annotations?) => ({
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      kind: "ClusterRole",
+      metadata: { name, annotations },
+    });
+    await sandbox.apply([
+      role("kubearmor-controller-clusterrole"),
+      role("kubearmor-operator-manage-relay-clusterrole", RELEASE),
+      role("kubearmor-viewers"),
+    ]);
+
     await expect(claim({ takeOver: false })).rejects.toThrow("Deployment kubearmor/kubearmor-operator");
     expect(sandbox.auditLog().filter(({ write }) => write)).toEqual([]);
     expect(await claim()).toMatchObject({ ownsNamespace: false });
@@ -111,6 +137,10 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     ]);
     expect(await names(`/api/v1/${IN_NAMESPACE}/pods`)).toEqual([]);
     expect(await names(SECRETS)).toEqual(["kubearmor-pull"]);
+    const roles = await names("/apis/rbac.authorization.k8s.io/v1/clusterroles");
+    expect(roles.filter((name) => /^kubearmor-(controller|operator|viewers)/.test(name))).toEqual([
+      "kubearmor-viewers",
+    ]);
     expect(await enforcerLabels(sandbox)).toEqual({ "node-1": undefined });
     expect((await sandbox.api.list(CRDS)).map(({ metadata }) => metadata.ownerReferences)).toEqual(
       Array(4).fill(undefined),
@@ -135,7 +165,7 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
       data: { defaultFilePosture: "block" },
     };
     await sandbox.apply([helmRecord("kubearmor"), config], "kubearmor");
-    const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({}) });
+    stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({}) });
     expect(await fails(stack.preview())).toMatch(/already installed: Helm release kubearmor\/ka.*Set takeOver: true/s);
 
     stack.setProgram(program({ takeOver: true }));
@@ -146,7 +176,9 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     expect(await names(`${SECRETS}?labelSelector=owner=helm`)).toEqual([]);
     expect(await dryRunProfile(sandbox, "shop", "node-1")).toBeDefined();
     await expect(claim()).rejects.toThrow("Another stack or component of this package made it");
+  });
 
+  test.runIf(FULL)("destroy then keeps the namespace, which was there before", async () => {
     await succeeds(stack.destroy());
     await waitFor("the install's pods to go", () => sandbox.pods("kubearmor").length === 0);
     expect(await names(SECRETS)).toEqual(["kubearmor-pull"]);

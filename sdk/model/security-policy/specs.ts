@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { PolicyKind } from "../../sdk/model/installation.ts";
+import type { PolicyKind } from "../installation.ts";
 import { containerRules, hostRules, list, verdict } from "./rules.ts";
 
 const matchLabels = z.record(z.string(), z.string()).optional().describe("Labels that must all be present.");

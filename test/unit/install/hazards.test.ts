@@ -1,0 +1,42 @@
+import { expect, test } from "vitest";
+import { findHazards } from "../../../components/lifecycle/coverage-hazards.ts";
+
+const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
+const PRIVILEGED = { privileged: true };
+
+function hazardsOf({ kind = "DaemonSet", securityContext = {}, profile = undefined }, exempt = []): Promise<string[]> {
+  const ownerReferences = [{ kind, name: "agent", controller: true }];
+  const annotations = profile === undefined ? {} : { [PROFILE]: profile };
+  const objects = {
+    Namespace: [{ metadata: { name: "shop" } }],
+    Pod: [
+      {
+        metadata: { namespace: "shop", name: "agent-x2k4p", ownerReferences, annotations },
+        spec: { containers: [{ name: "app", securityContext }] },
+      },
+    ],
+  };
+  const cluster: any = { list: async (type, _query, keep = (it) => it) => objects[type.kind].map(keep) };
+  return findHazards(cluster, { enabled: true, namespaceSelector: {}, exempt });
+}
+
+test.each([
+  [{ securityContext: PRIVILEGED }, "privileged node agents"],
+  [{ securityContext: { capabilities: { add: ["NET_ADMIN"] } } }, "privileged node agents"],
+  [{ profile: "" }, "will refuse"],
+  [{ profile: "runtime/default" }, "will rewrite"],
+  [{ profile: "localhost/team/web" }, "will rewrite"],
+])("%j is warned of, by the name that exempts it", async (pod, warning) => {
+  expect(await hazardsOf(pod)).toEqual([expect.stringMatching(`${warning}.*shop/DaemonSet/agent`)]);
+  expect(await hazardsOf(pod, [{ namespace: "shop", kind: "DaemonSet", name: "agent" }])).toEqual([]);
+});
+
+test.each([
+  { kind: "StatefulSet", securityContext: PRIVILEGED },
+  { securityContext: { ...PRIVILEGED, appArmorProfile: { type: "Unconfined" } } },
+  { securityContext: PRIVILEGED, profile: "unconfined" },
+  { securityContext: { capabilities: { add: ["NET_BIND_SERVICE"] } } },
+  { profile: "localhost/own" },
+])("%j is not", async (pod) => {
+  expect(await hazardsOf(pod)).toEqual([]);
+});
