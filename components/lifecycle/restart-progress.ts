@@ -17,7 +17,8 @@ export function showProgress(log: Log): { onProgress: (progress: Progress) => vo
   const timer = setInterval(show, STATUS_INTERVAL_MS);
   return {
     onProgress(progress) {
-      latest = formatProgress(progress);
+      // There are no figures before the run has made its plan.
+      if (progress.total > 0) latest = formatProgress(progress);
       if (progress.message !== undefined) log.info(printable(progress.message));
       if (shown === undefined) show();
     },

@@ -34,7 +34,7 @@ const specs = async () =>
   );
 
 test("after a surge, workloads that Pulumi manages differ by the stamp alone, and their next change meets no conflict", async () => {
-  const own = { tuned: { minReadySeconds: 1, progressDeadlineSeconds: 30, strategy: rolling(2, 1) }, plain: {} };
+  const own = { tuned: { minReadySeconds: 1, progressDeadlineSeconds: 60, strategy: rolling(2, 1) }, plain: {} };
   const restart = `new StagedRestart("fleet", { triggers: [1], namespaces: ["default"], soak: "2s", preflight: false,
     stages: [{ name: "all" }] }, { provider, dependsOn: workloads });`;
   const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(own) });

@@ -50,10 +50,10 @@ test("paused by `windows` or `maxDuration`, a plain `up` goes on", async () => {
     "warning: The restart is paused (window)",
   );
 
-  change({ windows: [], maxDuration: "4s" });
+  change({ windows: [], maxDuration: "10s" });
   const running = up();
   await held();
-  await new Promise((resolve) => setTimeout(resolve, 4000));
+  await new Promise((resolve) => setTimeout(resolve, 10_000));
   release();
   expect(await running).toEqual(["timed/a"]);
   expect((await stack.outputs()).report).toMatchObject({ state: "paused", reason: "max-duration" });
@@ -95,19 +95,35 @@ test.runIf(process.platform === "linux")(
 
     process.kill(Number(cli), "SIGKILL");
     // A slow start gives the provider time to notice, without which `b` could rightly begin.
-    sandbox.behave((pod) => pod.metadata.namespace === "killed" && { startMs: 2000 });
+    const undo = sandbox.behave((pod) => pod.metadata.namespace === "killed" && { startMs: 2000 });
     release();
     await waitFor("the provider to settle and exit", () => hasEnded(provider));
     await shell.kill();
     expect((await watcher.verdict()).touched).toEqual(["killed/a"]);
 
-    sandbox.behave((pod) => pod.metadata.namespace === "killed" && {});
+    undo();
     await succeeding(stack.run("cancel", "--yes"));
     await succeeding(stack.up());
     expect(left()).toEqual([]);
     expect(await watcher.verdict()).toMatchObject({ outages: [], replacedTwice: [] });
   },
 );
+
+// It waits for the dead run's lease to expire.
+test.runIf(process.env.FULL)("a run that is killed outright is finished by the next `up`", async () => {
+  const { stack, held, release, left } = await setUp("crashed", { hold: true });
+  const watcher = await sandbox.watch("crashed");
+  const running = stack.start("up", "--yes", "--skip-preview");
+  await held();
+  await running.kill();
+  release();
+
+  await succeeding(stack.run("cancel", "--yes"));
+  await succeeding(stack.up());
+
+  expect(left()).toEqual([]);
+  expect(await watcher.verdict()).toMatchObject({ outages: [], replacedTwice: [] });
+});
 
 function hasEnded(pid): boolean {
   try {

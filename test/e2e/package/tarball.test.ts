@@ -1,0 +1,25 @@
+import { beforeAll, expect, test } from "vitest";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { succeeding } from "../pulumi/support.ts";
+import { pack, run } from "./installed.ts";
+
+let tarball;
+beforeAll(async () => void (tarball = await pack()));
+
+test("holds the built code and the packs, and no tests, sandbox or sources", async () => {
+  const files = (await succeeding(run(ROOT, ["tar", "-tzf", tarball]))).trim().split("\n");
+  const expected =
+    /^package\/(dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise)\/.*|package\.json|README\.md|LICENSE)$/;
+
+  expect(files.filter((file) => !expected.test(file))).toEqual([]);
+  expect(files).toContain("package/policy-packs/enforce/PulumiPolicy.yaml");
+});
+
+test("passes publint", async () => {
+  expect(await succeeding(run(ROOT, ["node_modules/.bin/publint", "run", tarball, "--strict"]))).toContain("All good");
+});
+
+test("passes Are the Types Wrong, as an ESM-only package", async () => {
+  const output = await succeeding(run(ROOT, ["node_modules/.bin/attw", tarball, "--profile", "esm-only"]));
+  expect(output).toContain('"pulumi-kubearmor/sdk"');
+});
