@@ -40,7 +40,7 @@ export class TypeTable {
 
   #type(schema: JsonSchema, name: string): TypeSpec {
     const { type, properties, additionalProperties, items } = schema;
-    const alternatives = schema.anyOf ?? (Array.isArray(type) ? type.map((one) => ({ type: one }) as JsonSchema) : []);
+    const alternatives = schema.anyOf ?? (Array.isArray(type) ? type.map((one) => ({ type: one })) : []);
     if (alternatives.length > 0) return { oneOf: alternatives.map((alternative) => this.#type(alternative, name)) };
     if (type === "array") return { type, items: this.#type((items ?? {}) as JsonSchema, singular(name)) };
     if (type !== "object") return typeof type === "string" ? { type } : ANY;

@@ -51,7 +51,8 @@ const AUTOMATION = {
   "deploy.ts": `${IMPORTS}
     import { LocalWorkspace } from "@pulumi/pulumi/automation/index.js";
     const program = async () => { ${BODY} };
-    const stack = await LocalWorkspace.createOrSelectStack({ projectName: "consumer", stackName: "inline", program });
+    const inline = { projectName: "consumer", stackName: "inline", program };
+    const stack = await LocalWorkspace.createOrSelectStack(inline, { workDir: process.cwd() });
     console.log((await stack.up()).stdout);`,
 };
 

@@ -135,3 +135,25 @@ test("a renamed stack keeps its run, and `destroy` removes the record and restar
   await restartingNothing(sandbox, "shop", () => stack.destroy());
   expect(await sandbox.api.list(RECORDS)).toEqual([]);
 });
+
+test.runIf(process.env.FULL)("the `--replace` that a refusal suggests starts afresh on the other cluster", async () => {
+  const kubeconfig = path.join(temporaryDirectory("moving"), "kubeconfig");
+  copyFileSync(sandbox.kubeconfig, kubeconfig);
+  const program = restartProgram({ triggers: [1], namespaces: ["moved"], soak: "0s", preflight: false });
+  const moving = await createStack({ kubeconfig, stack: "moving", program });
+  await succeeding(moving.up());
+  const other = await startSandbox({ nodes: 1 });
+  try {
+    await other.deploy("moved", [deployment("web")]);
+    copyFileSync(other.kubeconfig, kubeconfig);
+    const urn = /--replace '(.*)'/.exec(await failing(moving.preview()))![1]!;
+
+    const { output, touched } = await watched(other, "moved", () => succeeding(moving.up("--replace", urn)));
+
+    expect(output).toContain("was left behind");
+    expect(touched).toEqual(["moved/web"]);
+    expect(await other.api.list(RECORDS)).toHaveLength(1);
+  } finally {
+    await other.stop();
+  }
+});

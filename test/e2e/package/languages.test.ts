@@ -1,0 +1,154 @@
+// The `kubearmor` plugin, from the tarball, under real language hosts. FULL=1 installs the hosts, which are optional.
+import { cpSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { afterEach, beforeAll, expect, test } from "vitest";
+import { ensureTool, findTool } from "../../../scripts/toolchain/install.js";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { TOOLS } from "../../../scripts/toolchain/tools.js";
+import { isConfined, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { temporaryDirectory } from "../../support/processes.ts";
+import { createStack } from "../../support/pulumi.ts";
+import { deployment, statefulSet } from "../../support/workloads.ts";
+import { failing, outcomes, restartingNothing, succeeding, watched } from "../pulumi/support.ts";
+import { FULL, installOffline, pack, run } from "./installed.ts";
+
+const PLUGIN = "./node_modules/.bin/pulumi-resource-kubearmor";
+
+let tarball, sandbox;
+beforeAll(async () => void (tarball = await pack()));
+afterEach(() => sandbox?.stop());
+
+async function setUp(language: string, { skip }, env = {}) {
+  const tool = `pulumi-${language}`;
+  const bin = await (FULL ? ensureTool : findTool)(tool);
+  if (!bin) skip(`${tool} is not installed; FULL=1 installs it`);
+  const directory = temporaryDirectory(language);
+  cpSync(path.join(ROOT, "examples", language), directory, { recursive: true });
+  await installOffline(tarball, directory);
+
+  sandbox = await startSandbox({ nodes: 2 });
+  await sandbox.deploy("shop", [deployment("web"), statefulSet("db")]);
+  await sandbox.deploy("legacy", [deployment("old")]);
+  const options = { kubeconfig: sandbox.kubeconfig, directory, plugins: [tool], config: { soak: "1s" }, env };
+  return { bin, directory, stack: await createStack(options) };
+}
+
+async function expectConfinement(stack) {
+  const { touched } = await watched(sandbox, ["shop", "legacy"], () => succeeding(stack.up()));
+  expect(touched.sort()).toEqual(["shop/db", "shop/web"]);
+  expect(sandbox.pods("shop").map(isConfined)).toEqual([true, true, true, true]);
+}
+
+test("the YAML example previews, installs and confines, and then changes nothing", async (context) => {
+  const { stack } = await setUp("yaml", context);
+  await succeeding(stack.run("package", "add", PLUGIN));
+
+  expect(await restartingNothing(sandbox, "shop", () => stack.preview())).toMatch(
+    /Stage 1, canary[^]*shop\/StatefulSet\/db/,
+  );
+  await expectConfinement(stack);
+  expect(outcomes((await stack.outputs()).report)).toEqual({ web: "restarted", db: "restarted" });
+  await restartingNothing(sandbox, "shop", () => stack.up("--refresh"));
+
+  const state = JSON.stringify(await stack.state());
+  expect(state).toContain("kubearmor:lifecycle:Restart");
+  expect(state).not.toMatch(/pulumi-nodejs|PRIVATE KEY/);
+  await restartingNothing(sandbox, "shop", () => stack.destroy());
+});
+
+test.runIf(FULL)("from YAML, the parts install one after the other, and a policy follows", async (context) => {
+  const { directory, stack } = await setUp("yaml", context);
+  const resources = {
+    agent: { type: "kubearmor:Agent" },
+    controller: { type: "kubearmor:Controller", properties: { agent: "${agent.ref}" } },
+    webhook: { type: "kubearmor:Webhook", properties: { controller: "${controller.ref}" } },
+    policy: {
+      type: "kubearmor:SecurityPolicy",
+      properties: {
+        spec: {
+          selector: { matchLabels: { app: "web" } },
+          process: { matchPaths: [{ path: "/bin/sh" }] },
+          action: "Block",
+        },
+      },
+      options: { dependsOn: ["${agent}"] },
+    },
+  };
+  const plugins = { providers: [{ name: "kubearmor", path: "node_modules/.bin" }] };
+  const project = { name: "kubearmor-yaml", runtime: "yaml", plugins, resources };
+  writeFileSync(path.join(directory, "Pulumi.yaml"), JSON.stringify(project));
+  stack.setConfig({});
+
+  await succeeding(stack.preview());
+  await restartingNothing(sandbox, "shop", () => stack.up());
+  await sandbox.deploy("later", [deployment("new")]);
+  expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
+  expect(await sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorpolicies")).toHaveLength(1);
+});
+
+async function setUpPython(context) {
+  const { bin, directory, stack } = await setUp("python", context);
+  // This host cannot do the second half of `pulumi package add`, which is to install the SDK.
+  await succeeding(stack.run("package", "gen-sdk", PLUGIN, "--language=python", "--out=sdks"));
+  const [python, packages] = [path.join(bin, "python"), path.join(directory, "packages")];
+  const offline = ["--no-index", "--no-deps", "--no-build-isolation"];
+  await succeeding(run(directory, [python, "-m", "pip", "install", ...offline, "--target", packages, "./sdks/python"]));
+  Object.assign(stack.env, { PULUMI_PYTHON_CMD: python, PYTHONPATH: packages });
+  return { directory, stack };
+}
+
+test("the Python example installs and confines", async (context) => {
+  const { stack } = await setUpPython(context);
+
+  await expectConfinement(stack);
+  expect(await stack.outputs()).toEqual({ state: "complete", restarted: 2 });
+});
+
+const WITH_A_PROVIDER = `
+import os, pulumi, pulumi_kubearmor as kubearmor
+settings = {"kubeconfig": pulumi.Output.secret(open(os.environ["CLUSTER"]).read())}
+cluster = pulumi.ProviderResource("kubernetes", "cluster", settings, pulumi.ResourceOptions(version="${TOOLS["pulumi-kubernetes"].version}"))
+kubearmor.StagedRestart(
+    "fleet",
+    triggers=[pulumi.Output.secret("trigger-credential")],
+    stateful_sets="restart",
+    exclude=os.environ.get("EXCLUDE", "").split(),
+    stages=[{"name": "legacy", "namespaces": ["legacy"]}, {"name": "rest", "concurrency": {"workloads": 1}}],
+    soak="0s",
+    preflight=False,
+    opts=pulumi.ResourceOptions(providers=[cluster]),
+)`;
+
+test("from Python, with a provider: a halt keeps secrets secret, and the first Ctrl-C pauses a run", async (context) => {
+  const { directory, stack } = await setUpPython(context);
+  writeFileSync(path.join(directory, "__main__.py"), WITH_A_PROVIDER);
+  Object.assign(stack.env, { CLUSTER: sandbox.kubeconfig, KUBECONFIG: path.join(directory, "no-kubeconfig") });
+  sandbox.behave((pod) => (workloadOf(pod).name === "old" ? { crashAfterMs: 0 } : { startMs: 4000 }));
+
+  const halt = await failing(stack.run("up", "--yes"));
+  expect(halt).toMatch(/Stage 1, legacy[^]*halted[^]*legacy\/Deployment\/old/);
+  const visible = halt + JSON.stringify(await stack.state());
+  expect(["trigger-credential", sandbox.endpoint.token].filter((secret) => visible.includes(secret))).toEqual([]);
+
+  stack.env.EXCLUDE = "legacy/old";
+  const before = new Set(sandbox.pods("shop").map((pod) => pod.metadata.uid));
+  const { touched } = await watched(sandbox, "shop", async () => {
+    const running = stack.start("up", "--yes", "--skip-preview");
+    await waitFor("a new pod", () => sandbox.pods("shop").some((pod) => !before.has(pod.metadata.uid)));
+    running.child.kill("SIGINT");
+    expect((await running.exited).output).toContain("The restart is paused (interrupted)");
+  });
+  expect(touched).toHaveLength(1);
+});
+
+test.runIf(FULL)("the Go example installs and confines", { timeout: 1_200_000 }, async (context) => {
+  const { bin, directory, stack } = await setUp("go", context, { CGO_ENABLED: "0" });
+  const [sdk, schema] = [temporaryDirectory("sdk"), path.join(directory, "schema.json")];
+  writeFileSync(schema, (await stack.run("package", "get-schema", PLUGIN)).stdout);
+  await succeeding(run(sdk, ["/bin/sh", "-c", '"$0" < "$1"', path.join(bin, "generate-go-sdk"), schema]));
+  await succeeding(run(directory, ["go", "mod", "edit", `-replace=example.com/pulumi-kubearmor/sdk/go=${sdk}`]));
+  await succeeding(run(directory, ["go", "mod", "tidy"]));
+
+  await expectConfinement(stack);
+  expect(await stack.outputs()).toEqual({ state: "complete", restarted: 2 });
+});
