@@ -8,6 +8,7 @@ import {
   connectFrom,
   kubeconfigOf,
   mockServer,
+  mockSocks,
   mockTunnel,
   ok,
   type Seen,
@@ -147,6 +148,17 @@ test.each([false, true])("tls-server-name, through a proxy-url: %s", async (prox
   expect(seen.map(({ headers }) => headers.authorization)).toEqual(["Bearer the-token", "Bearer the-token"]);
   const asked = { target: `127.0.0.1:${port}`, authorization: `Basic ${base64("me:p@ss")}` };
   expect(tunnel.asked).toEqual(proxied ? [asked, asked] : []);
+});
+
+test("a SOCKS5 proxy-url, with a client certificate", async () => {
+  const { entry, port, seen } = await mockServer([version]);
+  const socks = await mockSocks(port);
+  const { root, write } = tempFolder();
+  const cluster = { ...entry, "proxy-url": `socks5://127.0.0.1:${socks.port}` };
+  const user = { "client-certificate-data": base64(client.cert), "client-key-data": base64(client.key) };
+  await requestWithBoth(root, { kubeconfig: write("config", kubeconfigOf(cluster, user)) });
+  expect(seen.map(({ clientName }) => clientName)).toEqual(["alice", "alice"]);
+  expect(socks.sockets).toHaveLength(2);
 });
 
 test("a path with ~, a list of paths and contents, which Pulumi's provider also takes", async () => {

@@ -88,6 +88,19 @@ export async function mockTunnel(port: number) {
   return { asked, address: `127.0.0.1:${(await listen(server)).port}` };
 }
 
+/** A SOCKS5 proxy that connects to `port` on loopback, whatever it is asked for. */
+export async function mockSocks(port: number) {
+  const server = net.createServer(async (socket) => {
+    socket.on("error", () => {});
+    await once(socket, "data");
+    socket.write(Buffer.from([5, 0]));
+    await once(socket, "data");
+    socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+    socket.pipe(net.connect(port, "127.0.0.1").on("error", () => socket.destroy())).pipe(socket);
+  });
+  return listen(server);
+}
+
 export function kubeconfigOf(cluster: object, user: object = { token: "the-token" }, name = "main") {
   return stringify({
     apiVersion: "v1",
