@@ -1,6 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
+import type { Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
@@ -9,15 +10,17 @@ import { parseArgs } from "./arguments.ts";
 import { from, grantAccess } from "./children.ts";
 import { connectionOf } from "./connection.ts";
 import type { Inputs } from "./inputs.ts";
+import { withCluster } from "./lifecycle/cluster-access.ts";
 import { lifecycleResource } from "./lifecycle/dynamic.ts";
-import { configMap, daemonSet, daemonSetName } from "./objects/agent.ts";
+import { findAgents } from "./lifecycle/installation-existing.ts";
+import { configMap, daemonSet, daemonSetName, installedPools } from "./objects/agent.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
 import { labelGuard, labelGuardBinding } from "./objects/label-guard.ts";
-import { HOSTNAME_LABEL, planPools, type Pool } from "./objects/pools.ts";
+import { HOSTNAME_LABEL, planPools, type InstalledPools, type Pool } from "./objects/pools.ts";
 import { relayDeployment, relayService } from "./objects/relay.ts";
 import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
-import { after, readNodes, survey } from "./survey.ts";
+import { after, listNodes, survey } from "./survey.ts";
 
 export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
 
@@ -30,6 +33,8 @@ export class Agent extends pulumi.ComponentResource {
   readonly ref: pulumi.Output<SharedSettings>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
+  /** Where it is installed. It resolves before the agents start, so it can place a Secret that they need. */
+  readonly namespace: pulumi.Output<string>;
   /** The policy CRDs, for a `SecurityPolicy`'s `dependsOn`. */
   readonly crds: pulumi.Resource[];
 
@@ -37,8 +42,8 @@ export class Agent extends pulumi.ComponentResource {
     const settings = parseArgs(agentArgs, args, `Agent "${name}"`, PLAIN_INSTALL_ARGS);
     super("kubearmor:index:Agent", name, {}, opts);
     const connection = connectionOf(this);
-    const nodes = survey(this, connection, "the cluster's nodes", readNodes);
-    const pools = settings.apply((known) => nodes.apply((found) => this.planPools(known, found ?? [])));
+    const layout = survey(this, connection, "the cluster's nodes", readLayout);
+    const pools = settings.apply((known) => layout.apply((found) => this.planPools(known, found)));
 
     const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
@@ -73,6 +78,7 @@ export class Agent extends pulumi.ComponentResource {
       args.createNamespace === false
         ? installation
         : new k8s.core.v1.NamespacePatch(name, from(settings.namespace, namespace), first);
+    this.namespace = after([home], settings.namespace);
 
     // The guard is in place before the right that it narrows, and outlasts it.
     const guard = [
@@ -103,16 +109,16 @@ export class Agent extends pulumi.ComponentResource {
       this,
       ready.apply(() => connection),
       "the nodes' enforcers",
-      readNodes,
+      (target) => withCluster(target, listNodes),
     );
     this.enforcers = labelled.apply((found) => this.enforcersOf(found ?? []));
-    this.registerOutputs({ ref: this.ref, enforcers: this.enforcers });
+    this.registerOutputs({ ref: this.ref, enforcers: this.enforcers, namespace: this.namespace });
   }
 
-  private planPools(settings: AgentSettings, nodes: Node[]): Pool[] {
+  private planPools(settings: AgentSettings, layout?: Layout): Pool[] {
     let pools: Pool[];
     try {
-      pools = planPools(settings, nodes);
+      pools = planPools(settings, layout?.nodes ?? [], layout?.installed);
     } catch (error) {
       throw new pulumi.ResourceError(messageOf(error), this, true);
     }
@@ -173,4 +179,16 @@ export class Agent extends pulumi.ComponentResource {
     }
     return Object.fromEntries(nodes.map(({ metadata }, index) => [metadata.name, labels[index] ?? "none"]));
   }
+}
+
+interface Layout {
+  nodes: Node[];
+  installed: InstalledPools;
+}
+
+function readLayout(connection: Connection): Promise<Layout> {
+  return withCluster(connection, async (cluster) => {
+    const [nodes, agents] = await Promise.all([listNodes(cluster), findAgents(cluster)]);
+    return { nodes, installed: installedPools(agents) };
+  });
 }

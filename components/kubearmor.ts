@@ -30,7 +30,7 @@ export class KubeArmor extends pulumi.ComponentResource {
   readonly report: pulumi.Output<Report>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
-  /** Where it is installed. */
+  /** Where it is installed. It resolves before the agents start, so it can place a Secret that they need. */
   readonly namespace: pulumi.Output<string>;
   /** The policy CRDs, for a `SecurityPolicy`'s `dependsOn`. */
   readonly crds: pulumi.Resource[];
@@ -64,7 +64,7 @@ export class KubeArmor extends pulumi.ComponentResource {
           webhook.configurationName.apply(() => connectionOf(this, { kubeconfig, context })),
         );
     this.enforcers = agent.enforcers;
-    this.namespace = agent.ref.namespace;
+    this.namespace = agent.namespace;
     this.crds = agent.crds;
     this.registerOutputs({ report: this.report, enforcers: this.enforcers, namespace: this.namespace });
   }

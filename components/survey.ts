@@ -1,8 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
-import { RESOURCES, type Connection } from "../sdk/model/cluster.ts";
+import { RESOURCES, type Cluster, type Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
-import { withCluster } from "./lifecycle/cluster-access.ts";
 import { RENDER_ONLY, type Target } from "./lifecycle/lifecycle.ts";
 
 /** Resolves once these resources are in place, and makes whatever uses it depend on them. It is known in a preview. */
@@ -38,11 +37,9 @@ export function survey<Result>(
   });
 }
 
-export function readNodes(connection: Connection): Promise<Node[]> {
-  return withCluster(connection, (cluster) =>
-    cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, status }) => ({
-      metadata: { name, uid, labels },
-      status: { nodeInfo: status?.nodeInfo },
-    })),
-  );
+export function listNodes(cluster: Cluster): Promise<Node[]> {
+  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, status }) => ({
+    metadata: { name, uid, labels },
+    status: { nodeInfo: status?.nodeInfo },
+  }));
 }

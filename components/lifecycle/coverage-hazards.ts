@@ -46,6 +46,20 @@ const HAZARDS: Hazard[] = [
       `Upstream's webhook will rewrite the AppArmor annotation of these workloads to another profile: ${workloads}. ` +
       "It turns runtime/default into localhost/default. Use the container's appArmorProfile field, or injection.exempt.",
   },
+  {
+    applies: (pod) =>
+      ["Localhost", "Unconfined"].includes(pod.spec.securityContext?.appArmorProfile?.type ?? "") &&
+      profilesOf(pod).length === 0,
+    warning: (workloads) =>
+      `KubeArmor's profile will replace the pod-level appArmorProfile of these workloads: ${workloads}. ` +
+      "To keep theirs, set it on each container, or list them in injection.exempt.",
+  },
+  {
+    applies: ({ metadata }) => ["disabled", "audited"].includes(metadata.annotations?.["kubearmor-policy"] ?? ""),
+    warning: (workloads) =>
+      `Policies will start to be enforced on these workloads when their pods are next replaced: ${workloads}. ` +
+      "Upstream's webhook overwrites their kubearmor-policy annotation, on any node. List them in injection.exempt.",
+  },
 ];
 
 /** What confinement is likely to break among the pods that run now, a warning for each kind of harm. */

@@ -1,8 +1,9 @@
 import { gunzipSync } from "node:zlib";
 import { RESOURCES, type Cluster, type ResourceType } from "../../sdk/model/cluster.ts";
 import { CRD, crdName, MANAGED_BY, policyKinds, AGENT_APP, WEBHOOK_NAME } from "../../sdk/model/installation.ts";
-import type { Controller, KubeObject, Labels } from "../../sdk/model/kubernetes.ts";
+import type { Controller, KubeObject, Labels, Node } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
+import { isReady } from "../../sdk/plan/pod.ts";
 
 export const SECRET: ResourceType = { apiVersion: "v1", kind: "Secret", plural: "secrets" };
 
@@ -23,6 +24,8 @@ export interface Existing {
   agents: Controller[];
   crds: KubeObject[];
   releases: HelmRelease[];
+  /** Linux nodes that are not Ready, on which no agent can stop or start. */
+  downNodes: string[];
 }
 
 export const isOurs = ({ metadata }: KubeObject): boolean => metadata.labels?.[MANAGED_BY.key] === MANAGED_BY.value;
@@ -52,7 +55,10 @@ export async function findExisting(cluster: Cluster): Promise<Existing> {
     crds: definitions.filter((crd) => crd !== undefined),
   };
   const releases = await findReleases(cluster, Object.values(found).flat());
-  return { ...found, relays: running("kubearmor-relay"), releases };
+  const linux = { labelSelector: "kubernetes.io/os=linux" };
+  const nodes = agents.length > 0 ? await cluster.list<Node>(RESOURCES.Node, linux) : [];
+  const downNodes = nodes.filter((node) => !isReady(node)).map(({ metadata }) => metadata.name);
+  return { ...found, relays: running("kubearmor-relay"), releases, downNodes };
 }
 
 async function findReleases(cluster: Cluster, objects: KubeObject[]): Promise<HelmRelease[]> {

@@ -3,6 +3,7 @@ import { InputError } from "../../sdk/model/errors.ts";
 import { CRD } from "../../sdk/model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
+import { command } from "../../sdk/model/wording.ts";
 import { listed, waitUntilClear } from "./cluster-access.ts";
 import { describeExisting, isOurs, isUpstreamChart, SECRET, type Existing } from "./installation-existing.ts";
 
@@ -43,19 +44,50 @@ export function refuseConflict(existing: Existing, takeOver: boolean): void {
         "Destroy that one first; or, if this one was only renamed, give it an alias.",
     );
   }
-  if (!takeOver) {
-    throw new InputError(
-      `${present}\nSet takeOver: true to replace it and keep every policy and workload pod. ` +
-        "Do not uninstall the chart first: that deletes the CRDs, and every policy with them.",
-    );
-  }
-  const other = existing.releases.find((release) => release.records.length > 0 && !isUpstreamChart(release));
+  const obstacle = takeOver
+    ? whyNotYet(existing)
+    : "Set takeOver: true to replace it and keep every policy and workload pod. " +
+      "Do not uninstall the chart first: that deletes the CRDs, and every policy with them.";
+  if (obstacle) throw new InputError(`${present}\n${obstacle}`);
+}
+
+/** The user's word that the tool that applied an object has forgotten it. The object itself cannot show that. */
+const RELEASED = "pulumi-kubearmor/released";
+
+/** Each knows its objects by name, and would delete ours and the CRDs, or put its own back. */
+const DEPLOYERS = {
+  Pulumi: /^pulumi-(?:resource-)?kubernetes/,
+  "Argo CD": /^argocd/,
+  Flux: /^(?:kustomize|helm)(?:-controller$|\.toolkit\.fluxcd\.io\/)/,
+};
+
+function deployerOf({ metadata: { managedFields = [], labels, annotations } }: KubeObject): string | undefined {
+  const marks = [...managedFields.map(({ manager }) => manager), ...Object.keys({ ...labels, ...annotations })];
+  return Object.entries(DEPLOYERS).find(([, pattern]) => marks.some((mark) => pattern.test(mark)))?.[0];
+}
+
+function whyNotYet({ releases, operators, controllers, agents, downNodes }: Existing): string | undefined {
+  const other = releases.find((release) => release.records.length > 0 && !isUpstreamChart(release));
   if (other) {
-    throw new InputError(
-      `${present}\nIt is part of the Helm release ${other.namespace}/${other.name}, which may hold more than KubeArmor. ` +
-        "Annotate the four CRDs with helm.sh/resource-policy=keep, then upgrade that release without KubeArmor.",
+    return (
+      `It is part of the Helm release ${other.namespace}/${other.name}, which may hold more than KubeArmor. ` +
+      "Annotate the four CRDs with helm.sh/resource-policy=keep, then upgrade that release without KubeArmor."
     );
   }
+  // The workload that a takeover deletes last, so that the mark outlives an interrupted one.
+  const root = operators[0] ?? agents[0] ?? controllers[0];
+  const deployer = root && deployerOf(root);
+  if (deployer && root.metadata.annotations?.[RELEASED] !== "true") {
+    const { namespace = "", name } = root.metadata;
+    const kind = agents.includes(root) ? "daemonset" : "deployment";
+    return (
+      `${deployer} manages it, and would later delete the CRDs, with every policy, or put it back. Have it forget the ` +
+      "install without deleting anything (`pulumi state delete`; in Argo CD or Flux, a removal that does not prune). " +
+      `Then say so with ${command("kubectl", "annotate", "-n", namespace, kind, name, `${RELEASED}=true`)}.`
+    );
+  }
+  if (downNodes.length === 0) return undefined;
+  return `With ${listed(downNodes)} not Ready, the old agents would go and the new could not finish. Repair or delete those nodes.`;
 }
 
 /** What a takeover would remove, and the settings that would go with it. */
@@ -108,8 +140,6 @@ export async function takeOver(
   await remove(RESOURCES.MutatingWebhookConfiguration, webhooks);
 
   const workloads = [...operators, ...controllers, ...relays, ...agents];
-  await remove(RESOURCES.Deployment, [...controllers, ...relays, ...operators]);
-  await remove(RESOURCES.DaemonSet, agents);
   for (const type of RBAC_TYPES)
     await remove(
       type,
@@ -119,6 +149,10 @@ export async function takeOver(
     for (const [type, names] of LEFTOVERS)
       await Promise.all(names.map((name) => cluster.delete(type, { namespace, name })));
   }
+  // Last, because they are what the next attempt would find the rest by.
+  await remove(RESOURCES.Deployment, [...controllers, ...relays]);
+  await remove(RESOURCES.DaemonSet, agents);
+  await remove(RESOURCES.Deployment, operators);
   // The old agents hold the ports, and an old controller may restart pods when it sees a node labelled.
   await stopped(workloads);
 }

@@ -3,7 +3,7 @@ import { RESOURCES, type Cluster } from "../../sdk/model/cluster.ts";
 import { InputError, isApiError, messageOf } from "../../sdk/model/errors.ts";
 import { crdName, policyKinds } from "../../sdk/model/installation.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
-import { waitUntilClear, withCluster } from "./cluster-access.ts";
+import { listed, waitUntilClear, withCluster } from "./cluster-access.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "./installation-existing.ts";
 import { refusePruning } from "./installation-policies.ts";
 import { describeTakeover, refuseConflict, takeOver } from "./installation-takeover.ts";
@@ -110,6 +110,13 @@ async function claim(
 
     const existing = await findExisting(cluster);
     const hasNamespace = (await cluster.get(RESOURCES.Namespace, { name: namespace })) !== undefined;
+    if (state && describeExisting(existing).length > 0) {
+      // Consent to a takeover was given for the cluster of the first install, and no preview has shown this one.
+      throw new InputError(
+        `The kubeconfig now leads to another cluster, which has a KubeArmor already: ${listed(describeExisting(existing))}. ` +
+          "Nothing was changed. Point it back, or give that cluster a stack of its own.",
+      );
+    }
     refuseConflict(existing, inputs.takeOver);
     refuseMissing(inputs, existing, hasNamespace);
     if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
@@ -126,7 +133,9 @@ function refuseMissing(inputs: InstallationInputs, { crds }: Existing, hasNamesp
   if (!inputs.createNamespace && !hasNamespace) {
     throw new InputError(`createNamespace is false, and there is no namespace ${inputs.namespace}. Create it first.`);
   }
-  const missing = policyKinds.map(crdName).filter((name) => !crds.some(({ metadata }) => metadata.name === name));
+  // Releases before v1.6.14 have no network policies.
+  const needed = policyKinds.filter((kind) => kind !== "KubeArmorNetworkPolicy");
+  const missing = needed.map(crdName).filter((name) => !crds.some(({ metadata }) => metadata.name === name));
   if (!inputs.manageCrds && missing.length > 0) {
     throw new InputError(`manageCrds is false, and the cluster lacks ${missing.join(", ")}. Apply them first.`);
   }

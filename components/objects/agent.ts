@@ -1,12 +1,13 @@
 import path from "node:path/posix";
 import type * as k8s from "@pulumi/kubernetes";
+import semver from "semver";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
+import type { Controller } from "../../sdk/model/kubernetes.ts";
 import { DEFAULT_POOL, type AgentSettings } from "../settings/agent.ts";
-import { atLeast } from "../settings/version.ts";
 import { accountName } from "./access.ts";
 import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
 import { labeller, SHARED_TMP } from "./labeller.ts";
-import type { Host, Pool } from "./pools.ts";
+import type { Host, InstalledPools, Pool } from "./pools.ts";
 
 const INIT_CAPABILITIES = [
   "SETUID",
@@ -33,20 +34,52 @@ interface Mount {
   source: Omit<k8s.types.input.core.v1.Volume, "name">;
 }
 
+const POOL_LABEL = "pulumi-kubearmor/pool";
+const HOST_ANNOTATION = "pulumi-kubearmor/host";
+
+/** Reads back what `daemonSet` wrote. */
+export function installedPools(daemonSets: readonly Controller[]): InstalledPools {
+  return new Map(
+    daemonSets.flatMap(({ metadata, spec }) => {
+      const name = spec.template.metadata?.labels?.[POOL_LABEL];
+      const host = metadata.annotations?.[HOST_ANNOTATION];
+      return name && host ? [[name, JSON.parse(host) as Host] as const] : [];
+    }),
+  );
+}
+
+const ROUNDS_PER_TIMEOUT = 16;
+
+/** Pulumi's timeout covers a whole rollout. It grows fourfold at a time, so that autoscaling seldom changes it. */
+function rolloutLength({ maxUnavailable }: AgentSettings, { size }: Pool): number {
+  const atOnce =
+    typeof maxUnavailable === "number" ? maxUnavailable : Math.ceil((size * parseInt(maxUnavailable)) / 100);
+  let times = 1;
+  while (times * ROUNDS_PER_TIMEOUT * atOnce < size) times *= 4;
+  return times;
+}
+
 export const daemonSetName = ({ name }: Pool): string => (name === DEFAULT_POOL ? "kubearmor" : `kubearmor-${name}`);
 
 export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.DaemonSetArgs {
-  const selector = { ...appLabel(AGENT_APP), "pulumi-kubearmor/pool": pool.name };
+  const selector = { ...appLabel(AGENT_APP), [POOL_LABEL]: pool.name };
+  const annotations = {
+    ...readyWithin(settings, rolloutLength(settings, pool)),
+    [HOST_ANNOTATION]: JSON.stringify(pool.host),
+  };
   const compiling = compilerMounts(pool.host);
   const mounts = [...agentMounts(settings, pool.host), ...compiling];
   const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
   return {
     apiVersion: "apps/v1",
     kind: "DaemonSet",
-    metadata: { ...metadata(daemonSetName(pool), settings.namespace, AGENT_APP), annotations: readyWithin(settings) },
+    metadata: { ...metadata(daemonSetName(pool), settings.namespace, AGENT_APP), annotations },
     spec: {
       selector: { matchLabels: selector },
-      updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable: 1, maxSurge: 0 } },
+      updateStrategy: {
+        type: "RollingUpdate",
+        rollingUpdate: { maxUnavailable: settings.maxUnavailable, maxSurge: 0 },
+      },
       template: podTemplate(settings, settings, selector, {
         serviceAccountName: accountName("agent"),
         hostNetwork: true,
@@ -62,7 +95,7 @@ export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.Daem
   };
 }
 
-const hasHealthPort = ({ version }: AgentSettings): boolean => atLeast(version, "1.7.4");
+const hasHealthPort = ({ version }: AgentSettings): boolean => semver.gte(version, "1.7.4-rc2");
 const healthPort = (settings: AgentSettings): number => settings[hasHealthPort(settings) ? "healthPort" : "logPort"];
 
 function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container {

@@ -29,8 +29,8 @@ export function metadata(name: string, namespace?: string, app?: string): Object
 }
 
 /** Tells Pulumi how long to wait for a workload's pods. */
-export function readyWithin({ readyTimeout }: SharedSettings): Labels {
-  return { "pulumi.com/timeoutSeconds": String(Math.ceil(milliseconds(readyTimeout) / SECOND)) };
+export function readyWithin({ readyTimeout }: SharedSettings, times = 1): Labels {
+  return { "pulumi.com/timeoutSeconds": String(Math.ceil((times * milliseconds(readyTimeout)) / SECOND)) };
 }
 
 /** Pulumi would wait ten seconds for a Service's endpoints to settle, which the wait for its pods makes needless. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../sdk/model/errors.ts";
 import type { Labels, Node } from "../../sdk/model/kubernetes.ts";
 import { matchesSelector } from "../../sdk/model/selector.ts";
@@ -24,7 +25,12 @@ export interface Pool {
   name: string;
   host: Host;
   terms: Requirement[][];
+  /** How many nodes it has now. */
+  size: number;
 }
+
+/** The host of each pool that is installed already, by its name. */
+export type InstalledPools = ReadonlyMap<string, Host>;
 
 /** Nodes with no kernel of their own, on which an agent would stay pending and hold up the install. */
 const REAL_NODES: Requirement[] = [
@@ -46,13 +52,24 @@ const POOL_LABELS = [
   HOSTNAME_LABEL,
 ];
 
-/** Divides a cluster into pools: those that were given, those that were detected, and last the default one. */
-export function planPools(settings: AgentSettings, nodes: readonly Node[]): Pool[] {
+const MAX_TERMS = 256;
+
+/**
+ * Divides a cluster into pools: those that were given, those that were detected, and last the default one. Nodes stay
+ * in the pool that serves them, whichever others come and go, since a change of pool stops all their agents at once.
+ */
+export function planPools(
+  settings: AgentSettings,
+  nodes: readonly Node[],
+  installed: InstalledPools = new Map(),
+): Pool[] {
   const pools: Pool[] = [];
   let rest = [REAL_NODES];
   const eligible = { matchLabels: { ...settings.nodeSelector, "kubernetes.io/os": "linux" } };
   const nodesOf = (terms: Requirement[][]): Node[] =>
     nodes.filter((node) => matchesSelector(eligible, node.metadata.labels) && isIn(terms, node));
+  const whileEmpty = (name: string, given: HostSettings): Host =>
+    (isDetected(given) ? installed.get(name) : undefined) ?? hostOf(given);
   const carve = (picks: Requirement[]): Requirement[][] => {
     const terms = rest.map((term) => [...term, ...picks]);
     rest = rest.flatMap((term) => picks.map((pick) => [...term, { ...pick, operator: "NotIn" as const }]));
@@ -65,20 +82,41 @@ export function planPools(settings: AgentSettings, nodes: readonly Node[]): Pool
     const given = inherit(pool, settings);
     const [group, other] = groupByHost(given, nodesOf(terms));
     if (group && other) throw mixedError(`nodePools[${index}]`, group, other);
-    pools.push({ name: pool.name, host: group?.host ?? hostOf(given), terms });
+    pools.push({
+      name: pool.name,
+      host: group?.host ?? whileEmpty(pool.name, given),
+      terms,
+      size: group?.nodes.length ?? 0,
+    });
   }
 
-  const [main, ...others] = groupByHost(settings, nodesOf(rest));
-  for (const group of others) {
-    const outsiders = nodesOf(rest).filter((node) => !group.nodes.includes(node));
-    const pick = separate(group.nodes, outsiders);
+  const groups = groupByHost(settings, nodesOf(rest));
+  const servedBy = ({ host }: Group): string | undefined =>
+    [...installed].find(([name, its]) => isAutomatic(name) && isDeepStrictEqual(its, host))?.[0];
+  const largestFirst = groups.toSorted((a, b) => b.nodes.length - a.nodes.length);
+  const main =
+    groups.find((group) => servedBy(group) === DEFAULT_POOL) ??
+    largestFirst.find((group) => !isDetected(settings) || servedBy(group) === undefined);
+  for (const group of groups.filter((each) => each !== main)) {
+    const members = new Set(group.nodes);
+    const pick = separate(
+      group.nodes,
+      nodesOf(rest).filter((node) => !members.has(node)),
+    );
     if (!pick) throw mixedError("nodePools", group, main ?? group);
-    pools.push({ name: `auto-${group.name}`, host: group.host, terms: carve([pick]) });
+    pools.push({
+      name: servedBy(group) ?? `auto-${group.name}`,
+      host: group.host,
+      terms: carve([pick]),
+      size: members.size,
+    });
   }
-  return [...pools, { name: DEFAULT_POOL, host: main?.host ?? hostOf(settings), terms: rest }];
+  const host = main?.host ?? whileEmpty(DEFAULT_POOL, settings);
+  return [...pools, { name: DEFAULT_POOL, host, terms: rest, size: main?.nodes.length ?? 0 }];
 }
 
-const MAX_TERMS = 256;
+const isAutomatic = (pool: string): boolean => pool === DEFAULT_POOL || pool.startsWith("auto-");
+const isDetected = ({ environment, socket }: HostSettings): boolean => environment === "auto" && socket === undefined;
 
 export function isIn(terms: Pool["terms"], node: Node): boolean {
   return terms.some((matchExpressions) => matchesSelector({ matchExpressions }, node.metadata.labels));
@@ -116,7 +154,7 @@ interface Group {
   nodes: Node[];
 }
 
-/** In a fixed order, not by size, so that autoscaling never swaps which pool is the default one. */
+/** In an order, and under names, that do not depend on the order of the nodes. */
 function groupByHost(given: HostSettings, nodes: readonly Node[]): Group[] {
   const rank = (node: Node): number =>
     ENVIRONMENT_NAMES.indexOf(environmentOf(given, node)) * 2 + (hostOf(given, node).headers ? 1 : 0);

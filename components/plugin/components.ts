@@ -29,6 +29,7 @@ function serve<Instance extends pulumi.ComponentResource>(
 }
 
 const enforcers = z.record(z.string(), z.string()).describe("Each node's enforcer: apparmor, bpf, none or pending.");
+const namespace = z.string().describe("Where it is installed.");
 
 /** The components that the plugin serves, by the last part of their type token. */
 export const COMPONENTS: Record<string, Served> = {
@@ -36,13 +37,13 @@ export const COMPONENTS: Record<string, Served> = {
     type: KubeArmor,
     description: "Installs KubeArmor's agent, controller and webhook. With `restart`, also confines the running pods.",
     args: kubeArmorArgs,
-    outputs: { report: reportSchema, enforcers, namespace: z.string().describe("Where it is installed.") },
+    outputs: { report: reportSchema, enforcers, namespace },
   }),
   Agent: serve({
     type: Agent,
     description: "KubeArmor's agent, on every node. The first part of `KubeArmor`.",
     args: agentArgs,
-    outputs: { ref: agentRef.describe("For the `agent` of a `Controller`."), enforcers },
+    outputs: { ref: agentRef.describe("For the `agent` of a `Controller`."), enforcers, namespace },
   }),
   Controller: serve({
     type: Controller,

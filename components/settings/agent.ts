@@ -25,7 +25,7 @@ const sharedFields = {
   readyTimeout: duration
     .refine((value) => milliseconds(value) >= SECOND, "must be a second or longer")
     .default("10m")
-    .describe("The longest wait for the agents, the controller or the webhook to work."),
+    .describe("The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn."),
 };
 
 /** What `Agent` hands to `Controller`. */
@@ -130,6 +130,13 @@ export const agentFields = {
     .unwrap()
     .default([{ operator: "Exists" }])
     .describe("The taints that its pods tolerate."),
+  maxUnavailable: z
+    .union(
+      [z.int().min(1), z.string().regex(/^(?:100|[1-9]\d?)%$/)],
+      'expected a whole number from 1, or a percentage such as "10%"',
+    )
+    .default(1)
+    .describe("How many of a pool's agents an upgrade replaces at once."),
   logPort: port.default(32767).describe("The log feed, on each node's addresses. It is open to all without tlsSecret."),
   healthPort: port.default(32766).describe("The health service, on each node's addresses."),
   tlsSecret: objectName

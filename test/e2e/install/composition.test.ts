@@ -16,6 +16,12 @@ const IMPORTS = `
   import { Agent, Controller, KubeArmor, SecurityPolicy, Webhook } from "pulumi-kubearmor";
 `;
 
+/** A dynamic provider as source text, since serialising one takes longer than the rest of a preview. */
+const ECHO_PROVIDER = `exports.handler = () => ({
+  create: async ({ given }) => ({ id: "cluster", outs: { kubeconfig: given } }),
+  update: async (_id, _olds, { given }) => ({ outs: { kubeconfig: given } }),
+});`;
+
 async function ownSandbox(options = {}): Promise<Sandbox> {
   const sandbox = await startSandbox({ nodes: 1, ...options });
   onTestFinished(() => sandbox.stop());
@@ -66,8 +72,9 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
 
   /** The kubeconfig is the output of a resource, and so is unknown until that has been made. */
   const withCluster = (args: object, kubeconfig = sandbox.kubeconfig, more = "") => `${IMPORTS}
-    const echo = { create: async ({ given }) => ({ id: "cluster", outs: { kubeconfig: given } }), update: async (_, __, { given }) => ({ outs: { kubeconfig: given } }) };
-    const cluster = new pulumi.dynamic.Resource(echo, "cluster", { given: ${JSON.stringify(readFileSync(kubeconfig, "utf8"))}, kubeconfig: undefined });
+    const __provider = ${JSON.stringify(ECHO_PROVIDER)};
+    const given = ${JSON.stringify(readFileSync(kubeconfig, "utf8"))};
+    const cluster = new pulumi.CustomResource("pulumi-nodejs:dynamic:Resource", "cluster", { __provider, given, kubeconfig: undefined });
     const provider = new k8s.Provider("cluster", { kubeconfig: cluster.kubeconfig });
     const armor = new KubeArmor("armor", { clusterName: cluster.id, ...${JSON.stringify(args)} }, { provider });
     export const { report, enforcers } = armor;

@@ -8,6 +8,7 @@ import {
   CRDS,
   dryRunProfile,
   enforcerLabels,
+  FULL,
   podUids,
   policiesIn,
   PROFILE,
@@ -26,7 +27,8 @@ const RESTART = { namespaces: ["shop"], statefulSets: "restart", allowDowntime: 
 const POLICY = `new SecurityPolicy("no-apt", {
   metadata: { name: "no-apt", namespace: "shop" },
   spec: { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: "/usr/bin/apt" }] }, action: "Block" },
-}, { dependsOn: armor.crds });`;
+}, { dependsOn: armor.crds });
+new k8s.core.v1.Secret("pull", { metadata: { name: "pull", namespace: armor.namespace } });`;
 
 let sandbox: Sandbox;
 let stack: Stack;
@@ -89,6 +91,11 @@ describe("the first install", () => {
     expect(output).toMatch(/workloads are unprotected: .*shop\/web/);
     expect(output).not.toMatch(/unprotected: .*shop\/on-bpf/);
     expect(await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).toMatchObject({ spec: { action: "Block" } });
+  });
+
+  test("a Secret in the output namespace waits for the namespace, and not for the agents that may need it", async () => {
+    const { dependencies } = (await stack.state()).resources.find(({ urn }) => urn.endsWith("::pull"));
+    expect(dependencies).toEqual([expect.stringContaining("NamespacePatch")]);
   });
 
   test("I11, I14, I21: every node is labelled, a tainted one too, and the outputs say how", async () => {
@@ -169,7 +176,9 @@ describe("the first install", () => {
   });
 
   test("the certificate's keys are secrets in the state", async () => {
-    const [secret] = await sandbox.api.list("/api/v1/namespaces/kubearmor/secrets");
+    const [secret] = await sandbox.api.list(
+      "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls",
+    );
     const state = JSON.stringify(await stack.state());
     expect(state).toContain("BEGIN CERTIFICATE");
     expect(state).not.toContain("PRIVATE KEY");
@@ -232,7 +241,9 @@ describe("later updates", () => {
       policy: (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid,
       schema: (await sandbox.api.get(`${CRDS}/kubearmorpolicies.security.kubearmor.com`)).spec.versions[0].schema,
       caBundle: (await sandbox.api.get(WEBHOOK)).webhooks[0].clientConfig.caBundle,
-      certificates: (await sandbox.api.list("/api/v1/namespaces/kubearmor/secrets")).map(({ data }) => data["tls.crt"]),
+      certificates: (
+        await sandbox.api.list("/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls")
+      ).map(({ data }) => data["tls.crt"]),
     });
     const before = await read();
     let fewestReady = Infinity;
@@ -337,7 +348,7 @@ describe("removal", () => {
     expect(workloads.filter(({ outcome }) => outcome !== "current").map(({ name }) => name)).toEqual(["left"]);
   });
 
-  test("installing again works, and finds the policies as they were", async () => {
+  test.runIf(FULL)("installing again works, and finds the policies as they were", async () => {
     stack.setProgram(program({}));
     await succeeds(stack.up());
     expect(await dryRunProfile(sandbox, "shop", "apparmor")).toBeDefined();

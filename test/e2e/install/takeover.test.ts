@@ -51,22 +51,19 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     policies: (await sandbox.api.list(policiesIn("shop"))).map(({ metadata, spec }) => [metadata.uid, spec]),
   });
 
+  const context: any = { log: { info() {} }, signal: new AbortController().signal };
+  const inputs = () => ({
+    connection: { kubeconfig: sandbox.kubeconfig },
+    namespace: "kubearmor",
+    createNamespace: true,
+    manageCrds: true,
+    strictCrds: true,
+    takeOver: true,
+    readyTimeout: "3m",
+    daemonSets: [],
+  });
   /** The first step of an update, without Pulumi. */
-  const claim = (inputs = {}) =>
-    installation.create(
-      {
-        connection: { kubeconfig: sandbox.kubeconfig },
-        namespace: "kubearmor",
-        createNamespace: true,
-        manageCrds: true,
-        strictCrds: true,
-        takeOver: true,
-        readyTimeout: "3m",
-        daemonSets: [],
-        ...inputs,
-      },
-      { log: { info() {} }, signal: new AbortController().signal } as any,
-    );
+  const claim = (changes = {}) => installation.create({ ...inputs(), ...changes }, context);
 
   beforeAll(async () => {
     sandbox = await startSandbox({ nodes: 1, audit: true });
@@ -135,6 +132,12 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
       { name: "kubearmor-operator", body: { spec: { replicas: 0 } } },
       { name: WEBHOOK_CONFIGURATION },
     ]);
+    // Until the end, an interrupted takeover can be found again.
+    const deletions = sandbox.auditLog().filter(({ verb }) => verb === "delete");
+    expect(deletions.slice(-2).map(({ resource, name }) => `${resource}/${name}`)).toEqual([
+      "daemonsets/kubearmor",
+      "deployments/kubearmor-operator",
+    ]);
     expect(await names(`/api/v1/${IN_NAMESPACE}/pods`)).toEqual([]);
     expect(await names(SECRETS)).toEqual(["kubearmor-pull"]);
     const roles = await names("/apis/rbac.authorization.k8s.io/v1/clusterroles");
@@ -154,6 +157,26 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
       await sandbox.api.patch(`${CRDS}/${name}`, { metadata: { annotations: RELEASE } });
     await sandbox.apply(helmRecord("platform"), "kubearmor");
     await expect(claim()).rejects.toThrow("part of the Helm release kubearmor/ka");
+    expect(await names(WEBHOOKS)).toEqual([WEBHOOK_CONFIGURATION]);
+  });
+
+  test("is refused while another tool manages it, a node is down, or the stack was made for another cluster", async () => {
+    const agents = `/apis/apps/v1/${IN_NAMESPACE}/daemonsets/kubearmor`;
+    await sandbox.apply(helmRecord("kubearmor"), "kubearmor");
+    await sandbox.api.patch(`${agents}?fieldManager=pulumi-kubernetes-1a2b3c4d`, {
+      metadata: { labels: { stack: "old" } },
+    });
+    await expect(claim()).rejects.toThrow(
+      /Pulumi manages it.*annotate -n kubearmor daemonset kubearmor pulumi-kubearmor\/released=true/,
+    );
+    await sandbox.api.patch(agents, { metadata: { annotations: { "pulumi-kubearmor/released": "true" } } });
+
+    await sandbox.nodes.lose(await sandbox.nodes.add({ name: "dead" }));
+    await expect(claim()).rejects.toThrow("With dead not Ready");
+    await sandbox.nodes.remove("dead");
+
+    const elsewhere = { ...inputs(), clusterUid: "another", ownsNamespace: true };
+    await expect(installation.update(elsewhere, inputs(), context)).rejects.toThrow("now leads to another cluster");
     expect(await names(WEBHOOKS)).toEqual([WEBHOOK_CONFIGURATION]);
   });
 

@@ -4,15 +4,18 @@ import { findHazards } from "../../../components/lifecycle/coverage-hazards.ts";
 const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
 const PRIVILEGED = { privileged: true };
 
-function hazardsOf({ kind = "DaemonSet", securityContext = {}, profile = undefined }, exempt = []): Promise<string[]> {
+function hazardsOf(
+  { kind = "DaemonSet", securityContext = {}, profile = undefined, own = {}, pod = {} },
+  exempt = [],
+): Promise<string[]> {
   const ownerReferences = [{ kind, name: "agent", controller: true }];
-  const annotations = profile === undefined ? {} : { [PROFILE]: profile };
+  const annotations = profile === undefined ? own : { [PROFILE]: profile };
   const objects = {
     Namespace: [{ metadata: { name: "shop" } }],
     Pod: [
       {
         metadata: { namespace: "shop", name: "agent-x2k4p", ownerReferences, annotations },
-        spec: { containers: [{ name: "app", securityContext }] },
+        spec: { containers: [{ name: "app", securityContext }], ...pod },
       },
     ],
   };
@@ -23,6 +26,8 @@ function hazardsOf({ kind = "DaemonSet", securityContext = {}, profile = undefin
 test.each([
   [{ securityContext: PRIVILEGED }, "privileged node agents"],
   [{ securityContext: { capabilities: { add: ["NET_ADMIN"] } } }, "privileged node agents"],
+  [{ own: { "kubearmor-policy": "audited" } }, "start to be enforced"],
+  [{ pod: { securityContext: { appArmorProfile: { type: "Unconfined" } } } }, "pod-level"],
   [{ profile: "" }, "will refuse"],
   [{ profile: "runtime/default" }, "will rewrite"],
   [{ profile: "localhost/team/web" }, "will rewrite"],
@@ -37,6 +42,7 @@ test.each([
   { securityContext: PRIVILEGED, profile: "unconfined" },
   { securityContext: { capabilities: { add: ["NET_BIND_SERVICE"] } } },
   { profile: "localhost/own" },
+  { own: { "kubearmor-policy": "enabled" } },
 ])("%j is not", async (pod) => {
   expect(await hazardsOf(pod)).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { daemonSet, installedPools } from "../../../components/objects/agent.ts";
 import { isIn, planPools } from "../../../components/objects/pools.ts";
 import { agentArgs } from "../../../components/settings/agent.ts";
 import { detectBtf, detectEnvironment } from "../../../components/settings/environments.ts";
@@ -62,6 +63,35 @@ test("a node group that differs gets a pool, which takes its later nodes too", (
   ]);
   expect(poolOf(pools, node("later", BOTTLEROCKET, { [GROUP]: "rocket" }))).toBe("auto-bottlerocket");
   expect(poolOf(pools, node("later", {}, { [GROUP]: "new" }))).toBe("default");
+});
+
+test("nodes keep their pool while nodes of another kind come and go", () => {
+  const rocket = node("r", BOTTLEROCKET, { [GROUP]: "rocket" });
+  const plain = ["a", "b"].map((name) => node(name, {}, { [GROUP]: "plain" }));
+  const settings = agentArgs.parse({});
+  let installed;
+  const update = (...nodes) => {
+    const pools = planPools(settings, nodes, installed);
+    installed = installedPools(pools.map((pool) => daemonSet(settings, pool)) as any);
+    return nodes.map((each) => poolOf(pools, each));
+  };
+  expect(update(rocket)).toEqual(["default"]);
+  expect(update(rocket, ...plain)).toEqual(["default", "auto-generic", "auto-generic"]);
+  expect(update(...plain)).toEqual(["auto-generic", "auto-generic"]);
+  expect(update()).toEqual([]);
+  expect(installed.get("default").appArmor).toBe(false);
+});
+
+test.each([
+  [16, 1, 600],
+  [17, 1, 2400],
+  [200, 1, 9600],
+  [200, "10%", 600],
+  [0, "10%", 600],
+])("a rollout over %i nodes, %s at a time, gets %i seconds", (size, maxUnavailable, seconds) => {
+  const settings = agentArgs.parse({ maxUnavailable });
+  const { metadata }: any = daemonSet(settings, { ...plan({}, [])[0], size });
+  expect(metadata.annotations["pulumi.com/timeoutSeconds"]).toBe(String(seconds));
 });
 
 test("what is set wins over what is detected, and a pool's own setting over the install's", () => {
