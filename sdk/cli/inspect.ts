@@ -26,6 +26,7 @@ export async function plan(options: PlanOptions): Promise<void> {
     const stored = file && options.run === undefined ? undefined : await chooseRun(cluster, options.run);
     const policy = file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE);
     const view = withWayOut(await forecastOf(cluster, policy, stored), stored);
+    if (file?.notes.length) view.report.notes = [...file.notes, ...(view.report.notes ?? [])];
     await writePage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
     if (options.json) printJson(view.report);
     else print(formatPlan(view.report, { full: true }));

@@ -7,6 +7,8 @@ import { type Policy, stagedRestartArgs } from "../model/policy.ts";
 export interface PolicyFile {
   policy: Policy;
   connection: Connection;
+  /** What was assumed. */
+  notes: string[];
 }
 
 /** What a policy is for when it does not say, as the `restart` of `KubeArmor` does not. */
@@ -22,8 +24,11 @@ export async function readPolicyFile(file: string): Promise<PolicyFile> {
   if (typeof value !== "object" || Array.isArray(value)) {
     throw new InputError(`${displayName(file)}: expected a policy's fields, such as "soak: 1m"`);
   }
-  const input = "until" in value || "triggers" in value ? value : { ...CONFINE, ...value };
-  const args = parseInput(stagedRestartArgs, input, `The policy in ${displayName(file)}`);
+  const subject = `The policy in ${displayName(file)}`;
+  const hasGoal = "until" in value || "triggers" in value;
+  const args = parseInput(stagedRestartArgs, hasGoal ? value : { ...CONFINE, ...value }, subject);
+  const lack = first ? "has neither until nor triggers" : "is empty";
+  const notes = hasGoal ? [] : [`${subject} ${lack}, so this plan is for until: { confined: true }.`];
   const { kubeconfig, context, cluster, requestsPerSecond, ...policy } = args;
-  return { policy, connection: { kubeconfig, context, cluster, requestsPerSecond } };
+  return { policy, connection: { kubeconfig, context, cluster, requestsPerSecond }, notes };
 }

@@ -60,6 +60,7 @@ describe("where no run is recorded", () => {
     writeFileSync(file("policy.yaml"), policy);
     const result = await cli("plan", "--json", "--policy", file("policy.yaml"));
     expect(outcomes(result)).toEqual({ cart: "planned", db: "needs-downtime", web: "excluded" });
+    expect(JSON.parse(result.stdout).notes).toEqual([expect.stringContaining("neither until nor triggers")]);
   });
 
   test("status shows the coverage, and --check that work is left; there is nothing to steer", async () => {

@@ -25,11 +25,13 @@ test.each([
 });
 
 test.each([
-  ["", { confined: true }],
-  ["statefulSets: restart", { confined: true }],
-  ["triggers: [1]", undefined],
-])("%j is until %j", async (contents, until) => {
-  expect((await read(contents)).policy.until).toEqual(until);
+  ["", { confined: true }, "is empty"],
+  ["statefulSets: restart", { confined: true }, "neither until nor triggers"],
+  ["triggers: [1]", undefined, undefined],
+])("%j is until %j, and what is assumed is said", async (contents, until, note) => {
+  const { policy, notes } = await read(contents);
+  expect(policy.until).toEqual(until);
+  expect(notes).toEqual(note ? [expect.stringContaining(note)] : []);
 });
 
 test("the connection is kept apart from the policy", async () => {
