@@ -18,10 +18,13 @@ export function carries(pod: Pod, { container, image = "*", annotation, label, v
 
 export function optOutExemption({ label, annotation, value }: OptOut): Exemption {
   const key = label ?? annotation ?? "";
+  const part = label === undefined ? "annotations" : "labels";
   return {
     by: "template",
     key,
-    patch: (exempt) => ({ [label === undefined ? "annotations" : "labels"]: { [key]: exempt ? value : null } }),
+    value,
+    read: (metadata) => metadata?.[part]?.[key],
+    patch: (exempt, former) => ({ [part]: { [key]: exempt ? value : (former ?? null) } }),
   };
 }
 

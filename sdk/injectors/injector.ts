@@ -11,7 +11,15 @@ export interface MetadataPatch {
 /** How injection is turned off, and on again, for one workload. */
 export type Exemption =
   | { by: "webhook"; webhook: string; set(workload: WorkloadRef, exempt: boolean): Promise<void> }
-  | { by: "template"; key: string; patch(exempt: boolean): MetadataPatch };
+  | {
+      by: "template";
+      key: string;
+      value: string;
+      /** The key's value on a pod or a template. */
+      read(metadata: { labels?: Labels; annotations?: Labels } | undefined): string | undefined;
+      /** `former` is the value that the opt-out replaced, if any. */
+      patch(exempt: boolean, former?: string): MetadataPatch;
+    };
 
 /** What is particular to whatever changes pods as they are created. */
 export interface Injector extends Goal {

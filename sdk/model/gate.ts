@@ -46,5 +46,5 @@ export function publicUrl(url: string): string {
 export function withoutCredentials({ http, prometheus, resource }: Gate): Gate {
   if (http) return { http: { url: publicUrl(http.url), status: http.status } };
   if (prometheus) return { prometheus: { ...prometheus, url: publicUrl(prometheus.url), headers: undefined } };
-  return { resource };
+  return { resource: resource?.kind === "Secret" ? { ...resource, equals: "[secret]" } : resource };
 }

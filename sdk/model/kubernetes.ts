@@ -90,6 +90,7 @@ export interface PodSpec {
   initContainers?: Container[];
   volumes?: Volume[];
   hostNetwork?: boolean;
+  terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
   securityContext?: { appArmorProfile?: AppArmorProfile };
   nodeSelector?: Labels;

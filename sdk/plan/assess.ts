@@ -1,3 +1,4 @@
+import { formatDuration, milliseconds, MINUTE, SECOND } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
@@ -69,6 +70,11 @@ function notesOn({ workload, policy, stale }: Candidate, method: Method): string
   }
   if (method === "evict" && workload.controller?.spec.strategy?.type === "Recreate") {
     notes.push("Despite its Recreate strategy, an evicted pod's successor starts while the old one still stops.");
+  }
+  const grace = workload.template?.spec.terminationGracePeriodSeconds ?? 0;
+  const inTurn = workload.kind !== "Deployment" || method === "recreate";
+  if (inTurn && grace * SECOND >= Math.max(milliseconds(policy.podTimeout), MINUTE)) {
+    notes.push(`Its pods may take ${formatDuration(grace * SECOND)} to stop, and it fails if one outlasts podTimeout.`);
   }
   const rival = method === "surge" && holdRival(workload, longestSoak(policy));
   if (rival) {

@@ -41,7 +41,9 @@ export interface Candidate extends Situation {
 
 /** Whether the owner has set `annotation` to "true" on the workload, its pods or its namespace. The nearest decides. */
 export function ownerSays(fleet: Fleet, workload: Workload, annotation: string): boolean {
-  const places = [workload.controller, workload.template ?? workload.pods[0], fleet.namespace(workload.namespace)];
+  // Argo copies a Rollout's annotations to its ReplicaSets.
+  const itself = workload.controller ?? workload.replicaSets.find(({ spec }) => spec.replicas);
+  const places = [itself, workload.template ?? workload.pods[0], fleet.namespace(workload.namespace)];
   const value = places.map((place) => place?.metadata?.annotations?.[annotation]).find((each) => each !== undefined);
   return value?.toLowerCase() === "true";
 }

@@ -36,7 +36,7 @@ export function ownersOf({ metadata }: Controller, field: HoldField): ManagedFie
 }
 
 /** The strategy that replaces one pod at a time with none missing, where the Deployment's own does not. */
-export function oneAtATime(workload: Workload): HoldValues {
+function oneAtATime(workload: Workload): HoldValues {
   const { surge, unavailable } = rollingLimits(workload);
   return {
     ...(surge !== 1 && { "strategy.rollingUpdate.maxSurge": 1 }),
@@ -63,11 +63,13 @@ export function holdRival(workload: Workload, soak: number): { manager: string; 
   if (!controller) return undefined;
   const hold = holdValues(workload, soak);
   const ownHoldSuffices = (controller.spec.minReadySeconds ?? 0) * SECOND >= soak + 5 * SECOND;
+  // Whoever creates a Deployment by a plain write also owns the default, which it never applies again.
+  const isDefault = valueAt(controller, "strategy.rollingUpdate.maxUnavailable") === "25%";
+  const meantIt = ({ operation }: ManagedFieldsEntry): boolean => operation === "Apply" || !isDefault;
   const rivals = [
     ...(hold.minReadySeconds === undefined || ownHoldSuffices ? [] : ownersOf(controller, "minReadySeconds")),
     ...("strategy.rollingUpdate.maxUnavailable" in hold
-      ? // Whoever creates a Deployment by a plain write also owns the defaults, which it never applies again.
-        ownersOf(controller, "strategy.rollingUpdate.maxUnavailable").filter(({ operation }) => operation === "Apply")
+      ? ownersOf(controller, "strategy.rollingUpdate.maxUnavailable").filter(meantIt)
       : []),
   ];
   const rival = rivals.find(({ manager }) => RECONCILERS.test(manager)) ?? rivals[0];

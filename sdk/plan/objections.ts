@@ -7,6 +7,7 @@ import { command, listSome } from "../model/wording.ts";
 import { ownerSays, type Candidate } from "./candidate.ts";
 import { operatorRestart } from "./operators.ts";
 import { isReady, isTerminating, ordinalOf } from "./pod.ts";
+import { outgrowsQuota } from "./quota.ts";
 import { isKind, isMirror, isRollout, type Workload } from "./workload.ts";
 
 /** The run record holds the UID of each pod in flight, and must fit in one object. */
@@ -175,7 +176,10 @@ const unhealthy: Objection = ({ workload }) => {
 
 const notAdmitted: Objection = ({ admissions, workload }) => {
   const admission = admissions?.get(workload.key);
-  if (admission?.verdict === "refused") {
+  if (
+    admission?.verdict === "refused" ||
+    (admission?.verdict === "quota" && outgrowsQuota(workload, admission.message))
+  ) {
     return {
       reason: "admission-refused",
       detail: `A new pod would be refused (${admission.message}); fix that before its pods are lost some other way.`,

@@ -1,4 +1,4 @@
-import type { Container, PodSpec } from "../model/kubernetes.ts";
+import type { Container, Labels, PodSpec } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Workload } from "./workload.ts";
 
@@ -40,4 +40,19 @@ export function fullQuota(fleet: Fleet, { namespace, template }: Workload): stri
     }
   }
   return undefined;
+}
+
+/** Whether a dry run's quota error would stand even with an old pod gone, because injection makes the pod larger. */
+export function outgrowsQuota({ template, pods }: Workload, refusal: string): boolean {
+  const [, ...lists] = /requested: (\S+), used: (\S+), limited: (\S+)/.exec(refusal) ?? [];
+  const [requested, used, limited] = lists.map(
+    (list) => Object.fromEntries(list.split(",").map((pair) => pair.split("="))) as Labels,
+  );
+  const size = ({ containers, initContainers = [] }: PodSpec): number => containers.length + initContainers.length;
+  // What an old pod's own sidecars use is not known, nor what a LimitRange gave it.
+  if (!template || pods.some(({ spec }) => size(spec) > size(template.spec))) return false;
+  return Object.entries(requested ?? {}).some(([key, amount]) => {
+    const freed = podNeeds(template.spec, key);
+    return freed > 0 && thousandths(used?.[key]) - freed + thousandths(amount) > thousandths(limited?.[key]);
+  });
 }

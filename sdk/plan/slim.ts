@@ -79,10 +79,10 @@ export function slimNode({ metadata, spec, status }: Node): Node {
   return { metadata: slimMetadata(metadata), spec, status: { conditions } };
 }
 
-/** Keeps the managers of the fields that a surge changes, since they get those fields back. */
-export function slimDeployment(deployment: Controller): Controller {
-  const slim = slimObject(deployment);
-  slim.metadata.managedFields = [...new Set(HOLD_FIELDS.flatMap((field) => ownersOf(deployment, field)))];
+/** Keeps the managers of the fields that a hold changes, since they get those fields back. */
+export function slimHoldable(controller: Controller): Controller {
+  const slim = slimObject(controller);
+  slim.metadata.managedFields = [...new Set(HOLD_FIELDS.flatMap((field) => ownersOf(controller, field)))];
   return slim;
 }
 

@@ -39,6 +39,13 @@ function risk({ workload, method }: Step): number {
   return weight + Math.ceil(exposure) + Math.min(replicas, 999) / 1000;
 }
 
+/** Takes the step with least at risk, if there is one, out of these stages. */
+export function takeSafest(stages: PlannedStage[]): Step[] {
+  const { steps = [] } = stages.find((stage) => stage.steps.length > 0) ?? {};
+  const risks = steps.map(risk);
+  return steps.splice(risks.indexOf(risks.reduce((least, each) => Math.min(least, each), Infinity)), 1);
+}
+
 function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
   if (policy.stages) {
     const inNamespace = stage.namespaces?.some((glob) => matchesGlob(glob, workload.namespace)) ?? true;

@@ -31,7 +31,10 @@ export async function dryRun(
     if (NOT_PERMITTED.test(error.message) || /does not support dry run/.test(error.message))
       return { verdict: "unknown" };
     // The quota counts the dry run on top of the old pod. That foretells a surge, but not an eviction.
-    return { verdict: /exceeded quota/.test(error.message) ? "quota" : "refused", message: excerpt(error.message) };
+    return {
+      verdict: /exceeded quota/.test(error.message) ? "quota" : "refused",
+      message: excerpt(error.message, 500),
+    };
   }
 }
 

@@ -34,6 +34,5 @@ export interface LiveRun extends Surveyed {
   narrator: Narrator;
   /** What a killed run left in flight is judged by what that run asked for. */
   earlierInjector: Injector;
-  /** The nodes that were there when it began. */
-  establishedNodes: ReadonlySet<string>;
+  isNewNode: (node: string | undefined) => boolean;
 }

@@ -4,7 +4,8 @@ import { parseWorkloadKey } from "../model/glob.ts";
 import type { Stop } from "../model/reasons.ts";
 import type { Report } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
-import { makePlan, stepsOf } from "../plan/plan.ts";
+import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
+import { takeSafest, type PlannedStage, type Step } from "../plan/stages.ts";
 import { allWorkloads } from "../plan/workload.ts";
 import { awaitAdmission } from "./admission.ts";
 import type { LiveRun } from "./context.ts";
@@ -69,21 +70,29 @@ export class Course {
     const { plan, situation } = (this.surveyed = await this.prepare());
     this.underway = true;
     narrator.expect(plan.timeline);
-    const stages = plan.stages.filter(({ steps }) => steps.length > 0);
     const last = plan.stages.findIndex(({ name }) => name === policy.through);
-    for (const stage of stages) {
-      if (brake.stop) return brake.stop;
-      if (last >= 0 && plan.stages.indexOf(stage) > last) {
-        const detail = `It has done every stage through ${policy.through}; change through to approve ${stage.name}.`;
-        return { state: "paused", reason: "through", detail };
+    let estimate = ` The whole run takes about ${formatDuration(durationOf(plan.timeline) * SECOND)}.`;
+    for (const [index, stage] of plan.stages.entries()) {
+      for (let { steps } = stage; steps.length > 0; steps = this.standIn(stage, plan)) {
+        if (brake.stop) return brake.stop;
+        if (last >= 0 && index > last) {
+          const detail = `It has done every stage through ${policy.through}; change through to approve ${stage.name}.`;
+          return { state: "paused", reason: "through", detail };
+        }
+        narrator.enter(stage.name, `Stage ${stage.name}: ${plural(steps.length, "workload")}.${estimate}`);
+        estimate = "";
+        const finished = await this.scheduler.runStage({ ...stage, steps }, situation);
+        if (!finished) return brake.stop ?? { state: "paused", reason: "operator" };
       }
-      const total =
-        stage === stages[0] ? ` The whole run takes about ${formatDuration(durationOf(plan.timeline) * SECOND)}.` : "";
-      narrator.enter(stage.name, `Stage ${stage.name}: ${plural(stage.steps.length, "workload")}.${total}`);
-      const finished = await this.scheduler.runStage(stage, situation);
-      if (!finished) return brake.stop ?? { state: "paused", reason: "operator" };
     }
     return { state: "complete" };
+  }
+
+  /** A canary that was skipped, or failed within maxFailures, has proved nothing, so the next safest takes its place. */
+  private standIn(stage: PlannedStage, { stages }: Plan): Step[] {
+    const { policy, journal } = this.run;
+    if (policy.stages || stage.name !== "canary" || journal.record.takenByStage.canary) return [];
+    return takeSafest(stages.filter((each) => each !== stage));
   }
 
   private async prepare(): Promise<Survey> {
@@ -98,6 +107,7 @@ export class Course {
       plan.stages.findIndex(({ name }) => name === policy.through) + 1 || undefined,
     );
     const steps = stepsOf({ ...plan, stages: approved });
+    run.narrator.expect(plan.timeline);
     if (brake.stop || steps.length === 0) return { situation, plan, notes: [], injectsNothing: false };
     return policy.preflight ? preflight(run, steps) : survey(run, journal.record);
   }

@@ -35,6 +35,13 @@ function differs(recorded: Policy, policy: Policy, fields: readonly (keyof Polic
   return fields.some((field) => digest(asSet(recorded[field])) !== digest(asSet(asked[field])));
 }
 
+/** Stages are pace, unless they leave some workloads out. */
+function reachOf({ stages = [] }: Policy): string {
+  const pickers = stages.map(({ namespaces, selector, percent }) => ({ namespaces, selector, percent }));
+  const takesTheRest = Object.values(pickers.at(-1) ?? {}).every((picker) => picker === undefined);
+  return takesTheRest ? "all" : digest(pickers);
+}
+
 export function operatorPause(name: string): Hold & { state: "paused"; reason: "operator"; detail: string } {
   return { state: "paused", reason: "operator", detail: `It was paused by hand; run ${ownCommand(name, "resume")}.` };
 }
@@ -62,7 +69,13 @@ function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: 
     case "running":
       return onward;
     case "complete":
-      return changed("until", ...SCOPE) || requests.resume || retries || drifted ? "begin" : { state };
+      return changed("until", ...SCOPE) ||
+        reachOf(record.policy) !== reachOf(policy) ||
+        requests.resume ||
+        retries ||
+        drifted
+        ? "begin"
+        : { state };
     case "paused":
       if (reason !== "through" || changed("through", "until") || requests.resume || retries) return onward;
       return { state, reason, detail };
@@ -91,11 +104,14 @@ export function nextRecord(
     name: run.name,
     policy: recordedPolicy(run.policy),
     startedAt: goingOn?.startedAt ?? run.startedAt,
+    since: last && !differs(last.policy, run.policy, ["triggers", "until"]) ? last.since : run.startedAt,
     state: "running",
     takenByStage: goingOn?.takenByStage ?? {},
     inFlight: last?.inFlight ?? {},
     // A killed run's failures still count, so that it halts as it would have.
     failed: goingOn?.state === "halted" ? {} : unlessRetried(goingOn?.failed),
+    failedBefore: [...new Set([...(last?.failedBefore ?? []), ...Object.keys(last?.failed ?? {})])],
+    overwritten: last?.overwritten ?? {},
     rolledBack: unlessRetried(last?.rolledBack),
     retrying: [...new Set([...(last?.retrying ?? []), ...retry.filter((key) => last?.rolledBack[key] !== undefined)])],
   };

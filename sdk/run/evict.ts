@@ -151,14 +151,18 @@ class Eviction {
     return survives && controller?.metadata.generation === this.flight.look()?.controller?.metadata.generation;
   }
 
+  private async hasLeft({ metadata }: Pod): Promise<boolean> {
+    const pod = await this.flight.run.cluster.get<Pod>(RESOURCES.Pod, metadata);
+    return pod?.metadata.uid !== metadata.uid || isTerminating(pod);
+  }
+
   /** An eviction that was held up goes ahead only if the pods that it counted on are still Ready. */
-  private async reconfirm(decidedOn: Workload, survivors: Pod[], { metadata }: Pod): Promise<void> {
+  private async reconfirm(decidedOn: Workload, survivors: Pod[], pod: Pod): Promise<void> {
     const { flight } = this;
-    const { cluster, fleet, brake } = flight.run;
+    const { fleet, brake } = flight.run;
     const current = await this.watchIsCurrent(decidedOn, survivors[0]);
-    const pod = await cluster.get<Pod>(RESOURCES.Pod, metadata);
     // The first attempt landed, so another does nothing.
-    if (pod?.metadata.uid !== metadata.uid || isTerminating(pod)) return;
+    if (await this.hasLeft(pod)) return;
     const sameSpec = flight.look()?.controller?.metadata.generation === decidedOn.controller?.metadata.generation;
     const stillReady = survivors
       .map((each) => fleet.get("Pod", each.metadata.uid))
@@ -177,9 +181,9 @@ class Eviction {
         try {
           await cluster.evict({ namespace, name, uid }, { reconfirm: () => this.reconfirm(workload, survivors, pod) });
         } catch (error) {
-          // The pod has gone by itself, and its name may be its successor's by now.
-          if (isApiError(error, 404, 409)) return [];
-          if (!isApiError(error, 400, 403, 422, 429, 500)) throw error;
+          if (!isApiError(error, 400, 403, 404, 409, 422, 429, 500)) throw error;
+          // A 409 says that the name is its successor's by now, or else that others kept changing the budget.
+          if (error.code === 404 || (error.code === 409 && (await this.hasLeft(pod)))) return [];
           this.giveBack([pod]);
           return [error];
         }
@@ -197,7 +201,7 @@ class Eviction {
 
   /** Budgets and the webhooks that stand in for them say "not now". Anything else says "never". */
   private refused({ code, message }: ApiError): void {
-    if (code === 429 || code === 500 || /admission webhook|disruption budget/i.test(message)) {
+    if ([409, 429, 500].includes(code) || /admission webhook|disruption budget/i.test(message)) {
       this.setBack(`an eviction to be allowed (${excerpt(message)})`);
     } else {
       this.refusal = {

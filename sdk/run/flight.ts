@@ -55,12 +55,14 @@ export class Flight implements Claim {
   /** Successors that can be relied on. */
   readonly passed = new Set<string>();
   soaked = false;
-  /** A successor was lost to its node, and has had its one second chance. */
+  /** The successor now awaited is the second try, as the first was lost to its node. */
   excused = false;
   /** Harm that a fresh read showed before the watch did. */
   freshHarm?: Harm;
   /** When it last got a step further, or had no pod to wait for. */
   progressAt: number;
+  /** How many old pods were terminating at the last look. */
+  stopping = 0;
   waitingFor?: string;
   /** For the report. */
   readonly notes: string[] = [];

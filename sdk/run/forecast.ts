@@ -23,7 +23,7 @@ export async function forecast(run: Run): Promise<RunView> {
   ]);
   const decision = decide(stored, policy);
   const record = nextRecord(stored, decision, { name, policy, startedAt: "" });
-  const since = decision === "begin" ? undefined : record.startedAt;
+  const since = record.since || undefined;
   const surveyed = { ...run, fleet, injector: injectorFor(policy, { cluster, fleet, since, preview: true }) };
   // Before the install there is nothing that a dry run could show of injection, but it still shows a refusal.
   const { plan, notes, injectsNothing } = await survey(surveyed, record, { most: MOST_DRY_RUNS_IN_A_LOOK });

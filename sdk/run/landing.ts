@@ -73,8 +73,11 @@ function close({ run: { journal }, entry, workload: { key } }: Flight, { outcome
   const { stage, method, pods, startedAt } = entry;
   delete record.inFlight[key];
   if (outcome !== "planned") record.retrying = record.retrying.filter((each) => each !== key);
-  // A canary that failed or was skipped has proved nothing, so the next run picks another.
-  if (outcome === "restarted") record.takenByStage[stage] = (record.takenByStage[stage] ?? 0) + 1;
+  if (outcome === "restarted") {
+    record.takenByStage[stage] = (record.takenByStage[stage] ?? 0) + 1;
+    record.failedBefore = record.failedBefore.filter((each) => each !== key);
+    delete record.overwritten[key];
+  }
   journal.noteEnding({
     workload: key,
     outcome,

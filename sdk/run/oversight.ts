@@ -43,7 +43,7 @@ function notInjected({ run, excused }: Flight, pod: Pod): Harm | undefined {
   if (!isReady(pod)) return undefined;
   const standing = run.injector.standing(pod);
   // A node that has just joined may only seem to have no enforcer.
-  const doubtful = typeof standing === "object" && !excused && !run.establishedNodes.has(pod.spec.nodeName ?? "");
+  const doubtful = typeof standing === "object" && !excused && run.isNewNode(pod.spec.nodeName);
   if (standing !== "stale" && !doubtful) return undefined;
   const what = "is Ready but lacks what until asks for: the webhook is down, too slow, or does not select it";
   return harmTo(pod, "not-injected", what, false);
@@ -63,6 +63,7 @@ function ripen(flight: Flight, workload: Workload, pod: Pod): Move | undefined {
   if (!flight.soaked && pace.soak > 0) return () => confirmSoak(flight, pod);
   flight.soaked = true;
   flight.passed.add(uid);
+  flight.excused = false;
   run.pulse.poke();
   return undefined;
 }
@@ -75,22 +76,25 @@ async function confirmSoak(flight: Flight, pod: Pod): Promise<void> {
   flight.soaked = !flight.freshHarm;
 }
 
-function isUnsettled({ fleet, establishedNodes }: LiveRun, name: string | undefined): boolean {
-  if (name === undefined) return false;
+function isLeaving({ fleet }: LiveRun, name: string | undefined): boolean {
   const node = fleet.node(name);
-  if (!node || !establishedNodes.has(name) || !isReady(node)) return true;
+  if (!node || !isReady(node)) return true;
   return node.spec?.unschedulable === true || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.test(key));
 }
 
-/** A successor that is lost to a node which is new, draining or down gets one more try, and never blames injection. */
+/** A successor that is lost to a node which is new, draining or down gets one more try. */
 function meet(flight: Flight, workload: Workload, pod: Pod, harm: Harm): Move {
   const { run } = flight;
+  const { nodeName } = pod.spec;
   run.ledger.harmed.add(pod.metadata.uid);
   flight.passed.delete(pod.metadata.uid);
-  if (!isUnsettled(run, pod.spec.nodeName)) return { outcome: "failed", harm };
-  if (flight.excused || !canDiscard(flight, workload, pod)) {
-    const detail = `${harm.detail} That node is new, being drained or down.`;
-    return { outcome: "failed", harm: { ...harm, detail, blamed: false } };
+  const leaving = nodeName !== undefined && isLeaving(run, nodeName);
+  const excusable = leaving || (nodeName !== undefined && run.isNewNode(nodeName));
+  if (!excusable || flight.excused || !canDiscard(flight, workload, pod)) {
+    const now = run.clock.now();
+    const lasted = Math.round(now - (flight.successors.readySince(pod) ?? now));
+    const blameless = leaving && { detail: `${harm.detail} That node is being drained or down.`, blamed: false };
+    return { outcome: "failed", harm: { ...harm, lasted, ...blameless } };
   }
   return async () => {
     const discarded = await discard(run, pod);
@@ -135,6 +139,11 @@ export function awaitPod(flight: Flight, workload: Workload, waiting: boolean, e
     flight.progressAt = Infinity;
     return undefined;
   }
+  // Where a successor comes only once the old pod has stopped, stopping and starting each get the whole timeout.
+  const stopping = workload.allPods.filter((pod) => flight.isOld(pod) && isTerminating(pod)).length;
+  const inTurn = workload.kind !== "Deployment" || flight.method === "recreate";
+  if (inTurn && stopping < flight.stopping) flight.progressAt = clock.now();
+  flight.stopping = stopping;
   flight.progressAt = Math.max(Math.min(flight.progressAt, clock.now()), flight.successors.lastReadyAt);
   if (!pulse.hasCome(flight.progressAt + milliseconds(policy.podTimeout) + extra)) return undefined;
   const late = flight.successors.of(workload).find((pod) => isLive(pod) && !isReady(pod));

@@ -18,6 +18,8 @@ const harm = z.object({
   /** Whether injection may be the cause. Only then is the workload exempted. */
   blamed: z.boolean(),
   podUid: z.string().optional(),
+  /** For how many milliseconds that pod had been Ready. */
+  lasted: z.number().optional(),
 });
 
 const heldField = z.object({
@@ -59,6 +61,8 @@ export const runRecord = z.object({
   name: z.string(),
   policy: restartPolicy,
   startedAt: z.string(),
+  /** When `triggers` or `until` last changed, by the server's clock. Without `until`, younger pods are current. */
+  since: z.string(),
   /** "running" is also what a killed run leaves. */
   state: z.enum(["running", "complete", "paused", "halted"]),
   reason: z.string().optional(),
@@ -70,6 +74,10 @@ export const runRecord = z.object({
   /** The failure's reason. These stay skipped, through later runs too, until `retry`. */
   rolledBack: z.record(z.string(), z.string()),
   retrying: z.array(z.string()),
+  /** Workloads that failed in an earlier run, and whose injected pods may be between two crashes. */
+  failedBefore: z.array(z.string()),
+  /** By workload key: the value that an opt-out replaced in its template. */
+  overwritten: z.record(z.string(), z.string()),
 });
 
 /** What `status` shows of the past. It is bounded, and a run can do without it. */

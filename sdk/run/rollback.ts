@@ -1,8 +1,8 @@
 import type { Exemption } from "../injectors/injector.ts";
 import { command } from "../model/wording.ts";
-import { isRolling } from "../plan/objections.ts";
+import { isRolling, rollsByItself } from "../plan/objections.ts";
 import { isReady } from "../plan/pod.ts";
-import { exempt } from "./exempt.ts";
+import { exempt, undoOptOut } from "./exempt.ts";
 import { releasePatch, stillHeld, type Editor } from "./fields.ts";
 import type { Flight } from "./flight.ts";
 import type { Harm } from "./record.ts";
@@ -30,7 +30,7 @@ export async function rollBack(flight: Flight, editor: Editor, harm: Harm): Prom
   if (settles && (result ?? "refused") === "refused") await recover(flight, editor, { replace: false });
 
   const sentences = [
-    undone && "The surge was undone, and no old pod was lost.",
+    undone && "The surge was undone with the old pod still serving.",
     said,
     ...(await leave(flight, editor)),
   ];
@@ -47,18 +47,21 @@ async function turnOff(
   undone: boolean,
 ): Promise<{ result: "exempt" | "refused" | "blameless"; said: string }> {
   // An opt-out starts a rollout of its own, which must not meet the one that is being undone.
-  if (undone && exemption.by === "template") await recover(flight, editor, { replace: false });
+  const optsOut = exemption.by === "template" && exemption.read(flight.workload.template?.metadata) !== exemption.value;
+  if (undone && optsOut) await recover(flight, editor, { replace: false });
   const obstacle = await exempt(flight, editor);
   if (obstacle !== undefined) {
     return { result: "refused", said: `It could not be exempted from injection, as ${obstacle}.` };
   }
-  const recovery = await recover(flight, editor, { replace: !undone });
-  if (recovery === "relapsed" && exemption.by === "webhook") {
-    await exemption.set(flight.workload, false);
+  const recovery = await recover(flight, editor, { replace: true });
+  if (recovery === "relapsed") {
+    await (exemption.by === "webhook" ? exemption.set(flight.workload, false) : undoOptOut(flight, editor));
+    if (undone && exemption.by === "template") await recover(flight, editor, { replace: false });
     return { result: "blameless", said: "A pod without injection failed too, so injection is not the cause." };
   }
   const how = exemption.by === "template" ? ` by ${exemption.key} on its template` : "";
-  const replaced = recovery === "whole" && !undone ? ", and its harmed pods were replaced" : "";
+  const pods = exemption.by === "template" && rollsByItself(flight.workload) ? "pods" : !undone && "harmed pods";
+  const replaced = recovery === "whole" && pods ? `, and its ${pods} were replaced with clean ones` : "";
   return { result: "exempt", said: `It is now exempt from injection${how}${replaced}.` };
 }
 
@@ -67,7 +70,9 @@ async function undoSurge(flight: Flight, editor: Editor, harm: Harm): Promise<bo
   const { entry, run } = flight;
   const workload = flight.look();
   if (entry.method !== "surge" || !workload) return false;
-  if (workload.pods.filter((pod) => flight.isOld(pod)).length < workload.replicas) return false;
+  // An autoscaler may have raised the size since.
+  const size = Math.min(entry.replicas, workload.replicas);
+  if (workload.pods.filter((pod) => flight.isOld(pod)).length < size) return false;
   // Even with rollback off, a pod that shows Ready between crashes must not be left to displace the old one.
   const couldTakeOver = harm.reason === "crashed" || harm.reason === "lost-readiness";
   if (!run.policy.rollback && !couldTakeOver) return false;

@@ -16,6 +16,7 @@ import { Journal } from "./journal.ts";
 import { Lease } from "./lease.ts";
 import { Ledger } from "./ledger.ts";
 import { Narrator } from "./narrator.ts";
+import { trackNewNodes } from "./node-ages.ts";
 import { Pulse } from "./pulse.ts";
 import { readRun, recordRef, requestsOf, type StoredRun } from "./record-store.ts";
 import { watchFleet } from "./snapshot.ts";
@@ -76,7 +77,7 @@ async function goLive(
   const serverTime = await cluster.serverTime();
   // Creation times are in whole seconds. From the next one on, every pod is surely younger than the run.
   const record = nextRecord(stored, decision, { name, policy, startedAt: new Date(serverTime + SECOND).toISOString() });
-  const nextSecond = sleep(clock, decision === "begin" && !policy.until ? SECOND : 0);
+  const nextSecond = sleep(clock, record.since !== stored?.record.since && !policy.until ? SECOND : 0);
   const fleet = await watchFleet(cluster, cleanUp, pulse.fail);
   fleet.subscribe(pulse.poke);
 
@@ -100,10 +101,10 @@ async function goLive(
   );
   await nextSecond;
 
-  brake.injector = injectorFor(policy, { cluster, fleet, since: record.startedAt });
+  brake.injector = injectorFor(policy, { cluster, fleet, since: record.since });
   const earlier = stored?.record ?? record;
-  const earlierInjector = injectorFor(earlier.policy, { cluster, fleet, since: earlier.startedAt });
-  const establishedNodes = new Set(fleet.all("Node").map(({ metadata }) => metadata.name));
+  const earlierInjector = injectorFor(earlier.policy, { cluster, fleet, since: earlier.since });
+  const isNewNode = trackNewNodes(fleet, clock);
   return {
     ...run,
     fleet,
@@ -111,6 +112,6 @@ async function goLive(
     earlierInjector,
     ledger: new Ledger(fleet),
     journal,
-    establishedNodes,
+    isNewNode,
   };
 }

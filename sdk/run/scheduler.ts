@@ -1,6 +1,6 @@
 import { milliseconds } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
-import type { DisruptionBudget } from "../model/kubernetes.ts";
+import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Skip } from "../model/reasons.ts";
 import type { WorkloadReport } from "../model/report.ts";
 import { assess, type Assessment, type Planned } from "../plan/assess.ts";
@@ -8,6 +8,7 @@ import { budgetKey, budgetState } from "../plan/budget.ts";
 import type { Situation } from "../plan/candidate.ts";
 import { DELETED, MOST_PODS_IN_A_WORKLOAD } from "../plan/objections.ts";
 import { describe } from "../plan/plan.ts";
+import { isLive } from "../plan/pod.ts";
 import { MOST_WORKLOADS_IN_FLIGHT } from "../plan/schedule.ts";
 import type { PlannedStage, Step } from "../plan/stages.ts";
 import { findWorkload, type Workload } from "../plan/workload.ts";
@@ -166,6 +167,9 @@ export class Scheduler {
   }
 
   private newFlight(pace: Pace, workload: Workload, { method, stale }: Planned): Flight {
+    // What a failed attempt left is soaked as a successor would be, before any healthy pod is given up for it.
+    const doubted = method === "evict" && this.run.journal.record.failedBefore.includes(workload.key);
+    const isOld = (pod: Pod): boolean => !doubted || !isLive(pod) || this.run.injector.standing(pod) !== "current";
     return new Flight(this.run, pace, workload, {
       uid: workload.uid,
       stage: pace.name,
@@ -173,7 +177,7 @@ export class Scheduler {
       startedAt: this.run.journal.elapsed(),
       pods: stale.length,
       replicas: workload.replicas,
-      oldPods: workload.allPods.map(({ metadata }) => metadata.uid),
+      oldPods: workload.allPods.filter(isOld).map(({ metadata }) => metadata.uid),
       template: templateDigest(workload, this.run.policy),
       fields: [],
     });

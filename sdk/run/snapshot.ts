@@ -1,12 +1,12 @@
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { Fleet, type FleetKind, type FleetObjects } from "../plan/fleet.ts";
-import { slimDeployment, slimNode, slimObject, slimPod, slimReplicaSet } from "../plan/slim.ts";
+import { slimHoldable, slimNode, slimObject, slimPod, slimReplicaSet } from "../plan/slim.ts";
 
 const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[Kind] } = {
   Pod: slimPod,
   ReplicaSet: slimReplicaSet,
-  Deployment: slimDeployment,
-  StatefulSet: slimObject,
+  Deployment: slimHoldable,
+  StatefulSet: slimHoldable,
   DaemonSet: slimObject,
   ReplicationController: slimObject,
   PodDisruptionBudget: slimObject,

@@ -20,6 +20,8 @@ const REVERTED: Ending = {
   detail: `Another writer took the annotation ${STAMP_ANNOTATION} off its template; have that writer ignore it, or restart it there.`,
 };
 
+const HOLD_LOST = "Another writer put its own values back, so the old pod was not held through the soak.";
+
 export function isStamped(controller: Controller | undefined, { stamp }: FlightEntry): boolean {
   return stamp !== undefined && controller?.spec.template.metadata?.annotations?.[STAMP_ANNOTATION] === stamp;
 }
@@ -91,7 +93,10 @@ class Rollout {
     const { run, workload, entry } = this.flight;
     const { exemption } = run.injector;
     const retrying = run.journal.record.retrying.includes(workload.key);
-    const lift = retrying && exemption?.by === "template" ? exemption.patch(false) : {};
+    const lift =
+      retrying && exemption?.by === "template"
+        ? exemption.patch(false, run.journal.record.overwritten[workload.key])
+        : {};
     return { ...lift, annotations: { ...lift.annotations, [STAMP_ANNOTATION]: entry.stamp ?? null } };
   }
 
@@ -139,12 +144,10 @@ class Rollout {
     const { flight } = this;
     const hold = timingFields(flight.entry);
     const old = workload.pods.filter((pod) => flight.isOld(pod));
-    if (this.phase === "holding" && stillHeld(controller, hold).length < hold.length && !flight.resumed) {
-      flight.notes.push(
-        "Another writer put its own minReadySeconds back, so the old pod was not held through the soak.",
-      );
-      this.phase = "released";
-    }
+    const { fields } = flight.entry;
+    const holdLost =
+      this.phase === "holding" && !flight.resumed && stillHeld(controller, fields).length < fields.length;
+    if (holdLost && !flight.notes.includes(HOLD_LOST)) flight.notes.push(HOLD_LOST);
     if (this.phase === "holding" && flight.soaked) return this.release(workload, hold);
     const fresh = workload.pods.filter((pod) => !flight.isOld(pod));
     if (old.length === 0 && fresh.length >= workload.replicas && fresh.every((pod) => flight.trusts(pod))) {

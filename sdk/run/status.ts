@@ -14,9 +14,9 @@ import { survey } from "./survey.ts";
 /** The recorded run, set against the cluster as it is now. */
 export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
   const { record } = stored;
-  const { name, policy, startedAt } = record;
+  const { name, policy, since } = record;
   const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
-  const injector = injectorFor(policy, { cluster, fleet, since: startedAt });
+  const injector = injectorFor(policy, { cluster, fleet, since });
   const run = { cluster, clock, name, policy, fleet, injector };
   const { plan, notes } = await survey(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
   const report = buildReport(

@@ -74,7 +74,9 @@ export function neverReady(pod: Pod, workload: Workload | undefined, waited: str
   if (pod.spec.nodeName)
     return stuckStarting(pod, workload) ?? harmTo(pod, "not-ready", `was not Ready after ${waited}`);
   const { reason, message } = conditionOf(pod, "PodScheduled") ?? {};
-  const grew = pod.spec.containers.some(({ name }) => isInjected(workload, name));
+  const grew = [...pod.spec.containers, ...(pod.spec.initContainers ?? [])].some(({ name }) =>
+    isInjected(workload, name),
+  );
   return harmTo(pod, "unschedulable", `had no node after ${waited} (${quote(reason ?? "Pending", message)})`, grew);
 }
 

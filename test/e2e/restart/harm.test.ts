@@ -91,7 +91,7 @@ test("a one-pod Deployment whose new pod crashes within the soak never loses its
   expect(outcomes(report)).toEqual({ api: "failed crashed", "api-gateway": "planned evict" });
   expect(entry(report, "api")).toMatchObject({
     rolledBack: true,
-    detail: expect.stringContaining("no old pod was lost"),
+    detail: expect.stringContaining("old pod still serving"),
   });
   expect(await fragile.verdict()).toMatchObject({ outages: [], touched: [] });
   expect(uids(fragile.pods("api"))).toEqual(before);

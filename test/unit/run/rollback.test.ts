@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { isInjected, isServing } from "../../simulation/index.ts";
+import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
+import { isInjected, isServing, START } from "../../simulation/index.ts";
+import { OPT_OUT } from "../../simulation/webhook.ts";
 import { after, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";
 
 test("a surge that fails after its soak, under a budget that never opens, loses only its crashing pods", async () => {
@@ -23,10 +25,75 @@ test("a surge that fails after its soak, under a budget that never opens, loses 
 test.each([
   ["DaemonSet", {}],
   ["StatefulSet", { podManagementPolicy: "Parallel" }],
-])("a %s whose own rollout would take all of its pods is given no opt-out", async (kind, rest) => {
+])("a %s whose own rollout cannot be held is given no opt-out", async (kind, rest) => {
   const spec = { ...rest, updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } } };
   const sim = fleetOf(1, () => ({ kind, spec, ...CRASHES }), { injector: "sidecar" });
   const { workloads } = await sim.run({ statefulSets: "restart", daemonSets: "restart" });
-  expect(workloads).toMatchObject([{ rolledBack: false, detail: expect.stringContaining("every pod down at once") }]);
+  expect(workloads).toMatchObject([{ rolledBack: false, detail: expect.stringContaining("every pod down") }]);
   expect(sim.witness.removals).toHaveLength(1);
+});
+
+const ALL_KINDS = { statefulSets: "restart", daemonSets: "restart" };
+/** From the install on, every new pod crashes, injected or not. */
+const brokenSince = (crashAfterMs) => (pod) =>
+  Date.parse(pod.metadata.creationTimestamp) >= START ? { crashAfterMs } : {};
+
+test.each([
+  ["Deployment", 1],
+  ["Deployment", 3],
+  ["StatefulSet", 3],
+])("an opt-out whose pods crash too is taken off a %s of %i before a healthy pod goes", async (kind, replicas) => {
+  const sim = fleetOf(1, () => ({ kind, replicas, fate: brokenSince(15_000) }), { injector: "sidecar" }).install();
+  const { template } = sim.get(kind, "apps/w01").spec;
+  const old = sim.pods("apps/w01").map((pod) => pod.metadata.uid);
+  const { workloads } = await sim.run(ALL_KINDS);
+  sim.clock.advance(3_600_000);
+  expect(workloads[0].detail).toContain("injection is not the cause");
+  expect(sim.pods("apps/w01").filter((pod) => old.includes(pod.metadata.uid))).toHaveLength(Math.max(1, replicas - 1));
+  expect(sim.get(kind, "apps/w01").spec.template.metadata.labels).toEqual(template.metadata.labels);
+});
+
+test("a clean pod that crashes after turning Ready clears injection of the blame", async () => {
+  const sim = fleetOf(1, () => ({ fate: brokenSince(5000) }));
+  const { workloads } = await sim.run();
+  expect(workloads).toMatchObject([
+    { rolledBack: false, detail: expect.stringContaining("injection is not the cause") },
+  ]);
+});
+
+test.each([[{}], [{ injector: undefined }]])(
+  "a surge that is scaled up in mid-soak is still undone, with %j",
+  async (policy) => {
+    const sim = fleetOf(1, () => ({ replicas: 1, injected: { crashAfterMs: 20_000 } })).install();
+    const [old] = sim.pods("apps/w01");
+    after(sim, 25, () => sim.edit("Deployment", "apps/w01", { spec: { replicas: 2 } }));
+    expect((await sim.run(policy)).workloads).toMatchObject([{ reason: "crashed", rolledBack: true }]);
+    sim.clock.advance(3_600_000);
+    expect(sim.pods("apps/w01").map((pod) => pod.metadata.uid)).toContain(old.metadata.uid);
+  },
+);
+
+test("after resume, a harmed pod that is between two crashes does not cost the last healthy one", async () => {
+  const sim = fleetOf(1, () => ({ injected: { crashAfterMs: 25_000 } }));
+  const policy = { injector: undefined, preflight: false };
+  await sim.run(policy);
+  await sim.clock.until(sim.operate(requestResume));
+  while (!sim.pods("apps/w01").every(isServing)) sim.clock.advance(1000);
+  expect(outcomes(await sim.run(policy))).toEqual({ w01: "failed: crashed" });
+  expect(sim.witness.removals).toHaveLength(1);
+});
+
+test("retry puts back the value that an opt-out replaced", async () => {
+  let harmful = true;
+  const injected = () => (harmful ? CRASHES.injected : {});
+
+  const sim = fleetOf(1, () => ({ injected }), { injector: "sidecar" });
+  sim.edit("Deployment", "apps/w01", {
+    spec: { template: { metadata: { labels: { [OPT_OUT.label]: "yes-please" } } } },
+  });
+  await sim.run({ maxFailures: 1 });
+  harmful = false;
+  await sim.clock.until(sim.operate((cluster, stored) => requestRetry(cluster, stored, "apps/w01")));
+  expect(outcomes(await sim.run())).toEqual({ w01: "restarted" });
+  expect(sim.get("Deployment", "apps/w01").spec.template.metadata.labels[OPT_OUT.label]).toBe("yes-please");
 });
