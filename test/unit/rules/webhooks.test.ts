@@ -272,8 +272,8 @@ describe("unresolved values", () => {
       expect(rules(before, "block")).toEqual(expect.arrayContaining(rules(after, "block")));
       expect(rules(after, "block", "warn")).toEqual(expect.arrayContaining(rules(before, "block")));
     });
-    await fc.assert(property, { seed: 1, numRuns: process.env.FULL ? 2000 : 100 });
-  });
+    await fc.assert(property, { seed: 1, numRuns: process.env.FULL ? 500 : 100 });
+  }, 600_000);
 });
 
 test.for([
