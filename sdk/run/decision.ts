@@ -91,28 +91,42 @@ function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: 
 export function nextRecord(
   stored: StoredRun | undefined,
   decision: Decision,
-  run: { name: string; policy: Policy; startedAt: string },
+  { name, policy, startedAt }: { name: string; policy: Policy; startedAt: string },
 ): RunRecord {
-  const last = stored?.record;
-  if (last && typeof decision === "object") return last;
-  const retry = stored?.requests.retry ?? [];
-  const unlessRetried = <T>(entries: Record<string, T> = {}): Record<string, T> =>
-    Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
-  const goingOn = decision === "go-on" ? last : undefined;
-  return {
+  const blank: RunRecord = {
     version: RECORD_VERSION,
-    name: run.name,
-    policy: recordedPolicy(run.policy),
-    startedAt: goingOn?.startedAt ?? run.startedAt,
-    since: last && !differs(last.policy, run.policy, ["triggers", "until"]) ? last.since : run.startedAt,
+    name,
+    policy: recordedPolicy(policy),
+    startedAt,
+    since: startedAt,
     state: "running",
-    takenByStage: goingOn?.takenByStage ?? {},
-    inFlight: last?.inFlight ?? {},
-    // A killed run's failures still count, so that it halts as it would have.
-    failed: goingOn?.state === "halted" ? {} : unlessRetried(goingOn?.failed),
-    failedBefore: [...new Set([...(last?.failedBefore ?? []), ...Object.keys(last?.failed ?? {})])],
-    overwritten: last?.overwritten ?? {},
-    rolledBack: unlessRetried(last?.rolledBack),
-    retrying: [...new Set([...(last?.retrying ?? []), ...retry.filter((key) => last?.rolledBack[key] !== undefined)])],
+    takenByStage: {},
+    inFlight: {},
+    failed: {},
+    rolledBack: {},
+    retrying: [],
+    failedBefore: [],
+    overwritten: {},
   };
+  if (!stored) return blank;
+  const {
+    record: last,
+    requests: { retry },
+  } = stored;
+  if (typeof decision === "object") return last;
+  const unlessRetried = <T>(entries: Record<string, T>): Record<string, T> =>
+    Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
+  const begun = {
+    ...blank,
+    since: differs(last.policy, policy, ["triggers", "until"]) ? startedAt : last.since,
+    inFlight: last.inFlight,
+    rolledBack: unlessRetried(last.rolledBack),
+    retrying: [...new Set([...last.retrying, ...retry.filter((key) => key in last.rolledBack)])],
+    failedBefore: [...new Set([...last.failedBefore, ...Object.keys(last.failed)])],
+    overwritten: last.overwritten,
+  };
+  if (decision === "begin") return begun;
+  // A killed run's failures still count, so that it halts as it would have.
+  const failed = last.state === "halted" ? {} : unlessRetried(last.failed);
+  return { ...begun, startedAt: last.startedAt, takenByStage: last.takenByStage, failed };
 }
