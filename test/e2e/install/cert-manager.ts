@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { base64, selfSigned } from "../../sandbox/certificate.ts";
 import type { Sandbox } from "../../sandbox/index.ts";
-import { WEBHOOK } from "./support.ts";
+import { listCustom, WEBHOOK } from "./support.ts";
 
 const API = "/apis/cert-manager.io/v1";
 
@@ -31,7 +31,7 @@ export async function simulateCertManager(sandbox: Sandbox): Promise<() => Promi
 
   async function reconcile(): Promise<void> {
     for (const plural of ["issuers", "certificates"]) {
-      for (const { metadata, spec, status } of (await api.find(`${API}/${plural}`))?.items ?? []) {
+      for (const { metadata, spec, status } of await listCustom(sandbox, `${API}/${plural}`)) {
         if (status) continue;
         const { namespace, name } = metadata;
         if (spec.dnsNames) {

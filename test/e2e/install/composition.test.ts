@@ -8,7 +8,7 @@ import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { simulateCertManager } from "./cert-manager.ts";
-import { CRDS, dryRunProfile, fails, FULL, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { CRDS, dryRunProfile, fails, FULL, listCustom, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 const IMPORTS = `
   import * as k8s from "@pulumi/kubernetes";
@@ -169,8 +169,8 @@ describe.runIf(FULL)("the long forms", { timeout: 900_000 }, () => {
     expect(production.pods("kubearmor", "kubearmor-relay")).toHaveLength(1);
     expect(await dryRunProfile(edge, "shop", "node-1")).toBeDefined();
     expect(await dryRunProfile(edge, "default", "node-1")).toBeUndefined();
-    for (const { api } of [production, edge]) {
-      expect(await api.list("/apis/security.kubearmor.com/v1/kubearmorclusterpolicies")).toHaveLength(1);
+    for (const sandbox of [production, edge]) {
+      expect(await listCustom(sandbox, "/apis/security.kubearmor.com/v1/kubearmorclusterpolicies")).toHaveLength(1);
     }
     await succeeds(stack.preview("--expect-no-changes"));
     await succeeds(stack.destroy());

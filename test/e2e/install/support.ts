@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import type { Sandbox } from "../../sandbox/index.ts";
+import { ignoring } from "../../sandbox/api.ts";
+import { waitFor, type Sandbox } from "../../sandbox/index.ts";
 
 export const WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubearmor";
 export const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -30,6 +31,11 @@ export async function fails(command: Promise<{ code: number | null; output: stri
   const { code, output } = await command;
   expect(code, output).not.toBe(0);
   return output;
+}
+
+/** The API server refuses to list a kind whose CRD has just been made or changed, until it has filled its cache. */
+export function listCustom(sandbox: Sandbox, path: string): Promise<any[]> {
+  return waitFor(`${path} to be listed`, () => sandbox.api.list(path).catch(ignoring(404, 429)));
 }
 
 export async function podUids(sandbox: Sandbox, namespace: string): Promise<string[]> {

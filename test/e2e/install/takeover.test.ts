@@ -13,7 +13,18 @@ import {
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
-import { CRDS, dryRunProfile, enforcerLabels, fails, FULL, podUids, policiesIn, program, succeeds } from "./support.ts";
+import {
+  CRDS,
+  dryRunProfile,
+  enforcerLabels,
+  fails,
+  FULL,
+  listCustom,
+  podUids,
+  policiesIn,
+  program,
+  succeeds,
+} from "./support.ts";
 
 const WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const IN_NAMESPACE = "namespaces/kubearmor";
@@ -48,7 +59,7 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
   const names = async (path: string) => (await sandbox.api.list(path)).map(({ metadata }) => metadata.name);
   const survivors = async () => ({
     pods: await podUids(sandbox, "shop"),
-    policies: (await sandbox.api.list(policiesIn("shop"))).map(({ metadata, spec }) => [metadata.uid, spec]),
+    policies: (await listCustom(sandbox, policiesIn("shop"))).map(({ metadata, spec }) => [metadata.uid, spec]),
   });
 
   const context: any = { log: { info() {} }, signal: new AbortController().signal };
