@@ -2,6 +2,7 @@
 
 import * as fc from "fast-check";
 import { CannotStartError } from "../../../sdk/model/errors.ts";
+import { parseWorkloadKey } from "../../../sdk/model/glob.ts";
 import { ON_DELETE, RECREATE, Simulation } from "../../simulation/index.ts";
 
 /** SEED and RUNS in the environment search elsewhere, or for longer. */
@@ -123,6 +124,8 @@ export async function runUnlessRefused({ sim, policy }, client = sim.connect()) 
     return await sim.run(policy, { client });
   } catch (error) {
     if (!(error instanceof CannotStartError) || sim.webhook.up) throw error;
-    return { state: "halted", workloads: [] };
+    // Before it refused, it may have rolled back what a killed run left in flight.
+    const failed = await sim.clock.until(sim.operate(async (_, stored) => Object.keys(stored?.record.failed ?? {})));
+    return { state: "halted", workloads: failed.map((key) => ({ ...parseWorkloadKey(key), outcome: "failed" })) };
   }
 }
