@@ -11,9 +11,11 @@ export async function kubectl(kubeconfig: string): Promise<string[]> {
   return [binary, `--kubeconfig=${kubeconfig}`, `--cache-dir=${temporaryDirectory("kubectl")}`];
 }
 
-/** Runs a command that must succeed. Resolves with its standard output. */
+/** Runs a command that must succeed. Resolves with its standard output, and passes on its standard error. */
 export async function succeed([command, ...args]: string[]): Promise<string> {
-  const { code, stdout, output } = await startProcess(command!, args).exited;
+  const running = startProcess(command!, args);
+  running.child.stderr!.on("data", (text) => process.stderr.write(text));
+  const { code, stdout, output } = await running.exited;
   if (code !== 0) throw new Error(`${[command, ...args].join(" ")} failed:\n${output.slice(-3000)}`);
   return stdout;
 }

@@ -43,6 +43,7 @@ interface RunningPod {
 
 const BACK_OFF_MS = 500;
 const RETRY_MS = 200;
+const BUDGET_CHECK_MS = 25;
 const PROFILE_NOT_FOUND = "failed to create containerd container: apparmor profile not found";
 
 /** The simulated kubelets of all nodes. They write the status of pods, and finish their deletion. */
@@ -189,8 +190,20 @@ export class Kubelets {
   async #terminate(running: RunningPod, signal: AbortSignal): Promise<void> {
     await pause(running.behaviour.stopMs ?? 0, signal);
     await Promise.all(running.processes.values().map(({ exited }) => exited));
+    if (controllerOf(running.pod)?.kind === "StatefulSet") await this.#letBudgetsNotice(running.pod, signal);
     const options = { gracePeriodSeconds: 0, preconditions: { uid: running.pod.metadata.uid } };
     await this.#persist(running, () => this.#controlPlane.api.delete(podPath(running.pod), options));
+  }
+
+  /**
+   * A budget lists an evicted pod by name. If a successor takes the name before the disruption controller has seen the
+   * old pod terminate, the budget stays charged for two minutes. Real pods stop too slowly to lose that race.
+   */
+  async #letBudgetsNotice({ metadata: { namespace, name } }: any, signal: AbortSignal): Promise<void> {
+    if (this.#mirrors.budgets.all(namespace).length === 0) return;
+    const path = `/apis/policy/v1/namespaces/${namespace}/poddisruptionbudgets`;
+    const isCharged = (budgets: any[]) => budgets.some(({ status }) => status.disruptedPods?.[name]);
+    while (await this.#controlPlane.api.list(path).then(isCharged, () => true)) await pause(BUDGET_CHECK_MS, signal);
   }
 
   /** Where there is an agent, a profile is loaded only if that agent is up and enforces with AppArmor. */

@@ -5,5 +5,7 @@ let connections = 0;
 subscribe("undici:client:connected", () => connections++);
 
 const startedAt = Date.now();
-const report = await runRestart(JSON.parse(process.argv[2]!));
-console.log(JSON.stringify({ startedAt, ms: Date.now() - startedAt, report, connections }));
+const onProgress = ({ message }: { message?: string }) =>
+  message && console.error(`  ${((Date.now() - startedAt) / 1000).toFixed(1)} s: ${message}`);
+const report = await runRestart({ ...JSON.parse(process.argv[2]!), onProgress });
+console.log(JSON.stringify({ ms: Date.now() - startedAt, report, connections }));

@@ -71,8 +71,9 @@ async function trial<T extends { ms: number }>(
   const earlier = sandbox.auditLog().length;
   const result = await restart();
   const verdict = await watcher.verdict();
-  if (verdict.touched.length !== fleet.length)
-    throw new Error(`Only ${verdict.touched.length} workloads were restarted`);
+  if (verdict.touched.length !== fleet.length) {
+    throw new Error(`Only ${verdict.touched.length} workloads were restarted`, { cause: result });
+  }
   const sent = sandbox
     .auditLog()
     .slice(earlier)
@@ -91,6 +92,7 @@ async function restartWithOurs(bench: Bench) {
       statefulSets: "restart",
       daemonSets: "restart",
       concurrency: { workloads: bench.concurrency, pods: "100%" },
+      podTimeout: "2m",
       soak: `${SOAK_MS}ms`,
     }),
   );

@@ -53,6 +53,16 @@ describe.concurrent("kubelets", () => {
     await sandbox.settled("stuck");
   });
 
+  test("let a budget see an evicted pod go before its name is used again", async () => {
+    await sandbox.deploy("names", [statefulSet("db"), budget("db", { maxUnavailable: 1 })]);
+    const [pod] = sandbox.pods("names");
+    const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: pod.metadata.name } };
+    await sandbox.api.post(`${podPath(pod)}/eviction`, eviction);
+    await waitFor("the pod to go", () => !sandbox.mirrors.pods.byUid(pod.metadata.uid));
+    const { status } = await sandbox.api.get("/apis/policy/v1/namespaces/names/poddisruptionbudgets/db");
+    expect(status.disruptedPods).toBeUndefined();
+  });
+
   test("complete a Job", async () => {
     await sandbox.apply(job("once"), "jobs");
     const path = "/apis/batch/v1/namespaces/jobs/jobs/once";
