@@ -21,6 +21,7 @@ import { HOSTNAME_LABEL, planPools, type InstalledPools, type Pool } from "./obj
 import { relayDeployment, relayService } from "./objects/relay.ts";
 import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
 import { after, listNodes, survey } from "./survey.ts";
+import { userError } from "./user-error.ts";
 
 export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
 
@@ -120,7 +121,7 @@ export class Agent extends pulumi.ComponentResource {
     try {
       pools = planPools(settings, layout?.nodes ?? [], layout?.installed);
     } catch (error) {
-      throw new pulumi.ResourceError(messageOf(error), this, true);
+      throw userError(messageOf(error), this);
     }
     const byName = pools.find(
       ({ name, terms }) => name.startsWith("auto-") && terms[0]?.at(-1)?.key === HOSTNAME_LABEL,

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { InputError, parseInput } from "../sdk/model/errors.ts";
+import { userError } from "./user-error.ts";
 
 /** Stands for an Output or a promise while the plain values around it are checked. */
 const LATER = Symbol("later");
@@ -39,8 +40,7 @@ function parse<Schema extends z.ZodType>(schema: Schema, values: unknown, subjec
   try {
     return parseInput(schema, values, subject);
   } catch (error) {
-    // Pulumi prints a RunError without a stack trace.
-    throw error instanceof InputError ? new pulumi.RunError(error.message) : error;
+    throw error instanceof InputError ? userError(error.message) : error;
   }
 }
 

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Connection } from "../sdk/model/cluster.ts";
 import { RENDER_ONLY, type Target } from "./lifecycle/lifecycle.ts";
+import { userError } from "./user-error.ts";
 
 const SETTINGS = ["kubeconfig", "context", "cluster", "renderYamlToDirectory"] as const;
 type Settings = Partial<Record<(typeof SETTINGS)[number], string>>;
@@ -42,7 +43,7 @@ function providerSetting(provider: pulumi.ProviderResource, key: string): pulumi
   const setting = (provider as unknown as Record<string, Inspectable | undefined>)[key];
   if (!setting) {
     const reason = `The Kubernetes provider's ${key} cannot be read, so its cluster is unknown. Pass a k8s.Provider.`;
-    throw new pulumi.ResourceError(reason, provider, true);
+    throw userError(reason, provider);
   }
   // A preview marks a setting that was left out as unknown. Only its raw value tells it from one that really is.
   return pulumi.runtime.isDryRun() ? provider.urn.apply(() => setting.promise(true)) : setting;

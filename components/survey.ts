@@ -3,6 +3,7 @@ import { RESOURCES, type Cluster, type Connection } from "../sdk/model/cluster.t
 import { messageOf } from "../sdk/model/errors.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
 import { RENDER_ONLY, type Target } from "./lifecycle/lifecycle.ts";
+import { userError } from "./user-error.ts";
 
 /** Resolves once these resources are in place, and makes whatever uses it depend on them. It is known in a preview. */
 export function after<Value>(resources: pulumi.Resource[], value: pulumi.Output<Value>): pulumi.Output<Value> {
@@ -30,7 +31,7 @@ export function survey<Result>(
       return await read(target);
     } catch (error) {
       const message = `Cannot read ${subject}: ${messageOf(error)}`;
-      if (!pulumi.runtime.isDryRun()) throw new pulumi.ResourceError(message, component, true);
+      if (!pulumi.runtime.isDryRun()) throw userError(message, component);
       await pulumi.log.warn(`${message}\nThe update will try again, and may differ from this preview.`, component);
       return undefined;
     }

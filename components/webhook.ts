@@ -13,6 +13,7 @@ import { lifecycleResource } from "./lifecycle/dynamic.ts";
 import { exemptWorkloads, webhookConfiguration } from "./objects/webhook.ts";
 import { injectedNamespaces, injectionArgs, webhookArgs, type Injection } from "./settings/injection.ts";
 import { after } from "./survey.ts";
+import { userError } from "./user-error.ts";
 
 export type WebhookArgs = Inputs<Omit<z.input<typeof webhookArgs>, "controller">> & {
   /** The webhook is registered once its controller is ready. */
@@ -67,7 +68,7 @@ export class Webhook extends pulumi.ComponentResource {
   private checked<Configuration>(configuration: Configuration): Configuration {
     const findings = checkWebhooks([configuration]).filter(({ severity }) => severity === "block");
     if (findings.length === 0) return configuration;
-    throw new pulumi.ResourceError(findings.map(({ rule, message }) => `${rule}: ${message}`).join("\n"), this, true);
+    throw userError(findings.map(({ rule, message }) => `${rule}: ${message}`).join("\n"), this);
   }
 }
 

@@ -69,6 +69,10 @@ describe("beside an Output", () => {
     expect(check({ excludeNamespaces: [later, "*"] })).toThrow("excludeNamespaces[1]: ");
   });
 
+  test("its error has no stack for Pulumi to spin on", () => {
+    expect(check({ registry: 1 })).toThrow(expect.objectContaining({ stack: "" }));
+  });
+
   test("the Output itself is left for later, at any depth", () => {
     const restart = {
       soak: later,
