@@ -97,3 +97,13 @@ test("retry puts back the value that an opt-out replaced", async () => {
   expect(outcomes(await sim.run())).toEqual({ w01: "restarted" });
   expect(sim.get("Deployment", "apps/w01").spec.template.metadata.labels[OPT_OUT.label]).toBe("yes-please");
 });
+
+test("a pod that fails its readiness probe in mid-soak, without crashing, is rolled back", async () => {
+  const sim = fleetOf(1);
+  after(sim, 25, () => {
+    const pod = sim.pods("apps/w01").find(isInjected);
+    sim.store.setStatus(pod, { ...pod.status, conditions: [{ type: "Ready", status: "False" }] });
+  });
+  expect((await sim.run()).workloads).toMatchObject([{ reason: "lost-readiness", rolledBack: true }]);
+  expect(sim.pods("apps/w01").filter(isServing)).toHaveLength(2);
+});
