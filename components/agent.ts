@@ -1,6 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
+import { withCluster } from "../sdk/cluster/index.ts";
 import type { Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
@@ -10,7 +11,6 @@ import { parseArgs } from "./arguments.ts";
 import { from, grantAccess } from "./children.ts";
 import { connectionOf } from "./connection.ts";
 import type { Inputs } from "./inputs.ts";
-import { withCluster } from "./lifecycle/cluster-access.ts";
 import { lifecycleResource } from "./lifecycle/dynamic.ts";
 import { findAgents } from "./lifecycle/installation-existing.ts";
 import { configMap, daemonSet, daemonSetName, installedPools } from "./objects/agent.ts";

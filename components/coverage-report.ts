@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { PolicyInput } from "../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../sdk/model/report.ts";
 import { plural } from "../sdk/model/wording.ts";
-import { listed } from "./lifecycle/cluster-access.ts";
+import { listed } from "./lifecycle/obstacles.ts";
 import type { Target } from "./lifecycle/lifecycle.ts";
 import { capReport } from "./lifecycle/restart-report.ts";
 import type { StagedRestartArgs } from "./staged-restart.ts";

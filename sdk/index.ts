@@ -94,24 +94,23 @@ export function inspectRestart(options: RestartOptions): Promise<Inspection> {
 export async function forgetRestart(options: ForgetOptions): Promise<void> {
   const { name, recordNamespace, ...target } = parseInput(forgetOptions, options, "The run to forget");
   const { forgetRun } = await import("./run/forget.ts");
-  await withCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
+  await withCheckedCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
 }
 
 async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {
   const parsed = parseInput(restartOptions, options, "The restart policy");
   const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
-  return withCluster({ kubeconfig, context, cluster, requestsPerSecond, clusterUid }, (cluster) =>
+  return withCheckedCluster({ kubeconfig, context, cluster, requestsPerSecond, clusterUid }, (cluster) =>
     use({ cluster, clock: systemClock, name, policy, signal, onProgress }),
   );
 }
 
-async function withCluster<T>(
+async function withCheckedCluster<T>(
   { clusterUid, ...connection }: Connection & RunIdentity,
   use: (cluster: Cluster) => Promise<T>,
 ): Promise<T> {
-  const { connect } = await import("./cluster/index.ts");
-  const cluster = await connect(connection);
-  try {
+  const { withCluster } = await import("./cluster/index.ts");
+  return withCluster(connection, async (cluster) => {
     const found = clusterUid === undefined ? undefined : await uidOf(cluster);
     if (found !== clusterUid) {
       throw new CannotStartError(
@@ -119,10 +118,8 @@ async function withCluster<T>(
           "Point kubeconfig and context back at the cluster of this run.",
       );
     }
-    return await use(cluster);
-  } finally {
-    await cluster.close();
-  }
+    return use(cluster);
+  });
 }
 
 async function uidOf(cluster: Cluster): Promise<string> {

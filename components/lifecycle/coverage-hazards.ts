@@ -2,7 +2,7 @@ import { podNamePattern } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
 import { RESOURCES, type Cluster } from "../../sdk/model/cluster.ts";
 import type { KubeObject, Pod } from "../../sdk/model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../sdk/model/names.ts";
-import { listed } from "./cluster-access.ts";
+import { listed } from "./obstacles.ts";
 import { reachedNamespaces, type Reach } from "./coverage-probe.ts";
 
 interface Hazard {

@@ -7,7 +7,7 @@ import type { LabelSelector, Node, Pod } from "../../sdk/model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
 import { PREFLIGHT_IMAGE } from "../../sdk/model/policy.ts";
 import { matchesSelector } from "../../sdk/model/selector.ts";
-import { listed, waitUntilClear } from "./cluster-access.ts";
+import { listed, waitUntilClear } from "./obstacles.ts";
 import type { Context } from "./lifecycle.ts";
 
 /** Which pods the webhook is registered for. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
+import { withCluster } from "../../sdk/cluster/index.ts";
 import { RESOURCES } from "../../sdk/model/cluster.ts";
 import { WEBHOOK_CONFIGURATION } from "../../sdk/model/installation.ts";
-import { withCluster } from "./cluster-access.ts";
 import { findHazards } from "./coverage-hazards.ts";
 import { awaitInjection, type Reach } from "./coverage-probe.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "./lifecycle.ts";

@@ -3,7 +3,7 @@ import { InputError, isApiError } from "../../sdk/model/errors.ts";
 import { POLICY_GROUP, POLICY_KINDS, policyKinds, type PolicyKind } from "../../sdk/model/installation.ts";
 import type { KubeObject } from "../../sdk/model/kubernetes.ts";
 import { SPECS } from "../../sdk/model/security-policy/specs.ts";
-import { listed } from "./cluster-access.ts";
+import { listed } from "./obstacles.ts";
 
 type StoredPolicy = KubeObject & { spec?: unknown };
 

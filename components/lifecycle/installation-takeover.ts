@@ -4,7 +4,7 @@ import { CRD } from "../../sdk/model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
 import { command } from "../../sdk/model/wording.ts";
-import { listed, waitUntilClear } from "./cluster-access.ts";
+import { listed, waitUntilClear } from "./obstacles.ts";
 import { describeExisting, isOurs, isUpstreamChart, SECRET, type Existing } from "./installation-existing.ts";
 
 const rbac = (kind: string): ResourceType => ({

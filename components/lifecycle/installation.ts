@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { withCluster } from "../../sdk/cluster/index.ts";
 import { RESOURCES, type Cluster } from "../../sdk/model/cluster.ts";
 import { InputError, isApiError, messageOf } from "../../sdk/model/errors.ts";
 import { crdName, policyKinds } from "../../sdk/model/installation.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
-import { listed, waitUntilClear, withCluster } from "./cluster-access.ts";
+import { listed, waitUntilClear } from "./obstacles.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "./installation-existing.ts";
 import { refusePruning } from "./installation-policies.ts";
 import { describeTakeover, refuseConflict, takeOver } from "./installation-takeover.ts";

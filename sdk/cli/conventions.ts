@@ -26,13 +26,7 @@ export function addCommonOptions(command: Command): Command {
 }
 
 export async function withCluster<T>(connection: Connection, use: (cluster: Cluster) => Promise<T>): Promise<T> {
-  const { connect } = await import("../cluster/index.ts");
-  const cluster = await connect(connection);
-  try {
-    return await use(cluster);
-  } finally {
-    await cluster.close();
-  }
+  return (await import("../cluster/index.ts")).withCluster(connection, use);
 }
 
 export function print(text: string): void {

@@ -20,3 +20,13 @@ export function connect(connection: Connection, host: Host = thisHost()): Promis
     resolve(new ApiCluster(new Client(findTarget(connection, host), host, rate)));
   });
 }
+
+/** Connects for as long as `use` takes. */
+export async function withCluster<T>(connection: Connection, use: (cluster: Cluster) => Promise<T>): Promise<T> {
+  const cluster = await connect(connection);
+  try {
+    return await use(cluster);
+  } finally {
+    await cluster.close();
+  }
+}

@@ -1,20 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect } from "../../sdk/cluster/index.ts";
-import type { Cluster, Connection } from "../../sdk/model/cluster.ts";
+
 import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { listSome } from "../../sdk/model/wording.ts";
-
-export async function withCluster<Result>(
-  connection: Connection,
-  use: (cluster: Cluster) => Promise<Result>,
-): Promise<Result> {
-  const cluster = await connect(connection);
-  try {
-    return await use(cluster);
-  } finally {
-    await cluster.close();
-  }
-}
 
 /** Asks until `obstacle` names none, and throws the last one when the time is up. */
 export async function waitUntilClear(
