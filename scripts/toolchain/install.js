@@ -19,7 +19,9 @@ export async function findTool(name, tool = TOOLS[name]) {
   const cached = path.join(entryOf(name, tool), "bin");
   if (holds(cached, tool)) return cached;
   for (const folder of [...pathFolders(), ...(tool.alsoIn ?? [])].filter((folder) => holds(folder, tool))) {
-    const probe = runQuietly(path.join(folder, tool.binaries[0]), tool.versionArgs ?? ["--version"], { timeout: 20_000 });
+    const probe = runQuietly(path.join(folder, tool.binaries[0]), tool.versionArgs ?? ["--version"], {
+      timeout: 20_000,
+    });
     if (tool.suitable?.(await probe.catch(() => ""))) return folder;
   }
   return undefined;
@@ -31,7 +33,9 @@ export async function ensureTool(name, tool = TOOLS[name]) {
   if (found) return found;
   refuseUnless({ [name]: tool });
   const entry = entryOf(name, tool);
-  await announce(`Installing ${name} ${tool.version} into ${toolCache()}, once`, tool.takes, () => install(entry, tool));
+  await announce(`Installing ${name} ${tool.version} into ${toolCache()}, once`, tool.takes, () =>
+    install(entry, tool),
+  );
   return path.join(entry, "bin");
 }
 

@@ -112,7 +112,10 @@ export const TOOLS = {
     version: "3.125.0",
     binaries: ["pulumi-language-python", "pulumi-language-python-exec", "python"],
     plugin: "language-python-v3.125.0",
-    steps: [conda("pulumi-sdk-python=3.125", "python=3.12", "pip", "setuptools", "wheel"), pip(`pulumi==${PULUMI}`, "parver==0.5")],
+    steps: [
+      conda("pulumi-sdk-python=3.125", "python=3.12", "pip", "setuptools", "wheel"),
+      pip(`pulumi==${PULUMI}`, "parver==0.5"),
+    ],
     takes: "a minute",
     byHand: "micromamba",
     onDemand: true,
