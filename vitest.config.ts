@@ -4,6 +4,8 @@ const MINUTE = 60_000;
 
 export default defineConfig({
   test: {
+    // A sandbox and its Pulumi keep about one core busy.
+    maxWorkers: "100%",
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: MINUTE } },
       {
