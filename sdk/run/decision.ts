@@ -18,7 +18,7 @@ export type Decision = "begin" | "go-on" | Hold;
 const SCOPE = [
   "where",
   "namespaces",
-  "excludeNamespaces",
+
   "namespaceSelector",
   "exclude",
   "selector",
@@ -33,6 +33,12 @@ function differs(recorded: Policy, policy: Policy, fields: readonly (keyof Polic
   const asSet = (value: unknown): unknown => (Array.isArray(value) ? [...new Set(value)].sort() : value);
   const asked = recordedPolicy(policy);
   return fields.some((field) => digest(asSet(recorded[field])) !== digest(asSet(asked[field])));
+}
+
+/** Excluding one more namespace is no change: a release may add to those that `KubeArmor` leaves out. */
+function scopeChanged(recorded: Policy, policy: Policy): boolean {
+  const readmitted = recorded.excludeNamespaces.some((glob) => !policy.excludeNamespaces.includes(glob));
+  return readmitted || differs(recorded, policy, SCOPE) || reachOf(recorded) !== reachOf(policy);
 }
 
 /** Stages are pace, unless they leave some workloads out. */
@@ -69,11 +75,7 @@ function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: 
     case "running":
       return onward;
     case "complete":
-      return changed("until", ...SCOPE) ||
-        reachOf(record.policy) !== reachOf(policy) ||
-        requests.resume ||
-        retries ||
-        drifted
+      return changed("until") || scopeChanged(record.policy, policy) || requests.resume || retries || drifted
         ? "begin"
         : { state };
     case "paused":

@@ -62,3 +62,10 @@ test("a crash on a node that joined in mid-run is tried once more, and then roll
   expect(touched(sim)).toEqual(["w01"]);
   expect(sim.witness.removals.filter(({ wasNew }) => wasNew)).toHaveLength(2);
 });
+
+test("excluding one more namespace starts no run, and excluding one fewer does", async () => {
+  const sim = fleetOf(2, (name) => name === "w02" && { namespace: "legacy" });
+  await sim.run({ excludeNamespaces: ["kubearmor", "legacy"] });
+  expect(await sim.run({ excludeNamespaces: ["kubearmor", "legacy", "storage"] })).toMatchObject({ idle: true });
+  expect(outcomes(await sim.run({ excludeNamespaces: ["kubearmor", "storage"] })).w02).toBe("restarted");
+});
