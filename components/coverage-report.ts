@@ -39,6 +39,6 @@ function leftBehind(workloads: WorkloadReport[], confining: boolean): string | u
   return (
     `${plural(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${names}.\n` +
     `No pod is restarted. Setting restart: {} would ${confining ? "confine" : "unconfine"} ${restartable} of them in stages; ` +
-    "the report output says why not any others."
+    "the report output gives the reason for any that it would skip."
   );
 }

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { awaitInjection } from "../../../components/lifecycle/coverage-probe.ts";
-import { withCluster } from "../../../components/lifecycle/obstacles.ts";
+import { withCluster } from "../../../sdk/cluster/index.ts";
 import { runRestart } from "../../../sdk/index.ts";
 import { agentOn } from "../../sandbox/agent-containers.ts";
 import { base64, selfSigned } from "../../sandbox/certificate.ts";
