@@ -39,7 +39,8 @@ describe.concurrent("another run", () => {
     const report = await s.run({ soak: "10m", preflight: false });
     await lost;
     expect(report).toMatchObject({ state: "halted", reason: "lease-lost", detail: expect.stringContaining(cause) });
-    await expect.poll(() => evictions(s), { timeout: 60_000 }).toHaveLength(1);
+    await waitFor("the audit log", () => evictions(s).length > 0);
+    expect(evictions(s)).toHaveLength(1);
     expect((await api.find(s.leasePath))?.spec.holderIdentity).toBe(fate === "taken" ? "somebody else" : undefined);
 
     await api.request("DELETE", s.leasePath);
