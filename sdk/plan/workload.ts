@@ -1,6 +1,6 @@
 import { workloadKey, type WorkloadRef } from "../model/glob.ts";
 import type { Controller, IntOrPercent, KubeObject, OwnerReference, Pod, PodTemplate } from "../model/kubernetes.ts";
-import { CONTROLLER_KINDS, type Fleet } from "./fleet.ts";
+import { CONTROLLER_KINDS, type Fleet, type FleetKind } from "./fleet.ts";
 import { controllerOf, isLive } from "./pod.ts";
 
 /** What is restarted as one: a built-in controller, or else whatever stands above a pod, or else the pod itself. */
@@ -28,6 +28,12 @@ export function workloadUidOf(fleet: Fleet, pod: Pod): string {
   if (!owner || isMirror(pod)) return pod.metadata.uid;
   const replicaSet = fleet.get("ReplicaSet", owner.uid);
   return ((replicaSet && controllerOf(replicaSet)) ?? owner).uid;
+}
+
+/** The UID of the workload that an object is part of, or else its own. */
+export function topUidOf(fleet: Fleet, kind: FleetKind, object: KubeObject): string {
+  if (kind === "Pod") return workloadUidOf(fleet, object as Pod);
+  return ((kind === "ReplicaSet" && controllerOf(object)) || object.metadata).uid;
 }
 
 export function isMirror(pod: Pod): boolean {

@@ -17,7 +17,7 @@ const LONGEST_RETRY = 10 * SECOND;
 
 export function evictPods(flight: Flight): Promise<Ending> {
   const eviction = new Eviction(flight);
-  return drive(flight.run, () => eviction.look());
+  return drive(flight.run, () => eviction.look(), flight.entry.uid);
 }
 
 /**
@@ -133,9 +133,13 @@ class Eviction {
     const { flight } = this;
     await flight.run.brake.readGates();
     if (flight.run.brake.waitingFor() !== undefined) return;
-    if (!flight.recorded) await flight.record();
+    const first = !flight.recorded;
+    if (first) await flight.record();
     const [last, ...more] = flight.serving(workload);
-    this.cleared = await this.watchIsCurrent(workload, more.length === 0 ? last : undefined);
+    // Fresh news of a successor shows that the watch is live. With pods to spare, that will do.
+    const followsNews = !first && flight.run.clock.now() - flight.successors.lastReadyAt < SECOND;
+    this.cleared =
+      (followsNews && more.length > 0) || (await this.watchIsCurrent(workload, more.length === 0 ? last : undefined));
     if (!this.cleared) this.setBack("its watch to catch up with the cluster");
   }
 

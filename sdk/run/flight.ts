@@ -23,10 +23,14 @@ export type Move<End = Ending> = End | (() => Promise<void>);
 
 export type Pace = Omit<PlannedStage, "steps">;
 
-/** Looks at every beat, and makes each move, until one is the end. */
-export async function drive<End extends object>(run: LiveRun, look: () => Move<End> | undefined): Promise<End> {
+/** Looks whenever something changes, or only the workload `subject`, and makes each move, until one is the end. */
+export async function drive<End extends object>(
+  run: LiveRun,
+  look: () => Move<End> | undefined,
+  subject?: string,
+): Promise<End> {
   for (;;) {
-    const move = await run.pulse.until(look);
+    const move = await run.pulse.until(look, { subject });
     if (typeof move !== "function") return move;
     await move();
   }
@@ -140,7 +144,10 @@ export class Flight implements Claim {
   /** Notes what it waits for, and gives up once something outside the run has held it for podTimeout. */
   blockedBy(obstacle: { what: string; ours: boolean } | undefined): Ending | undefined {
     const { clock, pulse, policy } = this.run;
-    if (obstacle) this.waitingFor = obstacle.what;
+    if (obstacle) {
+      this.waitingFor = obstacle.what;
+      pulse.heedEverything();
+    }
     this.blockedSince = obstacle?.ours === false ? (this.blockedSince ?? clock.now()) : undefined;
     if (!obstacle || !pulse.hasCome((this.blockedSince ?? Infinity) + milliseconds(policy.podTimeout)))
       return undefined;

@@ -7,6 +7,7 @@ import { CannotStartError, messageOf } from "../model/errors.ts";
 import type { ConfigMap } from "../model/kubernetes.ts";
 import type { Report } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
+import { topUidOf } from "../plan/workload.ts";
 import { Brake } from "./brake.ts";
 import type { LiveRun, Run } from "./context.ts";
 import { Course } from "./course.ts";
@@ -79,7 +80,10 @@ async function goLive(
   const record = nextRecord(stored, decision, { name, policy, startedAt: new Date(serverTime + SECOND).toISOString() });
   const nextSecond = sleep(clock, record.since !== stored?.record.since && !policy.until ? SECOND : 0);
   const fleet = await watchFleet(cluster, cleanUp, pulse.fail);
-  fleet.subscribe(pulse.poke);
+  fleet.subscribe((kind, object) => {
+    const concernsAll = kind === "Node" || kind === "Namespace";
+    pulse.tell(concernsAll ? undefined : topUidOf(fleet, kind, object));
+  });
 
   const requests = stored?.requests ?? { pause: false, resume: false, retry: [] };
   const history = stored && decision !== "begin" ? stored.history : { ended: [], samples: [] };

@@ -32,7 +32,7 @@ export function timingFields({ fields }: FlightEntry): HeldField[] {
 
 export async function stampPods(flight: Flight, editor: Editor): Promise<Ending> {
   const rollout = new Rollout(flight, editor);
-  const ending = await drive(flight.run, () => rollout.look());
+  const ending = await drive(flight.run, () => rollout.look(), flight.entry.uid);
   if (ending.outcome !== "failed") await editor.restore(flight.entry.fields, flight.look()?.controller);
   return ending;
 }

@@ -11,6 +11,9 @@ export interface BenchWorkload {
   budget?: string;
 }
 
+/** In milliseconds. Most pods are near the quickest. */
+export type StartTimes = [quickest: number, slowest: number];
+
 export const NODES = 3;
 const PER_NAMESPACE = 20;
 const SIZES = [1, 2, 1, 2, 1, 2, 1, 2, 3, 4];
@@ -21,14 +24,14 @@ function seeded(seed: number): () => number {
 }
 
 /** In every twenty: three Deployments under one budget, two StatefulSets under another, and fifteen on their own. */
-export function mixedFleet(size: number): BenchWorkload[] {
+export function mixedFleet(size: number, [quickest, slowest]: StartTimes): BenchWorkload[] {
   const random = seeded(1935);
   return Array.from({ length: size }, (_, index) => {
     const place = index % PER_NAMESPACE;
     const common = {
       namespace: `team-${Math.floor(index / PER_NAMESPACE)}`,
       name: `app-${index}`,
-      startMs: Math.round(300 + 1700 * random() ** 3),
+      startMs: Math.round(quickest + (slowest - quickest) * random() ** 3),
     };
     if (place < 3) return { ...common, kind: "Deployment", replicas: 2, budget: "api" };
     if (place < 5) return { ...common, kind: "StatefulSet", replicas: 2, budget: "database" };

@@ -21,9 +21,7 @@ if (positionals.some((name) => !Object.hasOwn(ROWS, name)) || Object.keys(values
 }
 
 const quick = Boolean(values.quick);
-const asked = positionals.length > 0 ? positionals : Object.keys(ROWS);
-// one-by-one needs a run to compare with, and reports it.
-const names = asked.filter((name) => name !== "run" || !asked.includes("one-by-one"));
+const names = positionals.length > 0 ? positionals : Object.keys(ROWS);
 
 const memory = Math.round(os.totalmem() / 2 ** 30);
 console.log(`${os.availableParallelism()} cores (${os.cpus()[0]?.model}), ${memory} GiB, Node ${process.version}`);

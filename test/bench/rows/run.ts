@@ -1,11 +1,14 @@
 import { isConfined, startSandbox, WEBHOOK_CONFIGURATION, workloadOf, type Sandbox } from "../../sandbox/index.ts";
 import type { Verdict } from "../../sandbox/verdict.ts";
-import { mixedFleet, NODES, objectsOf, type BenchWorkload } from "../fleet.ts";
+import { mixedFleet, NODES, objectsOf, type BenchWorkload, type StartTimes } from "../fleet.ts";
 import { lowerBound } from "../lower-bound.ts";
 import { inChild, kubectl, succeed } from "../measure.ts";
 import { atMost, count, median, sum, time, type Result, type Row } from "../result.ts";
 
 const SOAK_MS = 1000;
+const USUAL: StartTimes = [2000, 10_000];
+/** One by one, the usual fleet would take most of an hour. This one also saturates a small machine's control plane. */
+const BRISK: StartTimes = [300, 2000];
 
 interface Bench {
   sandbox: Sandbox;
@@ -21,17 +24,17 @@ interface Trial {
   lists: number;
 }
 
-export const run: Row = ({ quick }) => compare(quick, false);
-export const runAndOneByOne: Row = ({ quick }) => compare(quick, true);
+export const run: Row = ({ quick }) => compare(quick, quick ? BRISK : USUAL, false);
+export const runAndOneByOne: Row = ({ quick }) => compare(quick, BRISK, true);
 
-async function* compare(quick: boolean, withOneByOne: boolean): AsyncGenerator<Result> {
-  const fleet = mixedFleet(quick ? 10 : 200);
+async function* compare(quick: boolean, startTimes: StartTimes, withOneByOne: boolean): AsyncGenerator<Result> {
+  const fleet = mixedFleet(quick ? 10 : 200, startTimes);
   const sandbox = await startSandbox({ nodes: NODES, audit: true });
   const bench = { sandbox, fleet, concurrency: quick ? 4 : 20 };
   try {
     // The old pods take as long as the new, because the planner learns their start times from them.
-    const startTimes = new Map(fleet.map(({ name, startMs }) => [name, startMs]));
-    sandbox.behave((pod) => ({ startMs: startTimes.get(workloadOf(pod).name) }));
+    const startOf = new Map(fleet.map(({ name, startMs }) => [name, startMs]));
+    sandbox.behave((pod) => ({ startMs: startOf.get(workloadOf(pod).name) }));
     await sandbox.apply(objectsOf(fleet));
     await sandbox.settled();
     await sandbox.installKubeArmor();
