@@ -43,6 +43,8 @@ class Table<T extends KubeObject> {
   readonly byUid = new Map<string, T>();
   readonly byNamespace = new Groups<T>();
   readonly byOwner = new Groups<T>();
+  /** Filled for the kinds that are looked up by name. */
+  readonly byName = new Map<string, T>();
 
   add(object: T): void {
     const { uid } = object.metadata;
@@ -65,7 +67,6 @@ const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolum
 /** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
 export class Fleet {
   private readonly tables = new Map<FleetKind, Table<KubeObject>>();
-  private readonly byName = new Map<string, KubeObject>();
   private readonly hostPortPods = new Groups<Pod>();
   private readonly budgetIndexes = new Map<string, BudgetIndex>();
   private readonly listeners: FleetListener[] = [];
@@ -79,7 +80,7 @@ export class Fleet {
       if (kind === "Pod") this.unindexPod(previous as Pod);
     }
     table.add(object);
-    if (NAMED_KINDS.includes(kind)) this.byName.set(nameKey(kind, object), object);
+    if (NAMED_KINDS.includes(kind)) table.byName.set(nameKey(object), object);
     if (kind === "Pod") this.indexPod(object as Pod);
     if (kind === "PodDisruptionBudget" && !sameSelector(object, previous)) {
       this.budgetIndexes.delete(namespaceOf(object));
@@ -90,8 +91,9 @@ export class Fleet {
   delete(kind: FleetKind, uid: string): void {
     const object = this.get(kind, uid);
     if (!object) return;
-    this.table(kind).remove(object);
-    if (this.byName.get(nameKey(kind, object)) === object) this.byName.delete(nameKey(kind, object));
+    const table = this.table(kind);
+    table.remove(object);
+    if (table.byName.get(nameKey(object)) === object) table.byName.delete(nameKey(object));
     if (kind === "Pod") this.unindexPod(object as Pod);
     if (kind === "PodDisruptionBudget") this.budgetIndexes.delete(namespaceOf(object));
     for (const listener of this.listeners) listener(kind, object);
@@ -119,15 +121,15 @@ export class Fleet {
   }
 
   node(name: string | undefined): Node | undefined {
-    return this.byName.get(`Node//${name}`);
+    return this.table("Node").byName.get(name ?? "");
   }
 
   namespace(name: string): KubeObject | undefined {
-    return this.byName.get(`Namespace//${name}`);
+    return this.table("Namespace").byName.get(name);
   }
 
   claim(namespace: string, name: string): VolumeClaim | undefined {
-    return this.byName.get(`PersistentVolumeClaim/${namespace}/${name}`) as VolumeClaim | undefined;
+    return this.table("PersistentVolumeClaim").byName.get(`${namespace}/${name}`);
   }
 
   podsWithHostPorts(node: string): Pod[] {
@@ -141,6 +143,11 @@ export class Fleet {
     const uids = new Set<string>();
     for (const pod of pods) for (const uid of index.selecting(pod.metadata.labels)) uids.add(uid);
     return [...uids].flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
+  }
+
+  selectsAny(budget: DisruptionBudget, pods: readonly Pod[]): boolean {
+    const index = this.budgetIndex(namespaceOf(budget));
+    return pods.some((pod) => index.includes(budget.metadata.uid, pod));
   }
 
   podsUnder(budget: DisruptionBudget): Pod[] {
@@ -175,8 +182,8 @@ export class Fleet {
   }
 }
 
-function nameKey(kind: FleetKind, object: KubeObject): string {
-  return `${kind}/${namespaceOf(object)}/${object.metadata.name}`;
+function nameKey({ metadata: { namespace, name } }: KubeObject): string {
+  return namespace ? `${namespace}/${name}` : name;
 }
 
 function sameSelector(...budgets: (KubeObject | undefined)[]): boolean {

@@ -72,7 +72,7 @@ export class Ledger {
   private under(budget: DisruptionBudget): Claim[] {
     return this.busy().filter(
       ({ workload }) =>
-        workload.namespace === budget.metadata.namespace && this.fleet.budgetsOver(workload.pods).includes(budget),
+        workload.namespace === budget.metadata.namespace && this.fleet.selectsAny(budget, workload.pods),
     );
   }
 

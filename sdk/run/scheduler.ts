@@ -4,7 +4,6 @@ import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Skip } from "../model/reasons.ts";
 import type { WorkloadReport } from "../model/report.ts";
 import { assess, type Assessment, type Planned } from "../plan/assess.ts";
-import { budgetKey, budgetState } from "../plan/budget.ts";
 import type { Situation } from "../plan/candidate.ts";
 import { DELETED, MOST_PODS_IN_A_WORKLOAD } from "../plan/objections.ts";
 import { describe } from "../plan/plan.ts";
@@ -12,6 +11,7 @@ import { isLive } from "../plan/pod.ts";
 import { MOST_WORKLOADS_IN_FLIGHT } from "../plan/schedule.ts";
 import type { PlannedStage, Step } from "../plan/stages.ts";
 import { findWorkload, type Workload } from "../plan/workload.ts";
+import { BudgetSampler } from "./budget-sampler.ts";
 import type { LiveRun } from "./context.ts";
 import { Editor } from "./fields.ts";
 import { blocked, Flight, templateDigest, type Pace } from "./flight.ts";
@@ -41,9 +41,7 @@ export class Scheduler {
   readonly results = new Map<string, WorkloadReport>();
   private readonly run: LiveRun;
   private readonly flights = new Set<Flight>();
-  private readonly samples = new Map<string, string>();
-  /** The namespaces in which something has changed since the budgets were last sampled. */
-  private readonly unsampled = new Set<string | undefined>();
+  private readonly sampler: BudgetSampler;
   /** Last in line first, which makes taking the next one cheap. */
   private queue: Waiting[] = [];
   private lastStart = -Infinity;
@@ -51,7 +49,7 @@ export class Scheduler {
 
   constructor(run: LiveRun) {
     this.run = run;
-    run.fleet.subscribe((_, { metadata }) => this.unsampled.add(metadata.namespace));
+    this.sampler = new BudgetSampler(run.fleet, run.journal);
   }
 
   /** Settles what a killed run left in flight. */
@@ -84,8 +82,7 @@ export class Scheduler {
         const stopped = (): boolean => this.error !== undefined || brake.stop !== undefined;
         const obstacle = this.queue.length > 0 && !stopped() ? admit() : undefined;
         const flights = [...this.flights];
-        for (const { workload } of flights) if (this.unsampled.has(workload.namespace)) this.sampleBudgets(workload);
-        this.unsampled.clear();
+        this.sampler.sampleChanged(flights);
         narrator.waitFor((flights.find(({ away }) => away.length > 0) ?? flights[0])?.waitingFor ?? obstacle);
         return (this.flights.size === 0 && (this.queue.length === 0 || stopped())) || undefined;
       },
@@ -187,7 +184,7 @@ export class Scheduler {
     const { ledger, pulse, brake } = this.run;
     this.flights.add(flight);
     ledger.claims.set(flight.entry.uid, flight);
-    this.sampleBudgets(flight.workload);
+    this.sampler.sample(flight.workload);
     void fly(flight)
       .then((verdict) => this.land(flight, verdict, waiting))
       .catch((error: Error) => {
@@ -196,7 +193,7 @@ export class Scheduler {
         brake.engage({ state: "halted", reason: "cluster-error", detail: error.message });
       })
       .finally(() => {
-        this.sampleBudgets(flight.workload);
+        this.sampler.sampleLast(flight.workload);
         this.flights.delete(flight);
         if (!this.error) ledger.claims.delete(flight.entry.uid);
         pulse.poke();
@@ -215,15 +212,5 @@ export class Scheduler {
     const report = { namespace, kind, name, outcome: "restarted" as const, stage, method, pods, ...verdict };
     this.results.set(key, allNotes.length > 0 ? { ...report, notes: allNotes } : report);
     this.run.narrator.finish(key);
-  }
-
-  private sampleBudgets({ pods, uid, replicas }: Workload): void {
-    const { fleet, journal } = this.run;
-    for (const budget of fleet.budgetsOver(pods)) {
-      const { ready, minimum } = budgetState(fleet, budget, { sizes: new Map([[uid, replicas]]) });
-      const key = budgetKey(budget);
-      if (this.samples.get(key) !== `${ready}/${minimum}`) journal.noteBudget(key, ready, minimum);
-      this.samples.set(key, `${ready}/${minimum}`);
-    }
   }
 }
