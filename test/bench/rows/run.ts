@@ -22,6 +22,8 @@ interface Trial {
   /** Apart from lists, watches and the lease. */
   requests: number;
   lists: number;
+  /** When the API server received the last eviction of each pod, by its name. */
+  evictedAt: Map<string | undefined, number>;
 }
 
 export const run: Row = ({ quick }) => compare(quick, quick ? BRISK : USUAL, false);
@@ -49,7 +51,7 @@ async function* compare(quick: boolean, startTimes: StartTimes, withOneByOne: bo
       goal: "ours with none",
       met: ours.verdict.incidents.length === 0,
     };
-    yield reaction(fleet, ours, parallel);
+    yield* reaction(fleet, ours, parallel);
     yield load(fleet, ours, parallel);
     if (!withOneByOne) return;
     const oneByOne = await restartWithKubectl(bench, 1);
@@ -82,7 +84,8 @@ async function trial<T extends { ms: number }>(
     .slice(earlier)
     .filter(({ user, resource, verb }) => user === "admin" && resource !== "leases" && verb !== "watch");
   const lists = sent.filter(({ verb }) => verb === "list").length;
-  return { ...result, verdict, lists, requests: sent.length - lists };
+  const evictedAt = new Map(sent.filter((it) => it.resource === "pods/eviction").map(({ name, at }) => [name, at]));
+  return { ...result, verdict, lists, evictedAt, requests: sent.length - lists };
 }
 
 async function restartWithOurs(bench: Bench) {
@@ -151,28 +154,34 @@ function* duration({ fleet, concurrency }: Bench, ours: any): Generator<Result> 
   yield { what: "The same, with the control plane's delays counted into each pod's start", ours: ratio, peer };
 }
 
-/** From each successor but the first, which soaks, being Ready to the next old pod's deletion. */
-function reactionTimes(fleet: BenchWorkload[], trial: Trial): number[] {
+/** Each successor but the first, which soaks, with the old pod that was deleted next. */
+function handovers(fleet: BenchWorkload[], trial: Trial) {
   const oneAtATime = fleet.filter(({ kind, replicas }) => kind === "Deployment" && replicas > 2 && replicas < 8);
   return oneAtATime.flatMap((workload) => {
     const pods = podsOf(trial, workload);
     const ready = pods.flatMap(({ createdAt, readyAt }) => (createdAt ? readyAt! : [])).sort((a, b) => a - b);
-    const deleted = pods.flatMap(({ deletedAt }) => deletedAt ?? []);
-    return ready.slice(1).flatMap((at) => {
-      const next = Math.min(...deleted.filter((time) => time >= at));
-      return next < Infinity ? next - at : [];
+    const deleted = pods.filter(({ deletedAt }) => deletedAt).sort((a, b) => a.deletedAt! - b.deletedAt!);
+    return ready.slice(1).flatMap((readyAt) => {
+      const next = deleted.find(({ deletedAt }) => deletedAt! >= readyAt);
+      return next ? { readyAt, deletedAt: next.deletedAt!, evictedAt: trial.evictedAt.get(next.name)! } : [];
     });
   });
 }
 
-function reaction(fleet: BenchWorkload[], ours: Trial, peer: Trial): Result {
-  const times = reactionTimes(fleet, ours);
-  return {
-    what: "Reaction, from Ready to the next eviction",
-    ours: `${time(median(times))} (median of ${times.length})`,
-    peer: `the Deployment controller: ${time(median(reactionTimes(fleet, peer)))}`,
+function* reaction(fleet: BenchWorkload[], ours: Trial, peer: Trial): Generator<Result> {
+  const untilDeletion = (trial: Trial) => median(handovers(fleet, trial).map((it) => it.deletedAt - it.readyAt));
+  const steps = handovers(fleet, ours);
+  yield {
+    what: "Reaction, from Ready to the next pod's deletion",
+    ours: `${time(untilDeletion(ours))} (median of ${steps.length})`,
+    peer: `the Deployment controller: ${time(untilDeletion(peer))}`,
     goal: "under 50 ms",
-    met: median(times) < 50,
+    met: untilDeletion(ours) < 50,
+  };
+  yield {
+    what: "Of that, until the API server has the eviction",
+    ours: time(median(steps.map((it) => it.evictedAt - it.readyAt))),
+    peer: `the server's own part: ${time(median(steps.map((it) => it.deletedAt - it.evictedAt)))}`,
   };
 }
 
