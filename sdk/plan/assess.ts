@@ -1,7 +1,7 @@
 import { formatDuration, milliseconds, MINUTE, SECOND } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
-import { SYSTEM_NAMESPACES } from "../model/names.ts";
+import { PREFLIGHT_LABEL, SYSTEM_NAMESPACES } from "../model/names.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
@@ -30,11 +30,17 @@ export function isInScope({ fleet, policy, goal }: Situation, workload: Workload
     : named(policy.namespaces ?? ["*"]);
   return (
     included &&
+    !isPreflightJob(workload) &&
     !named(policy.excludeNamespaces) &&
     matchesSelector(policy.namespaceSelector ?? {}, fleet.namespace(namespace)?.metadata.labels) &&
     hasLabels(workload, policy.selector) &&
     (!policy.where || workload.pods.some((pod) => goal.concerns(pod)))
   );
+}
+
+/** A run's own Job, which is there while the run plans, or after it was killed. */
+function isPreflightJob({ kind, pods }: Workload): boolean {
+  return kind === "Job" && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined);
 }
 
 /** A workload's labels are those of its pods, overlaid with its own. */

@@ -3,6 +3,7 @@
 import { describe, expect, test } from "vitest";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
+import { forecast } from "../../../sdk/run/forecast.ts";
 import { isServing } from "../../simulation/index.ts";
 import { after, fleetOf, ONE_BY_ONE, outcomes, touched } from "./fleets.ts";
 
@@ -102,4 +103,20 @@ test.each([
   expect(touched(sim)).toEqual(["w01"]);
   expect(sim.witness.removals).toHaveLength(1);
   expect(client.openWatches).toBe(0);
+});
+
+test("a plan that is made beside a run leaves out that run's preflight Job", async () => {
+  const sim = fleetOf(1).install();
+  const running = sim.start();
+  let podsOfJobs;
+  const beside = new Promise((resolve) =>
+    after(sim, 5, () => {
+      podsOfJobs = sim.store.all("Pod").filter(({ metadata }) => metadata.labels["job-name"]);
+      const cluster = sim.connect();
+      resolve(forecast({ cluster, clock: cluster.clock, name: "other", policy: sim.policy() }));
+    }),
+  );
+  const [{ report }] = await sim.clock.until(Promise.all([beside, running]));
+  expect(podsOfJobs).toHaveLength(1);
+  expect(outcomes(report)).toEqual({ w01: "planned" });
 });
