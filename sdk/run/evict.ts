@@ -14,6 +14,8 @@ import { arrival, awaitPod, GONE, oversee, REDEPLOYED } from "./oversight.ts";
 
 const FIRST_RETRY = SECOND / 10;
 const LONGEST_RETRY = 10 * SECOND;
+/** A budget's status follows a Ready pod by a moment. Losing the slot in it would leave the workload half done. */
+const STATUS_GRACE = SECOND / 2;
 
 export function evictPods(flight: Flight): Promise<Ending> {
   const eviction = new Eviction(flight);
@@ -36,6 +38,15 @@ class Eviction {
   }
 
   look(): Move | undefined {
+    const { flight } = this;
+    const keptSlot = flight.keepsSlot;
+    flight.keepsSlot = false;
+    const move = this.decide();
+    if (keptSlot && !flight.keepsSlot) flight.run.pulse.poke();
+    return move;
+  }
+
+  private decide(): Move | undefined {
     const { flight, cleared } = this;
     this.cleared = false;
     this.giveBack(this.reserved.splice(0));
@@ -95,7 +106,11 @@ class Eviction {
     }
     const { pods, obstacle } = this.choose(workload, room);
     if (pods.length === 0) {
-      return flight.blockedBy(obstacle && { ...obstacle, ours: obstacle.ours || flight.away.length > 0 });
+      const givenUp = flight.blockedBy(obstacle && { ...obstacle, ours: obstacle.ours || flight.away.length > 0 });
+      if (!givenUp && obstacle?.lagging) {
+        flight.keepsSlot = !pulse.hasCome(flight.successors.lastReadyAt + STATUS_GRACE);
+      }
+      return givenUp;
     }
     if (cleared) return () => this.evict(workload, pods);
     this.reserved = pods;

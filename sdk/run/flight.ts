@@ -54,6 +54,7 @@ export class Flight implements Claim {
   readonly resumed: boolean;
   workload: Workload;
   away: string[] = [];
+  keepsSlot = false;
   /** Old pods that are being evicted, or are about to be. */
   readonly taken = new Set<string>();
   /** Successors that can be relied on. */

@@ -12,8 +12,10 @@ export interface Claim {
   /** As it was last seen with pods. */
   readonly workload: Workload;
   readonly method: Method;
-  /** The node of each of its pods that is away, or about to be. While there is none, it holds no slot. */
+  /** The node of each of its pods that is away, or about to be. */
   readonly away: readonly string[];
+  /** While no pod is away, it holds no slot unless this says so. */
+  readonly keepsSlot: boolean;
   /** False for a pod that is being evicted, and for a successor that has not passed. */
   trusts(pod: Pod): boolean;
 }
@@ -32,6 +34,8 @@ export interface Obstacle {
   ours: boolean;
   /** A pod on another node might go. */
   nodeBound?: boolean;
+  /** The budget has room, and only its status has yet to say so. */
+  lagging?: boolean;
 }
 
 /** The run's own account of budgets and limits. Stamps bypass budgets, and a budget's status lags, so it keeps one. */
@@ -46,8 +50,8 @@ export class Ledger {
   }
 
   isFull({ workloads, pods }: Limits): boolean {
-    const busy = this.busy();
-    return busy.length >= workloads || podsAway(busy) >= pods;
+    const holders = this.slotHolders();
+    return holders.length >= workloads || podsAway(holders) >= pods;
   }
 
   /** `rooms` may be shared between calls for as long as nothing changes. */
@@ -68,6 +72,10 @@ export class Ledger {
     return [...this.claims.values()].filter(({ away }) => away.length > 0);
   }
 
+  private slotHolders(): Claim[] {
+    return [...this.claims.values()].filter(({ away, keepsSlot }) => away.length > 0 || keepsSlot);
+  }
+
   /** Budgets are looked up each time, since operators swap them in mid-run. */
   private under(budget: DisruptionBudget): Claim[] {
     return this.busy().filter(
@@ -77,14 +85,16 @@ export class Ledger {
   }
 
   private limitObstacle({ workload, method, pods, limits }: Need): Obstacle | undefined {
-    const busy = this.busy();
+    const holders = this.slotHolders();
     // A workload that is larger than a limit goes by itself.
-    if (busy.length === 0) return undefined;
-    const others = busy.filter((claim) => claim.workload.uid !== workload.uid);
+    if (holders.length === 0) return undefined;
+    const others = holders.filter((claim) => claim.workload.uid !== workload.uid);
     const more = method === "recreate" ? pods.length : 1;
-    if (others.length >= limits.workloads || podsAway(busy) + more > limits.pods) return { what: "a slot", ours: true };
+    if (others.length >= limits.workloads || podsAway(holders) + more > limits.pods) {
+      return { what: "a slot", ours: true };
+    }
     if (limits.podsPerNode === Infinity) return undefined;
-    const away = busy.flatMap((claim) => claim.away);
+    const away = holders.flatMap((claim) => claim.away);
     const crowded = [...Map.groupBy(pods, ({ spec }) => spec.nodeName)].find(([node, leaving]) => {
       const already = away.filter((each) => each === node).length;
       return already > 0 && already + (method === "recreate" ? leaving.length : 1) > limits.podsPerNode;
@@ -117,11 +127,13 @@ export class Ledger {
       rooms.set(budget, room);
       return room < lost || (method === "evict" && !admitsEviction(budget));
     });
-    return closed && { what: `budget ${budgetKey(closed)}`, ours: this.under(closed).length > 0 };
+    if (!closed) return undefined;
+    const lagging = (rooms.get(closed) ?? 0) >= lost;
+    return { what: `budget ${budgetKey(closed)}`, ours: this.under(closed).length > 0, lagging };
   }
 }
 
-/** A surge lists the node of each old pod, but replaces one at a time. */
+/** A surge lists the node of each old pod, but replaces one at a time. A kept slot stands for one pod. */
 function podsAway(claims: Claim[]): number {
-  return claims.reduce((sum, { method, away }) => sum + (method === "surge" ? 1 : away.length), 0);
+  return claims.reduce((sum, { method, away }) => sum + (method === "surge" ? 1 : Math.max(1, away.length)), 0);
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { Simulation } from "../../simulation/index.ts";
-import { fleetOf, ONE_STAGE, outcomes, secondsIn, touched } from "./fleets.ts";
+import { fleetOf, ONE_BY_ONE, ONE_STAGE, outcomes, secondsIn, touched } from "./fleets.ts";
 
 const gaps = (times) => times.slice(1).map((time, index) => time - times[index]);
 
@@ -66,6 +66,18 @@ describe("concurrency", () => {
     expect([first[0] < "apps/w04", second[0] < "apps/w04"].sort()).toEqual([false, true]);
     expect(second[1] - first[1]).toBeLessThan(1000);
     expect(sim.witness.breaches).toEqual([]);
+  });
+
+  test.each([
+    ["keeps its slot through a moment's", 100, ["w01", "w01", "w01", "w01", "w02"]],
+    ["gives up its slot in a long", 1500, ["w01", "w01", "w02"]],
+  ])("between two pods, a workload %s lag of its budget's status", async (_, lagMs, firstEvicted) => {
+    const watchLagMs = (kind) => (kind === "PodDisruptionBudget" ? lagMs : 2);
+    const sim = fleetOf(2, (name) => name === "w01" && { replicas: 4 }, { watchLagMs });
+    await sim.addBudget({ name: "w01", maxUnavailable: 1 }).run(ONE_BY_ONE);
+    const evicted = sim.witness.removals.filter(({ cause }) => cause === "evict").map(({ workload }) => workload);
+    expect(evicted.slice(0, firstEvicted.length)).toEqual(firstEvicted.map((name) => `apps/${name}`));
+    expect(sim.witness.peak().workloads).toBe(1);
   });
 });
 
