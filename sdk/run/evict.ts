@@ -100,6 +100,7 @@ class Eviction {
     const { brake, pulse } = flight.run;
     const gate = brake.waitingFor();
     if (gate !== undefined) return flight.blockedBy({ what: gate, ours: true });
+    if (isScalingDown(workload)) return flight.blockedBy({ what: "its scale-down to finish", ours: false });
     if (setback) {
       const givenUp = flight.blockedBy({ what: setback.what, ours: flight.away.length > 0 });
       if (givenUp || !pulse.hasCome(setback.retryAt)) return givenUp;
@@ -148,13 +149,9 @@ class Eviction {
     const { flight } = this;
     await flight.run.brake.readGates();
     if (flight.run.brake.waitingFor() !== undefined) return;
-    const first = !flight.recorded;
-    if (first) await flight.record();
+    if (!flight.recorded) await flight.record();
     const [last, ...more] = flight.serving(workload);
-    // Fresh news of a successor shows that the watch is live. With pods to spare, that will do.
-    const followsNews = !first && flight.run.clock.now() - flight.successors.lastReadyAt < SECOND;
-    this.cleared =
-      (followsNews && more.length > 0) || (await this.watchIsCurrent(workload, more.length === 0 ? last : undefined));
+    this.cleared = await this.watchIsCurrent(workload, more.length === 0 ? last : undefined);
     if (!this.cleared) this.setBack("its watch to catch up with the cluster");
   }
 
@@ -235,6 +232,11 @@ class Eviction {
     const delay = Math.min(this.setback ? this.setback.delay * 2 : FIRST_RETRY, LONGEST_RETRY);
     this.setback = { what, delay, retryAt: this.flight.run.clock.now() + delay };
   }
+}
+
+/** Its controller may already have deleted any of the pods that seem Ready. A DaemonSet can keep a surplus for good. */
+function isScalingDown({ kind, template, pods, replicas }: Workload): boolean {
+  return template !== undefined && kind !== "DaemonSet" && pods.length > replicas;
 }
 
 function nodeOf(pod: Pod): string {

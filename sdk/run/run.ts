@@ -96,8 +96,10 @@ async function goLive(
     });
   }
   const onRecord = (configMap: ConfigMap): void => {
-    brake.pauseRequested = requestsOf(configMap).pause;
-    pulse.poke();
+    const { pause } = requestsOf(configMap);
+    if (pause === brake.pauseRequested) return;
+    brake.pauseRequested = pause;
+    pulse.tell();
   };
   const query = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}` };
   cleanUp.push(

@@ -52,6 +52,23 @@ test.each([0, 20, 5000])(
 );
 
 test.each([
+  [4, 1, 300],
+  [4, 1, 5000],
+  [8, 2, 300],
+  [8, 2, 5000],
+])(
+  "a scale-down from %i to %i at any point after the soak is no outage, with watches %i ms late",
+  async (from, to, lag) => {
+    for (let seconds = 32.05; seconds < 32 + 4 * (2 + lag / 1000); seconds += 0.25) {
+      const sim = fleetOf(1, () => ({ replicas: from }), { watchLagMs: () => lag });
+      after(sim, seconds, () => editFirst(sim, { replicas: to }));
+      await sim.run(POLICY);
+      expect(sim.witness.outages, `at ${seconds} s`).toEqual([]);
+    }
+  },
+);
+
+test.each([
   ["crashed", "CrashLoopBackOff", { injected: { crashAfterMs: 29_000 } }],
   ["cannot-start", "profile not found", { injected: { error: "CreateContainerError" } }],
   ["not-ready", "10m", { injected: { neverReady: true } }],

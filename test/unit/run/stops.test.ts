@@ -85,6 +85,18 @@ describe("pause", () => {
     after(sim, 30, () => sim.operate(requestResume));
     await expectToFinish(sim, ONE_BY_ONE, 4);
   });
+
+  test("and resume wake a workload that has one slow pod starting and room for another", async () => {
+    let slowed = 0;
+    const sim = fleetOf(1, () => ({
+      replicas: 8,
+      injected: () => ({ startMs: sim.witness.removals.length === 3 && slowed++ === 0 ? 300_000 : 10_000 }),
+    }));
+    after(sim, 45, () => sim.operate(requestPause));
+    after(sim, 60, () => sim.operate(requestResume));
+    await sim.run({ ...ONE_STAGE, preflight: false });
+    expect(sim.witness.removals.slice(0, 4).map(({ at }) => Math.round(secondsIn(at)))).toEqual([0, 40, 40, 60]);
+  });
 });
 
 describe("maxFailures", () => {
