@@ -6,7 +6,7 @@ const NODE_FLAGS = ["--expose-gc", "--max-old-space-size=8192"];
 
 export const scale: Row = async function* ({ quick }) {
   const pods = quick ? 3000 : 150_000;
-  // The small fleet is over in seconds, and its times vary by a fifth between runs.
+  // The small fleet is over in seconds, and its times vary most between runs.
   const small: unknown[] = [];
   while (small.length < 3) small.push(await inChild("scale.ts", { pods: pods / 10 }, NODE_FLAGS));
   const large = await inChild("scale.ts", { pods }, NODE_FLAGS);
