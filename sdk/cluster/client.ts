@@ -56,7 +56,8 @@ export class Client {
   /** `read` is part of each attempt, so an answer that breaks off is asked for again. */
   async send<T>(request: ApiRequest, read: Reader<T>): Promise<T> {
     const signal = request.signal ?? this.closed;
-    let failingSince: number | undefined;
+    // Each degree of patience has its own clock, or a long outage would leave none for a server that is starting up.
+    const failingSince = new Map<number, number>();
     for (let attempt = 0; ; attempt++) {
       await this.#awaitTurn(request, attempt, signal);
       const result = signal.aborted ? undefined : await this.#attempt(request, read, signal);
@@ -64,10 +65,13 @@ export class Client {
       if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
 
       const { failure } = result;
-      failingSince ??= this.clock.now();
-      const elapsed = this.clock.now() - failingSince;
+      const now = this.clock.now();
+      const patience = this.#patienceFor(failure);
+      const since = failingSince.get(patience) ?? now;
+      failingSince.set(patience, since);
       const mayBeStale = failure.code === 401 && attempt === 0 && result.sent && this.#credentials.renewable;
-      if (elapsed >= this.#patienceFor(failure) && !mayBeStale) {
+      if (now - since >= patience && !mayBeStale) {
+        const elapsed = now - Math.min(...failingSince.values());
         const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
         const message = `Cannot ${request.action}${tried}: ${failure.message.replace(/\.$/, "")}.`;
         throw new ApiError(failure.code, message, failure.causes);

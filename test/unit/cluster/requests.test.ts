@@ -95,6 +95,19 @@ describe("retrying", () => {
     expect(await read(cluster)).toEqual({ back: true });
   });
 
+  test.each([
+    ["has not read its roles", status(403, 'pods "web" is forbidden: User "ci" cannot get resource "pods"')],
+    ["knows no tokens yet", status(401, "Unauthorized")],
+    ["cannot call a webhook yet", status(500, 'Internal error occurred: failed calling webhook "a.b"')],
+  ])("is still patient, after two minutes of outage, with a server that %s", async (_name, refusal) => {
+    const clock = testClock();
+    const onceBack = [refusal, ok({ back: true })];
+    const returning = (response, seen) => (clock.now() < 120_000 ? hangUp : onceBack.shift()!)(response, seen);
+    const { cluster } = await mockCluster([ok(), returning], undefined, clock);
+    await read(cluster);
+    expect(await read(cluster)).toEqual({ back: true });
+  });
+
   test("asks before it sends a write again, and drops it if told to", async () => {
     const { cluster, seen } = await mockCluster([status(503, "away")]);
     const reconfirm = vi.fn().mockResolvedValueOnce(undefined).mockRejectedValue(new Error("too late"));
