@@ -34,10 +34,6 @@ export class BudgetIndex {
       .map(({ metadata }) => metadata.uid);
   }
 
-  includes(budgetUid: string, pod: Pod): boolean {
-    return this.selecting(pod.metadata.labels).includes(budgetUid);
-  }
-
   podsUnder(budgetUid: string): Pod[] {
     return this.members.of(budgetUid);
   }

@@ -147,7 +147,7 @@ export class Fleet {
 
   selectsAny(budget: DisruptionBudget, pods: readonly Pod[]): boolean {
     const index = this.budgetIndex(namespaceOf(budget));
-    return pods.some((pod) => index.includes(budget.metadata.uid, pod));
+    return pods.some((pod) => index.selecting(pod.metadata.labels).includes(budget.metadata.uid));
   }
 
   podsUnder(budget: DisruptionBudget): Pod[] {

@@ -169,14 +169,15 @@ function handovers(fleet: BenchWorkload[], trial: Trial) {
 }
 
 function* reaction(fleet: BenchWorkload[], ours: Trial, peer: Trial): Generator<Result> {
-  const untilDeletion = (trial: Trial) => median(handovers(fleet, trial).map((it) => it.deletedAt - it.readyAt));
+  const untilDeletion = (steps: ReturnType<typeof handovers>) => median(steps.map((it) => it.deletedAt - it.readyAt));
   const steps = handovers(fleet, ours);
+  const ms = untilDeletion(steps);
   yield {
     what: "Reaction, from Ready to the next pod's deletion",
-    ours: `${time(untilDeletion(ours))} (median of ${steps.length})`,
-    peer: `the Deployment controller: ${time(untilDeletion(peer))}`,
+    ours: `${time(ms)} (median of ${steps.length})`,
+    peer: `the Deployment controller: ${time(untilDeletion(handovers(fleet, peer)))}`,
     goal: "under 50 ms",
-    met: untilDeletion(ours) < 50,
+    met: ms < 50,
   };
   yield {
     what: "Of that, until the API server has the eviction",
