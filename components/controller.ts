@@ -2,11 +2,11 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import { Agent } from "./agent.ts";
-import { parseArgs } from "./arguments.ts";
-import { from, grantAccess } from "./children.ts";
-import type { Inputs } from "./inputs.ts";
-import type { CertificateOutputs } from "./lifecycle/certificate.ts";
-import { lifecycleResource } from "./lifecycle/dynamic.ts";
+import { parseArgs } from "./support/arguments.ts";
+import { from, grantAccess } from "./support/children.ts";
+import type { Inputs } from "./support/inputs.ts";
+import type { CertificateOutputs } from "./lifecycle/certificate/certificate.ts";
+import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from "./objects/certificate.ts";
 import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
 import {
@@ -22,7 +22,7 @@ import {
   type ControllerRef,
   type ControllerSettings,
 } from "./settings/controller.ts";
-import { after } from "./survey.ts";
+import { after } from "./support/survey.ts";
 
 export type ControllerArgs = Inputs<Omit<z.input<typeof controllerArgs>, "agent">> & {
   /** The controller starts once its agents are ready. */

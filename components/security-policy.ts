@@ -2,8 +2,8 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
-import { parseArgs } from "./arguments.ts";
-import type { Inputs } from "./inputs.ts";
+import { parseArgs } from "./support/arguments.ts";
+import type { Inputs } from "./support/inputs.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 
 type ArgsOf<Policy> = Policy extends { kind?: string } ? Pick<Policy, "kind"> & Inputs<Omit<Policy, "kind">> : never;

@@ -2,10 +2,10 @@ import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import type { stagedRestartArgs } from "../sdk/model/policy.ts";
 import type { Report } from "../sdk/model/report.ts";
-import { connectionOf } from "./connection.ts";
-import type { Inputs } from "./inputs.ts";
-import { lifecycleResource } from "./lifecycle/dynamic.ts";
-import type { RestartOutputs } from "./lifecycle/restart.ts";
+import { connectionOf } from "./support/connection.ts";
+import type { Inputs } from "./support/inputs.ts";
+import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
+import type { RestartOutputs } from "./lifecycle/restart/restart.ts";
 
 export type StagedRestartArgs = Inputs<z.input<typeof stagedRestartArgs>>;
 

@@ -3,17 +3,17 @@ import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import { checkWebhooks } from "../sdk/rules/webhooks/index.ts";
-import { checkPlainValues, parseArgs } from "./arguments.ts";
-import { from } from "./children.ts";
-import { connectionOf } from "./connection.ts";
+import { checkPlainValues, parseArgs } from "./support/arguments.ts";
+import { from } from "./support/children.ts";
+import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
-import type { Inputs } from "./inputs.ts";
-import type { Reach } from "./lifecycle/coverage-probe.ts";
-import { lifecycleResource } from "./lifecycle/dynamic.ts";
+import type { Inputs } from "./support/inputs.ts";
+import type { Reach } from "../sdk/install/injection.ts";
+import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { exemptWorkloads, webhookConfiguration } from "./objects/webhook.ts";
 import { injectedNamespaces, injectionArgs, webhookArgs, type Injection } from "./settings/injection.ts";
-import { after } from "./survey.ts";
-import { userError } from "./user-error.ts";
+import { after } from "./support/survey.ts";
+import { userError } from "./support/user-error.ts";
 
 export type WebhookArgs = Inputs<Omit<z.input<typeof webhookArgs>, "controller">> & {
   /** The webhook is registered once its controller is ready. */

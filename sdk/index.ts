@@ -5,7 +5,7 @@ import { connectionFields, RESOURCES, type Cluster, type Connection } from "./mo
 import { CannotStartError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
-import type { Run } from "./run/context.ts";
+import type { Run } from "./run/live/context.ts";
 
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Finding } from "./model/finding.ts";
@@ -80,8 +80,8 @@ export function runRestart(options: RestartOptions): Promise<Report> {
 export function inspectRestart(options: RestartOptions): Promise<Inspection> {
   return withRun(options, async ({ cluster, name, policy }) => {
     const [{ readRun, recordRef }, { decide, isDue }] = await Promise.all([
-      import("./run/record-store.ts"),
-      import("./run/decision.ts"),
+      import("./run/record/store.ts"),
+      import("./run/record/decision.ts"),
     ]);
     const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
     const decision = decide(stored, policy);

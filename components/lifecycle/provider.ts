@@ -1,12 +1,12 @@
 /** `pulumi-kubearmor/provider`. The shim in users' state calls `providerFor`, so it can never change or move. */
-import type { Kind, Lifecycle } from "./lifecycle.ts";
-import { adapt, type Provider } from "./provider-adapter.ts";
+import type { Kind, Lifecycle } from "./host/lifecycle.ts";
+import { adapt, type Provider } from "./host/provider-adapter.ts";
 
 const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
-  Restart: async () => (await import("./restart.ts")).restart,
-  Certificate: async () => (await import("./certificate.ts")).certificate,
-  Coverage: async () => (await import("./coverage.ts")).coverage,
-  Installation: async () => (await import("./installation.ts")).installation,
+  Restart: async () => (await import("./restart/restart.ts")).restart,
+  Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
+  Coverage: async () => (await import("./install/coverage.ts")).coverage,
+  Installation: async () => (await import("./install/installation.ts")).installation,
 };
 
 export async function providerFor(kind: Kind): Promise<Provider> {

@@ -2,8 +2,8 @@
 /** `pulumi-resource-kubearmor`: the plugin through which YAML, Python, Go, .NET and Java programs use the components. */
 import { createRequire } from "node:module";
 import * as pulumi from "@pulumi/pulumi";
-import { serveFromPlugin } from "../lifecycle/dynamic.ts";
-import { cancel } from "../lifecycle/provider-engine.ts";
+import { serveFromPlugin } from "../lifecycle/host/dynamic.ts";
+import { cancel } from "../lifecycle/host/provider-engine.ts";
 // Not lazily: a provider that is passed in has its settings only if the Kubernetes SDK is loaded before the call.
 import { construct } from "./construct.ts";
 import { resourceMethods } from "./resources.ts";

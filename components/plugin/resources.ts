@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
-import { pluginToken } from "../lifecycle/dynamic.ts";
-import type { Kind } from "../lifecycle/lifecycle.ts";
-import type { Properties, Provider } from "../lifecycle/provider-adapter.ts";
+import { pluginToken } from "../lifecycle/host/dynamic.ts";
+import type { Kind } from "../lifecycle/host/lifecycle.ts";
+import type { Properties, Provider } from "../lifecycle/host/provider-adapter.ts";
 import { providerFor } from "../lifecycle/provider.ts";
 
 const { isRpcSecret, specialSecretSig, specialSigKey, unwrapRpcSecret } = pulumi.runtime;

@@ -1,6 +1,6 @@
 import type { Cluster } from "../model/cluster.ts";
 import { InputError } from "../model/errors.ts";
-import { findRuns, type StoredRun } from "../run/record-store.ts";
+import { findRuns, type StoredRun } from "../run/record/store.ts";
 
 /**
  * The run that `--run` names, or the cluster's only one; undefined where it has none. A Pulumi run is called

@@ -11,7 +11,7 @@ import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
 import { forecast } from "../run/forecast.ts";
-import type { StoredRun } from "../run/record-store.ts";
+import type { StoredRun } from "../run/record/store.ts";
 import { runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";

@@ -6,7 +6,7 @@ import { InputError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/glob.ts";
 import { listSome, ownCommand } from "../model/wording.ts";
 import { printable } from "../report/text.ts";
-import type { StoredRun } from "../run/record-store.ts";
+import type { StoredRun } from "../run/record/store.ts";
 import { requestPause, requestResume, requestRetry } from "../run/requests.ts";
 import { runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";

@@ -7,16 +7,16 @@ import { plural } from "../model/wording.ts";
 import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
 import { takeSafest, type PlannedStage, type Step } from "../plan/stages.ts";
 import { allWorkloads } from "../plan/workload.ts";
-import { awaitAdmission } from "./admission.ts";
-import type { LiveRun } from "./context.ts";
-import type { Decision, Hold } from "./decision.ts";
-import { haltForFailures } from "./landing.ts";
-import { LeaseLostError } from "./lease.ts";
-import { removeLeftoverJobs } from "./preflight-job.ts";
-import { awaitInjector, preflight } from "./preflight.ts";
+import { awaitAdmission } from "./observe/admission.ts";
+import type { LiveRun } from "./live/context.ts";
+import type { Decision, Hold } from "./record/decision.ts";
+import { haltForFailures } from "./workload/landing.ts";
+import { LeaseLostError } from "./record/lease.ts";
+import { removeLeftoverJobs } from "./preflight/job.ts";
+import { awaitInjector, preflight } from "./preflight/preflight.ts";
 import { buildReport, durationOf } from "./report.ts";
 import { Scheduler } from "./scheduler.ts";
-import { situationOf, survey, type Survey } from "./survey.ts";
+import { situationOf, survey, type Survey } from "./observe/survey.ts";
 
 const NO_LIMITS = { workloads: Infinity, pods: Infinity, podsPerNode: Infinity };
 

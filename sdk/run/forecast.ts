@@ -4,12 +4,12 @@ import type { Report, RunView } from "../model/report.ts";
 import { isOpen } from "../model/window.ts";
 import { listSome, plural } from "../model/wording.ts";
 import { stepsOf, type Plan } from "../plan/plan.ts";
-import type { Run, Surveyed } from "./context.ts";
-import { decide, nextRecord } from "./decision.ts";
-import { readRun, recordRef } from "./record-store.ts";
+import type { Run, Surveyed } from "./live/context.ts";
+import { decide, nextRecord } from "./record/decision.ts";
+import { readRun, recordRef } from "./record/store.ts";
 import { buildReport, durationOf } from "./report.ts";
-import { readFleet } from "./snapshot.ts";
-import { survey } from "./survey.ts";
+import { readFleet } from "./observe/snapshot.ts";
+import { survey } from "./observe/survey.ts";
 
 /** Each dry run is a request, and a look at a large fleet should stay quick. */
 export const MOST_DRY_RUNS_IN_A_LOOK = 100;

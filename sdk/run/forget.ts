@@ -2,10 +2,10 @@ import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
-import { Editor, releasePatch, stillHeld } from "./fields.ts";
-import { runnerOf } from "./lease.ts";
-import { readRun, recordRef } from "./record-store.ts";
-import { isStamped, timingFields } from "./stamp.ts";
+import { Editor, releasePatch, stillHeld } from "./workload/fields.ts";
+import { runnerOf } from "./record/lease.ts";
+import { readRun, recordRef } from "./record/store.ts";
+import { isStamped, timingFields } from "./workload/stamp.ts";
 
 /** Deletes a run's record, after undoing any surge that a killed run left held. No old pod is touched. */
 export async function forgetRun(cluster: Cluster, name: string, recordNamespace: string): Promise<void> {

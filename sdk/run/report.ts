@@ -2,7 +2,7 @@ import { parseWorkloadKey } from "../model/glob.ts";
 import type { Policy } from "../model/policy.ts";
 import { countOutcomes, type Report, type Timeline, type WorkloadReport } from "../model/report.ts";
 import { stageNames } from "../plan/stages.ts";
-import type { RunRecord } from "./record.ts";
+import type { RunRecord } from "./record/record.ts";
 
 export function durationOf({ spans }: Timeline): number {
   return Math.ceil(spans.reduce((end, { to }) => Math.max(end, to), 0));

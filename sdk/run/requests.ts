@@ -3,7 +3,7 @@ import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey, workloadGlob } from "../model/glob.ts";
 import { listSome } from "../model/wording.ts";
-import type { StoredRun } from "./record-store.ts";
+import type { StoredRun } from "./record/store.ts";
 
 /** A live run lets what is in flight settle and then pauses; a later one does not start. */
 export async function requestPause(cluster: Cluster, { ref }: StoredRun): Promise<void> {

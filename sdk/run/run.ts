@@ -8,19 +8,19 @@ import type { ConfigMap } from "../model/kubernetes.ts";
 import type { Report } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
 import { topUidOf } from "../plan/workload.ts";
-import { Brake } from "./brake.ts";
-import type { LiveRun, Run } from "./context.ts";
+import { Brake } from "./live/brake.ts";
+import type { LiveRun, Run } from "./live/context.ts";
 import { Course } from "./course.ts";
-import { decide, isDue, nextRecord, type Decision } from "./decision.ts";
+import { decide, isDue, nextRecord, type Decision } from "./record/decision.ts";
 import { forecast } from "./forecast.ts";
-import { Journal } from "./journal.ts";
-import { Lease } from "./lease.ts";
-import { Ledger } from "./ledger.ts";
-import { Narrator } from "./narrator.ts";
-import { trackNewNodes } from "./node-ages.ts";
-import { Pulse } from "./pulse.ts";
-import { readRun, recordRef, requestsOf, type StoredRun } from "./record-store.ts";
-import { watchFleet } from "./snapshot.ts";
+import { Journal } from "./record/journal.ts";
+import { Lease } from "./record/lease.ts";
+import { Ledger } from "./live/ledger.ts";
+import { Narrator } from "./live/narrator.ts";
+import { trackNewNodes } from "./live/node-ages.ts";
+import { Pulse } from "./live/pulse.ts";
+import { readRun, recordRef, requestsOf, type StoredRun } from "./record/store.ts";
+import { watchFleet } from "./observe/snapshot.ts";
 
 /** Resolves with a halted report when something fails in mid-run, and rejects only when it cannot start. */
 export async function carryOut(run: Run): Promise<Report> {

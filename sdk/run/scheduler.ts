@@ -11,11 +11,11 @@ import { isLive } from "../plan/pod.ts";
 import { MOST_WORKLOADS_IN_FLIGHT } from "../plan/schedule.ts";
 import type { PlannedStage, Step } from "../plan/stages.ts";
 import { findWorkload, type Workload } from "../plan/workload.ts";
-import { BudgetSampler } from "./budget-sampler.ts";
-import type { LiveRun } from "./context.ts";
-import { Editor } from "./fields.ts";
-import { blocked, Flight, templateDigest, type Pace } from "./flight.ts";
-import { fly } from "./landing.ts";
+import { BudgetSampler } from "./record/budget-sampler.ts";
+import type { LiveRun } from "./live/context.ts";
+import { Editor } from "./workload/fields.ts";
+import { blocked, Flight, templateDigest, type Pace } from "./workload/flight.ts";
+import { fly } from "./workload/landing.ts";
 
 /** A workload that was fit when the plan was made and now has one of these is waited for, not skipped. */
 const PASSING: readonly Skip["reason"][] = [

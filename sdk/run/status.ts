@@ -3,13 +3,13 @@ import type { Clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.ts";
-import { operatorPause } from "./decision.ts";
+import { operatorPause } from "./record/decision.ts";
 import { MOST_DRY_RUNS_IN_A_LOOK } from "./forecast.ts";
-import { runnerOf } from "./lease.ts";
-import type { StoredRun } from "./record-store.ts";
+import { runnerOf } from "./record/lease.ts";
+import type { StoredRun } from "./record/store.ts";
 import { buildReport } from "./report.ts";
-import { readFleet } from "./snapshot.ts";
-import { survey } from "./survey.ts";
+import { readFleet } from "./observe/snapshot.ts";
+import { survey } from "./observe/survey.ts";
 
 /** The recorded run, set against the cluster as it is now. */
 export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {

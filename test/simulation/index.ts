@@ -2,7 +2,7 @@ import { HOUR } from "../../sdk/model/duration.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/run/forecast.ts";
-import { findRuns } from "../../sdk/run/record-store.ts";
+import { findRuns } from "../../sdk/run/record/store.ts";
 import { carryOut } from "../../sdk/run/run.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";

@@ -1,6 +1,6 @@
 // Plans and restarts one synthetic fleet on the in-memory cluster. Needs --expose-gc.
 import { Session } from "node:inspector/promises";
-import { capReport } from "../../../components/lifecycle/restart-report.ts";
+import { capReport } from "../../../components/lifecycle/restart/report.ts";
 import { isConfined } from "../../../sdk/injectors/kubearmor/confinement.ts";
 import { CONTROLLER_KINDS, Fleet } from "../../../sdk/plan/fleet.ts";
 import { makePlan } from "../../../sdk/plan/plan.ts";

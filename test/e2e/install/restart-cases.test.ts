@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { awaitInjection } from "../../../components/lifecycle/coverage-probe.ts";
+import { awaitInjection } from "../../../sdk/install/injection.ts";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { runRestart } from "../../../sdk/index.ts";
 import { agentOn } from "../../sandbox/agent-containers.ts";

@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { policyDefinition } from "../../../components/objects/crds.ts";
-import { installation } from "../../../components/lifecycle/installation.ts";
+import { installation } from "../../../components/lifecycle/install/installation.ts";
 import {
   isConfined,
   readManifests,

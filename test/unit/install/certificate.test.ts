@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { afterEach, expect, test, vi } from "vitest";
-import { certificate } from "../../../components/lifecycle/certificate.ts";
+import { certificate } from "../../../components/lifecycle/certificate/certificate.ts";
 
 const DAY = 86_400_000;
 const inputs = { host: "hook.kubearmor.svc", validity: "730d" };

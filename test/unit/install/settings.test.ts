@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";
-import { checkPlainValues } from "../../../components/arguments.ts";
+import { checkPlainValues } from "../../../components/support/arguments.ts";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { injectedNamespaces, injectionArgs, restartScope } from "../../../components/settings/injection.ts";
 import { kubeArmorArgs } from "../../../components/settings/kubearmor.ts";

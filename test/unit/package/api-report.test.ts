@@ -7,7 +7,7 @@ import ts from "typescript";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import * as own from "../../../components/index.ts";
-import { pluginToken } from "../../../components/lifecycle/dynamic.ts";
+import { pluginToken } from "../../../components/lifecycle/host/dynamic.ts";
 import { COMPONENTS } from "../../../components/plugin/components.ts";
 import { packageSchema } from "../../../components/plugin/schema.ts";
 import { policies } from "../../../policy-packs/index.ts";

@@ -1,7 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { beforeEach, describe, expect, test, vi } from "vitest";
-import { connectionOf } from "../../../components/connection.ts";
+import { connectionOf } from "../../../components/support/connection.ts";
 
 let count = 0;
 

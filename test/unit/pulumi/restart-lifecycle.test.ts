@@ -1,8 +1,8 @@
 // The decisions that the Pulumi resource takes by itself. The engine behind it is a mock here; test/e2e/pulumi has both.
 import * as pulumi from "@pulumi/pulumi";
 import { beforeEach, describe, expect, test, vi } from "vitest";
-import { PartialFailure, RENDER_ONLY } from "../../../components/lifecycle/lifecycle.ts";
-import { restart } from "../../../components/lifecycle/restart.ts";
+import { PartialFailure, RENDER_ONLY } from "../../../components/lifecycle/host/lifecycle.ts";
+import { restart } from "../../../components/lifecycle/restart/restart.ts";
 import { countOutcomes } from "../../../sdk/model/report.ts";
 
 const sdk = vi.hoisted(() => ({

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import http from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { whyClosed } from "../../../sdk/run/gate-check.ts";
+import { whyClosed } from "../../../sdk/run/live/gate-check.ts";
 
 const SECRET = "hunter2";
 const requests: http.IncomingMessage[] = [];

@@ -1,0 +1,85 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { InputError, messageOf } from "../../../sdk/model/errors.ts";
+import { hasUnknowns, PartialFailure } from "./lifecycle.ts";
+import type { Context, Kind, Lifecycle } from "./lifecycle.ts";
+import { withContext } from "./provider-engine.ts";
+
+export type Properties = Record<string, unknown>;
+export type Provider = Required<Omit<pulumi.dynamic.ResourceProvider<Properties, Properties>, "configure">>;
+
+/** A replacement is checked twice. */
+const previewed = new Set<string>();
+
+/** Speaks Pulumi's provider protocol on behalf of a lifecycle. */
+export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
+  const id = kind.toLowerCase();
+
+  /** The state after `create` or `update`. */
+  async function apply(news: Properties, operation: (context: Context) => Promise<object>): Promise<Properties> {
+    try {
+      return toJson({ ...news, ...(await within(news, operation)) });
+    } catch (error) {
+      if (!(error instanceof PartialFailure)) throw error;
+      const properties = toJson({ ...news, ...error.outputs });
+      throw Object.assign(new Error(error.message), { id, properties, reasons: [error.message] });
+    }
+  }
+
+  return {
+    check: (olds, { preview, ...news }) =>
+      within(news, async (context) => {
+        try {
+          const inputs = lifecycle.check(own(news), olds.logUrn ? own(olds) : undefined, context);
+          if (preview && !previewed.has(context.urn)) {
+            previewed.add(context.urn);
+            await lifecycle.preview?.(inputs, context);
+          }
+          return { inputs: toJson({ ...inputs, logUrn: news.logUrn }) };
+        } catch (error) {
+          if (!(error instanceof InputError)) throw error;
+          return { inputs: news, failures: [{ property: "", reason: error.message }] };
+        }
+      }),
+
+    async diff(_id, olds, news) {
+      if (hasUnknowns(news)) return { changes: true };
+      const change = await within(news, (context) => lifecycle.diff(own(olds), own(news), context));
+      return change === "replace"
+        ? { changes: true, replaces: ["id"], deleteBeforeReplace: true }
+        : { changes: change === "update" };
+    },
+
+    create: async (news) => ({ id, outs: await apply(news, (context) => lifecycle.create(own(news), context)) }),
+
+    update: async (_id, olds, news) => ({
+      outs: await apply(news, (context) => lifecycle.update(own(olds), own(news), context)),
+    }),
+
+    read: async (_id, olds = {}) => ({
+      id,
+      props: toJson({ ...olds, ...(await within(olds, (context) => lifecycle.read(own(olds), context))) }),
+    }),
+
+    delete: (_id, olds) => within(olds, (context) => lifecycle.delete(own(olds), context)),
+  };
+}
+
+async function within<Result>(props: Properties, operation: (context: Context) => Promise<Result>): Promise<Result> {
+  try {
+    return await withContext(String(props.logUrn), operation);
+  } catch (error) {
+    if (error instanceof PartialFailure) throw error;
+    // The host prints the stack, and takes a numeric `code`, such as an HTTP status, for a gRPC one.
+    throw Object.assign(new Error(messageOf(error)), { stack: "" });
+  }
+}
+
+/** The properties that are the lifecycle's, not the host's. */
+function own({ __provider, logUrn, ...properties }: Properties): Properties {
+  return properties;
+}
+
+/** An `undefined` at any depth makes the host fail, or hang, after the work is done. */
+function toJson(properties: object): Properties {
+  return JSON.parse(JSON.stringify(properties)) as Properties;
+}

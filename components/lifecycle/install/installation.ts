@@ -1,0 +1,189 @@
+import { isDeepStrictEqual } from "node:util";
+import { withCluster } from "../../../sdk/cluster/index.ts";
+import { RESOURCES, type Cluster } from "../../../sdk/model/cluster.ts";
+import { InputError, isApiError, messageOf } from "../../../sdk/model/errors.ts";
+import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
+import type { Node } from "../../../sdk/model/kubernetes.ts";
+import { listed, waitUntilClear } from "../../../sdk/install/obstacles.ts";
+import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "../../../sdk/install/existing.ts";
+import { refusePruning } from "../../../sdk/install/pruning.ts";
+import { describeTakeover, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
+import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
+
+export interface InstallationInputs {
+  connection: Target;
+  namespace: string;
+  createNamespace: boolean;
+  manageCrds: boolean;
+  /** The CRDs about to be applied drop the fields that they do not know. */
+  strictCrds: boolean;
+  takeOver: boolean;
+  readyTimeout: string;
+  /** The names of the agents' DaemonSets. */
+  daemonSets: string[];
+}
+
+export interface InstallationOutputs {
+  /** The UID of kube-system. */
+  clusterUid?: string;
+  /** The namespace was not there before the install. */
+  ownsNamespace: boolean;
+}
+
+/** Those that this package's labeller and upstream's snitch write. */
+const NODE_LABELS = "enforcer runtime socket nri-socket btf apparmorfs securityfs seccomp oci-hooks rand"
+  .split(" ")
+  .map((name) => `kubearmor.io/${name}`);
+
+/** The resources that this update creates, which `preview` cannot tell by itself. */
+const firstInstalls = new Set<string>();
+
+/**
+ * The install's claim on a cluster. It comes before every Kubernetes object and goes after the last, and does what
+ * they cannot: it refuses or takes over another install, and in the end removes the node labels, and the namespace
+ * if that was made for it.
+ */
+export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = {
+  check(inputs, previous, { urn }) {
+    if (!previous) firstInstalls.add(urn);
+    else if (!hasUnknowns(inputs.namespace) && inputs.namespace !== previous.namespace) {
+      throw new InputError(
+        "namespace: an install cannot move, since the old and the new agents would need the same ports. " +
+          "Destroy it and install it again; the policies are kept.",
+      );
+    }
+    return inputs;
+  },
+
+  async preview({ connection, takeOver }, { urn, log }) {
+    if (!firstInstalls.has(urn) || connection === RENDER_ONLY || hasUnknowns([connection, takeOver])) return;
+    const cannotLook = (error: unknown): void =>
+      log.warn(`The cluster cannot be searched for another KubeArmor until the update: ${messageOf(error)}`);
+    const found = await withCluster(connection, async (cluster) => {
+      const existing = await findExisting(cluster);
+      return { existing, takeover: await describeTakeover(cluster, existing) };
+    }).catch(cannotLook);
+    if (!found) return;
+    refuseConflict(found.existing, takeOver);
+    if (describeExisting(found.existing).length > 0) log.warn(found.takeover);
+  },
+
+  diff({ clusterUid, ownsNamespace, ...last }, inputs) {
+    const forgotten = inputs.connection !== RENDER_ONLY && !clusterUid;
+    return Promise.resolve(forgotten || !isDeepStrictEqual(last, inputs) ? "update" : "none");
+  },
+
+  create: (inputs, context) => claim(inputs, undefined, context),
+  update: (state, inputs, context) => claim(inputs, state, context),
+
+  async read({ connection, clusterUid }) {
+    // A cluster that was rebuilt under the same name has to be claimed again.
+    const same = connection === RENDER_ONLY || (await withCluster(connection, uidOf)) === clusterUid;
+    return same ? {} : { clusterUid: "" };
+  },
+
+  async delete(state, context) {
+    if (state.connection === RENDER_ONLY) return;
+    try {
+      await withCluster(state.connection, (cluster) => release(cluster, state, context));
+    } catch (error) {
+      // Every object is gone by now, so the Kubernetes provider was told to forget an unreachable cluster.
+      if (!isApiError(error, 0)) throw error;
+      context.log.warn(`The node labels and the namespace were left behind: ${messageOf(error)}`);
+    }
+  },
+};
+
+async function claim(
+  inputs: InstallationInputs,
+  state: (InstallationInputs & InstallationOutputs) | undefined,
+  { log, signal }: Context,
+): Promise<InstallationOutputs> {
+  const { connection, namespace } = inputs;
+  if (connection === RENDER_ONLY) return { ownsNamespace: false };
+  return withCluster(connection, async (cluster) => {
+    const clusterUid = await uidOf(cluster);
+    if (state && clusterUid === state.clusterUid) {
+      if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
+      await dropOldPools(cluster, inputs);
+      return { clusterUid, ownsNamespace: state.ownsNamespace };
+    }
+
+    const existing = await findExisting(cluster);
+    const hasNamespace = (await cluster.get(RESOURCES.Namespace, { name: namespace })) !== undefined;
+    if (state && describeExisting(existing).length > 0) {
+      // Consent to a takeover was given for the cluster of the first install, and no preview has shown this one.
+      throw new InputError(
+        `The kubeconfig now leads to another cluster, which has a KubeArmor already: ${listed(describeExisting(existing))}. ` +
+          "Nothing was changed. Point it back, or give that cluster a stack of its own.",
+      );
+    }
+    refuseConflict(existing, inputs.takeOver);
+    refuseMissing(inputs, existing, hasNamespace);
+    if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
+    if (describeExisting(existing).length > 0) {
+      log.info(await describeTakeover(cluster, existing));
+      await takeOver(cluster, existing, inputs.readyTimeout, signal);
+      await removeNodeLabels(cluster);
+    }
+    return { clusterUid, ownsNamespace: !hasNamespace };
+  });
+}
+
+function refuseMissing(inputs: InstallationInputs, { crds }: Existing, hasNamespace: boolean): void {
+  if (!inputs.createNamespace && !hasNamespace) {
+    throw new InputError(`createNamespace is false, and there is no namespace ${inputs.namespace}. Create it first.`);
+  }
+  // Releases before v1.6.14 have no network policies.
+  const needed = policyKinds.filter((kind) => kind !== "KubeArmorNetworkPolicy");
+  const missing = needed.map(crdName).filter((name) => !crds.some(({ metadata }) => metadata.name === name));
+  if (!inputs.manageCrds && missing.length > 0) {
+    throw new InputError(`manageCrds is false, and the cluster lacks ${missing.join(", ")}. Apply them first.`);
+  }
+}
+
+/** Pulumi would delete them last, after waiting in vain for agents that need their ports. */
+async function dropOldPools(cluster: Cluster, { daemonSets }: InstallationInputs): Promise<void> {
+  for (const { metadata } of (await findAgents(cluster)).filter(isOurs)) {
+    if (!daemonSets.includes(metadata.name)) await cluster.delete(RESOURCES.DaemonSet, metadata);
+  }
+}
+
+async function release(
+  cluster: Cluster,
+  state: InstallationInputs & InstallationOutputs,
+  { log, signal }: Context,
+): Promise<void> {
+  if ((await uidOf(cluster)) !== state.clusterUid) {
+    return log.warn(
+      "The kubeconfig now leads to another cluster, so the node labels and the namespace were left behind.",
+    );
+  }
+  if ((await findAgents(cluster)).some(({ metadata }) => !metadata.deletionTimestamp)) {
+    return log.warn("KubeArmor agents are still installed, so the node labels and the namespace were left to them.");
+  }
+  await removeNodeLabels(cluster);
+  if (!state.ownsNamespace || !state.createNamespace) return;
+
+  const name = state.namespace;
+  await cluster.delete(RESOURCES.Namespace, { name });
+  // Nothing can be installed into a namespace that is still terminating.
+  const terminating = `the namespace ${name} is still terminating; \`kubectl describe namespace ${name}\` says why.`;
+  const obstacle = async (): Promise<string | undefined> =>
+    (await cluster.get(RESOURCES.Namespace, { name })) && terminating;
+  await waitUntilClear(obstacle, state.readyTimeout, signal);
+}
+
+async function removeNodeLabels(cluster: Cluster): Promise<void> {
+  const labels = Object.fromEntries(NODE_LABELS.map((key) => [key, null]));
+  for (const { metadata } of await cluster.list<Node>(RESOURCES.Node, {}, ({ metadata }) => ({ metadata }))) {
+    if (!NODE_LABELS.some((key) => metadata.labels?.[key] !== undefined)) continue;
+    await cluster.patch(RESOURCES.Node, metadata, { metadata: { labels } }).catch((error: unknown) => {
+      if (!isApiError(error, 404)) throw error;
+    });
+  }
+}
+
+async function uidOf(cluster: Cluster): Promise<string | undefined> {
+  return (await cluster.get(RESOURCES.Namespace, { name: "kube-system" }))?.metadata.uid;
+}

@@ -1,0 +1,72 @@
+import { workloadKey } from "../../../sdk/model/glob.ts";
+import type { PolicyInput } from "../../../sdk/model/policy.ts";
+import type { Stop } from "../../../sdk/model/reasons.ts";
+import type { Report } from "../../../sdk/model/report.ts";
+import { command, listSome, ownCommand, plural } from "../../../sdk/model/wording.ts";
+import { joinSections, reasonSections } from "../../../sdk/report/plan-text.ts";
+import { describeCounts } from "../../../sdk/report/summary.ts";
+
+const EXAMPLES = 10;
+
+/** These halts leave the record as a killed run does, so they do not hold. */
+const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies Stop["reason"][];
+
+/** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
+export function haltMessage(name: string, report: Report, halt: "new" | "holds"): string {
+  const headline = halt === "new" ? "The restart halted" : "The restart is still halted, so nothing is restarted";
+  // A failed workload's own entry gives the cause.
+  const cause = report.reason === "workload-failed" && report.counts.failed > 0 ? undefined : report.detail;
+  return joinSections([
+    [`${headline}: ${describeCounts(report)}.`, ...(cause ? [cause] : [])],
+    ...reasonSections(report, "failed", EXAMPLES),
+    PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report),
+  ]);
+}
+
+function waysOut(name: string, { reason, workloads }: Report): string[] {
+  const failed = workloads.filter(({ outcome }) => outcome === "failed");
+  const keys = failed.map((workload) => `"${workloadKey(workload)}"`);
+  return [
+    "Until the halt is lifted, `pulumi up` restarts nothing and succeeds. Do one of these, then run it again:",
+    `  run ${ownCommand(name, "resume")}`,
+    ...(reason === "workload-failed" ? [`  add ${listSome(keys, EXAMPLES)} to \`exclude\``] : []),
+    "  change `triggers`",
+    ...failed
+      .filter(({ rolledBack }) => rolledBack)
+      .slice(0, 1)
+      .map(
+        (workload) => `What was rolled back stays skipped until ${ownCommand(name, "retry", workloadKey(workload))}.`,
+      ),
+  ];
+}
+
+/** How a run ended that did not halt. */
+export function outcomeMessage(report: Report): string {
+  const state = report.reason ? `${report.state} (${report.reason})` : report.state;
+  return joinSections([
+    [`The restart is ${state}: ${describeCounts(report)}.`, ...(report.detail ? [report.detail] : [])],
+    ...reasonSections(report, "failed", EXAMPLES),
+    ...reasonSections(report, "skipped", EXAMPLES),
+  ]);
+}
+
+export function driftMessage({ workloads, counts }: Report, { onDrift }: PolicyInput): string {
+  const names = workloads.filter(({ outcome }) => outcome === "planned").map(workloadKey);
+  return joinSections([
+    [
+      `Drift: ${plural(counts.planned, "workload")} with pods that are not current, although the run finished.`,
+      `  ${listSome(names, EXAMPLES)}`,
+      onDrift === "restart"
+        ? 'onDrift is "restart", so `pulumi up` restarts them.'
+        : 'To restart them, change `triggers`, or set onDrift to "restart" and run `pulumi up --refresh`.',
+    ],
+  ]);
+}
+
+export function otherClusterMessage(urn: string): string {
+  return [
+    "The kubeconfig now leads to another cluster than the one this restart ran on: its kube-system has another UID.",
+    "Nothing was restarted. Correct the kubeconfig or the context; or, to start afresh on this cluster, run:",
+    `  ${command("pulumi", "up", "--replace", urn)}`,
+  ].join("\n");
+}

@@ -1,0 +1,50 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Connection } from "../../sdk/model/cluster.ts";
+import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { userError } from "./user-error.ts";
+
+const SETTINGS = ["kubeconfig", "context", "cluster", "renderYamlToDirectory"] as const;
+type Settings = Partial<Record<(typeof SETTINGS)[number], string>>;
+
+export type ConnectionArgs = { [Key in keyof Connection]: pulumi.Input<Connection[Key]> };
+
+/**
+ * The cluster that a component acts on: that of its Kubernetes provider, unless `args` names another. Call it after
+ * `super()`. It is always secret, since a kubeconfig's contents are a credential whether or not they were marked so.
+ */
+export function connectionOf(component: pulumi.ComponentResource, args: ConnectionArgs = {}): pulumi.Output<Target> {
+  const { kubeconfig, context, cluster, requestsPerSecond } = args;
+  const provider = component.getProvider("kubernetes:core/v1:Namespace");
+  const settings = Object.fromEntries(
+    SETTINGS.map((key) => [key, provider ? providerSetting(provider, key) : defaultProviderSetting(key)]),
+  );
+  const both = pulumi.output({ given: { kubeconfig, context, cluster, requestsPerSecond }, settings });
+  return pulumi.secret(both.apply(({ given, settings }) => choose(given, settings)));
+}
+
+/** A context means something only in its own kubeconfig, and a cluster only with its own context. */
+function choose(given: Connection, { renderYamlToDirectory, ...provider }: Settings): Target {
+  if (renderYamlToDirectory) return RENDER_ONLY;
+  if (given.kubeconfig !== undefined) return given;
+  if (given.context !== undefined) return { ...given, kubeconfig: provider.kubeconfig };
+  return { ...given, ...provider, cluster: given.cluster ?? provider.cluster };
+}
+
+function defaultProviderSetting(key: string): pulumi.Output<string> | undefined {
+  return new pulumi.Config("kubernetes").getSecret(key);
+}
+
+interface Inspectable extends pulumi.OutputInstance<string | undefined> {
+  promise(withUnknowns: true): Promise<string | undefined>;
+}
+
+/** A provider's settings are Outputs at run time, though its typings leave them out. */
+function providerSetting(provider: pulumi.ProviderResource, key: string): pulumi.Input<string | undefined> {
+  const setting = (provider as unknown as Record<string, Inspectable | undefined>)[key];
+  if (!setting) {
+    const reason = `The Kubernetes provider's ${key} cannot be read, so its cluster is unknown. Pass a k8s.Provider.`;
+    throw userError(reason, provider);
+  }
+  // A preview marks a setting that was left out as unknown. Only its raw value tells it from one that really is.
+  return pulumi.runtime.isDryRun() ? provider.urn.apply(() => setting.promise(true)) : setting;
+}

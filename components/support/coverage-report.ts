@@ -1,0 +1,44 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { PolicyInput } from "../../sdk/model/policy.ts";
+import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
+import { plural } from "../../sdk/model/wording.ts";
+import { listed } from "../../sdk/install/obstacles.ts";
+import type { Target } from "../lifecycle/host/lifecycle.ts";
+import { capReport } from "../lifecycle/restart/report.ts";
+import type { StagedRestartArgs } from "../staged-restart.ts";
+import { survey } from "./survey.ts";
+
+const UNREAD: Report = { state: "planned", counts: countOutcomes([]), notes: ["No cluster was read."], workloads: [] };
+
+/** For an install with no `restart`: what one would do, and a warning that counts the workloads left as they were. */
+export function coverageReport(
+  component: pulumi.Resource,
+  name: string,
+  args: StagedRestartArgs,
+  connection: pulumi.Output<Target>,
+): pulumi.Output<Report> {
+  const known = pulumi.output(args) as pulumi.Output<PolicyInput>;
+  return known.apply((policy) =>
+    survey(component, connection, "the workloads", async (target) => {
+      const { planRestart } = await import("../../sdk/index.ts");
+      // A name of its own, so that the record of a restart that is being removed has no say.
+      const report = await planRestart({ ...policy, ...target, name: `${name}/coverage` });
+      const warning = leftBehind(report.workloads, policy.until?.confined === true);
+      if (warning) await pulumi.log.warn(warning, component);
+      return capReport(report);
+    }).apply((report) => report ?? UNREAD),
+  );
+}
+
+function leftBehind(workloads: WorkloadReport[], confining: boolean): string | undefined {
+  const left = workloads.filter(({ outcome }) => outcome !== "current");
+  if (left.length === 0) return undefined;
+  const names = listed(left.map(({ namespace, name }) => `${namespace}/${name}`));
+  const restartable = left.filter(({ outcome }) => outcome === "planned").length;
+  const state = confining ? "unprotected" : "still confined";
+  return (
+    `${plural(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${names}.\n` +
+    `No pod is restarted. Setting restart: {} would ${confining ? "confine" : "unconfine"} ${restartable} of them in stages; ` +
+    "the report output gives the reason for any that it would skip."
+  );
+}

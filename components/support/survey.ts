@@ -1,0 +1,46 @@
+import * as pulumi from "@pulumi/pulumi";
+import { RESOURCES, type Cluster, type Connection } from "../../sdk/model/cluster.ts";
+import { messageOf } from "../../sdk/model/errors.ts";
+import type { Node } from "../../sdk/model/kubernetes.ts";
+import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { userError } from "./user-error.ts";
+
+/** Resolves once these resources are in place, and makes whatever uses it depend on them. It is known in a preview. */
+export function after<Value>(resources: pulumi.Resource[], value: pulumi.Output<Value>): pulumi.Output<Value> {
+  return pulumi.all(resources.map(({ urn }) => urn)).apply(() => value);
+}
+
+/**
+ * Reads the cluster from within the program, so that a preview shows what follows from it and no state goes stale. It
+ * gives undefined where there is no cluster: when rendering YAML, under Pulumi's mocks, and in a preview that cannot
+ * reach one, since the update may yet create it.
+ */
+export function survey<Result>(
+  component: pulumi.Resource,
+  connection: pulumi.Output<Target>,
+  subject: string,
+  read: (connection: Connection) => Promise<Result>,
+): pulumi.Output<Result | undefined> {
+  // The component's own `dependsOn` is waited for, without making its children depend on it and so on themselves.
+  const registered = new Promise((resolve) => component.urn.apply(resolve));
+  // Only the connection is secret, not what is read through it.
+  return pulumi.unsecret(connection).apply(async (target) => {
+    if (target === RENDER_ONLY || !pulumi.runtime.getEngine()) return undefined;
+    await registered;
+    try {
+      return await read(target);
+    } catch (error) {
+      const message = `Cannot read ${subject}: ${messageOf(error)}`;
+      if (!pulumi.runtime.isDryRun()) throw userError(message, component);
+      await pulumi.log.warn(`${message}\nThe update will try again, and may differ from this preview.`, component);
+      return undefined;
+    }
+  });
+}
+
+export function listNodes(cluster: Cluster): Promise<Node[]> {
+  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, status }) => ({
+    metadata: { name, uid, labels },
+    status: { nodeInfo: status?.nodeInfo },
+  }));
+}

@@ -1,0 +1,22 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { milliseconds, SECOND } from "../model/duration.ts";
+import { listSome } from "../model/wording.ts";
+
+/** Asks until `obstacle` names none, and throws the last one when the time is up. */
+export async function waitUntilClear(
+  obstacle: () => Promise<string | undefined>,
+  timeout: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const deadline = Date.now() + milliseconds(timeout);
+  for (let pause = 100; ; pause = Math.min(pause * 2, 2 * SECOND)) {
+    const found = await obstacle();
+    if (found === undefined) return;
+    if (Date.now() >= deadline) throw new Error(`Gave up after ${timeout}: ${found}`);
+    await sleep(pause, undefined, { signal });
+  }
+}
+
+/** Enough of a list to act on. */
+export const listed = (names: readonly string[]): string => listSome(names, 10);

@@ -1,0 +1,126 @@
+/** A throwaway Job, which proves what no dry run can: that an injected pod starts on a node. */
+import { randomUUID } from "node:crypto";
+import { RESOURCES } from "../../model/cluster.ts";
+import { milliseconds, SECOND } from "../../model/duration.ts";
+import { isApiError } from "../../model/errors.ts";
+import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
+import { PREFLIGHT_LABEL } from "../../model/names.ts";
+import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
+import { isReady, isTerminating, restartCount } from "../../plan/pod.ts";
+import type { LiveRun, Run, Surveyed } from "../live/context.ts";
+import type { Harm } from "../record/record.ts";
+import { Successors } from "../health/successors.ts";
+import { harmTo, neverReady, relapse } from "../health/symptoms.ts";
+
+/** A container that is about to crash looks healthy for a moment. */
+const LONGEST_OBSERVATION = 10 * SECOND;
+
+export function preflightSettings({ preflight }: Policy): PreflightSettings {
+  return typeof preflight === "object" ? preflight : { image: PREFLIGHT_IMAGE };
+}
+
+/** Meets Pod Security `restricted`, and any quota that demands requests and limits. */
+export function preflightTemplate({ policy, injector }: Surveyed): PodTemplate {
+  const { image, imagePullSecrets, labels, annotations } = preflightSettings(policy);
+  const size = { cpu: "50m", memory: "32Mi" };
+  const container = {
+    name: "preflight",
+    image,
+    resources: { requests: size, limits: size },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+  };
+  const spec = {
+    containers: [container],
+    restartPolicy: "Never",
+    terminationGracePeriodSeconds: 1,
+    automountServiceAccountToken: false,
+    imagePullSecrets: imagePullSecrets?.map((name) => ({ name })),
+    nodeSelector: { ...injector.nodeSelector },
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: 65535,
+      runAsGroup: 65535,
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+  };
+  return { metadata: { labels: { ...labels, [PREFLIGHT_LABEL]: "true" }, annotations }, spec } as PodTemplate;
+}
+
+export interface Trial {
+  namespace: string;
+  template: PodTemplate;
+  /** False where the injector takes only pods that ask for it. */
+  injected: boolean;
+}
+
+/** Resolves with what went wrong, if anything. The clean-up has no say in that. */
+export async function runPreflightJob(
+  run: LiveRun,
+  { namespace, template, injected }: Trial,
+): Promise<string | undefined> {
+  const { cluster, policy } = run;
+  const ref = { namespace, name: `restart-preflight-${randomUUID().slice(0, 8)}` };
+  const observation = Math.min(milliseconds(policy.soak), LONGEST_OBSERVATION);
+  const spec = {
+    template,
+    backoffLimit: 0,
+    // Should we be killed, the cluster ends the Job and then deletes it.
+    activeDeadlineSeconds: Math.ceil((milliseconds(policy.podTimeout) + 2 * LONGEST_OBSERVATION) / SECOND),
+    ttlSecondsAfterFinished: 30,
+  };
+  try {
+    const job = await cluster
+      .create(RESOURCES.Job, { metadata: { ...ref, labels: { [PREFLIGHT_LABEL]: "true" } }, spec })
+      .catch((error: unknown) => {
+        if (!isApiError(error, 409)) throw error;
+        return cluster.get(RESOURCES.Job, ref);
+      });
+    const harm = job && (await observe(run, job, { observation, injected }));
+    return harm?.detail.replace(/^Its new pod/, `The preflight Job's pod`);
+  } finally {
+    await cluster.delete(RESOURCES.Job, ref).catch(() => undefined);
+  }
+}
+
+async function observe(
+  run: LiveRun,
+  job: KubeObject,
+  trial: { observation: number; injected: boolean },
+): Promise<Harm | undefined> {
+  const { fleet, pulse, policy, clock, brake, injector } = run;
+  const successors = new Successors(run, []);
+  const deadline = clock.now() + milliseconds(policy.podTimeout);
+  const judge = (pod: Pod): { harm?: Harm } | undefined => {
+    const succeeded = pod.status?.phase === "Succeeded";
+    // An image that exits at once is never Ready, and one that is restarted is in a crash loop.
+    const harm = restartCount(pod) > 0 ? relapse(pod, true) : succeeded ? undefined : successors.examine(pod);
+    const finishing = harm?.reason === "lost-readiness" && pod.status?.phase === "Running";
+    if (harm && !finishing) return { harm };
+    const since = isReady(pod) ? successors.readySince(pod) : undefined;
+    if (!succeeded && !pulse.hasCome((since ?? Infinity) + trial.observation)) return undefined;
+    const bare = trial.injected && policy.until && injector.standing(pod) === "stale";
+    return bare ? { harm: harmTo(pod, "not-injected", "ran, but was not injected") } : {};
+  };
+  const { harm } = await pulse.until(() => {
+    const pod = fleet.ownedBy("Pod", job.metadata.uid).find((each) => !isTerminating(each));
+    const verdict = brake.stop ? {} : pod && judge(pod);
+    if (verdict || (pod && isReady(pod)) || !pulse.hasCome(deadline)) return verdict;
+    const detail = `The preflight Job ${job.metadata.name} had no pod after ${policy.podTimeout}.`;
+    return {
+      harm: pod
+        ? neverReady(pod, undefined, policy.podTimeout)
+        : { reason: "no-successor" as const, detail, blamed: false },
+    };
+  });
+  return harm;
+}
+
+/** Only one run is live in a cluster, so any Job that is there already is a killed run's. */
+export async function removeLeftoverJobs({ cluster }: Run): Promise<void> {
+  try {
+    const jobs = await cluster.list(RESOURCES.Job, { labelSelector: PREFLIGHT_LABEL });
+    await Promise.all(jobs.map(({ metadata }) => cluster.delete(RESOURCES.Job, metadata, { uid: metadata.uid })));
+  } catch {
+    // Their deadlines remove them in any case.
+  }
+}

@@ -1,0 +1,148 @@
+/** Proves, before the first pod is touched, that the cluster can replace it with an injected one. */
+import { sleep } from "../../model/clock.ts";
+import { RESOURCES } from "../../model/cluster.ts";
+import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
+import { CannotStartError } from "../../model/errors.ts";
+import { listSome } from "../../model/wording.ts";
+import type { Admission } from "../../plan/candidate.ts";
+import { stepsOf } from "../../plan/plan.ts";
+import { isReady } from "../../plan/pod.ts";
+import type { Step } from "../../plan/stages.ts";
+import { dryRun } from "../observe/admission.ts";
+import { mapFew } from "../async.ts";
+import type { LiveRun } from "../live/context.ts";
+import { missingPermissions } from "./permissions.ts";
+import { preflightSettings, preflightTemplate, runPreflightJob, type Trial } from "./job.ts";
+import { survey, type Survey } from "../observe/survey.ts";
+
+/** An injector that was installed a moment ago gets this long to start working. */
+const LONGEST_PATIENCE = MINUTE;
+const MOST_NAMESPACES_TRIED = 10;
+const MOST_NODES_PROBED = 100;
+
+function refuse(cause: string): never {
+  throw new CannotStartError(`Preflight failed, so nothing was restarted: ${cause.replace(/\.?$/, ".")}`);
+}
+
+/** Tries until `attempt` finds nothing wrong, or the run is stopped; refuses when patience runs out. */
+async function insist(run: LiveRun, attempt: () => Promise<string | undefined> | string | undefined): Promise<void> {
+  const deadline = run.clock.now() + Math.min(milliseconds(run.policy.podTimeout), LONGEST_PATIENCE);
+  for (let pause = SECOND / 4; ; pause = Math.min(2 * pause, 4 * SECOND)) {
+    const cause = await attempt();
+    if (cause === undefined || run.brake.stop) return;
+    if (run.clock.now() >= deadline) refuse(cause);
+    run.narrator.waitFor(`the injector: ${cause}`);
+    await sleep(run.clock, Math.min(pause, deadline - run.clock.now()));
+  }
+}
+
+export function awaitInjector(run: LiveRun): Promise<void> {
+  return insist(run, () => run.injector.trouble());
+}
+
+/** Resolves with the plan as the dry runs have corrected it. */
+export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
+  const missing = await missingPermissions(run, steps);
+  if (missing.length > 0) refuse(`the caller may not ${missing.join("; ")}. Grant that, or narrow the scope`);
+  await run.cluster.checkReady();
+  checkNodes(run);
+  await checkWebhook(run);
+
+  const trial = await awaitTrial(run, steps);
+  // The Job runs beside the dry runs, unless its pod could make a quota look full to them.
+  if (trial?.injected && run.fleet.within("ResourceQuota", trial.namespace).length === 0) {
+    const both = [surveyInjection(run, trial), runJob(run, trial)] as const;
+    await Promise.allSettled(both);
+    return (await Promise.all(both))[0];
+  }
+  const result = await surveyInjection(run, trial);
+  if (stepsOf(result.plan).length === 0 || run.brake.stop) return result;
+  if (trial) await runJob(run, trial);
+  if (!trial?.injected) result.notes.push(trial ? JOB_NOT_INJECTED : NO_JOB);
+  return result;
+}
+
+/** Where each node is probed, the injector is known to take any pod, and so must take the Job's. */
+async function awaitTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
+  let trial: Trial | undefined;
+  await insist(run, async () => {
+    trial = await findTrial(run, steps);
+    return trial && run.injector.nodeSelector && whyNotEverywhere(run, trial);
+  });
+  return trial;
+}
+
+async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<Survey> {
+  let result = await survey(run, run.journal.record, { proven: trial?.injected });
+  await insist(run, async () => {
+    if (result.injectsNothing) result = await survey(run, run.journal.record);
+    return result.injectsNothing ? NOT_INJECTING : undefined;
+  });
+  return result;
+}
+
+async function runJob(run: LiveRun, trial: Trial): Promise<void> {
+  run.narrator.waitFor(`the preflight Job in ${trial.namespace}`);
+  const failure = await runPreflightJob(run, trial);
+  if (failure !== undefined) refuse(`${failure} If its image cannot be pulled here, set preflight.image`);
+}
+
+const NO_JOB = "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.";
+const JOB_NOT_INJECTED =
+  "The preflight Job's pod was not injected; give it the injector's opt-in with preflight.labels.";
+const NOT_INJECTING =
+  "a dry run shows that new pods lack what until asks for. Check that the injector's webhook is registered, that it " +
+  "selects these namespaces, and that the API server can reach it";
+
+/** A few lost nodes are normal in a large cluster, and the workloads on them are skipped as unhealthy. */
+function checkNodes({ fleet }: LiveRun): void {
+  const nodes = [...fleet.all("Node")];
+  const down = nodes.filter((node) => !isReady(node)).map(({ metadata }) => metadata.name);
+  if (down.length > nodes.length / 4) {
+    refuse(`${down.length} of ${nodes.length} nodes are not Ready (${listSome(down)}). Repair or remove them`);
+  }
+}
+
+async function checkWebhook({ cluster, injector: { exemption } }: LiveRun): Promise<void> {
+  if (exemption?.by !== "webhook") return;
+  if (await cluster.get(RESOURCES.MutatingWebhookConfiguration, { name: exemption.webhook })) return;
+  refuse(`injector.kubearmor.webhook names ${exemption.webhook}, but there is no such MutatingWebhookConfiguration`);
+}
+
+function tryOn(run: LiveRun, { namespace, template }: Omit<Trial, "injected">, node?: string): Promise<Admission> {
+  return dryRun(run, template, { namespace, generateName: "restart-preflight-" }, node);
+}
+
+/** Finds a namespace that admits the Job's pod, and if possible injects it. The pod goes where the first workload can. */
+async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
+  const chosen = preflightSettings(run.policy).namespace;
+  const firsts = [...Map.groupBy(steps, ({ workload }) => chosen ?? workload.namespace)].slice(
+    0,
+    MOST_NAMESPACES_TRIED,
+  );
+  const [node] = run.injector.probeNodes();
+  let admitted: Trial | undefined;
+  for (const [namespace, [first]] of firsts) {
+    const plain = preflightTemplate(run);
+    const { nodeSelector, tolerations } = first?.workload.template?.spec ?? {};
+    const spec = { ...plain.spec, tolerations, nodeSelector: { ...nodeSelector, ...plain.spec.nodeSelector } };
+    const trial = { namespace, template: { ...plain, spec } };
+    const admission = await tryOn(run, trial, node);
+    if (admission.verdict === "injected") return { ...trial, injected: true };
+    if (admission.verdict === "bare") admitted ??= { ...trial, injected: false };
+    if (chosen && "message" in admission)
+      refuse(`preflight.namespace does not admit the Job's pod (${admission.message})`);
+  }
+  return admitted;
+}
+
+/** KubeArmor's controller learns of each node apart, so it can inject for one and not for another. */
+async function whyNotEverywhere(run: LiveRun, trial: Trial): Promise<string | undefined> {
+  if (!trial.injected) return NOT_INJECTING;
+  const nodes = run.injector.probeNodes().slice(1, MOST_NODES_PROBED);
+  const bare = await mapFew(nodes, async (node) =>
+    (await tryOn(run, trial, node)).verdict === "bare" ? [node ?? ""] : [],
+  );
+  if (bare.flat().length === 0) return undefined;
+  return `the webhook does not inject pods on node ${listSome(bare.flat())}. Restart KubeArmor's controller, which then reads the nodes afresh`;
+}

@@ -1,0 +1,134 @@
+/** Whether a call restarts pods, from how the last run ended and what has changed since. */
+import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
+import type { Policy } from "../../model/policy.ts";
+import { ownCommand } from "../../model/wording.ts";
+import type { StoredRun } from "./store.ts";
+import { digest, RECORD_VERSION, recordedPolicy, type RunRecord } from "./record.ts";
+
+export interface Hold {
+  state: "complete" | "paused" | "halted";
+  reason?: string;
+  detail?: string;
+}
+
+/** Begin a new run, go on with the recorded one, or do nothing. */
+export type Decision = "begin" | "go-on" | Hold;
+
+/** Neither pace nor credentials are among these. `prefer` is, as it can make a skipped workload restartable. */
+const SCOPE = [
+  "where",
+  "namespaces",
+
+  "namespaceSelector",
+  "exclude",
+  "selector",
+  "statefulSets",
+  "daemonSets",
+  "allowDowntime",
+  "allowOperatorOwned",
+  "prefer",
+] as const;
+
+function differs(recorded: Policy, policy: Policy, fields: readonly (keyof Policy)[]): boolean {
+  const asSet = (value: unknown): unknown => (Array.isArray(value) ? [...new Set(value)].sort() : value);
+  const asked = recordedPolicy(policy);
+  return fields.some((field) => digest(asSet(recorded[field])) !== digest(asSet(asked[field])));
+}
+
+/** Excluding one more namespace is no change: a release may add to those that `KubeArmor` leaves out. */
+function scopeChanged(recorded: Policy, policy: Policy): boolean {
+  const readmitted = recorded.excludeNamespaces.some((glob) => !policy.excludeNamespaces.includes(glob));
+  return readmitted || differs(recorded, policy, SCOPE) || reachOf(recorded) !== reachOf(policy);
+}
+
+/** Stages are pace, unless they leave some workloads out. */
+function reachOf({ stages = [] }: Policy): string {
+  const pickers = stages.map(({ namespaces, selector, percent }) => ({ namespaces, selector, percent }));
+  const takesTheRest = Object.values(pickers.at(-1) ?? {}).every((picker) => picker === undefined);
+  return takesTheRest ? "all" : digest(pickers);
+}
+
+export function operatorPause(name: string): Hold & { state: "paused"; reason: "operator"; detail: string } {
+  return { state: "paused", reason: "operator", detail: `It was paused by hand; run ${ownCommand(name, "resume")}.` };
+}
+
+export function decide(stored: StoredRun | undefined, policy: Policy, { drifted = false } = {}): Decision {
+  if (!stored) return "begin";
+  const decision = unlessPaused(stored, policy, drifted);
+  const { record, requests } = stored;
+  const approved = record.state === "paused" && differs(record.policy, policy, ["through"]);
+  return typeof decision === "string" && requests.pause && !approved ? operatorPause(record.name) : decision;
+}
+
+/** What a killed run left in flight is settled even while a pause or a halt holds. */
+export function isDue(stored: StoredRun | undefined, decision: Decision): boolean {
+  return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
+}
+
+function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: boolean): Decision {
+  const changed = (...fields: (keyof Policy)[]): boolean => differs(record.policy, policy, fields);
+  const { state, reason, detail } = record;
+  if (changed("triggers")) return "begin";
+  const onward = changed("until") ? "begin" : "go-on";
+  const retries = requests.retry.length > 0;
+  switch (state) {
+    case "running":
+      return onward;
+    case "complete":
+      return changed("until") || scopeChanged(record.policy, policy) || requests.resume || retries || drifted
+        ? "begin"
+        : { state };
+    case "paused":
+      if (reason !== "through" || changed("through", "until") || requests.resume || retries) return onward;
+      return { state, reason, detail };
+    case "halted": {
+      const failed = Object.keys(record.failed).map(parseWorkloadKey);
+      const excluded = reason === "workload-failed" && failed.every((each) => matchesWorkload(policy.exclude, each));
+      return requests.resume || excluded ? onward : { state, reason, detail };
+    }
+  }
+}
+
+/** The record as a run with this decision starts on it. */
+export function nextRecord(
+  stored: StoredRun | undefined,
+  decision: Decision,
+  { name, policy, startedAt }: { name: string; policy: Policy; startedAt: string },
+): RunRecord {
+  const blank: RunRecord = {
+    version: RECORD_VERSION,
+    name,
+    policy: recordedPolicy(policy),
+    startedAt,
+    since: startedAt,
+    state: "running",
+    takenByStage: {},
+    inFlight: {},
+    failed: {},
+    rolledBack: {},
+    retrying: [],
+    failedBefore: [],
+    overwritten: {},
+  };
+  if (!stored) return blank;
+  const {
+    record: last,
+    requests: { retry },
+  } = stored;
+  if (typeof decision === "object") return last;
+  const unlessRetried = <T>(entries: Record<string, T>): Record<string, T> =>
+    Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
+  const begun = {
+    ...blank,
+    since: differs(last.policy, policy, ["triggers", "until"]) ? startedAt : last.since,
+    inFlight: last.inFlight,
+    rolledBack: unlessRetried(last.rolledBack),
+    retrying: [...new Set([...last.retrying, ...retry.filter((key) => key in last.rolledBack)])],
+    failedBefore: [...new Set([...last.failedBefore, ...Object.keys(last.failed)])],
+    overwritten: last.overwritten,
+  };
+  if (decision === "begin") return begun;
+  // A killed run's failures still count, so that it halts as it would have.
+  const failed = last.state === "halted" ? {} : unlessRetried(last.failed);
+  return { ...begun, startedAt: last.startedAt, takenByStage: last.takenByStage, failed };
+}

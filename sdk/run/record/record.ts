@@ -1,0 +1,136 @@
+/** The run record's format. Every later release must open what this one wrote. */
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { withoutCredentials } from "../../model/gate.ts";
+import { restartPolicy, type Policy } from "../../model/policy.ts";
+import { FAILURE_REASONS } from "../../model/reasons.ts";
+import { HOLD_FIELDS } from "../../plan/hold.ts";
+
+export const RECORD_VERSION = 1;
+
+const method = z.enum(["evict", "surge", "recreate"]);
+const intOrPercent = z.union([z.number(), z.string()]);
+const entries = z.record(z.string(), z.string().nullable()).optional();
+
+const harm = z.object({
+  reason: z.enum(FAILURE_REASONS),
+  detail: z.string(),
+  /** Whether injection may be the cause. Only then is the workload exempted. */
+  blamed: z.boolean(),
+  podUid: z.string().optional(),
+  /** For how many milliseconds that pod had been Ready. */
+  lasted: z.number().optional(),
+});
+
+const heldField = z.object({
+  field: z.enum(HOLD_FIELDS),
+  before: intOrPercent.optional(),
+  during: intOrPercent,
+  owners: z.array(z.object({ manager: z.string(), operation: z.string() })),
+});
+
+/** Written before a workload's first write: all that is needed to carry on with it, or to undo it. */
+const flightEntry = z.object({
+  uid: z.string(),
+  stage: z.string(),
+  method,
+  startedAt: z.number(),
+  pods: z.number(),
+  replicas: z.number(),
+  oldPods: z.array(z.string()),
+  /** A digest of the template less our own marks, which tells a redeployment. */
+  template: z.string(),
+  stamp: z.string().optional(),
+  /** The patch of the template's metadata that takes the stamp off again. */
+  undo: z.object({ labels: entries, annotations: entries }).optional(),
+  fields: z.array(heldField),
+  /** Once set, the workload is being rolled back. */
+  harm: harm.optional(),
+});
+
+const failure = z.object({
+  stage: z.string(),
+  method,
+  reason: z.string(),
+  detail: z.string(),
+  rolledBack: z.boolean(),
+});
+
+export const runRecord = z.object({
+  version: z.literal(RECORD_VERSION),
+  name: z.string(),
+  policy: restartPolicy,
+  startedAt: z.string(),
+  /** When `triggers` or `until` last changed, by the server's clock. Without `until`, younger pods are current. */
+  since: z.string(),
+  /** "running" is also what a killed run leaves. */
+  state: z.enum(["running", "complete", "paused", "halted"]),
+  reason: z.string().optional(),
+  detail: z.string().optional(),
+  takenByStage: z.record(z.string(), z.number()),
+  /** These three are by workload key. */
+  inFlight: z.record(z.string(), flightEntry),
+  failed: z.record(z.string(), failure),
+  /** The failure's reason. These stay skipped, through later runs too, until `retry`. */
+  rolledBack: z.record(z.string(), z.string()),
+  retrying: z.array(z.string()),
+  /** Workloads that failed in an earlier run, and whose injected pods may be between two crashes. */
+  failedBefore: z.array(z.string()),
+  /** By workload key: the value that an opt-out replaced in its template. */
+  overwritten: z.record(z.string(), z.string()),
+});
+
+/** What `status` shows of the past. It is bounded, and a run can do without it. */
+export const history = z.object({
+  ended: z.array(
+    z.object({
+      workload: z.string(),
+      outcome: z.enum(["planned", "restarted", "current", "skipped", "failed"]),
+      stage: z.string(),
+      method,
+      pods: z.number(),
+      reason: z.string().optional(),
+      detail: z.string().optional(),
+      /** Seconds from the record's `startedAt`. */
+      span: z.tuple([z.number(), z.number()]).optional(),
+    }),
+  ),
+  samples: z.array(z.tuple([z.string(), z.number(), z.number(), z.number()])),
+  truncated: z.boolean().optional(),
+});
+
+export type RunRecord = z.output<typeof runRecord>;
+export type FlightEntry = z.output<typeof flightEntry>;
+export type Harm = z.output<typeof harm>;
+export type HeldField = z.output<typeof heldField>;
+export type History = z.output<typeof history>;
+
+/** What the command line has asked for. Each has a key of its own, so that asking never collides with a live run. */
+export interface Requests {
+  pause: boolean;
+  resume: boolean;
+  retry: string[];
+}
+
+export function digest(value: unknown): string {
+  const sorted = (_: string, each: unknown): unknown =>
+    each && typeof each === "object" && !Array.isArray(each)
+      ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : each;
+  return createHash("sha256")
+    .update(JSON.stringify(value ?? null, sorted))
+    .digest("hex");
+}
+
+const TRIGGERS_DIGEST = "triggers-sha256:";
+
+/** The policy as it is recorded: gates lose their credentials, and triggers, which may be secret, become a digest. */
+export function recordedPolicy(policy: Policy): Policy {
+  const [first] = policy.triggers;
+  const digested = first === undefined || (typeof first === "string" && first.startsWith(TRIGGERS_DIGEST));
+  return {
+    ...policy,
+    triggers: digested && policy.triggers.length < 2 ? policy.triggers : [TRIGGERS_DIGEST + digest(policy.triggers)],
+    gates: policy.gates.map(withoutCredentials),
+  };
+}

@@ -1,0 +1,89 @@
+import { gunzipSync } from "node:zlib";
+import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { CannotStartError } from "../../model/errors.ts";
+import type { ConfigMap } from "../../model/kubernetes.ts";
+import { RECORD_LABEL } from "../../model/names.ts";
+import { command } from "../../model/wording.ts";
+import { digest, history, RECORD_VERSION, runRecord, type History, type Requests, type RunRecord } from "./record.ts";
+
+export interface RecordRef {
+  namespace: string;
+  name: string;
+}
+
+export interface StoredRun {
+  ref: RecordRef;
+  record: RunRecord;
+  requests: Requests;
+  history: History;
+}
+
+const LARGEST_HISTORY = 64 * 1024 * 1024;
+
+export function recordRef(name: string, namespace: string): RecordRef {
+  const slug = name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 100);
+  // The digest keeps apart names that differ only in what the slug loses.
+  return { namespace, name: `restart-${slug}-${digest(name).slice(0, 8)}`.replace(/-+/g, "-") };
+}
+
+export async function readRun(cluster: Cluster, ref: RecordRef): Promise<StoredRun | undefined> {
+  const configMap = await cluster.get<ConfigMap>(RESOURCES.ConfigMap, ref);
+  return configMap && decode(configMap);
+}
+
+/** With `name`, no other run's record is opened, so a corrupt one cannot stand in the way of pausing this one. */
+export async function findRuns(cluster: Cluster, name?: string): Promise<StoredRun[]> {
+  const fieldSelector = name === undefined ? undefined : `metadata.name=${recordRef(name, "").name}`;
+  const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, { labelSelector: RECORD_LABEL, fieldSelector });
+  return configMaps.map(decode);
+}
+
+function parseJson(text: string | undefined): unknown {
+  try {
+    return JSON.parse(text ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+export function requestsOf({ data = {} }: ConfigMap): Requests {
+  return { pause: data.pause === "true", resume: data.resume === "true", retry: data.retry?.split(",") ?? [] };
+}
+
+function decode(configMap: ConfigMap): StoredRun {
+  const { name, namespace = "" } = configMap.metadata;
+  const subject = `The run record, ConfigMap ${namespace}/${name},`;
+  const raw = parseJson(configMap.data?.record) as { version?: unknown } | undefined;
+  if (typeof raw?.version === "number" && raw.version > RECORD_VERSION) {
+    throw new CannotStartError(
+      `${subject} has format version ${raw.version}, from a newer release, and this one reads up to ${RECORD_VERSION}. ` +
+        "Upgrade pulumi-kubearmor.",
+    );
+  }
+  const parsed = runRecord.safeParse(raw);
+  if (!parsed.success) {
+    throw new CannotStartError(
+      `${subject} is corrupt at ${["record", ...(parsed.error.issues[0]?.path ?? [])].join(".")}. Restore it; or, ` +
+        `to start afresh and forget any halt, run ${command("kubectl", "delete", "configmap", "-n", namespace, name)}.`,
+    );
+  }
+  return {
+    ref: { namespace, name },
+    record: parsed.data,
+    requests: requestsOf(configMap),
+    history: historyOf(configMap),
+  };
+}
+
+function historyOf({ binaryData }: ConfigMap): History {
+  if (binaryData?.history === undefined) return { ended: [], samples: [] };
+  try {
+    const text = gunzipSync(Buffer.from(binaryData.history, "base64"), { maxOutputLength: LARGEST_HISTORY });
+    return history.parse(JSON.parse(text.toString()));
+  } catch {
+    return { ended: [], samples: [], truncated: true };
+  }
+}
