@@ -12,13 +12,17 @@ export const conda = (...packages) => ({
 });
 
 /** Builds `main` at the version that scripts/tools/`module`/go.mod pins. */
-export const go = ({ module, main, binary, ldflags }) => ({
+export const go = ({ module, main, binary, ldflags, flags = [] }) => ({
   needs: ["go"],
   run: (prefix, program) =>
-    runQuietly(program, ["build", "-o", path.join(prefix, "bin", binary), `-ldflags=${ldflags ?? ""}`, main], {
-      cwd: path.join(PINNED, module),
-      env: { ...process.env, CGO_ENABLED: "0" },
-    }),
+    runQuietly(
+      program,
+      ["build", "-o", path.join(prefix, "bin", binary), ...flags, `-ldflags=-w ${ldflags ?? ""}`, main],
+      {
+        cwd: path.join(PINNED, module),
+        env: { ...process.env, CGO_ENABLED: "0" },
+      },
+    ),
 });
 
 /** Copies the files of scripts/tools/`folder` beside the binaries. */

@@ -2,13 +2,26 @@ import os from "node:os";
 import path from "node:path";
 import { conda, copy, go, pip } from "./sources.js";
 
-const KUBERNETES = process.env.KUBERNETES_VERSION || "1.34";
+/** The Kubernetes that a sandbox runs, unless its test asks for another. */
+export const KUBERNETES = process.env.KUBERNETES_VERSION || "1.37";
 const PULUMI = "3.215.0";
 const PROVIDER = "4.25.0";
 
 /** Whether the first version number in `output` is `minimum` or later. */
 const atLeast = (minimum) => (output) =>
   (/\d+\.\d+\.\d+/.exec(output)?.[0] ?? "0").localeCompare(minimum, "en", { numeric: true }) >= 0;
+
+const SERVERS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+const kubernetes = (version, differences) => ({
+  version: "servers",
+  binaries: SERVERS,
+  suitable: (output) => output.includes(`v${version}.`),
+  steps: [conda(`kubernetes-server=${version}`)],
+  takes: "a minute",
+  byHand: `${SERVERS.join(", ")} ${version}, in one folder`,
+  ...differences,
+});
 
 /**
  * Every program that the tests, the demo and the benchmarks need.
@@ -37,13 +50,32 @@ export const TOOLS = {
     takes: "half a minute",
     byHand: "Python 3.9 or later",
   },
-  kubernetes: {
-    version: KUBERNETES,
-    binaries: ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"],
-    suitable: (output) => output.includes(`v${KUBERNETES}.`),
-    steps: [conda(`kubernetes-server=${KUBERNETES}`, `kubernetes-client=${KUBERNETES}`)],
-    takes: "a minute",
-    byHand: `kube-apiserver, kube-controller-manager, kube-scheduler and kubectl ${KUBERNETES}, in one folder`,
+  // conda-forge has nothing newer than 1.34.
+  "kubernetes-1.37": kubernetes("1.37", {
+    steps: SERVERS.map((binary) =>
+      go({
+        module: "kubernetes",
+        main: `k8s.io/kubernetes/cmd/${binary}`,
+        binary,
+        ldflags: Object.entries({ gitVersion: "v1.37.3", gitMajor: "1", gitMinor: "37" })
+          .map(([name, value]) => `-X k8s.io/component-base/version.${name}=${value}`)
+          .join(" "),
+        // Debug information only slows the build.
+        flags: ["-gcflags=all=-dwarf=false"],
+      }),
+    ),
+    takes: "seven minutes",
+  }),
+  "kubernetes-1.34": kubernetes("1.34"),
+  "kubernetes-1.30": kubernetes("1.30", { onDemand: KUBERNETES !== "1.30" }),
+  kubectl: {
+    version: "1.34",
+    binaries: ["kubectl"],
+    versionArgs: ["version", "--client"],
+    suitable: atLeast("1.34.0"),
+    steps: [conda("kubernetes-client=1.34")],
+    takes: "a few seconds",
+    byHand: "kubectl 1.34 or later",
   },
   etcd: {
     version: "3.6.17",

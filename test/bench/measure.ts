@@ -7,7 +7,7 @@ import { median } from "./result.ts";
 export const CLI = [process.execPath, path.join(ROOT, "dist", "sdk", "cli", "main.js")];
 
 export async function kubectl(kubeconfig: string): Promise<string[]> {
-  const binary = path.join(await ensureTool("kubernetes"), "kubectl");
+  const binary = path.join(await ensureTool("kubectl"), "kubectl");
   return [binary, `--kubeconfig=${kubeconfig}`, `--cache-dir=${temporaryDirectory("kubectl")}`];
 }
 

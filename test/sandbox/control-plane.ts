@@ -2,6 +2,7 @@ import { createPublicKey, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { ensureTool } from "../../scripts/toolchain/install.js";
+import { KUBERNETES } from "../../scripts/toolchain/tools.js";
 import { startProcess, type RunningProcess } from "../support/processes.ts";
 import { waitFor } from "../support/wait.ts";
 import { Api, type Endpoint } from "./api.ts";
@@ -151,7 +152,7 @@ export class ControlPlane {
   }
 
   async #run(binary: string, flags: string[]): Promise<void> {
-    const folder = await ensureTool(binary === "etcd" ? "etcd" : "kubernetes");
+    const folder = await ensureTool(binary === "etcd" ? "etcd" : `kubernetes-${KUBERNETES}`);
     // Collecting less often, below a soft limit, trades memory for processor time.
     const env = { PATH: process.env.PATH, GOGC: "300", GOMEMLIMIT: "3GiB" };
     this.#processes.set(binary, startProcess(path.join(folder, binary), flags, { cwd: this.#directory, env }));

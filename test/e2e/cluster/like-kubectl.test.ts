@@ -19,7 +19,7 @@ import {
 type Given = Awaited<ReturnType<typeof mockServer>> & ReturnType<typeof tempFolder>;
 type Setup = { kubeconfig?: string; context?: string; cluster?: string; env?: Record<string, string> };
 
-const kubectl = path.join(await ensureTool("kubernetes"), "kubectl");
+const kubectl = path.join(await ensureTool("kubectl"), "kubectl");
 const client = await selfSigned("alice");
 const named = await selfSigned("api.example.test");
 const token = (value: string) => ({ authorization: `Bearer ${value}` });

@@ -3,6 +3,7 @@
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
+import { KUBERNETES } from "../../../scripts/toolchain/tools.js";
 import { checkWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { isReady, podPath, type Sandbox, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { startProcess } from "../../support/processes.ts";
@@ -125,7 +126,7 @@ test("system-lockout: a condition on request.namespace refuses nodes while the b
 });
 
 test("lease-timeout, W4: a hanging webhook that fails open unseats a real controller manager", async () => {
-  const binary = path.join(await ensureTool("kubernetes"), "kube-controller-manager");
+  const binary = path.join(await ensureTool(`kubernetes-${KUBERNETES}`), "kube-controller-manager");
   const lease = (name: string) =>
     sandbox.api.find(`/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/${name}`);
   const lead = (name: string) =>
