@@ -1,0 +1,72 @@
+/** Which pods a policy applies to, as KubeArmor's agent decides it. Its rules differ from those of a label selector. */
+import type { Labels } from "../kubernetes.ts";
+
+interface Expression {
+  key?: string;
+  operator?: string;
+  values?: string[];
+}
+
+/** A KubeArmorPolicy if it has a namespace, else a KubeArmorClusterPolicy. */
+export interface SelectingPolicy {
+  metadata: { namespace?: string };
+  spec?: { selector?: { matchLabels?: Labels; matchExpressions?: Expression[] } };
+}
+
+export interface SelectedPod {
+  namespace: string;
+  labels?: Labels;
+  /** The names of its regular containers. */
+  containers: readonly string[];
+}
+
+/** In `matchLabels`, it is no label: its value, such as "[app, proxy]", names containers. */
+const CONTAINER_KEY = "kubearmor.io/container.name";
+/** The agent drops these from a pod before it compares. */
+const UNSEEN_LABELS = ["pod-template-hash", "pod-template-generation", "controller-revision-hash"];
+
+/** The containers of `pod` that `policy` applies to; none if it does not select the pod. */
+export function selectedContainers({ metadata, spec }: SelectingPolicy, pod: SelectedPod): string[] {
+  const { matchLabels = {}, matchExpressions = [] } = spec?.selector ?? {};
+  if (metadata.namespace ? metadata.namespace !== pod.namespace : !selectsNamespace(matchExpressions, pod)) return [];
+  const identities = identitiesOf(pod);
+  if (!selectsLabels(matchExpressions, identities)) return [];
+  // A cluster policy has no matchLabels.
+  return metadata.namespace ? matchingContainers(matchLabels, identities, pod) : [...pod.containers];
+}
+
+export function selects(policy: SelectingPolicy, pod: SelectedPod): boolean {
+  return selectedContainers(policy, pod).length > 0;
+}
+
+function identitiesOf({ namespace, labels = {} }: SelectedPod): Set<string> {
+  const seen = Object.entries(labels).filter(([key]) => !UNSEEN_LABELS.includes(key));
+  return new Set([`namespaceName=${namespace}`, ...seen.map(([key, value]) => `${key}=${value}`)]);
+}
+
+function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: SelectedPod): string[] {
+  const { [CONTAINER_KEY]: list = "", ...labels } = matchLabels;
+  if (!Object.entries(labels).every(([key, value]) => identities.has(`${key}=${value}`))) return [];
+  // The agent cuts off the first and the last character, whether or not they are brackets.
+  const named = list.slice(1, -1).split(",").filter(Boolean);
+  return pod.containers.filter((container) => named.length === 0 || named.some((name) => name.trim() === container));
+}
+
+/** The values of all `In` expressions add up, and then every `NotIn` is ignored. */
+function selectsNamespace(expressions: Expression[], { namespace }: SelectedPod): boolean {
+  const having = (wanted: string): Expression[] =>
+    expressions.filter(({ key, operator }) => key === "namespace" && operator === wanted);
+  const names = ({ values }: Expression): boolean => values?.includes(namespace) ?? false;
+  return having("In").length > 0 ? having("In").some(names) : !having("NotIn").some(names);
+}
+
+/** Whichever of `In` and `NotIn` comes first decides alone, with its values over all expressions. */
+function selectsLabels(expressions: Expression[], identities: Set<string>): boolean {
+  const byLabel = expressions.filter(
+    ({ key, operator, values }) => key === "label" && (operator === "In" || operator === "NotIn") && values?.length,
+  );
+  const matches = ({ values = [] }: Expression): boolean => values.some((value) => identities.has(value));
+  const firstIn = byLabel.findIndex(({ operator }) => operator === "In");
+  if (firstIn === 0) return byLabel.some((expression) => expression.operator === "In" && matches(expression));
+  return !byLabel.slice(0, firstIn < 0 ? undefined : firstIn).some(matches);
+}
