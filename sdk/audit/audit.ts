@@ -2,6 +2,7 @@ import type { Finding, Severity } from "../model/finding.ts";
 import { OBJECT_RULES } from "../rules/check.ts";
 import { MalformedError } from "../rules/field.ts";
 import { Inventory } from "../rules/inventory.ts";
+import { atDefaultLevel } from "../rules/levels.ts";
 import { type Rule, type Settings, toFinding, type Violation } from "../rules/rule.ts";
 import { MUTATING, STAGED_RESTART, VALIDATING } from "../rules/subject.ts";
 import type { Configuration } from "./configuration.ts";
@@ -25,6 +26,8 @@ export interface Audit {
 export interface AuditOptions {
   configuration?: Configuration;
   criticalNamespaces?: readonly string[];
+  /** Rules that came after the first release count at their true level. */
+  strict?: boolean;
 }
 
 const ORDER: Severity[] = ["block", "warn", "note"];
@@ -43,7 +46,9 @@ function auditScope({ members, stack, live }: Scope, rules: readonly Rule[], opt
           const criticalNamespaces = [...(settings.criticalNamespaces ?? []), ...critical];
           return rule.check(subject, { inventory, settings: { ...settings, criticalNamespaces } });
         };
-        const violations = options.configuration?.apply(rule, { subject, stack, now }, check) ?? check({});
+        const violations =
+          options.configuration?.apply(rule, { subject, stack, now }, check, options.strict) ??
+          check({}).map((violation) => atDefaultLevel(rule, violation, options.strict));
         return violations.map((violation) => ({
           ...toFinding(rule, subject, violation),
           ...(document && { file: document.file, line: document.lineOf([...subject.path, ...(violation.path ?? [])]) }),

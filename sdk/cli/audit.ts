@@ -5,6 +5,7 @@ import { addCommonOptions, type CommonOptions, EXIT, print, printJson, withClust
 
 interface Options extends CommonOptions {
   sarif?: boolean;
+  strict?: boolean;
   config?: string;
   criticalNamespace?: string[];
 }
@@ -34,7 +35,11 @@ async function run(files: string[], options: Options, version: string | undefine
       : await (await import("../audit/configuration.ts")).readConfiguration(options.config);
   const scopes = await read(files, options);
   const { audit } = await import("../audit/audit.ts");
-  const result = await audit(scopes, { configuration, criticalNamespaces: options.criticalNamespace });
+  const result = await audit(scopes, {
+    configuration,
+    criticalNamespaces: options.criticalNamespace,
+    strict: options.strict,
+  });
   process.exitCode = result.findings.some(({ severity }) => severity === "block") ? EXIT.blocked : EXIT.fine;
   if (options.json) printJson(result.findings);
   else if (options.sarif) printJson((await import("../report/sarif.ts")).toSarif(result, version));
@@ -46,6 +51,7 @@ export function registerAudit(program: Command): void {
     .description("check webhooks and KubeArmor installs, in files or in a cluster; it only reads")
     .argument("[files...]", "manifests, folders, exported stacks, or - for standard input; without any, the cluster")
     .addOption(new Option("--sarif", "print SARIF in place of text").conflicts("json"))
+    .option("--strict", "count the rules that came after the first release at their true level")
     .option("--config <file>", "levels, settings and waivers, as for --policy-pack-config")
     .option("--critical-namespace <name>", "a namespace whose pods nodes depend on; repeat it for more", addNamespace)
     .action((files: string[], options: Options) => run(files, options, program.version()));

@@ -6,4 +6,6 @@ export interface Finding {
   object: string;
   webhook?: string;
   message: string;
+  /** A warning only because its rule came after the first release. */
+  blocksWhenStrict?: true;
 }

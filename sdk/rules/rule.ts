@@ -11,6 +11,7 @@ export interface Violation {
   webhook?: string;
   /** The part of the object that is at fault. */
   path?: Path;
+  blocksWhenStrict?: true;
 }
 
 /** What an organisation can set. Each rule reads only the settings that it lists. */
@@ -49,8 +50,16 @@ export function violationIf(truth: Truth, violation: Violation): Violation[] {
   return [{ ...violation, severity: "warn", message: `Not certain, as ${truth.fact}. ${violation.message}` }];
 }
 
-export function toFinding(rule: Rule, subject: Subject, { severity, webhook, message }: Violation): Finding {
-  return { rule: rule.id, severity, object: subject.id, ...(webhook !== undefined && { webhook }), message };
+export function toFinding(rule: Rule, subject: Subject, violation: Violation): Finding {
+  const { severity, webhook, message, blocksWhenStrict } = violation;
+  return {
+    rule: rule.id,
+    severity,
+    object: subject.id,
+    ...(webhook !== undefined && { webhook }),
+    message,
+    ...(blocksWhenStrict && { blocksWhenStrict }),
+  };
 }
 
 /** Judges plain Kubernetes objects that are bound for one cluster. */
