@@ -100,8 +100,9 @@ export async function forgetRestart(options: ForgetOptions): Promise<void> {
 async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {
   const parsed = parseInput(restartOptions, options, "The restart policy");
   const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
+  const { networkHttp } = await import("./cluster/http.ts");
   return withCheckedCluster({ kubeconfig, context, cluster, requestsPerSecond, clusterUid }, (cluster) =>
-    use({ cluster, clock: systemClock, name, policy, signal, onProgress }),
+    use({ cluster, clock: systemClock, http: networkHttp(), name, policy, signal, onProgress }),
   );
 }
 

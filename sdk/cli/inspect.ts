@@ -1,6 +1,7 @@
 /** `plan` and `status`, which change nothing in the cluster. */
 
 import { writeFile } from "node:fs/promises";
+import { networkHttp } from "../cluster/http.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { InputError, messageOf } from "../model/errors.ts";
@@ -54,7 +55,13 @@ export async function status(options: StatusOptions): Promise<void> {
 
 function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {
   const recordNamespace = stored?.ref.namespace ?? policy.recordNamespace;
-  return forecast({ cluster, clock, name: stored?.record.name ?? "default", policy: { ...policy, recordNamespace } });
+  return forecast({
+    cluster,
+    clock,
+    http: networkHttp(),
+    name: stored?.record.name ?? "default",
+    policy: { ...policy, recordNamespace },
+  });
 }
 
 /** A halt's record gives its cause. What to do about it depends on what has been asked for since. */

@@ -70,7 +70,11 @@ export class ApiCluster implements Cluster {
     return this.#call(type, {
       ...address("patch", type, ref),
       method: "PATCH",
-      query: { fieldManager: FIELD_MANAGER, force: applying ? "true" : undefined },
+      query: {
+        fieldManager: FIELD_MANAGER,
+        force: applying ? "true" : undefined,
+        dryRun: options?.dryRun ? "All" : undefined,
+      },
       body: applying ? { apiVersion: type.apiVersion, kind: type.kind, ...patch } : patch,
       contentType: PATCH_TYPES[options?.type ?? "merge"],
       ...write(options),

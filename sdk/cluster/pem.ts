@@ -1,3 +1,4 @@
+import tls from "node:tls";
 import { InputError } from "../model/errors.ts";
 import { readText } from "./host.ts";
 
@@ -18,4 +19,9 @@ export function readPem<Field extends PemField>(
       ? `The kubeconfig's ${field}-data is not PEM in base64. Generate the kubeconfig again.`
       : `The kubeconfig's ${field} file is not PEM. Check the path.`,
   );
+}
+
+/** Node's own authorities, NODE_EXTRA_CA_CERTS among them, and the operating system's. */
+export function trustedAuthorities(): string[] {
+  return [...tls.getCACertificates("default"), ...tls.getCACertificates("system")];
 }

@@ -4,9 +4,14 @@ import type { Target } from "./kubeconfig.ts";
 
 const NEVER_PROXIED = ["127.0.0.0/8", "::1"];
 
-/** The proxy that kubectl would use. Unlike undici's rules, its own spare loopback and take CIDR ranges in NO_PROXY. */
+/** The proxy that kubectl would use. */
 export function proxyFor({ server, cluster }: Target, env: NodeJS.ProcessEnv): URL | undefined {
   if (cluster["proxy-url"]) return parseProxy(cluster["proxy-url"], "The kubeconfig's proxy-url");
+  return proxyFromEnvironment(server, env);
+}
+
+/** By Go's rules, which unlike undici's spare loopback and take CIDR ranges in NO_PROXY. */
+export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv): URL | undefined {
   const variable = (name: string): string => env[name] || env[name.toLowerCase()] || "";
   const name = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";
   const exceptions = [...NEVER_PROXIED, ...variable("NO_PROXY").toLowerCase().split(",")];

@@ -8,7 +8,7 @@ import { FIELD_MANAGER } from "../model/names.ts";
 import { type Credential, impersonationHeaders } from "./credentials.ts";
 import { codeOf } from "./host.ts";
 import type { Target } from "./kubeconfig.ts";
-import { readPem } from "./pem.ts";
+import { readPem, trustedAuthorities } from "./pem.ts";
 import { proxyFor, withoutBrackets } from "./proxy.ts";
 
 const CONNECT_TIMEOUT = 10 * SECOND;
@@ -101,7 +101,7 @@ export class Transport {
   #tlsOptions({ cert, key }: Credential): tls.ConnectionOptions {
     const { server, cluster } = this.#target;
     const name = cluster["tls-server-name"] ?? withoutBrackets(server.hostname);
-    const ca = this.#authority ?? [...tls.getCACertificates("default"), ...tls.getCACertificates("system")];
+    const ca = this.#authority ?? trustedAuthorities();
     try {
       return {
         // kubectl trusts whatever the kubeconfig names, be it a root or not.

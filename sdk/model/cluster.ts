@@ -24,6 +24,7 @@ export const RESOURCES = {
   Event: type("v1", "Event", "events"),
   Namespace: type("v1", "Namespace", "namespaces"),
   Node: type("v1", "Node", "nodes"),
+  PersistentVolume: type("v1", "PersistentVolume", "persistentvolumes"),
   PersistentVolumeClaim: type("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
   Pod: type("v1", "Pod", "pods"),
   ReplicationController: type("v1", "ReplicationController", "replicationcontrollers"),
@@ -84,7 +85,7 @@ export interface Preconditions {
   resourceVersion?: string;
 }
 
-export interface PatchOptions extends WriteOptions {
+export interface PatchOptions extends CreateOptions {
   /** `apply` is server-side apply, forced. @default "merge" */
   type?: "merge" | "json" | "apply";
 }

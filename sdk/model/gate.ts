@@ -3,6 +3,11 @@ import { z } from "zod";
 const endpoint = {
   url: z.url({ protocol: /^https?$/, error: "expected an http or https URL" }).describe("The URL."),
   headers: z.record(z.string(), z.string()).optional().describe("Headers to send. They are never logged or recorded."),
+  ca: z
+    .string()
+    .includes("-----BEGIN CERTIFICATE-----", { error: "expected certificates in PEM, not a path or base64" })
+    .optional()
+    .describe("Certificates in PEM to trust, in place of the machine's."),
 };
 
 const http = z.strictObject({
@@ -13,11 +18,18 @@ const http = z.strictObject({
 const prometheus = z
   .strictObject({
     ...endpoint,
-    query: z.string().min(1).describe("An instant query. It must return at least one sample."),
+    query: z.string().min(1).describe("An instant query. An answer with warnings closes the gate."),
     min: z.number().optional().describe("The least that every sample may be."),
     max: z.number().optional().describe("The most that every sample may be."),
+    whenEmpty: z
+      .enum(["closed", "open"])
+      .optional()
+      .describe('What no sample means; without it, "closed". With "open" and no bounds, any sample closes the gate.'),
   })
-  .refine(({ min, max }) => min !== undefined || max !== undefined, "give min, max or both");
+  .refine(
+    ({ min, max, whenEmpty }) => min !== undefined || max !== undefined || whenEmpty === "open",
+    'give min, max or both; or whenEmpty: "open", for a query that is empty when all is well',
+  );
 
 const resource = z.strictObject({
   apiVersion: z.string().min(1).describe("The object's API version."),
@@ -45,6 +57,7 @@ export function publicUrl(url: string): string {
 
 export function withoutCredentials({ http, prometheus, resource }: Gate): Gate {
   if (http) return { http: { url: publicUrl(http.url), status: http.status } };
-  if (prometheus) return { prometheus: { ...prometheus, url: publicUrl(prometheus.url), headers: undefined } };
+  if (prometheus)
+    return { prometheus: { ...prometheus, url: publicUrl(prometheus.url), headers: undefined, ca: undefined } };
   return { resource: resource?.kind === "Secret" ? { ...resource, equals: "[secret]" } : resource };
 }

@@ -65,6 +65,8 @@ export interface AppArmorProfile {
 export interface Container {
   name: string;
   image?: string;
+  imagePullPolicy?: string;
+  volumeMounts?: { name: string; mountPath: string; readOnly?: boolean }[];
   restartPolicy?: string;
   ports?: { containerPort: number; hostPort?: number; protocol?: string }[];
   resources?: { requests?: Labels; limits?: Labels };
@@ -74,14 +76,36 @@ export interface Container {
 export interface Volume {
   name: string;
   emptyDir?: object;
-  hostPath?: { path: string };
-  persistentVolumeClaim?: { claimName: string };
+  hostPath?: { path: string; type?: string };
+  persistentVolumeClaim?: { claimName: string; readOnly?: boolean };
+  ephemeral?: object;
 }
 
 export interface Taint {
   key: string;
   value?: string;
   effect: string;
+}
+
+export interface Toleration extends Partial<Taint> {
+  operator?: string;
+}
+
+export interface NodeSelectorTerm {
+  matchExpressions?: LabelSelector["matchExpressions"];
+  matchFields?: LabelSelector["matchExpressions"];
+}
+
+export interface NodeSelector {
+  nodeSelectorTerms: NodeSelectorTerm[];
+}
+
+export interface PodAffinityTerm {
+  topologyKey: string;
+  labelSelector?: LabelSelector;
+  matchLabelKeys?: string[];
+  namespaces?: string[];
+  namespaceSelector?: LabelSelector;
 }
 
 export interface PodSpec {
@@ -94,16 +118,15 @@ export interface PodSpec {
   priorityClassName?: string;
   securityContext?: { appArmorProfile?: AppArmorProfile };
   nodeSelector?: Labels;
-  tolerations?: (Partial<Taint> & { operator?: string })[];
+  priority?: number;
+  preemptionPolicy?: string;
+  overhead?: Labels;
+  resources?: Container["resources"];
+  tolerations?: Toleration[];
   affinity?: {
-    nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: LabelSelector[] } };
-    podAntiAffinity?: {
-      requiredDuringSchedulingIgnoredDuringExecution?: {
-        topologyKey: string;
-        labelSelector?: LabelSelector;
-        matchLabelKeys?: string[];
-      }[];
-    };
+    nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: NodeSelector };
+    podAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: PodAffinityTerm[] };
+    podAntiAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: PodAffinityTerm[] };
   };
   topologySpreadConstraints?: {
     topologyKey: string;
@@ -132,6 +155,7 @@ export interface Pod extends KubeObject {
   spec: PodSpec;
   status?: {
     phase?: string;
+    nominatedNodeName?: string;
     reason?: string;
     message?: string;
     conditions?: Condition[];
@@ -184,12 +208,24 @@ export interface Node extends KubeObject {
   spec?: { unschedulable?: boolean; taints?: Taint[] };
   status?: {
     conditions?: Condition[];
+    allocatable?: Labels;
     nodeInfo?: { osImage?: string; kernelVersion?: string; containerRuntimeVersion?: string; kubeletVersion?: string };
   };
 }
 
 export interface VolumeClaim extends KubeObject {
-  spec: { accessModes?: string[] };
+  spec: { accessModes?: string[]; volumeName?: string };
+  status?: { phase?: string };
+}
+
+export interface PersistentVolume extends KubeObject {
+  spec?: { nodeAffinity?: { required?: NodeSelector } };
+}
+
+/** An Argo Rollout. */
+export interface Rollout extends KubeObject {
+  spec?: { paused?: boolean };
+  status?: { pauseConditions?: { reason?: string }[] };
 }
 
 export interface ResourceQuota extends KubeObject {

@@ -1,7 +1,8 @@
 /** The scheduler's hard constraints, as far as they decide whether one more pod of a workload has anywhere to go. */
-import type { LabelSelector, Node, Pod, PodSpec, Taint } from "../model/kubernetes.ts";
+import type { LabelSelector, Node, Pod, PodSpec } from "../model/kubernetes.ts";
 import { matchesSelector } from "../model/selector.ts";
 import type { Fleet } from "./fleet.ts";
+import { selectsNode, untoleratedTaint } from "./node-match.ts";
 import { isFinished, isLive, isReady } from "./pod.ts";
 import type { Workload } from "./workload.ts";
 
@@ -40,26 +41,7 @@ export function whyNoNode(fleet: Fleet, workload: Workload, leaving?: Pod): stri
 
 function isOpenTo(spec: PodSpec, node: Node): boolean {
   if (spec.nodeName) return spec.nodeName === node.metadata.name;
-  return isReady(node) && !node.spec?.unschedulable && selects(spec, node) && toleratesAll(spec, node);
-}
-
-function selects(spec: PodSpec, { metadata: { labels } }: Node): boolean {
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  return (
-    matchesSelector({ matchLabels: spec.nodeSelector }, labels) &&
-    (terms?.some((term) => matchesSelector(term, labels)) ?? true)
-  );
-}
-
-function toleratesAll({ tolerations = [] }: PodSpec, node: Node): boolean {
-  const tolerates = (taint: Taint): boolean =>
-    tolerations.some(
-      ({ key, operator, value, effect }) =>
-        (!key || key === taint.key) &&
-        (!effect || effect === taint.effect) &&
-        (operator === "Exists" || (value ?? "") === (taint.value ?? "")),
-    );
-  return (node.spec?.taints ?? []).every((taint) => taint.effect === "PreferNoSchedule" || tolerates(taint));
+  return isReady(node) && !node.spec?.unschedulable && selectsNode(spec, node) && !untoleratedTaint(spec, node);
 }
 
 function portsOf({ containers, hostNetwork }: PodSpec): string[] {
@@ -116,7 +98,7 @@ function spread(newcomer: Newcomer): Constraint[] {
     const pods = podsByDomain(newcomer, term);
     // By default a tainted or cordoned node's domain still counts, though no pod can go there.
     const counts = (node: Node): boolean =>
-      selects(spec, node) && (term.nodeTaintsPolicy !== "Honor" || toleratesAll(spec, node));
+      selectsNode(spec, node) && (term.nodeTaintsPolicy !== "Honor" || !untoleratedTaint(spec, node));
     const domainOf = (node: Node): string | undefined => node.metadata.labels?.[term.topologyKey];
     const domains = new Set(fleet.all("Node").filter(counts).map(domainOf));
     domains.delete(undefined);

@@ -99,9 +99,9 @@ export class Client implements Cluster {
   }
 
   /** Field ownership is not modelled; the sandbox tests it. */
-  patch({ kind }: ResourceType, ref: ObjectRef, body: object, { type = "merge" } = {}) {
+  patch({ kind }: ResourceType, ref: ObjectRef, body: object, { type = "merge", dryRun = false } = {}) {
     const { store, witness } = this.#simulation;
-    return this.#send({ verb: "patch", kind, ref }, () => {
+    return this.#send({ verb: dryRun ? "dry-run" : "patch", kind, ref }, () => {
       const patch = overTheWire(body);
       const before = store.get(kind, ref);
       if (!before) throw new ApiError(404, `${kind} "${ref.name}" not found`);
@@ -110,6 +110,7 @@ export class Client implements Cluster {
       if (kind === "Deployment" && object.spec.minReadySeconds >= object.spec.progressDeadlineSeconds) {
         throw new ApiError(422, "spec.progressDeadlineSeconds: must be greater than minReadySeconds");
       }
+      if (dryRun) return object;
       witness.patched(object, before);
       return store.update(object);
     });

@@ -1,4 +1,5 @@
 import { HOUR } from "../../sdk/model/duration.ts";
+import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/run/forecast.ts";
@@ -61,6 +62,8 @@ export class Simulation {
   intercept: (request: Request) => void = () => {};
   /** The answer to an access review. */
   allows: (attributes: { verb: string; resource: string; subresource?: string }) => boolean = () => true;
+  /** What http and prometheus gates read. */
+  http: Http = { get: () => Promise.reject(new Error("Nothing listens.")) };
   #workloads = new Map<string, WorkloadSpec>();
   #nodes: number;
   #installed = false;
@@ -151,7 +154,14 @@ export class Simulation {
 
   /** Starts the real engine; time passes only in `clock.until`. A killed run resolves with nothing. */
   start(policy?: Partial<PolicyInput>, { name = "default", client = this.connect(), ...rest }: RunOptions = {}) {
-    const run = carryOut({ cluster: client, clock: client.clock, name, policy: this.policy(policy), ...rest });
+    const run = carryOut({
+      cluster: client,
+      clock: client.clock,
+      http: this.http,
+      name,
+      policy: this.policy(policy),
+      ...rest,
+    });
     return Promise.race([run, client.killed]) as Promise<Report>;
   }
 
@@ -161,7 +171,9 @@ export class Simulation {
 
   plan(policy?: Partial<PolicyInput>, name = "default") {
     const cluster = this.connect();
-    return this.clock.until(forecast({ cluster, clock: cluster.clock, name, policy: this.policy(policy) }));
+    return this.clock.until(
+      forecast({ cluster, clock: cluster.clock, http: this.http, name, policy: this.policy(policy) }),
+    );
   }
 
   /** What the command line does: acts on the one recorded run, from a process of its own. */

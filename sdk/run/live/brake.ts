@@ -60,8 +60,8 @@ export class Brake {
 
   /** Reads every gate afresh; one that cannot be read is closed. */
   readonly readGates = coalesced(async () => {
-    const { cluster, clock, policy } = this.run;
-    const causes = await Promise.all(policy.gates.map((gate) => whyClosed(cluster, gate)));
+    const { clock, policy } = this.run;
+    const causes = await Promise.all(policy.gates.map((gate) => whyClosed(this.run, gate)));
     const index = causes.findIndex((cause) => cause !== undefined);
     if (index < 0 && !this.closedGate) return;
     const cause = `gates[${index}] is closed: ${causes[index]}`;

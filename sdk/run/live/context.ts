@@ -1,6 +1,7 @@
 import type { Injector } from "../../injectors/injector.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Cluster } from "../../model/cluster.ts";
+import type { Http } from "../../model/http.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Progress } from "../../model/report.ts";
 import type { Fleet } from "../../plan/fleet.ts";
@@ -13,6 +14,7 @@ import type { Pulse } from "./pulse.ts";
 export interface Run {
   cluster: Cluster;
   clock: Clock;
+  http: Http;
   name: string;
   policy: Policy;
   signal?: AbortSignal;
@@ -20,13 +22,13 @@ export interface Run {
 }
 
 /** A run with a view of its cluster. */
-export interface Surveyed extends Run {
+export interface Surveyed extends Omit<Run, "http"> {
   fleet: Fleet;
   injector: Injector;
 }
 
 /** A run that holds the lease. Its fleet follows the cluster. */
-export interface LiveRun extends Surveyed {
+export interface LiveRun extends Run, Surveyed {
   pulse: Pulse;
   brake: Brake;
   ledger: Ledger;
