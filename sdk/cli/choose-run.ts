@@ -1,16 +1,16 @@
 import type { Cluster } from "../model/cluster.ts";
 import { InputError } from "../model/errors.ts";
-import { findRuns, type StoredRun } from "../run/record/store.ts";
+import { findRuns, type FoundRun } from "../run/record/store.ts";
 
 /**
  * The run that `--run` names, or the cluster's only one; undefined where it has none. A Pulumi run is called
  * project/stack/resource, and answers to the end of that too, as any run does to its record's namespace/name.
  */
-export async function chooseRun(cluster: Cluster, wanted: string | undefined): Promise<StoredRun | undefined> {
+export async function chooseRun(cluster: Cluster, wanted: string | undefined): Promise<FoundRun | undefined> {
   const exact = wanted === undefined ? [] : await findRuns(cluster, wanted);
   const runs = exact.length > 0 ? exact : await findRuns(cluster);
   const candidates = runs.filter(
-    (run) => wanted === undefined || `/${run.record.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted,
+    (run) => wanted === undefined || `/${run.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted,
   );
   if (candidates.length > 1) {
     const problem = wanted === undefined ? "This cluster has several runs" : `Several runs are called ${wanted}`;
@@ -23,10 +23,10 @@ export async function chooseRun(cluster: Cluster, wanted: string | undefined): P
   return candidates[0];
 }
 
-function listRuns(runs: readonly StoredRun[]): string {
-  return runs.map((run) => `\n  ${run.record.name} (${recordName(run)})`).join("");
+function listRuns(runs: readonly FoundRun[]): string {
+  return runs.map((run) => `\n  ${run.name} (${recordName(run)})`).join("");
 }
 
-function recordName({ ref }: StoredRun): string {
+function recordName({ ref }: FoundRun): string {
   return `${ref.namespace}/${ref.name}`;
 }

@@ -24,7 +24,7 @@ export async function plan(options: PlanOptions): Promise<void> {
   const { kubeconfig = file?.connection.kubeconfig, context = file?.connection.context } = options;
   await withCluster({ ...file?.connection, kubeconfig, context }, async (cluster) => {
     // A policy from a file stands by itself, unless --run says whose next policy it is.
-    const stored = file && options.run === undefined ? undefined : await chooseRun(cluster, options.run);
+    const stored = file && options.run === undefined ? undefined : (await chooseRun(cluster, options.run))?.open();
     const policy = file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE);
     const view = withWayOut(await forecastOf(cluster, policy, stored), stored);
     if (file?.notes.length) view.report.notes = [...file.notes, ...(view.report.notes ?? [])];
@@ -37,7 +37,7 @@ export async function plan(options: PlanOptions): Promise<void> {
 
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const stored = await chooseRun(cluster, options.run);
+    const stored = (await chooseRun(cluster, options.run))?.open();
     const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
     const view = stored
       ? withWayOut(await runStatus(cluster, clock, stored), stored)

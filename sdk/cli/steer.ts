@@ -6,7 +6,7 @@ import { InputError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/glob.ts";
 import { listSome, ownCommand } from "../model/wording.ts";
 import { printable } from "../report/text.ts";
-import type { StoredRun } from "../run/record/store.ts";
+import type { FoundRun } from "../run/record/store.ts";
 import { requestPause, requestResume, requestRetry } from "../run/requests.ts";
 import { runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
@@ -14,25 +14,37 @@ import { print, printJson, withCluster } from "./conventions.ts";
 import type { RunOptions } from "./restart-commands.ts";
 
 export function pause(options: RunOptions): Promise<void> {
-  return steer(options, async (cluster, stored) => {
-    await requestPause(cluster, stored);
-    const { name } = stored.record;
+  return steer(options, async (cluster, run) => {
+    await requestPause(cluster, run);
+    const { name } = run;
     return `Run ${name} starts nothing new until ${ownCommand(name, "resume")}. What is in flight settles first.`;
   });
 }
 
 export function resume(options: RunOptions): Promise<void> {
-  return steer(options, async (cluster, stored) => {
-    await requestResume(cluster, stored);
-    const { name, reason, policy } = stored.record;
-    if (reason === "through") return `Run ${name} still stops after stage ${policy.through}; change through to go on.`;
+  return steer(options, async (cluster, run) => {
+    await requestResume(cluster, run);
+    const { name } = run;
+    const stage = stageStoppedAfter(run);
+    if (stage !== undefined) return `Run ${name} still stops after stage ${stage}; change through to go on.`;
     return `Run ${name} may go on. If it has already stopped, the next \`pulumi up\` takes it up.`;
   });
 }
 
+/** Only for the wording: the request stands even if this release cannot read the record. */
+function stageStoppedAfter(run: FoundRun): string | undefined {
+  try {
+    const { reason, policy } = run.open().record;
+    return reason === "through" ? policy.through : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export function retry(workload: string, options: RunOptions): Promise<void> {
   const glob = parseInput(workloadGlob, workload, "The workload");
-  return steer(options, async (cluster, stored) => {
+  return steer(options, async (cluster, run) => {
+    const stored = run.open();
     const workloads = await requestRetry(cluster, stored, glob);
     const { record, requests } = stored;
     const isHeld = requests.pause || (record.state === "halted" && !requests.resume);
@@ -42,15 +54,15 @@ export function retry(workload: string, options: RunOptions): Promise<void> {
 }
 
 /** Makes a request, and prints the sentence that it gives; with --json, the run's report as it then stands. */
-function steer(options: RunOptions, request: (cluster: Cluster, stored: StoredRun) => Promise<string>): Promise<void> {
+function steer(options: RunOptions, request: (cluster: Cluster, run: FoundRun) => Promise<string>): Promise<void> {
   return withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const recordedRun = async (): Promise<StoredRun> => {
-      const stored = await chooseRun(cluster, options.run);
-      if (stored) return stored;
+    const recordedRun = async (): Promise<FoundRun> => {
+      const run = await chooseRun(cluster, options.run);
+      if (run) return run;
       throw new InputError("No run is recorded in this cluster; check --kubeconfig and --context.");
     };
     const outcome = await request(cluster, await recordedRun());
-    if (options.json) printJson((await runStatus(cluster, systemClock, await recordedRun())).report);
+    if (options.json) printJson((await runStatus(cluster, systemClock, (await recordedRun()).open())).report);
     else print(printable(outcome));
   });
 }

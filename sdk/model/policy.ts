@@ -64,6 +64,11 @@ const limit = z.union([z.int().min(1, LIMIT), z.string().regex(/^(?:100|[1-9]\d?
 const limits = {
   workloads: limit.describe("Workloads in flight at once. A percentage gives at least 5."),
   pods: limit.describe("Pods in flight at once. A percentage gives at least 5."),
+  rampTo: z
+    .int()
+    .min(1)
+    .optional()
+    .describe("Workloads in flight double, up to this, as earlier ones of the stage outlast the bake."),
   podsPerNode: limit.optional().describe("Pods in flight at once from any one node. A percentage gives at least 5."),
 };
 
@@ -74,6 +79,7 @@ const stage = z.strictObject({
   percent: z.number().positive().max(100).optional().describe("Picks this share of what is left, least at risk first."),
   concurrency: z.strictObject(limits).partial().optional().describe("In place of the policy's."),
   soak: duration.optional().describe("In place of the policy's."),
+  bake: duration.optional().describe("How long the run watches after this stage, starting nothing."),
 });
 
 export const PREFLIGHT_IMAGE = "registry.k8s.io/pause:3.10";
@@ -102,6 +108,14 @@ export const restartFields = {
   statefulSets: skipOrRestart.describe("Whether StatefulSets are restarted, or listed with the command to run."),
   daemonSets: skipOrRestart.describe("Whether DaemonSets are restarted, or listed with the command to run."),
   allowDowntime: z.array(workloadGlob).default([]).describe("Workloads (globs) that may go to zero Ready pods."),
+  stopFirst: z
+    .array(workloadGlob)
+    .default([])
+    .describe("Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime."),
+  dropContainers: z
+    .array(text)
+    .default([])
+    .describe("Injected containers that new pods may lack. Losing any other is a failure."),
   allowOperatorOwned: z
     .array(workloadGlob)
     .default([])
@@ -114,6 +128,9 @@ export const restartFields = {
     .prefault({})
     .describe("How much is in flight at once."),
   soak: duration.default("30s").describe("How long a workload's first new pod stays Ready before the rest follow."),
+  bake: duration
+    .optional()
+    .describe("How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak."),
   delay: duration.default("0s").describe("The least time between the starts of two workloads."),
   podTimeout: duration
     .refine((value) => milliseconds(value) > 0, "must be longer than zero")
@@ -123,6 +140,12 @@ export const restartFields = {
   windows: z.array(window).default([]).describe("Outside all of these, nothing new starts and the run pauses."),
   maxFailures: z.int().min(0).max(250).default(0).describe("Failed workloads tolerated before the run halts."),
   rollback: z.boolean().default(true).describe("Undo a failed surge; with an injector, also exempt the workload."),
+  logTail: z
+    .int()
+    .min(0)
+    .max(200)
+    .default(0)
+    .describe("Lines of a failed pod's log to print before it is removed. They reach neither state nor record."),
   onDrift: z
     .enum(["warn", "restart"])
     .default("warn")

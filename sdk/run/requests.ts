@@ -3,15 +3,15 @@ import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey, workloadGlob } from "../model/glob.ts";
 import { listSome } from "../model/wording.ts";
-import type { StoredRun } from "./record/store.ts";
+import type { RecordRef, StoredRun } from "./record/store.ts";
 
 /** A live run lets what is in flight settle and then pauses; a later one does not start. */
-export async function requestPause(cluster: Cluster, { ref }: StoredRun): Promise<void> {
+export async function requestPause(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: "true", resume: null } });
 }
 
 /** Lifts a pause or a halt. After a complete run, it has the next one look at the skipped workloads again. */
-export async function requestResume(cluster: Cluster, { ref }: StoredRun): Promise<void> {
+export async function requestResume(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: null, resume: "true" } });
 }
 

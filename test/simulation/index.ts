@@ -3,7 +3,7 @@ import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/run/forecast.ts";
-import { findRuns } from "../../sdk/run/record/store.ts";
+import { findRuns, type StoredRun } from "../../sdk/run/record/store.ts";
 import { carryOut } from "../../sdk/run/run.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";
@@ -177,10 +177,10 @@ export class Simulation {
   }
 
   /** What the command line does: acts on the one recorded run, from a process of its own. */
-  async operate<T>(act: (cluster: Client, stored: Awaited<ReturnType<typeof findRuns>>[number]) => Promise<T>) {
+  async operate<T>(act: (cluster: Client, stored: StoredRun) => Promise<T>) {
     const cluster = this.connect();
-    const [stored] = await findRuns(cluster);
-    return act(cluster, stored);
+    const [found] = await findRuns(cluster);
+    return act(cluster, found?.open());
   }
 
   #addKubeArmor() {

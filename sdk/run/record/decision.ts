@@ -3,7 +3,9 @@ import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import type { Policy } from "../../model/policy.ts";
 import { ownCommand } from "../../model/wording.ts";
 import type { StoredRun } from "./store.ts";
-import { digest, RECORD_VERSION, recordedPolicy, type RunRecord } from "./record.ts";
+import { digest } from "./digest.ts";
+import { RECORD_VERSION, type RunRecord } from "./record.ts";
+import { recordedPolicy } from "./stored-policy.ts";
 
 export interface Hold {
   state: "complete" | "paused" | "halted";
@@ -18,13 +20,13 @@ export type Decision = "begin" | "go-on" | Hold;
 const SCOPE = [
   "where",
   "namespaces",
-
   "namespaceSelector",
   "exclude",
   "selector",
   "statefulSets",
   "daemonSets",
   "allowDowntime",
+  "stopFirst",
   "allowOperatorOwned",
   "prefer",
 ] as const;

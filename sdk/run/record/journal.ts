@@ -6,6 +6,7 @@ import { isApiError } from "../../model/errors.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
 import { tenths } from "../../plan/schedule.ts";
 import { coalesced } from "../async.ts";
+import { encodeRecord } from "./encoding.ts";
 import type { StoredRun } from "./store.ts";
 import type { History, RunRecord } from "./record.ts";
 
@@ -83,7 +84,7 @@ export class Journal {
     // The history is large and the record small, so the history goes along only once it has grown by a twentieth.
     const withHistory = !this.exists || this.unsavedEndings * 20 > history.ended.length;
     if (withHistory) this.unsavedEndings = 0;
-    const data = { record: JSON.stringify(this.record) };
+    const data = { record: encodeRecord(this.record) };
     const binaryData = withHistory ? { history: compress(history) } : undefined;
     try {
       if (this.exists) {

@@ -1,16 +1,26 @@
-/** The run record's format. Every later release must open what this one wrote. */
-import { createHash } from "node:crypto";
+/**
+ * The run record's format. Releases share it in both directions, so a reader ignores keys that it does not know, and a
+ * writer puts what is new under new keys.
+ */
 import { z } from "zod";
-import { withoutCredentials } from "../../model/gate.ts";
-import { restartPolicy, type Policy } from "../../model/policy.ts";
 import { FAILURE_REASONS } from "../../model/reasons.ts";
 import { HOLD_FIELDS } from "../../plan/hold.ts";
+import { storedPolicy } from "./stored-policy.ts";
 
 export const RECORD_VERSION = 1;
 
 const method = z.enum(["evict", "surge", "recreate"]);
 const intOrPercent = z.union([z.number(), z.string()]);
 const entries = z.record(z.string(), z.string().nullable()).optional();
+
+/** By a name that the user chose. It is read as entries, since a record schema would drop "__proto__". */
+const counts = z
+  .preprocess(
+    (value) => (typeof value === "object" && value !== null ? Object.entries(value) : value),
+    // Release 0.1.0 stored text for a stage named like a member of Object.
+    z.array(z.tuple([z.string(), z.number().catch(1)])),
+  )
+  .transform((pairs) => Object.fromEntries(pairs));
 
 const harm = z.object({
   reason: z.enum(FAILURE_REASONS),
@@ -59,7 +69,7 @@ const failure = z.object({
 export const runRecord = z.object({
   version: z.literal(RECORD_VERSION),
   name: z.string(),
-  policy: restartPolicy,
+  policy: storedPolicy,
   startedAt: z.string(),
   /** When `triggers` or `until` last changed, by the server's clock. Without `until`, younger pods are current. */
   since: z.string(),
@@ -67,7 +77,7 @@ export const runRecord = z.object({
   state: z.enum(["running", "complete", "paused", "halted"]),
   reason: z.string().optional(),
   detail: z.string().optional(),
-  takenByStage: z.record(z.string(), z.number()),
+  takenByStage: counts,
   /** These three are by workload key. */
   inFlight: z.record(z.string(), flightEntry),
   failed: z.record(z.string(), failure),
@@ -110,27 +120,4 @@ export interface Requests {
   pause: boolean;
   resume: boolean;
   retry: string[];
-}
-
-export function digest(value: unknown): string {
-  const sorted = (_: string, each: unknown): unknown =>
-    each && typeof each === "object" && !Array.isArray(each)
-      ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : each;
-  return createHash("sha256")
-    .update(JSON.stringify(value ?? null, sorted))
-    .digest("hex");
-}
-
-const TRIGGERS_DIGEST = "triggers-sha256:";
-
-/** The policy as it is recorded: gates lose their credentials, and triggers, which may be secret, become a digest. */
-export function recordedPolicy(policy: Policy): Policy {
-  const [first] = policy.triggers;
-  const digested = first === undefined || (typeof first === "string" && first.startsWith(TRIGGERS_DIGEST));
-  return {
-    ...policy,
-    triggers: digested && policy.triggers.length < 2 ? policy.triggers : [TRIGGERS_DIGEST + digest(policy.triggers)],
-    gates: policy.gates.map(withoutCredentials),
-  };
 }

@@ -4,7 +4,9 @@ import { CannotStartError } from "../../model/errors.ts";
 import type { ConfigMap } from "../../model/kubernetes.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
 import { command } from "../../model/wording.ts";
-import { digest, history, RECORD_VERSION, runRecord, type History, type Requests, type RunRecord } from "./record.ts";
+import { digest } from "./digest.ts";
+import { decodeRecord } from "./encoding.ts";
+import { history, RECORD_VERSION, type History, type Requests, type RunRecord } from "./record.ts";
 
 export interface RecordRef {
   namespace: string;
@@ -34,11 +36,27 @@ export async function readRun(cluster: Cluster, ref: RecordRef): Promise<StoredR
   return configMap && decode(configMap);
 }
 
-/** With `name`, no other run's record is opened, so a corrupt one cannot stand in the way of pausing this one. */
-export async function findRuns(cluster: Cluster, name?: string): Promise<StoredRun[]> {
+/** A record that has been found but not opened, so that a bad one stands in nobody's way, and can still be paused. */
+export interface FoundRun {
+  ref: RecordRef;
+  /** The ConfigMap's name, where the record does not give the run's. */
+  name: string;
+  /** Throws if the record is corrupt, or of a later format. */
+  open(): StoredRun;
+}
+
+export async function findRuns(cluster: Cluster, name?: string): Promise<FoundRun[]> {
   const fieldSelector = name === undefined ? undefined : `metadata.name=${recordRef(name, "").name}`;
   const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, { labelSelector: RECORD_LABEL, fieldSelector });
-  return configMaps.map(decode);
+  return configMaps.map((configMap) => {
+    const { metadata, data } = configMap;
+    const recorded = (parseJson(data?.record) as { name?: unknown } | null | undefined)?.name;
+    return {
+      ref: { namespace: metadata.namespace ?? "", name: metadata.name },
+      name: name ?? (typeof recorded === "string" ? recorded : metadata.name),
+      open: () => decode(configMap),
+    };
+  });
 }
 
 function parseJson(text: string | undefined): unknown {
@@ -63,7 +81,7 @@ function decode(configMap: ConfigMap): StoredRun {
         "Upgrade pulumi-kubearmor.",
     );
   }
-  const parsed = runRecord.safeParse(raw);
+  const parsed = decodeRecord(raw);
   if (!parsed.success) {
     throw new CannotStartError(
       `${subject} is corrupt at ${["record", ...(parsed.error.issues[0]?.path ?? [])].join(".")}. Restore it; or, ` +

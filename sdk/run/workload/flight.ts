@@ -9,7 +9,8 @@ import type { PlannedStage } from "../../plan/stages.ts";
 import { findWorkload, type Workload } from "../../plan/workload.ts";
 import type { LiveRun } from "../live/context.ts";
 import type { Claim } from "../live/ledger.ts";
-import { digest, type FlightEntry, type Harm } from "../record/record.ts";
+import { digest } from "../record/digest.ts";
+import type { FlightEntry, Harm } from "../record/record.ts";
 import { Successors } from "../health/successors.ts";
 
 export type Ending =

@@ -74,7 +74,8 @@ function close({ run: { journal }, entry, workload: { key } }: Flight, { outcome
   delete record.inFlight[key];
   if (outcome !== "planned") record.retrying = record.retrying.filter((each) => each !== key);
   if (outcome === "restarted") {
-    record.takenByStage[stage] = (record.takenByStage[stage] ?? 0) + 1;
+    const taken = new Map(Object.entries(record.takenByStage));
+    record.takenByStage = Object.fromEntries(taken.set(stage, (taken.get(stage) ?? 0) + 1));
     record.failedBefore = record.failedBefore.filter((each) => each !== key);
     delete record.overwritten[key];
   }

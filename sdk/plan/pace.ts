@@ -1,0 +1,26 @@
+/** When a run stands still to watch, and how it gathers speed. The run and its forecast both go by these. */
+import { milliseconds } from "../model/duration.ts";
+import type { Policy } from "../model/policy.ts";
+
+const SOAKS_IN_A_BAKE = 4;
+
+/** The bake before a run ends, when this stage was the last to restart anything. */
+export function finalBake({ stages, bake, soak }: Policy, stageName: string): number {
+  const stage = stages?.find(({ name }) => name === stageName);
+  const given = stage?.bake ?? bake;
+  return given === undefined ? SOAKS_IN_A_BAKE * milliseconds(stage?.soak ?? soak) : milliseconds(given);
+}
+
+/** The bake between this stage and the next. Of the user's own stages, the first is the canary. */
+export function bakeAfter(policy: Policy, stageName: string): number {
+  const { stages } = policy;
+  const isCanary = stageName === (stages?.[0]?.name ?? "canary");
+  const hasOwn = stages?.some(({ name, bake }) => name === stageName && bake !== undefined);
+  return isCanary || hasOwn ? finalBake(policy, stageName) : 0;
+}
+
+/** The limit on workloads doubles each time that as many as it allowed have outlasted the bake. */
+export function rampedLimit(base: number, rampTo: number | undefined, outlasted: number): number {
+  const doublings = Math.floor(Math.log2(outlasted / base + 1));
+  return Math.max(base, Math.min(rampTo ?? base, base * 2 ** doublings));
+}
