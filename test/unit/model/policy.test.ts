@@ -20,6 +20,9 @@ test("the defaults are the cautious ones", () => {
   expect(parse({ until })).toEqual({
     until,
     triggers: [],
+    stopFirst: [],
+    dropContainers: [],
+    logTail: 0,
     excludeNamespaces: [],
     exclude: [],
     statefulSets: "skip",
