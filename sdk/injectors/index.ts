@@ -21,10 +21,12 @@ interface Surroundings {
 export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
   const { until, where, injector: { kubearmor, optOut } = {} } = policy;
   const nodes = new AgentNodes(fleet);
+  const confined = (pod: Pod): boolean => {
+    const enforcer = nodes.enforcerOf(pod.spec.nodeName);
+    return isConfined(pod, enforcer) && (enforcer === "bpf" || nodes.kernelWord(pod) !== "lost");
+  };
   const passes = (pod: Pod, test: PodTest): boolean =>
-    test.confined === undefined
-      ? carries(pod, test)
-      : isConfined(pod, nodes.enforcerOf(pod.spec.nodeName)) === test.confined;
+    test.confined === undefined ? carries(pod, test) : confined(pod) === test.confined;
 
   function base(): Omit<Injector, "concerns"> {
     if (!until) {

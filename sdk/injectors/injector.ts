@@ -33,5 +33,7 @@ export interface Injector extends Goal {
   nodeSelector?: Labels;
   /** Why an injected pod could not start at present. */
   trouble(): string | undefined;
+  /** For a pod that is stale because it has lost what it was given: what happened, as a clause about the pod. */
+  loss?(pod: Pod): string | undefined;
   exemption?: Exemption;
 }

@@ -8,6 +8,11 @@ export const SKIP_REASONS = [
   "no-stage",
   "opted-out",
   "no-enforcer",
+  "no-agent",
+  "agent-down",
+  "untracked",
+  "not-enforced",
+  "partly-confined",
   "part-of-kubearmor",
   "bare-pod",
   "mirror-pod",
@@ -42,7 +47,11 @@ export const FAILURE_REASONS = [
   "no-successor",
   "stuck-terminating",
   "not-injected",
+  "lost-profile",
 ] as const;
+
+/** On a workload that is current only because no pod of it is on a node. It counts neither as confined nor against. */
+export const NO_PODS = "no-pods";
 
 export const PAUSE_REASONS = ["through", "max-duration", "window", "operator", "interrupted"] as const;
 export const HALT_REASONS = [

@@ -3,7 +3,7 @@ import { matchesGlob } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { PREFLIGHT_LABEL, SYSTEM_NAMESPACES } from "../model/names.ts";
 import type { Policy } from "../model/policy.ts";
-import type { Skip } from "../model/reasons.ts";
+import { NO_PODS, type Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
 import { matchesSelector } from "../model/selector.ts";
 import { listSome } from "../model/wording.ts";
@@ -20,7 +20,7 @@ export interface Planned {
   notes: string[];
 }
 
-export type Assessment = Planned | { outcome: "current" } | ({ outcome: "skipped" } & Skip);
+export type Assessment = Planned | { outcome: "current"; reason?: typeof NO_PODS } | ({ outcome: "skipped" } & Skip);
 
 export function isInScope({ fleet, policy, goal }: Situation, workload: Workload): boolean {
   const { namespace } = workload;
@@ -59,12 +59,22 @@ export function assess(situation: Situation, workload: Workload): Assessment {
     const detail = situation.rolledBack?.get(workload.key);
     if (detail !== undefined) return { outcome: "skipped", reason: "rolled-back", detail };
     const beyondHelp = standings.find((standing) => typeof standing === "object");
-    return beyondHelp ? { outcome: "skipped", ...beyondHelp } : { outcome: "current" };
+    return beyondHelp ? { outcome: "skipped", ...beyondHelp } : assessCurrent(situation, pods);
   }
   const candidate = { ...situation, workload, stale };
   const method = firstObjection(candidate) ?? chooseMethod(candidate);
   if (typeof method === "object") return { outcome: "skipped", ...method };
   return { outcome: "planned", method, stale, notes: notesOn(candidate, method) };
+}
+
+function assessCurrent({ goal }: Situation, pods: Pod[]): Assessment {
+  if (!goal.shortfall) return { outcome: "current" };
+  const placed = pods.filter(({ spec }) => spec.nodeName !== undefined);
+  for (const pod of placed) {
+    const shortfall = goal.shortfall(pod);
+    if (shortfall) return { outcome: "skipped", ...shortfall };
+  }
+  return placed.length > 0 ? { outcome: "current" } : { outcome: "current", reason: NO_PODS };
 }
 
 function notesOn({ workload, policy, stale }: Candidate, method: Method): string[] {

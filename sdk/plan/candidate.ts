@@ -2,7 +2,7 @@ import { matchesWorkload } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { ALLOW_DOWNTIME_ANNOTATION } from "../model/names.ts";
 import type { Policy } from "../model/policy.ts";
-import type { Standing } from "../model/reasons.ts";
+import type { Skip, Standing } from "../model/reasons.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Workload } from "./workload.ts";
 
@@ -10,6 +10,8 @@ import type { Workload } from "./workload.ts";
 export interface Goal {
   standing(pod: Pod): Standing;
   concerns(pod: Pod): boolean;
+  /** Why a current pod that has a node must not be counted as having reached the goal, though no restart would help. */
+  shortfall?(pod: Pod): Skip | undefined;
 }
 
 /** What a dry run of a workload's template showed. */

@@ -2,6 +2,7 @@
 
 import { formatDuration, SECOND } from "../model/duration.ts";
 import type { PodTest } from "../model/policy.ts";
+import { NO_PODS } from "../model/reasons.ts";
 import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
 
@@ -78,9 +79,9 @@ export function statusHeadline({ report, runningAs }: RunView, { run }: Subject)
 }
 
 /** How many workloads carry what the run is for, as they are now. */
-export function describeCoverage({ counts }: Report, { until }: Subject): string {
+export function describeCoverage({ counts, workloads }: Report, { until }: Subject): string {
   const goal = until?.confined === undefined ? "current" : until.confined ? "confined" : "unconfined";
-  const covered = counts.current + counts.restarted;
+  const covered = counts.current + counts.restarted - workloads.filter(({ reason }) => reason === NO_PODS).length;
   const total = covered + counts.planned + counts.skipped + counts.failed;
   if (total === 0) return "No workload is in scope.";
   const percent = Math.floor((100 * covered) / total);

@@ -21,9 +21,13 @@ function ownProfile(pod: PodLike, container: Container): string | undefined {
   );
 }
 
-function hasKubeArmorProfile(pod: PodLike, container: Container): boolean {
-  const effective = ownProfile(pod, container) ?? profileName(pod.spec.securityContext?.appArmorProfile);
-  return effective?.startsWith(KUBEARMOR_PROFILE) ?? false;
+/** The profile that the kubelet is asked to start the container under; undefined leaves that to the runtime. */
+export function effectiveProfile(pod: PodLike, container: Container): string | undefined {
+  return ownProfile(pod, container) ?? profileName(pod.spec.securityContext?.appArmorProfile);
+}
+
+export function hasKubeArmorProfile(pod: PodLike, container: Container): boolean {
+  return effectiveProfile(pod, container)?.startsWith(KUBEARMOR_PROFILE) ?? false;
 }
 
 /** The regular containers that have not opted out by naming another profile, which the webhook would leave in force. */

@@ -1,23 +1,19 @@
 import type { Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import type { Standing } from "../../model/reasons.ts";
+import type { Skip, Standing } from "../../model/reasons.ts";
 import type { Injector } from "../injector.ts";
 import { confinableContainers, isConfined } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
-
-const PART_OF_KUBEARMOR: Standing = {
-  reason: "part-of-kubearmor",
-  detail: "It is part of KubeArmor, which does not confine itself.",
-};
-
-const OPTED_OUT: Standing = {
-  reason: "opted-out",
-  detail: "Each of its containers names its own AppArmor profile; remove that to have KubeArmor confine it.",
-};
+import { gapOf, LOST_PROFILE, noEnforcer, OPTED_OUT, PART_OF_KUBEARMOR } from "./protection.ts";
 
 /** `assumed` is the enforcer that a preview supposes while no node is labelled. */
 export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf"): Omit<Injector, "concerns"> {
   const supposed = nodes.labelled ? undefined : assumed;
+
+  const hasLostProfile = (pod: Pod): boolean =>
+    nodes.kernelWord(pod) === "lost" &&
+    nodes.enforcerOf(pod.spec.nodeName) === "apparmor" &&
+    isConfined(pod, "apparmor");
 
   function standing(pod: Pod): Standing {
     const { nodeName } = pod.spec;
@@ -25,12 +21,16 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
     // The webhook acts when a pod is bound to a node, which this one has still to be.
     if (nodeName === undefined) return "current";
     const enforcer = supposed ?? nodes.enforcerOf(nodeName);
-    if (isConfined(pod, enforcer)) return "current";
+    if (isConfined(pod, enforcer)) return hasLostProfile(pod) ? "stale" : "current";
     if (enforcer === "apparmor") return confinableContainers(pod).length > 0 ? "stale" : OPTED_OUT;
-    return {
-      reason: "no-enforcer",
-      detail: `It runs on node ${nodeName}, where KubeArmor has no enforcer; enable AppArmor or BPF-LSM there, or move it.`,
-    };
+    return noEnforcer(pod, nodes);
+  }
+
+  function shortfall(pod: Pod): Skip | undefined {
+    // Before an install on BPF-LSM, the agents are supposed along with their enforcer.
+    if (supposed === "bpf") return undefined;
+    const gap = gapOf(pod, nodes);
+    return gap?.reason === "no-profile" || gap?.reason === "lost-profile" ? undefined : (gap as Skip | undefined);
   }
 
   return {
@@ -40,6 +40,8 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
         ]
       : [],
     standing,
+    shortfall,
+    loss: (pod) => (hasLostProfile(pod) ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     aimProbe,
     nodeSelector: { [ENFORCER_LABEL]: "apparmor" },

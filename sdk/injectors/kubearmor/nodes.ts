@@ -1,66 +1,132 @@
-import { AGENT_APP, ENFORCER_PENDING } from "../../model/installation.ts";
-import type { KubeObject, Node } from "../../model/kubernetes.ts";
+import { enforcerState, kernelReport, kernelWord, type KernelReport, type KernelWord } from "../../model/enforcer.ts";
+import { AGENT_APP } from "../../model/installation.ts";
+import type { Controller, KubeObject, Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { listSome } from "../../model/wording.ts";
+import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
+import { excerpt, listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../plan/fleet.ts";
-import { isReady } from "../../plan/pod.ts";
+import { controllerOf, isReady } from "../../plan/pod.ts";
 
-const labelOf = (node: Node | undefined): string | undefined => node?.metadata.labels?.[ENFORCER_LABEL];
-const isAgent = (pod: KubeObject): boolean => pod.metadata.labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
+export const isAgent = (pod: KubeObject): boolean => pod.metadata.labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
 
-/** What each node enforces with, and whether its agent is there to load a profile. */
+export type AgentState = "up" | "down" | "absent";
+
+interface View {
+  /** By node name. Where a node has two, the Ready one. */
+  agents: Map<string | undefined, Pod>;
+  labelled: boolean;
+  /** The AppArmor nodes that are up while their agent is not. */
+  lacking: string[];
+  failedProof?: string;
+}
+
+/** What each node enforces with, whether its agent is up, and what its kernel says of its pods. */
 export class AgentNodes {
-  private readonly fleet: Fleet;
-  private readonly agentUids: Set<string>;
-  private view?: { withAgent: Set<string | undefined>; labelled: boolean; lacking: string[] };
+  readonly #fleet: Fleet;
+  readonly #agentUids: Set<string>;
+  readonly #reports = new WeakMap<Node, KernelReport | undefined>();
+  #view?: View;
 
   constructor(fleet: Fleet) {
-    this.fleet = fleet;
+    this.#fleet = fleet;
     const agents = fleet.all("Pod").filter(isAgent);
-    this.agentUids = new Set(agents.map(({ metadata }) => metadata.uid));
+    this.#agentUids = new Set(agents.map(({ metadata }) => metadata.uid));
     fleet.subscribe((kind, object) => {
       const agent = kind === "Pod" && isAgent(object);
-      if (agent) this.agentUids.add(object.metadata.uid);
-      if (agent || kind === "Node") this.view = undefined;
+      if (agent) this.#agentUids.add(object.metadata.uid);
+      if (agent || kind === "Node" || kind === "DaemonSet") this.#view = undefined;
     });
   }
 
   /** Whether any node has been labelled by a live install. */
   get labelled(): boolean {
-    return this.current().labelled;
+    return this.#current().labelled;
   }
 
-  /** A node whose agent is between two lives counts as AppArmor, which `trouble` then waits for. */
+  /** Why `verify` last failed on a pool that still has AppArmor nodes. */
+  get failedProof(): string | undefined {
+    return this.#current().failedProof;
+  }
+
+  node(name: string | undefined): Node | undefined {
+    return this.#fleet.node(name);
+  }
+
+  /** A node whose agent has yet to name an enforcer counts as AppArmor, which `trouble` then waits for. */
   enforcerOf(name: string | undefined): string | undefined {
-    const label = labelOf(this.fleet.node(name));
-    if (label !== ENFORCER_PENDING) return label;
-    return this.current().withAgent.has(name) ? "apparmor" : undefined;
+    return effectiveEnforcer(this.node(name), this.#current().agents);
+  }
+
+  agentOn(name: string | undefined): Pod | undefined {
+    return this.#current().agents.get(name);
+  }
+
+  /** The DaemonSet of the node's agent. */
+  poolOf(name: string | undefined): Controller | undefined {
+    return this.#ownerOf(this.agentOn(name));
+  }
+
+  agentState(name: string | undefined): AgentState {
+    const [agent, node] = [this.agentOn(name), this.node(name)];
+    if (!agent || !node) return "absent";
+    return isReady(agent) && isReady(node) && !enforcerState(node)?.pending ? "up" : "down";
+  }
+
+  /** The kernel has no word on a pod that has not started, such as a dry run's. */
+  kernelWord({ metadata, spec, status }: Pod): KernelWord {
+    const node = this.node(spec.nodeName);
+    if (!node || !status?.containerStatuses) return "unreported";
+    if (!this.#reports.has(node)) this.#reports.set(node, kernelReport(node));
+    return kernelWord(this.#reports.get(node), metadata.uid);
   }
 
   appArmorNodes(): string[] {
-    const nodes = this.fleet.all("Node").filter((node) => isReady(node) && labelOf(node) === "apparmor");
+    const isAppArmor = (node: Node): boolean => node.metadata.labels?.[ENFORCER_LABEL] === "apparmor";
+    const nodes = this.#fleet.all("Node").filter((node) => isReady(node) && isAppArmor(node));
     return [...nodes.map(({ metadata }) => metadata.name)];
   }
 
   trouble(): string | undefined {
-    const { labelled, lacking } = this.current();
+    const { labelled, lacking, failedProof } = this.#current();
     if (!labelled) return `no node has the label ${ENFORCER_LABEL}, so KubeArmor's webhook confines nothing`;
+    if (failedProof !== undefined) return failedProof;
     if (lacking.length === 0) return undefined;
     return `KubeArmor's agent is not Ready on ${lacking.length === 1 ? "node" : "nodes"} ${listSome(lacking)}`;
   }
 
-  private current(): NonNullable<AgentNodes["view"]> {
-    if (this.view) return this.view;
-    const agents = [...this.agentUids].flatMap((uid) => this.fleet.get("Pod", uid) ?? []);
-    const withAgent = new Set(agents.map(({ spec }) => spec.nodeName));
-    const served = new Set(agents.filter(isReady).map(({ spec }) => spec.nodeName));
-    const nodes = [...this.fleet.all("Node")].filter((node) =>
-      labelOf(node) === ENFORCER_PENDING ? withAgent.has(node.metadata.name) : labelOf(node) !== undefined,
-    );
-    const lacks = (node: Node): boolean =>
-      labelOf(node) === ENFORCER_PENDING || (labelOf(node) === "apparmor" && !served.has(node.metadata.name));
-    // No pod goes to a node that is itself down.
-    const lacking = nodes.filter((node) => isReady(node) && lacks(node)).map(({ metadata }) => metadata.name);
-    return (this.view = { withAgent, labelled: nodes.length > 0, lacking: lacking.sort() });
+  #ownerOf(agent: Pod | undefined): Controller | undefined {
+    return agent && this.#fleet.get("DaemonSet", controllerOf(agent)?.uid ?? "");
   }
+
+  #current(): View {
+    if (this.#view) return this.#view;
+    const pods = [...this.#agentUids].flatMap((uid) => this.#fleet.get("Pod", uid) ?? []);
+    const readyLast = pods.sort((a, b) => Number(isReady(a)) - Number(isReady(b)));
+    const agents = new Map(readyLast.map((pod) => [pod.spec.nodeName, pod]));
+    const nodes = [...this.#fleet.all("Node")].filter((node) => effectiveEnforcer(node, agents) !== undefined);
+    // No pod goes to a node that is itself down.
+    const appArmor = nodes.filter((node) => isReady(node) && effectiveEnforcer(node, agents) === "apparmor");
+    const lacking = appArmor.filter((node) => {
+      const agent = agents.get(node.metadata.name);
+      return !agent || !isReady(agent) || enforcerState(node)?.pending;
+    });
+    const failure = appArmor
+      .map(({ metadata }) => this.#ownerOf(agents.get(metadata.name))?.metadata.annotations?.[PROOF_FAILED_ANNOTATION])
+      .find(Boolean);
+    return (this.#view = {
+      agents,
+      labelled: nodes.length > 0,
+      lacking: lacking.map(({ metadata }) => metadata.name).sort(),
+      failedProof: failure && `the proof that a policy blocks has failed (${excerpt(failure, 600)}). ${PROVE_AGAIN}`,
+    });
+  }
+}
+
+const PROVE_AGAIN = "Once that is mended, `pulumi up` or `npx pulumi-kubearmor verify` makes it again";
+
+/** A pending label that has outlived its agent's pod is a leftover. */
+function effectiveEnforcer(node: Node | undefined, agents: View["agents"]): string | undefined {
+  const state = enforcerState(node);
+  if (!state?.pending) return state?.enforcer;
+  return agents.has(node?.metadata.name) ? (state.enforcer ?? "apparmor") : undefined;
 }

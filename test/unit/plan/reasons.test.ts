@@ -16,6 +16,10 @@ const afterwards = (change) => (sim) => {
 };
 const everyNode = (patch) =>
   afterwards((sim) => sim.store.all("Node").forEach(({ metadata }) => sim.edit("Node", metadata.name, patch)));
+const confinedThen = (change) => (sim) => {
+  afterwards(() => sim.add(web()))(sim);
+  change(sim);
+};
 const budget = (limit) => (sim) => sim.addBudget({ name: "web", ...limit });
 const object = (fragment) => (sim) => sim.addObject(fragment);
 
@@ -46,6 +50,19 @@ const SKIPS = [
     workload: web({ podMetadata: { annotations: { [APPARMOR]: "unconfined" } } }) },
   { reason: "no-enforcer", when: "its nodes enforce nothing", workload: web(), says: "node-",
     given: everyNode({ metadata: { labels: { "kubearmor.io/enforcer": "none" } } }) },
+  { reason: "no-agent", when: "it is confined, and the agents are gone", says: "No KubeArmor agent",
+    given: confinedThen((sim) => sim.pods("kubearmor/kubearmor").forEach(({ metadata }) =>
+      sim.edit("Pod", `kubearmor/${metadata.name}`, { metadata: { labels: { "kubearmor-app": null } } }))) },
+  { reason: "agent-down", when: "it is confined, and the agents have stopped", says: "not Ready",
+    given: confinedThen(everyNode({ metadata: { labels: { "kubearmor.io/enforcer": "apparmor-pending" } } })) },
+  { reason: "untracked", when: "it is confined, in a namespace that the agents ignore", says: "untrackedNamespaces",
+    given: confinedThen((sim) => sim.edit("DaemonSet", "kubearmor/kubearmor",
+      { spec: { template: { spec: { containers: [{ name: "app", args: ["-untrackedNs=other,apps"] }] } } } })) },
+  { reason: "not-enforced", when: "it is confined, and asks to be audited", says: "audited",
+    given: afterwards((sim) => sim.add(web({ podMetadata: { annotations: { "kubearmor-policy": "audited" } } }))) },
+  { reason: "partly-confined", when: "only its sidecar has the profile", says: "in main",
+    given: afterwards((sim) => sim.add(web({ podSpec: { containers: [
+      { name: "main", securityContext: { appArmorProfile: { type: "Unconfined" } } }, { name: "app" }] } }))) },
   { reason: "part-of-kubearmor", when: "it has KubeArmor's label", says: "KubeArmor",
     workload: web({ labels: { "kubearmor-app": "kubearmor-relay" } }) },
   { reason: "bare-pod", when: "nothing owns the pod", given: object(podObject()), says: "recreate" },

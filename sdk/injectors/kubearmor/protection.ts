@@ -1,0 +1,109 @@
+/** Whether a Block policy would be enforced on a pod at present. Whatever counts protected workloads asks here. */
+import { nodeFault } from "../../model/enforcer.ts";
+import type { Controller, Pod } from "../../model/kubernetes.ts";
+import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import type { Skip } from "../../model/reasons.ts";
+import { listSome } from "../../model/wording.ts";
+import { confinableContainers, hasKubeArmorProfile, isConfined } from "./confinement.ts";
+import type { AgentNodes } from "./nodes.ts";
+
+/** Why a pod is not protected. A restart mends `no-profile` and `lost-profile`, and none of the others. */
+export type Gap = Skip | { reason: "no-profile" | "lost-profile"; detail: string };
+
+export const PART_OF_KUBEARMOR: Skip = {
+  reason: "part-of-kubearmor",
+  detail: "It is part of KubeArmor, which does not confine itself.",
+};
+
+export const OPTED_OUT: Skip = {
+  reason: "opted-out",
+  detail: "Each of its containers names its own AppArmor profile; remove that to have KubeArmor confine it.",
+};
+
+export const LOST_PROFILE =
+  "has lost its AppArmor profile, by the kernel's word. An agent unloads each profile that it updates, unless it " +
+  "runs with this package's cure for that";
+
+const DEFAULT_UNTRACKED = "kube-system,kubearmor";
+
+/**
+ * Undefined for a protected pod. The pod must have a node. `untracked` is `untrackedNs` of the agents' ConfigMap, which
+ * outranks their flag.
+ */
+export function gapOf(pod: Pod, nodes: AgentNodes, untracked?: string): Gap | undefined {
+  if (pod.metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined) return PART_OF_KUBEARMOR;
+  return nodeGap(pod, nodes) ?? ignoredByAgent(pod, nodes, untracked) ?? profileGap(pod, nodes);
+}
+
+export function noEnforcer({ spec: { nodeName } }: Pod, nodes: AgentNodes): Skip {
+  const fault = nodeFault(nodes.node(nodeName));
+  const wayOut = fault === undefined ? "; enable AppArmor or BPF-LSM there, or move it" : `: ${fault}`;
+  return { reason: "no-enforcer", detail: `It runs on node ${nodeName}, where KubeArmor has no enforcer${wayOut}.` };
+}
+
+function nodeGap(pod: Pod, nodes: AgentNodes): Skip | undefined {
+  const { nodeName } = pod.spec;
+  switch (nodes.agentState(nodeName)) {
+    case "absent":
+      return {
+        reason: "no-agent",
+        detail: `No KubeArmor agent runs on its node ${nodeName}, so nothing applies policies there; install one.`,
+      };
+    case "down":
+      return {
+        reason: "agent-down",
+        detail: `KubeArmor's agent on its node ${nodeName} is not Ready, so no policy can be relied on there; repair it.`,
+      };
+    case "up":
+      return ["apparmor", "bpf"].includes(nodes.enforcerOf(nodeName) ?? "") ? undefined : noEnforcer(pod, nodes);
+  }
+}
+
+function ignoredByAgent({ metadata, spec }: Pod, nodes: AgentNodes, untracked?: string): Skip | undefined {
+  const { namespace = "", labels = {}, annotations = {} } = metadata;
+  if (isUntracked(namespace, nodes.poolOf(spec.nodeName), untracked)) {
+    const wayOut = namespace === "kube-system" ? "" : "; take it out of untrackedNamespaces";
+    return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
+  }
+  const mode = annotations["kubearmor-policy"];
+  if (mode === "audited" || mode === "disabled") {
+    return {
+      reason: "not-enforced",
+      detail: `Its pods are annotated kubearmor-policy: ${mode}, so no policy blocks anything in them; remove that.`,
+    };
+  }
+  if (labels["io.cilium/app"] === undefined) return undefined;
+  return { reason: "not-enforced", detail: "The agent only audits pods that have the label io.cilium/app." };
+}
+
+/** The agent only audits kube-system, whatever it is told. */
+export function isUntracked(namespace: string, pool: Controller | undefined, configured?: string): boolean {
+  const flag = pool?.spec.template.spec.containers
+    .flatMap((container) => (container as { args?: string[] }).args ?? [])
+    .findLast((argument) => /^--?untrackedNs=/.test(argument));
+  const list = configured ?? flag?.slice(flag.indexOf("=") + 1) ?? DEFAULT_UNTRACKED;
+  return namespace === "kube-system" || list.split(",").some((name) => name.trim() === namespace);
+}
+
+function profileGap(pod: Pod, nodes: AgentNodes): Gap | undefined {
+  if (nodes.enforcerOf(pod.spec.nodeName) === "bpf") return undefined;
+  const { name } = pod.metadata;
+  if (confinableContainers(pod).length === 0) return OPTED_OUT;
+  if (!isConfined(pod, "apparmor")) {
+    return {
+      reason: "no-profile",
+      detail: `Its pod ${name} started without KubeArmor's AppArmor profile, which only a new pod can get; restart it.`,
+    };
+  }
+  if (nodes.kernelWord(pod) === "lost") {
+    return { reason: "lost-profile", detail: `Its pod ${name} ${LOST_PROFILE}; see to that, then restart it.` };
+  }
+  const others = pod.spec.containers.filter((container) => !hasKubeArmorProfile(pod, container));
+  if (others.length === 0) return undefined;
+  return {
+    reason: "partly-confined",
+    detail:
+      `Only some of its containers have KubeArmor's profile: it is outranked by their own in ` +
+      `${listSome(others.map((container) => container.name))}. Remove that, and restart it.`,
+  };
+}
