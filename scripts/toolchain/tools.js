@@ -41,7 +41,7 @@ export const TOOLS = {
     takes: "half a minute",
     byHand: "Node.js 22.19 or later",
   },
-  // The node labeller is a Python script.
+  // The scripts in the agent's pod are Python.
   python: {
     version: "3.12",
     binaries: ["python3"],
@@ -49,6 +49,14 @@ export const TOOLS = {
     steps: [conda("python=3.12")],
     takes: "half a minute",
     byHand: "Python 3.9 or later",
+  },
+  "python-linters": {
+    version: "1",
+    binaries: ["ruff", "mypy"],
+    steps: [conda("ruff=0.14", "mypy=1.18", "python=3.12")],
+    takes: "half a minute",
+    byHand: "micromamba",
+    onDemand: true,
   },
   // conda-forge has nothing newer than 1.34.
   "kubernetes-1.37": kubernetes("1.37", {
@@ -76,6 +84,16 @@ export const TOOLS = {
     steps: [conda("kubernetes-client=1.34")],
     takes: "a few seconds",
     byHand: "kubectl 1.34 or later",
+  },
+  // For the real node. It may be three minor versions behind the API server.
+  kubelet: {
+    version: "1.34",
+    binaries: ["kubelet"],
+    suitable: (output) => output.includes("v1.34."),
+    steps: [conda("kubernetes-node=1.34")],
+    takes: "half a minute",
+    byHand: "the kubelet 1.34",
+    onDemand: true,
   },
   etcd: {
     version: "3.6.17",
