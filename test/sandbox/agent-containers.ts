@@ -1,56 +1,60 @@
-import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, statSync, writeFileSync } from "node:fs";
 import net from "node:net";
-import path from "node:path";
-import { waitFor } from "../support/wait.ts";
+import { pause } from "../support/wait.ts";
 import type { ContainerContext, ContainerRunner } from "./containers.ts";
 import type { SimulatedNode } from "./nodes.ts";
-import { reservePorts } from "./ports.ts";
+import { isAgent } from "./pods.ts";
 
 const ACTIVE_LSM = { apparmor: "AppArmor", bpf: "BPFLSM", none: "" };
 
-/** All that the labeller sees of an agent: an open port, and a report of the enforcer that the node has now. */
-export interface SimulatedAgent {
-  start(): Promise<void>;
-  stop(): void;
+/** For stopping the agent's process alone, while its sidecar runs on. */
+export const agentOn = (node: SimulatedNode | undefined) => node!.agent;
+
+/** In an agent's pod, the agent is simulated, and the product's sidecar is real. That needs python3. */
+export const runAgentContainer: ContainerRunner = (context) => {
+  if (!isAgent(context.pod)) return undefined;
+  if (context.container.name === "kubearmor") return runAgent(context);
+  return context.container.name === "labeller" ? runSidecar(context) : undefined;
+};
+
+/** The product's init container, which cures the agent's faults, is real too. Upstream's is not. */
+export const runAgentInit: ContainerRunner = (context) =>
+  isAgent(context.pod) && context.container.command?.[0] === "python3" ? runToCompletion(context) : undefined;
+
+async function runToCompletion(context: ContainerContext): Promise<void> {
+  const { code, output } = await (await context.runCommand()).exited;
+  if (code !== 0) throw new Error(output);
 }
 
-const agents = new WeakMap<SimulatedNode, SimulatedAgent>();
+async function runAgent({ node: { agent }, behaviour, signal, mount, report }: ContainerContext): Promise<void> {
+  // This folder comes before the image's own on its PATH.
+  const shadow = (await mount()).path("/usr/local/sbin/aa-disable");
+  const isExecutable = (file: string) => ((statSync(file, { throwIfNoEntry: false })?.mode ?? 0) & 0o100) > 0;
+  await pause(behaviour.startMs ?? 0, signal);
+  if (behaviour.neverReady) return;
+  agent.run({ unloadsProfiles: !shadow || !isExecutable(shadow) }, signal);
+  agent.follow(signal, () => report(agent.isUp ? "ready" : "crashed"));
+}
 
-/** For stopping the agent's process alone, while its labeller runs on. */
-export const agentOn = (node: SimulatedNode | undefined) => agents.get(node!)!;
-
-/** Runs the product's labeller as its pod gives it, beside a simulated agent. It needs python3. */
-export const runAgentContainer: ContainerRunner = (context) =>
-  context.container.name === "labeller" ? runLabeller(context) : undefined;
-
-async function runLabeller(context: ContainerContext): Promise<void> {
+async function runSidecar(context: ContainerContext): Promise<void> {
   const { container, env, node, signal } = context;
-  const inPod = (file: string) => path.join(context.directory, path.basename(file));
-  const { ports, release } = await reservePorts();
+  const { remap } = await context.mount();
+  const [port] = await context.ports();
+
+  // All that the sidecar sees of the agent: an open port, and a report of the enforcer that the node has now.
   const server = net.createServer((socket) => socket.on("error", () => {}).resume());
-  const agent: SimulatedAgent = {
-    async start() {
-      await once(server.listen(ports[0], "127.0.0.1"), "listening");
-      writeFileSync(inPod(env.REPORT_FILE!), JSON.stringify({ ActiveLSM: ACTIVE_LSM[node.enforcer] }));
-    },
-    stop: () => void server.close(),
-  };
-  try {
-    agents.set(node, agent);
-    await agent.start();
-    const [program, ...args] = container.command;
-    context.spawn(program, args, {
-      AGENT_PORT: String(ports[0]),
-      REPORT_FILE: inPod(env.REPORT_FILE!),
-      READY_FILE: inPod(env.READY_FILE!),
-      CREDENTIALS_DIR: (await context.serviceAccount()).directory,
-    });
-  } finally {
-    const stop = () => (agent.stop(), release());
-    if (signal.aborted) stop();
-    else signal.addEventListener("abort", stop);
-  }
-  const readyFile = inPod(container.readinessProbe.exec.command.at(-1));
-  await waitFor(`the labeller on ${node.name}`, () => (signal.throwIfAborted(), existsSync(readyFile)));
+  signal.addEventListener("abort", () => server.close());
+  let isOpen = false;
+  node.agent.follow(signal, () => {
+    if (isOpen === node.agent.isUp) return;
+    isOpen = node.agent.isUp;
+    if (!isOpen) return void server.close();
+    server.listen(port, "127.0.0.1", () =>
+      writeFileSync(remap(env.REPORT_FILE!), JSON.stringify({ ActiveLSM: ACTIVE_LSM[node.enforcer] })),
+    );
+  });
+
+  await context.runCommand({ env: { AGENT_PORT: String(port) } });
+  const readyFile = remap(container.readinessProbe.exec.command.at(-1));
+  await context.probe(() => existsSync(readyFile));
 }

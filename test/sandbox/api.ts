@@ -30,11 +30,14 @@ const groupPath = (apiVersion: string) => (apiVersion.includes("/") ? `/apis/${a
 export class Api {
   readonly #endpoint: Endpoint;
   readonly #agent: https.Agent;
+  /** A watch holds its connection, so watches are kept out of the limit on other requests. */
+  readonly #watchAgent: https.Agent;
   readonly #resources = new Map<string, Promise<any[]>>();
 
   constructor(endpoint: Endpoint) {
     this.#endpoint = endpoint;
     this.#agent = new https.Agent({ ca: endpoint.ca, keepAlive: true, maxSockets: 64, timeout: 30_000 });
+    this.#watchAgent = new https.Agent({ ca: endpoint.ca });
   }
 
   /** Resolves once the headers have arrived. */
@@ -47,9 +50,10 @@ export class Api {
       "content-length": Buffer.byteLength(payload),
       ...headers,
     };
+    const agent = path.includes("watch=true") ? this.#watchAgent : this.#agent;
     return new Promise((resolve, reject) => {
       https
-        .request(this.#endpoint.server + path, { method, headers: allHeaders, agent: this.#agent }, resolve)
+        .request(this.#endpoint.server + path, { method, headers: allHeaders, agent }, resolve)
         .on("error", reject)
         .end(payload);
     });
@@ -100,6 +104,7 @@ export class Api {
 
   close(): void {
     this.#agent.destroy();
+    this.#watchAgent.destroy();
   }
 }
 

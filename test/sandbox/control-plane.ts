@@ -19,6 +19,8 @@ const CONTROLLERS =
   serviceaccount statefulset`.split(/\s+/);
 
 export interface ControlPlaneOptions {
+  /** Of Kubernetes: "1.37", "1.34" or "1.30". @default KUBERNETES_VERSION, or else the newest */
+  version?: string;
   /** Keep an audit log, for `sandbox.auditLog()`. */
   audit?: boolean;
   apiServerFlags?: string[];
@@ -34,6 +36,7 @@ export class ControlPlane {
   readonly #tokens = new Map(USERS.map((user) => [user, randomUUID()]));
   readonly #processes = new Map<string, RunningProcess>();
   #apiServerFlags: string[] = [];
+  #version = KUBERNETES;
   #releasePorts?: () => void;
 
   constructor(directory: string) {
@@ -44,6 +47,7 @@ export class ControlPlane {
   async start(options: ControlPlaneOptions, serviceSocket: string): Promise<void> {
     const { ports, release } = await reservePorts();
     this.#releasePorts = release;
+    this.#version = options.version ?? this.#version;
     const etcd = `http://127.0.0.1:${ports[1]}`;
     const peer = `http://127.0.0.1:${ports[2]}`;
     await this.#run("etcd", [
@@ -66,6 +70,7 @@ export class ControlPlane {
       "--endpoint-reconciler-type=none",
       "--service-cluster-ip-range=127.96.0.0/16",
       `--egress-selector-config-file=${this.#write("egress.json", JSON.stringify(egressThrough(serviceSocket)))}`,
+      "--kubelet-preferred-address-types=InternalIP",
       "--allow-privileged",
       "--disable-admission-plugins=TaintNodesByCondition",
       "--profiling=false",
@@ -90,7 +95,9 @@ export class ControlPlane {
     await this.#waitFor("the controller manager", "/api/v1/namespaces/default/serviceaccounts/default");
   }
 
-  async startApiServer(): Promise<void> {
+  /** With a version, that API server takes over the same etcd, beside the scheduler and controllers that run. */
+  async startApiServer(version = this.#version): Promise<void> {
+    this.#version = version;
     await this.#run("kube-apiserver", this.#apiServerFlags);
     await this.#waitFor("the API server", "/readyz");
   }
@@ -152,7 +159,7 @@ export class ControlPlane {
   }
 
   async #run(binary: string, flags: string[]): Promise<void> {
-    const folder = await ensureTool(binary === "etcd" ? "etcd" : `kubernetes-${KUBERNETES}`);
+    const folder = await ensureTool(binary === "etcd" ? "etcd" : `kubernetes-${this.#version}`);
     // Collecting less often, below a soft limit, trades memory for processor time.
     const env = { PATH: process.env.PATH, GOGC: "300", GOMEMLIMIT: "3GiB" };
     this.#processes.set(binary, startProcess(path.join(folder, binary), flags, { cwd: this.#directory, env }));

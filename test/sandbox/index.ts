@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import path from "node:path";
 import { temporaryDirectory } from "../support/processes.ts";
 import { waitFor } from "../support/wait.ts";
-import { runAgentContainer } from "./agent-containers.ts";
+import { runAgentContainer, runAgentInit } from "./agent-containers.ts";
 import { Api, ignoring, type Endpoint } from "./api.ts";
 import { applyObjects } from "./apply.ts";
 import { readAuditLog, type AuditEntry } from "./audit-log.ts";
@@ -15,7 +15,7 @@ import { readManifests } from "./manifests.ts";
 import { createMirrors, type Mirrors } from "./mirror.ts";
 import { Nodes, type NodeOptions } from "./nodes.ts";
 import { workloadOf } from "./pods.ts";
-import { routeServices } from "./services.ts";
+import { serveRoutes, serviceRoute, type Route } from "./services.ts";
 import { waitUntilSettled } from "./settling.ts";
 import { addUrlWebhook, type UrlWebhook, type WebhookOptions } from "./url-webhook.ts";
 import { supplyVolumes } from "./volumes.ts";
@@ -73,6 +73,13 @@ class Sandbox {
   kubelets!: Kubelets;
   /** KubeArmor's webhook, whoever installed it. */
   webhook!: KubeArmorController;
+  /** Where the API server's calls into the cluster go. Services are routed already. */
+  readonly routes: Route[] = [];
+  /** A broken agent's container crashes, in this pod and the next, until it is mended. Its sidecar runs on. */
+  readonly agents = {
+    break: (node: string) => this.nodes.get(node)!.agent.stop(),
+    mend: (node: string) => this.nodes.get(node)!.agent.start(),
+  };
   readonly #stopping = new AbortController();
   readonly #releases: (() => void)[] = [];
 
@@ -87,11 +94,13 @@ class Sandbox {
     const mirrors = (this.mirrors = createMirrors(api));
     this.nodes = new Nodes(api, mirrors, this.version);
     this.kubelets = new Kubelets(this.controlPlane, mirrors, this.nodes);
-    this.webhook = new KubeArmorController(api, mirrors);
+    this.webhook = new KubeArmorController(mirrors);
     this.kubelets.runners.push(runAgentContainer, this.webhook.run);
+    this.kubelets.initRunners.push(runAgentInit);
     supplyVolumes(api, mirrors.claims, this.#stopping.signal);
     for (const part of [this.kubelets, ...Object.values(mirrors)]) this.#atStop(() => part.stop());
-    this.#atStop(await routeServices(serviceSocket, { api, pods: mirrors.pods }, this.webhook.backend));
+    this.routes.push(serviceRoute(api, mirrors.pods, this.webhook.backend));
+    this.#atStop(await serveRoutes(serviceSocket, this.routes));
     await Promise.all(Object.values(mirrors).map((mirror) => mirror.start()));
     const wanted = typeof nodes === "number" ? Array.from({ length: nodes }, () => ({})) : nodes;
     await Promise.all(wanted.map((node) => this.nodes.add(node)));
@@ -178,10 +187,11 @@ class Sandbox {
     return readAuditLog(this.directory);
   }
 
-  /** Kills the API server, and starts it again on the same port. */
-  async restartApiServer(): Promise<void> {
+  /** Kills the API server, and starts it again on the same port and etcd: with a version, as an upgrade does. */
+  async restartApiServer(version?: string): Promise<void> {
     await this.controlPlane.killApiServer();
-    await this.controlPlane.startApiServer();
+    await this.controlPlane.startApiServer(version);
+    this.version = (await this.api.get("/version")).gitVersion;
   }
 
   async stop(): Promise<void> {

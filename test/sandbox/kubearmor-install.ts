@@ -1,8 +1,9 @@
-import { daemonSet, deployment } from "../support/workloads.ts";
+import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";
 import { base64, selfSigned } from "./certificate.ts";
 import type { Sandbox } from "./index.ts";
-import { APPARMOR, isAgent, isReady } from "./pods.ts";
+import { agentObjects, hasNoSidecar, imitateSidecar } from "./plain-agent.ts";
+import { APPARMOR } from "./pods.ts";
 
 export interface InstallOptions {
   /** @default "kubearmor" */
@@ -21,22 +22,13 @@ const SECRET = "kubearmor-controller-webhook-server-cert";
 export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions = {}): Promise<void> {
   const { namespace = "kubearmor" } = options;
   const { cert, key } = await selfSigned(`${SERVICE}.${namespace}.svc`);
-  const label = (node: string) =>
-    sandbox.api.patch(`/api/v1/nodes/${node}`, {
-      metadata: { labels: { "kubearmor.io/enforcer": sandbox.nodes.get(node)?.enforcer } },
-    });
-
-  await sandbox.deploy(namespace, objectsOf(namespace, cert, key));
+  sandbox.kubelets.runners.push((context) =>
+    hasNoSidecar(context.pod) && context.pod.metadata.namespace === namespace
+      ? imitateSidecar(context, options)
+      : undefined,
+  );
+  await sandbox.deploy(namespace, [agentObjects(options), objectsOf(namespace, cert, key)]);
   const agents = sandbox.pods(namespace, "kubearmor").map((pod) => pod.spec.nodeName);
-  await Promise.all(agents.map(label));
-  // Nodes that join later.
-  const labelled = new Set(agents);
-  sandbox.mirrors.pods.subscribe((pod) => {
-    if (!isAgent(pod) || pod.metadata.namespace !== namespace || !isReady(pod) || labelled.has(pod.spec.nodeName))
-      return;
-    labelled.add(pod.spec.nodeName);
-    label(pod.spec.nodeName).catch(() => labelled.delete(pod.spec.nodeName));
-  });
   await sandbox.mirrors.nodes.catchUp();
 
   await sandbox.apply([registration(namespace, cert, options)]);
@@ -78,11 +70,6 @@ function objectsOf(namespace: string, cert: string, key: string): object[] {
       roleRef: { apiGroup: rbac, kind: "ClusterRole", ...reader },
       subjects: [{ kind: "ServiceAccount", namespace, name: "kubearmor-controller" }],
     },
-    daemonSet("kubearmor", {
-      labels: { "kubearmor-app": "kubearmor" },
-      container: { name: "kubearmor", image: "kubearmor/kubearmor:v1.7.4" },
-      pod: { tolerations: [{ operator: "Exists" }], nodeSelector: { "kubernetes.io/os": "linux" } },
-    }),
     deployment("kubearmor-controller", {
       replicas: 2,
       labels: controllerLabels,

@@ -1,15 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunningProcess } from "../support/processes.ts";
+import { pause } from "../support/wait.ts";
 import { ignoring, podPath } from "./api.ts";
-import { runContainers, type ContainerRunner } from "./containers.ts";
+import { runContainers, type ContainerHealth, type ContainerRunner } from "./containers.ts";
 import type { ControlPlane } from "./control-plane.ts";
+import { fitsAffinity, lacksAppArmor, NO_APPARMOR, NODE_AFFINITY, type Refusal } from "./kubelet-admission.ts";
 import type { Mirrors } from "./mirror.ts";
+import { PodVolumes } from "./mounts.ts";
 import type { Nodes, SimulatedNode } from "./nodes.ts";
 import { podStatus, timestamp, type ContainerState, type PodState } from "./pod-status.ts";
-import { controllerOf, isAgent, isFinished, isReady, kubeArmorProfiles } from "./pods.ts";
+import { controllerOf, isFinished, kubeArmorProfiles } from "./pods.ts";
 
 /** How a pod's containers behave. With nothing set, it is Ready at once and stops at once. `Infinity` means never. */
 export interface Behaviour {
+  /** How long its image cannot be pulled: ImagePullBackOff. */
+  imagePullMs?: number;
   /** How long its containers cannot be created: CreateContainerError, for a profile that is not loaded. */
   createErrorMs?: number;
   /** From then until it is Ready. */
@@ -25,6 +30,10 @@ export interface Behaviour {
   exitCode?: number;
   /** From its deletion until it is gone. */
   stopMs?: number;
+  /** Its processes are unconfined a moment after they start, whatever the agent's pod is like. */
+  losesProfile?: boolean;
+  /** The agent overlooks its containers, which have no rules until the pod's labels or annotations next change. */
+  missedByAgent?: boolean;
 }
 
 export type ChooseBehaviour = (pod: any) => Behaviour | undefined | false;
@@ -34,6 +43,7 @@ interface RunningPod {
   node: SimulatedNode;
   behaviour: Behaviour;
   state: PodState;
+  volumes: PodVolumes;
   life: AbortController;
   /** Status writes are made in order. */
   writes: Promise<unknown>;
@@ -43,18 +53,20 @@ interface RunningPod {
 
 const BACK_OFF_MS = 500;
 const RETRY_MS = 200;
+/** A controller replaces a refused pod at once. This keeps that loop from taking the processor. */
+const REFUSAL_MS = 500;
 const BUDGET_CHECK_MS = 25;
 const PROFILE_NOT_FOUND = "failed to create containerd container: apparmor profile not found";
 
 /** The simulated kubelets of all nodes. They write the status of pods, and finish their deletion. */
 export class Kubelets {
-  /** The first that takes a container runs it. */
+  /** Each is offered every container. */
   readonly runners: ContainerRunner[] = [];
+  readonly initRunners: ContainerRunner[] = [];
   readonly #controlPlane: ControlPlane;
   readonly #mirrors: Mirrors;
   readonly #nodes: Nodes;
   readonly #running = new Map<string, RunningPod>();
-  readonly #agents = new Set<RunningPod>();
   readonly #choosers = new Set<ChooseBehaviour>();
   #admitted = 0;
   #stopped = false;
@@ -83,31 +95,36 @@ export class Kubelets {
 
   stop(): void {
     this.#stopped = true;
-    for (const { life, processes } of this.#running.values()) {
+    for (const { life, processes, volumes } of this.#running.values()) {
       life.abort();
+      volumes.release();
       for (const running of processes) void running.kill();
     }
   }
 
   #sync(pod: any, deleted: boolean): void {
     const known = this.#running.get(pod.metadata.uid);
-    if (deleted) {
-      known?.life.abort();
-      this.#running.delete(pod.metadata.uid);
-      return void this.#agents.delete(known!);
-    }
+    if (deleted) return known && this.#forget(known);
     const node = this.#nodes.get(pod.spec.nodeName);
     if (!node || node.lost) return;
-    const running = Object.assign(known ?? this.#admit(pod, node), { pod });
+    if (known && tagsOf(known.pod) !== tagsOf(pod)) node.agent.podUpdated(pod);
+    const running = Object.assign(known ?? this.#add(pod, node), { pod });
     if (pod.metadata.deletionTimestamp && !running.stopping) {
       running.stopping = true;
       this.#begin(running, this.#terminate);
     } else if (!known && !isFinished(pod)) {
-      this.#begin(running, this.#live);
+      this.#begin(running, this.#admit);
     }
   }
 
-  #admit(pod: any, node: SimulatedNode): RunningPod {
+  #forget({ pod, node, life, volumes }: RunningPod): void {
+    life.abort();
+    volumes.release();
+    node.kernel.stop(pod);
+    this.#running.delete(pod.metadata.uid);
+  }
+
+  #add(pod: any, node: SimulatedNode): RunningPod {
     const number = this.#admitted++ % 65_000;
     const choices = [...this.#choosers].reverse().values();
     const running: RunningPod = {
@@ -116,18 +133,19 @@ export class Kubelets {
       behaviour: choices.map((choose) => choose(pod)).find(Boolean) || {},
       state: {
         containers: { is: "waiting", reason: "ContainerCreating" },
+        ailing: new Map(),
         restarts: 0,
         // Endpoints may not be loopback addresses. These are reserved for benchmarks, and never dialled.
         address: `198.18.${number >> 8}.${number & 255}`,
         nodeAddress: node.address,
         startTime: timestamp(),
       },
+      volumes: new PodVolumes(this.#controlPlane, pod, node),
       life: new AbortController(),
       writes: Promise.resolve(),
       processes: new Set(),
     };
     this.#running.set(pod.metadata.uid, running);
-    if (isAgent(pod)) this.#agents.add(running);
     return running;
   }
 
@@ -140,6 +158,23 @@ export class Kubelets {
     });
   }
 
+  async #admit(running: RunningPod, signal: AbortSignal): Promise<void> {
+    const refusal = await this.#refusalOf(running);
+    if (!refusal) return this.#live(running, signal);
+    await pause(REFUSAL_MS, signal);
+    await this.#writeStatus(running, { phase: "Failed", ...refusal, startTime: running.state.startTime });
+  }
+
+  async #refusalOf({ pod, node }: RunningPod): Promise<Refusal | undefined> {
+    if (lacksAppArmor(pod, node)) return NO_APPARMOR;
+    if (!pod.spec.nodeSelector && !pod.spec.affinity) return undefined;
+    const seen = this.#mirrors.nodes.all().find(({ metadata }) => metadata.name === node.name);
+    if (seen && fitsAffinity(pod, seen)) return undefined;
+    // Our watch of the nodes may be behind the scheduler's.
+    const fresh = await this.#controlPlane.api.get(`/api/v1/nodes/${node.name}`).catch(() => undefined);
+    return fresh && !fitsAffinity(pod, fresh) ? NODE_AFFINITY : undefined;
+  }
+
   async #live(running: RunningPod, signal: AbortSignal): Promise<void> {
     const { pod, behaviour } = running;
     const { crashAfterMs = Infinity, crashes = Infinity, exitCode = 0 } = behaviour;
@@ -147,8 +182,12 @@ export class Kubelets {
     await this.#create(running, signal);
     for (let crashed = 0; ; crashed++) {
       const lifetime = crashed < crashes ? crashAfterMs : Infinity;
-      if (lifetime > 0) await this.#start(running, signal);
+      const attempt = new AbortController();
+      signal.addEventListener("abort", () => attempt.abort());
+      signal.throwIfAborted();
+      if (lifetime > 0) await this.#start(running, attempt.signal);
       await pause(Math.min(lifetime, exitAfterMs), signal);
+      attempt.abort();
       if (exitAfterMs < lifetime) return this.#report(running, { is: "exited", code: exitCode });
       running.state.restarts++;
       await this.#report(running, { is: "crashed" });
@@ -157,31 +196,50 @@ export class Kubelets {
   }
 
   async #create(running: RunningPod, signal: AbortSignal): Promise<void> {
+    const { pod, node, behaviour } = running;
     const wait = (reason: string, message?: string) => this.#report(running, { is: "waiting", reason, message });
-    const waitOut = async (blocked: () => boolean, reason: string, message?: string) => {
+    const waitOut = async (blocked: () => unknown, reason: string, message?: string) => {
       if (blocked()) await wait(reason, message);
       while (blocked()) await pause(RETRY_MS, signal);
     };
-    const profileError = `${PROFILE_NOT_FOUND} ${kubeArmorProfiles(running.pod)[0] ?? ""}`.trim();
+    const waitFor = async (ms: number, reason: string, message: string) => {
+      if (ms > 0) await wait(reason, message);
+      await pause(ms, signal);
+    };
+    const profileError = `${PROFILE_NOT_FOUND} ${kubeArmorProfiles(pod)[0] ?? ""}`.trim();
+    const pullError = `Back-off pulling image "${pod.spec.containers[0].image}": ErrImagePull: not found`;
     await waitOut(() => this.#volumeIsElsewhere(running), "ContainerCreating");
-    await waitOut(() => !this.#loadProfiles(running), "CreateContainerError", profileError);
-    if (running.behaviour.createErrorMs) await wait("CreateContainerError", profileError);
-    await pause(running.behaviour.createErrorMs ?? 0, signal);
+    await waitFor(behaviour.imagePullMs ?? 0, "ImagePullBackOff", pullError);
+    await waitOut(() => node.agent.missingProfile(pod), "CreateContainerError", profileError);
+    await waitFor(behaviour.createErrorMs ?? 0, "CreateContainerError", profileError);
   }
 
   async #start(running: RunningPod, signal: AbortSignal): Promise<void> {
-    const { startMs = 0, neverReady = false } = running.behaviour;
+    const { pod, node, behaviour, state } = running;
+    const { startMs = 0, neverReady = false } = behaviour;
     const crash = (message: string) => {
       if (signal.aborted) return;
       this.#begin(running, async (_, backingOff) => {
-        running.state.restarts++;
+        state.restarts++;
         await this.#report(running, { is: "crashed", message });
-        await pause(BACK_OFF_MS * 2 ** Math.min(running.state.restarts, 5), backingOff);
+        await pause(BACK_OFF_MS * 2 ** Math.min(state.restarts, 5), backingOff);
         await this.#live(running, backingOff);
       });
     };
-    const real = runContainers(this.runners, this.#controlPlane, { ...running, signal, crash });
-    if (startMs > 0 || real) void this.#report(running, { is: "running", ready: false });
+    const exit = (code: number, message?: string) => {
+      if (!signal.aborted) this.#begin(running, () => this.#report(running, { is: "exited", code, message }));
+    };
+    const report = (container: string, health: ContainerHealth) => {
+      if (signal.aborted || (state.ailing.get(container) ?? "ready") === health) return;
+      if (health === "ready") state.ailing.delete(container);
+      else state.ailing.set(container, health);
+      if (state.containers.is === "running") void this.#report(running, state.containers);
+    };
+    state.ailing.clear();
+    node.kernel.start(pod, state.restarts);
+    node.agent.containersStarted(pod, behaviour);
+    const real = runContainers(this, this.#controlPlane, { ...running, signal, crash, exit, report });
+    if ((startMs > 0 || real) && !signal.aborted) void this.#report(running, { is: "running", ready: false });
     await Promise.all([pause(startMs, signal), real?.catch((error) => crash(String(error)))]);
     signal.throwIfAborted();
     await this.#report(running, { is: "running", ready: !neverReady });
@@ -189,6 +247,7 @@ export class Kubelets {
 
   async #terminate(running: RunningPod, signal: AbortSignal): Promise<void> {
     await pause(running.behaviour.stopMs ?? 0, signal);
+    while (running.node.kernel.refusesSignals(running.pod)) await pause(RETRY_MS, signal);
     await Promise.all(running.processes.values().map(({ exited }) => exited));
     if (controllerOf(running.pod)?.kind === "StatefulSet") await this.#letBudgetsNotice(running.pod, signal);
     const options = { gracePeriodSeconds: 0, preconditions: { uid: running.pod.metadata.uid } };
@@ -204,17 +263,6 @@ export class Kubelets {
     const path = `/apis/policy/v1/namespaces/${namespace}/poddisruptionbudgets`;
     const isCharged = (budgets: any[]) => budgets.some(({ status }) => status.disruptedPods?.[name]);
     while (await this.#controlPlane.api.list(path).then(isCharged, () => true)) await pause(BUDGET_CHECK_MS, signal);
-  }
-
-  /** Where there is an agent, a profile is loaded only if that agent is up and enforces with AppArmor. */
-  #loadProfiles({ pod, node }: RunningPod): boolean {
-    const missing = kubeArmorProfiles(pod).filter((profile) => !node.profiles.has(profile));
-    if (missing.length === 0) return true;
-    const agents = [...this.#agents].filter((agent) => agent.node === node);
-    if (agents.length === 0) return true;
-    if (node.enforcer !== "apparmor" || !agents.some((agent) => isReady(agent.pod))) return false;
-    for (const profile of missing) node.profiles.add(profile);
-    return true;
   }
 
   /** A ReadWriteOnce volume is attached to one node at a time. */
@@ -235,7 +283,12 @@ export class Kubelets {
 
   async #report(running: RunningPod, containers: ContainerState): Promise<void> {
     running.state.containers = containers;
-    const patch = { metadata: { uid: running.pod.metadata.uid }, status: podStatus(running.pod, running.state) };
+    if (containers.is !== "running") running.node.kernel.stop(running.pod);
+    await this.#writeStatus(running, podStatus(running.pod, running.state));
+  }
+
+  async #writeStatus(running: RunningPod, status: object): Promise<void> {
+    const patch = { metadata: { uid: running.pod.metadata.uid }, status };
     const write = () => this.#controlPlane.api.patch(`${podPath(running.pod)}/status`, patch, "strategic");
     await (running.writes = running.writes.then(() => this.#persist(running, write)));
   }
@@ -255,8 +308,4 @@ export class Kubelets {
 const claimsOf = (pod: any): string[] =>
   (pod.spec.volumes ?? []).flatMap((volume: any) => volume.persistentVolumeClaim?.claimName ?? []);
 
-async function pause(ms: number, signal: AbortSignal): Promise<void> {
-  signal.throwIfAborted();
-  if (ms === Infinity) await new Promise(() => {});
-  if (ms > 0) await sleep(ms, undefined, { signal });
-}
+const tagsOf = ({ metadata }: any): string => JSON.stringify([metadata.labels, metadata.annotations]);

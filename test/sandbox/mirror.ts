@@ -1,3 +1,4 @@
+import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { waitFor } from "../support/wait.ts";
 import type { Api } from "./api.ts";
@@ -10,22 +11,25 @@ const RECONNECT_MS = 200;
 /** With one etcd, resource versions are its revisions, and so order the changes of all kinds. */
 export const revisionOf = (object: any) => Number(object.metadata.resourceVersion);
 
-/** Every object of one kind, kept current by a watch. */
+/** Every object of one kind, or only one of them, kept current by a watch. */
 export class Mirror {
   readonly #api: Api;
   readonly #kind: string;
   readonly #path: (namespace?: string) => string;
+  readonly #query: string;
   readonly #objects = new Map<string, any>();
   readonly #listeners = new Set<Listener>();
   #version?: string;
+  #watching?: IncomingMessage;
   #stopped = false;
   /** How often the watch expired, so that changes may have been missed. */
   gaps = 0;
 
-  constructor(api: Api, group: string, plural: string, kind: string) {
+  constructor(api: Api, group: string, plural: string, kind: string, only?: { namespace: string; name: string }) {
     this.#api = api;
     this.#kind = kind;
-    this.#path = (namespace) => `${group}${namespace ? `/namespaces/${namespace}` : ""}/${plural}`;
+    this.#query = only ? `?fieldSelector=metadata.name=${only.name}` : "?";
+    this.#path = (namespace = only?.namespace) => `${group}${namespace ? `/namespaces/${namespace}` : ""}/${plural}`;
   }
 
   async start(): Promise<void> {
@@ -35,6 +39,7 @@ export class Mirror {
 
   stop(): void {
     this.#stopped = true;
+    this.#watching?.destroy();
   }
 
   all(namespace?: string): any[] {
@@ -84,7 +89,7 @@ export class Mirror {
   }
 
   async #list(): Promise<void> {
-    const { items, metadata } = await this.#api.get(this.#path());
+    const { items, metadata } = await this.#api.get(this.#path() + this.#query);
     const present = new Set(items.map((item: any) => item.metadata.uid));
     for (const gone of this.all().filter((object) => !present.has(object.metadata.uid))) {
       this.#deliver({ ...gone, metadata: { ...gone.metadata, resourceVersion: metadata.resourceVersion } }, true);
@@ -109,8 +114,9 @@ export class Mirror {
   }
 
   async #watch(): Promise<void> {
-    const query = `?watch=true&allowWatchBookmarks=true&resourceVersion=${this.#version}`;
-    const response = await this.#api.open("GET", this.#path() + query);
+    const query = `${this.#query}&watch=true&allowWatchBookmarks=true&resourceVersion=${this.#version}`;
+    const response = (this.#watching = await this.#api.open("GET", this.#path() + query));
+    if (this.#stopped) return void response.destroy();
     if (response.statusCode !== 200) return void response.resume();
     let partial = "";
     for await (const chunk of response.setEncoding("utf8")) {

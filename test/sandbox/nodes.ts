@@ -1,5 +1,7 @@
 import { waitFor } from "../support/wait.ts";
+import { SimulatedAgent } from "./agent.ts";
 import { ignoring, podPath, type Api } from "./api.ts";
+import { Kernel } from "./kernel.ts";
 import type { Mirrors } from "./mirror.ts";
 import { timestamp } from "./pod-status.ts";
 import { controllerOf, isFinished } from "./pods.ts";
@@ -9,21 +11,40 @@ export interface NodeOptions {
   name?: string;
   /** What an agent would find in the kernel. No label says so until something installs KubeArmor. @default "apparmor" */
   enforcer?: "apparmor" | "bpf" | "none";
+  /** Whether the kernel has AppArmor. Without it, a pod with a profile is refused. @default true, but for "none" */
+  appArmor?: boolean;
+  /** False for a host that lacks /etc/apparmor.d/tunables, as kind's do: no profile loads there. */
+  tunables?: boolean;
   labels?: Record<string, string>;
   taints?: object[];
   nodeInfo?: Record<string, string>;
+  /** More resources, such as `{ "example.com/gpu": "1" }`. */
+  capacity?: Record<string, string>;
   /** @default 1000 */
   maxPods?: number;
 }
 
-export interface SimulatedNode {
-  name: string;
+export class SimulatedNode {
+  readonly name: string;
+  readonly address: string;
+  readonly kernel: Kernel;
+  readonly agent = new SimulatedAgent(this);
   enforcer: "apparmor" | "bpf" | "none";
-  address: string;
   /** Its kubelet does nothing. */
-  lost: boolean;
-  /** The AppArmor profiles that an agent has loaded. */
-  profiles: Set<string>;
+  lost = false;
+
+  constructor(name: string, address: string, options: NodeOptions) {
+    const { enforcer = "apparmor", appArmor = enforcer !== "none", tunables = true } = options;
+    this.name = name;
+    this.address = address;
+    this.enforcer = enforcer;
+    this.kernel = new Kernel({ appArmor, tunables });
+  }
+
+  /** The folder that stands for the host's `/`. */
+  get root(): string {
+    return this.kernel.root;
+  }
 }
 
 export class Nodes {
@@ -45,10 +66,16 @@ export class Nodes {
   /** Resolves with the node's name. */
   async add(options: NodeOptions = {}): Promise<string> {
     const number = ++this.#added;
-    const { name = `node-${number}`, enforcer = "apparmor", maxPods = 1000 } = options;
+    const { name = `node-${number}`, maxPods = 1000 } = options;
     const address = `198.19.${number >> 8}.${number & 255}`;
-    this.#nodes.set(name, { name, enforcer, address, lost: false, profiles: new Set() });
-    const capacity = { cpu: "1000", memory: "4Ti", "ephemeral-storage": "4Ti", pods: String(maxPods) };
+    this.#nodes.set(name, new SimulatedNode(name, address, options));
+    const capacity = {
+      cpu: "1000",
+      memory: "4Ti",
+      "ephemeral-storage": "4Ti",
+      pods: String(maxPods),
+      ...options.capacity,
+    };
     const labels = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64" };
     await this.#api.post("/api/v1/nodes", {
       metadata: { name, labels: { ...labels, ...options.labels } },

@@ -1,13 +1,16 @@
-// The status that a kubelet would write for a pod whose containers are all in one state.
+// The status that a kubelet would write for a pod.
+import { containerId } from "./kernel.ts";
 
 export type ContainerState =
   | { is: "waiting"; reason: string; message?: string }
   | { is: "running"; ready: boolean }
   | { is: "crashed"; message?: string }
-  | { is: "exited"; code: number };
+  | { is: "exited"; code: number; message?: string };
 
 export interface PodState {
   containers: ContainerState;
+  /** The containers of a running pod that are not well, by name. */
+  ailing: Map<string, "unready" | "crashed">;
   restarts: number;
   address: string;
   nodeAddress: string;
@@ -29,24 +32,32 @@ function stateOf(containers: ContainerState, name: string) {
     case "crashed":
       return { waiting: { reason: "CrashLoopBackOff", message: `back-off 10s restarting failed container=${name}` } };
     case "exited":
-      return ended(containers.code);
+      return ended(containers.code, containers.message);
   }
 }
 
-/** A strategic merge patch of the status. */
-export function podStatus(pod: any, { containers, restarts, address, nodeAddress, startTime }: PodState) {
-  const ready = containers.is === "running" && containers.ready;
-  const hasCrashed = containers.is === "crashed" || restarts > 0;
-  const statusOf = ({ name, image }: any) => ({
+function containerStatus(pod: any, { name, image }: any, { containers: all, ailing, restarts }: PodState) {
+  const ailments = { unready: { is: "running", ready: false }, crashed: { is: "crashed" } } as const;
+  const own: ContainerState = all.is === "running" && ailing.has(name) ? ailments[ailing.get(name)!] : all;
+  const crash = own.is === "crashed" ? own : undefined;
+  return {
     name,
     image,
     imageID: "",
-    ready,
-    started: containers.is === "running",
-    restartCount: restarts,
-    state: stateOf(containers, name),
-    lastState: hasCrashed ? ended(1, containers.is === "crashed" ? containers.message : undefined) : {},
-  });
+    containerID: own.is === "waiting" ? undefined : `containerd://${containerId(pod, name, restarts)}`,
+    ready: own.is === "running" && own.ready,
+    started: own.is === "running",
+    restartCount: crash ? Math.max(restarts, 1) : restarts,
+    state: stateOf(own, name),
+    lastState: crash || restarts > 0 ? ended(1, crash?.message) : {},
+  };
+}
+
+/** A strategic merge patch of the status. */
+export function podStatus(pod: any, state: PodState) {
+  const { containers, ailing, restarts, address, nodeAddress, startTime } = state;
+  const ready = containers.is === "running" && containers.ready && ailing.size === 0;
+  const statusOf = (container: any) => containerStatus(pod, container, state);
   const initStatusOf = (container: any) =>
     container.restartPolicy === "Always"
       ? statusOf(container)

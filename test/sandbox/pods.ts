@@ -22,14 +22,23 @@ export function workloadOf(pod: any): { kind: string; name: string } {
   return { kind, name };
 }
 
-/** The localhost profile that a kubelet would apply: the container's field, else the annotation, else the pod's field. */
-export function localhostProfile(pod: any, container: any): string | undefined {
+/** Its regular containers, and its native sidecars. */
+export const longRunning = (pod: any): any[] => [
+  ...(pod.spec.initContainers ?? []).filter((container: any) => container.restartPolicy === "Always"),
+  ...pod.spec.containers,
+];
+
+/** The profile that a kubelet would apply: the container's field, else the annotation, else the pod's field. */
+export function appArmorProfile(pod: any, container: any): { type: string; localhostProfile?: string } | undefined {
   const own = container.securityContext?.appArmorProfile;
-  if (own) return own.localhostProfile;
-  const annotation = pod.metadata.annotations?.[APPARMOR + container.name];
-  if (annotation !== undefined) return /^localhost\/(.+)/.exec(annotation)?.[1];
-  return pod.spec.securityContext?.appArmorProfile?.localhostProfile;
+  const annotation: string | undefined = pod.metadata.annotations?.[APPARMOR + container.name];
+  if (own || annotation === undefined) return own ?? pod.spec.securityContext?.appArmorProfile;
+  const localhostProfile = /^localhost\/(.+)/.exec(annotation)?.[1];
+  if (localhostProfile) return { type: "Localhost", localhostProfile };
+  return { type: annotation === "runtime/default" ? "RuntimeDefault" : "Unconfined" };
 }
+
+export const localhostProfile = (pod: any, container: any) => appArmorProfile(pod, container)?.localhostProfile;
 
 export const kubeArmorProfiles = (pod: any): string[] =>
   pod.spec.containers
@@ -48,6 +57,8 @@ export function selects(selector: any, labels: Record<string, string> = {}): boo
       NotIn: () => !values.includes(labels[key]),
       Exists: () => key in labels,
       DoesNotExist: () => !(key in labels),
+      Gt: () => Number(labels[key]) > Number(values[0]),
+      Lt: () => Number(labels[key]) < Number(values[0]),
     })[operator as "In"]();
   return (
     Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&

@@ -33,7 +33,7 @@ export function unsettled(mirrors: Mirrors, namespace?: string): any[] {
 export async function waitUntilSettled(mirrors: Mirrors, namespace?: string, timeoutMs?: number): Promise<void> {
   await Promise.all([mirrors.pods, mirrors.budgets, ...workloadMirrors(mirrors)].map((it) => it.catchUp(namespace)));
   const describe = ({ kind, metadata, status }: any) =>
-    `\n${kind} ${metadata.namespace}/${metadata.name}: ${JSON.stringify(status).slice(0, 600)}`;
+    `\n${kind} ${metadata.namespace}/${metadata.name}: ${JSON.stringify(status.containerStatuses ?? status).slice(0, 1500)}`;
   await waitFor(
     () => `these to settle:${unsettled(mirrors, namespace).slice(0, 8).map(describe).join("")}`,
     () => unsettled(mirrors, namespace).length === 0,

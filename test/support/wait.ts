@@ -19,3 +19,10 @@ export async function waitFor<T>(
     await sleep(pause);
   }
 }
+
+/** Lets simulated work take its time. `Infinity` never ends. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  signal.throwIfAborted();
+  if (ms === Infinity) await new Promise(() => {});
+  if (ms > 0) await sleep(ms, undefined, { signal });
+}
