@@ -1,5 +1,6 @@
 import type { ObjectRef, ResourceType } from "../model/cluster.ts";
 import { InputError } from "../model/errors.ts";
+import type { ApiRequest } from "./transport.ts";
 
 /** The path of a collection or of one object, and the words for doing `verb` to it. */
 export function address(
@@ -23,4 +24,11 @@ export function groupPath(apiVersion: string): string {
 function segment(name: string): string {
   if (/^\.{0,2}$|[/%]/.test(name)) throw new InputError(`"${name}" cannot be the name of anything in Kubernetes.`);
   return encodeURIComponent(name);
+}
+
+export function pathAndQuery({ path, query = {} }: ApiRequest): string {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    value ? [`${name}=${encodeURIComponent(value)}`] : [],
+  );
+  return pairs.length > 0 ? `${path}?${pairs.join("&")}` : path;
 }

@@ -9,7 +9,7 @@ import { backoff, connectionFailure, type Failure, isVerdict, patienceFor, refus
 import type { Host } from "./host.ts";
 import type { Target } from "./kubeconfig.ts";
 import { Pacer } from "./pacer.ts";
-import { type ApiRequest, type ApiResponse, Transport } from "./transport.ts";
+import type { ApiRequest, ApiResponse, Sender } from "./transport.ts";
 
 const STARTING_UP = 20 * SECOND;
 /** A write that has queued for longer was decided on old news. */
@@ -22,16 +22,16 @@ type Attempt<T> = { value: T } | { failure: Failure; sent?: boolean };
 export class Client {
   readonly clock: Clock;
   readonly #closing = new AbortController();
-  readonly #transport: Transport;
+  readonly #transport: Sender;
   readonly #credentials: Credentials;
   readonly #pacer: Pacer;
   #established = false;
   #unreachableAt = -Infinity;
 
-  constructor(target: Target, host: Host, requestsPerSecond: number) {
+  constructor(target: Target, transport: Sender, host: Host, requestsPerSecond: number) {
     setMaxListeners(0, this.closed);
     this.clock = host.clock;
-    this.#transport = new Transport(target, host.env);
+    this.#transport = transport;
     this.#credentials = new Credentials(target, host, this.closed);
     this.#pacer = new Pacer(host.clock, requestsPerSecond);
   }
@@ -153,6 +153,6 @@ export class Client {
 }
 
 export async function readBody({ body, headers }: ApiResponse): Promise<Buffer> {
-  const bytes = Buffer.from(await body.arrayBuffer());
+  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
   return headers["content-encoding"] === "gzip" ? promisify(gunzip)(bytes, { chunkSize: 1 << 20 }) : bytes;
 }

@@ -9,6 +9,7 @@ import { ApiCluster } from "./api-cluster.ts";
 import { Client } from "./client.ts";
 import { type Host, thisHost } from "./host.ts";
 import { findTarget } from "./kubeconfig.ts";
+import { Transport } from "./transport.ts";
 
 /** Well above what a run needs at the default concurrency. The server's own limits come first: see Pacer. */
 const DEFAULT_REQUESTS_PER_SECOND = 200;
@@ -17,7 +18,8 @@ const DEFAULT_REQUESTS_PER_SECOND = 200;
 export function connect(connection: Connection, host: Host = thisHost()): Promise<Cluster> {
   return new Promise((resolve) => {
     const rate = connection.requestsPerSecond ?? DEFAULT_REQUESTS_PER_SECOND;
-    resolve(new ApiCluster(new Client(findTarget(connection, host), host, rate)));
+    const target = findTarget(connection, host);
+    resolve(new ApiCluster(new Client(target, new Transport(target, host.env), host, rate)));
   });
 }
 

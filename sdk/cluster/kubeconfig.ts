@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { isIPv6 } from "node:net";
 import path from "node:path";
 import type { Connection } from "../model/cluster.ts";
 import { InputError } from "../model/errors.ts";
 import { type Host, readText } from "./host.ts";
+import { inCluster } from "./in-cluster.ts";
 import { type ClusterEntry, type Kubeconfig, parseKubeconfig, type UserEntry } from "./kubeconfig-file.ts";
 
 /** The cluster and the user that a connection comes down to. */
@@ -95,15 +95,4 @@ function serverOf(name: string, cluster: ClusterEntry): URL {
   const server = URL.parse(address.includes("://") ? address : `https://${address}`);
   if (server?.protocol === "https:" || server?.protocol === "http:") return server;
   throw new InputError(`The kubeconfig's cluster "${name}" has no valid server. Set it to https://HOST:PORT.`);
-}
-
-function inCluster({ env, serviceAccountDir }: Host): Target | undefined {
-  const { KUBERNETES_SERVICE_HOST: address, KUBERNETES_SERVICE_PORT: port } = env;
-  const tokenFile = path.join(serviceAccountDir, "token");
-  if (!address || !port || !existsSync(tokenFile)) return undefined;
-  const cluster = {
-    server: `https://${isIPv6(address) ? `[${address}]` : address}:${port}`,
-    "certificate-authority": path.join(serviceAccountDir, "ca.crt"),
-  };
-  return { server: serverOf("in-cluster", cluster), cluster, user: { tokenFile } };
 }

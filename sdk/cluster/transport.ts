@@ -1,10 +1,13 @@
+import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
+import type { Readable } from "node:stream";
 import tls from "node:tls";
 import { type Dispatcher, Pool, ProxyAgent } from "undici";
 import type { WriteOptions } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { InputError } from "../model/errors.ts";
 import { FIELD_MANAGER } from "../model/names.ts";
+import { pathAndQuery } from "./address.ts";
 import { type Credential, impersonationHeaders } from "./credentials.ts";
 import { codeOf } from "./host.ts";
 import type { Target } from "./kubeconfig.ts";
@@ -32,7 +35,14 @@ export interface ApiRequest extends WriteOptions {
   signal?: AbortSignal;
 }
 
-export type ApiResponse = Dispatcher.ResponseData;
+export interface ApiResponse {
+  statusCode: number;
+  headers: IncomingHttpHeaders;
+  body: Readable;
+}
+
+/** What makes single attempts for a Client. */
+export type Sender = Pick<Transport, "route" | "send" | "close">;
 
 /**
  * Single attempts, over connections that are kept open. It speaks HTTP/1.1, where each watch has a connection to itself:
@@ -66,12 +76,9 @@ export class Transport {
     if (credential.authorization) headers.push("authorization", credential.authorization);
     if (request.body) headers.push("content-type", request.contentType ?? "application/json");
     if (request.large && !cluster["disable-compression"]) headers.push("accept-encoding", "gzip");
-    const query = Object.entries(request.query ?? {})
-      .flatMap(([name, value]) => (value ? [`${name}=${encodeURIComponent(value)}`] : []))
-      .join("&");
     return this.#dispatcherFor(credential).request({
       origin: server.origin,
-      path: server.pathname.replace(/\/+$/, "") + request.path + (query && `?${query}`),
+      path: server.pathname.replace(/\/+$/, "") + pathAndQuery(request),
       method: request.method,
       headers,
       body: request.body && JSON.stringify(request.body),

@@ -116,6 +116,10 @@ export interface PodSpec {
   hostNetwork?: boolean;
   terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
+  os?: { name: string };
+  runtimeClassName?: string;
+  schedulerName?: string;
+  schedulingGates?: { name: string }[];
   securityContext?: { appArmorProfile?: AppArmorProfile };
   nodeSelector?: Labels;
   priority?: number;
@@ -219,7 +223,8 @@ export interface VolumeClaim extends KubeObject {
 }
 
 export interface PersistentVolume extends KubeObject {
-  spec?: { nodeAffinity?: { required?: NodeSelector } };
+  spec?: { nodeAffinity?: { required?: NodeSelector }; claimRef?: { namespace: string; name: string } };
+  status?: { phase?: string };
 }
 
 /** An Argo Rollout. */

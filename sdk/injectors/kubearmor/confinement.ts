@@ -14,7 +14,7 @@ function profileName(profile: AppArmorProfile | undefined): string | undefined {
 }
 
 /** The profile set for this very container. As for the kubelet, its field outranks its annotation. */
-function ownProfile(pod: PodLike, container: Container): string | undefined {
+export function ownProfile(pod: PodLike, container: Container): string | undefined {
   return (
     profileName(container.securityContext?.appArmorProfile) ??
     pod.metadata?.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name]
@@ -30,9 +30,16 @@ export function hasKubeArmorProfile(pod: PodLike, container: Container): boolean
   return effectiveProfile(pod, container)?.startsWith(KUBEARMOR_PROFILE) ?? false;
 }
 
-/** The regular containers that have not opted out by naming another profile, which the webhook would leave in force. */
+/**
+ * The regular containers that have not opted out by naming another profile, their own or the pod's. `RuntimeDefault`
+ * for the whole pod is no opt-out: it asks only for what the runtime would do anyway.
+ */
 export function confinableContainers(pod: PodLike): Container[] {
-  return pod.spec.containers.filter((container) => ownProfile(pod, container)?.startsWith(KUBEARMOR_PROFILE) ?? true);
+  const shared = profileName(pod.spec.securityContext?.appArmorProfile);
+  const inherited = shared === "RuntimeDefault" ? undefined : shared;
+  return pod.spec.containers.filter(
+    (container) => (ownProfile(pod, container) ?? inherited)?.startsWith(KUBEARMOR_PROFILE) ?? true,
+  );
 }
 
 export function carriesProfile(pod: PodLike): boolean {

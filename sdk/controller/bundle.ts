@@ -1,0 +1,9 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import path from "node:path";
+
+/** The whole controller as one ES module, which `npm run build` makes from main.ts. */
+export function controllerBundle(): string {
+  const root = path.dirname(createRequire(import.meta.url).resolve("pulumi-kubearmor/package.json"));
+  return readFileSync(path.join(root, "dist", "controller.mjs"), "utf8");
+}

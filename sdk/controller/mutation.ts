@@ -1,0 +1,109 @@
+/** Turns decisions into JSON patches. */
+import { isDeepStrictEqual } from "node:util";
+import {
+  hasShunning,
+  requiredAffinity,
+  withoutShunning,
+  withRequiredAffinity,
+  withShunning,
+} from "../injectors/kubearmor/affinity.ts";
+import { type Decision, decideAtCreation, type NewPod, type Surroundings } from "../injectors/kubearmor/decision.ts";
+import { profilePrefix } from "../injectors/kubearmor/profile-name.ts";
+import type { AppArmorProfile, Container, Labels } from "../model/kubernetes.ts";
+import { APPARMOR_ANNOTATION_PREFIX } from "../model/names.ts";
+
+const PROBE_LABEL = "pulumi-kubearmor/probe";
+
+export interface Operation {
+  op: "add" | "remove";
+  path: string;
+  value?: unknown;
+}
+
+export interface Mutation {
+  outcome: Decision["outcome"];
+  patch: Operation[];
+}
+
+export function mutatePod(given: NewPod, surroundings: Surroundings): Mutation {
+  const original = beforeInjection(given);
+  const decision = decideAtCreation(original, surroundings);
+  const { outcome } = decision;
+  const pod = decision.outcome === "injected" ? inject(original, decision) : original;
+  // A dry run cannot otherwise tell a pod that needs nothing from a webhook that was never reached.
+  const echo: Labels = given.metadata.labels?.[PROBE_LABEL] === undefined ? {} : { [PROBE_LABEL]: outcome };
+  const annotations = annotationPatch(given.metadata.annotations, { ...pod.metadata.annotations, ...echo });
+  return { outcome, patch: [...annotations, ...specPatch(given, pod)] };
+}
+
+export function profileAnnotations(profiles: Labels): Labels {
+  return Object.fromEntries(
+    Object.entries(profiles).map(([container, name]) => [APPARMOR_ANNOTATION_PREFIX + container, `localhost/${name}`]),
+  );
+}
+
+const withProfile = (container: Container, appArmorProfile: AppArmorProfile | undefined): Container => ({
+  ...container,
+  securityContext: { ...container.securityContext, appArmorProfile },
+});
+
+/** The agent reads only the annotation, and Kubernetes means to read only the field. */
+function inject({ metadata, spec }: NewPod, { profiles, shunning }: Decision & { outcome: "injected" }): NewPod {
+  const containers = spec.containers.map((container) =>
+    Object.hasOwn(profiles, container.name)
+      ? withProfile(container, { type: "Localhost", localhostProfile: profiles[container.name] })
+      : container,
+  );
+  const placed = shunning ? withRequiredAffinity(spec, withShunning(requiredAffinity(spec), shunning)) : spec;
+  return {
+    metadata: { ...metadata, annotations: { ...metadata.annotations, ...profileAnnotations(profiles) } },
+    spec: { ...placed, containers },
+  };
+}
+
+/**
+ * A pod may come with an earlier answer in it: it was changed by a later webhook, or copied, or restored from a backup.
+ * It may since have been sent where that answer would strand it, so it is decided afresh.
+ */
+function beforeInjection(pod: NewPod): NewPod {
+  const { metadata, spec } = pod;
+  const required = requiredAffinity(spec);
+  if (!hasShunning(required)) return pod;
+  const annotations = { ...metadata.annotations };
+  const containers = spec.containers.map((container) => {
+    const name = container.securityContext?.appArmorProfile?.localhostProfile;
+    if (!name?.startsWith(profilePrefix(metadata.namespace))) return container;
+    delete annotations[APPARMOR_ANNOTATION_PREFIX + container.name];
+    return withProfile(container, undefined);
+  });
+  // What is left of KubeArmor's is the owner's own, and needs the affinity as much as ever.
+  if (containers.every((container, index) => container === spec.containers[index])) return pod;
+  return {
+    metadata: { ...metadata, annotations },
+    spec: { ...withRequiredAffinity(spec, withoutShunning(required)), containers },
+  };
+}
+
+function change(path: string, from: unknown, to: unknown): Operation[] {
+  if (isDeepStrictEqual(from, to)) return [];
+  return [to === undefined ? { op: "remove", path } : { op: "add", path, value: to }];
+}
+
+export function annotationPatch(from: Labels | undefined, to: Labels): Operation[] {
+  const path = "/metadata/annotations";
+  if (!from) return Object.keys(to).length > 0 ? [{ op: "add", path, value: to }] : [];
+  const pointer = (key: string): string => `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+  return Object.keys({ ...from, ...to }).flatMap((key) => change(pointer(key), from[key], to[key]));
+}
+
+function specPatch({ spec: from }: NewPod, { spec: to }: NewPod): Operation[] {
+  const profiles = from.containers.flatMap(({ securityContext }, index) => {
+    const path = `/spec/containers/${index}/securityContext`;
+    const wanted = to.containers[index]?.securityContext;
+    return securityContext
+      ? change(`${path}/appArmorProfile`, securityContext.appArmorProfile, wanted?.appArmorProfile)
+      : change(path, undefined, wanted ?? undefined);
+  });
+  const moved = !isDeepStrictEqual(requiredAffinity(from), requiredAffinity(to));
+  return moved ? [...profiles, { op: "add", path: "/spec/affinity", value: to.affinity }] : profiles;
+}
