@@ -2,6 +2,7 @@ import type { Finding } from "../model/finding.ts";
 import { agentPatches, controllerRestarts, unpinnedImage } from "./kubearmor/containers.ts";
 import { restartPermissions } from "./kubearmor/rbac.ts";
 import { singleReplica, unsafeWebhook } from "./kubearmor/webhook.ts";
+import { POLICY_RULES } from "./policies/index.ts";
 import { applyRules, type Rule } from "./rule.ts";
 import { unchecked } from "./unchecked.ts";
 import { WEBHOOK_RULES } from "./webhooks/index.ts";
@@ -15,6 +16,7 @@ export const OBJECT_RULES: readonly Rule[] = [
   unpinnedImage,
   unsafeWebhook,
   singleReplica,
+  ...POLICY_RULES,
   unchecked,
 ];
 

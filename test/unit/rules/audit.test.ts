@@ -36,8 +36,10 @@ describe.skipIf(lacksSharedManifests)("real projects", () => {
     expect(await withNamespace()).toBe("block:self-lockout");
   });
 
-  test("of the applications, only KubeArmor's moving tags are remarked on", async () => {
-    expect(await verdictIn(sharedManifest("apps"), sharedManifest("kubearmor"))).toBe("warn:kubearmor-unpinned-image");
+  test("of the applications, only KubeArmor's moving tags and an example's idle NotIn are remarked on", async () => {
+    expect(await verdictIn(sharedManifest("apps"), sharedManifest("kubearmor"))).toBe(
+      "warn:kubearmor-unpinned-image warn:policy-selector-ignored",
+    );
   });
 });
 

@@ -1,0 +1,30 @@
+/** A policy is judged by the install that its own program declares, which the cluster may not have yet. */
+import type * as pulumi from "@pulumi/pulumi";
+import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
+import type { AgentSettings } from "../settings/agent.ts";
+
+/** By the URN of the provider. An install whose settings a preview does not know is never entered. */
+const installs = new Map<string, AgentSettings>();
+
+function providerOf(component: pulumi.Resource): Promise<string> {
+  const provider = component.getProvider("kubernetes:core/v1:Namespace");
+  return provider ? new Promise((resolve) => provider.urn.apply(resolve)) : Promise.resolve("default");
+}
+
+export function declareInstall(agent: pulumi.Resource, settings: pulumi.OutputInstance<AgentSettings>): void {
+  settings.apply(async (known) => installs.set(await providerOf(agent), known));
+}
+
+export async function declaredInstall(policy: pulumi.Resource): Promise<AgentSettings | undefined> {
+  return installs.get(await providerOf(policy));
+}
+
+export function withDeclared(landscape: Landscape, settings: AgentSettings | undefined): Landscape {
+  if (!settings) return landscape;
+  const { version, hostPolicies, visibility, hostVisibility, defaultPosture: postures } = settings;
+  const flags = [...settings.extraArgs, ...settings.unsafeArgs];
+  const usbDevices = flags.some((flag) => /^-+enableUSBDeviceHandler(?:=true)?$/.test(flag));
+  const untracked = [settings.namespace, ...settings.untrackedNamespaces].join(",");
+  const config = { version, hostPolicies, usbDevices, visibility, hostVisibility, postures, untracked };
+  return { ...landscape, config };
+}

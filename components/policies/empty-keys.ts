@@ -1,0 +1,12 @@
+import * as pulumi from "@pulumi/pulumi";
+
+/** YAML reads a key with nothing after it as null. The API server drops such keys, and so does this, in Outputs too. */
+export function withoutEmptyKeys<Value>(value: Value): Value {
+  if (pulumi.Output.isInstance(value) || value instanceof Promise) {
+    return pulumi.output(value as object).apply((known) => withoutEmptyKeys(known) ?? undefined) as Value;
+  }
+  if (Array.isArray(value)) return value.map(withoutEmptyKeys) as Value;
+  if (typeof value !== "object" || value === null || pulumi.Resource.isInstance(value)) return value;
+  const given = Object.entries(value).filter(([, inner]) => inner !== null);
+  return Object.fromEntries(given.map(([key, inner]) => [key, withoutEmptyKeys(inner)])) as Value;
+}

@@ -1,0 +1,78 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Connection } from "../../sdk/model/cluster.ts";
+import { messageOf } from "../../sdk/model/errors.ts";
+import type { PolicyKind } from "../../sdk/model/installation.ts";
+import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
+import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
+import { usesExpressions, whyRefused } from "../../sdk/policies/impact/unenforced.ts";
+import { printable } from "../../sdk/report/text.ts";
+import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
+import { applyRules } from "../../sdk/rules/rule.ts";
+import { connectionOf } from "../support/connection.ts";
+import { survey } from "../support/survey.ts";
+import { userError } from "../support/user-error.ts";
+import { POLICY_API_VERSION } from "./args.ts";
+import { declaredInstall, withDeclared } from "./declared-install.ts";
+
+/** One read for each cluster, however many policies the program has. */
+const landscapes = new Map<string, Promise<Landscape | undefined>>();
+
+function landscapeFor(component: pulumi.Resource, connection: Connection): Promise<Landscape | undefined> {
+  const read = async (): Promise<Landscape> => {
+    const [{ withCluster }, { readLandscape }] = await Promise.all([
+      import("../../sdk/cluster/index.ts"),
+      import("../../sdk/policies/impact/landscape.ts"),
+    ]);
+    return withCluster(connection, readLandscape);
+  };
+  const giveUp = async (error: unknown): Promise<undefined> => {
+    await pulumi.log.warn(`The impact of policies cannot be shown. ${messageOf(error)}`, component);
+  };
+  const key = JSON.stringify(connection);
+  const landscape = landscapes.get(key) ?? read().catch(giveUp);
+  landscapes.set(key, landscape);
+  return landscape;
+}
+
+const warn = (message: string, component: pulumi.Resource): Promise<void> =>
+  pulumi.log.warn(message.split("\n").map(printable).join("\n"), component);
+
+/** In a preview: what is wrong with the policy itself, and what it would do in the cluster. */
+export function showImpact(component: pulumi.ComponentResource, policy: pulumi.Output<PolicyObject>): void {
+  if (!pulumi.runtime.isDryRun()) return;
+  policy.apply(async (known) => {
+    const findings = applyRules(POLICY_RULES, [{ apiVersion: POLICY_API_VERSION, ...known }], {});
+    for (const { rule, message } of findings) await warn(`${message} (${rule})`, component);
+    // The provider chooses its namespace, and would otherwise be taken for a cluster policy.
+    if (known.kind === "KubeArmorPolicy" && !known.metadata.namespace) return;
+    survey(component, connectionOf(component), "the cluster", async (connection) => {
+      const landscape = await landscapeFor(component, connection);
+      if (!landscape) return;
+      const { impactOf } = await import("../../sdk/policies/impact/impact.ts");
+      const { summary, warnings } = impactOf(known, withDeclared(landscape, await declaredInstall(component)));
+      await pulumi.log.info(printable(summary), component);
+      for (const warning of warnings) await warn(warning, component);
+    });
+  });
+}
+
+/** The spec, once it is sure that the agents would not widen its selector. */
+export function unlessWidened<Spec extends PolicyObject["spec"]>(
+  component: pulumi.ComponentResource,
+  kind: PolicyKind,
+  spec: pulumi.OutputInstance<Spec>,
+): pulumi.Output<Spec> {
+  return spec.apply((known) => {
+    if (!usesExpressions({ kind, spec: known })) return known;
+    const checked = survey(component, connectionOf(component), "the agents' version", async (connection) => {
+      const declared = await declaredInstall(component);
+      const version = declared?.version ?? (await landscapeFor(component, connection))?.config?.version;
+      return whyRefused({ kind, spec: known }, version);
+    }).apply((refusal) => {
+      if (refusal !== undefined) throw userError(refusal, component);
+      return known;
+    });
+    // A preview that does not know the cluster yet must still show the spec to the policy packs.
+    return pulumi.runtime.isDryRun() ? known : checked;
+  }) as pulumi.Output<Spec>;
+}

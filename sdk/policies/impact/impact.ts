@@ -1,0 +1,157 @@
+/** What a policy would do in a cluster as it is now. */
+import { type Gap, gapOf } from "../../injectors/kubearmor/protection.ts";
+import type { Node, Pod } from "../../model/kubernetes.ts";
+import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
+import { matchesSelector } from "../../model/selector.ts";
+import { listSome, plural } from "../../model/wording.ts";
+import type { Workload } from "../../plan/workload.ts";
+import { type AgentConfig, visibilityIn } from "../agent-config.ts";
+import { appliesTo } from "../selection.ts";
+import type { Landscape } from "./landscape.ts";
+import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
+
+export interface Impact {
+  summary: string;
+  warnings: string[];
+}
+
+interface Selected {
+  workload: Workload;
+  /** Those that have a node. */
+  pods: Pod[];
+}
+
+/** Under these the agent does not even audit. */
+const UNWATCHED: readonly Gap["reason"][] = ["no-agent", "agent-down", "untracked"];
+
+export function impactOf(policy: PolicyObject, landscape: Landscape): Impact {
+  const rules = flatten(policy.spec);
+  const { summary, warnings } = policy.spec.nodeSelector
+    ? nodeImpact(policy, rules, landscape)
+    : podImpact(policy, rules, landscape);
+  return { summary, warnings: [...warnings, ...(landscape.config ? unknownTo(landscape.config, policy, rules) : [])] };
+}
+
+function podImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape): Impact {
+  const selected = select(policy, landscape);
+  const { config } = landscape;
+  if (selected.length === 0) return { summary: "It selects no workload.", warnings: [whyNone(policy, landscape)] };
+  const namespaces = [...new Set(selected.map(({ workload }) => workload.namespace))];
+  const names = listSome(selected.map(({ workload }) => workload.key));
+  const reach = `It selects ${plural(selected.length, "workload")} in ${plural(namespaces.length, "namespace")} (${names})`;
+  const running = selected.filter(({ pods }) => pods.length > 0);
+  if (!config || !landscape.nodes.labelled) {
+    return { summary: `${reach}. None is protected yet, as KubeArmor is not running.`, warnings: [] };
+  }
+
+  const gaps = running.map(({ pods }) => pods.map((pod) => gapFor(pod, landscape)));
+  const protectedCount = gaps.filter((each) => each.every((gap) => !gap)).length;
+  const onlyAudits = rules.every(({ action }) => action === "Audit");
+  const stops = (gap?: Gap): boolean => gap !== undefined && (!onlyAudits || UNWATCHED.includes(gap.reason));
+  const watched = running.filter((_, index) => gaps[index]?.some((gap) => !gap || !UNWATCHED.includes(gap.reason)));
+  const nodes = running.flatMap(({ pods }) => pods.map(({ spec }) => spec.nodeName ?? ""));
+  return {
+    summary: `${reach}, of which ${protectedCount} ${protectedCount === 1 ? "is" : "are"} protected.`,
+    warnings: [
+      ...(running.length > 0 && gaps.flat().every(stops) ? [whyIdle(running, gaps)] : []),
+      ...unenforcedOn(byEnforcer(nodes, landscape), rules),
+      ...unseen(rules, [...new Set(watched.map(({ workload }) => workload.namespace))], { ...landscape, config }),
+    ],
+  };
+}
+
+/** A workload with no pods at present is judged by its template. */
+function select(policy: PolicyObject, { workloads }: Landscape): Selected[] {
+  const { namespace } = policy.metadata;
+  const candidates = namespace ? (workloads.get(namespace) ?? []) : [...workloads.values()].flat();
+  return candidates.flatMap((workload) => {
+    const pods = workload.pods.filter((pod) => appliesTo(policy, workload.namespace, pod));
+    const template = workload.pods.length === 0 && workload.template;
+    const isSelected = pods.length > 0 || (template && appliesTo(policy, workload.namespace, template));
+    return isSelected ? [{ workload, pods: pods.filter(({ spec }) => spec.nodeName) }] : [];
+  });
+}
+
+function whyNone({ metadata: { namespace } }: PolicyObject, { fleet, workloads }: Landscape): string {
+  const start = "It does nothing at present, as";
+  if (!namespace) return `${start} its selector matches no pod in the cluster.`;
+  if (!fleet.namespace(namespace)) return `${start} there is no namespace ${namespace} yet.`;
+  const there = workloads.get(namespace) ?? [];
+  if (there.length === 0) return `${start} nothing runs in ${namespace}.`;
+  const labels = there.flatMap(({ template, pods }) => Object.entries((template ?? pods[0])?.metadata?.labels ?? {}));
+  const examples = listSome([...new Set(labels.map((label) => label.join("=")))], 8);
+  return `${start} its selector matches no pod in ${namespace}.${examples && ` The labels there are ${examples}.`}`;
+}
+
+/** A restart is no way out for a pod that the webhook is never asked about. */
+function gapFor(pod: Pod, { fleet, nodes, config, injected }: Landscape): Gap | undefined {
+  const gap = gapOf(pod, nodes, config?.untracked);
+  const { namespace = "" } = pod.metadata;
+  if (gap?.reason !== "no-profile") return gap;
+  if (injected && matchesSelector(injected, fleet.namespace(namespace)?.metadata.labels)) return gap;
+  const detail = injected
+    ? `The namespace ${namespace} is never injected, so its pods get no AppArmor profile; see excludeNamespaces and injection.`
+    : "KubeArmor's webhook is not registered, so no pod gets an AppArmor profile.";
+  return { ...gap, detail };
+}
+
+function whyIdle(running: Selected[], gaps: (Gap | undefined)[][]): string {
+  const examples = new Map(running.map(({ workload }, index) => [gaps[index]?.[0]?.reason, { workload, index }]));
+  const lines = [...examples.values()].map(({ workload, index }) => `  ${workload.key}: ${gaps[index]?.[0]?.detail}`);
+  return ["It does nothing at present, as none of the pods that it selects is protected.", ...lines].join("\n");
+}
+
+function byEnforcer(names: string[], { nodes }: Landscape): NodesByEnforcer {
+  const having = (enforcer: string): string[] =>
+    [...new Set(names)].filter((name) => nodes.enforcerOf(name) === enforcer).sort();
+  return { apparmor: having("apparmor"), bpf: having("bpf") };
+}
+
+function auditsByKind(rules: FlatRule[]): [string, FlatRule[]][] {
+  const audits = Map.groupBy(
+    rules.filter(({ action }) => action === "Audit"),
+    visibilityFor,
+  );
+  return [...audits].flatMap(([kind, group]): [string, FlatRule[]][] => (kind ? [[kind, group]] : []));
+}
+
+function unseen(rules: FlatRule[], namespaces: string[], landscape: Landscape & { config: AgentConfig }): string[] {
+  const { fleet, config } = landscape;
+  return auditsByKind(rules).flatMap(([kind, audits]) => {
+    const deaf = namespaces.filter((name) => !visibilityIn(fleet.namespace(name), config).includes(kind));
+    if (deaf.length === 0) return [];
+    return (
+      `Auditing ${fieldsOf(audits)} raises no alert in ${listSome(deaf)}, as the visibility there lacks "${kind}". ` +
+      "Add it to the install's visibility, or to the namespace's in namespacePostures."
+    );
+  });
+}
+
+function nodeImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape): Impact {
+  const { fleet, config } = landscape;
+  const wanted = Object.entries(policy.spec.nodeSelector?.matchLabels ?? {});
+  const nodes = [...fleet.all("Node")].filter(
+    (node) => wanted.length > 0 && wanted.every((pair) => hasLabel(node, pair)),
+  );
+  const names = nodes.map(({ metadata }) => metadata.name);
+  const enforcing = byEnforcer(names, landscape);
+  const count = enforcing.apparmor.length + enforcing.bpf.length;
+  const summary = `It selects ${plural(names.length, "node")}, of which ${count} ${count === 1 ? "has" : "have"} an enforcer.`;
+  if (names.length === 0)
+    return { summary, warnings: ["It does nothing at present, as its nodeSelector matches no node."] };
+  if (!config || policy.kind !== "KubeArmorHostPolicy") return { summary, warnings: [] };
+  if (!config.hostPolicies) {
+    return { summary, warnings: ["It does nothing, as host policies are off. Give the install hostPolicies: true."] };
+  }
+  const silent = auditsByKind(rules)
+    .filter(([kind]) => !config.hostVisibility.includes(kind))
+    .map(([kind, audits]) => `Auditing ${fieldsOf(audits)} raises no alert, as hostVisibility lacks "${kind}".`);
+  return { summary, warnings: [...unenforcedOn(enforcing, rules), ...silent] };
+}
+
+/** The agent reads a hostname as a list, in which * is any, and a hostnamereg as a pattern, which we take to match. */
+function hasLabel({ metadata: { labels = {}, name } }: Node, [key, value]: [string, string]): boolean {
+  if (/^kube(?:rnetes|armor)\.io\/hostnamereg$/.test(key)) return true;
+  if (!/^kube(?:rnetes|armor)\.io\/hostname$/.test(key)) return labels[key] === value;
+  return value.split(",").some((host) => host === "*" || host === (labels["kubernetes.io/hostname"] ?? name));
+}

@@ -1,0 +1,43 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
+import { deployment } from "../../support/workloads.ts";
+import { on, type Scene, startScene } from "./scene.ts";
+
+let scene: Scene;
+beforeAll(async () => {
+  scene = await startScene({ audit: true });
+  await scene.sandbox.deploy("shop", [deployment("web", on("aa")), deployment("api", on("bpf"))]);
+});
+afterAll(() => scene?.stop());
+
+const PROGRAM = `
+  import { SecurityPolicy } from "pulumi-kubearmor";
+  const everything = { matchDirectories: [{ dir: "/", recursive: true, fromSource: null }] };
+  new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", spec: { file: everything, severity: null } });
+  for (const app of ["web", "api", "typo"]) {
+    const spec = { selector: { matchLabels: { app } }, file: { matchPatterns: [{ pattern: "/etc/*" }] } };
+    new SecurityPolicy(app, { metadata: { namespace: "shop" }, spec });
+  }`;
+
+test("a preview gives each policy's impact from one read of the cluster, and the pack flags the worst", async () => {
+  const { kubeconfig, username } = await scene.sandbox.user("previewer");
+  const stack = await createStack({ kubeconfig, program: PROGRAM });
+  const { code, output } = await stack.preview("--policy-pack", ENFORCE_PACK);
+  expect(code, output).toBe(0);
+  expect(output).toMatch(/It selects 4 workloads in 2 namespaces .* of which 2 are protected/);
+  expect(output).toMatch(/advisory.*policy-blocks-everything/);
+  expect(output).toContain("matchPatterns is ignored on the BPF-LSM node bpf");
+  expect(output).toContain("its selector matches no pod in shop");
+  const reads = scene.sandbox
+    .auditLog()
+    .filter(({ user, resource }) => user === username && resource === "statefulsets");
+  expect(reads).toHaveLength(1);
+});
+
+test("with no cluster to read, a preview only loses the notes", async () => {
+  const { kubeconfig } = await scene.sandbox.user("stranger", []);
+  const { code, output } = await (await createStack({ kubeconfig, program: PROGRAM })).preview();
+  expect(code, output).toBe(0);
+  expect(output).toContain("The impact of policies cannot be shown");
+  expect(output).toContain("blocks every file");
+});

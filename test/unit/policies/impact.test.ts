@@ -1,0 +1,125 @@
+import { describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { securityPolicyArgs } from "../../../components/policies/args.ts";
+import { withoutEmptyKeys } from "../../../components/policies/empty-keys.ts";
+import { impactOf } from "../../../sdk/policies/impact/impact.ts";
+import { landscapeOf } from "../../../sdk/policies/impact/landscape.ts";
+import { whyRefused } from "../../../sdk/policies/impact/unenforced.ts";
+import { clusterPolicy, CONFIG, EVERYTHING, fleetOf, hostPolicy, NO_APT, podPolicy } from "./fixtures.ts";
+
+const fleet = fleetOf(
+  {
+    "shop/web": { labels: { tier: "front" }, node: "aa" },
+    "shop/api": {},
+    "shop/old": { node: "aa", confined: false },
+    "legacy/db": { node: "aa", confined: false },
+    "seen/web": {},
+    "kube-system/dns": {},
+  },
+  { seen: { "kubearmor-visibility": "file" } },
+);
+const injected = { matchExpressions: [{ key: "kubernetes.io/metadata.name", operator: "NotIn", values: ["legacy"] }] };
+const impact = (policy: any, config = {}) => impactOf(policy, landscapeOf(fleet, { ...CONFIG, ...config }, injected));
+const app = (name: string) => ({ selector: { matchLabels: { app: name } } });
+const LINUX = { nodeSelector: { matchLabels: { "kubernetes.io/os": "linux" } } };
+
+test("keys that are left empty are dropped, as the API server drops them", () => {
+  const manifest = parse(`
+    metadata: { name: p, namespace: shop, labels: }
+    spec:
+      severity:
+      process:
+        matchPaths:
+          - path: /usr/bin/apt
+            fromSource:`);
+  expect(securityPolicyArgs.parse(withoutEmptyKeys(manifest))).toEqual({
+    metadata: { name: "p", namespace: "shop" },
+    spec: NO_APT,
+  });
+});
+
+test("it counts the workloads that a policy selects, and those of them that are protected", () => {
+  expect(impact(podPolicy(NO_APT))).toEqual({
+    summary:
+      "It selects 3 workloads in 1 namespace (shop/Pod/web, shop/Pod/api and shop/Pod/old), of which 2 are protected.",
+    warnings: [],
+  });
+  expect(impact(clusterPolicy({ file: EVERYTHING })).summary).toMatch(/8 workloads in 5 namespaces .* 3 are protected/);
+});
+
+test("before an install it counts, and warns of nothing", () => {
+  expect(impactOf(podPolicy({ ...NO_APT, ...app("web") }), landscapeOf(fleet))).toEqual({
+    summary: expect.stringMatching(/1 workload .* KubeArmor is not running/),
+    warnings: [],
+  });
+});
+
+test.each([
+  ["matches no pod", podPolicy({ ...NO_APT, ...app("wbe") }), /matches no pod in shop. .*app=web, tier=front/],
+  ["has a namespace that is missing", podPolicy(NO_APT, "shpo"), /no namespace shpo/],
+  ["has a namespace that is never injected", podPolicy(NO_APT, "legacy"), /legacy is never injected/],
+  ["selects pods from before the install", podPolicy({ ...NO_APT, ...app("old") }), /restart it/],
+  ["is for hosts, which are off", hostPolicy({ ...NO_APT, ...LINUX }), /hostPolicies: true/],
+  ["matches no node", hostPolicy({ ...NO_APT, nodeSelector: { matchLabels: { a: "b" } } }), /matches no node/],
+])("a policy that %s is said to do nothing, and why", (_, policy, why) => {
+  expect(impact(policy).warnings).toEqual([expect.stringMatching(/^It does nothing/)]);
+  expect(impact(policy).warnings[0]).toMatch(why);
+});
+
+test("an Audit policy works on a pod that has no profile, and a host policy once they are on", () => {
+  expect(impact(podPolicy({ ...NO_APT, action: "Audit" }, "legacy")).warnings).toEqual([]);
+  expect(impact(hostPolicy({ ...NO_APT, ...LINUX }), { hostPolicies: true })).toEqual({
+    summary: "It selects 2 nodes, of which 2 have an enforcer.",
+    warnings: [],
+  });
+});
+
+describe("a rule that would be ignored", () => {
+  const allowedArgs = { process: { matchPaths: [{ path: "/bin/ls", allowedArgs: ["-l"] }] } };
+  const dns = { network: { matchDNSQueries: [{ domain: "example.com" }] } };
+
+  test.each([
+    ["file.matchPatterns[0]", { file: { matchPatterns: [{ pattern: "/etc/*" }] } }, "api", "web", "BPF-LSM node bpf"],
+    ["apparmor", { apparmor: "deny /x r," }, "api", "web", "BPF-LSM node bpf"],
+    ["network.matchDNSQueries[0]", dns, "web", "api", "AppArmor node aa"],
+    ["process.matchPaths[0]", allowedArgs, "web", "api", "AppArmor node aa"],
+    ["presets[0]", { presets: [{ name: "filelessExec" }] }, "web", "api", "AppArmor node aa"],
+  ])("is named with its nodes: %s", (field, rules, ignoring, enforcing, nodes) => {
+    const [warning, ...others] = impact(podPolicy({ ...rules, ...app(ignoring) })).warnings;
+    expect([warning?.includes(field), warning?.includes(nodes), others]).toEqual([true, true, []]);
+    expect(impact(podPolicy({ ...rules, ...app(enforcing) })).warnings).toEqual([]);
+  });
+
+  test("is named when it is newer than the agents", () => {
+    expect(impact(podPolicy({ ...dns, ...app("api") }), { version: "v1.6.9" }).warnings).toEqual([
+      "In network.matchDNSQueries[0], matchDNSQueries is ignored: it came with v1.7.0, and the agents are v1.6.9.",
+    ]);
+  });
+
+  test("is told of when the rules outgrow the BPF map, and only on such nodes", () => {
+    const paths = (length: number) => ({
+      file: { matchPaths: Array.from({ length }, (_, n) => ({ path: `/f${n}` })) },
+    });
+    expect(impact(podPolicy({ ...paths(400), ...app("api") })).warnings[0]).toMatch(/400 entries .* 256 .* node bpf/);
+    expect(impact(podPolicy({ ...paths(256), ...app("api") })).warnings).toEqual([]);
+    expect(impact(podPolicy({ ...paths(400), ...app("web") })).warnings).toEqual([]);
+  });
+});
+
+test("matchExpressions is refused where the agents would widen it to the namespace", () => {
+  const spec = { ...NO_APT, selector: { matchExpressions: [{ key: "label", operator: "In", values: ["a=b"] }] } };
+  expect(whyRefused(podPolicy(spec), "v1.5.6")).toMatch(/whole namespace/);
+  expect([whyRefused(podPolicy(spec), "v1.5.7"), whyRefused(podPolicy(NO_APT), "v1.5.6")]).toEqual([
+    undefined,
+    undefined,
+  ]);
+});
+
+test("an Audit file rule is said to raise nothing, unless the install or the namespace makes files visible", () => {
+  const spec = { file: { matchPaths: [{ path: "/etc/shadow" }] }, action: "Audit" };
+  expect(impact(podPolicy(spec)).warnings).toEqual([
+    expect.stringMatching(/file.matchPaths\[0\] raises no alert in shop/),
+  ]);
+  expect(impact(podPolicy(spec), { visibility: ["file"] }).warnings).toEqual([]);
+  expect(impact(podPolicy(spec, "seen")).warnings).toEqual([]);
+});

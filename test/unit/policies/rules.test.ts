@@ -1,0 +1,68 @@
+import { describe, expect, test } from "vitest";
+import { checkObjects } from "../../../sdk/rules/check.ts";
+import { UNRESOLVED } from "../../../sdk/rules/field.ts";
+import { readManifests } from "../../sandbox/manifests.ts";
+import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
+import { clusterPolicy, EVERYTHING, hostPolicy, NO_APT, podPolicy } from "./fixtures.ts";
+
+const verdicts = (policy: object) => checkObjects([policy]).map(({ rule, severity }) => `${severity} ${rule}`);
+const selecting = (...matchExpressions: object[]) => clusterPolicy({ ...NO_APT, selector: { matchExpressions } });
+const root = (more: object) => ({ matchDirectories: [{ dir: "/", recursive: true, ...more }] });
+
+describe("a policy that blocks everything", () => {
+  test.each([
+    ["by its action", clusterPolicy({ file: EVERYTHING, action: "Block" })],
+    ["by default", podPolicy({ process: EVERYTHING })],
+    ["by its section's action", podPolicy({ process: { ...EVERYTHING, action: "Block" }, action: "Audit" })],
+    ["by a pattern", podPolicy({ file: { matchPatterns: [{ pattern: "/**" }] } })],
+    ["on a node", hostPolicy({ nodeSelector: { matchLabels: { a: "b" } }, process: EVERYTHING })],
+  ])("is blocked: %s", (_, policy) => expect(verdicts(policy)).toEqual(["block policy-blocks-everything"]));
+
+  test.each([
+    ["it audits", root({ action: "Audit" })],
+    ["it allows", root({ action: "Allow" })],
+    ["it leaves reading", root({ readOnly: true })],
+    ["it is for one program", root({ fromSource: [{ path: "/bin/sh" }] })],
+    ["it is not recursive", root({ recursive: false })],
+    ["its directory is not known yet", root({ dir: UNRESOLVED })],
+  ])("is not one where %s", (_, file) => expect(verdicts(podPolicy({ file }))).toEqual([]));
+
+  test("is only a warning while its action is not known", () => {
+    expect(verdicts(podPolicy({ file: EVERYTHING, action: UNRESOLVED }))).toEqual(["warn policy-blocks-everything"]);
+  });
+});
+
+test.each([
+  ["no rules", podPolicy({ action: "Block", process: { matchPaths: [] }, file: null }), "no-rules", /no rules/],
+  ["no namespace", { ...podPolicy(NO_APT), metadata: { name: "p" } }, "no-namespace", /metadata.namespace/],
+  ["kube-system", podPolicy(NO_APT, "kube-system"), "selects-nothing", /no policy in kube-system/],
+  ["no node labels", hostPolicy({ ...NO_APT, nodeSelector: {} }), "selects-nothing", /selects no node/],
+  ["no namespaces", selecting({ key: "namespace", operator: "In" }), "selects-nothing", /lists no namespace/],
+  [
+    "a bare label value",
+    selecting({ key: "label", operator: "In", values: ["front"] }),
+    "selects-nothing",
+    /"tier=front"/,
+  ],
+  ["no operator", selecting({ key: "namespace", values: ["shop"] }), "selector-ignored", /lacks a key or an operator/],
+  [
+    "NotIn after In",
+    selecting({ key: "label", operator: "In", values: ["a=b"] }, { key: "label", operator: "NotIn", values: ["c=d"] }),
+    "selector-ignored",
+    /matchExpressions\[1\]/,
+  ],
+])("a policy with %s gets one warning, which says why", (_, policy, rule, why) => {
+  expect(checkObjects([policy])).toMatchObject([
+    { rule: `policy-${rule}`, severity: "warn", message: expect.stringMatching(why) },
+  ]);
+});
+
+test("a spec that a preview does not know raises nothing", () => {
+  expect(verdicts({ ...podPolicy({}), spec: UNRESOLVED })).toEqual([]);
+});
+
+test.skipIf(lacksSharedManifests)("none of upstream's 98 examples is blocked", async () => {
+  const examples = await readManifests(sharedManifest("kubearmor/policies.yaml"));
+  expect(examples).toHaveLength(98);
+  expect(checkObjects(examples).filter(({ severity }) => severity === "block")).toEqual([]);
+});
