@@ -53,7 +53,7 @@ export const TOOLS = {
   "python-linters": {
     version: "1",
     binaries: ["ruff", "mypy"],
-    steps: [conda("ruff=0.14", "mypy=1.18", "python=3.12")],
+    steps: [conda("python=3.12", "pip"), pip("ruff==0.14.0", "mypy==1.18.2")],
     takes: "half a minute",
     byHand: "micromamba",
     onDemand: true,

@@ -1,0 +1,80 @@
+// The one program of the test images. What it does depends on the name that it is run by.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+func main() {
+	switch filepath.Base(os.Args[0]) {
+	case "app":
+		go serve()
+		fallthrough
+	case "pause":
+		stop := make(chan os.Signal, 1)
+		signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+		<-stop
+	default:
+		// A binary for policies to name. It runs its arguments, so it can be a rule's fromSource.
+		if len(os.Args) > 1 {
+			fmt.Print(run(os.Args[1:]))
+		} else {
+			fmt.Print("ran")
+		}
+	}
+}
+
+// The main process answers for itself, since `kubectl exec` gets the profile afresh even where it has lost it.
+func serve() {
+	needs := flag.String("needs", "", "a binary without which the application exits")
+	flag.Parse()
+	if *needs != "" {
+		if result := run([]string{*needs}); result != "ran" {
+			log.Fatalf("%s: %s", *needs, result)
+		}
+	}
+	answer("/profile", func(*http.Request) string {
+		label, _ := os.ReadFile("/proc/self/attr/current")
+		return strings.TrimSpace(string(label))
+	})
+	answer("/run", func(request *http.Request) string { return run(request.URL.Query()["arg"]) })
+	answer("/read", func(request *http.Request) string {
+		_, err := os.ReadFile(request.URL.Query().Get("arg"))
+		return outcome("read", err)
+	})
+	log.Fatal(http.ListenAndServe(":8080", nil))
+}
+
+func answer(path string, handle func(*http.Request) string) {
+	http.HandleFunc(path, func(response http.ResponseWriter, request *http.Request) {
+		json.NewEncoder(response).Encode(handle(request))
+	})
+}
+
+func run(command []string) string {
+	child := exec.Command(command[0], command[1:]...)
+	child.Stdin, child.Stderr = os.Stdin, os.Stderr // An Allow list need not have /dev/null.
+	output, err := child.Output()
+	return outcome(string(output), err)
+}
+
+func outcome(success string, err error) string {
+	switch {
+	case err == nil:
+		return success
+	case os.IsPermission(err):
+		return "denied"
+	default:
+		return err.Error()
+	}
+}
