@@ -6,7 +6,7 @@ import { isApiError } from "../../model/errors.ts";
 import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
-import { isReady, isTerminating, restartCount } from "../../plan/pod.ts";
+import { containerStatuses, isReady, isTerminating, restartCount } from "../../plan/pod.ts";
 import type { LiveRun, Run, Surveyed } from "../live/context.ts";
 import type { Harm } from "../record/record.ts";
 import { Successors } from "../health/successors.ts";
@@ -14,6 +14,9 @@ import { harmTo, neverReady, relapse } from "../health/symptoms.ts";
 
 /** A container that is about to crash looks healthy for a moment. */
 const LONGEST_OBSERVATION = 10 * SECOND;
+
+/** In containerd's words. */
+const MISSING_PROFILE = /apparmor profile not found/;
 
 export function preflightSettings({ preflight }: Policy): PreflightSettings {
   return typeof preflight === "object" ? preflight : { image: PREFLIGHT_IMAGE };
@@ -76,11 +79,24 @@ export async function runPreflightJob(
         return cluster.get(RESOURCES.Job, ref);
       });
     const harm = job && (await observe(run, job, { observation, injected }));
-    return harm?.detail.replace(/^Its new pod/, `The preflight Job's pod`);
+    return harm && explain(harm);
   } finally {
     await cluster.delete(RESOURCES.Job, ref).catch(() => undefined);
   }
 }
+
+function explain({ detail }: Harm): string {
+  const failure = detail.replace(/^Its new pod/, `The preflight Job's pod`);
+  if (MISSING_PROFILE.test(detail)) {
+    return `${failure} That node's agent has not loaded the profile: see its log, or raise podTimeout if it is only busy`;
+  }
+  const imageRan = /became Ready|was not injected/.test(detail);
+  return imageRan ? failure : `${failure} If its image cannot be pulled here, set preflight.image`;
+}
+
+/** An agent that has just started is Ready long before it has worked through its node's pods, one at a time. */
+const awaitsProfile = (pod: Pod): boolean =>
+  containerStatuses(pod).some(({ state }) => MISSING_PROFILE.test(state?.waiting?.message ?? ""));
 
 async function observe(
   run: LiveRun,
@@ -90,12 +106,18 @@ async function observe(
   const { fleet, pulse, policy, clock, brake, injector } = run;
   const successors = new Successors(run, []);
   const deadline = clock.now() + milliseconds(policy.podTimeout);
-  const judge = (pod: Pod): { harm?: Harm } | undefined => {
-    const succeeded = pod.status?.phase === "Succeeded";
+  const harmOf = (pod: Pod): Harm | undefined => {
     // An image that exits at once is never Ready, and one that is restarted is in a crash loop.
-    const harm = restartCount(pod) > 0 ? relapse(pod, true) : succeeded ? undefined : successors.examine(pod);
+    if (restartCount(pod) > 0) return relapse(pod, true);
+    const harm = pod.status?.phase === "Succeeded" ? undefined : successors.examine(pod);
     const finishing = harm?.reason === "lost-readiness" && pod.status?.phase === "Running";
-    if (harm && !finishing) return { harm };
+    return finishing ? undefined : harm;
+  };
+  const judge = (pod: Pod): { harm?: Harm } | undefined => {
+    if (awaitsProfile(pod)) return undefined;
+    const succeeded = pod.status?.phase === "Succeeded";
+    const harm = harmOf(pod);
+    if (harm) return { harm };
     const since = isReady(pod) ? successors.readySince(pod) : undefined;
     if (!succeeded && !pulse.hasCome((since ?? Infinity) + trial.observation)) return undefined;
     const bare = trial.injected && policy.until && injector.standing(pod) === "stale";

@@ -84,7 +84,7 @@ async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<
 async function runJob(run: LiveRun, trial: Trial): Promise<void> {
   run.narrator.waitFor(`the preflight Job in ${trial.namespace}`);
   const failure = await runPreflightJob(run, trial);
-  if (failure !== undefined) refuse(`${failure} If its image cannot be pulled here, set preflight.image`);
+  if (failure !== undefined) refuse(failure);
 }
 
 const NO_JOB = "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.";
