@@ -6,17 +6,19 @@ import type { Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
-import { ENFORCER_LABEL } from "../sdk/model/names.ts";
+import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
+import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
+import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { parseArgs } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
 import type { Inputs } from "./support/inputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
-import { findAgents } from "../sdk/install/existing.ts";
-import { configMap, daemonSet, daemonSetName, installedPools } from "./objects/agent.ts";
+import { findAgents, isOurs } from "../sdk/install/existing.ts";
+import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
-import { labelGuard, labelGuardBinding } from "./objects/label-guard.ts";
+import { guard, GUARD_NAMES, guardBinding } from "./objects/agent-guards.ts";
 import { HOSTNAME_LABEL, planPools, type InstalledPools, type Pool } from "./objects/pools.ts";
 import { relayDeployment, relayService } from "./objects/relay.ts";
 import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
@@ -44,7 +46,7 @@ export class Agent extends pulumi.ComponentResource {
     super("kubearmor:index:Agent", name, {}, opts);
     const connection = connectionOf(this);
     const layout = survey(this, connection, "the cluster's nodes", readLayout);
-    const pools = settings.apply((known) => layout.apply((found) => this.planPools(known, found)));
+    const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));
 
     const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
@@ -81,28 +83,25 @@ export class Agent extends pulumi.ComponentResource {
         : new k8s.core.v1.NamespacePatch(name, from(settings.namespace, namespace), first);
     this.namespace = after([home], settings.namespace);
 
-    // The guard is in place before the right that it narrows, and outlasts it.
-    const guard = [
+    // The guards are in place before the rights that they narrow, and outlast them.
+    const guards = GUARD_NAMES.flatMap((each) => [
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicy(
-        `${name}-node-labels`,
-        from(settings.namespace, labelGuard),
+        `${name}-${each}`,
+        from(settings.namespace, (namespace) => guard(each, namespace)),
         first,
       ),
-      new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(
-        `${name}-node-labels`,
-        labelGuardBinding(),
-        first,
-      ),
-    ];
+      new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(`${name}-${each}`, guardBinding(each), first),
+    ]);
     const needs = [
       ...this.crds,
-      ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guard] }),
+      ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
       new k8s.core.v1.ConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
     ];
 
-    const { main, ready } = this.deploy(name, settings, pools, { parent: this, dependsOn: needs });
+    const checked = checkedTlsSecret(this, connection, after([home], settings));
+    const { main, ready } = this.#deploy(name, checked, pools, { parent: this, dependsOn: needs });
     const hasRelay = (args.relay as { enabled?: boolean } | undefined)?.enabled;
-    const relay = hasRelay ? this.deployRelay(name, settings, home) : [];
+    const relay = hasRelay ? this.#deployRelay(name, settings, home) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     // In a preview the pools may be unknown, which must not hide the controller and the webhook from the policy packs.
     this.ref = after([main, ...relay], pulumi.runtime.isDryRun() ? shared : ready.apply(() => shared));
@@ -112,17 +111,19 @@ export class Agent extends pulumi.ComponentResource {
       "the nodes' enforcers",
       (target) => withCluster(target, listNodes),
     );
-    this.enforcers = labelled.apply((found) => this.enforcersOf(found ?? []));
+    this.enforcers = labelled.apply((found) => this.#enforcersOf(found ?? []));
     this.registerOutputs({ ref: this.ref, enforcers: this.enforcers, namespace: this.namespace });
   }
 
-  private planPools(settings: AgentSettings, layout?: Layout): Pool[] {
+  #planPools(settings: AgentSettings, layout?: Layout): Pool[] {
     let pools: Pool[];
     try {
       pools = planPools(settings, layout?.nodes ?? [], layout?.installed);
     } catch (error) {
       throw userError(messageOf(error), this);
     }
+    const warning = unloadingWarning(settings, layout);
+    if (warning) void pulumi.log.warn(warning, this);
     const byName = pools.find(
       ({ name, terms }) => name.startsWith("auto-") && terms[0]?.at(-1)?.key === HOSTNAME_LABEL,
     );
@@ -136,7 +137,7 @@ export class Agent extends pulumi.ComponentResource {
   }
 
   /** `ready` resolves when every pool's agents are ready. The pools roll side by side: one may need the ports of another. */
-  private deploy(
+  #deploy(
     name: string,
     settings: pulumi.Output<AgentSettings>,
     pools: pulumi.Output<Pool[]>,
@@ -159,7 +160,7 @@ export class Agent extends pulumi.ComponentResource {
     return { main, ready: main.urn.apply(() => others) };
   }
 
-  private deployRelay(name: string, settings: pulumi.Output<AgentSettings>, home: pulumi.Resource): pulumi.Resource[] {
+  #deployRelay(name: string, settings: pulumi.Output<AgentSettings>, home: pulumi.Resource): pulumi.Resource[] {
     const options = { parent: this, dependsOn: [home] };
     const dependsOn = grantAccess(name, "relay", settings.namespace, options);
     return [
@@ -168,28 +169,23 @@ export class Agent extends pulumi.ComponentResource {
     ];
   }
 
-  private enforcersOf(nodes: Node[]): Record<string, string> {
-    const labels = nodes.map(({ metadata }) => metadata.labels?.[ENFORCER_LABEL]);
-    // Before the first install no node is labelled, which says nothing yet.
-    const settled = nodes.length > 0 && (!pulumi.runtime.isDryRun() || labels.some(Boolean));
-    if (settled && !labels.some((label) => label === "apparmor" || label === "bpf")) {
-      const message =
-        "No node has an enforcer, so policies are only audited and nothing is blocked. " +
-        "Boot the nodes with BPF-LSM or AppArmor, and check that the agents run on them.";
-      void pulumi.log.warn(message, this);
-    }
-    return Object.fromEntries(nodes.map(({ metadata }, index) => [metadata.name, labels[index] ?? "none"]));
+  #enforcersOf(nodes: Node[]): Record<string, string> {
+    for (const message of enforcerWarnings(nodes, pulumi.runtime.isDryRun())) void pulumi.log.warn(message, this);
+    const nameOf = (state?: EnforcerState): string => (state?.pending ? "pending" : (state?.enforcer ?? "none"));
+    return Object.fromEntries(nodes.map((node) => [node.metadata.name, nameOf(enforcerState(node))]));
   }
 }
 
 interface Layout {
   nodes: Node[];
   installed: InstalledPools;
+  /** Some agent of ours is installed that unloads AppArmor profiles. */
+  unloading: boolean;
 }
 
 function readLayout(connection: Connection): Promise<Layout> {
   return withCluster(connection, async (cluster) => {
     const [nodes, agents] = await Promise.all([listNodes(cluster), findAgents(cluster)]);
-    return { nodes, installed: installedPools(agents) };
+    return { nodes, installed: installedPools(agents), unloading: agents.filter(isOurs).some(unloadsProfiles) };
   });
 }

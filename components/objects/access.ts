@@ -16,8 +16,8 @@ const RULES = {
     read("batch", "jobs", "cronjobs"),
     read(POLICY_GROUP, ...Object.values(POLICY_KINDS).map(({ plural }) => plural)),
     { nonResourceURLs: ["/apis", "/apis/*"], verbs: ["get"] },
-    // For the labeller. The admission policy of label-guard.ts narrows it to its own node's labels.
-    { apiGroups: [""], resources: ["nodes"], verbs: ["patch"] },
+    // For the labeller. The admission policies of agent-guards.ts narrow it to a few marks, on its own node and its pods.
+    { apiGroups: [""], resources: ["nodes", "pods"], verbs: ["patch"] },
   ],
   controller: [
     read("", "pods", "nodes"),

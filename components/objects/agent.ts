@@ -2,11 +2,20 @@ import path from "node:path/posix";
 import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
-import type { Controller } from "../../sdk/model/kubernetes.ts";
+import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
 import { DEFAULT_POOL, type AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
+import {
+  cleanUp,
+  COMMANDS,
+  HOST_APPARMOR,
+  HOST_PROC,
+  labeller,
+  prepare,
+  SCRIPT_PATHS,
+  SHARED_TMP,
+} from "./agent-scripts.ts";
 import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
-import { labeller, SHARED_TMP } from "./labeller.ts";
 import type { Host, InstalledPools, Pool } from "./pools.ts";
 
 const INIT_CAPABILITIES = [
@@ -48,6 +57,15 @@ export function installedPools(daemonSets: readonly Controller[]): InstalledPool
   );
 }
 
+/** Whether an installed agent can load AppArmor profiles, and still unloads each one that it updates. */
+export function unloadsProfiles({ spec: { template } }: Controller): boolean {
+  const { containers, volumes = [] } = template.spec as PodSpec & {
+    containers: { volumeMounts?: { name: string }[] }[];
+  };
+  const isShadowed = containers.some(({ volumeMounts }) => volumeMounts?.some(({ name }) => name === COMMANDS.name));
+  return !isShadowed && volumes.some(({ name }) => name === HOST_APPARMOR.name);
+}
+
 const ROUNDS_PER_TIMEOUT = 16;
 
 /** Pulumi's timeout covers a whole rollout. It grows fourfold at a time, so that autoscaling seldom changes it. */
@@ -69,6 +87,11 @@ export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.Daem
   };
   const compiling = compilerMounts(pool.host);
   const mounts = [...agentMounts(settings, pool.host), ...compiling];
+  const initContainers = [
+    ...(compiling.length > 0 ? [compiler(settings, compiling)] : []),
+    ...(pool.host.appArmor ? [prepare(settings)] : []),
+  ];
+  const sidecar = labeller(settings, pool.host, { port: healthPort(settings), untracked: untracked(settings) });
   const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
   return {
     apiVersion: "apps/v1",
@@ -87,8 +110,8 @@ export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.Daem
         // Only an agent that stops cleanly resets its profiles; a killed one leaves its last rules in force.
         terminationGracePeriodSeconds: 60,
         affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
-        ...(compiling.length > 0 && { initContainers: [compiler(settings, compiling)] }),
-        containers: [agent(settings, pool.host, mounts), labeller(settings, healthPort(settings))],
+        ...(initContainers.length > 0 && { initContainers }),
+        containers: [agent(settings, pool.host, mounts), sidecar],
         volumes: mounts.map(({ name, source }) => ({ name, ...source })),
       }),
     },
@@ -110,6 +133,7 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
     env: [
       { name: "KUBEARMOR_NODENAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
       { name: "KUBEARMOR_NAMESPACE", valueFrom: { fieldRef: { fieldPath: "metadata.namespace" } } },
+      ...(host.appArmor ? SCRIPT_PATHS : []),
     ],
     ports: [
       { name: "logs", containerPort: settings.logPort },
@@ -121,7 +145,10 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
     resources: settings.resources,
     securityContext: privileges(settings, [...INIT_CAPABILITIES, "NET_ADMIN"]),
     terminationMessagePolicy: "FallbackToLogsOnError",
-    volumeMounts: mounts.map(({ source, ...mount }) => mount),
+    ...(host.appArmor && { lifecycle: cleanUp() }),
+    volumeMounts: mounts
+      .filter(({ name }) => !(settings.unsafeUnloadProfiles && name === COMMANDS.name))
+      .map(({ source, ...mount }) => mount),
   };
 }
 
@@ -146,7 +173,7 @@ function flags(settings: AgentSettings, host: Host): string[] {
     `-gRPC=${settings.logPort}`,
     ...(hasHealthPort(settings) ? [`-gRPCHealthPort=${settings.healthPort}`] : []),
     `-tlsEnabled=${settings.tlsSecret !== undefined}`,
-    "-procfsMount=/host/procfs",
+    `-procfsMount=${HOST_PROC.mountPath}`,
     `-criSocket=unix://${host.socket}`,
     `-lsm=${LSM_ORDER[settings.enforcer]}`,
     `-untrackedNs=${untracked(settings)}`,
@@ -168,11 +195,16 @@ function agentMounts({ tlsSecret }: AgentSettings, { socket, appArmor }: Host): 
   const tls = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
   return [
     // Without it, a starting agent takes every profile for unused and unloads it.
-    hostPath("proc", "/proc", "Directory", { mountPath: "/host/procfs", readOnly: true }),
+    hostPath(HOST_PROC.name, "/proc", "Directory", HOST_PROC),
     hostPath("debugfs", "/sys/kernel/debug", "Directory"),
     hostPath("securityfs", "/sys/kernel/security", "Directory"),
     socketMount(socket),
-    ...(appArmor ? [hostPath("apparmor", "/etc/apparmor.d", "DirectoryOrCreate")] : []),
+    ...(appArmor
+      ? [
+          hostPath(HOST_APPARMOR.name, HOST_APPARMOR.mountPath, "DirectoryOrCreate"),
+          { ...COMMANDS, readOnly: true, source: { emptyDir: {} } },
+        ]
+      : []),
     // In memory, so that no report of the enforcer outlives a reboot.
     { ...SHARED_TMP, source: { emptyDir: { medium: "Memory" } } },
     ...(tlsSecret ? [{ ...tls, source: { secret: { secretName: tlsSecret, items } } }] : []),

@@ -165,6 +165,12 @@ export const agentFields = {
     throttleSec: setBy("alertThrottling"),
   }),
   unsafeArgs,
+  unsafeUnloadProfiles: z
+    .boolean()
+    .default(false)
+    .describe(
+      "Lets the agent unload each AppArmor profile that it updates, as upstream's does. Its pods lose it for good.",
+    ),
 };
 
 const agentObject = z.strictObject({ ...installFields, ...agentFields });

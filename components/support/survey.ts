@@ -39,8 +39,8 @@ export function survey<Result>(
 }
 
 export function listNodes(cluster: Cluster): Promise<Node[]> {
-  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, status }) => ({
-    metadata: { name, uid, labels },
+  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels, annotations }, status }) => ({
+    metadata: { name, uid, labels, annotations },
     status: { nodeInfo: status?.nodeInfo },
   }));
 }

@@ -3,7 +3,7 @@ import { configMap, daemonSet } from "../../components/objects/agent.ts";
 import { namespace } from "../../components/objects/common.ts";
 import { controllerBudget, controllerDeployment, controllerService } from "../../components/objects/controller.ts";
 import { policyDefinition } from "../../components/objects/crds.ts";
-import { labelGuard, labelGuardBinding } from "../../components/objects/label-guard.ts";
+import { guard, GUARD_NAMES, guardBinding } from "../../components/objects/agent-guards.ts";
 import { planPools } from "../../components/objects/pools.ts";
 import { relayDeployment, relayService } from "../../components/objects/relay.ts";
 import { webhookConfiguration } from "../../components/objects/webhook.ts";
@@ -20,8 +20,7 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
   return [
     ...policyKinds.map((kind) => policyDefinition(kind, settings.version)),
     namespace(settings.namespace),
-    labelGuard(settings.namespace),
-    labelGuardBinding(),
+    ...GUARD_NAMES.flatMap((name) => [guard(name, settings.namespace), guardBinding(name)]),
     ...accessOf("agent"),
     configMap(agent),
     ...planPools(agent, nodes).map((pool) => daemonSet(agent, pool)),

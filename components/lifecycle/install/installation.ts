@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { RESOURCES, type Cluster } from "../../../sdk/model/cluster.ts";
+import { KERNEL_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { InputError, isApiError, messageOf } from "../../../sdk/model/errors.ts";
 import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
 import type { Node } from "../../../sdk/model/kubernetes.ts";
@@ -176,9 +177,12 @@ async function release(
 
 async function removeNodeLabels(cluster: Cluster): Promise<void> {
   const labels = Object.fromEntries(NODE_LABELS.map((key) => [key, null]));
+  // A labeller removes its report itself, unless it is killed.
+  const annotations = { [KERNEL_ANNOTATION]: null };
   for (const { metadata } of await cluster.list<Node>(RESOURCES.Node, {}, ({ metadata }) => ({ metadata }))) {
-    if (!NODE_LABELS.some((key) => metadata.labels?.[key] !== undefined)) continue;
-    await cluster.patch(RESOURCES.Node, metadata, { metadata: { labels } }).catch((error: unknown) => {
+    const isLabelled = NODE_LABELS.some((key) => metadata.labels?.[key] !== undefined);
+    if (!isLabelled && metadata.annotations?.[KERNEL_ANNOTATION] === undefined) continue;
+    await cluster.patch(RESOURCES.Node, metadata, { metadata: { labels, annotations } }).catch((error: unknown) => {
       if (!isApiError(error, 404)) throw error;
     });
   }

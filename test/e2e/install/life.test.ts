@@ -198,7 +198,7 @@ describe("node labels, with no further update", () => {
 
     const node = sandbox.nodes.get("late");
     agentOn(node).stop();
-    await labelled("late", "pending");
+    await labelled("late", "apparmor-pending");
     await waitFor("injection to end", async () => !(await dryRunProfile(sandbox, "shop", "late")));
 
     node.enforcer = "bpf";

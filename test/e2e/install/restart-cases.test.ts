@@ -58,7 +58,7 @@ const uidsOf = (namespace: string, name: string) =>
 
 async function stopAgent(node: string): Promise<void> {
   agentOn(sandbox.nodes.get(node)).stop();
-  await waitFor(`${node} to be withdrawn`, async () => (await enforcerLabels(sandbox))[node] === "pending");
+  await waitFor(`${node} to be withdrawn`, async () => (await enforcerLabels(sandbox))[node] === "apparmor-pending");
 }
 
 async function startAgent(node: string): Promise<void> {

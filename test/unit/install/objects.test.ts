@@ -20,7 +20,7 @@ describe("the agent", () => {
 
   test("I16: with BTF it mounts no kernel headers and compiles nothing; without, it does both", () => {
     expect(hostPaths({ btf: true }).filter((path) => /^\/(usr|lib)|os-release/.test(path))).toEqual([]);
-    expect(agentPod({ btf: true }).initContainers).toBeUndefined();
+    expect(agentPod({ btf: true }).initContainers.map(({ name }) => name)).toEqual(["prepare"]);
     expect(JSON.stringify(agentPod({ btf: true }))).not.toContain("/opt/kubearmor/BPF");
 
     expect(hostPaths({ btf: false })).toEqual(expect.arrayContaining(["/lib/modules", "/usr/src", "/etc/os-release"]));
@@ -99,10 +99,6 @@ describe("the agent", () => {
     );
     expect(data).toMatchObject({ enableIMA: "true", matchArgs: "false", visibility: "none", maxAlertPerSec: "10" });
   });
-
-  test("the labeller's script holds nothing that a kubelet would expand", () => {
-    expect(agentPod().containers[1].command.join(" ")).not.toContain("$");
-  });
 });
 
 describe("the controller", () => {
@@ -144,7 +140,7 @@ describe("every pod", () => {
       [...initContainers, ...containers].map(({ image }) => image),
     );
     expect(specs.map(({ imagePullSecrets }) => imagePullSecrets)).toEqual(Array(3).fill([{ name: "pull" }]));
-    expect(images).toHaveLength(5);
+    expect(images).toHaveLength(6);
     for (const image of images) expect(image).toMatch(/^mirror\.example:5000\/ka\/kubearmor[a-z-]*:v\d+\.\d+\.\d+$/);
   });
 

@@ -1,0 +1,106 @@
+/** RBAC can grant `patch` only on every field of every node or pod. These policies narrow it to what the labeller writes. */
+import type * as k8s from "@pulumi/kubernetes";
+import { KERNEL_ANNOTATION, RESYNC_ANNOTATION } from "../../sdk/model/enforcer.ts";
+import { accountName } from "./access.ts";
+import { metadata } from "./common.ts";
+
+const apiVersion = "admissionregistration.k8s.io/v1";
+
+const NODE_NAME = '"authentication.kubernetes.io/node-name"';
+
+interface Guard {
+  resource: string;
+  /** In CEL: the node that the object belongs to. */
+  node: string;
+  /** In CEL: whether the agent may change the label `key`. */
+  ownLabel: string;
+  annotation: string;
+  otherNode: string;
+  otherField: string;
+}
+
+const GUARDS = {
+  "node-labels": {
+    resource: "nodes",
+    node: "object.metadata.name",
+    ownLabel: 'key.startsWith("kubearmor.io/")',
+    annotation: KERNEL_ANNOTATION,
+    otherNode: "A KubeArmor agent may change only its own node.",
+    otherField: `A KubeArmor agent may change only kubearmor.io/* labels, and the annotation ${KERNEL_ANNOTATION}.`,
+  },
+  "pod-resync": {
+    resource: "pods",
+    node: '(has(oldObject.spec.nodeName) ? oldObject.spec.nodeName : "")',
+    ownLabel: "false",
+    annotation: RESYNC_ANNOTATION,
+    otherNode: "A KubeArmor agent may change only the pods of its own node.",
+    otherField: `A KubeArmor agent may change only the annotation ${RESYNC_ANNOTATION} of a pod.`,
+  },
+} satisfies Record<string, Guard>;
+
+export type GuardName = keyof typeof GUARDS;
+export const GUARD_NAMES = Object.keys(GUARDS) as GuardName[];
+
+const OTHER_FIELDS = ["spec", "metadata.finalizers", "metadata.ownerReferences", "metadata.generateName"];
+
+const unchanged = (field: string): string =>
+  `has(object.${field}) == has(oldObject.${field}) && (!has(object.${field}) || object.${field} == oldObject.${field})`;
+
+const versionsOf = (map: string): { name: string; expression: string }[] =>
+  Object.entries({ Before: "oldObject", After: "object" }).map(([when, object]) => ({
+    name: map + when,
+    expression: `has(${object}.metadata.${map}) ? ${object}.metadata.${map} : {}`,
+  }));
+
+/** No key but the agent's own is added, changed or removed. */
+function othersKept(map: string, isOwn: string): string {
+  const kept = (from: string, to: string): string =>
+    `${from}.all(key, ${isOwn} || (key in ${to} && ${to}[key] == ${from}[key]))`;
+  const [before, after] = [`variables.${map}Before`, `variables.${map}After`];
+  return `${kept(before, after)} && ${kept(after, before)}`;
+}
+
+export function guard(name: GuardName, namespace: string): k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs {
+  const { resource, node, ownLabel, annotation, otherNode, otherField } = GUARDS[name];
+  const user = `system:serviceaccount:${namespace}:${accountName("agent")}`;
+  return {
+    apiVersion,
+    kind: "ValidatingAdmissionPolicy",
+    metadata: metadata(`kubearmor-${name}`),
+    spec: {
+      failurePolicy: "Fail",
+      matchConstraints: {
+        resourceRules: [
+          { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: [resource], scope: "*" },
+        ],
+      },
+      matchConditions: [{ name: "agent", expression: `request.userInfo.username == ${JSON.stringify(user)}` }],
+      variables: [...versionsOf("labels"), ...versionsOf("annotations")],
+      validations: [
+        {
+          expression:
+            `has(request.userInfo.extra) && ${NODE_NAME} in request.userInfo.extra && ` +
+            `request.userInfo.extra[${NODE_NAME}] == [${node}]`,
+          message: otherNode,
+        },
+        {
+          expression: [
+            othersKept("labels", ownLabel),
+            othersKept("annotations", `key == ${JSON.stringify(annotation)}`),
+            ...OTHER_FIELDS.map(unchanged),
+          ].join(" && "),
+          message: otherField,
+        },
+      ],
+    },
+  };
+}
+
+export function guardBinding(name: GuardName): k8s.admissionregistration.v1.ValidatingAdmissionPolicyBindingArgs {
+  return {
+    apiVersion,
+    kind: "ValidatingAdmissionPolicyBinding",
+    metadata: metadata(`kubearmor-${name}`),
+    spec: { policyName: `kubearmor-${name}`, validationActions: ["Deny"] },
+  };
+}

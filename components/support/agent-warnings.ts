@@ -1,0 +1,44 @@
+import { enforcerState, nodeFault } from "../../sdk/model/enforcer.ts";
+import type { Node } from "../../sdk/model/kubernetes.ts";
+import { listSome } from "../../sdk/model/wording.ts";
+import type { AgentSettings } from "../settings/agent.ts";
+
+const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
+
+/** What the nodes' labels and reports say that is worth a warning. */
+export function enforcerWarnings(nodes: Node[], isPreview: boolean): string[] {
+  const faults = [...Map.groupBy(nodes, nodeFault)].flatMap(([fault, alike]) =>
+    fault ? `No pod is confined on ${namesOf(alike)}. For each of these nodes, ${fault}.` : [],
+  );
+  const states = nodes.map(enforcerState);
+  // Before the first install no node is labelled, which says nothing yet.
+  const settled = nodes.length > 0 && (!isPreview || states.some(Boolean));
+  const enforcing = states.some((state) => !state?.pending && ["apparmor", "bpf"].includes(state?.enforcer ?? ""));
+  if (!settled || enforcing) return faults;
+  return [
+    "No node has an enforcer, so policies are only audited and nothing is blocked. " +
+      "Boot the nodes with BPF-LSM or AppArmor, and check that the agents run on them.",
+    ...faults,
+  ];
+}
+
+/** `found.unloading`: the agents that are installed now unload the profiles that they update. */
+export function unloadingWarning(
+  { unsafeUnloadProfiles }: AgentSettings,
+  found?: { nodes: Node[]; unloading: boolean },
+): string | undefined {
+  if (unsafeUnloadProfiles) {
+    return (
+      "unsafeUnloadProfiles is set, so on AppArmor nodes each pod loses its profile seconds after it starts, and " +
+      "then runs with no profile at all, not even the runtime's default."
+    );
+  }
+  const affected = found?.unloading ? found.nodes.filter((node) => enforcerState(node)?.enforcer === "apparmor") : [];
+  if (affected.length === 0) return undefined;
+  return (
+    `This update makes enforcement real on the AppArmor nodes (${namesOf(affected)}). The installed agents unload ` +
+    "each profile that they update, so most pods there run unconfined, whatever their annotations say. Pods that " +
+    "start after this update keep their profile: your policies, and the base profile's ban on mount, will then " +
+    "block what they have so far let through, so review them first. No running pod is replaced unless `restart` asks."
+  );
+}

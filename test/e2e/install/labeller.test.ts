@@ -1,0 +1,217 @@
+// The real sidecar, under its real guards and with a pod-bound token, on a host that is a folder.
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import net from "node:net";
+import path from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { ensureTool } from "../../../scripts/toolchain/install.js";
+import { kernelReport, podKey, RESYNC_ANNOTATION } from "../../../sdk/model/enforcer.ts";
+import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL } from "../../../sdk/model/names.ts";
+import { Api, podPath } from "../../sandbox/api.ts";
+import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { reservePorts } from "../../sandbox/ports.ts";
+import { installObjects } from "../../support/install-objects.ts";
+import { startProcess, temporaryDirectory, type RunningProcess } from "../../support/processes.ts";
+import { barePod } from "../../support/workloads.ts";
+
+const NODE = "/api/v1/nodes/host";
+const host = temporaryDirectory("host");
+const agent = net.createServer((socket) => socket.on("error", () => {}).resume());
+let sandbox: Sandbox;
+let asAgent: Api;
+let sidecar: RunningProcess;
+let reservation: Awaited<ReturnType<typeof reservePorts>>;
+let lastPid = 100;
+
+function write(name: string, text: string): void {
+  mkdirSync(path.dirname(path.join(host, name)), { recursive: true });
+  writeFileSync(path.join(host, name), text);
+}
+
+async function startAgent(ActiveLSM = "AppArmor"): Promise<void> {
+  await once(agent.listen(reservation.ports[0], "127.0.0.1"), "listening");
+  write("tmp/karmorProbeData.cfg", JSON.stringify({ ActiveLSM }));
+}
+
+async function startSidecar(args = {}): Promise<void> {
+  const { command, env } = installObjects(args).find(({ kind }) => kind === "DaemonSet").spec.template.spec
+    .containers[1];
+  const inHost = ({ name, value }: any) => [name, value?.startsWith("/") ? host + value : value];
+  const { hostname, port } = new URL(sandbox.endpoint.server);
+  sidecar = startProcess(path.join(await ensureTool("python"), "python3"), command.slice(1), {
+    env: {
+      ...Object.fromEntries(env.map(inHost)),
+      NODE_NAME: "host",
+      AGENT_PORT: String(reservation.ports[0]),
+      CREDENTIALS_DIR: host,
+      KUBERNETES_SERVICE_HOST: hostname,
+      KUBERNETES_SERVICE_PORT: port,
+      RESYNC_SECONDS: "0",
+    },
+  });
+}
+
+async function stopSidecar(): Promise<void> {
+  sidecar.child.kill("SIGTERM");
+  await sidecar.exited;
+}
+
+/** A running pod. Each label is that of one of its container's processes, the oldest first. */
+async function runPod(name: string, labels: string[], options: object = ANNOTATED): Promise<any> {
+  const id = createHash("sha256").update(name).digest("hex");
+  for (const [age, label] of labels.entries()) {
+    // Process ids wrap around, so the oldest need not have the lowest.
+    const folder = `host/procfs/${(lastPid += 10) - 2 * 10 * age}`;
+    write(`${folder}/cgroup`, `0::/kubepods.slice/cri-containerd-${id}.scope\n`);
+    write(`${folder}/stat`, `1 (a) b) S ${"0 ".repeat(18)}${1000 + age} 0\n`);
+    write(`${folder}/attr/current`, `${label}\n`);
+  }
+  lastPid += 100;
+  const object = barePod(name, options);
+  const [pod] = await sandbox.apply({ ...object, spec: { nodeName: "host", ...object.spec } }, "shop");
+  const status = { name: "app", containerID: `containerd://${id}`, state: { running: {} }, image: "", imageID: "" };
+  return sandbox.api.patch(`${podPath(pod)}/status`, { status: { containerStatuses: [status] } });
+}
+
+const ANNOTATED = { annotations: { [`${APPARMOR_ANNOTATION_PREFIX}app`]: "localhost/kubearmor-app" } };
+const CONFINED = "kubearmor-app (enforce)";
+
+const label = async () => (await sandbox.api.get(NODE)).metadata.labels?.[ENFORCER_LABEL];
+const report = async () => kernelReport(await sandbox.api.get(NODE));
+const resyncOf = async (pod: any) => (await sandbox.api.get(podPath(pod))).metadata.annotations?.[RESYNC_ANNOTATION];
+const eventually = (read: () => unknown) => expect.poll(read, { timeout: 120_000 });
+
+beforeAll(async () => {
+  [sandbox, reservation] = await Promise.all([startSandbox({ nodes: 0 }), reservePorts()]);
+  const isAccess = ({ kind, metadata }: any) =>
+    kind.startsWith("ValidatingAdmission") || metadata.name === "kubearmor-agent";
+  await sandbox.apply(installObjects().filter(isAccess), "kubearmor");
+  await sandbox.api.post("/api/v1/nodes", { metadata: { name: "host" } });
+  await sandbox.api.post("/api/v1/nodes", { metadata: { name: "other" } });
+  const [{ metadata }] = await sandbox.apply(
+    barePod("agent", { pod: { nodeName: "host", serviceAccountName: "kubearmor-agent" } }),
+    "kubearmor",
+  );
+  const { status } = await sandbox.api.post("/api/v1/namespaces/kubearmor/serviceaccounts/kubearmor-agent/token", {
+    spec: { boundObjectRef: { apiVersion: "v1", kind: "Pod", name: metadata.name, uid: metadata.uid } },
+  });
+  asAgent = new Api({ ...sandbox.endpoint, token: status.token });
+  write("token", status.token);
+  write("ca.crt", sandbox.endpoint.ca);
+  for (const file of ["tunables/global", "abstractions/base"]) write(`etc/apparmor.d/${file}`, "");
+  await startAgent();
+  await startSidecar();
+});
+
+afterAll(async () => {
+  agent.close();
+  asAgent?.close();
+  await sidecar?.kill();
+  reservation?.release();
+  await sandbox?.stop();
+});
+
+describe("the report", () => {
+  test("says that nothing is lost, once the node is labelled", async () => {
+    await waitFor(
+      () => sidecar.output(),
+      () => existsSync(path.join(host, "tmp/labelled")),
+    );
+    expect(await label()).toBe("apparmor");
+    await eventually(report).toEqual({ lost: [] });
+  });
+
+  test("names the pods whose main process lacks the profile that their spec gives, until they go", async () => {
+    const field = { securityContext: { appArmorProfile: { type: "Localhost", localhostProfile: "kubearmor-app" } } };
+    const quiet = { annotations: { "kubearmor-policy": "audited" } };
+    const kept = [
+      await runPod("probed", [CONFINED, "runc (unconfined)"]),
+      await runPod("from-source", ["kubearmor-app_usrbinsource (enforce)"]),
+      await runPod("stacked", [`crun//&${CONFINED}`]),
+      await runPod("never-had-one", ["cri-containerd.apparmor.d (enforce)"], {}),
+      await runPod("own-kernel", []),
+    ];
+    const lost = [
+      await runPod("execed-into", ["unconfined", CONFINED]),
+      await runPod("complaining", ["kubearmor-app (complain)"]),
+      await runPod("by-field", ["unconfined"], { ...quiet, container: field }),
+      await runPod("by-pod-field", ["unconfined"], { ...quiet, pod: field }),
+    ];
+    await eventually(report).toEqual({ lost: lost.map(({ metadata }) => podKey(metadata.uid)).sort() });
+    expect(readFileSync(path.join(host, "tmp/named-profiles"), "utf8")).toBe("kubearmor-app");
+
+    for (const pod of [...kept, ...lost]) await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
+    await eventually(report).toEqual({ lost: [] });
+  });
+});
+
+test("a pod is updated until the agent has written its rules, and the Node is not written meanwhile", async () => {
+  const written = sidecar.output().match(/labelled the node/g);
+  write("etc/apparmor.d/kubearmor-app", "## == Managed by KubeArmor == ##");
+  const [bare, pod] = [await runPod("bare", ["unconfined"], {}), await runPod("missed", [CONFINED])];
+  const first = await waitFor("an update", () => resyncOf(pod));
+  await eventually(() => resyncOf(pod)).not.toBe(first);
+  write("etc/apparmor.d/kubearmor-app", "## == Dispatcher profile START == ##");
+  expect(await resyncOf(bare)).toBeUndefined();
+  expect(sidecar.output().match(/labelled the node/g)).toEqual(written);
+});
+
+describe("the guards", () => {
+  const patch = (url: string, change: object) => asAgent.patch(`${url}?dryRun=All`, change, "strategic");
+  const own = { metadata: { annotations: { [RESYNC_ANNOTATION]: "1" } } };
+
+  test("let the agent change one annotation of the pods of its own node, and nothing else", async () => {
+    const pod = podPath(await runPod("guarded", [], { annotations: { team: "a" } }));
+    expect((await patch(pod, own)).metadata.annotations).toMatchObject(own.metadata.annotations);
+    for (const change of [
+      { metadata: { annotations: { team: null } } },
+      { metadata: { annotations: { "kubearmor-policy": "disabled" } } },
+      { metadata: { labels: { app: "other" } } },
+      { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } },
+      { metadata: { finalizers: ["example.com/hold"] } },
+      { spec: { activeDeadlineSeconds: 1 } },
+      { spec: { containers: [{ name: "app", image: "other" }] } },
+    ]) {
+      await expect(patch(pod, change), JSON.stringify(change)).rejects.toThrow("only the annotation");
+    }
+    const others = [barePod("elsewhere", { pod: { nodeName: "other" } }), barePod("unscheduled")];
+    for (const other of await sandbox.apply(others, "shop")) {
+      await expect(patch(podPath(other), own)).rejects.toThrow("only the pods of its own node");
+    }
+  });
+});
+
+describe("the label", () => {
+  test("is not apparmor where a confined pod could not be stopped, or could not start", async () => {
+    write("etc/apparmor.d/runc", "");
+    await eventually(report).toEqual({ lost: [], fault: "no-signal-rule" });
+    rmSync(path.join(host, "etc/apparmor.d/tunables"), { recursive: true });
+    await eventually(report).toEqual({ lost: [], fault: "no-tunables" });
+    expect(await label()).toBe("none");
+
+    for (const file of ["tunables/global", "abstractions/base.d/pulumi-kubearmor"]) write(`etc/apparmor.d/${file}`, "");
+    await eventually(label).toBe("apparmor");
+  });
+
+  test("keeps the enforcer's name while the agent is down, across a new sidecar; the report goes with the old", async () => {
+    agent.close();
+    await eventually(label).toBe("apparmor-pending");
+    expect(existsSync(path.join(host, "tmp/labelled"))).toBe(false);
+    await stopSidecar();
+    expect(await report()).toBeUndefined();
+
+    await startSidecar();
+    await eventually(report).toEqual({ lost: [] });
+    expect(await label()).toBe("apparmor-pending");
+  });
+
+  test("is absent before the first enforcer, where a bare pending would turn host policies to audit", async () => {
+    await stopSidecar();
+    await sandbox.api.patch(NODE, { metadata: { labels: { [ENFORCER_LABEL]: "pending" } } });
+    await startSidecar({ hostPolicies: true });
+    await eventually(label).toBeUndefined();
+    await startAgent("BPFLSM");
+    await eventually(label).toBe("bpf");
+  });
+});

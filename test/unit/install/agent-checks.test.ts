@@ -1,0 +1,68 @@
+import { generateKeyPairSync } from "node:crypto";
+import { describe, expect, test } from "vitest";
+import { unloadsProfiles } from "../../../components/objects/agent.ts";
+import { agentArgs } from "../../../components/settings/agent.ts";
+import { enforcerWarnings, unloadingWarning } from "../../../components/support/agent-warnings.ts";
+import { awaitAgentKey, keyProblem } from "../../../sdk/install/agent-key.ts";
+import { KERNEL_ANNOTATION } from "../../../sdk/model/enforcer.ts";
+import { ENFORCER_LABEL } from "../../../sdk/model/names.ts";
+import { installObjects } from "../../support/install-objects.ts";
+
+const node = (name: string, label: string, report?: object): any => ({
+  metadata: {
+    name,
+    labels: { [ENFORCER_LABEL]: label },
+    annotations: report && { [KERNEL_ANNOTATION]: JSON.stringify(report) },
+  },
+});
+
+describe("the key of the agent's tlsSecret", () => {
+  const rsa = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey;
+  const ec = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey;
+  const pkcs1 = rsa.export({ type: "pkcs1", format: "pem" }).toString();
+  const pkcs8 = rsa.export({ type: "pkcs8", format: "pem" }).toString();
+
+  test("passes as RSA in PKCS#1, with either line ending", () => {
+    expect([pkcs1, pkcs1.replaceAll("\n", "\r\n")].map(keyProblem)).toEqual([undefined, undefined]);
+  });
+
+  test.each([
+    ["PKCS#8", pkcs8, "openssl rsa -traditional"],
+    ["ECDSA", ec.export({ type: "sec1", format: "pem" }), "of type ec"],
+    ["encrypted", rsa.export({ type: "pkcs1", format: "pem", cipher: "aes-128-cbc", passphrase: "x" }), "unencrypted"],
+    ["empty", "", "is missing"],
+  ])("is refused when it is %s", (_, pem, wayOut) => {
+    expect(keyProblem(pem.toString())).toContain(wayOut);
+  });
+
+  test("is waited for while the same update replaces it", async () => {
+    const keys = [pkcs8, pkcs1];
+    const cluster: any = { get: async () => ({ data: { "tls.key": btoa(keys.shift()!) } }) };
+    expect(await awaitAgentKey(cluster, { namespace: "kubearmor", name: "ca" }, 60_000)).toBeUndefined();
+    expect(keys).toEqual([]);
+  });
+});
+
+describe("the warnings", () => {
+  test("name the nodes on which no profile can load, and say why", () => {
+    const nodes = [node("kind", "none", { lost: [], fault: "no-tunables" }), node("real", "apparmor", { lost: [] })];
+    expect(enforcerWarnings(nodes, false)).toEqual([expect.stringMatching(/confined on kind\. .*tunables\/global/)]);
+  });
+
+  test("do not count a node whose agent is down as enforcing", () => {
+    expect(enforcerWarnings([node("a", "apparmor-pending")], false)).toEqual([expect.stringContaining("No node has")]);
+  });
+
+  test("say that enforcement becomes real only where agents that unload profiles serve AppArmor nodes", () => {
+    const warn = (label: string, unloading: boolean) =>
+      unloadingWarning(agentArgs.parse({}), { nodes: [node("a", label)], unloading });
+    expect(warn("apparmor", true)).toContain("makes enforcement real on the AppArmor nodes (a)");
+    expect([warn("bpf", true), warn("apparmor", false)]).toEqual([undefined, undefined]);
+  });
+
+  test("tell an installed agent that unloads profiles from one that does not", () => {
+    const variants = [{}, { agent: { unsafeUnloadProfiles: true } }, { environment: "bottlerocket" }];
+    const agents = variants.map((args) => installObjects(args).find(({ kind }) => kind === "DaemonSet"));
+    expect(agents.map(unloadsProfiles)).toEqual([false, true, false]);
+  });
+});
