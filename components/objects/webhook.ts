@@ -1,6 +1,6 @@
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
-import { exemptionExpression, type ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
+import { exemptionConditions, type ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
 import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../sdk/model/installation.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../sdk/model/names.ts";
 import { injectedNamespaces, type Injection } from "../settings/injection.ts";
@@ -35,7 +35,6 @@ export function webhookConfiguration(
   const { namespace, injection } = settings;
   const conditions = {
     "can-inject": CAN_INJECT,
-    exempt: injection.exempt.length > 0 && exemptionExpression(exemptWorkloads(settings)),
     // Switched off and not removed: Pulumi deletes last, which would be after the restart that is to unconfine.
     enabled: !injection.enabled && "false",
   };
@@ -70,9 +69,12 @@ export function webhookConfiguration(
           },
         ],
         namespaceSelector: injectedNamespaces(settings),
-        matchConditions: Object.entries(conditions).flatMap(([name, expression]) =>
-          expression ? [{ name: `pulumi-kubearmor/${name}`, expression }] : [],
-        ),
+        matchConditions: [
+          ...Object.entries(conditions).flatMap(([name, expression]) =>
+            expression ? [{ name: `pulumi-kubearmor/${name}`, expression }] : [],
+          ),
+          ...exemptionConditions("pulumi-kubearmor/exempt", exemptWorkloads(settings)),
+        ],
       },
     ],
   };

@@ -10,7 +10,13 @@ export interface MetadataPatch {
 
 /** How injection is turned off, and on again, for one workload. */
 export type Exemption =
-  | { by: "webhook"; webhook: string; set(workload: WorkloadRef, exempt: boolean): Promise<void> }
+  | {
+      by: "webhook";
+      webhook: string;
+      /** The keys of the workloads that any run has exempted. They outlive that run's record. */
+      list(): Promise<string[]>;
+      set(workload: WorkloadRef, exempt: boolean): Promise<void>;
+    }
   | {
       by: "template";
       key: string;

@@ -1,4 +1,4 @@
-import { podNamePattern } from "../injectors/kubearmor/exemption-cel.ts";
+import { podNamePattern } from "../injectors/kubearmor/pod-names.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import type { KubeObject, Pod } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../model/names.ts";

@@ -1,3 +1,4 @@
+import { evaluate } from "@marcbachmann/cel-js";
 import { ApiError } from "../../sdk/model/errors.ts";
 import type { Store } from "./store.ts";
 
@@ -37,7 +38,8 @@ export class Webhook {
   bind(pod: any, nodeName: string) {
     const bound = { ...pod, spec: { ...pod.spec, nodeName } };
     const enforcer = this.#store.get("Node", { name: nodeName })?.metadata.labels["kubearmor.io/enforcer"];
-    if (this.injector !== "kubearmor" || !this.up || enforcer !== "apparmor" || !this.#matches(pod)) return bound;
+    if (this.injector !== "kubearmor" || !this.up || enforcer !== "apparmor" || !this.#matches(pod, !pod.spec.nodeName))
+      return bound;
     const { namespace, labels } = pod.metadata;
     const profiles = pod.spec.containers.map(({ name }) => [
       APPARMOR + name,
@@ -47,15 +49,11 @@ export class Webhook {
     return { ...bound, metadata: { ...pod.metadata, annotations } };
   }
 
-  /** The only match condition that the product writes is a negated pattern over "namespace/pod". */
-  #matches({ metadata }: any) {
+  /** A Binding carries only its pod's name. */
+  #matches({ metadata }: any, asBinding: boolean) {
     const { matchConditions = [] } = this.#store.get("MutatingWebhookConfiguration", { name: WEBHOOK }).webhooks[0];
-    const name = `${metadata.namespace}/${metadata.name ?? `${metadata.generateName}xxxxx`}`;
-    return matchConditions.every(({ expression }) => {
-      if (expression === "true") return true;
-      const [, pattern] = /^!\(.*\.matches\((".*")\)$/.exec(expression) ?? [];
-      if (!pattern) throw new Error(`The simulation cannot evaluate ${expression}`);
-      return !new RegExp(JSON.parse(pattern)).test(name);
-    });
+    const object = { metadata: asBinding ? { name: metadata.name } : JSON.parse(JSON.stringify(metadata)) };
+    const variables = { request: { namespace: metadata.namespace }, object };
+    return matchConditions.every(({ expression }) => evaluate(expression, variables));
   }
 }

@@ -1,76 +1,66 @@
-/** Without a `kind`, the pods of a workload of any kind are meant. */
-export interface ExemptWorkload {
-  namespace: string;
+/** Match conditions that keep the webhook from being called for some workloads' pods. */
+import { type ExemptWorkload, knownKind, MAX_PREFIX, podNamePattern, RANDOM } from "./pod-names.ts";
+
+export type { ExemptWorkload };
+
+export interface MatchCondition {
   name: string;
-  kind?: string;
+  expression: string;
 }
 
-/** Kubernetes draws random suffixes and template hashes from these, so that they never spell a word. */
-const RANDOM = "[bcdfghjklmnpqrstvwxz2456789]";
-const MAX_PREFIX = 58;
-
-/** What a controller puts between its own name and the random suffix: `min` to `max` of `chars`, then a dash. */
-interface Infix {
-  chars: string;
-  min: number;
-  max: number;
-}
-
-const TEMPLATE_HASH: Infix = { chars: RANDOM, min: 5, max: 10 };
-const SCHEDULED_MINUTE: Infix = { chars: "[0-9]", min: 8, max: 9 };
-const COMPLETION_INDEX: Infix = { chars: "[0-9]", min: 1, max: 5 };
-
-// A dot goes in a character class, which stays readable inside a CEL string.
-const literal = (text: string): string =>
-  text.replace(/[^A-Za-z0-9-]/g, (char) => (char === "." ? "[.]" : `\\${char}`));
-
-/** Generated names, whose prefix the API server cuts at 58 characters before it adds five of its own. */
-function generated(name: string, infix?: Infix): string {
-  const head = `${name}-`.slice(0, MAX_PREFIX);
-  const room = MAX_PREFIX - head.length;
-  if (infix === undefined || room === 0) return `${literal(head)}${RANDOM}{5}`;
-  const { chars, min, max } = infix;
-  const whole = room > min ? [`${chars}{${min},${Math.min(max, room - 1)}}-`] : [];
-  const cut = room <= max ? [`${chars}{${room}}`] : [];
-  return `${literal(head)}(?:${[...whole, ...cut].join("|")})${RANDOM}{5}`;
-}
-
-const POD_NAMES: Record<string, (name: string) => string[]> = {
-  deployment: (name) => [generated(name, TEMPLATE_HASH)],
-  rollout: (name) => [generated(name, TEMPLATE_HASH)],
-  statefulset: (name) => [`${literal(name)}-[0-9]+`],
-  daemonset: (name) => [generated(name)],
-  replicaset: (name) => [generated(name)],
-  replicationcontroller: (name) => [generated(name)],
-  job: (name) => [generated(name), generated(name, COMPLETION_INDEX)],
-  cronjob: (name) => [generated(name, SCHEDULED_MINUTE)],
-  pod: (name) => [literal(name)],
-};
-
-// Without indexed Jobs, by which "api" would also mean the DaemonSet "api-2".
-const ANY_KIND = Object.entries(POD_NAMES).flatMap(([kind, namesOf]) => (kind === "job" ? [] : namesOf));
-
-/** A regular expression, in the syntax that RE2 and JavaScript share, for `namespace/pod` of these workloads' pods. */
-export function podNamePattern(workloads: readonly ExemptWorkload[]): string {
-  const patterns = workloads.flatMap(({ namespace, name, kind = "" }) => {
-    const known = Object.hasOwn(POD_NAMES, kind.toLowerCase()) ? POD_NAMES[kind.toLowerCase()] : undefined;
-    const names = (known ? [known] : ANY_KIND).flatMap((namesOf) => namesOf(name));
-    return names.map((pod) => `${literal(namespace)}/${pod}`);
-  });
-  return `^(?:${[...new Set(patterns)].sort().join("|")})$`;
-}
+/** The API server compiles no expression over 100,000 characters, and a list's length counts against its cost limit. */
+const LONGEST_EXPRESSION = 90_000;
+const MOST_IN_A_CONDITION = 500;
 
 // A pod that is being created may have only a generateName; this is a name that it could get.
 const POD_NAME =
-  `(has(object.metadata.name) && object.metadata.name != "" ? object.metadata.name : ` +
+  `(has(object.metadata.name) && object.metadata.name != "" ? string(object.metadata.name) : ` +
   `(size(object.metadata.generateName) > ${MAX_PREFIX} ? object.metadata.generateName.substring(0, ${MAX_PREFIX}) : ` +
-  `object.metadata.generateName) + "xxxxx")`;
+  `string(object.metadata.generateName)) + "xxxxx")`;
+
+const OWNERS = "object.metadata.ownerReferences";
+const IS_CONTROLLER =
+  "has(o.controller) && o.controller && " +
+  'o.kind in ["ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"]';
+
+/** The kind of the workload above the owner `o`, which has its name less the last part; or none. */
+const PARENT_KIND =
+  `(o.kind == "ReplicaSet" && has(object.metadata.labels) && "pod-template-hash" in object.metadata.labels ` +
+  `? "Deployment" : o.kind == "ReplicaSet" && o.name.matches("-${RANDOM}{5,10}$") ? "Rollout" ` +
+  `: o.kind == "Job" && o.name.matches("-[0-9]{8,9}$") ? "CronJob" : "")`;
+
+/** Each kind and name by which a pod with the owner `o` may be meant. */
+const ALIASES =
+  `[[string(o.kind), string(o.name)], ["Pod", ${POD_NAME}], ` +
+  `[${PARENT_KIND}, o.name.contains("-") ? o.name.substring(0, o.name.lastIndexOf("-")) : ""]]`;
 
 /**
- * One CEL match condition that is false for these workloads' pods and for their Bindings. It goes by name, because a
- * Binding carries nothing else of its pod.
+ * A pod of a built-in controller is known exactly, by its owner. Any other goes by its name, and so does a Binding,
+ * which carries nothing else of its pod.
  */
-export function exemptionExpression(workloads: readonly ExemptWorkload[]): string {
-  if (workloads.length === 0) return "true";
-  return `!(request.namespace + "/" + ${POD_NAME}).matches(${JSON.stringify(podNamePattern(workloads))})`;
+function expressionFor(workloads: readonly ExemptWorkload[]): string {
+  const keys = workloads.map(({ namespace, kind, name }) => `${namespace}/${knownKind(kind) ?? "*"}/${name}`);
+  const listed = `(request.namespace + "/" + kind + "/" + w[1]) in ${JSON.stringify(keys)}`;
+  const byOwner = `${ALIASES}.exists(w, w[0] != "" && [w[0], "*"].exists(kind, ${listed}))`;
+  const byName = `(request.namespace + "/" + ${POD_NAME}).matches(${JSON.stringify(podNamePattern(workloads))})`;
+  return (
+    `!(has(${OWNERS}) && ${OWNERS}.exists(o, ${IS_CONTROLLER}) ` +
+    `? ${OWNERS}.exists(o, ${IS_CONTROLLER} && ${byOwner}) : ${byName})`
+  );
+}
+
+function expressionsFor(workloads: readonly ExemptWorkload[]): string[] {
+  if (workloads.length === 0) return [];
+  const expression = workloads.length <= MOST_IN_A_CONDITION ? expressionFor(workloads) : undefined;
+  if (expression && (expression.length <= LONGEST_EXPRESSION || workloads.length === 1)) return [expression];
+  const half = Math.ceil(workloads.length / 2);
+  return [...expressionsFor(workloads.slice(0, half)), ...expressionsFor(workloads.slice(half))];
+}
+
+/** As many conditions as it takes, named `name`, `name-2` and so on. One is false for each of these workloads' pods. */
+export function exemptionConditions(name: string, workloads: readonly ExemptWorkload[]): MatchCondition[] {
+  return expressionsFor(workloads).map((expression, index) => ({
+    name: index === 0 ? name : `${name}-${index + 1}`,
+    expression,
+  }));
 }

@@ -1,53 +1,48 @@
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
 import { parseWorkloadKey, workloadKey, type WorkloadRef } from "../../model/glob.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
+import { retryOnConflict } from "../../model/retry.ts";
 import type { Exemption } from "../injector.ts";
-import { exemptionExpression } from "./exemption-cel.ts";
+import { exemptionConditions } from "./exemption-cel.ts";
 
-/** The name of the one match condition that all exemptions share, and of the annotation that lists them. */
+/** The name of the match conditions that all exemptions share, and of the annotation that lists them. */
 const ROLLED_BACK = "pulumi-kubearmor/rolled-back";
-const ATTEMPTS = 10;
 
 interface Configuration extends KubeObject {
   webhooks?: { name: string }[];
 }
 
+const keysOn = (configuration: Configuration | undefined): string[] =>
+  configuration?.metadata.annotations?.[ROLLED_BACK]?.split(",").filter(Boolean) ?? [];
+
 /** Exempts by a match condition on the webhook, which leaves the workload itself untouched. */
 export function webhookExemption(cluster: Cluster, webhook: string): Exemption {
   const type = RESOURCES.MutatingWebhookConfiguration;
+  const read = (): Promise<Configuration | undefined> => cluster.get<Configuration>(type, { name: webhook });
 
   async function attempt(workload: WorkloadRef, exempt: boolean): Promise<void> {
-    const configuration = await cluster.get<Configuration>(type, { name: webhook });
+    const configuration = await read();
     if (!configuration) {
       if (exempt) throw new Error(`there is no MutatingWebhookConfiguration ${webhook}`);
       return;
     }
-    const { annotations, resourceVersion } = configuration.metadata;
-    const keys = new Set(annotations?.[ROLLED_BACK]?.split(","));
+    const { resourceVersion } = configuration.metadata;
+    const keys = new Set(keysOn(configuration));
     if (exempt) keys.add(workloadKey(workload));
     else if (!keys.delete(workloadKey(workload))) return;
-    const matchConditions = [{ name: ROLLED_BACK, expression: exemptionExpression([...keys].map(parseWorkloadKey)) }];
+    const sorted = [...keys].sort();
+    const matchConditions = exemptionConditions(ROLLED_BACK, sorted.map(parseWorkloadKey));
     // An apply removes what it omits and touches no other manager's fields, so Pulumi and Helm see no change.
     const applied = {
       apiVersion: type.apiVersion,
       kind: type.kind,
       metadata: { name: webhook, resourceVersion },
       ...(keys.size > 0 && {
-        metadata: { name: webhook, resourceVersion, annotations: { [ROLLED_BACK]: [...keys].sort().join(",") } },
+        metadata: { name: webhook, resourceVersion, annotations: { [ROLLED_BACK]: sorted.join(",") } },
         webhooks: configuration.webhooks?.map(({ name }) => ({ name, matchConditions })),
       }),
     };
     await cluster.patch(type, { name: webhook }, applied, { type: "apply" });
-  }
-
-  async function set(workload: WorkloadRef, exempt: boolean, attemptsLeft = ATTEMPTS): Promise<void> {
-    try {
-      await attempt(workload, exempt);
-    } catch (error) {
-      if (!isApiError(error, 409) || attemptsLeft === 1) throw error;
-      await set(workload, exempt, attemptsLeft - 1);
-    }
   }
 
   // Rollbacks take turns, or each would keep spoiling the others' reads.
@@ -55,8 +50,9 @@ export function webhookExemption(cluster: Cluster, webhook: string): Exemption {
   return {
     by: "webhook",
     webhook,
+    list: async () => keysOn(await read()),
     set(workload, exempt) {
-      const turn = queue.then(() => set(workload, exempt));
+      const turn = queue.then(() => retryOnConflict(() => attempt(workload, exempt)));
       queue = turn.catch(() => undefined);
       return turn;
     },

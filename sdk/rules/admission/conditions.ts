@@ -49,20 +49,34 @@ function compile(expression: string): Program | undefined {
   };
 }
 
+function programFor(expression: string): Program | undefined {
+  if (!programs.has(expression)) programs.set(expression, compile(expression));
+  return programs.get(expression);
+}
+
+/** For a request that is known in full. Undefined where the expression cannot be evaluated. */
+export function isConditionMet(expression: string, variables: Record<string, unknown>): boolean | undefined {
+  try {
+    const result = programFor(expression)?.(variables);
+    return typeof result === "boolean" ? result : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /**
  * Reading an undetermined field throws. CEL's `&&` and `||` absorb an error when the other side decides, which is just
  * the logic that unknowns need.
  */
 export function evaluateCondition({ name, expression }: MatchCondition, request: Request): Truth | ConditionError {
   if (!isKnown(expression)) return expression;
-  if (!programs.has(expression)) programs.set(expression, compile(expression));
   let unknownField: string | undefined;
   const variables = celVariables(request, (field) => {
     unknownField ??= field;
     throw new RangeError(`${field} is unknown`);
   });
   try {
-    const result = programs.get(expression)?.(variables);
+    const result = programFor(expression)?.(variables);
     if (typeof result === "boolean") return result;
   } catch (error) {
     const { code, summary = "" } = error as { code?: string; summary?: string };
