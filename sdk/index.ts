@@ -5,11 +5,13 @@ import { connectionFields, RESOURCES, type Cluster, type Connection } from "./mo
 import { CannotStartError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
+import type { Outlook } from "./run/forecast.ts";
 import type { Run } from "./run/live/context.ts";
 
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Finding } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
+export type { Outlook };
 export { checkWebhooks, type CheckWebhooksOptions } from "./rules/webhooks/index.ts";
 
 const identityFields = {
@@ -61,10 +63,10 @@ export interface Inspection {
 }
 
 /** What `runRestart` would do now. It changes nothing. */
-export function planRestart(options: RestartOptions): Promise<Report> {
+export function planRestart(options: RestartOptions, outlook?: Outlook): Promise<Report> {
   return withRun(options, async (run) => {
     const { forecast } = await import("./run/forecast.ts");
-    return (await forecast(run)).report;
+    return (await forecast({ ...run, ...outlook })).report;
   });
 }
 

@@ -1,36 +1,13 @@
 import { z } from "zod";
 import { connectionFields } from "../../sdk/model/cluster.ts";
 import { matchesGlob } from "../../sdk/model/glob.ts";
+import { INFRASTRUCTURE_NAMESPACES } from "../../sdk/model/infrastructure.ts";
 import type { LabelSelector } from "../../sdk/model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../sdk/model/names.ts";
 import { namespaceName, type Policy } from "../../sdk/model/policy.ts";
 import { labelSelector } from "../../sdk/model/selector.ts";
 import { installFields, refuser, type Refuse } from "./agent.ts";
 import { controllerRef } from "./controller.ts";
-
-/**
- * The usual homes of network and storage agents. KubeArmor's base profile denies `mount` and most writes under /proc
- * and /sys, which they need. The list is part of the restart's scope, so a change to it starts a run.
- */
-export const INFRASTRUCTURE_NAMESPACES: readonly string[] = [
-  "calico-apiserver",
-  "calico-system",
-  "cilium",
-  "cilium-system",
-  "gke-managed-system",
-  "kube-flannel",
-  "kube-ovn",
-  "longhorn-system",
-  "metallb-system",
-  "openebs",
-  "piraeus-datastore",
-  "portworx",
-  "rook-ceph",
-  "tigera-operator",
-  "topolvm-system",
-  "trident",
-  "vmware-system-csi",
-];
 
 const KINDS = "Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Rollout|Job|CronJob|Pod";
 

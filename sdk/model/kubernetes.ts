@@ -160,6 +160,7 @@ export interface Pod extends KubeObject {
   status?: {
     phase?: string;
     nominatedNodeName?: string;
+    startTime?: string;
     reason?: string;
     message?: string;
     conditions?: Condition[];
@@ -223,7 +224,11 @@ export interface VolumeClaim extends KubeObject {
 }
 
 export interface PersistentVolume extends KubeObject {
-  spec?: { nodeAffinity?: { required?: NodeSelector }; claimRef?: { namespace: string; name: string } };
+  spec?: {
+    nodeAffinity?: { required?: NodeSelector };
+    hostPath?: object;
+    claimRef?: { namespace: string; name: string };
+  };
   status?: { phase?: string };
 }
 

@@ -14,7 +14,7 @@ export interface WorkloadReport extends WorkloadRef {
   detail?: string;
   /** How many of its pods are, or were, to be replaced. */
   pods?: number;
-  /** What is worth knowing but stops nothing, such as emptyDir data that will be lost. */
+  /** What is worth knowing but stops nothing, such as data that will be lost. The gravest begin "Warning: ". */
   notes?: string[];
 }
 
@@ -72,4 +72,19 @@ export function countOutcomes(workloads: readonly WorkloadReport[]): Report["cou
   const counts = { planned: 0, restarted: 0, current: 0, skipped: 0, failed: 0 };
   for (const { outcome } of workloads) counts[outcome] += 1;
   return counts;
+}
+
+const WARNING = "Warning: ";
+
+/** Marks a note as one that must stand out, such as real data that will be lost. */
+export function warning(text: string): string {
+  return WARNING + text;
+}
+
+export function isWarning(note: string): boolean {
+  return note.startsWith(WARNING);
+}
+
+export function withoutMark(note: string): string {
+  return isWarning(note) ? note.slice(WARNING.length) : note;
 }

@@ -1,4 +1,3 @@
-import { formatDuration, milliseconds, MINUTE, SECOND } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { PREFLIGHT_LABEL, SYSTEM_NAMESPACES } from "../model/names.ts";
@@ -6,11 +5,11 @@ import type { Policy } from "../model/policy.ts";
 import { NO_PODS, type Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
 import { matchesSelector } from "../model/selector.ts";
-import { listSome } from "../model/wording.ts";
-import type { Candidate, Situation } from "./candidate.ts";
-import { holdRival } from "./hold.ts";
-import { chooseMethod, longestSoak } from "./method.ts";
+import type { Situation } from "./candidate.ts";
+import { chooseMethod } from "./method.ts";
+import { notesOn } from "./notes.ts";
 import { firstObjection } from "./objections.ts";
+import { webhooksServedBy } from "./webhook-backends.ts";
 import type { Workload } from "./workload.ts";
 
 export interface Planned {
@@ -18,11 +17,16 @@ export interface Planned {
   method: Method;
   stale: Pod[];
   notes: string[];
+  /** It serves a webhook, so no other workload may replace pods meanwhile. */
+  alone?: boolean;
 }
 
 export type Assessment = Planned | { outcome: "current"; reason?: typeof NO_PODS } | ({ outcome: "skipped" } & Skip);
 
-export function isInScope({ fleet, policy, goal }: Situation, workload: Workload): boolean {
+export function isInScope(
+  { fleet, policy, goal }: Pick<Situation, "fleet" | "policy" | "goal">,
+  workload: Workload,
+): boolean {
   const { namespace } = workload;
   const named = (globs: string[]): boolean => globs.some((glob) => matchesGlob(glob, namespace));
   const included = SYSTEM_NAMESPACES.includes(namespace)
@@ -59,12 +63,15 @@ export function assess(situation: Situation, workload: Workload): Assessment {
     const detail = situation.rolledBack?.get(workload.key);
     if (detail !== undefined) return { outcome: "skipped", reason: "rolled-back", detail };
     const beyondHelp = standings.find((standing) => typeof standing === "object");
-    return beyondHelp ? { outcome: "skipped", ...beyondHelp } : assessCurrent(situation, pods);
+    return beyondHelp
+      ? { outcome: "skipped", ...beyondHelp }
+      : (withoutNodes(workload) ?? assessCurrent(situation, pods));
   }
   const candidate = { ...situation, workload, stale };
   const method = firstObjection(candidate) ?? chooseMethod(candidate);
   if (typeof method === "object") return { outcome: "skipped", ...method };
-  return { outcome: "planned", method, stale, notes: notesOn(candidate, method) };
+  const alone = webhooksServedBy(situation.fleet, workload).length > 0;
+  return { outcome: "planned", method, stale, notes: notesOn(candidate, method), ...(alone && { alone }) };
 }
 
 function assessCurrent({ goal }: Situation, pods: Pod[]): Assessment {
@@ -77,26 +84,23 @@ function assessCurrent({ goal }: Situation, pods: Pod[]): Assessment {
   return placed.length > 0 ? { outcome: "current" } : { outcome: "current", reason: NO_PODS };
 }
 
-function notesOn({ workload, policy, stale }: Candidate, method: Method): string[] {
-  const notes: string[] = [];
-  const scratch = (workload.template ?? stale[0])?.spec.volumes?.filter((volume) => volume.emptyDir) ?? [];
-  if (scratch.length > 0) notes.push(`The data in emptyDir ${listSome(scratch.map(({ name }) => name))} is lost.`);
-  if (method === "recreate" || (method === "evict" && workload.replicas < 2)) {
-    notes.push("It is down until its new pod is Ready.");
-  }
-  if (method === "evict" && workload.controller?.spec.strategy?.type === "Recreate") {
-    notes.push("Despite its Recreate strategy, an evicted pod's successor starts while the old one still stops.");
-  }
-  const grace = workload.template?.spec.terminationGracePeriodSeconds ?? 0;
-  const inTurn = workload.kind !== "Deployment" || method === "recreate";
-  if (inTurn && grace * SECOND >= Math.max(milliseconds(policy.podTimeout), MINUTE)) {
-    notes.push(`Its pods may take ${formatDuration(grace * SECOND)} to stop, and it fails if one outlasts podTimeout.`);
-  }
-  const rival = method === "surge" && holdRival(workload, longestSoak(policy));
-  if (rival) {
-    notes.push(
-      `The old pod cannot be held if ${rival.manager} applies its own minReadySeconds or strategy in mid-soak.`,
-    );
-  }
-  return notes;
+/** Nothing can be said of what its pods carry until one of them runs. */
+function withoutNodes({ pods, replicas }: Workload): Assessment | undefined {
+  if (replicas === 0 || pods.length === 0 || pods.some(({ spec }) => spec.nodeName !== undefined)) return undefined;
+  const detail = "None of its pods is on a node, so there is nothing to restart yet; see why they are Pending.";
+  return { outcome: "skipped", reason: "unhealthy", detail };
+}
+
+const PASSING: readonly Skip["reason"][] = [
+  "unhealthy",
+  "mid-rollout",
+  "budget-never-opens",
+  "overlapping-budgets",
+  "nowhere-to-go",
+  "no-room",
+];
+
+/** A workload that was fit when the plan was made, and now has such a reason, is waited for before it is skipped. */
+export function isPassing(reason: Skip["reason"]): boolean {
+  return PASSING.includes(reason);
 }

@@ -1,5 +1,5 @@
 import { matchesWorkload } from "../model/glob.ts";
-import type { Pod } from "../model/kubernetes.ts";
+import type { Pod, PodSpec } from "../model/kubernetes.ts";
 import { ALLOW_DOWNTIME_ANNOTATION } from "../model/names.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Skip, Standing } from "../model/reasons.ts";
@@ -15,16 +15,24 @@ export interface Goal {
 }
 
 /** What a dry run of a workload's template showed. */
-export type Admission =
-  { verdict: "injected" | "bare" | "unknown" } | { verdict: "refused" | "quota"; message: string };
+export type Admission = (
+  { verdict: "injected" | "bare" | "unknown" } | { verdict: "refused" | "quota"; message: string }
+) & {
+  /** The pod as admitted, where it asks for more, or has another priority, than an old one. */
+  spec?: PodSpec;
+};
 
 /** Everything that a plan is made from. */
 export interface Situation {
   fleet: Fleet;
   policy: Policy;
   goal: Goal;
-  /** By workload key. */
-  admissions?: ReadonlyMap<string, Admission>;
+  /** The time, in milliseconds since the epoch. */
+  now?: () => number;
+  /** By workload key. It is brought up to date when a workload's turn comes, as is `rewrites`. */
+  admissions?: Map<string, Admission>;
+  /** By workload key: the fields of its template that a webhook would change along with a stamp. */
+  rewrites?: Map<string, string>;
   /** By workload key: what to tell of each workload that stays skipped after a rollback. */
   rolledBack?: ReadonlyMap<string, string>;
   /** The keys of rolled-back workloads whose exemption is yet to be lifted. */
@@ -50,6 +58,14 @@ export function ownerSays(fleet: Fleet, workload: Workload, annotation: string):
   return value?.toLowerCase() === "true";
 }
 
+export function stopsFirst({ policy }: Pick<Situation, "policy">, workload: Workload): boolean {
+  return matchesWorkload(policy.stopFirst, workload);
+}
+
 export function allowsDowntime({ fleet, policy }: Pick<Situation, "fleet" | "policy">, workload: Workload): boolean {
-  return matchesWorkload(policy.allowDowntime, workload) || ownerSays(fleet, workload, ALLOW_DOWNTIME_ANNOTATION);
+  return (
+    matchesWorkload(policy.allowDowntime, workload) ||
+    stopsFirst({ policy }, workload) ||
+    ownerSays(fleet, workload, ALLOW_DOWNTIME_ANNOTATION)
+  );
 }

@@ -3,13 +3,17 @@ import type {
   DisruptionBudget,
   KubeObject,
   Node,
+  PersistentVolume,
   Pod,
   ResourceQuota,
+  Rollout,
   VolumeClaim,
 } from "../model/kubernetes.ts";
 import { BudgetIndex } from "./budget-index.ts";
 import { Groups } from "./groups.ts";
+import { NodeLoad } from "./node-load.ts";
 import { controllerOf } from "./pod.ts";
+import type { WebhookBackend } from "./webhook-backends.ts";
 
 export interface FleetObjects {
   Namespace: KubeObject;
@@ -23,6 +27,8 @@ export interface FleetObjects {
   ReplicaSet: Controller;
   ReplicationController: Controller;
   Pod: Pod;
+  PersistentVolume: PersistentVolume;
+  Rollout: Rollout;
 }
 
 export type FleetKind = keyof FleetObjects;
@@ -62,10 +68,19 @@ class Table<T extends KubeObject> {
   }
 }
 
-const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolumeClaim"];
+const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolumeClaim", "PersistentVolume"];
+
+const NODES_ASKED = 20;
 
 /** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
 export class Fleet {
+  /** These three are read once, and not followed. */
+  readonly webhookBackends: WebhookBackend[] = [];
+  /** What adds nodes when pods wait for room, as a sentence would name it. */
+  autoscaler?: string;
+  /** A note for each thing that the caller may not read. */
+  readonly unchecked: string[] = [];
+  #load?: NodeLoad;
   private readonly tables = new Map<FleetKind, Table<KubeObject>>();
   private readonly hostPortPods = new Groups<Pod>();
   private readonly budgetIndexes = new Map<string, BudgetIndex>();
@@ -74,11 +89,9 @@ export class Fleet {
   set<Kind extends FleetKind>(kind: Kind, object: FleetObjects[Kind]): void {
     const table = this.table(kind);
     const previous = table.byUid.get(object.metadata.uid);
-    if (previous) {
-      // Removing only what moved keeps the order of the rest, and so the order of a plan.
-      if (controllerOf(previous)?.uid !== controllerOf(object)?.uid) table.remove(previous);
-      if (kind === "Pod") this.unindexPod(previous as Pod);
-    }
+    // Removing only what moved keeps the order of the rest, and so the order of a plan.
+    if (previous && !sameOwner(previous, object)) table.remove(previous);
+    if (previous && kind === "Pod") this.unindexPod(previous as Pod);
     table.add(object);
     if (NAMED_KINDS.includes(kind)) table.byName.set(nameKey(object), object);
     if (kind === "Pod") this.indexPod(object as Pod);
@@ -132,6 +145,21 @@ export class Fleet {
     return this.table("PersistentVolumeClaim").byName.get(`${namespace}/${name}`);
   }
 
+  volume(name: string | undefined): PersistentVolume | undefined {
+    return this.table("PersistentVolume").byName.get(name ?? "");
+  }
+
+  /** Whether nodes say what they can hold, as every node with a kubelet does. */
+  get knowsRoom(): boolean {
+    return this.all("Node")
+      .take(NODES_ASKED)
+      .some(({ status }) => status?.allocatable);
+  }
+
+  get load(): NodeLoad {
+    return (this.#load ??= new NodeLoad(this.all("Pod")));
+  }
+
   podsWithHostPorts(node: string): Pod[] {
     return this.hostPortPods.of(node);
   }
@@ -164,6 +192,7 @@ export class Fleet {
   }
 
   private indexPod(pod: Pod): void {
+    this.#load?.add(pod);
     this.budgetIndexes.get(namespaceOf(pod))?.add(pod);
     if (pod.spec.nodeName && pod.spec.containers.some(({ ports }) => ports?.some((port) => port.hostPort))) {
       this.hostPortPods.set(pod.spec.nodeName, pod.metadata.uid, pod);
@@ -171,6 +200,7 @@ export class Fleet {
   }
 
   private unindexPod(pod: Pod): void {
+    this.#load?.remove(pod);
     this.budgetIndexes.get(namespaceOf(pod))?.remove(pod);
     this.hostPortPods.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
   }
@@ -189,4 +219,8 @@ function nameKey({ metadata: { namespace, name } }: KubeObject): string {
 function sameSelector(...budgets: (KubeObject | undefined)[]): boolean {
   const [next, previous] = budgets.map((budget) => JSON.stringify((budget as DisruptionBudget)?.spec.selector));
   return next === previous;
+}
+
+function sameOwner(one: KubeObject, other: KubeObject): boolean {
+  return controllerOf(one)?.uid === controllerOf(other)?.uid;
 }

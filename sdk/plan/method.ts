@@ -1,70 +1,110 @@
 /** How a workload's pods are replaced: the first way that fits, or why none does. */
 import { milliseconds } from "../model/duration.ts";
-import type { DisruptionBudget } from "../model/kubernetes.ts";
+import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { OptOut, Policy } from "../model/policy.ts";
 import type { Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
 import { budgetState } from "./budget.ts";
-import { allowsDowntime, type Candidate } from "./candidate.ts";
+import { allowsDowntime, stopsFirst, type Candidate } from "./candidate.ts";
+import type { Fleet } from "./fleet.ts";
 import { holdRival } from "./hold.ts";
-import { whyNoNode } from "./placement.ts";
+import { Placement, type Unplaced } from "./placement.ts";
 import { fullQuota } from "./quota.ts";
-import { isKind, isStateful, rollingLimits } from "./workload.ts";
+import type { Amounts } from "./resources.ts";
+import { mayHaveDataOnNode } from "./volumes.ts";
+import { webhookLockingOut } from "./webhook-backends.ts";
+import { isKind, isStampable, rollingLimits, startsBeforeStop } from "./workload.ts";
+
+/** Why a surge is not possible. `kind` is set where the scheduler is the cause. */
+type SurgeBlocker = Pick<Unplaced, "cause"> & Partial<Unplaced>;
 
 export function chooseMethod(candidate: Candidate): Method | Skip {
   const { workload, policy } = candidate;
-  const stampable = isKind(workload, "Deployment") && !workload.operator;
-  if (stampable && workload.controller?.spec.strategy?.type === "Recreate") return recreate(candidate);
-
+  const ownRecreate = workload.controller?.spec.strategy?.type === "Recreate";
+  if (isStampable(workload) && (ownRecreate || stopsFirst(candidate, workload)))
+    return recreate(candidate, ownRecreate);
+  if (stopsFirst(candidate, workload) && startsBeforeStop(workload)) return CANNOT_STOP_FIRST;
   const optOut = candidate.retrying?.includes(workload.key) && policy.injector?.optOut;
-  return optOut ? liftOptOut(candidate, stampable, optOut) : surgeOrEvict(candidate, stampable);
+  return optOut ? liftOptOut(candidate, optOut) : surgeOrEvict(candidate);
 }
 
-function surgeOrEvict(candidate: Candidate, stampable: boolean): Method | Skip {
+const CANNOT_STOP_FIRST: Skip = {
+  reason: "would-overlap",
+  detail:
+    "It is named in stopFirst, but its controller starts a new pod while the old one still stops; " +
+    "scale it to zero and back yourself.",
+};
+
+function surgeOrEvict(candidate: Candidate): Method | Skip {
   const { workload, policy } = candidate;
   const closed = closedBudget(candidate, 1);
-  const wantsSurge = stampable && (workload.replicas === 1 || closed !== undefined || policy.prefer === "surge");
-  const obstacle = wantsSurge ? surgeObstacle(candidate) : undefined;
-  if (wantsSurge && obstacle === undefined) return "surge";
+  const wantsSurge = workload.replicas === 1 || closed !== undefined || policy.prefer === "surge";
+  if (!wantsSurge || !isStampable(workload)) return evict(candidate, closed);
+  const blocker = surgeBlocker(candidate);
+  return blocker ? evict(candidate, closed, blocker) : "surge";
+}
 
-  const cannotSurge = `it cannot surge${obstacle === undefined ? "" : `, as ${obstacle}`}`;
-  if (closed) return neverOpens(closed, `allows no eviction, and ${cannotSurge}`);
-  if (workload.replicas < 2 && !allowsDowntime(candidate, workload)) {
-    return needsDowntime(candidate, `It has one pod and ${cannotSurge}`);
+function evict(candidate: Candidate, closed: DisruptionBudget | undefined, blocker?: SurgeBlocker): Method | Skip {
+  const { workload } = candidate;
+  const leavesNone = workload.replicas < 2;
+  if (!closed && (!leavesNone || allowsDowntime(candidate, workload))) {
+    return (leavesNone ? lockout(candidate) : undefined) ?? evictionObstacle(candidate) ?? "evict";
   }
-  return evictionObstacle(candidate) ?? "evict";
+  if (blocker?.kind === "no-room" || blocker?.kind === "preempts") {
+    return unplacedSkip(candidate, { ...blocker, kind: blocker.kind }, !closed);
+  }
+  const cannotSurge = `it cannot surge${blocker ? `, as ${blocker.cause}` : ""}`;
+  if (!closed) return needsDowntime(candidate, `It has one pod and ${cannotSurge}`);
+  return {
+    reason: "budget-never-opens",
+    detail: `PodDisruptionBudget ${closed.metadata.name} allows no eviction, and ${cannotSurge}; relax the budget, or add a replica.`,
+  };
 }
 
 /** Taking an opt-out off a template starts a rollout, and only a Deployment's can be held. */
-function liftOptOut(candidate: Candidate, stampable: boolean, { label, annotation }: OptOut): Method | Skip {
-  if (stampable && surgeObstacle(candidate) === undefined) return "surge";
+function liftOptOut(candidate: Candidate, { label, annotation }: OptOut): Method | Skip {
+  if (isStampable(candidate.workload) && !surgeBlocker(candidate)) return "surge";
   return {
     reason: "would-not-inject",
     detail: `Its template has the opt-out ${label ?? annotation}; take that off yourself, as it starts a rollout that cannot be held.`,
   };
 }
 
-function recreate(candidate: Candidate): Method | Skip {
-  if (!allowsDowntime(candidate, candidate.workload)) {
-    return needsDowntime(candidate, "Its Recreate strategy stops every pod before it starts one");
+function recreate(candidate: Candidate, byItsStrategy: boolean): Method | Skip {
+  const { fleet, workload, rewrites } = candidate;
+  const stopsAll = `${byItsStrategy ? "Its Recreate strategy" : "stopFirst"} stops every pod`;
+  if (!allowsDowntime(candidate, workload)) return needsDowntime(candidate, `${stopsAll} before it starts one`);
+  const closed = closedBudget(candidate, workload.replicas);
+  if (closed) {
+    const detail = `${stopsAll}, which PodDisruptionBudget ${closed.metadata.name} forbids; relax that budget.`;
+    return { reason: "needs-downtime", detail };
   }
-  const closed = closedBudget(candidate, candidate.workload.replicas);
-  if (!closed) return "recreate";
-  return {
-    reason: "needs-downtime",
-    detail: `Its Recreate strategy stops every pod, which PodDisruptionBudget ${closed.metadata.name} forbids; relax that budget.`,
-  };
+  const rewrite = rewrites?.get(workload.key);
+  if (rewrite !== undefined) {
+    return {
+      reason: "pending-change",
+      detail: `It cannot be stamped, as ${shipsChange(rewrite)}; restart it yourself.`,
+    };
+  }
+  const unplaced = whyUnplaced(fleet, new Placement(candidate, workload, "recreate"), { workload, method: "recreate" });
+  return lockout(candidate) ?? (unplaced ? unplacedSkip(candidate, unplaced, false) : "recreate");
+}
+
+function shipsChange(fields: string): string {
+  return `a stamp would ship a change that a webhook makes to its template (${fields})`;
 }
 
 function needsDowntime({ workload: { namespace, name } }: Candidate, cause: string): Skip {
   return { reason: "needs-downtime", detail: `${cause}; add "${namespace}/${name}" to allowDowntime to accept a gap.` };
 }
 
-function neverOpens(budget: DisruptionBudget, cause: string): Skip {
+function lockout({ fleet, workload }: Candidate): Skip | undefined {
+  const webhook = webhookLockingOut(fleet, workload);
+  if (webhook === undefined) return undefined;
   return {
-    reason: "budget-never-opens",
-    detail: `PodDisruptionBudget ${budget.metadata.name} ${cause}; relax the budget, or add a replica.`,
+    reason: "admission-refused",
+    detail: `It serves the webhook ${webhook}, which would refuse its new pod once its old one is gone; add a replica, or leave its namespace out of that webhook.`,
   };
 }
 
@@ -86,21 +126,33 @@ export function longestSoak({ soak, stages = [] }: Policy): number {
 
 /** Why a new pod could not run beside the old ones, or the old ones could not be held. */
 export function surgeObstacle(candidate: Candidate): string | undefined {
-  const { fleet, workload, admissions, policy } = candidate;
+  return surgeBlocker(candidate)?.cause;
+}
+
+function surgeBlocker(candidate: Candidate): SurgeBlocker | undefined {
+  const { fleet, workload } = candidate;
+  const cause = cannotHold(candidate) ?? exclusiveClaim(candidate) ?? overQuota(candidate);
+  if (cause !== undefined) return { cause };
+  return whyUnplaced(fleet, new Placement(candidate, workload, "surge"), { workload, method: "surge" });
+}
+
+function cannotHold(candidate: Candidate): string | undefined {
+  const { workload, policy, rewrites } = candidate;
   if (rollingLimits(workload).surge === 0) return "its maxSurge is 0";
-  const admission = admissions?.get(workload.key);
+  const rewrite = rewrites?.get(workload.key);
+  if (rewrite !== undefined) return shipsChange(rewrite);
   const rival = holdRival(workload, longestSoak(policy));
   if (rival?.reconciles && !allowsDowntime(candidate, workload)) {
     return `${rival.manager} would put back its own minReadySeconds or strategy, so the old pod cannot be held through the soak`;
   }
   const overdrawn = closedBudget(candidate, 0);
-  if (overdrawn) return `PodDisruptionBudget ${overdrawn.metadata.name} asks for more pods than there are`;
-  return (
-    exclusiveClaim(candidate) ??
-    (candidate.waitsForQuota ? undefined : fullQuota(fleet, workload)) ??
-    (admission?.verdict === "quota" ? `a second pod is refused (${admission.message})` : undefined) ??
-    whyNoNode(fleet, workload)
-  );
+  return overdrawn && `PodDisruptionBudget ${overdrawn.metadata.name} asks for more pods than there are`;
+}
+
+function overQuota({ fleet, workload, admissions, waitsForQuota }: Candidate): string | undefined {
+  const admission = admissions?.get(workload.key);
+  const full = waitsForQuota ? undefined : fullQuota(fleet, workload);
+  return full ?? (admission?.verdict === "quota" ? `a second pod is refused (${admission.message})` : undefined);
 }
 
 function exclusiveClaim({ fleet, workload }: Candidate): string | undefined {
@@ -114,8 +166,9 @@ function exclusiveClaim({ fleet, workload }: Candidate): string | undefined {
   return undefined;
 }
 
-/** An evicted pod is gone before its successor is scheduled, so the successor must have somewhere to go. */
-function evictionObstacle({ fleet, workload, stale }: Candidate): Skip | undefined {
+/** An evicted pod is lost whether or not its successor is scheduled, so each successor must have somewhere to go. */
+function evictionObstacle(candidate: Candidate): Skip | undefined {
+  const { fleet, workload, stale } = candidate;
   const shared = stale.map((pod) => fleet.budgetsOver([pod])).find((budgets) => budgets.length > 1);
   if (shared) {
     return {
@@ -125,12 +178,38 @@ function evictionObstacle({ fleet, workload, stale }: Candidate): Skip | undefin
         "which the API server then never evicts; keep one of them.",
     };
   }
-  if (isKind(workload, "DaemonSet")) return undefined;
-  const cordoned = stale.find((pod) => fleet.node(pod.spec.nodeName)?.spec?.unschedulable);
-  const cause =
-    cordoned && isStateful(workload)
-      ? `its data may tie it to node ${cordoned.spec.nodeName}, which is cordoned`
-      : whyNoNode(fleet, workload, cordoned ?? stale[0]);
-  if (cause === undefined) return undefined;
-  return { reason: "nowhere-to-go", detail: `A new pod could not be scheduled, as ${cause}; make room for it first.` };
+  const placement = new Placement(candidate, workload, "evict");
+  for (const pod of stale) {
+    const unplaced = whyUnplaced(fleet, placement, { workload, method: "evict", pod });
+    if (unplaced) return unplacedSkip(candidate, unplaced, unplaced.kind === "preempts" && workload.replicas === 1);
+  }
+  return undefined;
+}
+
+/** The scheduler's verdict, and what the scheduler does not know. */
+export function whyUnplaced(
+  fleet: Fleet,
+  placement: Placement,
+  { workload, method, pod }: Pick<Candidate, "workload"> & { method: Method; pod?: Pod },
+  rivals?: readonly Amounts[],
+): Unplaced | undefined {
+  const leaving = method === "surge" ? [] : pod ? [pod] : workload.pods;
+  for (const each of leaving) {
+    const closed = placement.whyCannotReturn(each);
+    if (closed && !isKind(workload, "DaemonSet") && mayHaveDataOnNode(fleet, each)) {
+      return { kind: "no-node", cause: `its data may tie it to node ${each.spec.nodeName}, which ${closed}` };
+    }
+  }
+  const unplaced = placement.obstacle(pod, rivals);
+  // A surge that waits for a new node costs nothing, as the old pod stays.
+  return method === "surge" && unplaced?.kind === "no-room" && fleet.autoscaler !== undefined ? undefined : unplaced;
+}
+
+function unplacedSkip({ workload }: Candidate, { kind, cause }: Unplaced, couldStopFirst: boolean): Skip {
+  const detail = `A new pod could not be scheduled, as ${cause}; make room for it first`;
+  const gap = `, or add "${workload.namespace}/${workload.name}" to stopFirst to accept a gap`;
+  return {
+    reason: kind === "no-node" ? "nowhere-to-go" : "no-room",
+    detail: `${detail}${couldStopFirst && isStampable(workload) ? gap : ""}.`,
+  };
 }

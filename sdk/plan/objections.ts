@@ -1,24 +1,21 @@
 /** Why a workload with stale pods is left alone, whatever the method. The first objection wins. */
 import { matchesWorkload } from "../model/glob.ts";
-import type { Pod } from "../model/kubernetes.ts";
+import type { Controller, Pod } from "../model/kubernetes.ts";
 import { SKIP_ANNOTATION } from "../model/names.ts";
 import type { Skip } from "../model/reasons.ts";
 import { command, listSome } from "../model/wording.ts";
 import { ownerSays, type Candidate } from "./candidate.ts";
+import { protectionOf } from "./do-not-disrupt.ts";
 import { operatorRestart } from "./operators.ts";
 import { isReady, isTerminating, ordinalOf } from "./pod.ts";
 import { outgrowsQuota } from "./quota.ts";
+import { endangeredClaim } from "./volumes.ts";
 import { isKind, isMirror, isRollout, type Workload } from "./workload.ts";
 
 /** The run record holds the UID of each pod in flight, and must fit in one object. */
 export const MOST_PODS_IN_A_WORKLOAD = 10_000;
 
 type Objection = (candidate: Candidate) => Skip | false | undefined;
-
-const DO_NOT_DISRUPT = {
-  "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-  "karpenter.sh/do-not-disrupt": "true",
-};
 
 function rollout(verb: string, { namespace, kind, name }: Workload): string {
   return command("kubectl", "rollout", verb, "-n", namespace, `${kind.toLowerCase()}/${name}`);
@@ -27,7 +24,7 @@ function rollout(verb: string, { namespace, kind, name }: Workload): string {
 const excluded: Objection = ({ policy, workload }) =>
   matchesWorkload(policy.exclude, workload) && {
     reason: "excluded",
-    detail: "It is named in exclude; take it out to have it restarted.",
+    detail: "It is named in `exclude`; take it out to have it restarted.",
   };
 
 const rolledBack: Objection = (candidate) => {
@@ -40,6 +37,12 @@ const ownerSkip: Objection = ({ fleet, workload }) =>
     reason: "owner-skip",
     detail: `It or its namespace is annotated ${SKIP_ANNOTATION}; its owner can restart it, or remove that.`,
   };
+
+const namespaceDeleted: Objection = ({ fleet, workload }) => {
+  const namespace = fleet.namespace(workload.namespace);
+  const detail = "Its namespace is being deleted, so there is nothing to do.";
+  return namespace && isTerminating(namespace) && { reason: "deleted", detail };
+};
 
 const notRecreated: Objection = ({ workload }) => {
   if (workload.pods.some(isMirror)) {
@@ -87,15 +90,30 @@ const kindNotAskedFor: Objection = ({ policy, workload, stale }) => {
   return { reason, detail: `${workload.kind}s are left alone by default; set ${argument}: "restart", or ${byHand}.` };
 };
 
-const doNotDisrupt: Objection = ({ workload }) => {
-  const [key, value] =
-    Object.entries(DO_NOT_DISRUPT).find(([key, value]) =>
-      workload.pods.some((pod) => pod.metadata.annotations?.[key] === value),
-    ) ?? [];
+const doNotDisrupt: Objection = ({ workload, stale, now }) => {
+  const protections = workload.pods.flatMap((pod) => {
+    const protection = protectionOf(pod, now?.() ?? -Infinity);
+    // Each new pod is protected for a time too, which is no reason to keep the old ones.
+    return protection && (protection.until === undefined || stale.includes(pod)) ? [protection] : [];
+  });
+  const [first] = protections;
+  if (!first) return undefined;
+  const ends = protections.map(({ until }) => until);
+  const wayOut = ends.includes(undefined)
+    ? "its owner can restart it when that is safe"
+    : `a run that starts after ${ends.sort().at(-1)} restarts it`;
+  return { reason: "do-not-disrupt", detail: `Its pods are annotated ${first.annotation}; ${wayOut}.` };
+};
+
+const claimDeleted: Objection = ({ fleet, workload }) => {
+  const cause = workload.pods
+    .values()
+    .map((pod) => endangeredClaim(fleet, pod))
+    .find(Boolean);
   return (
-    key !== undefined && {
-      reason: "do-not-disrupt",
-      detail: `Its pods are annotated ${key}: "${value}"; its owner can restart it when that is safe.`,
+    cause !== undefined && {
+      reason: "claim-deleted",
+      detail: `Its ${cause}, so a new pod would not find its data; copy the data out, or have the volume retained, and restart it yourself.`,
     }
   );
 };
@@ -112,24 +130,43 @@ const paused: Objection = ({ workload }) =>
     detail: `Somebody paused its rollout; once they agree, run ${rollout("resume", workload)}.`,
   };
 
+const rolloutPaused: Objection = ({ fleet, workload }) => {
+  const { spec, status } = fleet.get("Rollout", workload.uid) ?? {};
+  const promote = command("kubectl", "argo", "rollouts", "promote", "-n", workload.namespace, workload.name);
+  return (
+    (spec?.paused === true || Boolean(status?.pauseConditions?.length)) && {
+      reason: "paused",
+      detail: `Its rollout is paused; once its owner agrees, run ${promote}.`,
+    }
+  );
+};
+
 export function revisionsWithPods({ replicaSets, pods }: Workload): number {
   const owns = (owner: string): boolean =>
     pods.some(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === owner));
   return replicaSets.filter(({ metadata, spec }) => spec.replicas || owns(metadata.uid)).length;
 }
 
+type Status = NonNullable<Controller["status"]>;
+
+const LAGS: Record<string, (status: Status, workload: Workload) => boolean> = {
+  Deployment: ({ updatedReplicas = 0, replicas = 0 }) => updatedReplicas < replicas,
+  DaemonSet: ({ updatedNumberScheduled = 0, currentNumberScheduled = 0 }) =>
+    updatedNumberScheduled < currentNumberScheduled,
+  StatefulSet({ updateRevision }, { controller, pods }) {
+    // Pods below the partition come back on the revision that they have.
+    const partition = controller?.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
+    const behind = (pod: Pod): boolean => pod.metadata.labels?.["controller-revision-hash"] !== updateRevision;
+    return pods.some((pod) => ordinalOf(pod) >= partition && behind(pod));
+  },
+};
+
 /** Whether a pod's successor would come from another template than the pod did. */
 function hasUnshippedChange(workload: Workload): boolean {
   const { spec, status = {} } = workload.controller ?? {};
   if (!spec) return false;
-  if (workload.kind === "Deployment") return (status.updatedReplicas ?? 0) < (status.replicas ?? 0);
-  if (workload.kind === "DaemonSet") return (status.updatedNumberScheduled ?? 0) < (status.currentNumberScheduled ?? 0);
-  if (workload.kind === "StatefulSet") {
-    // Pods below the partition come back on the revision that they have.
-    const partition = spec.updateStrategy?.rollingUpdate?.partition ?? 0;
-    const behind = (pod: Pod): boolean => pod.metadata.labels?.["controller-revision-hash"] !== status.updateRevision;
-    return workload.pods.some((pod) => ordinalOf(pod) >= partition && behind(pod));
-  }
+  const lags = LAGS[workload.kind];
+  if (lags) return lags(status, workload);
   // A ReplicaSet keeps no revisions. Webhooks move images to mirrors, so only the last part is compared.
   const images = (pod: Pod): string[] =>
     pod.spec.containers.map(({ name, image }) => `${name} ${image?.split("/").pop()}`);
@@ -174,16 +211,20 @@ const unhealthy: Objection = ({ workload }) => {
   };
 };
 
+export function refusedAdmission(message: string): Skip {
+  return {
+    reason: "admission-refused",
+    detail: `A new pod would be refused (${message}); fix that before its pods are lost some other way.`,
+  };
+}
+
 const notAdmitted: Objection = ({ admissions, workload }) => {
   const admission = admissions?.get(workload.key);
   if (
     admission?.verdict === "refused" ||
     (admission?.verdict === "quota" && outgrowsQuota(workload, admission.message))
   ) {
-    return {
-      reason: "admission-refused",
-      detail: `A new pod would be refused (${admission.message}); fix that before its pods are lost some other way.`,
-    };
+    return refusedAdmission(admission.message);
   }
   return (
     admission?.verdict === "bare" && {
@@ -195,14 +236,18 @@ const notAdmitted: Objection = ({ admissions, workload }) => {
 
 const OBJECTIONS = [
   excluded,
+  namespaceDeleted,
   rolledBack,
   ownerSkip,
   notRecreated,
+  // Before any objection whose advice is to restart it some other way.
+  claimDeleted,
   operatorOwned,
   kindNotAskedFor,
   doNotDisrupt,
   tooLarge,
   paused,
+  rolloutPaused,
   midRollout,
   pendingChange,
   unhealthy,

@@ -3,6 +3,7 @@ import { assess, isInScope, type Assessment } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import { schedule } from "./schedule.ts";
 import { arrange, type PlannedStage, type Step } from "./stages.ts";
+import { unmatchedNames } from "./unmatched.ts";
 import { allWorkloads, type Workload } from "./workload.ts";
 
 export interface Plan {
@@ -12,18 +13,23 @@ export interface Plan {
   /** Those that already have what the policy asks for. */
   current: Workload[];
   timeline: Timeline;
+  /** How long the run is likely to take, bakes included. */
+  estimatedSeconds: number;
+  /** Of names in the policy that match nothing. */
+  warnings: string[];
 }
 
 const UNPICKED: Assessment = {
   outcome: "skipped",
   reason: "no-stage",
-  detail: "No stage picks it; end stages with one that has only a name, which takes the rest.",
+  detail: "No stage picks it; end `stages` with one that has only a name, which takes the rest.",
 };
 
 export function makePlan(situation: Situation): Plan {
   const steps: Step[] = [];
   const others: [Workload, Assessment][] = [];
-  for (const workload of allWorkloads(situation.fleet)) {
+  const all = allWorkloads(situation.fleet);
+  for (const workload of all) {
     if (!isInScope(situation, workload)) continue;
     const assessment = assess(situation, workload);
     if (assessment.outcome === "planned") steps.push({ ...assessment, workload });
@@ -31,7 +37,7 @@ export function makePlan(situation: Situation): Plan {
   }
   const arranged = arrange(situation, steps);
   for (const { workload } of arranged.unpicked) others.push([workload, UNPICKED]);
-  const { stages, timeline } = schedule(situation, arranged.stages);
+  const { stages, timeline, seconds } = schedule(situation, arranged.stages);
 
   const workloads = new Map<string, WorkloadReport>();
   for (const { name, steps } of stages) {
@@ -40,7 +46,7 @@ export function makePlan(situation: Situation): Plan {
   others.sort(([a], [b]) => (a.key < b.key ? -1 : 1));
   for (const [workload, assessment] of others) workloads.set(workload.key, describe(workload, assessment));
   const current = others.filter(([, { outcome }]) => outcome === "current").map(([workload]) => workload);
-  return { stages, workloads, current, timeline };
+  return { stages, workloads, current, timeline, estimatedSeconds: seconds, warnings: unmatchedNames(situation, all) };
 }
 
 export function describe({ namespace, kind, name }: Workload, assessment: Assessment, stage?: string): WorkloadReport {

@@ -1,12 +1,14 @@
 /** How long steps take, in which order they finish soonest, and the timeline that follows. */
 import { milliseconds, MINUTE, SECOND } from "../model/duration.ts";
 import type { DisruptionBudget } from "../model/kubernetes.ts";
+import type { Policy } from "../model/policy.ts";
 import type { Timeline } from "../model/report.ts";
 import { budgetKey, budgetState, type BudgetState } from "./budget.ts";
 import type { Situation } from "./candidate.ts";
 import type { Fleet } from "./fleet.ts";
-import { conditionOf } from "./pod.ts";
-import type { PlannedStage, Step } from "./stages.ts";
+import { bakeAfter, finalBake, rampedLimit } from "./pace.ts";
+import { conditionOf, restartCount } from "./pod.ts";
+import type { Limits, PlannedStage, Step } from "./stages.ts";
 import { mostUnavailable, type Workload } from "./workload.ts";
 
 const ASSUMED_START = 10 * SECOND;
@@ -15,16 +17,19 @@ const LONGEST_CREDIBLE_START = 10 * MINUTE;
 /** Timestamps are in whole seconds, so a quick start reads as none. */
 const SHORTEST_START = 0.3 * SECOND;
 
-/** How long its present pods took to become Ready. */
+/** How long its present pods took to become Ready, once they had a node. A pod that has restarted says nothing. */
 function startTime({ pods }: Workload): number {
   const times = pods
+    .filter((pod) => restartCount(pod) === 0)
     .map((pod) => {
       const readyAt = conditionOf(pod, "Ready")?.lastTransitionTime ?? "";
-      return Date.parse(readyAt) - Date.parse(pod.metadata.creationTimestamp ?? "");
+      return Date.parse(readyAt) - Date.parse(pod.status?.startTime ?? pod.metadata.creationTimestamp ?? "");
     })
-    .filter((time) => time >= 0 && time <= LONGEST_CREDIBLE_START);
-  if (times.length === 0) return ASSUMED_START;
-  return Math.max(SHORTEST_START, times.reduce((sum, time) => sum + time) / times.length);
+    .filter((time) => time >= 0 && time <= LONGEST_CREDIBLE_START)
+    .sort((a, b) => a - b);
+  const middle = times.slice((times.length - 1) >> 1, (times.length >> 1) + 1);
+  if (middle.length === 0) return ASSUMED_START;
+  return Math.max(SHORTEST_START, middle.reduce((sum, time) => sum + time) / middle.length);
 }
 
 interface Lane extends BudgetState {
@@ -62,80 +67,140 @@ function timeSteps(fleet: Fleet, { steps, soak, limits }: PlannedStage): Timed[]
   });
 }
 
-/** Longest chains first. Workloads under one budget go in turn, so together they are one chain. */
+/** Longest chains first, and last those that go alone. Workloads under one budget go in turn, as one chain. */
 function longestFirst(timed: Timed[]): Timed[] {
+  const isAlone = ({ step }: Timed): number => (step.alone ? 1 : 0);
   const queued = new Map<Lane, number>();
   for (const { lanes, duration } of timed) {
     for (const lane of lanes) queued.set(lane, (queued.get(lane) ?? 0) + duration / lane.width);
   }
   return timed
     .map((each) => ({ each, chain: Math.max(each.duration, ...each.lanes.map((lane) => queued.get(lane) ?? 0)) }))
-    .sort((a, b) => b.chain - a.chain || b.each.duration - a.each.duration)
+    .sort((a, b) => isAlone(a.each) - isAlone(b.each) || b.chain - a.chain || b.each.duration - a.each.duration)
     .map(({ each }) => each);
 }
 
 /** Places that are each busy until some time. */
 class Slots {
-  private readonly busyUntil: number[];
+  readonly #busyUntil: number[] = [];
 
   constructor(count: number, from: number) {
-    this.busyUntil = new Array<number>(count).fill(from);
+    this.grow(count, from);
+  }
+
+  get count(): number {
+    return this.#busyUntil.length;
   }
 
   get freeAt(): number {
-    return this.busyUntil.reduce((earliest, time) => Math.min(earliest, time));
+    return this.#busyUntil.reduce((earliest, time) => Math.min(earliest, time));
+  }
+
+  grow(count: number, from: number): void {
+    while (this.count < Math.min(count, MOST_WORKLOADS_IN_FLIGHT)) this.#busyUntil.push(from);
   }
 
   occupy(until: number): void {
-    this.busyUntil[this.busyUntil.indexOf(this.freeAt)] = until;
+    this.#busyUntil[this.#busyUntil.indexOf(this.freeAt)] = until;
   }
 }
 
 /** No more workloads than this are ever in flight: the run record holds an entry for each. */
 export const MOST_WORKLOADS_IN_FLIGHT = 250;
 
-/** Orders each stage's steps, and forecasts the run. */
+/** Plays a run through, in seconds from its start. */
+class Forecast {
+  readonly #policy: Policy;
+  readonly #spans: Timeline["spans"] = [];
+  readonly #changes = new Map<string, { lane: Lane; deltas: [at: number, pods: number][] }>();
+  #lastStart = -Infinity;
+  #end = 0;
+  #lastStage?: string;
+
+  constructor(policy: Policy) {
+    this.#policy = policy;
+  }
+
+  addStage({ name, limits }: PlannedStage, timed: Timed[]): void {
+    if (timed.length === 0) return;
+    const start = this.#end + (this.#lastStage === undefined ? 0 : bakeAfter(this.#policy, this.#lastStage) / SECOND);
+    this.#lastStage = name;
+    this.#end = start;
+    const slots = new Slots(Math.min(limits.workloads, limits.pods), start);
+    const ramp: Ramp = { limits, bake: finalBake(this.#policy, name) / SECOND, ends: [] };
+    const queues = new Map<Lane, Slots>();
+    const queueOf = (lane: Lane): Slots => {
+      if (!queues.has(lane)) queues.set(lane, new Slots(lane.width, start));
+      return queues.get(lane) as Slots;
+    };
+    for (const each of timed) {
+      widen(slots, ramp);
+      ramp.ends.push(this.#place(each, slots, each.lanes.map(queueOf)));
+    }
+  }
+
+  #place({ step, duration, lanes }: Timed, slots: Slots, queues: Slots[]): number {
+    const delay = milliseconds(this.#policy.delay) / SECOND;
+    const slotFreeAt = Math.max(step.alone ? this.#end : slots.freeAt, this.#lastStart + delay);
+    const from = Math.max(slotFreeAt, ...queues.map((queue) => queue.freeAt));
+    const to = from + duration / SECOND;
+    // A workload that waits for its budget holds no slot, so the slot is charged for the work alone.
+    slots.occupy(slotFreeAt + duration / SECOND);
+    for (const queue of queues) queue.occupy(to);
+    for (const lane of lanes) {
+      const pods = step.method === "recreate" ? step.workload.replicas : 1;
+      const change = this.#changes.get(lane.key) ?? { lane, deltas: [] };
+      this.#changes.set(lane.key, change);
+      change.deltas.push([tenths(from), -pods], [tenths(to), pods]);
+    }
+    this.#spans.push({ workload: step.workload.key, from: tenths(from), to: tenths(to) });
+    this.#lastStart = slotFreeAt;
+    this.#end = Math.max(this.#end, to);
+    return to;
+  }
+
+  get timeline(): Timeline {
+    const budgets = [...this.#changes].map(([budget, { lane, deltas }]) => ({
+      budget,
+      samples: accumulate(lane, deltas),
+    }));
+    return { spans: this.#spans, budgets };
+  }
+
+  get seconds(): number {
+    const bake = this.#lastStage === undefined ? 0 : finalBake(this.#policy, this.#lastStage) / SECOND;
+    return Math.ceil(tenths(this.#end) + bake);
+  }
+}
+
+interface Ramp {
+  limits: Limits;
+  bake: number;
+  /** When each workload of the stage so far ends. */
+  ends: number[];
+}
+
+/** Adds the slots that the ramp opens before the next of the present ones is free. */
+function widen(slots: Slots, { limits: { workloads, pods, rampTo }, bake, ends }: Ramp): void {
+  if (rampTo === undefined || slots.count >= Math.min(rampTo, pods, MOST_WORKLOADS_IN_FLIGHT)) return;
+  ends.sort((a, b) => a - b);
+  const last = ends.findIndex((_, index) => rampedLimit(workloads, rampTo, index + 1) > slots.count);
+  const at = (ends[last] ?? Infinity) + bake;
+  if (at <= slots.freeAt) slots.grow(Math.min(rampedLimit(workloads, rampTo, last + 1), pods), at);
+}
+
+/** Orders each stage's steps, and forecasts the run. `seconds` includes its bakes. */
 export function schedule(
   { fleet, policy }: Situation,
   stages: PlannedStage[],
-): { stages: PlannedStage[]; timeline: Timeline } {
-  const spans: Timeline["spans"] = [];
-  const changes = new Map<string, { lane: Lane; deltas: [at: number, pods: number][] }>();
-  const delay = milliseconds(policy.delay) / SECOND;
-  let end = 0;
-  let started = 0;
-
+): { stages: PlannedStage[]; timeline: Timeline; seconds: number } {
+  const forecast = new Forecast(policy);
   const ordered = stages.map((stage) => {
     const timed = longestFirst(timeSteps(fleet, stage));
-    const stageStart = end;
-    const slots = new Slots(Math.min(stage.limits.workloads, stage.limits.pods, MOST_WORKLOADS_IN_FLIGHT), stageStart);
-    const laneSlots = new Map<Lane, Slots>();
-    for (const { step, duration, lanes } of timed) {
-      const queues = lanes.map((lane) => {
-        const queue = laneSlots.get(lane) ?? new Slots(Math.min(lane.width, MOST_WORKLOADS_IN_FLIGHT), stageStart);
-        laneSlots.set(lane, queue);
-        return queue;
-      });
-      const slotFreeAt = Math.max(slots.freeAt, delay * started++);
-      const from = Math.max(slotFreeAt, ...queues.map((queue) => queue.freeAt));
-      const to = from + duration / SECOND;
-      // A workload that waits for its budget holds no slot, so the slot is charged for the work alone.
-      slots.occupy(slotFreeAt + duration / SECOND);
-      for (const queue of queues) queue.occupy(to);
-      for (const lane of lanes) {
-        const pods = step.method === "recreate" ? step.workload.replicas : 1;
-        const change = changes.get(lane.key) ?? { lane, deltas: [] };
-        changes.set(lane.key, change);
-        change.deltas.push([tenths(from), -pods], [tenths(to), pods]);
-      }
-      spans.push({ workload: step.workload.key, from: tenths(from), to: tenths(to) });
-      end = Math.max(end, to);
-    }
+    forecast.addStage(stage, timed);
     return { ...stage, steps: timed.map(({ step }) => step) };
   });
-
-  const budgets = [...changes].map(([budget, { lane, deltas }]) => ({ budget, samples: accumulate(lane, deltas) }));
-  return { stages: ordered, timeline: { spans, budgets } };
+  return { stages: ordered, timeline: forecast.timeline, seconds: forecast.seconds };
 }
 
 export function tenths(seconds: number): number {

@@ -1,9 +1,21 @@
 /** Cuts objects down to what planning reads, so that the largest fleet fits in memory. */
-import type { Container, ContainerStatus, Controller, KubeObject, Metadata, Node, Pod } from "../model/kubernetes.ts";
+import type {
+  Container,
+  ContainerStatus,
+  Controller,
+  KubeObject,
+  Metadata,
+  Node,
+  PersistentVolume,
+  Pod,
+  PodSpec,
+  Rollout,
+} from "../model/kubernetes.ts";
 import { HOLD_FIELDS, ownersOf } from "./hold.ts";
-import { controllerOf } from "./pod.ts";
+import { conditionOf, controllerOf } from "./pod.ts";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const OWNERS_WITH_A_TEMPLATE = /^(?:v1|apps\/v1|batch\/v1)$/;
 
 function slimMetadata(metadata: Metadata): Metadata {
   const { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = metadata;
@@ -29,13 +41,26 @@ export function slimObject<T extends KubeObject>(object: T): T {
   return { ...object, metadata: slimMetadata(object.metadata) };
 }
 
-function slimContainer({ name, image, restartPolicy, ports, securityContext }: Container): Container {
+/** The pods of one workload come one after another in a list, and differ in little. Equal parts are kept once. */
+const latestParts = new Map<string, { text: string; value: unknown }>();
+
+function shared<T>(part: string, value: T): T {
+  if (value === undefined) return value;
+  const text = JSON.stringify(value);
+  const latest = latestParts.get(part);
+  if (latest?.text === text) return latest.value as T;
+  latestParts.set(part, { text, value });
+  return value;
+}
+
+function slimContainer({ name, image, restartPolicy, ports, resources, securityContext }: Container): Container {
   const appArmorProfile = securityContext?.appArmorProfile;
   return {
     name,
     image,
     restartPolicy,
     ports: ports?.some((port) => port.hostPort) ? ports : undefined,
+    resources: resources?.requests && { requests: resources.requests },
     securityContext: appArmorProfile && { appArmorProfile },
   };
 }
@@ -49,34 +74,88 @@ function slimStatus({ name, restartCount, state, lastState }: ContainerStatus): 
   };
 }
 
-export function slimPod({ metadata, spec, status = {} }: Pod): Pod {
+export function slimPodSpec(spec: PodSpec): PodSpec {
   const appArmorProfile = spec.securityContext?.appArmorProfile;
-  const volumes = spec.volumes?.filter((volume) => volume.emptyDir ?? volume.hostPath ?? volume.persistentVolumeClaim);
+  const volumes = spec.volumes?.filter(
+    (volume) => volume.emptyDir ?? volume.hostPath ?? volume.persistentVolumeClaim ?? volume.ephemeral,
+  );
   return {
-    metadata: slimMetadata(metadata),
-    spec: {
-      nodeName: spec.nodeName,
-      containers: spec.containers.map(slimContainer),
-      initContainers: spec.initContainers?.map(slimContainer),
-      volumes: volumes?.length ? volumes : undefined,
-      securityContext: appArmorProfile && { appArmorProfile },
-    },
-    status: {
-      phase: status.phase,
-      reason: status.reason,
-      message: status.message,
-      conditions: status.conditions?.filter(
-        ({ type, status }) => type === "Ready" || (type === "PodScheduled" && status !== "True"),
-      ),
-      containerStatuses: status.containerStatuses?.map(slimStatus),
-      initContainerStatuses: status.initContainerStatuses?.map(slimStatus),
-    },
+    containers: spec.containers.map(slimContainer),
+    initContainers: spec.initContainers?.map(slimContainer),
+    volumes: volumes?.length ? volumes : undefined,
+    securityContext: appArmorProfile && { appArmorProfile },
+    priority: spec.priority,
+    preemptionPolicy: spec.preemptionPolicy,
+    overhead: spec.overhead,
+    resources: spec.resources,
+    nodeSelector: spec.nodeSelector,
+    tolerations: spec.tolerations,
   };
+}
+
+/** What is otherwise read from a template. A pod keeps it while it waits for a node, or if its owner has none. */
+function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
+  const { affinity, topologySpreadConstraints, hostNetwork } = spec;
+  const containers = spec.containers.map((container) => ({
+    ...slimContainer(container),
+    imagePullPolicy: container.imagePullPolicy,
+    volumeMounts: container.volumeMounts,
+  }));
+  return { ...slim, containers, affinity, topologySpreadConstraints, hostNetwork };
+}
+
+function slimPodStatus(pod: Pod): Pod["status"] {
+  const { status = {} } = pod;
+  const scheduled = conditionOf(pod, "PodScheduled");
+  const conditions = status.conditions?.filter(
+    ({ type, status }) => type === "Ready" || type === (status === "True" ? "DisruptionTarget" : "PodScheduled"),
+  );
+  return {
+    phase: status.phase,
+    reason: status.reason,
+    message: status.message,
+    nominatedNodeName: status.nominatedNodeName,
+    startTime: status.startTime ?? (scheduled?.status === "True" ? scheduled.lastTransitionTime : undefined),
+    conditions: shared("conditions", conditions),
+    containerStatuses: shared("statuses", status.containerStatuses?.map(slimStatus)),
+    initContainerStatuses: shared("initStatuses", status.initContainerStatuses?.map(slimStatus)),
+  };
+}
+
+/** Parts of the result are shared with other pods, and must not be changed. */
+export function slimPod(pod: Pod): Pod {
+  const { spec } = pod;
+  const metadata = slimMetadata(pod.metadata);
+  metadata.labels = shared("labels", metadata.labels);
+  metadata.annotations = shared("annotations", metadata.annotations);
+  metadata.ownerReferences = shared("owners", metadata.ownerReferences);
+  const hasTemplate = spec.nodeName !== undefined && OWNERS_WITH_A_TEMPLATE.test(controllerOf(pod)?.apiVersion ?? "");
+  const common = hasTemplate ? shared("spec", slimPodSpec(spec)) : withTemplateFields(slimPodSpec(spec), spec);
+  return { metadata, spec: { nodeName: spec.nodeName, ...common }, status: slimPodStatus(pod) };
 }
 
 export function slimNode({ metadata, spec, status }: Node): Node {
   const conditions = status?.conditions?.filter(({ type }) => type === "Ready");
-  return { metadata: slimMetadata(metadata), spec, status: { conditions } };
+  return {
+    metadata: slimMetadata(metadata),
+    spec,
+    status: { conditions, allocatable: shared("allocatable", status?.allocatable) },
+  };
+}
+
+export function slimVolume({ metadata: { name, uid, deletionTimestamp }, spec }: PersistentVolume): PersistentVolume {
+  return {
+    metadata: { name, uid, deletionTimestamp },
+    spec: { nodeAffinity: shared("nodeAffinity", spec?.nodeAffinity), hostPath: spec?.hostPath },
+  };
+}
+
+export function slimRollout({ metadata, spec, status }: Rollout): Rollout {
+  return {
+    metadata: slimMetadata(metadata),
+    spec: { paused: spec?.paused },
+    status: { pauseConditions: status?.pauseConditions },
+  };
 }
 
 /** Keeps the managers of the fields that a hold changes, since they get those fields back. */

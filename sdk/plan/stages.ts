@@ -2,8 +2,10 @@ import { milliseconds } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
 import type { IntOrPercent } from "../model/kubernetes.ts";
 import { DEFAULT_STAGES, type Policy, type Stage } from "../model/policy.ts";
+import { isWarning } from "../model/report.ts";
 import { hasLabels, type Planned } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
+import { volumesLost } from "./volumes.ts";
 import { isStateful, resolveCount, type Workload } from "./workload.ts";
 
 export interface Step extends Planned {
@@ -14,6 +16,8 @@ export interface Limits {
   workloads: number;
   pods: number;
   podsPerNode: number;
+  /** What `workloads` may double up to. */
+  rampTo?: number;
 }
 
 export interface PlannedStage {
@@ -31,12 +35,14 @@ export function stageNames(policy: Policy): readonly string[] {
 }
 
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
-function risk({ workload, method }: Step): number {
+function risk({ workload, method, notes, alone }: Step): number {
   const { kind, replicas, operator } = workload;
   const exposure = method === "surge" ? 0 : method === "recreate" || replicas < 2 ? 2 : 1 / replicas;
   const weight = kind === "DaemonSet" ? 8 : isStateful(workload) || operator ? 4 : 0;
+  // A canary must cost little, and show what injection does and nothing else.
+  const unfit = alone || notes.some(isWarning) ? 16 : 0;
   // Among equals the smallest goes first, since the canary holds up everything else.
-  return weight + Math.ceil(exposure) + Math.min(replicas, 999) / 1000;
+  return unfit + weight + Math.ceil(exposure) + Math.min(replicas, 999) / 1000;
 }
 
 /** Takes the step with least at risk, if there is one, out of these stages. */
@@ -51,7 +57,8 @@ function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
     const inNamespace = stage.namespaces?.some((glob) => matchesGlob(glob, workload.namespace)) ?? true;
     return inNamespace && hasLabels(workload, stage.selector);
   }
-  const usual = workload.kind === "DaemonSet" ? "daemons" : isStateful(workload) ? "stateful" : "stateless";
+  const hasData = isStateful(workload) || (workload.template && volumesLost(workload.template.spec).data.length > 0);
+  const usual = workload.kind === "DaemonSet" ? "daemons" : hasData ? "stateful" : "stateless";
   return stage.name === "canary" || stage.name === usual;
 }
 
@@ -74,19 +81,25 @@ export function arrange(situation: Situation, steps: Step[]): { stages: PlannedS
     const room = (!policy.stages && stage.name === "canary" ? 1 : share) - taken(stage.name);
     const picked = new Set(matching.slice(0, Math.max(0, room)));
     rest = rest.filter((step) => !picked.has(step));
-    const { workloads, pods, podsPerNode = Infinity } = { ...policy.concurrency, ...withoutGaps(stage.concurrency) };
-    return {
-      name: stage.name,
-      soak: milliseconds(stage.soak ?? policy.soak),
-      limits: {
-        workloads: resolveLimit(workloads, totals.workloads),
-        pods: resolveLimit(pods, totals.pods),
-        podsPerNode: resolveLimit(podsPerNode, totals.pods / Math.max(1, [...situation.fleet.all("Node")].length)),
-      },
-      steps: [...picked],
-    };
+    const limits = limitsOf(situation, stage, totals);
+    return { name: stage.name, soak: milliseconds(stage.soak ?? policy.soak), limits, steps: [...picked] };
   });
   return { stages, unpicked: rest };
+}
+
+function limitsOf({ fleet, policy }: Situation, stage: Stage, totals: { workloads: number; pods: number }): Limits {
+  const {
+    workloads,
+    pods,
+    podsPerNode = Infinity,
+    rampTo,
+  } = { ...policy.concurrency, ...withoutGaps(stage.concurrency) };
+  return {
+    workloads: resolveLimit(workloads, totals.workloads),
+    pods: resolveLimit(pods, totals.pods),
+    podsPerNode: resolveLimit(podsPerNode, totals.pods / Math.max(1, [...fleet.all("Node")].length)),
+    rampTo,
+  };
 }
 
 function withoutGaps<T extends object>(object: T | undefined): Partial<T> {

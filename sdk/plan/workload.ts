@@ -135,6 +135,16 @@ export function isKind(workload: Workload, kind: string): boolean {
   return workload.kind === kind && BUILT_IN_VERSIONS.includes(workload.apiVersion);
 }
 
+/** Whether a stamp may restart it: an operator would take the stamp off again. */
+export function isStampable(workload: Workload): boolean {
+  return isKind(workload, "Deployment") && !workload.operator;
+}
+
+/** Whether an evicted pod's successor is created while the old pod still stops, as a ReplicaSet's is. */
+export function startsBeforeStop({ kind, replicaSets }: Workload): boolean {
+  return replicaSets.length > 0 || kind === "ReplicaSet" || kind === "ReplicationController";
+}
+
 export function isRollout({ kind, apiVersion }: Workload): boolean {
   return kind === "Rollout" && apiVersion.startsWith("argoproj.io/");
 }

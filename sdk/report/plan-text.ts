@@ -1,5 +1,5 @@
 import { workloadKey } from "../model/glob.ts";
-import type { Report, WorkloadReport } from "../model/report.ts";
+import { isWarning, withoutMark, type Report, type WorkloadReport } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
 import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
 import { alignColumns, printable } from "./text.ts";
@@ -45,7 +45,19 @@ export function reasonSections(report: Report, outcome: "failed" | "skipped", li
 }
 
 export function noteLines({ notes = [] }: Report): string[] {
-  return notes.map((note) => `Note: ${note}`);
+  return notes.map((note) => (isWarning(note) ? note : `Note: ${note}`));
+}
+
+const MOST_WARNINGS = 10;
+
+/** The planned workloads that stand to lose something, which a summary of a large fleet must not bury. */
+export function workloadWarnings({ workloads }: Report): string[] {
+  const lines = workloads
+    .filter(({ outcome }) => outcome === "planned")
+    .flatMap((workload) =>
+      (workload.notes ?? []).filter(isWarning).map((note) => `${workloadKey(workload)}: ${withoutMark(note)}`),
+    );
+  return [...lines.slice(0, MOST_WARNINGS), ...rest(lines, MOST_WARNINGS)];
 }
 
 function stageLines({ name, workloads }: Group, index: number, limit: number): string[] {
@@ -60,9 +72,8 @@ function waitingLines({ workloads }: Report, limit: number): string[] {
 }
 
 function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
-  const hasNotes = ({ notes = [] }: WorkloadReport): number => Math.sign(notes.length);
-  const shown =
-    limit === Infinity ? workloads : workloads.toSorted((a, b) => hasNotes(b) - hasNotes(a)).slice(0, limit);
+  const weight = ({ notes = [] }: WorkloadReport): number => (notes.some(isWarning) ? 2 : Math.sign(notes.length));
+  const shown = limit === Infinity ? workloads : workloads.toSorted((a, b) => weight(b) - weight(a)).slice(0, limit);
   const rows = alignColumns(
     shown.map((workload) => [
       workloadKey(workload),
@@ -80,6 +91,6 @@ function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
   ];
 }
 
-function rest(workloads: readonly WorkloadReport[], limit: number): string[] {
-  return workloads.length > limit ? [`  and ${(workloads.length - limit).toLocaleString("en-US")} more`] : [];
+function rest(items: readonly unknown[], limit: number): string[] {
+  return items.length > limit ? [`  and ${(items.length - limit).toLocaleString("en-US")} more`] : [];
 }

@@ -1,36 +1,47 @@
+import { isDeepStrictEqual } from "node:util";
 import { injectorFor } from "../injectors/index.ts";
 import { milliseconds, SECOND } from "../model/duration.ts";
+import { matchesWorkload } from "../model/glob.ts";
+import type { Policy } from "../model/policy.ts";
 import type { Report, RunView } from "../model/report.ts";
 import { isOpen } from "../model/window.ts";
 import { listSome, plural } from "../model/wording.ts";
+import { isInScope } from "../plan/assess.ts";
 import { stepsOf, type Plan } from "../plan/plan.ts";
+import type { Workload } from "../plan/workload.ts";
 import type { Run, Surveyed } from "./live/context.ts";
 import { decide, nextRecord } from "./record/decision.ts";
 import { readRun, recordRef } from "./record/store.ts";
-import { buildReport, durationOf } from "./report.ts";
+import { buildReport } from "./report.ts";
 import { readFleet } from "./observe/snapshot.ts";
 import { survey } from "./observe/survey.ts";
 
 /** Each dry run is a request, and a look at a large fleet should stay quick. */
 export const MOST_DRY_RUNS_IN_A_LOOK = 100;
 
-/** What `carryOut` would do now. It changes nothing. */
-export async function forecast(run: Run): Promise<RunView> {
+/** What a plan supposes of the time between itself and the run. */
+export interface Outlook {
+  /** The update that this plan previews sets the webhook too, and will have it reach all that is in scope. */
+  setsWebhook?: boolean;
+}
+
+/** What a run would do now. It changes nothing. */
+export async function forecast(run: Run & Outlook): Promise<RunView> {
   const { cluster, name, policy } = run;
   const [stored, fleet] = await Promise.all([
     readRun(cluster, recordRef(name, policy.recordNamespace)),
     readFleet(cluster),
   ]);
-  const decision = decide(stored, policy);
-  const record = nextRecord(stored, decision, { name, policy, startedAt: "" });
+  const record = nextRecord(stored, decide(stored, policy), { name, policy, startedAt: "" });
   const since = record.since || undefined;
   const surveyed = { ...run, fleet, injector: injectorFor(policy, { cluster, fleet, since, preview: true }) };
+  const mayChange = (workload: Workload): boolean =>
+    run.setsWebhook === true || (stored !== undefined && isNewTo(stored.record.policy, surveyed, workload));
   // Before the install there is nothing that a dry run could show of injection, but it still shows a refusal.
-  const { plan, notes, injectsNothing } = await survey(surveyed, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
+  const { plan, notes, injectsNothing } = await survey(surveyed, record, { most: MOST_DRY_RUNS_IN_A_LOOK, mayChange });
 
   const drifted = policy.onDrift === "restart" && stepsOf(plan).length > 0;
   const verdict = decide(stored, policy, { drifted });
-  const estimatedSeconds = durationOf(plan.timeline);
   if (injectsNothing && surveyed.injector.assumptions.length === 0) {
     notes.push("No dry run was injected, so this supposes that the injector will be in place when the run starts.");
   }
@@ -39,34 +50,48 @@ export async function forecast(run: Run): Promise<RunView> {
       ? { ...verdict, idle: true, notes }
       : {
           state: "planned",
-          estimatedSeconds,
+          estimatedSeconds: plan.estimatedSeconds,
           notes: [...notes, ...caveats(surveyed, plan, Object.keys(record.inFlight))],
         };
   const failed = verdict === "begin" ? {} : record.failed;
   return { report: buildReport(head, policy, plan.workloads, failed), timeline: plan.timeline };
 }
 
+/** Whoever changes the goal or widens the scope is likely to change the webhook along with it. */
+function isNewTo(recorded: Policy, { fleet, policy, injector }: Surveyed, workload: Workload): boolean {
+  return (
+    !isDeepStrictEqual(recorded.until, policy.until) ||
+    !isInScope({ fleet, policy: recorded, goal: injector }, workload) ||
+    matchesWorkload(recorded.exclude, workload)
+  );
+}
+
 /** Why the run will do less, or more, than the plan lists. */
-function caveats({ policy, clock, injector }: Surveyed, plan: Plan, inFlight: string[]): string[] {
-  const { through, maxDuration, windows } = policy;
-  const notes: string[] = [];
-  if (inFlight.length > 0) notes.push(`An unfinished run has ${listSome(inFlight)} in flight, which is settled first.`);
-  if (stepsOf(plan).length === 0) return notes;
-  const later = plan.stages
-    .slice(plan.stages.findIndex(({ name }) => name === through) + 1)
-    .flatMap(({ steps }) => steps);
-  if (through !== undefined && later.length > 0) {
-    notes.push(
-      `The run stops after stage ${through}, leaving ${plural(later.length, "workload")} until through changes.`,
-    );
-  }
-  if (maxDuration !== undefined && durationOf(plan.timeline) * SECOND > milliseconds(maxDuration)) {
-    notes.push(`The run is likely to pause at its maxDuration of ${maxDuration}; the next one goes on.`);
-  }
-  if (windows.length > 0 && !windows.some((window) => isOpen(window, clock.now()))) {
-    notes.push("No window is open now, so a run would pause at once.");
-  }
+function caveats(run: Surveyed, plan: Plan, inFlight: string[]): string[] {
+  const { policy, clock, injector } = run;
+  const { maxDuration, windows } = policy;
+  const unfinished =
+    inFlight.length > 0 && `An unfinished run has ${listSome(inFlight)} in flight, which is settled first.`;
+  if (stepsOf(plan).length === 0) return unfinished ? [unfinished] : [];
   const trouble = injector.assumptions.length === 0 ? injector.trouble() : undefined;
-  if (trouble !== undefined) notes.push(`At present ${trouble}; the run does not begin while that lasts.`);
-  return notes;
+  return [
+    unfinished,
+    stopsEarly(policy, plan),
+    maxDuration !== undefined &&
+      plan.estimatedSeconds * SECOND > milliseconds(maxDuration) &&
+      `The run is likely to pause at its maxDuration of ${maxDuration}; the next one goes on.`,
+    windows.length > 0 &&
+      !windows.some((window) => isOpen(window, clock.now())) &&
+      "No window is open now, so a run would pause at once.",
+    trouble !== undefined && `At present ${trouble}; the run does not begin while that lasts.`,
+  ].filter((note) => note !== false);
+}
+
+function stopsEarly({ through }: Policy, { stages }: Plan): string | false {
+  const later = stages.slice(stages.findIndex(({ name }) => name === through) + 1).flatMap(({ steps }) => steps);
+  return (
+    through !== undefined &&
+    later.length > 0 &&
+    `The run stops after stage ${through}, leaving ${plural(later.length, "workload")} until through changes.`
+  );
 }

@@ -1,7 +1,6 @@
 import { workloadKey } from "../../../sdk/model/glob.ts";
-import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import type { Stop } from "../../../sdk/model/reasons.ts";
-import type { Report } from "../../../sdk/model/report.ts";
+import { isWarning, type Report } from "../../../sdk/model/report.ts";
 import { command, listSome, ownCommand, plural } from "../../../sdk/model/wording.ts";
 import { joinSections, reasonSections } from "../../../sdk/report/plan-text.ts";
 import { describeCounts } from "../../../sdk/report/summary.ts";
@@ -47,18 +46,18 @@ export function outcomeMessage(report: Report): string {
     [`The restart is ${state}: ${describeCounts(report)}.`, ...(report.detail ? [report.detail] : [])],
     ...reasonSections(report, "failed", EXAMPLES),
     ...reasonSections(report, "skipped", EXAMPLES),
+    report.notes?.filter(isWarning) ?? [],
   ]);
 }
 
-export function driftMessage({ workloads, counts }: Report, { onDrift }: PolicyInput): string {
+/** A refresh sees the last update's arguments, so it cannot say what `onDrift` is in the update that follows. */
+export function driftMessage({ workloads, counts }: Report): string {
   const names = workloads.filter(({ outcome }) => outcome === "planned").map(workloadKey);
   return joinSections([
     [
       `Drift: ${plural(counts.planned, "workload")} with pods that are not current, although the run finished.`,
       `  ${listSome(names, EXAMPLES)}`,
-      onDrift === "restart"
-        ? 'onDrift is "restart", so `pulumi up` restarts them.'
-        : 'To restart them, change `triggers`, or set onDrift to "restart" and run `pulumi up --refresh`.',
+      'An update restarts them if its program has onDrift: "restart", or changes `triggers`.',
     ],
   ]);
 }

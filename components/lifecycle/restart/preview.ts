@@ -1,10 +1,11 @@
-import { planRestart } from "../../../sdk/index.ts";
+import { planRestart, type Outlook } from "../../../sdk/index.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
 import { messageOf } from "../../../sdk/model/errors.ts";
 import type { PolicyInput } from "../../../sdk/model/policy.ts";
-import type { Report } from "../../../sdk/model/report.ts";
-import { formatPlan } from "../../../sdk/report/plan-text.ts";
+import { isWarning, withoutMark, type Report } from "../../../sdk/model/report.ts";
+import { formatPlan, joinSections, workloadWarnings } from "../../../sdk/report/plan-text.ts";
 import { type Context, hasUnknowns, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
+import { isPartOfKubeArmor } from "./advice.ts";
 
 interface Subject<Where> {
   name: string;
@@ -13,12 +14,15 @@ interface Subject<Where> {
 }
 
 /** What an `up` with no refresh would do, which leaves drift alone whatever `onDrift` says. */
-export function forecast({ name, policy, connection }: Subject<Connection>): Promise<Report> {
-  return planRestart({ ...policy, ...connection, name, onDrift: "warn" });
+export function forecast({ name, policy, connection }: Subject<Connection>, outlook?: Outlook): Promise<Report> {
+  return planRestart({ ...policy, ...connection, name, onDrift: "warn" }, outlook);
 }
 
 /** Shows the plan, or why there is none. It never fails a preview: the update may well create what is missing. */
-export async function previewRestart({ name, policy, connection }: Subject<Target>, { log }: Context): Promise<void> {
+export async function previewRestart(
+  { name, policy, connection }: Subject<Target>,
+  { urn, log }: Context,
+): Promise<void> {
   if (connection === RENDER_ONLY) {
     return log.info("Nothing will be restarted: the Kubernetes provider only renders YAML.");
   }
@@ -31,8 +35,18 @@ export async function previewRestart({ name, policy, connection }: Subject<Targe
 
   try {
     // An unknown trigger differs from every recorded one, so this is the plan for the case that it changes.
-    const plan = await forecast({ name, policy, connection });
-    log.info(formatPlan({ ...plan, notes: [...(plan.notes ?? []), ...caveats(plan, policy)] }));
+    const plan = await forecast({ name, policy, connection }, { setsWebhook: isPartOfKubeArmor(urn) });
+    const { warnings = [], notes = [] } = Object.groupBy(plan.notes ?? [], (note) =>
+      isWarning(note) ? "warnings" : "notes",
+    );
+    const shown = { ...plan, notes: [...notes, ...caveats(plan, policy)] };
+    log.info(
+      mayRestartDrift(plan, policy)
+        ? `${IF_DRIFT_WAS_SEEN}\n${formatPlan({ ...shown, idle: false })}`
+        : formatPlan(shown),
+    );
+    const atRisk = plan.idle ? [] : workloadWarnings(plan);
+    if (warnings.length + atRisk.length > 0) log.warn(joinSections([warnings.map(withoutMark), atRisk]));
   } catch (error) {
     noPlan(messageOf(error));
   }
@@ -43,10 +57,22 @@ function unknownFields({ triggers, ...policy }: PolicyInput): string[] {
   return triggers === undefined || Array.isArray(triggers) ? fields : [...fields, "triggers"];
 }
 
-function caveats({ idle, state, counts }: Report, { triggers, onDrift }: PolicyInput): string[] {
-  if (hasUnknowns(triggers)) return ["A trigger is not known until the update. This plan assumes that it changes."];
-  if (idle && state === "complete" && counts.planned > 0 && onDrift === "restart") {
-    return ['onDrift is "restart": once a refresh has seen the workloads that are not current, `up` restarts them.'];
-  }
-  return [];
+const IF_DRIFT_WAS_SEEN =
+  'onDrift is "restart": once a refresh has seen the workloads that are not current, `up` restarts them, as follows.';
+
+function mayRestartDrift({ idle, state, counts }: Report, { onDrift }: PolicyInput): boolean {
+  return idle === true && state === "complete" && counts.planned > 0 && onDrift === "restart";
+}
+
+/** Why the update may restart more than this plan lists. */
+function caveats({ idle, workloads }: Report, { triggers }: PolicyInput): string[] {
+  const uninjected = workloads.some(({ reason }) => reason === "would-not-inject");
+  return [
+    hasUnknowns(triggers) && "A trigger is not known until the update. This plan assumes that it changes.",
+    !idle &&
+      "This plan is of the cluster as it is now. What the update first creates, relabels or repairs is planned then.",
+    !idle &&
+      uninjected &&
+      "Its dry runs met the webhook as it is now; if the update changes that, what would not inject may be restarted too.",
+  ].filter((note) => note !== false);
 }

@@ -4,7 +4,7 @@ import { forgetRestart, inspectRestart, runRestart } from "../../../sdk/index.ts
 import { connectionFields } from "../../../sdk/model/cluster.ts";
 import { InputError, messageOf, parseInput } from "../../../sdk/model/errors.ts";
 import { type PolicyInput, restartPolicy } from "../../../sdk/model/policy.ts";
-import { countOutcomes, type Report } from "../../../sdk/model/report.ts";
+import { countOutcomes, isWarning, type Report } from "../../../sdk/model/report.ts";
 import { command } from "../../../sdk/model/wording.ts";
 import {
   type Context,
@@ -14,6 +14,7 @@ import {
   RENDER_ONLY,
   type Target,
 } from "../host/lifecycle.ts";
+import { asWritten, reportAsWritten, rewording } from "./advice.ts";
 import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage } from "./messages.ts";
 import { forecast, previewRestart } from "./preview.ts";
 import { showProgress } from "./progress.ts";
@@ -52,9 +53,10 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     return { ...inputs, name };
   },
 
-  preview: previewRestart,
+  preview: (inputs, context) => previewRestart(inputs, rewording(context)),
 
-  async diff(state, inputs, { urn, log }) {
+  async diff(state, inputs, context) {
+    const { urn, log } = rewording(context);
     const { name, policy, connection } = inputs;
     if (recordNamespace(state) !== recordNamespace(inputs)) return "replace";
     const changed = !isDeepStrictEqual([state.policy, state.connection], [policy, connection]);
@@ -70,20 +72,22 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
 
   async create(inputs, context) {
     const outputs = await run(inputs, undefined, context);
-    if (outputs.report.state === "halted") context.log.warn(haltMessage(inputs.name, outputs.report, "holds"));
+    if (outputs.report.state === "halted")
+      rewording(context).log.warn(haltMessage(inputs.name, outputs.report, "holds"));
     return outputs;
   },
 
   update: (state, inputs, context) => run(inputs, state, context),
 
-  async read(state, { urn, log }) {
+  async read(state, context) {
+    const { urn, log } = rewording(context);
     const { name, policy, connection } = state;
     if (connection === RENDER_ONLY) return {};
     const last = await inspectRestart({ ...policy, ...connection, name });
     if (isElsewhere(state, last)) throw new Error(otherClusterMessage(urn));
     if (last.state !== "complete" || last.due) return { drifted: 0 };
     const plan = await forecast({ name, policy, connection });
-    if (plan.counts.planned > 0) log.warn(driftMessage(plan, policy));
+    if (plan.counts.planned > 0) log.warn(driftMessage(plan));
     return { drifted: plan.counts.planned };
   },
 
@@ -105,7 +109,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
 
 async function run(inputs: RestartInputs, state: State | undefined, context: Context): Promise<RestartOutputs> {
   const { name, policy, connection } = inputs;
-  const { urn, log, signal } = context;
+  const { urn, log, signal } = rewording(context);
   if (connection === RENDER_ONLY) {
     const notes = ["The Kubernetes provider only renders YAML, so there is no cluster to restart."];
     return { report: { state: "planned", counts: countOutcomes([]), notes, workloads: [] }, drifted: 0 };
@@ -116,18 +120,32 @@ async function run(inputs: RestartInputs, state: State | undefined, context: Con
   if (state && isElsewhere(state, { clusterUid })) throw new Error(otherClusterMessage(urn));
   const onDrift = state && restartsDrift(state, policy) ? "restart" : "warn";
   const { onProgress, stop } = showProgress(log);
-  const { idle, ...report } = await runRestart({ ...options, onDrift, clusterUid, signal, onProgress }).finally(stop);
+  const { idle, ...report } = await runRestart({ ...options, onDrift, clusterUid, signal, onProgress })
+    .then(
+      (result) => reportAsWritten(urn, result),
+      (error: unknown) => failAsWritten(urn, error),
+    )
+    .finally(stop);
 
   if (idle && state?.report.state === report.state) {
     // The output goes on telling what the last real run did.
     return { report: state.report, clusterUid, drifted: onDrift === "restart" ? 0 : state.drifted };
   }
   const outputs = { report: capReport(report), clusterUid, drifted: 0 };
-  if (idle) return outputs;
-  if (report.state === "halted") throw new PartialFailure(haltMessage(name, report, "new"), outputs);
-  const leftOver = report.state !== "complete" || report.counts.skipped + report.counts.failed > 0;
-  log[leftOver ? "warn" : "info"](outcomeMessage(report));
+  if (!idle) announce(name, report, outputs, { urn, log });
   return outputs;
+}
+
+/** Says how a run ended, and fails the update if it halted. */
+function announce(name: string, report: Report, outputs: RestartOutputs, { urn, log }: Omit<Context, "signal">): void {
+  if (report.state === "halted") throw new PartialFailure(asWritten(urn, haltMessage(name, report, "new")), outputs);
+  const leftOver = report.state !== "complete" || report.counts.skipped + report.counts.failed > 0;
+  log[leftOver || report.notes?.some(isWarning) ? "warn" : "info"](outcomeMessage(report));
+}
+
+function failAsWritten(urn: string, error: unknown): never {
+  if (error instanceof Error) error.message = asWritten(urn, error.message);
+  throw error;
 }
 
 /** In a preview, whatever is known is checked. The checks across fields wait until all of them are. */

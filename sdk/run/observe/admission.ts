@@ -3,9 +3,11 @@ import { sleep } from "../../model/clock.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
-import type { Pod, PodTemplate } from "../../model/kubernetes.ts";
+import type { Pod, PodSpec, PodTemplate, Volume } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
 import type { Admission } from "../../plan/candidate.ts";
+import { requestsOf } from "../../plan/resources.ts";
+import { slimPodSpec } from "../../plan/slim.ts";
 import type { Workload } from "../../plan/workload.ts";
 import type { Surveyed } from "../live/context.ts";
 
@@ -24,51 +26,66 @@ export async function dryRun(
   const pod = { metadata: { ...template.metadata, ...metadata }, spec: template.spec } as Pod;
   try {
     const admitted = await cluster.create<Pod>(RESOURCES.Pod, injector.aimProbe(pod, node), { dryRun: true });
-    if (!policy.until) return { verdict: "injected" };
-    return { verdict: injector.standing(admitted) === "stale" ? "bare" : "injected" };
+    const verdict = policy.until && injector.standing(admitted) === "stale" ? "bare" : "injected";
+    return { verdict, spec: slimPodSpec(admitted.spec) };
   } catch (error) {
     if (!isApiError(error) || error.code === 0 || error.code === 401) throw error;
-    if (NOT_PERMITTED.test(error.message) || /does not support dry run/.test(error.message))
-      return { verdict: "unknown" };
-    // The quota counts the dry run on top of the old pod. That foretells a surge, but not an eviction.
-    return {
-      verdict: /exceeded quota/.test(error.message) ? "quota" : "refused",
-      message: excerpt(error.message, 500),
-    };
+    return refusal(error.message);
   }
+}
+
+function refusal(message: string): Admission {
+  if (NOT_PERMITTED.test(message) || /does not support dry run/.test(message)) return { verdict: "unknown" };
+  // The quota counts the dry run on top of the old pod. That foretells a surge, but not an eviction.
+  return { verdict: /exceeded quota/.test(message) ? "quota" : "refused", message: excerpt(message, 500) };
 }
 
 /** Tries the pod that the workload's controller would create. */
 export async function tryWorkload(run: Surveyed, workload: Workload): Promise<Admission> {
-  const { template, controller, replicaSets, namespace, name, pods } = workload;
+  const { template, pods } = workload;
   if (!template) return { verdict: "unknown" };
   const model = pods.find((pod) => run.injector.standing(pod) === "stale") ?? pods[0];
-  // A StatefulSet's controller adds the volumes that its containers mount.
+  const spec = { ...template.spec, volumes: volumesFor(workload, model) };
+  const { spec: admitted, ...admission } = await dryRun(
+    run,
+    { ...template, spec },
+    metadataFor(workload, model),
+    model?.spec.nodeName,
+  );
+  return admitted && model && differs(admitted, model.spec) ? { ...admission, spec: admitted } : admission;
+}
+
+/** Whether the scheduler would treat the new pod otherwise than the old. */
+function differs(admitted: PodSpec, old: PodSpec): boolean {
+  const before = requestsOf(old);
+  const grew = Object.entries(requestsOf(admitted)).some(([name, amount]) => amount > (before[name] ?? 0));
+  return grew || admitted.priority !== old.priority || admitted.preemptionPolicy !== old.preemptionPolicy;
+}
+
+/** A StatefulSet's controller adds the volumes that its containers mount. */
+function volumesFor({ controller, template, name }: Workload, model: Pod | undefined): Volume[] {
   const claims = (controller?.spec.volumeClaimTemplates ?? []).map(({ metadata }) => ({
     name: metadata.name,
     persistentVolumeClaim: { claimName: `${metadata.name}-${model?.metadata.name ?? name}` },
   }));
-  const volumes = [
-    ...claims,
-    ...(template.spec.volumes ?? []).filter((own) => !claims.some(({ name }) => name === own.name)),
-  ];
-  // Webhooks read the owner. Setting blockOwnerDeletion, though, takes a permission that callers need not have.
-  const ownerReferences = model?.metadata.ownerReferences?.map((owner) => ({
-    ...owner,
-    blockOwnerDeletion: undefined,
-  }));
-  const parent = replicaSets.find(({ metadata }) => metadata.uid === ownerReferences?.[0]?.uid)?.metadata.name ?? name;
-  const hash = model?.metadata.labels?.["pod-template-hash"];
-  const metadata = {
+  const own = template?.spec.volumes ?? [];
+  return [...claims, ...own.filter((volume) => !claims.some((claim) => claim.name === volume.name))];
+}
+
+function metadataFor({ kind, template, replicaSets, namespace, name }: Workload, model: Pod | undefined): object {
+  const { ownerReferences: owners = [], labels = {} } = model?.metadata ?? {};
+  const parent = replicaSets.find(({ metadata }) => metadata.uid === owners[0]?.uid)?.metadata.name ?? name;
+  const hash = labels["pod-template-hash"];
+  return {
     namespace,
-    labels: { ...template.metadata?.labels, ...(hash && { "pod-template-hash": hash }) },
-    ownerReferences,
+    labels: { ...template?.metadata?.labels, ...(hash && { "pod-template-hash": hash }) },
+    // Webhooks read the owner. Setting blockOwnerDeletion, though, takes a permission that callers need not have.
+    ownerReferences: owners.map((owner) => ({ ...owner, blockOwnerDeletion: undefined })),
     // Exemptions go by name, so it is one that a real pod could have.
-    ...(workload.kind === "StatefulSet"
+    ...(kind === "StatefulSet"
       ? { name: `${name}-${UNUSED_ORDINAL}` }
       : { name: undefined, generateName: `${parent}-` }),
   };
-  return dryRun(run, { ...template, spec: { ...template.spec, volumes } }, metadata, model?.spec.nodeName);
 }
 
 /** Waits until a changed webhook has taken effect for this workload. False if that could not be seen. */

@@ -1,6 +1,15 @@
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { RESOURCES, type Cluster, type ResourceType } from "../../model/cluster.ts";
 import { Fleet, type FleetKind, type FleetObjects } from "../../plan/fleet.ts";
-import { slimHoldable, slimNode, slimObject, slimPod, slimReplicaSet } from "../../plan/slim.ts";
+import {
+  slimHoldable,
+  slimNode,
+  slimObject,
+  slimPod,
+  slimReplicaSet,
+  slimRollout,
+  slimVolume,
+} from "../../plan/slim.ts";
+import { readExtras, type ExtraKind } from "./extras.ts";
 
 const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[Kind] } = {
   Pod: slimPod,
@@ -14,16 +23,22 @@ const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[
   ResourceQuota: slimObject,
   Namespace: slimObject,
   Node: slimNode,
+  PersistentVolume: slimVolume,
+  Rollout: slimRollout,
 };
 
-export const FLEET_KINDS = Object.keys(SLIM) as FleetKind[];
+/** The kinds without which there is no plan. */
+export const FLEET_KINDS = Object.keys(SLIM).filter(
+  (kind): kind is Exclude<FleetKind, ExtraKind> => kind !== "PersistentVolume" && kind !== "Rollout",
+);
 
 export async function readFleet(cluster: Cluster): Promise<Fleet> {
   const fleet = new Fleet();
-  const read = async <Kind extends FleetKind>(kind: Kind): Promise<void> => {
-    for (const object of await cluster.list(RESOURCES[kind], {}, SLIM[kind])) fleet.set(kind, object);
+  const read = async <Kind extends FleetKind>(kind: Kind, type: ResourceType): Promise<void> => {
+    for (const object of await cluster.list(type, {}, SLIM[kind])) fleet.set(kind, object);
   };
-  await Promise.all(FLEET_KINDS.map(read));
+  await Promise.all(FLEET_KINDS.map((kind) => read(kind, RESOURCES[kind])));
+  await readExtras(cluster, fleet, read);
   return fleet;
 }
 
@@ -34,20 +49,18 @@ export async function watchFleet(
   fail: (error: Error) => void,
 ): Promise<Fleet> {
   const fleet = new Fleet();
-  const watch = async <Kind extends FleetKind>(kind: Kind): Promise<void> => {
-    const stop = await cluster.watch<FleetObjects[Kind]>(
-      RESOURCES[kind],
-      {},
-      {
-        set: (object) => fleet.set(kind, SLIM[kind](object)),
-        delete: (uid) => fleet.delete(kind, uid),
-        fail,
-      },
-    );
-    cleanUp.push(stop);
+  const watch = async <Kind extends FleetKind>(kind: Kind, type: ResourceType): Promise<void> => {
+    const handler = {
+      set: (object: FleetObjects[Kind]) => fleet.set(kind, SLIM[kind](object)),
+      delete: (uid: string) => fleet.delete(kind, uid),
+      fail,
+    };
+    cleanUp.push(await cluster.watch(type, {}, handler));
   };
   // Every watch that did start must be in `cleanUp` before a failure is passed on.
-  const failed = (await Promise.allSettled(FLEET_KINDS.map(watch))).find((result) => result.status === "rejected");
+  const started = await Promise.allSettled(FLEET_KINDS.map((kind) => watch(kind, RESOURCES[kind])));
+  const failed = started.find((result) => result.status === "rejected");
   if (failed) throw failed.reason;
+  await readExtras(cluster, fleet, watch);
   return fleet;
 }

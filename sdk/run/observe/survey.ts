@@ -2,7 +2,10 @@
 import { ownCommand, plural } from "../../model/wording.ts";
 import type { Admission, Situation } from "../../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../../plan/plan.ts";
+import type { Step } from "../../plan/stages.ts";
+import type { Workload } from "../../plan/workload.ts";
 import { tryWorkload } from "./admission.ts";
+import { tryStamp, type StampTrial } from "./stamp-trial.ts";
 import { mapFew } from "../async.ts";
 import type { Surveyed } from "../live/context.ts";
 import type { RunRecord } from "../record/record.ts";
@@ -15,15 +18,17 @@ export interface Survey {
   injectsNothing: boolean;
 }
 
-export function situationOf({ fleet, policy, injector, name }: Surveyed, record: RunRecord): Situation {
+export function situationOf({ fleet, policy, injector, name, clock }: Surveyed, record: RunRecord): Situation {
   // A workload that confinement harmed must not be the one that keeps its confined pods.
-  const held = policy.until?.confined === false ? {} : record.rolledBack;
-  const rolledBack = Object.entries(held).map(([key, reason]): [string, string] => [
+  const skipped = policy.until?.confined === false ? {} : record.rolledBack;
+  const rolledBack = Object.entries(skipped).map(([key, reason]): [string, string] => [
     key,
     `It was rolled back (${reason}); once that is fixed, run ${ownCommand(name, "retry", key)}.`,
   ]);
   const { retrying, takenByStage } = record;
-  return { fleet, policy, goal: injector, rolledBack: new Map(rolledBack), retrying, takenByStage };
+  const dryRuns = { admissions: new Map(), rewrites: new Map() };
+  const now = (): number => clock.now();
+  return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
 }
 
 interface Options {
@@ -31,53 +36,76 @@ interface Options {
   most?: number;
   /** The injector has already been seen to work. */
   proven?: boolean;
+  /** Whether the webhook may come to treat a workload otherwise before the run, so that its dry run proves nothing. */
+  mayChange?: (workload: Workload) => boolean;
 }
 
-export async function survey(
-  run: Surveyed,
-  record: RunRecord,
-  { most = Infinity, proven }: Options = {},
-): Promise<Survey> {
+const UNTESTED =
+  "A dry run of its pod lacks what until asks for today, so it is restarted only if this update changes that.";
+
+export async function survey(run: Surveyed, record: RunRecord, options: Options = {}): Promise<Survey> {
+  const { most = Infinity, proven, mayChange } = options;
   const situation = situationOf(run, record);
-  const plan = makePlan(situation);
-  const notes = [...run.injector.assumptions];
-  const workloads = stepsOf(plan)
-    .map(({ workload }) => workload)
-    .filter(({ key, template }) => template && !record.retrying.includes(key));
-  const tried = workloads.slice(0, most);
-  const admissions = new Map(
-    await mapFew(tried, async (workload) => [workload.key, await tryWorkload(run, workload)] as const),
-  );
-  const having = (verdict: Admission["verdict"]): typeof tried =>
-    tried.filter(({ key }) => admissions.get(key)?.verdict === verdict);
+  const draft = makePlan(situation);
+  const steps = stepsOf(draft).filter(({ workload: { key, template } }) => template && !record.retrying.includes(key));
+  const tried = steps.slice(0, most);
+  const trials = await mapFew(tried, (step) => tryStep(run, step));
 
-  const control = plan.current.find(({ template, pods }) => template && pods.length > 0);
-  const injectsNothing =
-    !proven &&
-    having("bare").length > 0 &&
-    having("injected").length === 0 &&
-    !(control && (await tryWorkload(run, control)).verdict === "injected");
-  if (injectsNothing) {
-    for (const { key } of having("bare")) admissions.delete(key);
-  } else {
-    // A fail-open webhook that was slow once must not get a workload skipped.
-    await mapFew(having("bare"), async (workload) => admissions.set(workload.key, await tryWorkload(run, workload)));
-  }
+  const bare = trials.filter(({ admission }) => admission.verdict === "bare");
+  const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, trials));
+  const doubted = bare.filter(({ workload }) => injectsNothing || mayChange?.(workload));
+  // A fail-open webhook that was slow once must not get a workload skipped.
+  const retried = [...new Set(bare).difference(new Set(doubted))];
+  await mapFew(retried, async (trial) => (trial.admission = await tryWorkload(run, trial.workload)));
 
-  if (tried.length < workloads.length) {
-    notes.push(
-      `Only the first ${most} workloads had a dry run; the run tries all ${workloads.length} before it starts.`,
-    );
+  const plan = noteFindings(situation, new Set(trials).difference(new Set(doubted))) ? makePlan(situation) : draft;
+  if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
+  const notes = [...plan.warnings, ...run.injector.assumptions, ...uncheckedNotes(trials, steps.length)];
+  return { situation, plan, notes: [...notes, ...(steps.length > 0 ? run.fleet.unchecked : [])], injectsNothing };
+}
+
+interface Trial {
+  workload: Workload;
+  admission: Admission;
+  stamp?: StampTrial;
+}
+
+async function tryStep(run: Surveyed, { workload, method }: Step): Promise<Trial> {
+  const admission = await tryWorkload(run, workload);
+  return { workload, admission, stamp: method === "evict" ? undefined : await tryStamp(run.cluster, workload) };
+}
+
+/** A workload that is already current shows the webhook at work where no other does. */
+async function injectsAny(run: Surveyed, { current }: Plan, trials: Trial[]): Promise<boolean> {
+  if (trials.some(({ admission }) => admission.verdict === "injected")) return true;
+  const control = current.find(({ template, pods }) => template && pods.length > 0);
+  return control !== undefined && (await tryWorkload(run, control)).verdict === "injected";
+}
+
+/** Puts into the situation what could change the plan, and returns whether there was any. */
+function noteFindings({ admissions, rewrites }: Situation, trials: Iterable<Trial>): boolean {
+  for (const { workload, admission, stamp } of trials) {
+    const isNews = admission.spec !== undefined || !["injected", "unknown"].includes(admission.verdict);
+    if (isNews) admissions?.set(workload.key, admission);
+    if (stamp?.verdict === "rewritten") rewrites?.set(workload.key, stamp.changed);
   }
-  if (having("unknown").length > 0) {
-    const count = plural(having("unknown").length, "workload");
-    notes.push(
-      `Admission is unchecked for ${count}: that takes permission to create pods, and webhooks that allow a dry run.`,
-    );
-  }
-  if (admissions.values().every(({ verdict }) => verdict === "injected" || verdict === "unknown")) {
-    return { situation, plan, notes, injectsNothing };
-  }
-  const corrected = { ...situation, admissions };
-  return { situation: corrected, plan: makePlan(corrected), notes, injectsNothing };
+  return Boolean(admissions?.size) || Boolean(rewrites?.size);
+}
+
+function addNote({ workloads }: Plan, { key }: Workload, note: string): void {
+  const report = workloads.get(key);
+  if (report?.outcome === "planned") report.notes = [...(report.notes ?? []), note];
+}
+
+function uncheckedNotes(trials: Trial[], planned: number): string[] {
+  const pods = trials.filter(({ admission }) => admission.verdict === "unknown").length;
+  const stamps = trials.filter(({ stamp }) => stamp?.verdict === "unknown").length;
+  return [
+    trials.length < planned &&
+      `Only the first ${trials.length} workloads had a dry run; the run tries all ${planned} before it starts.`,
+    pods > 0 &&
+      `Admission is unchecked for ${plural(pods, "workload")}: that takes permission to create pods, and webhooks that allow a dry run.`,
+    stamps > 0 &&
+      `A dry run of the stamp was refused for ${plural(stamps, "workload")}, so what webhooks would add to it is unchecked.`,
+  ].filter((note) => note !== false);
 }

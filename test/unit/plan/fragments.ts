@@ -52,3 +52,8 @@ export const quota = (hard, used) => ({
   spec: { hard },
   status: { hard, used },
 });
+
+export const sized = (cpu, rest = {}) => ({
+  containers: [{ name: "app", image: "example/app:1", resources: { requests: { cpu } } }],
+  ...rest,
+});

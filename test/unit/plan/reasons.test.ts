@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { SKIP_REASONS } from "../../../sdk/model/reasons.ts";
 import { ON_DELETE, RECREATE, Simulation } from "../../simulation/index.ts";
-import { antiAffinity, claim, hostPort, mounts, ownedBy, podObject, quota, spread } from "./fragments.ts";
+import { antiAffinity, claim, hostPort, mounts, ownedBy, podObject, quota, sized, spread } from "./fragments.ts";
 
 const web = (spec = {}) => ({ name: "web", ...spec });
 const ALL_KINDS = { statefulSets: "restart", daemonSets: "restart" };
@@ -71,7 +71,7 @@ const SKIPS = [
   { reason: "job", when: "a Job owns the pod", given: object(podObject(ownedBy("batch/v1", "Job"))), says: "finish" },
   { reason: "operator-owned", when: "a known operator owns the pod", says: "`kubectl cnpg restart -n apps owner`",
     given: object(podObject(ownedBy("postgresql.cnpg.io/v1", "Cluster"))) },
-  { reason: "operator-owned", when: "R13: an operator owns the StatefulSet", says: "allowOperatorOwned",
+  { reason: "operator-owned", when: "an operator owns the StatefulSet", says: "allowOperatorOwned",
     workload: web({ kind: "StatefulSet", spec: ON_DELETE, metadata: ownedBy("example.com/v1", "Database") }) },
   { reason: "statefulset", when: "StatefulSets were not asked for", workload: web({ kind: "StatefulSet" }),
     policy: { statefulSets: "skip" }, says: "`kubectl rollout restart -n apps statefulset/web`" },
@@ -84,7 +84,7 @@ const SKIPS = [
     given: afterwards((sim) => sim.edit("Deployment", "apps/web", { metadata: { deletionTimestamp: sim.store.timestamp() } })) },
   { reason: "paused", when: "its rollout is paused", workload: web(), says: "`kubectl rollout resume -n apps deployment/web`",
     given: afterwards((sim) => sim.edit("Deployment", "apps/web", { spec: { paused: true } })) },
-  { reason: "mid-rollout", when: "R18: two ReplicaSets have pods", says: "halfway",
+  { reason: "mid-rollout", when: "two ReplicaSets have pods", says: "halfway",
     workload: web({ injected: { neverReady: true } }),
     given: afterwards((sim) => sim.edit("Deployment", "apps/web", NEW_IMAGE)) },
   { reason: "mid-rollout", when: "a StatefulSet's update is stuck", says: "halfway",
@@ -93,12 +93,23 @@ const SKIPS = [
   ...[["StatefulSet", ON_DELETE], ["DaemonSet", ON_DELETE], ["ReplicaSet", {}]].map(([kind, spec]) => ({
     reason: "pending-change", when: `a ${kind} has a change that it does not roll`, says: "would ship",
     workload: web({ kind, spec }), given: afterwards((sim) => sim.edit(kind, "apps/web", NEW_IMAGE)) })),
-  { reason: "unhealthy", when: "R10: one pod of two is not Ready", says: "1 of 2 pods Ready",
+  { reason: "unhealthy", when: "one pod of two is not Ready", says: "1 of 2 pods Ready",
     workload: web({ fate: (pod) => ({ neverReady: pod.spec.nodeName === "node-1" }) }), given: budget({ maxUnavailable: 1 }) },
   { reason: "nowhere-to-go", when: "every node is cordoned", workload: web(), says: "no schedulable node",
     given: everyNode({ spec: { unschedulable: true } }) },
   { reason: "nowhere-to-go", when: "every node has since been tainted", workload: web(), says: "tolerations",
     given: everyNode({ spec: { taints: [{ key: "gpu", effect: "NoSchedule" }] } }) },
+  { reason: "no-room", when: "its nodes are full", workload: web({ replicas: 1, podSpec: sized("1") }), says: "too little cpu",
+    given: afterwards((sim) => sim.store.all("Node").forEach(({ metadata: { name } }) => sim.edit("Node", name,
+      { status: { allocatable: { pods: "9", cpu: sim.pods("apps/web")[0].spec.nodeName === name ? "1" : "0.9" } } }))) },
+  { reason: "claim-deleted", when: "its claim is gone", workload: web({ podSpec: mounts("data") }), says: "claim data no longer" },
+  { reason: "would-overlap", when: "a ReplicaSet must stop first", workload: web({ kind: "ReplicaSet" }),
+    policy: { stopFirst: ["apps/web"] }, says: "stopFirst" },
+  { reason: "needs-downtime", when: "a budget forbids what stopFirst asks", workload: web(), given: budget({ minAvailable: 1 }),
+    policy: { stopFirst: ["apps/web"] }, says: "stopFirst stops every pod" },
+  { reason: "deleted", when: "its namespace is being deleted", workload: web(), says: "Its namespace",
+    given: afterwards((sim) => sim.namespace("apps", { deletionTimestamp: sim.store.timestamp() })) },
+  { reason: "unhealthy", when: "none of its pods has a node", workload: web({ fate: { unschedulable: true } }), says: "Pending" },
   { reason: "admission-refused", when: "a newer policy refuses its template", workload: web(), says: "image is not signed",
     given: afterwards((sim) => (sim.webhook.refuse = (pod) => pod.metadata.labels?.app === "web" && "image is not signed")) },
   { reason: "needs-downtime", when: "it is a StatefulSet of one", says: '"apps/web" to allowDowntime',
@@ -108,14 +119,14 @@ const SKIPS = [
     given: budget({ minAvailable: 1 }), policy: DOWNTIME, says: "PodDisruptionBudget web" },
   { reason: "needs-downtime", when: "its maxSurge is 0", says: "maxSurge is 0",
     workload: web({ replicas: 1, spec: { strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } } }) },
-  { reason: "needs-downtime", when: "R7: its claim is exclusive", says: "claim data is ReadWriteOnce",
+  { reason: "needs-downtime", when: "its claim is exclusive", says: "claim data is ReadWriteOnce",
     workload: web({ replicas: 1, podSpec: mounts("data") }), given: object(claim("data", "ReadWriteOnce")) },
-  { reason: "needs-downtime", when: "R8: its quota is full", says: "ResourceQuota tight",
+  { reason: "needs-downtime", when: "its quota is full", says: "ResourceQuota tight",
     workload: web({ replicas: 1 }), given: object(quota({ pods: "1" }, { pods: "1" })) },
   { reason: "needs-downtime", when: "its quota lacks the CPU", says: "requests.cpu: 600m of 1",
     workload: web({ replicas: 1, podSpec: { containers: [{ name: "app", resources: { limits: { cpu: "0.5" } } }] } }),
     given: object(quota({ "requests.cpu": "1" }, { "requests.cpu": "600m" })) },
-  { reason: "overlapping-budgets", when: "R9: two budgets select its pods", workload: web({ replicas: 3 }), says: "one and two",
+  { reason: "overlapping-budgets", when: "two budgets select its pods", workload: web({ replicas: 3 }), says: "one and two",
     given: (sim) => ["one", "two"].forEach((name) => sim.addBudget({ name, matchLabels: { app: "web" }, minAvailable: 1 })) },
   { reason: "budget-never-opens", when: "a StatefulSet may lose no pod", workload: web({ kind: "StatefulSet" }),
     given: budget({ maxUnavailable: 0 }), policy: DOWNTIME, says: "PodDisruptionBudget web" },
@@ -160,10 +171,10 @@ const METHODS = [
   { method: "evict", when: "its budget spares a pod", workload: web(), given: budget({ minAvailable: "50%" }) },
   ...["StatefulSet", "DaemonSet", "ReplicaSet"].map((kind) => ({
     method: "evict", when: `it is a ${kind}, whatever is preferred`, workload: web({ kind }), policy: { prefer: "surge" } })),
-  { method: "evict", when: "R13: it is an OnDelete StatefulSet", workload: web({ kind: "StatefulSet", spec: ON_DELETE }) },
+  { method: "evict", when: "it is an OnDelete StatefulSet", workload: web({ kind: "StatefulSet", spec: ON_DELETE }) },
   { method: "evict", when: "a surge is preferred, but its anti-affinity leaves no node", policy: { prefer: "surge" },
     workload: web({ replicas: 3, podSpec: antiAffinity("web") }) },
-  { method: "evict", when: "R7: its claim is exclusive and downtime is allowed", policy: DOWNTIME, note: "down until",
+  { method: "evict", when: "its claim is exclusive and downtime is allowed", policy: DOWNTIME, note: ["run at once on claim data", "while the old one still stops"],
     workload: web({ replicas: 1, podSpec: mounts("data") }), given: object(claim("data", "ReadWriteOnce")) },
   { method: "evict", when: "its owner allows downtime", note: "down until",
     workload: web({ kind: "StatefulSet", replicas: 1, metadata: { annotations: { "pulumi-kubearmor/allow-downtime": "true" } } }) },
@@ -174,16 +185,20 @@ const METHODS = [
     given: (sim) => sim.namespace("apps", { annotations: { "pulumi-kubearmor/skip": "true" } }) },
   { method: "evict", when: "it has scratch data", workload: web({ podSpec: { volumes: [{ name: "cache", emptyDir: {} }] } }),
     note: "emptyDir cache is lost" },
-  { method: "surge", when: "R5: it has one replica", workload: web({ replicas: 1 }) },
+  { method: "surge", when: "it has one replica", workload: web({ replicas: 1 }) },
   { method: "surge", when: "it has one replica, although downtime is allowed", workload: web({ replicas: 1 }), policy: DOWNTIME },
-  { method: "surge", when: "R6: its budget needs its one pod", workload: web({ replicas: 1 }), given: budget({ minAvailable: 1 }) },
+  { method: "surge", when: "its budget needs its one pod", workload: web({ replicas: 1 }), given: budget({ minAvailable: 1 }) },
   { method: "surge", when: "its budget never opens", workload: web({ replicas: 4 }), given: budget({ maxUnavailable: 0 }) },
   { method: "surge", when: "that is preferred", workload: web(), policy: { prefer: "surge" } },
-  { method: "surge", when: "its claim can be shared", workload: web({ replicas: 1, podSpec: mounts("data") }),
+  { method: "surge", when: "its claim can be shared", note: '"apps/web" to stopFirst', workload: web({ replicas: 1, podSpec: mounts("data") }),
     given: object(claim("data", "ReadWriteMany")) },
   { method: "surge", when: "its quota has room for just one pod", workload: web({ replicas: 1 }),
     given: object(quota({ pods: "2" }, { pods: "1" })) },
   { method: "surge", when: "another node has its host port free", workload: web({ replicas: 1, podSpec: hostPort(80) }) },
+  { method: "recreate", when: "it must stop first", workload: web({ replicas: 1, podSpec: mounts("data") }),
+    given: object(claim("data", "ReadWriteMany")), policy: { stopFirst: ["apps/web"] }, note: "down until" },
+  { method: "evict", when: "it must stop first, as a StatefulSet does anyway", workload: web({ kind: "StatefulSet", replicas: 1 }),
+    policy: { stopFirst: ["apps/web"] }, note: "down until" },
   { method: "recreate", when: "its strategy is Recreate and downtime is allowed", workload: web({ spec: RECREATE }),
     policy: DOWNTIME, note: "down until" },
 ];
@@ -191,11 +206,11 @@ const METHODS = [
 test.each(METHODS)("the method is $method when $when", async (row) => {
   const { outcome, method, notes = [] } = await verdictOn(row);
   expect({ outcome, method }).toEqual({ outcome: "planned", method: row.method });
-  expect(notes).toEqual(row.note ? [expect.stringContaining(row.note)] : []);
+  expect(notes).toEqual([row.note ?? []].flat().map((note) => expect.stringContaining(note)));
 });
 
 test.each([
-  { when: "R19: it has no pods", workload: web({ replicas: 0 }) },
+  { when: "it has no pods", workload: web({ replicas: 0 }) },
   { when: "its pods came after the webhook", given: afterwards((sim) => sim.add(web())) },
   {
     when: "BPF-LSM enforces",

@@ -136,8 +136,8 @@ describe("the forecast", () => {
     ["surges", { prefer: "surge" }],
   ])("is within a fifth of the time taken, with %s", async (_, policy) => {
     const sim = fleetOf(20, (name) => ({ replicas: 1 + (name.charCodeAt(2) % 5), fate: { startMs: 8000 } }));
-    const { report } = await sim.plan(policy);
-    await sim.run(policy);
+    const { report } = await sim.plan({ bake: "0s", ...policy });
+    await sim.run({ bake: "0s", ...policy });
     expect(Math.abs(report.estimatedSeconds / secondsIn(sim.clock.now()) - 1)).toBeLessThan(0.2);
   });
 });

@@ -1,0 +1,63 @@
+/** What is known of a workload's next pod before it exists, and which nodes it could be on if they were empty. */
+import type { Node, Pod, PodSpec, Taint } from "../model/kubernetes.ts";
+import type { Situation } from "./candidate.ts";
+import { matchesNodeSelector, selectsNode, tolerates } from "./node-match.ts";
+import { isReady } from "./pod.ts";
+import { largest, requestsOf, type Amounts } from "./resources.ts";
+import { volumesOf } from "./volumes.ts";
+import { isKind, type Workload } from "./workload.ts";
+
+export type Surroundings = Pick<Situation, "fleet" | "admissions">;
+
+export interface NewPod {
+  spec: PodSpec;
+  requests: Amounts;
+  /** It may preempt the pods whose priority is below this. */
+  preemptsBelow: number;
+}
+
+/** The template, with what admission gave an old pod and a dry run: defaults, sidecars, priority, tolerations. */
+export function newPodOf({ admissions }: Surroundings, workload: Workload): NewPod {
+  const old = workload.pods[0]?.spec ?? { containers: [] };
+  const template = workload.template?.spec ?? { ...old, nodeName: undefined };
+  const admitted = admissions?.get(workload.key)?.spec;
+  const { priority = 0, preemptionPolicy } = admitted ?? old;
+  const tolerations = [template, old].flatMap((spec) => spec.tolerations ?? []);
+  return {
+    spec: { ...template, priority, tolerations, nodeSelector: { ...old.nodeSelector, ...template.nodeSelector } },
+    requests: largest([template, old, admitted ?? old].map(requestsOf)),
+    preemptsBelow: preemptionPolicy === "Never" ? -Infinity : priority,
+  };
+}
+
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+/** Why a pod with this spec is not scheduled on the node, to follow the node's name. */
+export function whyClosed(spec: PodSpec, node: Node): string | undefined {
+  if (spec.nodeName && spec.nodeName !== node.metadata.name) return "is not the one that it names";
+  if (!isReady(node)) return "is not Ready";
+  // A pod that names its node never meets the scheduler.
+  const effects = spec.nodeName ? ["NoExecute"] : ["NoExecute", "NoSchedule"];
+  const taints = [...(node.spec?.unschedulable ? [CORDON] : []), ...(node.spec?.taints ?? [])];
+  const taint = taints.find((each) => effects.includes(each.effect) && !tolerates(spec.tolerations, each));
+  if (taint) return taint.key === CORDON.key ? "is cordoned" : `has the taint ${taint.key}, which it does not tolerate`;
+  return selectsNode(spec, node) ? undefined : "no longer matches its node selector or affinity";
+}
+
+/** What keeps an old pod's successor to some nodes, beyond its template. */
+export interface Tie {
+  /** The cause, should no node be left. */
+  name: string;
+  allows(node: Node): boolean;
+}
+
+export function tiesOf({ fleet }: Surroundings, workload: Workload, pod: Pod | undefined): Tie[] {
+  if (!pod) return [];
+  const itsNode = (node: Node): boolean => node.metadata.name === pod.spec.nodeName;
+  if (isKind(workload, "DaemonSet")) return [{ name: "each pod belongs on one node", allows: itsNode }];
+  return volumesOf(fleet, pod).flatMap(({ metadata, spec }) => {
+    const required = spec?.nodeAffinity?.required;
+    const allows = (node: Node): boolean => matchesNodeSelector(required, node);
+    return required ? [{ name: `its volume ${metadata.name} ties it to some nodes`, allows }] : [];
+  });
+}

@@ -1,0 +1,75 @@
+/** What a pod's volumes mean for its replacement: what would be lost, and what two pods would share. */
+import type { PersistentVolume, Pod, PodSpec, Volume } from "../model/kubernetes.ts";
+import type { Fleet } from "./fleet.ts";
+import { isTerminating } from "./pod.ts";
+
+function claimNames({ volumes = [] }: PodSpec): string[] {
+  return volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);
+}
+
+function volumeOf(fleet: Fleet, { metadata }: Pod, claimName: string): PersistentVolume | undefined {
+  return fleet.volume(fleet.claim(metadata.namespace ?? "", claimName)?.spec.volumeName);
+}
+
+export function volumesOf(fleet: Fleet, pod: Pod): PersistentVolume[] {
+  return claimNames(pod.spec).flatMap((name) => volumeOf(fleet, pod, name) ?? []);
+}
+
+/** Why the pod's successor would not find its data. A claim that was deleted lasts only while a pod holds it. */
+export function endangeredClaim(fleet: Fleet, pod: Pod): string | undefined {
+  for (const name of claimNames(pod.spec)) {
+    const claim = fleet.claim(pod.metadata.namespace ?? "", name);
+    const volume = volumeOf(fleet, pod, name);
+    if (!claim) return `claim ${name} no longer exists`;
+    if (isTerminating(claim)) return `claim ${name} is being deleted, and lasts only while a pod holds it`;
+    if (claim.status?.phase === "Lost") return `claim ${name} has lost its volume`;
+    if (volume && isTerminating(volume)) return `claim ${name} has a volume that is being deleted`;
+  }
+  return undefined;
+}
+
+/** Whether it has data that stays on its node without the scheduler knowing, or on a volume that was not read. */
+export function mayHaveDataOnNode(fleet: Fleet, pod: Pod): boolean {
+  const isOnNode = (name: string): boolean => {
+    const volume = volumeOf(fleet, pod, name);
+    return !volume || (volume.spec?.hostPath !== undefined && !volume.spec.nodeAffinity);
+  };
+  return (pod.spec.volumes?.some(({ hostPath }) => hostPath) ?? false) || claimNames(pod.spec).some(isOnNode);
+}
+
+function mountsOf(spec: PodSpec, { name }: Volume): { mountPath: string; readOnly?: boolean }[] {
+  const containers = [...spec.containers, ...(spec.initContainers ?? [])];
+  return containers.flatMap(({ volumeMounts = [] }) => volumeMounts.filter((mount) => mount.name === name));
+}
+
+/** The claims and host paths that a pod may write to, each as a sentence would name it. */
+export function writableVolumes(spec: PodSpec): string[] {
+  return (spec.volumes ?? []).flatMap((volume) => {
+    const { hostPath, persistentVolumeClaim: claim } = volume;
+    const mounts = mountsOf(spec, volume);
+    if (mounts.length > 0 && mounts.every(({ readOnly }) => readOnly)) return [];
+    if (claim && !claim.readOnly) return [`claim ${claim.claimName}`];
+    return hostPath && !/Socket|Device/.test(hostPath.type ?? "") ? [`host path ${hostPath.path}`] : [];
+  });
+}
+
+const SCRATCH =
+  /(?:^|[/_.-])(?:te?mp|cache|scratch|logs?|run|sock(?:et)?s?|shm|conf(?:ig)?|certs?|istio|linkerd)(?:$|[/_.-])/;
+const DATA = /(?:data|(?:^|[/_.-])db|storage|database|persistence)(?:$|[/_.-])/;
+const STORES =
+  /^\/(?:bitnami|prometheus|loki)|^\/var\/lib\/(?:mysql|maria|postgres|pgsql|mongo|redis|cassandra|rabbitmq|etcd|kafka|zookeeper|clickhouse|influx|grafana|registry)/;
+
+/** The volumes that go with the pod. Their names and mount paths are all there is to tell data from scratch space. */
+export function volumesLost(spec: PodSpec): { data: string[]; scratch: string[] } {
+  const holdsData = (volume: Volume): boolean => {
+    const paths = mountsOf(spec, volume).map(({ mountPath }) => mountPath.toLowerCase());
+    if (SCRATCH.test(volume.name) || (paths.length > 0 && paths.every((path) => SCRATCH.test(path)))) return false;
+    return DATA.test(volume.name) || paths.some((path) => DATA.test(path) || STORES.test(path));
+  };
+  const lost = { data: [] as string[], scratch: [] as string[] };
+  for (const volume of spec.volumes ?? []) {
+    if (!volume.emptyDir && !volume.ephemeral) continue;
+    lost[holdsData(volume) ? "data" : "scratch"].push(`${volume.emptyDir ? "emptyDir" : "volume"} ${volume.name}`);
+  }
+  return lost;
+}

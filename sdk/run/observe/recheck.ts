@@ -1,0 +1,42 @@
+import type { Skip } from "../../model/reasons.ts";
+import { assess, isPassing } from "../../plan/assess.ts";
+import type { Situation } from "../../plan/candidate.ts";
+import { refusedAdmission } from "../../plan/objections.ts";
+import type { Step } from "../../plan/stages.ts";
+import { findWorkload } from "../../plan/workload.ts";
+import type { Surveyed } from "../live/context.ts";
+import { tryWorkload } from "./admission.ts";
+import { tryStamp } from "./stamp-trial.ts";
+
+/**
+ * Repeats a workload's dry runs when its turn has come, which may be hours after the plan. What they show of its new
+ * pod's size is left in `situation` for the steps to come.
+ */
+export async function recheck(
+  run: Surveyed,
+  situation: Situation,
+  step: Pick<Step, "workload" | "method">,
+): Promise<Skip | undefined> {
+  const { key, uid } = step.workload;
+  const [admission, stamp] = await Promise.all([
+    tryWorkload(run, step.workload),
+    step.method === "evict" ? undefined : tryStamp(run.cluster, step.workload),
+  ]);
+  // A quota may be full of the run's own spare pods. A webhook that has stopped injecting must halt the run, as the
+  // first new pod will, and not have every workload skipped.
+  if (admission.verdict === "injected" || admission.verdict === "refused") situation.admissions?.set(key, admission);
+  if (stamp?.verdict === "rewritten") situation.rewrites?.set(key, stamp.changed);
+  if (admission.verdict !== "refused" && stamp?.verdict !== "rewritten") return undefined;
+
+  const workload = findWorkload(run.fleet, uid);
+  const assessment = workload && assess(situation, workload);
+  if (assessment?.outcome === "skipped" && !isPassing(assessment.reason)) {
+    return { reason: assessment.reason, detail: assessment.detail };
+  }
+  if (admission.verdict === "refused") return refusedAdmission(admission.message);
+  return {
+    reason: "pending-change",
+    detail:
+      "Since the plan, a webhook has begun to change its template along with the stamp; the next run plans for that.",
+  };
+}
