@@ -1,15 +1,25 @@
+import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
+import { controllerBundle } from "../../sdk/controller/bundle.ts";
 import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";
-import { base64, selfSigned } from "./certificate.ts";
+import { base64, selfSigned, type Certificate } from "./certificate.ts";
 import type { Sandbox } from "./index.ts";
+import type { SimulatedNode } from "./nodes.ts";
 import { agentObjects, hasNoSidecar, imitateSidecar } from "./plain-agent.ts";
 import { APPARMOR } from "./pods.ts";
 
 export interface InstallOptions {
   /** @default "kubearmor" */
   namespace?: string;
-  /** Register as upstream's chart does: UPDATE too, in every namespace, with the default timeout. */
+  /**
+   * As upstream's chart does: with upstream's controller, an agent that has all its faults, and a webhook that takes
+   * UPDATE too, in every namespace, with the default timeout.
+   */
   likeHelm?: boolean;
+  /** For our controller. @default "skip" */
+  mixedNodes?: "skip" | "steer";
+  /** Of the controller. @default 2 */
+  replicas?: number;
   /** Fields of the webhook to override, such as `namespaceSelector`. */
   webhook?: object;
 }
@@ -27,7 +37,7 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
       ? imitateSidecar(context, options)
       : undefined,
   );
-  await sandbox.deploy(namespace, [agentObjects(options), objectsOf(namespace, cert, key)]);
+  await sandbox.deploy(namespace, [agentObjects(options), controllerObjects(namespace, { cert, key }, options)]);
   const agents = sandbox.pods(namespace, "kubearmor").map((pod) => pod.spec.nodeName);
   await sandbox.mirrors.nodes.catchUp();
 
@@ -35,7 +45,8 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
   // A narrower selector may keep the probe from the webhook, but the API server learns of all registrations in order.
   await (await sandbox.addWebhook({ namespaces: [], mutate() {} })).remove();
   if (options.webhook) return;
-  for (const nodeName of agents.filter((node) => sandbox.nodes.get(node)?.enforcer === "apparmor")) {
+  const loads = (node: SimulatedNode) => node.enforcer === "apparmor" && node.agent.isUp;
+  for (const nodeName of agents.filter((node) => loads(sandbox.nodes.get(node)!))) {
     const probe = { metadata: { name: "probe" }, spec: { nodeName, containers: [{ name: "app", image: "app" }] } };
     await waitFor(`injection on ${nodeName}`, async () => {
       const pod = await sandbox.api.post("/api/v1/namespaces/default/pods?dryRun=All", probe);
@@ -44,12 +55,49 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
   }
 }
 
-function objectsOf(namespace: string, cert: string, key: string): object[] {
+const CERTIFICATE = { name: "cert", secret: { secretName: SECRET } };
+
+const upstreamController = () => ({
+  rules: [
+    {
+      apiGroups: ["", "security.kubearmor.com"],
+      resources: ["pods", "nodes", "kubearmorpolicies", "kubearmorhostpolicies"],
+      verbs: ["get", "list", "watch"],
+    },
+  ],
+  objects: [],
+  container: {
+    image: "kubearmor/kubearmor-controller:v1.7.4",
+    volumeMounts: [{ name: "cert", mountPath: "/tmp/k8s-webhook-server/serving-certs" }],
+  },
+  volumes: [CERTIFICATE],
+});
+
+const ownController = ({ mixedNodes = "skip" }: InstallOptions) => ({
+  rules: CONTROLLER_RULES,
+  objects: [
+    { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "code" }, data: { "controller.mjs": controllerBundle() } },
+  ],
+  container: {
+    image: "node",
+    command: ["node", "/controller/controller.mjs"],
+    args: ["--port=9443", "--health-port=8081", "--certificate-dir=/certificate", `--mixed-nodes=${mixedNodes}`],
+    readinessProbe: { httpGet: { path: "/readyz", port: 8081 } },
+    volumeMounts: [
+      { name: "cert", mountPath: "/certificate" },
+      { name: "code", mountPath: "/controller" },
+    ],
+  },
+  volumes: [CERTIFICATE, { name: "code", configMap: { name: "code" } }],
+});
+
+function controllerObjects(namespace: string, { cert, key }: Certificate, options: InstallOptions): object[] {
+  const { rules, objects, container, volumes } = options.likeHelm ? upstreamController() : ownController(options);
   const controllerLabels = { "kubearmor-app": "kubearmor-controller" };
   const rbac = "rbac.authorization.k8s.io";
   const reader = { name: `${namespace}-reader` };
-  const resources = ["pods", "nodes", "kubearmorpolicies", "kubearmorhostpolicies"];
   return [
+    ...objects,
     { apiVersion: "v1", kind: "Secret", metadata: { name: SECRET }, stringData: { "tls.crt": cert, "tls.key": key } },
     {
       apiVersion: "v1",
@@ -57,12 +105,7 @@ function objectsOf(namespace: string, cert: string, key: string): object[] {
       metadata: { name: SERVICE },
       spec: { selector: controllerLabels, ports: [{ port: 443, targetPort: 9443 }] },
     },
-    {
-      apiVersion: `${rbac}/v1`,
-      kind: "ClusterRole",
-      metadata: reader,
-      rules: [{ apiGroups: ["", "security.kubearmor.com"], resources, verbs: ["get", "list", "watch"] }],
-    },
+    { apiVersion: `${rbac}/v1`, kind: "ClusterRole", metadata: reader, rules },
     {
       apiVersion: `${rbac}/v1`,
       kind: "ClusterRoleBinding",
@@ -71,14 +114,10 @@ function objectsOf(namespace: string, cert: string, key: string): object[] {
       subjects: [{ kind: "ServiceAccount", namespace, name: "kubearmor-controller" }],
     },
     deployment("kubearmor-controller", {
-      replicas: 2,
+      replicas: options.replicas ?? 2,
       labels: controllerLabels,
-      container: {
-        name: "manager",
-        image: "kubearmor/kubearmor-controller:v1.7.4",
-        volumeMounts: [{ name: "cert", mountPath: "/tmp/k8s-webhook-server/serving-certs" }],
-      },
-      pod: { serviceAccountName: "kubearmor-controller", volumes: [{ name: "cert", secret: { secretName: SECRET } }] },
+      container: { name: "manager", ...container },
+      pod: { serviceAccountName: "kubearmor-controller", volumes },
     }),
   ];
 }
@@ -89,6 +128,7 @@ function registration(namespace: string, cert: string, { likeHelm, webhook }: In
     ? { objectSelector: { matchExpressions: [{ key: "kubearmor-app", operator: "DoesNotExist" }] } }
     : {
         timeoutSeconds: 5,
+        reinvocationPolicy: "IfNeeded",
         namespaceSelector: {
           matchExpressions: [{ key: "kubernetes.io/metadata.name", operator: "NotIn", values: excluded }],
         },

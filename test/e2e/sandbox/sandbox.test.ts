@@ -8,7 +8,9 @@ import { barePod, budget, claim, deployment, job, statefulSet } from "../../supp
 
 let sandbox;
 beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: [{}, {}, { name: "bpf", enforcer: "bpf" }] });
+  // Upstream's controller works only through Bindings, which later versions refuse.
+  const nodes = [{}, {}, { name: "bpf", enforcer: "bpf", appArmor: false }];
+  sandbox = await startSandbox({ version: "1.34", nodes });
   await sandbox.deploy("old", barePod("elder", { pod: { nodeName: "node-1" } }));
   await sandbox.installKubeArmor({ likeHelm: true });
 });
@@ -42,6 +44,42 @@ describe.concurrent("kubelets", () => {
     expect(sandbox.pods("error")[0].status.phase).toBe("Pending");
     sandbox.kubelets.change(pod, {});
     await sandbox.settled("error");
+  });
+
+  test("fail to pull an image until told otherwise", async () => {
+    const pod = await startBehaving("pull", { imagePullMs: Infinity });
+    await waitFor("the error", () => containerOf("pull")?.state.waiting?.reason === "ImagePullBackOff");
+    sandbox.kubelets.change(pod, {});
+    await sandbox.settled("pull");
+  });
+
+  test.each([
+    ["AppArmor", { annotations: { [`${APPARMOR}app`]: "localhost/kubearmor-own" }, pod: { nodeName: "bpf" } }],
+    ["NodeAffinity", { pod: { nodeName: "bpf", nodeSelector: { pool: "other" } } }],
+  ])("refuse a pod that its node cannot run: %s", async (reason, options) => {
+    const namespace = reason.toLowerCase();
+    await sandbox.deploy(namespace, barePod("pod", options));
+    expect(sandbox.pods(namespace)[0].status).toMatchObject({ phase: "Failed", reason });
+  });
+
+  test("hold a pod with a profile until its node's agent is up", async () => {
+    const agent = () => sandbox.pods("kubearmor", "kubearmor").find(({ spec }) => spec.nodeName === "node-2");
+    sandbox.agents.break("node-2");
+    const annotations = { [`${APPARMOR}app`]: "localhost/kubearmor-held" };
+    await sandbox.apply(barePod("pod", { annotations, pod: { nodeName: "node-2" } }), "held");
+    await waitFor("the error", () => containerOf("held")?.state.waiting?.reason === "CreateContainerError");
+    await waitFor("the agent's crash", () => !isReady(agent()));
+    sandbox.agents.mend("node-2");
+    await Promise.all([sandbox.settled("held"), sandbox.settled("kubearmor")]);
+  });
+
+  test("leave a pod that the agent overlooked without rules until it is updated", async () => {
+    const pod = await startBehaving("missed", { missedByAgent: true }, barePod("pod", { pod: { nodeName: "bpf" } }));
+    await sandbox.settled("missed");
+    const { kernel } = sandbox.nodes.get("bpf");
+    expect(kernel.enforces(pod)).toBe(false);
+    await sandbox.api.patch(podPath(pod), { metadata: { annotations: { touched: "yes" } } });
+    await waitFor("the rules", () => kernel.enforces(pod));
   });
 
   test("hold a pod in termination", async () => {
