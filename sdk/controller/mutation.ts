@@ -8,7 +8,7 @@ import {
   withShunning,
 } from "../injectors/kubearmor/affinity.ts";
 import { type Decision, decideAtCreation, type NewPod, type Surroundings } from "../injectors/kubearmor/decision.ts";
-import { profilePrefix } from "../injectors/kubearmor/profile-name.ts";
+import { PROFILE_PREFIX } from "../injectors/kubearmor/profile-name.ts";
 import type { AppArmorProfile, Container, Labels } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../model/names.ts";
 
@@ -72,11 +72,11 @@ function beforeInjection(pod: NewPod): NewPod {
   const annotations = { ...metadata.annotations };
   const containers = spec.containers.map((container) => {
     const name = container.securityContext?.appArmorProfile?.localhostProfile;
-    if (!name?.startsWith(profilePrefix(metadata.namespace))) return container;
+    if (!name?.startsWith(PROFILE_PREFIX)) return container;
     delete annotations[APPARMOR_ANNOTATION_PREFIX + container.name];
     return withProfile(container, undefined);
   });
-  // What is left of KubeArmor's is the owner's own, and needs the affinity as much as ever.
+  // With no such profile, the affinity is the owner's own.
   if (containers.every((container, index) => container === spec.containers[index])) return pod;
   return {
     metadata: { ...metadata, annotations },

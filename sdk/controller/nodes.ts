@@ -9,7 +9,6 @@ import { controllerOf } from "../plan/pod.ts";
 const BETWEEN_AGENTS = 30 * SECOND;
 
 interface AgentPod extends Agent {
-  uid: string;
   goneAt?: number;
 }
 
@@ -19,8 +18,8 @@ export class NodeTracker {
   readonly #clock: Clock;
   /** The node's name, by the UID of a node or of an agent's pod. */
   readonly #names = new Map<string, string>();
-  /** By node. */
-  readonly #agents = new Map<string, AgentPod>();
+  /** By node, and then by UID. A node has two while one install takes over from another. */
+  readonly #agents = new Map<string, Map<string, AgentPod>>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -29,7 +28,7 @@ export class NodeTracker {
   setNode(node: Node): void {
     const { name, uid } = node.metadata;
     this.#names.set(uid, name);
-    this.index.set(node, fitnessOf(node, this.#agents.get(name), this.#clock.now()));
+    this.index.set(node, fitnessOf(node, this.#bestAgent(name), this.#clock.now()));
   }
 
   deleteNode(uid: string): void {
@@ -42,27 +41,33 @@ export class NodeTracker {
     const name = nodeMeantFor(pod);
     if (name === undefined || controllerOf(pod)?.kind !== "DaemonSet") return;
     const { uid } = pod.metadata;
-    const [agent, former] = [agentOf(pod), this.#agents.get(name)];
     this.#names.set(uid, name);
-    // Of two agents on a node, as while one install takes over from another, the Ready one counts.
-    if (former && former.uid !== uid && former.unreadySince === undefined && agent.unreadySince !== undefined) return;
-    this.#agents.set(name, { uid, ...agent });
+    this.#agents.set(name, (this.#agents.get(name) ?? new Map<string, AgentPod>()).set(uid, agentOf(pod)));
     this.#judge(name);
   }
 
   deleteAgent(uid: string): void {
     const name = this.#forget(uid);
-    if (this.#agents.get(name)?.uid !== uid) return;
-    this.#agents.set(name, { uid, unreadySince: 0, goneAt: this.#clock.now() });
+    this.#agents.get(name)?.set(uid, { unreadySince: 0, goneAt: this.#clock.now() });
     this.#judge(name);
   }
 
   /** Judges again the nodes whose agents are not Ready, since how long that lasts decides what they are. */
   tick(): void {
-    for (const [name, { unreadySince, goneAt = Infinity }] of this.#agents) {
-      if (this.#clock.now() - goneAt >= BETWEEN_AGENTS) this.#agents.delete(name);
-      if (unreadySince !== undefined) this.#judge(name);
+    for (const [name, agents] of this.#agents) {
+      if (agents.values().every(({ unreadySince }) => unreadySince === undefined)) continue;
+      for (const [uid, { goneAt = Infinity }] of agents) {
+        if (this.#clock.now() - goneAt >= BETWEEN_AGENTS) agents.delete(uid);
+      }
+      if (agents.size === 0) this.#agents.delete(name);
+      this.#judge(name);
     }
+  }
+
+  /** A Ready one, or else the one that has been unready for the least time. */
+  #bestAgent(name: string): Agent | undefined {
+    const since = ({ unreadySince = Number.MAX_VALUE }: Agent): number => unreadySince;
+    return [...(this.#agents.get(name)?.values() ?? [])].sort((a, b) => since(b) - since(a))[0];
   }
 
   #judge(name: string): void {

@@ -106,8 +106,6 @@ export async function mockApi(objects: Partial<Record<Plural, any[]>>) {
   });
 }
 
-export type MockApi = Awaited<ReturnType<typeof mockApi>>;
-
 export function writeCertificate(folder: string, { cert, key }: Certificate): void {
   for (const [name, contents] of Object.entries({ "tls.crt": cert, "tls.key": key })) {
     writeFileSync(path.join(folder, "next"), contents);
@@ -115,11 +113,18 @@ export function writeCertificate(folder: string, { cert, key }: Certificate): vo
   }
 }
 
-export async function spawnController(api: MockApi, args: string[] = [], nodeArgs: string[] = []) {
+/** An API server on loopback. */
+interface Upstream {
+  authority: string;
+  port: number;
+  token?: string;
+}
+
+export async function spawnController(api: Upstream, args: string[] = [], nodeArgs: string[] = []) {
   const folder = temporaryDirectory("controller");
   const certificate = await selfSigned("127.0.0.1");
   writeCertificate(folder, certificate);
-  const files = { "controller.mjs": controllerBundle(), token: "the-token", "ca.crt": api.authority };
+  const files = { "controller.mjs": controllerBundle(), token: api.token ?? "the-token", "ca.crt": api.authority };
   for (const [name, contents] of Object.entries(files)) writeFileSync(path.join(folder, name), contents);
   const flags = ["--port=0", "--health-port=0", "--bind-address=127.0.0.1", `--certificate-dir=${folder}`, ...args];
   const env = {
@@ -133,7 +138,7 @@ export async function spawnController(api: MockApi, args: string[] = [], nodeArg
 }
 
 /** Resolves once it listens, which may be before it is Ready. */
-export async function startController(api: MockApi, args: string[] = [], nodeArgs: string[] = []) {
+export async function startController(api: Upstream, args: string[] = [], nodeArgs: string[] = []) {
   const running = await spawnController(api, args, nodeArgs);
   const listening = () => /^.*"listening".*\n/m.exec(running.output())?.[0];
   const { port, healthPort } = JSON.parse(await waitFor(() => `it to listen: ${running.output()}`, listening, 30_000));

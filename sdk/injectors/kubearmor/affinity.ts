@@ -2,7 +2,7 @@
  * The node affinity that keeps a pod with a profile off the nodes that could not load it. It is all `NotIn`, because
  * an autoscaler makes no node for a pod that requires a label which the node's template lacks.
  */
-import { ENFORCER_LABELS } from "../../model/enforcer.ts";
+import { ENFORCER_LABELS, type EnforcerLabel } from "../../model/enforcer.ts";
 import type { NodeSelector, NodeSelectorTerm, PodSpec } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { matchesSelector } from "../../model/selector.ts";
@@ -13,6 +13,7 @@ export type Shunning = Record<keyof NodeSelectorTerm, Requirement[]>;
 
 const notIn = (key: string, ...values: string[]): Requirement => ({ key, operator: "NotIn", values });
 
+const PENDING: EnforcerLabel = "apparmor-pending";
 const OTHER_KINDS = ENFORCER_LABELS.filter((label) => !label.startsWith("apparmor"));
 
 /** Nodes that can have no agent, and so never get an enforcer label. */
@@ -40,11 +41,12 @@ const admits = (matchExpressions: Requirement[], { node }: NodeGroup): boolean =
  * What keeps a pod off the nodes of other kinds, and off `unfit`; undefined if nothing safely can.
  *
  * A kubelet that restarts fails each pod whose affinity its node no longer meets, and a node comes back from a reboot
- * labelled `apparmor-pending`. So that value is shunned only where it is needed: `agentsDown`.
+ * labelled `apparmor-pending`. So that value is shunned only if one of `unfit` has it, or the pod `mayWait` for long.
  */
-export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], agentsDown: boolean): Shunning | undefined {
+export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], mayWait: boolean): Shunning | undefined {
+  const pending = mayWait || unfit.some(({ node }) => node.metadata.labels?.[ENFORCER_LABEL] === PENDING);
   const matchExpressions = [
-    notIn(ENFORCER_LABEL, ...OTHER_KINDS, ...(agentsDown ? ["apparmor-pending"] : [])),
+    notIn(ENFORCER_LABEL, ...OTHER_KINDS, ...(pending ? [PENDING] : [])),
     ...AGENTLESS.filter((requirement) => unfit.some((group) => !admits([requirement], group))),
   ];
   const unlabelled = unfit.filter((group) => admits(matchExpressions, group));

@@ -114,16 +114,17 @@ function place(pod: NewPod, { nodes, volumes, mixedNodes }: Surroundings): Shunn
   if (other > 0 && mixedNodes === "skip") return omission;
   const needed = claims.mayBeTied ? Infinity : nodesNeeded(pod.spec, other > 0);
   if (down + other > 0 && loads < needed) return omission;
-  return shun(reach, down > 0 || isGated(pod.spec)) ?? omission;
+  return shun(pod.spec, reach, judged) ?? omission;
 }
 
-function shun({ open, closed }: Reach, agentsDown: boolean): Shunning | undefined {
-  // A closed node whose agent is down is dead or being replaced. It has its agent back before it opens.
+/** A closed node whose agent is down is mostly dead, or on its way out, so it is shunned only if it was judged by. */
+function shun(spec: PodSpec, { open, closed }: Reach, judged: NodeGroup[]): Shunning | undefined {
+  const all = [...open, ...closed];
   const unfit = [
-    ...open.filter(({ fitness }) => fitness === "down" || fitness === "other"),
-    ...closed.filter(({ fitness }) => fitness === "other"),
+    ...judged.filter(({ fitness }) => fitness === "down"),
+    ...all.filter(({ fitness }) => fitness === "other"),
   ];
-  return shunningOf(unfit, [...open, ...closed], agentsDown);
+  return shunningOf(unfit, all, isGated(spec));
 }
 
 const isGated = ({ schedulingGates = [] }: PodSpec): boolean => schedulingGates.length > 0;

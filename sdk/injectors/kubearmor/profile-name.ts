@@ -21,7 +21,7 @@ const LONGEST_FILE_NAME = 255;
 const SCHEDULED = /^(.+)-(\d{8,9})$/;
 const MINUTES_IN_A_YEAR = 525_600;
 
-export const profilePrefix = (namespace = ""): string => `kubearmor-${namespace}-`;
+export const PROFILE_PREFIX = "kubearmor-";
 
 function cronJobOf(job: string, now: number): string | undefined {
   const [, cronJob, minute] = SCHEDULED.exec(job) ?? [];
@@ -56,7 +56,7 @@ function isPrivileged({ securityContext }: Container): boolean {
 
 /** Undefined for a privileged container whose name by the agent's formula cannot be known, or cannot be a file's. */
 export function profileNameFor(metadata: NewMetadata, container: Container, now: number): string | undefined {
-  const [head, tail] = [profilePrefix(metadata.namespace), `-${container.name}`];
+  const [head, tail] = [`${PROFILE_PREFIX}${metadata.namespace}-`, `-${container.name}`];
   const room = LONGEST_FILE_NAME - head.length - tail.length;
   const owner = topOwner(metadata, now);
   if (owner !== undefined && owner.length <= room) return head + owner + tail;

@@ -1,0 +1,59 @@
+import { expect, test, vi } from "vitest";
+import { answer } from "../../../sdk/controller/review.ts";
+import { aBinding, aPod, aReview } from "../../support/controller.ts";
+import { silenceLog } from "./silence.ts";
+import { APPARMOR, applyPatch, world } from "./world.ts";
+
+const cluster = world(["apparmor", "bpf", "broken"]);
+
+async function bind(node: string, read: () => any, binding = aBinding("web-1", node)) {
+  const readPod = vi.fn(async () => read());
+  const { outcome, body } = await answer(aReview(binding).request, {
+    surroundings: () => cluster.surroundings,
+    readPod,
+  });
+  const patch = JSON.parse(Buffer.from(JSON.parse(body).response.patch ?? "", "base64").toString() || "[]");
+  return { outcome, annotations: applyPatch(binding, patch).metadata.annotations, reads: readPod.mock.calls.length };
+}
+
+test("a pod that got nothing when it was created gets its profile on the way to an AppArmor node", async () => {
+  const binding = { ...aBinding("web-1", "n0"), metadata: { name: "web-1", annotations: { other: "kept" } } };
+  expect(await bind("n0", aPod, binding)).toEqual({
+    outcome: "injected",
+    annotations: { other: "kept", [`${APPARMOR}app`]: "localhost/kubearmor-shop-web-app" },
+    reads: 1,
+  });
+});
+
+test.each([
+  ["n1", "no-apparmor"],
+  ["n2", "agents-down"],
+])("a Binding to %s is %s, and its pod is not even read", async (node, outcome) => {
+  expect(await bind(node, aPod)).toEqual({ outcome, annotations: undefined, reads: 0 });
+});
+
+test("a pod that has its profile is not annotated again", async () => {
+  const { pod } = world(["apparmor"]).admit(aPod());
+  expect(await bind("n0", () => pod)).toMatchObject({ outcome: "own-profile", annotations: undefined });
+});
+
+test("once the server has refused a pod's Binding, the scheduler's next try goes through bare", async () => {
+  const message = 'running Bind plugin "DefaultBinder": Binding "web-1" is invalid: may not add AppArmor annotations';
+  const refused = { ...aPod(), status: { conditions: [{ type: "PodScheduled", status: "False", message }] } };
+  expect(await bind("n0", () => refused)).toMatchObject({ outcome: "binding-refused", annotations: undefined });
+});
+
+test("a pod that is gone, or cannot be read, is bound as it is", async () => {
+  silenceLog();
+  expect(await bind("n0", () => undefined)).toMatchObject({ outcome: "left-alone", annotations: undefined });
+  expect(await bind("n0", () => Promise.reject(new Error("no")))).toMatchObject({
+    outcome: "error",
+    annotations: undefined,
+  });
+});
+
+test("an update is never changed, since Kubernetes would refuse it for the annotation", async () => {
+  const request = { ...aReview(aPod({ nodeName: "n0" })).request, operation: "UPDATE" };
+  const { outcome, body } = await answer(request, { surroundings: () => cluster.surroundings, readPod: aPod });
+  expect([outcome, JSON.parse(body).response]).toEqual(["ignored", { uid: "the-uid", allowed: true }]);
+});

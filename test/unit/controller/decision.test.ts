@@ -1,0 +1,303 @@
+import { describe, expect, test } from "vitest";
+import { selectsNode } from "../../../sdk/plan/node-match.ts";
+import { aPod, ENFORCER } from "../../support/controller.ts";
+import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, termsOf, world } from "./world.ts";
+
+const OTHER_KINDS = { key: ENFORCER, operator: "NotIn", values: ["bpf", "selinux", "none", "bpf-pending", "pending"] };
+const many = (count: number, sketch: NodeSketch): NodeSketch[] => Array(count).fill(sketch);
+const tainted = (key: string) => ({ spec: { taints: [{ key, effect: "NoSchedule" }] } });
+const CORDONED = { spec: { unschedulable: true } };
+const onNode = (name: string) => requiring({ matchFields: [oneOf("metadata.name", name)] });
+
+/** The outcome, and for a pod that got a profile, the nodes that it may still go to. */
+function fate(nodes: NodeSketch[], spec: object = {}, mixedNodes?: "steer") {
+  const cluster = world(nodes, mixedNodes);
+  const { outcome, pod, patch } = cluster.admit(aPod(spec));
+  if (outcome !== "injected") return patch.length === 0 ? outcome : `${outcome}, but changed`;
+  return cluster.nodes
+    .filter((node) => selectsNode(pod.spec, node))
+    .map(({ metadata }) => metadata.name)
+    .join(" ");
+}
+
+test("where every node enforces AppArmor, each container gets a profile twice over, and the pod an affinity", () => {
+  const containers = [{ name: "app", securityContext: { runAsUser: 1 } }, { name: "proxy" }];
+  const given = aPod(
+    { containers, initContainers: [{ name: "init" }] },
+    { annotations: { "kubearmor-policy": "audited" } },
+  );
+  const { pod } = world(["apparmor", "apparmor"]).admit(given);
+  const field = (name: string) => ({ type: "Localhost", localhostProfile: `kubearmor-shop-web-${name}` });
+  expect(pod.metadata.annotations).toEqual({
+    "kubearmor-policy": "audited",
+    [`${APPARMOR}app`]: "localhost/kubearmor-shop-web-app",
+    [`${APPARMOR}proxy`]: "localhost/kubearmor-shop-web-proxy",
+  });
+  expect(pod.spec).toEqual({
+    containers: [
+      { name: "app", securityContext: { runAsUser: 1, appArmorProfile: field("app") } },
+      { name: "proxy", securityContext: { appArmorProfile: field("proxy") } },
+    ],
+    initContainers: [{ name: "init" }],
+    ...requiring({ matchExpressions: [OTHER_KINDS] }),
+  });
+});
+
+describe("by the nodes that it could reach", () => {
+  const pool = (sort: string, name: string) => ({ sort, labels: { pool: name } }) as NodeSketch;
+  const gpu = { status: { allocatable: { "nvidia.com/gpu": "1" } } };
+  const wantsGpu = { containers: [{ name: "app", resources: { limits: { "nvidia.com/gpu": "1" } } }] };
+
+  test.each<[string, NodeSketch[], object, string]>([
+    ["there are none", [], {}, "no-apparmor"],
+    ["none has AppArmor", ["bpf", "none", "agentless"], {}, "no-apparmor"],
+    ["some have BPF-LSM", ["apparmor", "bpf"], {}, "mixed-nodes"],
+    ["one in a hundred is meant to have no agent", [...many(99, "apparmor"), "agentless"], {}, "mixed-nodes"],
+    ["it selects the AppArmor pool", [pool("apparmor", "a"), pool("bpf", "b")], { nodeSelector: { pool: "a" } }, "n0"],
+    ["it selects a pool that is scaled to zero", ["apparmor"], { nodeSelector: { pool: "a" } }, "no-apparmor"],
+    ["the others are tainted", ["apparmor", { sort: "bpf", ...tainted("gpu") }], {}, "n0"],
+    [
+      "it tolerates them",
+      ["apparmor", { sort: "bpf", ...tainted("gpu") }],
+      { tolerations: [{ operator: "Exists" }] },
+      "mixed-nodes",
+    ],
+    ["only the others have the device that it needs", ["apparmor", { sort: "bpf", ...gpu }], wantsGpu, "no-apparmor"],
+    ["one has just joined", ["apparmor", "joining"], {}, "n0 n1"],
+    ["the only open one has just joined", [{ sort: "apparmor", ...CORDONED }, "joining"], {}, "n0 n1"],
+    ["all are cordoned", [{ sort: "apparmor", ...CORDONED }], {}, "n0"],
+    ["a cordoned one has no agent", ["apparmor", { sort: "agentless", ...CORDONED }], {}, "n0"],
+    ["one agent is broken", ["apparmor", "broken"], {}, "n0"],
+    ["one agent died with its sidecar", ["apparmor", "silent"], {}, "n0"],
+    ["one agent has never started", ["apparmor", "unpullable"], {}, "n0"],
+    ["most agents are broken", ["apparmor", "broken", "broken"], {}, "agents-down"],
+    ["every agent is broken", ["broken", "broken"], {}, "agents-down"],
+    ["it is a DaemonSet's, for an AppArmor node", ["apparmor", "bpf"], onNode("n0"), "n0"],
+    ["it is a DaemonSet's, for another", ["apparmor", "bpf"], onNode("n1"), "no-apparmor"],
+    ["it is a DaemonSet's, for a broken one", ["apparmor", "broken"], onNode("n1"), "agents-down"],
+    ["it is a DaemonSet's, for one of unknown kind", ["apparmor", "joining"], onNode("n1"), "no-apparmor"],
+    ["it names a BPF-LSM node", ["apparmor", "bpf"], { nodeName: "n1" }, "no-apparmor"],
+    ["it names a broken node", ["apparmor", "broken"], { nodeName: "n1" }, "agents-down"],
+    ["it names an unknown node", ["apparmor"], { nodeName: "n9" }, "no-apparmor"],
+  ])("%s", (_, nodes, spec, expected) => {
+    expect(fate(nodes, spec)).toBe(expected);
+  });
+
+  test("a pod that names an AppArmor node gets a profile, and no affinity", () => {
+    const { pod } = world(["apparmor", "bpf"]).admit(aPod({ nodeName: "n0" }));
+    expect([pod.metadata.annotations[`${APPARMOR}app`], pod.spec.affinity]).toEqual([
+      "localhost/kubearmor-shop-web-app",
+      undefined,
+    ]);
+  });
+});
+
+describe("the affinity", () => {
+  test("goes into every term but an empty one, which must go on matching nothing", () => {
+    const terms = [
+      { matchExpressions: [oneOf("kubernetes.io/hostname", "n0")] },
+      {},
+      { matchFields: [oneOf("metadata.name", "n1")] },
+    ];
+    const { affinity } = requiring(...terms);
+    const preferred = { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1 }] } };
+    const { pod } = world(["apparmor", "apparmor"]).admit(aPod({ affinity: { ...affinity, ...preferred } }));
+    expect(termsOf(pod)).toEqual([
+      { matchExpressions: [oneOf("kubernetes.io/hostname", "n0"), OTHER_KINDS] },
+      {},
+      { matchExpressions: [OTHER_KINDS], matchFields: [oneOf("metadata.name", "n1")] },
+    ]);
+    expect(pod.spec.affinity).toMatchObject(preferred);
+  });
+
+  test("lets a pod that was created in good times stay on its node through a reboot", () => {
+    const { pod } = world(["apparmor"]).admit(aPod());
+    expect(selectsNode(pod.spec, world(["broken"]).nodes[0])).toBe(true);
+  });
+
+  test("keeps a gated pod, which may wait for long, off an agent that breaks meanwhile", () => {
+    const { pod } = world(["apparmor"]).admit(aPod({ schedulingGates: [{ name: "queue" }] }));
+    expect(selectsNode(pod.spec, world(["broken"]).nodes[0])).toBe(false);
+  });
+
+  test("never names nodes where Karpenter would then make none", () => {
+    const managed = { sort: "apparmor", labels: { "karpenter.sh/nodepool": "default" } } as const;
+    expect(fate([managed, "broken"])).toBe("n0");
+    expect(fate([managed, "unpullable"])).toBe("agents-down");
+  });
+});
+
+describe("steering", () => {
+  const windows = { sort: "agentless", labels: { "kubernetes.io/os": "windows" } } as const;
+  const term = { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: "kubernetes.io/hostname" }] };
+  const [apart, together] = [{ affinity: { podAntiAffinity: term } }, { affinity: { podAffinity: term } }];
+  const hostPort = { containers: [{ name: "app", ports: [{ containerPort: 80, hostPort: 80 }] }] };
+
+  test.each<[string, NodeSketch[], object, string | RegExp]>([
+    ["keeps a pod off every other kind of node", ["apparmor", "bpf", "none", "agentless"], {}, "n0"],
+    ["shuns any number of Windows nodes", ["apparmor", ...many(50, windows)], {}, "n0"],
+    [
+      "gives up where too many nodes could be shunned only by name",
+      ["apparmor", ...many(21, "agentless")],
+      {},
+      "mixed-nodes",
+    ],
+    ["never leads to cordoned nodes alone", [{ sort: "apparmor", ...CORDONED }, "bpf"], {}, "no-apparmor"],
+    [
+      "takes no node from a pod that must keep apart, in a small cluster",
+      ["apparmor", "apparmor", "bpf"],
+      apart,
+      "mixed-nodes",
+    ],
+    ["nor from one with a host port", ["apparmor", "apparmor", "broken"], hostPort, "agents-down"],
+    ["does in a large one", [...many(10, "apparmor"), "bpf"], apart, /^n0 .* n9$/],
+    ["leaves a pod that follows other pods", [...many(10, "apparmor"), "bpf"], together, "mixed-nodes"],
+    [
+      "leaves a gated pod, which may yet be sent elsewhere",
+      [...many(10, "apparmor"), "bpf"],
+      { schedulingGates: [{ name: "queue" }] },
+      "mixed-nodes",
+    ],
+  ])("%s", (_, nodes, spec, expected) => {
+    expect(fate(nodes, spec, "steer")).toMatch(typeof expected === "string" ? RegExp(`^${expected}$`) : expected);
+  });
+});
+
+describe("a volume", () => {
+  const pod = aPod({ volumes: [{ name: "data", persistentVolumeClaim: { claimName: "data" } }] });
+  const local = (
+    node: string,
+    rest: object = { claimRef: { namespace: "shop", name: "data" } },
+    phase = "Bound",
+  ): any => ({
+    metadata: { name: node, uid: `volume-${node}` },
+    spec: {
+      nodeAffinity: {
+        required: { nodeSelectorTerms: [{ matchExpressions: [oneOf("kubernetes.io/hostname", node)] }] },
+      },
+      ...rest,
+    },
+    status: { phase },
+  });
+  function outcomeWith(nodes: NodeSketch[], ...volumes: any[]) {
+    const cluster = world(nodes);
+    for (const volume of volumes) cluster.volumes.set(volume);
+    return cluster.admit(pod).outcome;
+  }
+
+  test("on a node whose agent is broken lets its pod start there, unconfined", () => {
+    expect(outcomeWith(["apparmor", "apparmor", "broken"], local("n2"))).toBe("agents-down");
+  });
+
+  test("on an AppArmor node gets its pod confined in a mixed cluster", () => {
+    expect(outcomeWith(["apparmor", "bpf"], local("n0"))).toBe("injected");
+  });
+
+  test("that is released says nothing of a new claim with the old name", () => {
+    expect(outcomeWith(["apparmor", "bpf"], local("n0", undefined, "Released"))).toBe("mixed-nodes");
+  });
+
+  test("that a new claim could get may lie on the broken node, unlike one that is made for it", () => {
+    expect(outcomeWith(["apparmor", "broken"], local("n1", {}, "Available"))).toBe("agents-down");
+    expect(outcomeWith(["apparmor", "broken"])).toBe("injected");
+  });
+});
+
+describe("a profile's name", () => {
+  const owned = (kind: string, name: string, rest = {}) => ({
+    labels: {},
+    ownerReferences: [{ kind, name, controller: true }],
+    ...rest,
+  });
+  const nameFor = (metadata: object, container: object = {}) => {
+    const { outcome, pod } = world(["apparmor"]).admit(aPod({ containers: [{ name: "app", ...container }] }, metadata));
+    return pod.spec.containers[0].securityContext?.appArmorProfile?.localhostProfile ?? outcome;
+  };
+  const bare = { ownerReferences: undefined, generateName: "task-" };
+
+  test.each([
+    ["a lone ReplicaSet", owned("ReplicaSet", "web-abcde"), "web-abcde"],
+    ["a StatefulSet", owned("StatefulSet", "db", { name: "db-0" }), "db"],
+    ["a DaemonSet", owned("DaemonSet", "logs"), "logs"],
+    ["a CronJob", owned("Job", `backup-${NOW / 60_000 - 1}`), "backup"],
+    ["a Job named after a date", owned("Job", "migrate-20261225"), "migrate-20261225"],
+    ["an operator's pod", owned("PodSet", "kafka", { name: "kafka-0" }), "kafka-0"],
+    ["a bare pod", { ...bare, name: "debug" }, "debug"],
+    ["a bare pod with no name yet", bare, "task"],
+  ])("for %s", (_, metadata, owner) => {
+    expect(nameFor(metadata)).toBe(`kubearmor-shop-${owner}-app`);
+  });
+
+  test("fits a file's name", () => {
+    expect(nameFor({ ...bare, name: "x".repeat(253) })).toMatch(/^kubearmor-shop-x{236}-app$/);
+  });
+
+  test("is never guessed for a privileged container, which the wrong one would cripple", () => {
+    expect(nameFor(bare, { securityContext: { capabilities: { add: ["NET_ADMIN"] } } })).toBe("unnamed");
+    expect(nameFor({}, { securityContext: { privileged: true } })).toBe("kubearmor-shop-web-app");
+  });
+});
+
+test.each([
+  ["Windows", { os: { name: "windows" } }, {}, "left-alone"],
+  ["Fargate", { schedulerName: "fargate-scheduler" }, {}, "left-alone"],
+  ["a virtual node", { tolerations: [{ key: "virtual-kubelet.io/provider", operator: "Exists" }] }, {}, "left-alone"],
+  ["gVisor", { runtimeClassName: "gvisor" }, {}, "left-alone"],
+  ["a static pod's mirror", { nodeName: "n0" }, { annotations: { "kubernetes.io/config.mirror": "a" } }, "left-alone"],
+  ["KubeArmor itself", {}, { labels: { "kubearmor-app": "kubearmor-relay" } }, "left-alone"],
+  [
+    "a profile field",
+    { containers: [{ name: "app", securityContext: { appArmorProfile: { type: "RuntimeDefault" } } }] },
+    {},
+    "own-profile",
+  ],
+  ["a profile annotation", {}, { annotations: { [`${APPARMOR}app`]: "unconfined" } }, "own-profile"],
+  ["an empty one", {}, { annotations: { [`${APPARMOR}app`]: "" } }, "own-profile"],
+  ["a profile for the whole pod", { securityContext: { appArmorProfile: { type: "Unconfined" } } }, {}, "own-profile"],
+])("leaves a pod unchanged: %s", (_, spec, metadata, outcome) => {
+  expect(world(["apparmor"]).admit(aPod(spec, metadata))).toMatchObject({ outcome, patch: [] });
+});
+
+test("RuntimeDefault for the whole pod is no opt-out", () => {
+  expect(fate(["apparmor"], { securityContext: { appArmorProfile: { type: "RuntimeDefault" } } })).toBe("n0");
+});
+
+describe("asked again", () => {
+  const { admit } = world(
+    [
+      { sort: "apparmor", labels: { pool: "a" } },
+      { sort: "bpf", labels: { pool: "b" } },
+    ],
+    "steer",
+  );
+
+  test("after a later webhook added a sidecar, it confines that too, and nothing else changes", () => {
+    const { pod } = admit(aPod());
+    pod.spec.containers.unshift({ name: "proxy" });
+    expect(admit(pod).patch.map(({ path }) => path)).toEqual([
+      "/metadata/annotations/container.apparmor.security.beta.kubernetes.io~1proxy",
+      "/spec/containers/0/securityContext",
+    ]);
+  });
+
+  test("after a later webhook sent the pod to other nodes, it takes its answer back", () => {
+    const { pod } = admit(aPod());
+    const moved = admit({ ...pod, spec: { ...pod.spec, nodeSelector: { pool: "b" } } }).pod;
+    expect([moved.metadata.annotations, moved.spec.containers, termsOf(moved)]).toEqual([
+      {},
+      [{ name: "app", securityContext: {} }],
+      undefined,
+    ]);
+  });
+
+  test("for a pod restored into another namespace, it names the profile afresh", () => {
+    const { pod } = admit(aPod());
+    const restored = admit({ ...pod, metadata: { ...pod.metadata, namespace: "copy" } }).pod;
+    expect(restored.metadata.annotations).toEqual({ [`${APPARMOR}app`]: "localhost/kubearmor-copy-web-app" });
+  });
+});
+
+test("a probe is told the outcome, even when it needs nothing", () => {
+  const { pod } = world(["bpf"]).admit(aPod({}, { labels: { "pulumi-kubearmor/probe": "true" } }));
+  expect(pod.metadata.annotations).toEqual({ "pulumi-kubearmor/probe": "no-apparmor" });
+});

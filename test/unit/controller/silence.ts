@@ -1,0 +1,6 @@
+import { onTestFinished, vi } from "vitest";
+
+export function silenceLog(): void {
+  const spy = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => spy.mockRestore());
+}
