@@ -2,6 +2,7 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
+import { circles } from "./scripts/lint-circles.js";
 import { layers } from "./scripts/lint-layers.js";
 
 const SOURCE = ["sdk/**/*.ts", "components/**/*.ts", "policy-packs/**/*.ts"];
@@ -12,9 +13,10 @@ export default defineConfig(
   tseslint.configs.recommended,
   {
     languageOptions: { globals: globals.node },
-    plugins: { project: { rules: { layers } } },
+    plugins: { project: { rules: { layers, circles } } },
     rules: {
       "project/layers": "error",
+      "project/circles": "error",
       eqeqeq: "error",
       "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }],
     },

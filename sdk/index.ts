@@ -1,7 +1,8 @@
 /** The library. The engine and the Kubernetes client load only when a cluster is asked for. */
 import { z } from "zod";
 import { systemClock } from "./model/clock.ts";
-import { connectionFields, RESOURCES, type Cluster, type Connection } from "./model/cluster.ts";
+import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
+import { clusterUidOf } from "./model/cluster-uid.ts";
 import { CannotStartError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
@@ -88,7 +89,7 @@ export function inspectRestart(options: RestartOptions): Promise<Inspection> {
     const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
     const decision = decide(stored, policy);
     const { state, reason, detail } = (typeof decision === "object" ? decision : stored?.record) ?? {};
-    return { clusterUid: await uidOf(cluster), due: isDue(stored, decision), state, reason, detail };
+    return { clusterUid: await clusterUidOf(cluster), due: isDue(stored, decision), state, reason, detail };
   });
 }
 
@@ -114,7 +115,7 @@ async function withCheckedCluster<T>(
 ): Promise<T> {
   const { withCluster } = await import("./cluster/index.ts");
   return withCluster(connection, async (cluster) => {
-    const found = clusterUid === undefined ? undefined : await uidOf(cluster);
+    const found = clusterUid === undefined ? undefined : await clusterUidOf(cluster);
     if (found !== clusterUid) {
       throw new CannotStartError(
         `The kubeconfig now points at another cluster: its kube-system has the UID ${found}, not ${clusterUid}. ` +
@@ -123,8 +124,4 @@ async function withCheckedCluster<T>(
     }
     return use(cluster);
   });
-}
-
-async function uidOf(cluster: Cluster): Promise<string> {
-  return (await cluster.get(RESOURCES.Namespace, { name: "kube-system" }))?.metadata.uid ?? "";
 }

@@ -16,16 +16,14 @@ import type { StoredRun } from "../run/record/store.ts";
 import { runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
-import { CONFINE, readPolicyFile } from "./policy-file.ts";
+import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
 import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
 
 export async function plan(options: PlanOptions): Promise<void> {
   const file = options.policy === undefined ? undefined : await readPolicyFile(options.policy);
   const { kubeconfig = file?.connection.kubeconfig, context = file?.connection.context } = options;
   await withCluster({ ...file?.connection, kubeconfig, context }, async (cluster) => {
-    // A policy from a file stands by itself, unless --run says whose next policy it is.
-    const stored = file && options.run === undefined ? undefined : (await chooseRun(cluster, options.run))?.open();
-    const policy = file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE);
+    const { stored, policy } = await subjectOf(cluster, options, file);
     const view = withWayOut(await forecastOf(cluster, policy, stored), stored);
     if (file?.notes.length) view.report.notes = [...file.notes, ...(view.report.notes ?? [])];
     await writePage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
@@ -33,6 +31,16 @@ export async function plan(options: PlanOptions): Promise<void> {
     else print(formatPlan(view.report, { full: true }));
     process.exitCode = view.report.state === "halted" ? EXIT.blocked : EXIT.fine;
   });
+}
+
+async function subjectOf(
+  cluster: Cluster,
+  { run }: PlanOptions,
+  file: PolicyFile | undefined,
+): Promise<{ stored?: StoredRun; policy: Policy }> {
+  // A policy from a file stands by itself, unless --run says whose next policy it is.
+  const stored = file && run === undefined ? undefined : (await chooseRun(cluster, run))?.open();
+  return { stored, policy: file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE) };
 }
 
 export async function status(options: StatusOptions): Promise<void> {

@@ -5,7 +5,7 @@ import type { Clock } from "../model/clock.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
 import { ApiError, InputError, isApiError, messageOf } from "../model/errors.ts";
 import { type Credential, Credentials } from "./credentials.ts";
-import { backoff, connectionFailure, type Failure, isVerdict, patienceFor, refusal } from "./failure.ts";
+import { retryDelay, connectionFailure, type Failure, isVerdict, patienceFor, refusal } from "./failure.ts";
 import type { Host } from "./host.ts";
 import type { Target } from "./kubeconfig.ts";
 import { Pacer } from "./pacer.ts";
@@ -16,7 +16,8 @@ const STARTING_UP = 20 * SECOND;
 const HELD_UP = SECOND;
 
 type Reader<T> = (response: ApiResponse) => T | Promise<T>;
-type Attempt<T> = { value: T } | { failure: Failure; sent?: boolean };
+type Failed = { failure: Failure; sent?: boolean };
+type Attempt<T> = { value: T } | Failed;
 
 /** Sends requests with credentials, at a limited rate, and again for as long as their failure may pass. */
 export class Client {
@@ -63,24 +64,31 @@ export class Client {
       const result = signal.aborted ? undefined : await this.#attempt(request, read, signal);
       if (result && "value" in result) return result.value;
       if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
-
-      const { failure } = result;
-      const now = this.clock.now();
-      const patience = this.#patienceFor(failure);
-      const since = failingSince.get(patience) ?? now;
-      failingSince.set(patience, since);
-      const mayBeStale = failure.code === 401 && attempt === 0 && result.sent && this.#credentials.renewable;
-      if (now - since >= patience && !mayBeStale) {
-        const elapsed = now - Math.min(...failingSince.values());
-        const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
-        const message = `Cannot ${request.action}${tried}: ${failure.message.replace(/\.$/, "")}.`;
-        throw new ApiError(failure.code, message, failure.causes);
+      const mayBeStale = attempt === 0 && this.#mayHaveExpired(result);
+      if (this.#hasRunOut(result.failure, failingSince) && !mayBeStale) {
+        throw givenUp(request, result.failure, this.clock.now() - Math.min(...failingSince.values()));
       }
-      const wait = (failure.retryAfter ?? 0) + backoff(request.urgent ? Math.min(attempt, 3) : attempt);
-      // Without a Retry-After, one request that is refused again and again must not hold up the rest for long.
-      if (failure.code === 429) this.#pacer.slowDown(failure.retryAfter ?? backoff(0));
-      await this.pause(wait, signal);
+      await this.pause(this.#delayAfter(result.failure, request.urgent ? Math.min(attempt, 3) : attempt), signal);
     }
+  }
+
+  #mayHaveExpired({ failure, sent }: Failed): boolean {
+    return failure.code === 401 && sent === true && this.#credentials.renewable;
+  }
+
+  /** Notes the failure, and returns whether such failures have lasted for as long as they are waited out. */
+  #hasRunOut(failure: Failure, failingSince: Map<number, number>): boolean {
+    const now = this.clock.now();
+    const patience = this.#patienceFor(failure);
+    const since = failingSince.get(patience) ?? now;
+    failingSince.set(patience, since);
+    return now - since >= patience;
+  }
+
+  #delayAfter({ code, retryAfter }: Failure, attempt: number): number {
+    // Without a Retry-After, one request that is refused again and again must not hold up the rest for long.
+    if (code === 429) this.#pacer.slowDown(retryAfter ?? retryDelay(0));
+    return (retryAfter ?? 0) + retryDelay(attempt);
   }
 
   /** Ends early when `signal` is aborted. */
@@ -150,6 +158,11 @@ export class Client {
       justBack: this.clock.now() - this.#unreachableAt < STARTING_UP,
     });
   }
+}
+
+function givenUp({ action }: ApiRequest, { code, message, causes }: Failure, elapsed: number): ApiError {
+  const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
+  return new ApiError(code, `Cannot ${action}${tried}: ${message.replace(/\.$/, "")}.`, causes);
 }
 
 export async function readBody({ body, headers }: ApiResponse): Promise<Buffer> {

@@ -3,7 +3,8 @@ import path from "node:path";
 import { z } from "zod";
 import { formatDuration, MINUTE } from "../model/duration.ts";
 import { ApiError } from "../model/errors.ts";
-import { codeOf, decode, type Host } from "./host.ts";
+import { decodeText } from "../model/text.ts";
+import { codeOf, type Host } from "./host.ts";
 import type { ClusterEntry, ExecEntry } from "./kubeconfig-file.ts";
 import { readPem } from "./pem.ts";
 
@@ -43,7 +44,7 @@ export async function runExecPlugin(
   };
   const output = await capture(exec, { ...host, env }, interactive, signal);
   try {
-    return execCredential.parse(JSON.parse(decode(output))).status;
+    return execCredential.parse(JSON.parse(decodeText(output))).status;
   } catch {
     throw failure(exec, "printed no ExecCredential with a token or a certificate");
   }

@@ -1,6 +1,7 @@
 import { MINUTE, SECOND } from "../model/duration.ts";
 import { messageOf } from "../model/errors.ts";
 import { codeOf } from "./host.ts";
+import { backOff } from "../model/retry.ts";
 
 /** Why one attempt failed. */
 export interface Failure {
@@ -85,15 +86,19 @@ export function patienceFor(failure: Failure, known: Circumstances): number {
   if (isVerdict(failure)) return 0;
   if (code === 429) return OUTAGE;
   if (code === 0) return known.established ? OUTAGE : message.includes("was lost") ? BRIEFLY : 0;
-  if (code === 401) return known.established && (known.renewableCredentials || known.justBack) ? A_WHILE : 0;
-  // A server that has just started refuses everybody until it has read its roles.
-  if (code === 403) return known.justBack && /User ".*" cannot /.test(message) ? A_WHILE : 0;
+  if (code === 401 || code === 403) return mayBeLetIn(failure, known) ? A_WHILE : 0;
   if (code !== 408 && code < 500) return 0;
   if (message.includes("failed calling webhook")) return BRIEFLY;
   return known.established ? OUTAGE : A_WHILE / 3;
 }
 
+function mayBeLetIn({ code, message }: Failure, known: Circumstances): boolean {
+  if (code === 401) return known.established && (known.renewableCredentials || known.justBack);
+  // A server that has just started refuses everybody until it has read its roles.
+  return known.justBack && /User ".*" cannot /.test(message);
+}
+
 /** Doubles from 100 ms to 3 s. The jitter keeps requests that failed together from coming back together. */
-export function backoff(attempt: number): number {
-  return Math.min(100 * 2 ** attempt, 3 * SECOND) * (0.5 + Math.random() / 2);
+export function retryDelay(attempt: number): number {
+  return backOff({ first: 100, longest: 3 * SECOND }, attempt) * (0.5 + Math.random() / 2);
 }

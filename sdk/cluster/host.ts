@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { isatty } from "node:tty";
 import { type Clock, systemClock } from "../model/clock.ts";
 import { InputError } from "../model/errors.ts";
+import { decodeText } from "../model/text.ts";
 
 /** All that the client takes from the machine that it runs on. */
 export interface Host {
@@ -34,16 +35,11 @@ const FILE_PROBLEMS: Record<string, string> = {
 /** Reads UTF-8 or UTF-16 text. `subject` names the file in an error, since Node's own message would quote `path`. */
 export function readText(path: string, subject: string): string {
   try {
-    return decode(readFileSync(path));
+    return decodeText(readFileSync(path));
   } catch (error) {
     const code = codeOf(error);
     throw new InputError(`Cannot read ${subject}: ${FILE_PROBLEMS[code] ?? code}. Check the path.`);
   }
-}
-
-export function decode(bytes: Buffer): string {
-  const mark = bytes.toString("hex", 0, 2);
-  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(bytes);
 }
 
 export function codeOf(error: unknown): string {

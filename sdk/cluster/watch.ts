@@ -4,7 +4,7 @@ import { ApiError, isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
 import { address } from "./address.ts";
 import type { Client } from "./client.ts";
-import { backoff, OUTAGE } from "./failure.ts";
+import { retryDelay, OUTAGE } from "./failure.ts";
 import { type Collection, readCollection } from "./list.ts";
 import type { ApiRequest, ApiResponse } from "./transport.ts";
 
@@ -76,7 +76,7 @@ export class Watch<T extends KubeObject> {
       if (clock.now() - failingSince >= OUTAGE) {
         throw new ApiError(0, `Cannot watch ${this.#collection.type.plural}: ${problem ?? "each watch ends at once"}.`);
       }
-      await this.#client.pause(backoff(failures++), this.#signal);
+      await this.#client.pause(retryDelay(failures++), this.#signal);
     }
   }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { milliseconds, SECOND } from "../model/duration.ts";
+import { backOff } from "../model/retry.ts";
 import { listSome } from "../model/wording.ts";
 
 /** Asks until `obstacle` names none, and throws the last one when the time is up. */
@@ -10,11 +11,11 @@ export async function waitUntilClear(
   signal: AbortSignal,
 ): Promise<void> {
   const deadline = Date.now() + milliseconds(timeout);
-  for (let pause = 100; ; pause = Math.min(pause * 2, 2 * SECOND)) {
+  for (let retry = 0; ; retry++) {
     const found = await obstacle();
     if (found === undefined) return;
     if (Date.now() >= deadline) throw new Error(`Gave up after ${timeout}: ${found}`);
-    await sleep(pause, undefined, { signal });
+    await sleep(backOff({ first: 100, longest: 2 * SECOND }, retry), undefined, { signal });
   }
 }
 

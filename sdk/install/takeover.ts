@@ -4,6 +4,7 @@ import { CRD } from "../model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command } from "../model/wording.ts";
+import { RECONCILERS } from "../model/reconcilers.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import { describeExisting, isOurs, isUpstreamChart, SECRET, type Existing } from "./existing.ts";
 
@@ -57,8 +58,7 @@ const RELEASED = "pulumi-kubearmor/released";
 /** Each knows its objects by name, and would delete ours and the CRDs, or put its own back. */
 const DEPLOYERS = {
   Pulumi: /^pulumi-(?:resource-)?kubernetes/,
-  "Argo CD": /^argocd/,
-  Flux: /^(?:kustomize|helm)(?:-controller$|\.toolkit\.fluxcd\.io\/)/,
+  ...RECONCILERS,
 };
 
 function deployerOf({ metadata: { managedFields = [], labels, annotations } }: KubeObject): string | undefined {

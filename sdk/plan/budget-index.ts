@@ -7,42 +7,42 @@ const ANY_LABEL = "";
 /** Which budgets of one namespace select which pods, without testing every pair. */
 export class BudgetIndex {
   /** Each budget's UID, filed under one label that its pods must carry. */
-  private readonly byLabel = new Groups<DisruptionBudget>();
-  private readonly members = new Groups<Pod>();
+  readonly #byLabel = new Groups<DisruptionBudget>();
+  readonly #members = new Groups<Pod>();
   /** A run asks about the same pods at every beat. A changed pod is a new object, with new labels. */
-  private readonly answers = new WeakMap<Labels, readonly string[]>();
+  readonly #answers = new WeakMap<Labels, readonly string[]>();
 
   constructor(budgets: DisruptionBudget[], pods: Pod[]) {
     for (const budget of budgets) {
       const [key, value] = Object.entries(budget.spec.selector?.matchLabels ?? {}).at(-1) ?? [];
-      this.byLabel.set(key === undefined ? ANY_LABEL : `${key}=${value}`, budget.metadata.uid, budget);
+      this.#byLabel.set(key === undefined ? ANY_LABEL : `${key}=${value}`, budget.metadata.uid, budget);
     }
     for (const pod of pods) this.add(pod);
   }
 
   /** The UIDs of the budgets that select these labels. A budget with no selector selects nothing. */
   selecting(labels: Labels = {}): readonly string[] {
-    let uids = this.answers.get(labels);
-    if (!uids) this.answers.set(labels, (uids = this.search(labels)));
+    let uids = this.#answers.get(labels);
+    if (!uids) this.#answers.set(labels, (uids = this.#search(labels)));
     return uids;
   }
 
-  private search(labels: Labels): string[] {
+  #search(labels: Labels): string[] {
     return [ANY_LABEL, ...Object.entries(labels).map(([key, value]) => `${key}=${value}`)]
-      .flatMap((label) => this.byLabel.of(label))
+      .flatMap((label) => this.#byLabel.of(label))
       .filter(({ spec }) => spec.selector && matchesSelector(spec.selector, labels))
       .map(({ metadata }) => metadata.uid);
   }
 
   podsUnder(budgetUid: string): Pod[] {
-    return this.members.of(budgetUid);
+    return this.#members.of(budgetUid);
   }
 
   add(pod: Pod): void {
-    for (const uid of this.selecting(pod.metadata.labels)) this.members.set(uid, pod.metadata.uid, pod);
+    for (const uid of this.selecting(pod.metadata.labels)) this.#members.set(uid, pod.metadata.uid, pod);
   }
 
   remove(pod: Pod): void {
-    for (const uid of this.selecting(pod.metadata.labels)) this.members.delete(uid, pod.metadata.uid);
+    for (const uid of this.selecting(pod.metadata.labels)) this.#members.delete(uid, pod.metadata.uid);
   }
 }

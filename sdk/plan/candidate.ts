@@ -29,7 +29,7 @@ export interface Situation {
   goal: Goal;
   /** The time, in milliseconds since the epoch. */
   now?: () => number;
-  /** By workload key. It is brought up to date when a workload's turn comes, as is `rewrites`. */
+  /** By workload key. It is brought up to date when a workload's turn comes. */
   admissions?: Map<string, Admission>;
   /** By workload key: the fields of its template that a webhook would change along with a stamp. */
   rewrites?: Map<string, string>;

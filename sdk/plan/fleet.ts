@@ -81,72 +81,72 @@ export class Fleet {
   /** A note for each thing that the caller may not read. */
   readonly unchecked: string[] = [];
   #load?: NodeLoad;
-  private readonly tables = new Map<FleetKind, Table<KubeObject>>();
-  private readonly hostPortPods = new Groups<Pod>();
-  private readonly budgetIndexes = new Map<string, BudgetIndex>();
-  private readonly listeners: FleetListener[] = [];
+  readonly #tables = new Map<FleetKind, Table<KubeObject>>();
+  readonly #hostPortPods = new Groups<Pod>();
+  readonly #budgetIndexes = new Map<string, BudgetIndex>();
+  readonly #listeners: FleetListener[] = [];
 
   set<Kind extends FleetKind>(kind: Kind, object: FleetObjects[Kind]): void {
-    const table = this.table(kind);
+    const table = this.#table(kind);
     const previous = table.byUid.get(object.metadata.uid);
     // Removing only what moved keeps the order of the rest, and so the order of a plan.
     if (previous && !sameOwner(previous, object)) table.remove(previous);
-    if (previous && kind === "Pod") this.unindexPod(previous as Pod);
+    if (previous && kind === "Pod") this.#unindexPod(previous as Pod);
     table.add(object);
     if (NAMED_KINDS.includes(kind)) table.byName.set(nameKey(object), object);
-    if (kind === "Pod") this.indexPod(object as Pod);
+    if (kind === "Pod") this.#indexPod(object as Pod);
     if (kind === "PodDisruptionBudget" && !sameSelector(object, previous)) {
-      this.budgetIndexes.delete(namespaceOf(object));
+      this.#budgetIndexes.delete(namespaceOf(object));
     }
-    for (const listener of this.listeners) listener(kind, object);
+    for (const listener of this.#listeners) listener(kind, object);
   }
 
   delete(kind: FleetKind, uid: string): void {
     const object = this.get(kind, uid);
     if (!object) return;
-    const table = this.table(kind);
+    const table = this.#table(kind);
     table.remove(object);
     if (table.byName.get(nameKey(object)) === object) table.byName.delete(nameKey(object));
-    if (kind === "Pod") this.unindexPod(object as Pod);
-    if (kind === "PodDisruptionBudget") this.budgetIndexes.delete(namespaceOf(object));
-    for (const listener of this.listeners) listener(kind, object);
+    if (kind === "Pod") this.#unindexPod(object as Pod);
+    if (kind === "PodDisruptionBudget") this.#budgetIndexes.delete(namespaceOf(object));
+    for (const listener of this.#listeners) listener(kind, object);
   }
 
   /** Calls `listener` after each change or deletion. */
   subscribe(listener: FleetListener): void {
-    this.listeners.push(listener);
+    this.#listeners.push(listener);
   }
 
   get<Kind extends FleetKind>(kind: Kind, uid: string): FleetObjects[Kind] | undefined {
-    return this.table(kind).byUid.get(uid);
+    return this.#table(kind).byUid.get(uid);
   }
 
   all<Kind extends FleetKind>(kind: Kind): MapIterator<FleetObjects[Kind]> {
-    return this.table(kind).byUid.values();
+    return this.#table(kind).byUid.values();
   }
 
   within<Kind extends FleetKind>(kind: Kind, namespace: string): FleetObjects[Kind][] {
-    return this.table(kind).byNamespace.of(namespace);
+    return this.#table(kind).byNamespace.of(namespace);
   }
 
   ownedBy<Kind extends FleetKind>(kind: Kind, ownerUid: string): FleetObjects[Kind][] {
-    return this.table(kind).byOwner.of(ownerUid);
+    return this.#table(kind).byOwner.of(ownerUid);
   }
 
   node(name: string | undefined): Node | undefined {
-    return this.table("Node").byName.get(name ?? "");
+    return this.#table("Node").byName.get(name ?? "");
   }
 
   namespace(name: string): KubeObject | undefined {
-    return this.table("Namespace").byName.get(name);
+    return this.#table("Namespace").byName.get(name);
   }
 
   claim(namespace: string, name: string): VolumeClaim | undefined {
-    return this.table("PersistentVolumeClaim").byName.get(`${namespace}/${name}`);
+    return this.#table("PersistentVolumeClaim").byName.get(`${namespace}/${name}`);
   }
 
   volume(name: string | undefined): PersistentVolume | undefined {
-    return this.table("PersistentVolume").byName.get(name ?? "");
+    return this.#table("PersistentVolume").byName.get(name ?? "");
   }
 
   /** Whether nodes say what they can hold, as every node with a kubelet does. */
@@ -161,53 +161,53 @@ export class Fleet {
   }
 
   podsWithHostPorts(node: string): Pod[] {
-    return this.hostPortPods.of(node);
+    return this.#hostPortPods.of(node);
   }
 
   /** The budgets that select any of these pods, which share a namespace. */
   budgetsOver(pods: readonly Pod[]): DisruptionBudget[] {
     if (!pods[0]) return [];
-    const index = this.budgetIndex(namespaceOf(pods[0]));
+    const index = this.#budgetIndex(namespaceOf(pods[0]));
     const uids = new Set<string>();
     for (const pod of pods) for (const uid of index.selecting(pod.metadata.labels)) uids.add(uid);
     return [...uids].flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
   }
 
   selectsAny(budget: DisruptionBudget, pods: readonly Pod[]): boolean {
-    const index = this.budgetIndex(namespaceOf(budget));
+    const index = this.#budgetIndex(namespaceOf(budget));
     return pods.some((pod) => index.selecting(pod.metadata.labels).includes(budget.metadata.uid));
   }
 
   podsUnder(budget: DisruptionBudget): Pod[] {
-    return this.budgetIndex(namespaceOf(budget)).podsUnder(budget.metadata.uid);
+    return this.#budgetIndex(namespaceOf(budget)).podsUnder(budget.metadata.uid);
   }
 
-  private budgetIndex(namespace: string): BudgetIndex {
-    let index = this.budgetIndexes.get(namespace);
+  #budgetIndex(namespace: string): BudgetIndex {
+    let index = this.#budgetIndexes.get(namespace);
     if (!index) {
       index = new BudgetIndex(this.within("PodDisruptionBudget", namespace), this.within("Pod", namespace));
-      this.budgetIndexes.set(namespace, index);
+      this.#budgetIndexes.set(namespace, index);
     }
     return index;
   }
 
-  private indexPod(pod: Pod): void {
+  #indexPod(pod: Pod): void {
     this.#load?.add(pod);
-    this.budgetIndexes.get(namespaceOf(pod))?.add(pod);
+    this.#budgetIndexes.get(namespaceOf(pod))?.add(pod);
     if (pod.spec.nodeName && pod.spec.containers.some(({ ports }) => ports?.some((port) => port.hostPort))) {
-      this.hostPortPods.set(pod.spec.nodeName, pod.metadata.uid, pod);
+      this.#hostPortPods.set(pod.spec.nodeName, pod.metadata.uid, pod);
     }
   }
 
-  private unindexPod(pod: Pod): void {
+  #unindexPod(pod: Pod): void {
     this.#load?.remove(pod);
-    this.budgetIndexes.get(namespaceOf(pod))?.remove(pod);
-    this.hostPortPods.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
+    this.#budgetIndexes.get(namespaceOf(pod))?.remove(pod);
+    this.#hostPortPods.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
   }
 
-  private table<Kind extends FleetKind>(kind: Kind): Table<FleetObjects[Kind]> {
-    let table = this.tables.get(kind);
-    if (!table) this.tables.set(kind, (table = new Table()));
+  #table<Kind extends FleetKind>(kind: Kind): Table<FleetObjects[Kind]> {
+    let table = this.#tables.get(kind);
+    if (!table) this.#tables.set(kind, (table = new Table()));
     return table as Table<FleetObjects[Kind]>;
   }
 }

@@ -1,22 +1,22 @@
 /** Values by group and then by UID. */
 export class Groups<T> {
-  private readonly groups = new Map<string, Map<string, T>>();
+  readonly #groups = new Map<string, Map<string, T>>();
 
   set(group: string, uid: string, value: T): void {
-    const members = this.groups.get(group) ?? new Map<string, T>();
-    this.groups.set(group, members.set(uid, value));
+    const members = this.#groups.get(group) ?? new Map<string, T>();
+    this.#groups.set(group, members.set(uid, value));
   }
 
   delete(group: string, uid: string): void {
-    const members = this.groups.get(group);
-    if (members?.delete(uid) && members.size === 0) this.groups.delete(group);
+    const members = this.#groups.get(group);
+    if (members?.delete(uid) && members.size === 0) this.#groups.delete(group);
   }
 
   of(group: string): T[] {
-    return [...(this.groups.get(group)?.values() ?? [])];
+    return [...(this.#groups.get(group)?.values() ?? [])];
   }
 
   names(): Iterable<string> {
-    return this.groups.keys();
+    return this.#groups.keys();
   }
 }

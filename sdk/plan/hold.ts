@@ -1,6 +1,7 @@
 /** A surge keeps its old pod by raising minReadySeconds, so that the new pod does not count until it is released. */
 import { SECOND } from "../model/duration.ts";
 import type { Controller, FieldSet, IntOrPercent, ManagedFieldsEntry } from "../model/kubernetes.ts";
+import { isReconciler } from "../model/reconcilers.ts";
 import { rollingLimits, type Workload } from "./workload.ts";
 
 export const TIMING_FIELDS = ["minReadySeconds", "progressDeadlineSeconds"] as const;
@@ -14,9 +15,6 @@ export type HoldValues = Partial<Record<HoldField, IntOrPercent>>;
 /** A hold no longer than the soak can end early, and one that outlasts a killed run ends by itself. */
 const LEAST_MARGIN = 120;
 const USUAL_MARGIN = 3600;
-
-/** Field managers that put their own values back within seconds or minutes. */
-const RECONCILERS = /argocd|kustomize-controller|helm-controller|fleetagent|configsync|kapp-controller/i;
 
 export function valueAt({ spec }: Controller, field: HoldField): IntOrPercent | undefined {
   if (field === "strategy.rollingUpdate.maxSurge") return spec.strategy?.rollingUpdate?.maxSurge;
@@ -72,6 +70,6 @@ export function holdRival(workload: Workload, soak: number): { manager: string; 
       ? ownersOf(controller, "strategy.rollingUpdate.maxUnavailable").filter(meantIt)
       : []),
   ];
-  const rival = rivals.find(({ manager }) => RECONCILERS.test(manager)) ?? rivals[0];
-  return rival && { manager: rival.manager, reconciles: RECONCILERS.test(rival.manager) };
+  const rival = rivals.find(({ manager }) => isReconciler(manager)) ?? rivals[0];
+  return rival && { manager: rival.manager, reconciles: isReconciler(rival.manager) };
 }

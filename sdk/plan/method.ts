@@ -51,6 +51,11 @@ function evict(candidate: Candidate, closed: DisruptionBudget | undefined, block
   if (!closed && (!leavesNone || allowsDowntime(candidate, workload))) {
     return (leavesNone ? lockout(candidate) : undefined) ?? evictionObstacle(candidate) ?? "evict";
   }
+  return neitherWay(candidate, closed, blocker);
+}
+
+/** Why it can neither surge nor spare a pod. */
+function neitherWay(candidate: Candidate, closed: DisruptionBudget | undefined, blocker?: SurgeBlocker): Skip {
   if (blocker?.kind === "no-room" || blocker?.kind === "preempts") {
     return unplacedSkip(candidate, { ...blocker, kind: blocker.kind }, !closed);
   }

@@ -82,13 +82,17 @@ const kindNotAskedFor: Objection = ({ policy, workload, stale }) => {
   ] as const;
   const [, argument, reason] = kinds.find(([kind]) => workload.kind === kind) ?? [];
   if (!argument || !reason || policy[argument] === "restart") return undefined;
-  const { type, rollingUpdate } = workload.controller?.spec.updateStrategy ?? {};
-  const byHand =
-    type === "OnDelete" || rollingUpdate?.partition || !workload.controller
-      ? `delete its pods one at a time, starting with ${command("kubectl", "delete", "pod", "-n", workload.namespace, stale.at(-1)?.metadata.name ?? "")}`
-      : `run ${rollout("restart", workload)}`;
-  return { reason, detail: `${workload.kind}s are left alone by default; set ${argument}: "restart", or ${byHand}.` };
+  const wayOut = `set ${argument}: "restart", or ${byHand(workload, stale)}`;
+  return { reason, detail: `${workload.kind}s are left alone by default; ${wayOut}.` };
 };
+
+function byHand(workload: Workload, stale: Pod[]): string {
+  const { type, rollingUpdate } = workload.controller?.spec.updateStrategy ?? {};
+  if (workload.controller && type !== "OnDelete" && !rollingUpdate?.partition)
+    return `run ${rollout("restart", workload)}`;
+  const first = command("kubectl", "delete", "pod", "-n", workload.namespace, stale.at(-1)?.metadata.name ?? "");
+  return `delete its pods one at a time, starting with ${first}`;
+}
 
 const doNotDisrupt: Objection = ({ workload, stale, now }) => {
   const protections = workload.pods.flatMap((pod) => {

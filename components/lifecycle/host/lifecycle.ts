@@ -1,5 +1,6 @@
 import type { Log, Progress } from "../../../sdk/install/progress.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 
 /** The kinds of custom resource. They are part of type tokens and of the shim in users' state, so none can ever go. */
 export type Kind = "Restart" | "Certificate" | "Coverage" | "Installation";
@@ -47,9 +48,7 @@ export class PartialFailure extends Error {
   }
 }
 
-/** What a preview passes, whatever the declared type, in place of a value that only `up` will know. */
-const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
-
+/** In a preview, a value of any declared type may be unknown. */
 export function hasUnknowns(value: unknown): boolean {
-  return value === UNKNOWN || (typeof value === "object" && value !== null && Object.values(value).some(hasUnknowns));
+  return value === UNKNOWN_VALUE || (typeof value === "object" && value !== null && Object.values(value).some(hasUnknowns));
 }

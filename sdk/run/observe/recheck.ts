@@ -1,9 +1,7 @@
 import type { Skip } from "../../model/reasons.ts";
-import { assess, isPassing } from "../../plan/assess.ts";
 import type { Situation } from "../../plan/candidate.ts";
 import { refusedAdmission } from "../../plan/objections.ts";
 import type { Step } from "../../plan/stages.ts";
-import { findWorkload } from "../../plan/workload.ts";
 import type { Surveyed } from "../live/context.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp } from "./stamp-trial.ts";
@@ -17,26 +15,18 @@ export async function recheck(
   situation: Situation,
   step: Pick<Step, "workload" | "method">,
 ): Promise<Skip | undefined> {
-  const { key, uid } = step.workload;
+  const { workload, method } = step;
   const [admission, stamp] = await Promise.all([
-    tryWorkload(run, step.workload),
-    step.method === "evict" ? undefined : tryStamp(run.cluster, step.workload),
+    tryWorkload(run, workload),
+    method === "evict" ? undefined : tryStamp(run.cluster, workload),
   ]);
+  if (admission.verdict === "refused") return refusedAdmission(admission.message);
   // A quota may be full of the run's own spare pods. A webhook that has stopped injecting must halt the run, as the
   // first new pod will, and not have every workload skipped.
-  if (admission.verdict === "injected" || admission.verdict === "refused") situation.admissions?.set(key, admission);
-  if (stamp?.verdict === "rewritten") situation.rewrites?.set(key, stamp.changed);
-  if (admission.verdict !== "refused" && stamp?.verdict !== "rewritten") return undefined;
-
-  const workload = findWorkload(run.fleet, uid);
-  const assessment = workload && assess(situation, workload);
-  if (assessment?.outcome === "skipped" && !isPassing(assessment.reason)) {
-    return { reason: assessment.reason, detail: assessment.detail };
-  }
-  if (admission.verdict === "refused") return refusedAdmission(admission.message);
+  if (admission.verdict === "injected" && admission.spec) situation.admissions?.set(workload.key, admission);
+  if (stamp?.verdict !== "rewritten") return undefined;
   return {
     reason: "pending-change",
-    detail:
-      "Since the plan, a webhook has begun to change its template along with the stamp; the next run plans for that.",
+    detail: `Since the plan, a webhook has begun to change its template along with the stamp (${stamp.changed}); the next run plans for that.`,
   };
 }
