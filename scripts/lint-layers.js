@@ -29,7 +29,8 @@ function violation(filename, specifier) {
   if (!specifier.startsWith(".")) return undefined;
   const target = fromRoot(path.resolve(path.dirname(filename), specifier)).replace(/^dist\//, "");
   if (file.startsWith("examples/") && !target.startsWith("examples/")) return "Examples import the package by name.";
-  if (file.startsWith("sdk/") && layerOf(file) < 0) return `${file} has no layer; give its folder one in lint-layers.js.`;
+  if (file.startsWith("sdk/") && layerOf(file) < 0)
+    return `${file} has no layer; give its folder one in lint-layers.js.`;
   const layer = layerOf(target);
   return layer >= 0 && layer < layerOf(file) ? `${file} may not import ${target}, a layer above it.` : undefined;
 }

@@ -50,5 +50,7 @@ export class PartialFailure extends Error {
 
 /** In a preview, a value of any declared type may be unknown. */
 export function hasUnknowns(value: unknown): boolean {
-  return value === UNKNOWN_VALUE || (typeof value === "object" && value !== null && Object.values(value).some(hasUnknowns));
+  return (
+    value === UNKNOWN_VALUE || (typeof value === "object" && value !== null && Object.values(value).some(hasUnknowns))
+  );
 }

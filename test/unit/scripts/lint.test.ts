@@ -8,7 +8,11 @@ import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { temporaryDirectory } from "../../support/processes.ts";
 
 function lint(rule, cwd: string, file: string, source: string) {
-  const config = { files: ["**/*.ts"], plugins: { project: { rules: { rule } } }, rules: { "project/rule": 2 as const } };
+  const config = {
+    files: ["**/*.ts"],
+    plugins: { project: { rules: { rule } } },
+    rules: { "project/rule": 2 as const },
+  };
   return new Linter({ cwd }).verify(source, config, path.join(cwd, file)).map(({ message }) => message);
 }
 
@@ -20,7 +24,9 @@ test.each([
   ["sdk/model/a.ts", "@pulumi/pulumi", "never imports Pulumi"],
   ["sdk/elsewhere/a.ts", "../model/clock.ts", "has no layer"],
 ])("%s importing %s: %s", (file, target, complaint) => {
-  expect(lint(layers, ROOT, file, `import "${target}";`)).toEqual(complaint ? [expect.stringContaining(complaint)] : []);
+  expect(lint(layers, ROOT, file, `import "${target}";`)).toEqual(
+    complaint ? [expect.stringContaining(complaint)] : [],
+  );
 });
 
 test.each([
