@@ -6,6 +6,7 @@ export default defineConfig({
   test: {
     // A sandbox and its Pulumi keep about one core busy.
     maxWorkers: "100%",
+    fsModuleCache: true,
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: MINUTE } },
       {

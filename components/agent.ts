@@ -9,6 +9,8 @@ import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
 import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
+import { ENFORCER_LABEL } from "../sdk/model/names.ts";
+import { withInheritedAliases } from "./support/aliases.ts";
 import { parseArgs } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -24,6 +26,8 @@ import { relayDeployment, relayService } from "./objects/relay.ts";
 import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
 import { after, listNodes, survey } from "./support/survey.ts";
 import { userError } from "./support/user-error.ts";
+
+const TYPE = "kubearmor:index:Agent";
 
 export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
 
@@ -43,7 +47,7 @@ export class Agent extends pulumi.ComponentResource {
 
   constructor(name: string, args: AgentArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     const settings = parseArgs(agentArgs, args, `Agent "${name}"`, PLAIN_INSTALL_ARGS);
-    super("kubearmor:index:Agent", name, {}, opts);
+    super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
     const connection = connectionOf(this);
     const layout = survey(this, connection, "the cluster's nodes", readLayout);
     const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));

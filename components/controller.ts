@@ -1,8 +1,10 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
+import type { Server } from "../sdk/model/installation.ts";
 import { Agent } from "./agent.ts";
 import { parseArgs } from "./support/arguments.ts";
+import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
 import type { Inputs } from "./support/inputs.ts";
 import type { CertificateOutputs } from "./lifecycle/certificate/certificate.ts";
@@ -11,13 +13,16 @@ import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from
 import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
 import {
   controllerBudget,
+  controllerCode,
   controllerDeployment,
   controllerService,
   digest,
   serviceHost,
 } from "./objects/controller.ts";
 import {
+  chosenServer,
   controllerArgs,
+  whyUpstream,
   PLAIN_CERTIFICATE_ARGS,
   type ControllerRef,
   type ControllerSettings,
@@ -35,7 +40,7 @@ interface Serving {
   caBundle?: pulumi.Output<string>;
 }
 
-/** KubeArmor's controller, which serves the webhook, with its certificate. It changes no pod until `Webhook` is made. */
+/** The controller that serves the webhook, with its certificate. It changes no pod until `Webhook` is made. */
 export class Controller extends pulumi.ComponentResource {
   /** What `Webhook` needs. Whatever uses it waits until the controller is ready. */
   readonly ref: pulumi.Output<ControllerRef>;
@@ -60,19 +65,52 @@ export class Controller extends pulumi.ComponentResource {
       ? requestCertificate(name, settings, issuerRef !== undefined, options)
       : issueCertificate(name, settings, options);
 
-    const dependsOn = [resource, ...grantAccess(name, "controller", settings.agent.namespace, options)];
+    const server = settings.apply((known) => this.#choose(known));
+    const dependsOn = [
+      resource,
+      new k8s.core.v1.ConfigMap(`${name}-controller`, from(settings, controllerCode), options),
+      ...grantAccess(name, "controller", settings.agent.namespace, options),
+    ];
     const object = from(settings, (known) => controllerDeployment(known, secretName));
+    const deployment = new k8s.apps.v1.Deployment(`${name}-controller`, object, { parent: this, dependsOn });
+
+    const { namespace, readyTimeout } = settings.agent;
+    const revision = pulumi.output(object.spec).apply(digest);
+    const deploymentUid = deployment.metadata.apply((metadata) => metadata?.uid);
     const children = [
-      new k8s.apps.v1.Deployment(`${name}-controller`, object, { parent: this, dependsOn }),
+      lifecycleResource(
+        "Readiness",
+        name,
+        { connection: connectionOf(this), namespace, server, readyTimeout, deploymentUid, revision },
+        { ...options, outputs: [] },
+      ),
       new k8s.core.v1.Service(`${name}-controller`, from(settings, controllerService), options),
       new k8s.policy.v1.PodDisruptionBudget(`${name}-controller`, from(settings, controllerBudget), options),
     ];
 
-    const { namespace, readyTimeout } = settings.agent;
-    const revision = pulumi.output(object.spec).apply(digest);
-    this.fields = { namespace: after(children, namespace), readyTimeout, certManager, caBundle, revision };
+    this.fields = {
+      namespace: after(children, namespace),
+      readyTimeout,
+      certManager,
+      caBundle,
+      revision,
+      server,
+      mixedNodes: settings.mixedNodes,
+    };
     this.ref = pulumi.output(this.fields);
     this.registerOutputs({ ref: this.ref });
+  }
+
+  #choose(settings: ControllerSettings): Server {
+    const reason = whyUpstream(settings);
+    if (reason) {
+      const message =
+        "Upstream's controller serves the webhook. It confines no new pod on Kubernetes 1.35.11, 1.36.7, 1.37.3 or " +
+        "later, and an upgrade to one of those stops scheduling on AppArmor nodes until the next pulumi up.\n" +
+        `It was kept because ${reason}, to get the built-in controller.`;
+      void pulumi.log.warn(message, this);
+    }
+    return chosenServer(settings);
   }
 }
 

@@ -3,14 +3,15 @@ import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { Agent } from "./agent.ts";
+import { withInheritedAliases } from "./support/aliases.ts";
 import { checkPlainValues, parseArgs } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import { coverageReport } from "./support/coverage-report.ts";
 import type { Inputs } from "./support/inputs.ts";
 import { agentFields, installFields, PLAIN_INSTALL_ARGS } from "./settings/agent.ts";
-import { controllerFields, PLAIN_CERTIFICATE_ARGS } from "./settings/controller.ts";
-import { injectionArgs, restartScope, type Scope } from "./settings/injection.ts";
+import { controllerFields, PLAIN_CERTIFICATE_ARGS, serverFields } from "./settings/controller.ts";
+import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
 import { kubeArmorArgs } from "./settings/kubearmor.ts";
 import { StagedRestart, type StagedRestartArgs } from "./staged-restart.ts";
 import { Webhook } from "./webhook.ts";
@@ -19,6 +20,7 @@ type Plain = z.input<typeof kubeArmorArgs>;
 
 export type KubeArmorArgs = Inputs<Omit<Plain, "restart">> & { restart?: Inputs<NonNullable<Plain["restart"]>> };
 
+const TYPE = "kubearmor:index:KubeArmor";
 const PLAIN_ARGS = [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, "restart"];
 
 /**
@@ -38,14 +40,15 @@ export class KubeArmor extends pulumi.ComponentResource {
   constructor(name: string, args: KubeArmorArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     checkPlainValues(kubeArmorArgs, args, `KubeArmor "${name}"`, PLAIN_ARGS);
     // The arguments may hold credentials, so they go only to the children.
-    super("kubearmor:index:KubeArmor", name, {}, opts);
-    const { excludeNamespaces, injection, certificate, restart, kubeconfig, context } = args;
+    super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
+    const injection = webhookInjection(args);
+    const { excludeNamespaces, certificate, restart, kubeconfig, context } = args;
 
     const agentArgs = { ...pick(args, installFields), ...pick(args.agent, agentFields) };
     const agent = new Agent(name, agentArgs, { parent: this, dependsOn: opts?.dependsOn });
     const controller = new Controller(
       name,
-      { ...pick(args.controller, controllerFields), agent, certificate },
+      { ...pick(args.controller, controllerFields), ...pick(args.injection, serverFields), agent, certificate },
       { parent: this },
     );
     const webhook = new Webhook(
@@ -82,9 +85,15 @@ function pick(args: unknown, fields: object): object {
   );
 }
 
+/** `injection`, less the fields that are the controller's. */
+function webhookInjection({ injection }: KubeArmorArgs): object {
+  return pick(injection, injectionFields.injection.unwrap().shape);
+}
+
 /** Nothing of the install enters it but its scope, so that an upgrade starts no run. */
 function restartPolicy(name: string, args: KubeArmorArgs): StagedRestartArgs {
-  const { namespace, excludeNamespaces, injection, enforcer, restart = {} } = args;
+  const { namespace, excludeNamespaces, enforcer, restart = {} } = args;
+  const injection = webhookInjection(args);
   const settings = parseArgs(injectionArgs, { namespace, excludeNamespaces, injection }, `KubeArmor "${name}"`);
   const wanted = pick(restart, {
     namespaces: 0,

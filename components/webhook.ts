@@ -1,7 +1,10 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
-import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
+import { WEBHOOK_CONFIGURATION, type Server } from "../sdk/model/installation.ts";
+import { withCluster } from "../sdk/cluster/index.ts";
+import { NO_BINDINGS, USE_BUILT_IN } from "../sdk/injectors/kubearmor/proof.ts";
+import { seemsToTakeProfileBindings, takesProfileBindings } from "../sdk/install/bindings.ts";
 import { checkWebhooks } from "../sdk/rules/webhooks/index.ts";
 import { checkPlainValues, parseArgs } from "./support/arguments.ts";
 import { from } from "./support/children.ts";
@@ -12,13 +15,17 @@ import type { Reach } from "../sdk/install/injection.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { exemptWorkloads, webhookConfiguration } from "./objects/webhook.ts";
 import { injectedNamespaces, injectionArgs, webhookArgs, type Injection } from "./settings/injection.ts";
-import { after } from "./support/survey.ts";
+import { after, survey } from "./support/survey.ts";
 import { userError } from "./support/user-error.ts";
 
 export type WebhookArgs = Inputs<Omit<z.input<typeof webhookArgs>, "controller">> & {
   /** The webhook is registered once its controller is ready. */
   controller: Controller | Controller["ref"];
 };
+
+const UNASKED =
+  "no dry run could show that the API server takes those of upstream's controller, so new pods on AppArmor nodes run " +
+  `unconfined. ${USE_BUILT_IN}`;
 
 /**
  * Registers the webhook that gives new pods an AppArmor profile, and waits until it works. It fails open, sees only
@@ -41,10 +48,15 @@ export class Webhook extends pulumi.ComponentResource {
     super("kubearmor:index:Webhook", name, {}, opts);
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
+    const server = pulumi.output(controller.server).apply((known) => known ?? "upstream");
+    const bindings = server.apply((known) => known === "built-in" || this.#takesBindings(settings));
+    const backend = pulumi.output({ server, bindings, mixedNodes: controller.mixedNodes });
     const configuration = new k8s.admissionregistration.v1.MutatingWebhookConfiguration(
       name,
-      from(pulumi.all([settings, controller.certManager]), ([known, certManager]) =>
-        this.checked(webhookConfiguration(known, certManager ? undefined : controller.caBundle)),
+      from(pulumi.all([settings, controller.certManager, backend]), ([known, certManager, backend]) =>
+        this.#checked(
+          webhookConfiguration(known, { ...backend, caBundle: certManager ? undefined : controller.caBundle }),
+        ),
       ),
       options,
     );
@@ -53,7 +65,8 @@ export class Webhook extends pulumi.ComponentResource {
       name,
       {
         connection: connectionOf(this, { kubeconfig, context }),
-        reach: settings.apply(reachOf),
+        reach: pulumi.all([settings, server]).apply(([known, server]) => reachOf(known, server)),
+        bindings,
         webhookUid: configuration.metadata.apply((metadata) => metadata?.uid),
         revision: controller.revision,
         readyTimeout: controller.readyTimeout,
@@ -64,15 +77,31 @@ export class Webhook extends pulumi.ComponentResource {
     this.registerOutputs({ configurationName: this.configurationName });
   }
 
+  /** Whether upstream's controller may have Bindings. Where there is no server to ask, pods must still be scheduled. */
+  #takesBindings(settings: pulumi.Output<Injection>): pulumi.Output<boolean> {
+    const answer = settings.apply(({ namespace }) =>
+      survey(this, connectionOf(this), "whether the API server takes upstream's Bindings", (connection) =>
+        withCluster(connection, (cluster) =>
+          pulumi.runtime.isDryRun() ? seemsToTakeProfileBindings(cluster) : takesProfileBindings(cluster, namespace),
+        ),
+      ),
+    );
+    return answer.apply((takes) => {
+      const cause = takes === false ? NO_BINDINGS.detail : UNASKED;
+      if (!takes) void pulumi.log.warn(`The webhook is not registered for Bindings: ${cause}`, this);
+      return takes ?? false;
+    });
+  }
+
   /** Holds this webhook to the rules that the policy packs hold every other to. */
-  private checked<Configuration>(configuration: Configuration): Configuration {
+  #checked<Configuration>(configuration: Configuration): Configuration {
     const findings = checkWebhooks([configuration]).filter(({ severity }) => severity === "block");
     if (findings.length === 0) return configuration;
     throw userError(findings.map(({ rule, message }) => `${rule}: ${message}`).join("\n"), this);
   }
 }
 
-function reachOf(settings: Injection): Reach {
+function reachOf(settings: Injection, server: Server): Reach {
   const { enabled } = settings.injection;
-  return { enabled, namespaceSelector: injectedNamespaces(settings), exempt: exemptWorkloads(settings) };
+  return { enabled, namespaceSelector: injectedNamespaces(settings), exempt: exemptWorkloads(settings), server };
 }

@@ -6,6 +6,7 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Restart: async () => (await import("./restart/restart.ts")).restart,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,
+  Readiness: async () => (await import("./install/readiness.ts")).readiness,
   Installation: async () => (await import("./install/installation.ts")).installation,
 };
 

@@ -1,4 +1,5 @@
 import type * as k8s from "@pulumi/kubernetes";
+import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
 import { POLICY_GROUP, POLICY_KINDS } from "../../sdk/model/installation.ts";
 import { metadata, type PolicyRule } from "./common.ts";
 
@@ -20,6 +21,8 @@ const RULES = {
     { apiGroups: [""], resources: ["nodes", "pods"], verbs: ["patch"] },
   ],
   controller: [
+    ...CONTROLLER_RULES,
+    // For upstream's controller. They stay whichever is chosen, since the old one serves until the new one is Ready.
     read("", "pods", "nodes"),
     read(POLICY_GROUP, POLICY_KINDS.KubeArmorPolicy.plural, POLICY_KINDS.KubeArmorHostPolicy.plural),
   ],

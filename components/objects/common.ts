@@ -1,9 +1,10 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
-import { MANAGED_BY } from "../../sdk/model/installation.ts";
+import { MANAGED_BY, POD_SECURITY_LABELS } from "../../sdk/model/installation.ts";
 import type { Labels } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
 import type { SharedSettings } from "../settings/agent.ts";
+import type { ImageRole } from "../settings/images.ts";
 import type { PodSettings } from "../settings/pod.ts";
 
 export type Container = k8s.types.input.core.v1.Container;
@@ -36,8 +37,20 @@ export function readyWithin({ readyTimeout }: SharedSettings, times = 1): Labels
 /** Pulumi would wait ten seconds for a Service's endpoints to settle, which the wait for its pods makes needless. */
 export const SKIP_AWAIT: Labels = { "pulumi.com/skipAwait": "true" };
 
-export function image(shared: SharedSettings, name: string, tag = shared.version): Partial<Container> {
-  return { image: `${shared.registry}/${name}:${tag}`, imagePullPolicy: shared.imagePullPolicy };
+/** KubeArmor's images, each with the key of `images` that replaces it. */
+const IMAGE_ROLES = {
+  kubearmor: "agent",
+  "kubearmor-init": "init",
+  "kubearmor-controller": "controller",
+  "kubearmor-relay-server": "relay",
+} satisfies Record<string, ImageRole>;
+
+export function image(
+  { images, registry, version, imagePullPolicy }: SharedSettings,
+  name: keyof typeof IMAGE_ROLES,
+  tag = version,
+): Partial<Container> {
+  return { image: images[IMAGE_ROLES[name]] ?? `${registry}/${name}:${tag}`, imagePullPolicy };
 }
 
 export const UNPRIVILEGED = {
@@ -81,8 +94,6 @@ export function podTemplate(
 }
 
 export function namespace(name: string): k8s.core.v1.NamespacePatchArgs {
-  const modes = ["enforce", "audit", "warn"].map(
-    (mode) => [`pod-security.kubernetes.io/${mode}`, "privileged"] as const,
-  );
+  const modes = POD_SECURITY_LABELS.map((key) => [key, "privileged"] as const);
   return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels: Object.fromEntries(modes) } };
 }

@@ -1,7 +1,14 @@
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
+import type { MixedNodes } from "../../sdk/injectors/kubearmor/decision.ts";
 import { exemptionConditions, type ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
-import { WEBHOOK_CONFIGURATION, WEBHOOK_NAME } from "../../sdk/model/installation.ts";
+import {
+  MIXED_NODES_ANNOTATION,
+  SERVER_ANNOTATION,
+  WEBHOOK_CONFIGURATION,
+  WEBHOOK_NAME,
+  type Server,
+} from "../../sdk/model/installation.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../sdk/model/names.ts";
 import { injectedNamespaces, type Injection } from "../settings/injection.ts";
 import { SERVING_CERTIFICATE } from "./certificate.ts";
@@ -27,18 +34,32 @@ export function exemptWorkloads({ injection }: Injection): ExemptWorkload[] {
   });
 }
 
-/** Without a `caBundle`, cert-manager fills it in. */
+export interface Backend {
+  server: Server;
+  mixedNodes?: MixedNodes;
+  /** Whether it is called for Bindings as well as pods. */
+  bindings: boolean;
+  /** Without it, cert-manager fills it in. */
+  caBundle?: pulumi.Input<string>;
+}
+
+/** Upstream's pods fail open on the built-in path, so they get no Binding while they replace the built-in ones. */
+const PATHS: Record<Server, string> = { "built-in": "/inject", upstream: "/mutate-pods" };
+
 export function webhookConfiguration(
   settings: Injection,
-  caBundle: pulumi.Input<string> | undefined,
+  { server, mixedNodes = "skip", bindings, caBundle }: Backend,
 ): k8s.admissionregistration.v1.MutatingWebhookConfigurationArgs {
   const { namespace, injection } = settings;
   const conditions = {
-    "can-inject": CAN_INJECT,
+    "can-inject": server === "upstream" && CAN_INJECT,
     // Switched off and not removed: Pulumi deletes last, which would be after the restart that is to unconfine.
     enabled: !injection.enabled && "false",
   };
   const annotations = {
+    [SERVER_ANNOTATION]: server,
+    // Plans read it, to foresee what the controller will decide.
+    ...(server === "built-in" && { [MIXED_NODES_ANNOTATION]: mixedNodes }),
     // AKS would otherwise edit the selector, and the next update would conflict with it.
     "admissions.enforcer/disabled": "true",
     ...(caBundle === undefined && { "cert-manager.io/inject-ca-from": `${namespace}/${SERVING_CERTIFICATE}` }),
@@ -52,11 +73,13 @@ export function webhookConfiguration(
         name: WEBHOOK_NAME,
         admissionReviewVersions: ["v1"],
         clientConfig: {
-          service: { namespace, name: WEBHOOK_SERVICE, path: "/mutate-pods", port: 443 },
+          service: { namespace, name: WEBHOOK_SERVICE, path: PATHS[server], port: 443 },
           ...(caBundle && { caBundle }),
         },
         failurePolicy: "Ignore",
         sideEffects: "NoneOnDryRun",
+        // A later webhook may add a container, which needs a profile too.
+        ...(server === "built-in" && { reinvocationPolicy: "IfNeeded" }),
         timeoutSeconds: injection.timeoutSeconds,
         // On UPDATE it would add the annotation to an older pod, which Kubernetes refuses, and the update with it.
         rules: [
@@ -64,7 +87,7 @@ export function webhookConfiguration(
             apiGroups: [""],
             apiVersions: ["v1"],
             operations: ["CREATE"],
-            resources: ["pods", "pods/binding"],
+            resources: bindings ? ["pods", "pods/binding"] : ["pods"],
             scope: "Namespaced",
           },
         ],

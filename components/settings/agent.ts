@@ -2,6 +2,7 @@ import { z } from "zod";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { namespaceName } from "../../sdk/model/policy.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
+import { DEFAULT_REGISTRY, images } from "./images.ts";
 import { extraArgs, labels, objectName, podFields, port, text, unsafeArgs } from "./pod.ts";
 import { DEFAULT_RELAY_VERSION, DEFAULT_VERSION, releaseTag, version } from "./version.ts";
 
@@ -15,8 +16,9 @@ const sharedFields = {
       /^[A-Za-z0-9.-]+(?::\d+)?(?:\/[a-z0-9._-]+)*$/,
       'expected a host and path, such as "mirror.example/kubearmor"',
     )
-    .default("docker.io/kubearmor")
-    .describe("What stands before each image's name, for a mirror."),
+    .default(DEFAULT_REGISTRY)
+    .describe("What stands before the name of each of KubeArmor's images, for a mirror."),
+  images,
   imagePullSecrets: z.array(objectName).default([]).describe("Secrets in the namespace, to pull every image with."),
   imagePullPolicy: z
     .enum(["IfNotPresent", "Always", "Never"])

@@ -7,7 +7,7 @@ import { SYSTEM_NAMESPACES } from "../../sdk/model/names.ts";
 import { namespaceName, type Policy } from "../../sdk/model/policy.ts";
 import { labelSelector } from "../../sdk/model/selector.ts";
 import { installFields, refuser, type Refuse } from "./agent.ts";
-import { controllerRef } from "./controller.ts";
+import { controllerRef, serverFields } from "./controller.ts";
 
 const KINDS = "Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Rollout|Job|CronJob|Pod";
 
@@ -42,6 +42,13 @@ export const injectionFields = {
     .prefault({})
     .describe("Which new pods are given an AppArmor profile."),
 };
+
+/** `KubeArmor` takes the controller's choices here too. */
+export const injectionWithServer = injectionFields.injection
+  .unwrap()
+  .extend(serverFields)
+  .prefault({})
+  .describe("Which new pods are given an AppArmor profile, and by whom.");
 
 export type Injection = z.output<z.ZodObject<typeof injectionFields>> & { namespace: string };
 

@@ -3,7 +3,7 @@ import { connectionFields } from "../../sdk/model/cluster.ts";
 import { checkStages, namespaceName, restartFields } from "../../sdk/model/policy.ts";
 import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
-import { checkInjection, injectionFields } from "./injection.ts";
+import { checkInjection, injectionFields, injectionWithServer } from "./injection.ts";
 
 const restart = z
   .strictObject({
@@ -16,6 +16,7 @@ export const kubeArmorArgs = z
   .strictObject({
     ...installFields,
     ...injectionFields,
+    injection: injectionWithServer,
     agent: z.strictObject(agentFields).prefault({}).describe("The agent, which runs on every node."),
     controller: z.strictObject(controllerFields).prefault({}).describe("The controller, which serves the webhook."),
     certificate,
@@ -27,6 +28,8 @@ export const kubeArmorArgs = z
   })
   .superRefine((settings, context) => {
     checkAgent({ ...settings, ...settings.agent }, refuser(context, "agent"), refuser(context));
-    checkController(settings.controller, settings.version, refuser(context, "controller"));
+    const { server, mixedNodes } = settings.injection;
+    const controller = { ...settings.controller, agent: settings, server, mixedNodes };
+    checkController(controller, refuser(context, "controller"), refuser(context, "injection"));
     checkInjection(settings, refuser(context));
   });

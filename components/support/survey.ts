@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { RESOURCES, type Cluster, type Connection } from "../../sdk/model/cluster.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
+import { printable } from "../../sdk/model/wording.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
 import { userError } from "./user-error.ts";
 
@@ -30,7 +31,7 @@ export function survey<Result>(
     try {
       return await read(target);
     } catch (error) {
-      const message = `Cannot read ${subject}: ${messageOf(error)}`;
+      const message = `Cannot read ${subject}: ${printable(messageOf(error))}`;
       if (!pulumi.runtime.isDryRun()) throw userError(message, component);
       await pulumi.log.warn(`${message}\nThe update will try again, and may differ from this preview.`, component);
       return undefined;

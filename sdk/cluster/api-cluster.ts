@@ -12,7 +12,7 @@ import {
 } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { ApiError, isApiError } from "../model/errors.ts";
-import type { KubeObject } from "../model/kubernetes.ts";
+import type { KubeObject, Labels } from "../model/kubernetes.ts";
 import { FIELD_MANAGER } from "../model/names.ts";
 import { address, groupPath } from "./address.ts";
 import { type Client, readBody } from "./client.ts";
@@ -105,6 +105,19 @@ export class ApiCluster implements Cluster {
         deleteOptions: { preconditions: { uid } },
       },
       ...write(options),
+    });
+  }
+
+  async dryRunBinding({ namespace, name }: ObjectRef, node: string, annotations?: Labels): Promise<void> {
+    const { action, path } = address("bind", RESOURCES.Pod, { namespace, name });
+    const target = { apiVersion: "v1", kind: "Node", name: node };
+    await this.#client.json({
+      action,
+      method: "POST",
+      path: `${path}/binding`,
+      query: { dryRun: "All" },
+      body: { apiVersion: "v1", kind: "Binding", metadata: { namespace, name, annotations }, target },
+      ...write(),
     });
   }
 

@@ -6,6 +6,8 @@ import { listed } from "./obstacles.ts";
 import { reachedNamespaces, type Reach } from "./injection.ts";
 
 interface Hazard {
+  /** The built-in controller leaves such a pod alone. */
+  upstreamOnly?: boolean;
   applies(pod: Pod): boolean;
   warning(workloads: string): string;
 }
@@ -35,12 +37,14 @@ const HAZARDS: Hazard[] = [
       "List them in injection.exempt, or their namespaces in excludeNamespaces.",
   },
   {
+    upstreamOnly: true,
     applies: (pod) => profilesOf(pod).includes(""),
     warning: (workloads) =>
       `Upstream's webhook will refuse to let new pods of these workloads be scheduled: ${workloads}. ` +
       "They have an empty AppArmor annotation. Remove it, or list them in injection.exempt.",
   },
   {
+    upstreamOnly: true,
     applies: (pod) => profilesOf(pod).some((profile) => profile === "runtime/default" || profile.split("/").length > 2),
     warning: (workloads) =>
       `Upstream's webhook will rewrite the AppArmor annotation of these workloads to another profile: ${workloads}. ` +
@@ -55,6 +59,7 @@ const HAZARDS: Hazard[] = [
       "To keep theirs, set it on each container, or list them in injection.exempt.",
   },
   {
+    upstreamOnly: true,
     applies: ({ metadata }) => ["disabled", "audited"].includes(metadata.annotations?.["kubearmor-policy"] ?? ""),
     warning: (workloads) =>
       `Policies will start to be enforced on these workloads when their pods are next replaced: ${workloads}. ` +
@@ -66,7 +71,10 @@ const HAZARDS: Hazard[] = [
 export async function findHazards(cluster: Cluster, reach: Reach): Promise<string[]> {
   const namespaces = new Set<string | undefined>(await reachedNamespaces(cluster, reach));
   const exempt = new RegExp(podNamePattern(reach.exempt));
-  const found = HAZARDS.map((hazard) => ({ hazard, workloads: new Set<string>() }));
+  const found = HAZARDS.filter(({ upstreamOnly }) => !upstreamOnly || reach.server === "upstream").map((hazard) => ({
+    hazard,
+    workloads: new Set<string>(),
+  }));
   // Each pod is judged as its page arrives, and none is kept.
   await cluster.list<KubeObject>(RESOURCES.Pod, {}, (pod) => {
     const { namespace, name, uid } = pod.metadata;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "./kubernetes.ts";
+import type { KubeObject, Labels } from "./kubernetes.ts";
 
 export const connectionFields = {
   kubeconfig: z.string().optional().describe("A kubeconfig: its path, or its contents."),
@@ -109,6 +109,8 @@ export interface Cluster {
   delete(type: ResourceType, ref: ObjectRef, preconditions?: Preconditions, options?: WriteOptions): Promise<void>;
   /** Evicts by UID. A budget's refusal (429, cause DisruptionBudget) and the two-budget 500 reject at once. */
   evict(pod: ObjectRef & { uid: string }, options?: WriteOptions): Promise<void>;
+  /** What the scheduler sends for a pod that has no node yet, as a dry run. */
+  dryRunBinding(pod: ObjectRef, node: string, annotations?: Labels): Promise<void>;
   /** Asks discovery; undefined when the kind is not served. */
   resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
   /** The server's clock in milliseconds, to the second, rounded down. */

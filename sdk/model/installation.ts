@@ -9,8 +9,21 @@ export const AGENT_APP = "kubearmor";
 export const WEBHOOK_CONFIGURATION = "kubearmor";
 export const WEBHOOK_NAME = "annotation.kubearmor.com";
 
-/** The enforcer label of a node whose agent is starting, stopped or crashed. */
-export const ENFORCER_PENDING = "pending";
+/** The value of `kubearmor-app` on the pods that serve the webhook. */
+export const CONTROLLER_APP = "kubearmor-controller";
+
+/** Whose controller serves the webhook: this package's, or KubeArmor's own. */
+export const SERVERS = ["built-in", "upstream"] as const;
+export type Server = (typeof SERVERS)[number];
+
+/** On the webhook's configuration: its `Server`. Without it, the server is upstream's. */
+export const SERVER_ANNOTATION = "pulumi-kubearmor/server";
+
+/** On the same, with the built-in server: its `injection.mixedNodes`. */
+export const MIXED_NODES_ANNOTATION = "pulumi-kubearmor/mixed-nodes";
+
+/** The install sets each to `privileged` on its namespace. */
+export const POD_SECURITY_LABELS = ["enforce", "audit", "warn"].map((mode) => `pod-security.kubernetes.io/${mode}`);
 
 export const POLICY_GROUP = "security.kubearmor.com";
 

@@ -10,6 +10,8 @@ export const ALLOW_DOWNTIME_ANNOTATION = "pulumi-kubearmor/allow-downtime";
 
 export const RECORD_LABEL = "pulumi-kubearmor/run-record";
 export const PREFLIGHT_LABEL = "pulumi-kubearmor/preflight";
+/** On the pod that tests the webhook. The built-in controller answers with an annotation of the same key. */
+export const PROBE_LABEL = "pulumi-kubearmor/probe";
 export const LEASE = { namespace: "kube-system", name: "pulumi-kubearmor-restart" };
 
 export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public", "kube-node-lease"];

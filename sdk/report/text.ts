@@ -1,12 +1,6 @@
-import { stripVTControlCharacters } from "node:util";
+import { printable } from "../model/wording.ts";
 
-/** Control characters, and the marks that reorder the text around them. */
-const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]+/gu;
-
-/** One line that cannot move the cursor, forge a row or reorder its neighbours. Anyone can write into a cluster. */
-export function printable(text: string): string {
-  return stripVTControlCharacters(text).replace(UNPRINTABLE, " ");
-}
+export { printable };
 
 /** One line for each row, in aligned columns. A row's last cell is never padded, so it may be a sentence. */
 export function alignColumns(rows: readonly (readonly string[])[]): string[] {

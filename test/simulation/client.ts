@@ -133,6 +133,13 @@ export class Client implements Cluster {
     );
   }
 
+  /** The simulation has no Bindings, so its caller has the documented role, which may make none. */
+  dryRunBinding(ref: ObjectRef) {
+    return this.#send({ verb: "dry-run", kind: "Binding", ref }, () => {
+      throw new ApiError(403, 'cannot create resource "pods/binding"');
+    });
+  }
+
   async resolve(apiVersion: string, kind: string) {
     if (Object.hasOwn(RESOURCES, kind)) return RESOURCES[kind];
     const isServed = this.#simulation.store.all(kind).some((object) => object.apiVersion === apiVersion);

@@ -1,12 +1,18 @@
 import { access } from "../../components/objects/access.ts";
 import { configMap, daemonSet } from "../../components/objects/agent.ts";
 import { namespace } from "../../components/objects/common.ts";
-import { controllerBudget, controllerDeployment, controllerService } from "../../components/objects/controller.ts";
+import {
+  controllerBudget,
+  controllerCode,
+  controllerDeployment,
+  controllerService,
+} from "../../components/objects/controller.ts";
 import { policyDefinition } from "../../components/objects/crds.ts";
 import { guard, GUARD_NAMES, guardBinding } from "../../components/objects/agent-guards.ts";
 import { planPools } from "../../components/objects/pools.ts";
 import { relayDeployment, relayService } from "../../components/objects/relay.ts";
 import { webhookConfiguration } from "../../components/objects/webhook.ts";
+import { chosenServer } from "../../components/settings/controller.ts";
 import { kubeArmorArgs } from "../../components/settings/kubearmor.ts";
 import { parseInput } from "../../sdk/model/errors.ts";
 import { policyKinds } from "../../sdk/model/installation.ts";
@@ -15,7 +21,8 @@ import { policyKinds } from "../../sdk/model/installation.ts";
 export function installObjects(args: object = {}, nodes: any[] = [], caBundle = "Q0E="): any[] {
   const settings = parseInput(kubeArmorArgs, args, "KubeArmor");
   const agent = { ...settings, ...settings.agent };
-  const controller = { ...settings.controller, agent: settings, certificate: settings.certificate };
+  const choices = { server: settings.injection.server, mixedNodes: settings.injection.mixedNodes };
+  const controller = { ...settings.controller, agent: settings, certificate: settings.certificate, ...choices };
   const accessOf = (part: any) => Object.values(access(part, settings.namespace));
   return [
     ...policyKinds.map((kind) => policyDefinition(kind, settings.version)),
@@ -26,9 +33,10 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     ...planPools(agent, nodes).map((pool) => daemonSet(agent, pool)),
     ...(settings.relay.enabled ? [...accessOf("relay"), relayDeployment(agent), relayService(agent)] : []),
     ...accessOf("controller"),
+    controllerCode(controller),
     controllerDeployment(controller, "tls"),
     controllerService(controller),
     controllerBudget(controller),
-    webhookConfiguration(settings, caBundle),
+    webhookConfiguration(settings, { ...choices, server: chosenServer(controller), bindings: true, caBundle }),
   ];
 }

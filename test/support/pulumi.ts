@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, unlinkSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse, stringify } from "yaml";
@@ -93,6 +93,12 @@ export async function createStack(options: StackOptions) {
     run,
     setProgram,
     setConfig,
+    /** Has a new project load this package from another folder, such as an earlier release's. */
+    usePackage(folder: string) {
+      const link = path.join(directory, "node_modules", "pulumi-kubearmor");
+      unlinkSync(link);
+      symlinkSync(folder, link);
+    },
     preview: (...args: string[]) => run("preview", ...args),
     up: (...args: string[]) => run("up", "--yes", "--skip-preview", ...args),
     refresh: (...args: string[]) => run("refresh", "--yes", "--skip-preview", ...args),

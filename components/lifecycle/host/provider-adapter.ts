@@ -1,5 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { InputError, messageOf } from "../../../sdk/model/errors.ts";
+import { printableLines } from "../../../sdk/model/wording.ts";
 import { hasUnknowns, PartialFailure } from "./lifecycle.ts";
 import type { Context, Kind, Lifecycle } from "./lifecycle.ts";
 import { withContext } from "./provider-engine.ts";
@@ -21,7 +22,8 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
     } catch (error) {
       if (!(error instanceof PartialFailure)) throw error;
       const properties = toJson({ ...news, ...error.outputs });
-      throw Object.assign(new Error(error.message), { id, properties, reasons: [error.message] });
+      const reason = printableLines(error.message);
+      throw Object.assign(new Error(reason), { id, properties, reasons: [reason] });
     }
   }
 
@@ -37,7 +39,7 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
           return { inputs: toJson({ ...inputs, logUrn: news.logUrn }) };
         } catch (error) {
           if (!(error instanceof InputError)) throw error;
-          return { inputs: news, failures: [{ property: "", reason: error.message }] };
+          return { inputs: news, failures: [{ property: "", reason: printableLines(error.message) }] };
         }
       }),
 
@@ -70,7 +72,7 @@ async function within<Result>(props: Properties, operation: (context: Context) =
   } catch (error) {
     if (error instanceof PartialFailure) throw error;
     // The host prints the stack, and takes a numeric `code`, such as an HTTP status, for a gRPC one.
-    throw Object.assign(new Error(messageOf(error)), { stack: "" });
+    throw Object.assign(new Error(printableLines(messageOf(error))), { stack: "" });
   }
 }
 

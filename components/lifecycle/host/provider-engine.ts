@@ -1,6 +1,7 @@
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
+import { printableLines } from "../../../sdk/model/wording.ts";
 import type { Context } from "./lifecycle.ts";
 
 const PROBE_INTERVAL_MS = 250;
@@ -30,9 +31,9 @@ export async function withContext<Result>(
   const row = { urn: pulumi.output(urn) } as pulumi.Resource;
   let delivered = Promise.resolve();
   const log: Context["log"] = {
-    info: (message) => void (delivered = pulumi.log.info(message, row)),
-    warn: (message) => void (delivered = pulumi.log.warn(message, row)),
-    status: (message) => void (engine && (delivered = pulumi.log.info(message, row, undefined, true))),
+    info: (message) => void (delivered = pulumi.log.info(printableLines(message), row)),
+    warn: (message) => void (delivered = pulumi.log.warn(printableLines(message), row)),
+    status: (message) => void (engine && (delivered = pulumi.log.info(printableLines(message), row, undefined, true))),
   };
 
   const finished = new AbortController();

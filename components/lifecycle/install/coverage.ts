@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { RESOURCES } from "../../../sdk/model/cluster.ts";
+import { isSwitchedOff, readRegistration } from "../../../sdk/injectors/registration.ts";
 import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
 import { findHazards } from "../../../sdk/install/hazards.ts";
 import { awaitInjection, type Reach } from "../../../sdk/install/injection.ts";
@@ -11,14 +11,15 @@ export interface CoverageInputs {
   reach: Reach;
   /** The UID of the webhook configuration that Pulumi made. */
   webhookUid?: string;
-  /** A change is a reason to check again. */
+  /** A change of either is a reason to check again. */
+  bindings: boolean;
   revision: string;
   readyTimeout: string;
 }
 
 /**
- * Holds the update until the webhook does what it was registered for. Pulumi waits for nothing here, the controller is
- * Ready before it knows the nodes, and a webhook that cannot be reached fails open without a sign.
+ * Holds the update until the webhook does what it was registered for. Pulumi waits for nothing here, and a webhook
+ * that cannot be reached fails open without a sign.
  */
 export const coverage: Lifecycle<CoverageInputs, object> = {
   check: (inputs) => inputs,
@@ -30,7 +31,15 @@ export const coverage: Lifecycle<CoverageInputs, object> = {
     for (const hazard of hazards) log.warn(hazard);
   },
 
-  diff: (state, inputs) => Promise.resolve(isDeepStrictEqual(state, inputs) ? "none" : "update"),
+  async diff(state, inputs) {
+    if (!isDeepStrictEqual(state, inputs)) return "update";
+    if (inputs.connection === RENDER_ONLY) return "none";
+    const registration = await withCluster(inputs.connection, (cluster) =>
+      readRegistration(cluster, WEBHOOK_CONFIGURATION),
+    ).catch(() => undefined);
+    return registration && isSwitchedOff(registration) ? "update" : "none";
+  },
+
   create: verify,
   update: (_state, inputs, context) => verify(inputs, context),
   read: () => Promise.resolve({}),
@@ -43,7 +52,7 @@ async function verify(
 ): Promise<object> {
   if (connection === RENDER_ONLY) return {};
   await withCluster(connection, async (cluster) => {
-    const webhook = await cluster.get(RESOURCES.MutatingWebhookConfiguration, { name: WEBHOOK_CONFIGURATION });
+    const webhook = await readRegistration(cluster, WEBHOOK_CONFIGURATION);
     if (!webhook || webhook.metadata.uid !== webhookUid) {
       throw new Error(
         "The cluster that kubeconfig and context lead to does not hold the webhook that this stack registered, so " +

@@ -2,11 +2,14 @@ import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { RESOURCES, type Cluster } from "../../../sdk/model/cluster.ts";
 import { KERNEL_ANNOTATION } from "../../../sdk/model/enforcer.ts";
+import { clusterUidOf } from "../../../sdk/model/cluster-uid.ts";
 import { InputError, isApiError, messageOf } from "../../../sdk/model/errors.ts";
 import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
-import type { Node } from "../../../sdk/model/kubernetes.ts";
+import type { KubeObject, Node } from "../../../sdk/model/kubernetes.ts";
 import { listed, waitUntilClear } from "../../../sdk/install/obstacles.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "../../../sdk/install/existing.ts";
+import { mayStopScheduling, resumeScheduling } from "../../../sdk/install/bindings.ts";
+import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/namespace.ts";
 import { refusePruning } from "../../../sdk/install/pruning.ts";
 import { describeTakeover, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
@@ -56,22 +59,29 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
     return inputs;
   },
 
-  async preview({ connection, takeOver }, { urn, log }) {
-    if (!firstInstalls.has(urn) || connection === RENDER_ONLY || hasUnknowns([connection, takeOver])) return;
+  async preview({ connection, takeOver, namespace, createNamespace }, { urn, log }) {
+    if (!firstInstalls.has(urn) || connection === RENDER_ONLY || hasUnknowns([connection, takeOver, namespace])) return;
     const cannotLook = (error: unknown): void =>
       log.warn(`The cluster cannot be searched for another KubeArmor until the update: ${messageOf(error)}`);
     const found = await withCluster(connection, async (cluster) => {
       const existing = await findExisting(cluster);
-      return { existing, takeover: await describeTakeover(cluster, existing) };
+      return { existing, takeover: await describeTakeover(cluster, existing), home: await homeOf(cluster, namespace) };
     }).catch(cannotLook);
     if (!found) return;
     refuseConflict(found.existing, takeOver);
+    if (createNamespace) refuseOwnPodSecurity(found.home);
     if (describeExisting(found.existing).length > 0) log.warn(found.takeover);
   },
 
-  diff({ clusterUid, ownsNamespace, ...last }, inputs) {
-    const forgotten = inputs.connection !== RENDER_ONLY && !clusterUid;
-    return Promise.resolve(forgotten || !isDeepStrictEqual(last, inputs) ? "update" : "none");
+  async diff({ clusterUid, ownsNamespace, ...last }, inputs) {
+    if (!isDeepStrictEqual(last, inputs)) return "update";
+    if (inputs.connection === RENDER_ONLY) return "none";
+    if (!clusterUid) return "update";
+    const needsWork = withCluster(inputs.connection, async (cluster) => {
+      return (ownsNamespace && isAnothers(await homeOf(cluster, inputs.namespace))) || mayStopScheduling(cluster);
+    });
+    // The agent's own preview says so when the cluster cannot be read.
+    return (await needsWork.catch(() => false)) ? "update" : "none";
   },
 
   create: (inputs, context) => claim(inputs, undefined, context),
@@ -79,7 +89,7 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
 
   async read({ connection, clusterUid }) {
     // A cluster that was rebuilt under the same name has to be claimed again.
-    const same = connection === RENDER_ONLY || (await withCluster(connection, uidOf)) === clusterUid;
+    const same = connection === RENDER_ONLY || (await withCluster(connection, clusterUidOf)) === clusterUid;
     return same ? {} : { clusterUid: "" };
   },
 
@@ -95,40 +105,57 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
   },
 };
 
+type State = InstallationInputs & InstallationOutputs;
+
 async function claim(
   inputs: InstallationInputs,
-  state: (InstallationInputs & InstallationOutputs) | undefined,
-  { log, signal }: Context,
+  state: State | undefined,
+  context: Context,
 ): Promise<InstallationOutputs> {
   const { connection, namespace } = inputs;
   if (connection === RENDER_ONLY) return { ownsNamespace: false };
   return withCluster(connection, async (cluster) => {
-    const clusterUid = await uidOf(cluster);
-    if (state && clusterUid === state.clusterUid) {
-      if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
-      await dropOldPools(cluster, inputs);
-      return { clusterUid, ownsNamespace: state.ownsNamespace };
+    const [clusterUid, home] = await Promise.all([clusterUidOf(cluster), homeOf(cluster, namespace)]);
+    if (!state || clusterUid !== state.clusterUid) {
+      await makeRoom(cluster, inputs, { home, isFirst: !state }, context);
+      return { clusterUid, ownsNamespace: !home };
     }
-
-    const existing = await findExisting(cluster);
-    const hasNamespace = (await cluster.get(RESOURCES.Namespace, { name: namespace })) !== undefined;
-    if (state && describeExisting(existing).length > 0) {
-      // Consent to a takeover was given for the cluster of the first install, and no preview has shown this one.
-      throw new InputError(
-        `The kubeconfig now leads to another cluster, which has a KubeArmor already: ${listed(describeExisting(existing))}. ` +
-          "Nothing was changed. Point it back, or give that cluster a stack of its own.",
-      );
-    }
-    refuseConflict(existing, inputs.takeOver);
-    refuseMissing(inputs, existing, hasNamespace);
-    if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
-    if (describeExisting(existing).length > 0) {
-      log.info(await describeTakeover(cluster, existing));
-      await takeOver(cluster, existing, inputs.readyTimeout, signal);
-      await removeNodeLabels(cluster);
-    }
-    return { clusterUid, ownsNamespace: !hasNamespace };
+    await resumeScheduling(cluster, namespace, context.log);
+    if (inputs.createNamespace && (!state.createNamespace || isAnothers(home))) refuseOwnPodSecurity(home);
+    if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
+    await dropOldPools(cluster, inputs);
+    return { clusterUid, ownsNamespace: state.ownsNamespace && !isAnothers(home) };
   });
+}
+
+/** Refuses a cluster that cannot take the install, and removes the KubeArmor that it takes over from. */
+async function makeRoom(
+  cluster: Cluster,
+  inputs: InstallationInputs,
+  { home, isFirst }: { home?: KubeObject; isFirst: boolean },
+  { log, signal }: Context,
+): Promise<void> {
+  const existing = await findExisting(cluster);
+  const found = describeExisting(existing);
+  if (!isFirst && found.length > 0) {
+    // Consent to a takeover was given for the cluster of the first install, and no preview has shown this one.
+    throw new InputError(
+      `The kubeconfig now leads to another cluster, which has a KubeArmor already: ${listed(found)}. ` +
+        "Nothing was changed. Point it back, or give that cluster a stack of its own.",
+    );
+  }
+  refuseConflict(existing, inputs.takeOver);
+  refuseMissing(inputs, existing, home !== undefined);
+  if (inputs.createNamespace) refuseOwnPodSecurity(home);
+  if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
+  if (found.length === 0) return;
+  log.info(await describeTakeover(cluster, existing));
+  await takeOver(cluster, existing, inputs.readyTimeout, signal);
+  await removeNodeLabels(cluster);
+}
+
+function homeOf(cluster: Cluster, name: string): Promise<KubeObject | undefined> {
+  return cluster.get(RESOURCES.Namespace, { name });
 }
 
 function refuseMissing(inputs: InstallationInputs, { crds }: Existing, hasNamespace: boolean): void {
@@ -150,12 +177,8 @@ async function dropOldPools(cluster: Cluster, { daemonSets }: InstallationInputs
   }
 }
 
-async function release(
-  cluster: Cluster,
-  state: InstallationInputs & InstallationOutputs,
-  { log, signal }: Context,
-): Promise<void> {
-  if ((await uidOf(cluster)) !== state.clusterUid) {
+async function release(cluster: Cluster, state: State, { log, signal }: Context): Promise<void> {
+  if ((await clusterUidOf(cluster)) !== state.clusterUid) {
     return log.warn(
       "The kubeconfig now leads to another cluster, so the node labels and the namespace were left behind.",
     );
@@ -167,7 +190,11 @@ async function release(
   if (!state.ownsNamespace || !state.createNamespace) return;
 
   const name = state.namespace;
-  await cluster.delete(RESOURCES.Namespace, { name });
+  const home = await homeOf(cluster, name);
+  if (!home) return;
+  const reason = await whyKeep(cluster, home);
+  if (reason) return log.warn(`The namespace ${name} was kept, since ${reason}.`);
+  await cluster.delete(RESOURCES.Namespace, { name }, { uid: home.metadata.uid });
   // Nothing can be installed into a namespace that is still terminating.
   const terminating = `the namespace ${name} is still terminating; \`kubectl describe namespace ${name}\` says why.`;
   const obstacle = async (): Promise<string | undefined> =>
@@ -186,8 +213,4 @@ async function removeNodeLabels(cluster: Cluster): Promise<void> {
       if (!isApiError(error, 404)) throw error;
     });
   }
-}
-
-async function uidOf(cluster: Cluster): Promise<string | undefined> {
-  return (await cluster.get(RESOURCES.Namespace, { name: "kube-system" }))?.metadata.uid;
 }

@@ -1,6 +1,7 @@
 /** Proves, before the first pod is touched, that the cluster can replace it with an injected one. */
+import { proveInjection } from "../../injectors/kubearmor/proof.ts";
+import { readRegistration, type Registration } from "../../injectors/registration.ts";
 import { sleep } from "../../model/clock.ts";
-import { RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { CannotStartError } from "../../model/errors.ts";
 import { listSome } from "../../model/wording.ts";
@@ -9,7 +10,6 @@ import { stepsOf } from "../../plan/plan.ts";
 import { isReady } from "../../plan/pod.ts";
 import type { Step } from "../../plan/stages.ts";
 import { dryRun } from "../observe/admission.ts";
-import { mapFew } from "../async.ts";
 import type { LiveRun } from "../live/context.ts";
 import { missingPermissions } from "./permissions.ts";
 import { preflightSettings, preflightTemplate, runPreflightJob, type Trial } from "./job.ts";
@@ -18,7 +18,6 @@ import { survey, type Survey } from "../observe/survey.ts";
 /** An injector that was installed a moment ago gets this long to start working. */
 const LONGEST_PATIENCE = MINUTE;
 const MOST_NAMESPACES_TRIED = 10;
-const MOST_NODES_PROBED = 100;
 
 function refuse(cause: string): never {
   throw new CannotStartError(`Preflight failed, so nothing was restarted: ${cause.replace(/\.?$/, ".")}`);
@@ -46,7 +45,6 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
   if (missing.length > 0) refuse(`the caller may not ${missing.join("; ")}. Grant that, or narrow the scope`);
   await run.cluster.checkReady();
   checkNodes(run);
-  await checkWebhook(run);
 
   const trial = await awaitTrial(run, steps);
   // The Job runs beside the dry runs, unless its pod could make a quota look full to them.
@@ -62,14 +60,25 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
   return result;
 }
 
-/** Where each node is probed, the injector is known to take any pod, and so must take the Job's. */
+/** KubeArmor's webhook takes any pod, and so must take the Job's. */
 async function awaitTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
   let trial: Trial | undefined;
   await insist(run, async () => {
+    const registration = await registrationOf(run);
     trial = await findTrial(run, steps);
-    return trial && run.injector.nodeSelector && whyNotEverywhere(run, trial);
+    if (!run.policy.until?.confined) return undefined;
+    const namespaces = trial ? [trial.namespace] : [...new Set(steps.map(({ workload }) => workload.namespace))];
+    return (await disproof(run, namespaces, registration)) ?? (trial?.injected === false ? NOT_INJECTING : undefined);
   });
   return trial;
+}
+
+async function disproof(run: LiveRun, namespaces: string[], registration?: Registration): Promise<string | undefined> {
+  const nodes = run.injector.probeNodes().flatMap((name) => run.fleet.node(name) ?? []);
+  const { image } = preflightSettings(run.policy);
+  const { verdict, detail } = await proveInjection(run.cluster, { namespaces, nodes, registration, image });
+  if (verdict === "silent" || verdict === "bare") return detail;
+  return verdict === "injects" || verdict === "answers" || verdict === "untested" ? undefined : refuse(detail);
 }
 
 async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<Survey> {
@@ -103,10 +112,12 @@ function checkNodes({ fleet }: LiveRun): void {
   }
 }
 
-async function checkWebhook({ cluster, injector: { exemption } }: LiveRun): Promise<void> {
-  if (exemption?.by !== "webhook") return;
-  if (await cluster.get(RESOURCES.MutatingWebhookConfiguration, { name: exemption.webhook })) return;
-  refuse(`injector.kubearmor.webhook names ${exemption.webhook}, but there is no such MutatingWebhookConfiguration`);
+async function registrationOf({ cluster, injector: { exemption } }: LiveRun): Promise<Registration | undefined> {
+  if (exemption?.by !== "webhook") return undefined;
+  return (
+    (await readRegistration(cluster, exemption.webhook)) ??
+    refuse(`injector.kubearmor.webhook names ${exemption.webhook}, but there is no such MutatingWebhookConfiguration`)
+  );
 }
 
 function tryOn(run: LiveRun, { namespace, template }: Omit<Trial, "injected">, node?: string): Promise<Admission> {
@@ -134,15 +145,4 @@ async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined
       refuse(`preflight.namespace does not admit the Job's pod (${admission.message})`);
   }
   return admitted;
-}
-
-/** KubeArmor's controller learns of each node apart, so it can inject for one and not for another. */
-async function whyNotEverywhere(run: LiveRun, trial: Trial): Promise<string | undefined> {
-  if (!trial.injected) return NOT_INJECTING;
-  const nodes = run.injector.probeNodes().slice(1, MOST_NODES_PROBED);
-  const bare = await mapFew(nodes, async (node) =>
-    (await tryOn(run, trial, node)).verdict === "bare" ? [node ?? ""] : [],
-  );
-  if (bare.flat().length === 0) return undefined;
-  return `the webhook does not inject pods on node ${listSome(bare.flat())}. Restart KubeArmor's controller, which then reads the nodes afresh`;
 }

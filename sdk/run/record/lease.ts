@@ -88,6 +88,7 @@ export class Lease {
       get: (...args) => cluster.get(...args),
       list: (...args) => cluster.list(...args),
       watch: (...args) => cluster.watch(...args),
+      dryRunBinding: (...args) => cluster.dryRunBinding(...args),
       resolve: (...args) => cluster.resolve(...args),
       serverTime: () => cluster.serverTime(),
       checkReady: () => cluster.checkReady(),

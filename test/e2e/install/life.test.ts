@@ -63,10 +63,7 @@ beforeAll(async () => {
       statefulSet("db", { replicas: 1, pod: onAppArmor }),
     ]),
     sandbox.deploy("legacy", [daemonSet("old-cni", { container: { securityContext: { privileged: true } } })]),
-    sandbox.deploy("storage", [
-      daemonSet("csi", { container: { securityContext: { privileged: true } } }),
-      deployment("odd", { replicas: 1, annotations: { [PROFILE]: "" } }),
-    ]),
+    sandbox.deploy("storage", [daemonSet("csi", { container: { securityContext: { privileged: true } } })]),
   ]);
   fleet = await podUids(sandbox, "shop");
   stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(BASE, POLICY) });
@@ -78,7 +75,7 @@ describe("the first install", () => {
     const output = await succeeds(stack.preview("--policy-pack", ENFORCE_PACK));
     expect(output).not.toMatch(/\[(advisory|mandatory)\]/);
     expect(output).toMatch(/privileged node agents.*: storage\/DaemonSet\/csi\. /);
-    expect(output).toMatch(/webhook will refuse.*: storage\/Deployment\/odd\. /);
+    expect(output).not.toContain("Upstream's");
     expect(output).toMatch(/\d workloads are unprotected/);
     expect(await sandbox.api.find("/api/v1/namespaces/kubearmor")).toBeUndefined();
     expect(await sandbox.api.list(CRDS)).toEqual([]);

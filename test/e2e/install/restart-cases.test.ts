@@ -1,13 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { awaitInjection } from "../../../sdk/install/injection.ts";
-import { withCluster } from "../../../sdk/cluster/index.ts";
 import { runRestart } from "../../../sdk/index.ts";
 import { agentOn } from "../../sandbox/agent-containers.ts";
-import { base64, selfSigned } from "../../sandbox/certificate.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
-import { installObjects } from "../../support/install-objects.ts";
 import { barePod, daemonSet, deployment, job, replicaSet, statefulSet } from "../../support/workloads.ts";
-import { dryRunProfile, enforcerLabels, podUids } from "./support.ts";
+import { applyInstall, dryRunProfile, enforcerLabels, podUids } from "./support.ts";
 
 // The restart on top of this package's own objects and labeller, applied without Pulumi.
 
@@ -81,14 +77,7 @@ test("I11: with no node labelled, nothing is restarted or reported as protected"
 
 describe("once installed", () => {
   beforeAll(async () => {
-    const { cert, key } = await selfSigned("kubearmor-controller-webhook-service.kubearmor.svc");
-    const secret = {
-      apiVersion: "v1",
-      kind: "Secret",
-      metadata: { name: "tls" },
-      stringData: { "tls.crt": cert, "tls.key": key },
-    };
-    await sandbox.deploy("kubearmor", [installObjects({}, [], base64(cert)), secret]);
+    await applyInstall(sandbox);
     for (const node of ["a", "b"]) await waitFor(`injection on ${node}`, () => dryRunProfile(sandbox, "default", node));
   });
 
@@ -139,22 +128,14 @@ describe("once installed", () => {
     expect(lone()).toEqual(before);
   });
 
-  test("I12: with the controller Ready but unreachable, pods are admitted, both probes fail, and nothing restarts", async () => {
+  test("I12: with the controller Ready but unreachable, pods are admitted, the proof fails, and nothing restarts", async () => {
     sandbox.webhook.setMode("down");
     try {
       await sandbox.deploy("i12", [barePod("new", ON_A)]);
       const before = await podUids(sandbox, "i12");
-      const reach = {
-        enabled: true,
-        namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "i12" } },
-        exempt: [],
-      };
-      const context: any = { log: { status() {} }, signal: new AbortController().signal };
-      const probe = withCluster({ kubeconfig: sandbox.kubeconfig }, (cluster) =>
-        awaitInjection(cluster, reach, "1s", context),
+      await expect(restart("i12", { podTimeout: "1s" })).rejects.toThrow(
+        /does not answer a dry run.*controller\.hostNetwork/,
       );
-      await expect(probe).rejects.toThrow(/dry-run pod on a gets no AppArmor profile.*controller\.hostNetwork/);
-      await expect(restart("i12", { podTimeout: "1s" })).rejects.toThrow("dry run");
       expect(await podUids(sandbox, "i12")).toEqual(before);
     } finally {
       sandbox.webhook.setMode("up");

@@ -1,6 +1,10 @@
 import { expect } from "vitest";
+import { newAuthority, newServingCertificate } from "../../../components/lifecycle/certificate/issuer.ts";
+import { serviceHost } from "../../../components/objects/controller.ts";
 import { ignoring } from "../../sandbox/api.ts";
+import { base64 } from "../../sandbox/certificate.ts";
 import { waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { installObjects } from "../../support/install-objects.ts";
 
 export const WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubearmor";
 export const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -19,6 +23,26 @@ export const program = (args: object, more = "") => `
   export const { report, enforcers } = armor;
   ${more}
 `;
+
+/** Applies the objects of a default install without Pulumi. Gives the function that reissues its Secret, `tls`. */
+export async function applyInstall(sandbox: Sandbox): Promise<(notAfter: Date) => Promise<unknown>> {
+  const authority = await newAuthority();
+  const secretUntil = async (notAfter: Date) => {
+    const { certificate, key } = await newServingCertificate(authority, serviceHost("kubearmor"), notAfter);
+    return {
+      apiVersion: "v1",
+      kind: "Secret",
+      metadata: { name: "tls" },
+      stringData: { "tls.crt": certificate, "tls.key": key },
+    };
+  };
+  const tomorrow = new Date(Date.now() + 86_400_000);
+  await sandbox.deploy("kubearmor", [
+    installObjects({}, [], base64(authority.certificate)),
+    await secretUntil(tomorrow),
+  ]);
+  return async (notAfter) => sandbox.apply(await secretUntil(notAfter), "kubearmor");
+}
 
 /** A Pulumi command's output, once it is seen to have succeeded. */
 export async function succeeds(command: Promise<{ code: number | null; output: string }>): Promise<string> {

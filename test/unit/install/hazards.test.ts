@@ -7,6 +7,7 @@ const PRIVILEGED = { privileged: true };
 function hazardsOf(
   { kind = "DaemonSet", securityContext = {}, profile = undefined, own = {}, pod = {} },
   exempt = [],
+  server = "upstream",
 ): Promise<string[]> {
   const ownerReferences = [{ kind, name: "agent", controller: true }];
   const annotations = profile === undefined ? own : { [PROFILE]: profile };
@@ -20,7 +21,7 @@ function hazardsOf(
     ],
   };
   const cluster: any = { list: async (type, _query, keep = (it) => it) => objects[type.kind].map(keep) };
-  return findHazards(cluster, { enabled: true, namespaceSelector: {}, exempt });
+  return findHazards(cluster, { enabled: true, namespaceSelector: {}, exempt, server });
 }
 
 test.each([
@@ -35,6 +36,11 @@ test.each([
   expect(await hazardsOf(pod)).toEqual([expect.stringMatching(`${warning}.*shop/DaemonSet/agent`)]);
   expect(await hazardsOf(pod, [{ namespace: "shop", kind: "DaemonSet", name: "agent" }])).toEqual([]);
 });
+
+test.each([{ own: { "kubearmor-policy": "audited" } }, { profile: "" }, { profile: "runtime/default" }])(
+  "%j is not, with the built-in controller",
+  async (pod) => expect(await hazardsOf(pod, [], "built-in")).toEqual([]),
+);
 
 test.each([
   { kind: "StatefulSet", securityContext: PRIVILEGED },

@@ -109,6 +109,27 @@ describe("the controller", () => {
     });
   });
 
+  test.each([
+    [{}, "node"],
+    [{ registry: "mirror.example/ka" }, "/manager"],
+    [{ registry: "mirror.example/ka", images: { node: "mirror.example/node:24.16.0" } }, "node"],
+    [{ registry: "mirror.example/ka", injection: { server: "built-in" } }, "node"],
+    [{ controller: { extraArgs: ["--zap-log-level=debug"] } }, "/manager"],
+    [{ controller: { unsafeArgs: ["--leader-elect"] } }, "/manager"],
+    [{ injection: { server: "upstream" } }, "/manager"],
+  ])("with %j, its program is %s", (args, program) => {
+    expect(controller(args).template.spec.containers[0].command[0]).toBe(program);
+  });
+
+  test("its code fits a ConfigMap, and its account can only read", () => {
+    const { name } = controller().template.spec.volumes.find(({ configMap }) => configMap).configMap;
+    const code = find({}, "ConfigMap", name).data["controller.mjs"];
+    expect(Buffer.byteLength(code)).toBeGreaterThan(1000);
+    expect(Buffer.byteLength(code)).toBeLessThan(2 ** 20);
+    const verbs = find({}, "ClusterRole", "kubearmor-controller").rules.flatMap(({ verbs }) => verbs);
+    expect(new Set(verbs)).toEqual(new Set(["get", "list", "watch"]));
+  });
+
   test("it has two replicas, and on the host's network rolls without needing a spare port", () => {
     expect(controller()).toMatchObject({ replicas: 2, strategy: { rollingUpdate: { maxUnavailable: 0 } } });
     const args = { controller: { hostNetwork: true, port: 10260 } };
@@ -116,7 +137,9 @@ describe("the controller", () => {
       strategy: { rollingUpdate: { maxSurge: 0 } },
       template: { spec: { hostNetwork: true } },
     });
-    expect(controller(args).template.spec.containers[0].args).toContain("--webhook-port=10260");
+    expect(controller(args).template.spec.containers[0].args).toContain("--port=10260");
+    const upstream = controller({ ...args, injection: { server: "upstream" } });
+    expect(upstream.template.spec.containers[0].args).toContain("--webhook-port=10260");
     expect(find(args, "Service", "kubearmor-controller-webhook-service").spec.ports[0].targetPort).toBe(10260);
   });
 });
@@ -142,6 +165,24 @@ describe("every pod", () => {
     expect(specs.map(({ imagePullSecrets }) => imagePullSecrets)).toEqual(Array(3).fill([{ name: "pull" }]));
     expect(images).toHaveLength(6);
     for (const image of images) expect(image).toMatch(/^mirror\.example:5000\/ka\/kubearmor[a-z-]*:v\d+\.\d+\.\d+$/);
+  });
+
+  test("each image can be named whole, by tag or by digest", () => {
+    const digest = `@sha256:${"a".repeat(64)}`;
+    const images = {
+      init: "m/i:1",
+      agent: `m:5000/a${digest}`,
+      relay: `r:2${digest}`,
+      node: "n:24",
+      controller: "c:3",
+    };
+    const used = (injection) =>
+      podSpecs({ ...RELAY, btf: false, images, injection }).flatMap(({ containers, initContainers = [] }) =>
+        [...initContainers, ...containers].map(({ image }) => image),
+      );
+    const common = [images.init, images.agent, images.agent, images.agent, images.relay];
+    expect(used({})).toEqual([...common, images.node]);
+    expect(used({ server: "upstream" })).toEqual([...common, images.controller]);
   });
 
   test("I23: each part takes its own resources, node selector and priority class", () => {

@@ -30,7 +30,21 @@ test.each([
   [{ agent: { extraArgs: ["-lsm=none"] } }, "set by enforcer"],
   [{ agent: { healthPort: 32767 } }, "agent.healthPort: must differ"],
   [{ agent: { tlsSecret: "ca" }, relay: { enabled: true } }, "relay.tlsSecret: "],
-  [{ version: "v1.5.3", controller: { port: 10250 } }, "controller.port: can be set from"],
+  [
+    { version: "v1.5.3", controller: { port: 10250 }, injection: { server: "upstream" } },
+    "controller.port: can be set from",
+  ],
+  [
+    { injection: { server: "built-in" }, controller: { extraArgs: ["-v=2"] } },
+    "injection.server: the built-in controller takes no",
+  ],
+  [
+    { injection: { mixedNodes: "steer" }, registry: "mirror.example" },
+    /injection.mixedNodes: only the built-in.*images.node/,
+  ],
+  [{ images: { node: "node" } }, "images.node: expected a whole reference"],
+  [{ images: { agent: "kubearmor/kubearmor:stable" } }, "images.agent: this tag changes"],
+  [{ images: { snitch: "a:1" } }, "images.snitch: no such field"],
   [{ controller: { securityContext: { runAsUser: 0 } } }, "controller.securityContext.runAsUser: "],
   [{ certificate: { issuerRef: { name: "a" } } }, "certificate.issuerRef: needs certManager"],
   [{ certificate: { validity: "5m" } }, "certificate.validity: "],

@@ -1,0 +1,130 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { createStack } from "../../support/pulumi.ts";
+import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
+import { barePod, deployment } from "../../support/workloads.ts";
+import { fails, FULL, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+
+const ARGS = { restart: { namespaces: ["shop"], soak: "1s" } };
+const MISSING_IMAGE = "mirror.example/node:24.0.0";
+
+/** A stack that the first release left on Kubernetes 1.34, with a halted run and an exempted workload. */
+function releasedStack() {
+  const it: any = {};
+  const controllers = () => it.sandbox.pods("kubearmor", "kubearmor-controller");
+  it.commands = () =>
+    controllers()
+      .filter(isReady)
+      .map((pod) => pod.spec.containers[0].command[0]);
+
+  it.kept = async () => {
+    const { metadata, webhooks } = await it.sandbox.api.get(WEBHOOK);
+    const secrets = await it.sandbox.api.list(
+      "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls",
+    );
+    return {
+      pods: await podUids(it.sandbox, "shop"),
+      registration: metadata.uid,
+      exempt: metadata.annotations["pulumi-kubearmor/rolled-back"],
+      caBundle: webhooks[0].clientConfig.caBundle,
+      certificates: secrets.map(({ data }) => data["tls.crt"]),
+    };
+  };
+
+  /** Creates pod after pod while `command` runs. None may be refused its node, and each must start. */
+  it.whileCreatingPods = async (command: Promise<string>) => {
+    let running = true;
+    const ended = command.finally(() => (running = false));
+    ended.catch(() => undefined);
+    const pods = [];
+    while (running) {
+      const [{ metadata }] = await it.sandbox.apply(barePod(`new-${pods.length}`), "arrivals");
+      const pod = await waitFor(`${metadata.name} to start`, () =>
+        it.sandbox.pods("arrivals").find((each) => each.metadata.uid === metadata.uid && isReady(each)),
+      );
+      pods.push(pod);
+      await it.sandbox.api.delete(podPath(pod));
+      await new Promise((resolve) => setTimeout(resolve, 500));
+    }
+    const events = await it.sandbox.api.list("/api/v1/namespaces/arrivals/events");
+    expect(events.filter(({ reason }) => reason === "FailedScheduling")).toEqual([]);
+    expect(pods.length).toBeGreaterThan(1);
+    return ended;
+  };
+
+  it.expectUpgraded = async (output: string) => {
+    const { sandbox } = it;
+    expect(output).toMatch(/halted/);
+    expect(it.commands()).toEqual(["node", "node"]);
+    expect(await it.kept()).toEqual(it.before);
+
+    await sandbox.api.delete(podPath(sandbox.pods("shop", "fragile")[0]));
+    await sandbox.deploy("shop", deployment("newcomer"));
+    expect(sandbox.pods("shop", "fragile").map(isConfined)).toEqual([false]);
+    expect(sandbox.pods("shop", "newcomer").map(isConfined)).toEqual([true, true]);
+  };
+
+  beforeAll(async () => {
+    const [release, sandbox] = await Promise.all([
+      buildRelease(FIRST_RELEASE),
+      startSandbox({ nodes: 2, version: "1.34" }),
+    ]);
+    it.sandbox = sandbox;
+    await sandbox.deploy("shop", deployment("fragile", { replicas: 1 }));
+    sandbox.behave((pod) => isConfined(pod) && workloadOf(pod).name === "fragile" && { crashAfterMs: 0 });
+    sandbox.behave((pod) => pod.spec.containers[0].image === MISSING_IMAGE && { imagePullMs: Infinity });
+    it.stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(ARGS) });
+    it.stack.usePackage(release);
+    expect(await fails(it.stack.up())).toMatch(/halted/);
+    await sandbox.settled("shop");
+    it.before = await it.kept();
+    expect(it.before.exempt).toContain("fragile");
+    it.stack.usePackage(ROOT);
+  });
+  afterAll(() => it.sandbox?.stop());
+  return it;
+}
+
+describe.skipIf(lacksHistory)("a stack of the first release", () => {
+  const it = releasedStack();
+
+  test("keeps its old controller if the new image cannot be pulled, and is told which argument to set", async () => {
+    it.stack.setProgram(program({ ...ARGS, images: { node: MISSING_IMAGE }, readyTimeout: "30s" }));
+    const output = await it.whileCreatingPods(fails(it.stack.up()));
+    expect(output).toMatch(/cannot be pulled \(mirror.example\/node:24.0.0.*Set images\.node/);
+    expect(it.commands()).toEqual(["/manager", "/manager"]);
+    await it.sandbox.deploy("meanwhile", barePod("new"));
+    expect(it.sandbox.pods("meanwhile").map(isConfined)).toEqual([true]);
+  });
+
+  test("that a newer API server has stopped from scheduling is repaired by one update", async () => {
+    const { sandbox } = it;
+    await sandbox.restartApiServer("1.37");
+    await waitFor("the webhook to be called", async () => {
+      const pod = barePod("probe", { pod: { nodeName: "node-1" } });
+      return isConfined(await sandbox.api.post("/api/v1/namespaces/shop/pods?dryRun=All", pod));
+    });
+    await sandbox.apply(barePod("stuck"), "wedged");
+    await waitFor("the Binding to be refused", () =>
+      /may not add AppArmor/.test(JSON.stringify(sandbox.pods("wedged"))),
+    );
+
+    it.stack.setProgram(program(ARGS));
+    const output = await succeeds(it.stack.up());
+    await sandbox.settled("wedged");
+    expect(output).toContain("switched off until this update has proved it");
+    await it.expectUpgraded(output);
+  });
+});
+
+describe.runIf(FULL && !lacksHistory)("a stack of the first release, on the Kubernetes that it was made for", () => {
+  const it = releasedStack();
+
+  test("is upgraded in place, while new pods keep starting", async () => {
+    const output = await it.whileCreatingPods(succeeds(it.stack.up()));
+    expect(output).not.toContain("switched off");
+    await it.expectUpgraded(output);
+    await succeeds(it.stack.preview("--refresh", "--expect-no-changes"));
+  });
+});
