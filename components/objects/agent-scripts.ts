@@ -14,6 +14,7 @@ export const HOST_APPARMOR = { name: "apparmor", mountPath: "/etc/apparmor.d" };
 export const COMMANDS = { name: "commands", mountPath: "/usr/local/sbin" };
 
 const READY_FILE = "/tmp/labelled";
+const IS_LABELLED = { exec: { command: ["test", "-e", READY_FILE] }, timeoutSeconds: 10 };
 
 /** Where the labeller and the clean-up find what they share. */
 export const SCRIPT_PATHS = variables({
@@ -67,8 +68,9 @@ export function labeller(settings: AgentSettings, host: Host, agent: { port: num
         HOST_POLICIES: String(settings.hostPolicies),
       }),
     ],
-    // So a ready agent pod means a labelled node.
-    readinessProbe: { exec: { command: ["test", "-e", READY_FILE] }, periodSeconds: 5, timeoutSeconds: 5 },
+    // So a ready agent pod means a labelled node. Each probe starts a process, so they are frequent only until then.
+    startupProbe: { ...IS_LABELLED, periodSeconds: 5, failureThreshold: 720 },
+    readinessProbe: { ...IS_LABELLED, periodSeconds: 20 },
     volumeMounts: [SHARED_TMP, HOST_PROC, ...(host.appArmor ? [{ ...HOST_APPARMOR, readOnly: true }] : [])],
   };
 }
