@@ -73,7 +73,9 @@ export function runNodes(store: Store, webhook: Webhook, fateOf: (pod: any) => F
     }
     const placed = store.update(bound);
     if (fate.error) {
-      report(placed, "Pending", false, { state: { waiting: { reason: fate.error, message: "profile not found" } } });
+      report(placed, "Pending", false, {
+        state: { waiting: { reason: fate.error, message: "apparmor profile not found" } },
+      });
       if (fate.errorMs === undefined) return;
     }
     later((fate.errorMs ?? 0) + (fate.startMs ?? 2000), pod, (started) => start(started, fate, 0));

@@ -168,7 +168,8 @@ describe("the first install", () => {
         }
       }
     }
-    expect(wrong).toEqual([]);
+    // A guard narrows this one to a single annotation; see labeller.test.ts.
+    expect(wrong).toEqual([["agent", "patch", "/pods"]]);
     expect(await allowed("agent", "get", "/apis/apps")).toBe(true);
   });
 

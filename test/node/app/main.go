@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func main() {
@@ -36,12 +37,15 @@ func main() {
 
 // The main process answers for itself, since `kubectl exec` gets the profile afresh even where it has lost it.
 func serve() {
-	needs := flag.String("needs", "", "a binary without which the application exits")
+	needs := flag.String("needs", "", "a binary that it runs at the start and then regularly, or else exits")
 	flag.Parse()
 	if *needs != "" {
-		if result := run([]string{*needs}); result != "ran" {
-			log.Fatalf("%s: %s", *needs, result)
-		}
+		mustRun(*needs)
+		go func() {
+			for range time.Tick(5 * time.Second) {
+				mustRun(*needs)
+			}
+		}()
 	}
 	answer("/profile", func(*http.Request) string {
 		label, _ := os.ReadFile("/proc/self/attr/current")
@@ -52,7 +56,27 @@ func serve() {
 		_, err := os.ReadFile(request.URL.Query().Get("arg"))
 		return outcome("read", err)
 	})
+	answer("/write", func(request *http.Request) string {
+		return outcome("written", copySelf(request.URL.Query().Get("arg")))
+	})
 	log.Fatal(http.ListenAndServe(":8080", nil))
+}
+
+func mustRun(binary string) {
+	if result := run([]string{binary}); result != "ran" {
+		log.Fatalf("%s: %s", binary, result)
+	}
+}
+
+func copySelf(target string) error {
+	program, err := os.ReadFile("/app")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(target, program, 0o755)
 }
 
 func answer(path string, handle func(*http.Request) string) {

@@ -7,7 +7,7 @@ const service = (command: string, more = ""): string =>
   `[Unit]\nAfter=apparmor.service containerd.service\n[Service]\nExecStart=${command}\nRestart=always\nRestartSec=2\n${more}`;
 
 /** For emulation, under which everything takes ten times as long. */
-const PATIENT = { runtimeRequestTimeout: "10m", cpuCFSQuota: false };
+const PATIENT = { runtimeRequestTimeout: "10m", cpuCFSQuota: false, cgroupsPerQOS: false, enforceNodeAllocatable: [] };
 
 const KUBELET = {
   apiVersion: "kubelet.config.k8s.io/v1beta1",
@@ -21,6 +21,8 @@ const KUBELET = {
   localStorageCapacityIsolation: false,
   imageGCHighThresholdPercent: 100,
   resolvConf: "",
+  // There is no DNS. Naming one only spares each pod a warning.
+  clusterDNS: [HOST_ADDRESS],
   ...PATIENT,
 };
 
@@ -41,7 +43,7 @@ bin_dir = "/usr/lib/cni"
 
 const NETWORK = `[Match]\nName=eth0\n[Network]\nAddress=${NODE_ADDRESS}/24\nGateway=${HOST_ADDRESS}\n`;
 
-const KUBELET_FLAGS = `--config=/etc/kubelet.json --kubeconfig=/etc/kubelet.kubeconfig --node-ip=${NODE_ADDRESS}`;
+const KUBELET_FLAGS = `--config=/etc/kubelet.json --kubeconfig=/etc/kubelet.kubeconfig --node-ip=${NODE_ADDRESS} --housekeeping-interval=50s`;
 
 export function guestFiles(kubeconfig: string, sshKey: string): Record<string, string> {
   return {
@@ -57,6 +59,7 @@ export function guestFiles(kubeconfig: string, sshKey: string): Record<string, s
     "/etc/systemd/system/ssh.service": service("/usr/sbin/dropbear -F -R -s", "ConfigurationDirectory=dropbear\n"),
     "/etc/systemd/system/multi-user.target.d/node.conf":
       "[Unit]\nWants=systemd-networkd.service ssh.service kubelet.service\n",
+    "/etc/systemd/system.conf.d/node.conf": "[Manager]\nDefaultEnvironment=GOGC=400\n",
     "/root/.ssh/authorized_keys": sshKey,
   };
 }

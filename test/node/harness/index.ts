@@ -15,6 +15,9 @@ export { APP_IMAGE, LAUNCHER, MARKED, NODE_IMAGE, OTHER, SECRET_FILE } from "./i
 /** For `skipIf`: there is no agent to run. */
 export const lacksAgent = kubeArmorImages().length === 0;
 
+/** With VERBOSE=1, Pulumi's output is shown as it comes. */
+const onOutput = process.env.VERBOSE ? (text: string) => void process.stderr.write(text) : undefined;
+
 /** Generous, for emulation on a busy machine. */
 export const PATIENCE_MS = 600_000;
 
@@ -22,7 +25,7 @@ export const PATIENCE_MS = 600_000;
 export const application = (name: string, options: WorkloadOptions = {}) =>
   deployment(name, { ...options, container: { image: APP_IMAGE, readinessProbe: PROBE, ...options.container } });
 
-const PROBE = { httpGet: { path: "/profile", port: 8080 }, periodSeconds: 3, timeoutSeconds: 20 };
+const PROBE = { httpGet: { path: "/profile", port: 8080 }, periodSeconds: 5, timeoutSeconds: 30 };
 
 export const isReady = (object: any): boolean =>
   object?.status?.conditions?.some(({ type, status }: any) => type === "Ready" && status === "True") ?? false;
@@ -40,6 +43,8 @@ async function ask(pod: any, path: string, args: string[] = []): Promise<string>
 export const tryToRun = (pod: any, ...command: string[]) => ask(pod, "/run", command);
 /** "read" or "denied". */
 export const tryToRead = (pod: any, file: string) => ask(pod, "/read", [file]);
+/** "written" or "denied". What it writes is a binary like those of the image. */
+export const tryToWrite = (pod: any, file: string) => ask(pod, "/write", [file]);
 /** What the kernel tells it of itself, such as "kubearmor-shop-web-app (enforce)". */
 export const profileOf = (pod: any) => ask(pod, "/profile");
 
@@ -93,7 +98,7 @@ export async function startNode(enforcer: "apparmor" | "bpf") {
     },
     log: (pod: any, container: string): Promise<string> => api.get(`${podPath(pod)}/log?container=${container}`),
     /** For the real Pulumi CLI. */
-    stack: (options: StackOptions) => createStack({ kubeconfig, ...options }),
+    stack: (options: StackOptions) => createStack({ kubeconfig, onOutput, ...options }),
     async stop(): Promise<void> {
       api.close();
       await Promise.all([vm.stop(), ...servers.map((server) => server.kill())]);

@@ -9,8 +9,11 @@ import { guestFiles } from "./guest-files.ts";
 import { NODE_ADDRESS, TAP } from "./network.ts";
 
 const BOOT_TIMEOUT_MS = 600_000;
-const KERNEL_FLAGS =
-  "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off nowatchdog tsc=reliable init_on_alloc=0";
+const KERNEL_FLAGS = [
+  "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 nowatchdog tsc=reliable",
+  // Emulation pays dearly for each of these, and above all for the interrupts of Go's microsecond sleeps.
+  "highres=off mitigations=off init_on_alloc=0 randomize_kstack_offset=off psi=0",
+].join(" ");
 const LSMS = "lockdown,capability,landlock,yama,apparmor";
 
 /** With two emulated processors the guest has been seen to panic. */
@@ -41,7 +44,7 @@ export class Vm {
     if (hasKvm) this.accelerator = "kvm";
     const lsms = this.#options.bpf ? `${LSMS},bpf` : LSMS;
     this.#qemu = startProcess("qemu-system-x86_64", [
-      ...`${COMMON} ${ACCELERATORS[this.accelerator]} -m 4096 -device virtio-rng-pci`.split(" "),
+      ...`${COMMON} ${ACCELERATORS[this.accelerator]} -m 2560 -device virtio-rng-pci`.split(" "),
       ...["-nic", `tap,ifname=${TAP},script=no,downscript=no,model=virtio-net-pci`],
       ...["-drive", `file=${disk},format=raw,if=virtio,cache=unsafe`],
       ...["-kernel", path.join(system, "vmlinuz"), "-initrd", path.join(system, "initrd.img")],
