@@ -138,6 +138,11 @@ export class ApiCluster implements Cluster {
     return time;
   }
 
+  async serverVersion(): Promise<string> {
+    const request = { action: "read the API server's version", path: "/version", ...READ };
+    return (await this.#client.json<{ gitVersion?: string }>(request)).gitVersion ?? "";
+  }
+
   async checkReady(): Promise<void> {
     await this.#client.send({ action: "confirm that the API server is ready", path: "/readyz", ...READ }, readBody);
   }

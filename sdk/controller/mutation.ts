@@ -10,9 +10,7 @@ import {
 import { type Decision, decideAtCreation, type NewPod, type Surroundings } from "../injectors/kubearmor/decision.ts";
 import { PROFILE_PREFIX } from "../injectors/kubearmor/profile-name.ts";
 import type { AppArmorProfile, Container, Labels } from "../model/kubernetes.ts";
-import { APPARMOR_ANNOTATION_PREFIX } from "../model/names.ts";
-
-const PROBE_LABEL = "pulumi-kubearmor/probe";
+import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../model/names.ts";
 
 export interface Operation {
   op: "add" | "remove";

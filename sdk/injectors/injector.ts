@@ -1,6 +1,8 @@
 import type { WorkloadRef } from "../model/glob.ts";
 import type { Labels, Pod } from "../model/kubernetes.ts";
+import type { Skip } from "../model/reasons.ts";
 import type { Goal } from "../plan/candidate.ts";
+import type { Workload } from "../plan/workload.ts";
 
 /** A merge patch for a pod template's metadata. */
 export interface MetadataPatch {
@@ -35,6 +37,10 @@ export interface Injector extends Goal {
   probeNodes(): (string | undefined)[];
   /** Makes a pod fit for a dry run in which the injector acts as it would on `node`. */
   aimProbe(pod: Pod, node: string | undefined): Pod;
+  /** What came back from that dry run, as the real pod would stand on `node`. */
+  landProbe?(admitted: Pod, sent: Pod, node: string | undefined): Pod;
+  /** Why the successor of this stale pod would not be injected, where that is known without a dry run. */
+  foresee?(workload: Workload, pod: Pod): Skip | undefined;
   /** Selects the nodes on which a pod is injected. */
   nodeSelector?: Labels;
   /** Why an injected pod could not start at present. */

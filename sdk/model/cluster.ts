@@ -115,6 +115,8 @@ export interface Cluster {
   resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
   /** The server's clock in milliseconds, to the second, rounded down. */
   serverTime(): Promise<number>;
+  /** Such as "v1.37.3-eks-1a2b3c". */
+  serverVersion(): Promise<string>;
   /** Rejects unless the server's /readyz passes. */
   checkReady(): Promise<void>;
   /** Ends every watch, request and connection. */

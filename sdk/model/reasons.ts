@@ -32,6 +32,8 @@ export const SKIP_REASONS = [
   "would-overlap",
   "admission-refused",
   "would-not-inject",
+  "mixed-nodes",
+  "stuck-profile",
   "needs-downtime",
   "overlapping-budgets",
   "budget-never-opens",

@@ -9,6 +9,7 @@ import type { Situation } from "./candidate.ts";
 import { chooseMethod } from "./method.ts";
 import { notesOn } from "./notes.ts";
 import { firstObjection } from "./objections.ts";
+import { areAllStuck, firstStuck } from "./stuck.ts";
 import { webhooksServedBy } from "./webhook-backends.ts";
 import type { Workload } from "./workload.ts";
 
@@ -68,8 +69,8 @@ export function assess(situation: Situation, workload: Workload): Assessment {
       : (withoutNodes(workload) ?? assessCurrent(situation, pods));
   }
   const candidate = { ...situation, workload, stale };
-  const method = firstObjection(candidate) ?? chooseMethod(candidate);
-  if (typeof method === "object") return { outcome: "skipped", ...method };
+  const method = firstObjection(candidate) ?? (areAllStuck(candidate) ? "evict" : chooseMethod(candidate));
+  if (typeof method === "object") return { outcome: "skipped", ...(firstStuck(candidate) ?? method) };
   const alone = webhooksServedBy(situation.fleet, workload).length > 0;
   return { outcome: "planned", method, stale, notes: notesOn(candidate, method), ...(alone && { alone }) };
 }

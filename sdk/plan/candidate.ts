@@ -12,6 +12,8 @@ export interface Goal {
   concerns(pod: Pod): boolean;
   /** Why a current pod that has a node must not be counted as having reached the goal, though no restart would help. */
   shortfall?(pod: Pod): Skip | undefined;
+  /** Why a stale pod can never start, as a sentence about its workload, without the full stop. */
+  stuck?(pod: Pod): string | undefined;
 }
 
 /** What a dry run of a workload's template showed. */
@@ -20,6 +22,8 @@ export type Admission = (
 ) & {
   /** The pod as admitted, where it asks for more, or has another priority, than an old one. */
   spec?: PodSpec;
+  /** Why it is bare, where the injector can tell. */
+  cause?: Skip;
 };
 
 /** Everything that a plan is made from. */

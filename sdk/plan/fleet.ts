@@ -74,7 +74,10 @@ const NODES_ASKED = 20;
 
 /** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
 export class Fleet {
-  /** These three are read once, and not followed. */
+  /** From here to `unchecked`, read once and not followed. First, the built-in controller's webhook configurations. */
+  readonly registrations: KubeObject[] = [];
+  /** Such as "v1.37.3". It is asked for only where something depends on it. */
+  serverVersion?: string;
   readonly webhookBackends: WebhookBackend[] = [];
   /** What adds nodes when pods wait for room, as a sentence would name it. */
   autoscaler?: string;

@@ -7,6 +7,7 @@ import type { Candidate } from "./candidate.ts";
 import { holdRival } from "./hold.ts";
 import { longestSoak } from "./method.ts";
 import { Placement } from "./placement.ts";
+import { areAllStuck } from "./stuck.ts";
 import { volumesLost, writableVolumes } from "./volumes.ts";
 import { webhooksServedBy } from "./webhook-backends.ts";
 import { isStampable, startsBeforeStop } from "./workload.ts";
@@ -100,6 +101,8 @@ const NOTES = [
 ];
 
 export function notesOn(candidate: Candidate, method: Method): string[] {
+  if (areAllStuck(candidate))
+    return candidate.stale.slice(0, 1).map((pod) => `${candidate.goal.stuck?.(pod)}. Only such pods are replaced.`);
   const spec = (candidate.workload.template ?? candidate.stale[0])?.spec ?? { containers: [] };
   return NOTES.flatMap((note) => note(candidate, method, spec) || []);
 }

@@ -8,6 +8,7 @@ import { ownerSays, type Candidate } from "./candidate.ts";
 import { protectionOf } from "./do-not-disrupt.ts";
 import { operatorRestart } from "./operators.ts";
 import { isReady, isTerminating, ordinalOf } from "./pod.ts";
+import { areAllStuck } from "./stuck.ts";
 import { outgrowsQuota } from "./quota.ts";
 import { endangeredClaim } from "./volumes.ts";
 import { isKind, isMirror, isRollout, type Workload } from "./workload.ts";
@@ -204,7 +205,9 @@ export function rollsByItself({ kind, controller }: Workload): boolean {
   return kind === "Deployment" || controller?.spec.updateStrategy?.type === "RollingUpdate";
 }
 
-const unhealthy: Objection = ({ workload }) => {
+const unhealthy: Objection = (candidate) => {
+  if (areAllStuck(candidate)) return undefined;
+  const { workload } = candidate;
   const unready = workload.pods.filter((pod) => !isReady(pod)).map((pod) => pod.metadata.name);
   const ready = workload.pods.length - unready.length;
   if (unready.length === 0 && ready >= workload.replicas) return undefined;
@@ -231,10 +234,11 @@ const notAdmitted: Objection = ({ admissions, workload }) => {
     return refusedAdmission(admission.message);
   }
   return (
-    admission?.verdict === "bare" && {
+    admission?.verdict === "bare" &&
+    (admission.cause ?? {
       reason: "would-not-inject",
       detail: "In a dry run its new pod lacks what until asks for; check the webhook's selectors and its opt-outs.",
-    }
+    })
   );
 };
 

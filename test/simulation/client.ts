@@ -150,6 +150,10 @@ export class Client implements Cluster {
     return this.#send({ verb: "get", kind: "version" }, () => Date.parse(this.#simulation.store.timestamp()));
   }
 
+  serverVersion() {
+    return this.#send({ verb: "get", kind: "version" }, () => "v1.37.3");
+  }
+
   checkReady() {
     return this.#send({ verb: "get", kind: "readyz" }, () => undefined);
   }

@@ -1,13 +1,14 @@
 import { enforcerState, kernelReport, kernelWord, type KernelReport, type KernelWord } from "../../model/enforcer.ts";
-import { AGENT_APP } from "../../model/installation.ts";
-import type { Controller, KubeObject, Node, Pod } from "../../model/kubernetes.ts";
-import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import type { Controller, Node, Pod } from "../../model/kubernetes.ts";
+import { ENFORCER_LABEL } from "../../model/names.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { controllerOf, isReady } from "../../plan/pod.ts";
+import { agentOf, fitnessOf, isAgent } from "./fitness.ts";
+import { NodeIndex } from "./node-index.ts";
 
-export const isAgent = (pod: KubeObject): boolean => pod.metadata.labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
+export { isAgent };
 
 export type AgentState = "up" | "down" | "absent";
 
@@ -18,17 +19,18 @@ interface View {
   /** The AppArmor nodes that are up while their agent is not. */
   lacking: string[];
   failedProof?: string;
+  index?: NodeIndex;
 }
 
 /** What each node enforces with, whether its agent is up, and what its kernel says of its pods. */
 export class AgentNodes {
-  readonly #fleet: Fleet;
+  readonly fleet: Fleet;
   readonly #agentUids: Set<string>;
   readonly #reports = new WeakMap<Node, KernelReport | undefined>();
   #view?: View;
 
   constructor(fleet: Fleet) {
-    this.#fleet = fleet;
+    this.fleet = fleet;
     const agents = fleet.all("Pod").filter(isAgent);
     this.#agentUids = new Set(agents.map(({ metadata }) => metadata.uid));
     fleet.subscribe((kind, object) => {
@@ -48,8 +50,20 @@ export class AgentNodes {
     return this.#current().failedProof;
   }
 
+  /** The nodes as the controller sees them. */
+  get index(): NodeIndex {
+    const view = this.#current();
+    if (view.index) return view.index;
+    view.index = new NodeIndex();
+    for (const node of this.fleet.all("Node")) {
+      const agent = view.agents.get(node.metadata.name);
+      view.index.set(node, fitnessOf(node, agent && agentOf(agent), Date.now()));
+    }
+    return view.index;
+  }
+
   node(name: string | undefined): Node | undefined {
-    return this.#fleet.node(name);
+    return this.fleet.node(name);
   }
 
   /** A node whose agent has yet to name an enforcer counts as AppArmor, which `trouble` then waits for. */
@@ -82,7 +96,7 @@ export class AgentNodes {
 
   appArmorNodes(): string[] {
     const isAppArmor = (node: Node): boolean => node.metadata.labels?.[ENFORCER_LABEL] === "apparmor";
-    const nodes = this.#fleet.all("Node").filter((node) => isReady(node) && isAppArmor(node));
+    const nodes = this.fleet.all("Node").filter((node) => isReady(node) && isAppArmor(node));
     return [...nodes.map(({ metadata }) => metadata.name)];
   }
 
@@ -95,15 +109,15 @@ export class AgentNodes {
   }
 
   #ownerOf(agent: Pod | undefined): Controller | undefined {
-    return agent && this.#fleet.get("DaemonSet", controllerOf(agent)?.uid ?? "");
+    return agent && this.fleet.get("DaemonSet", controllerOf(agent)?.uid ?? "");
   }
 
   #current(): View {
     if (this.#view) return this.#view;
-    const pods = [...this.#agentUids].flatMap((uid) => this.#fleet.get("Pod", uid) ?? []);
+    const pods = [...this.#agentUids].flatMap((uid) => this.fleet.get("Pod", uid) ?? []);
     const readyLast = pods.sort((a, b) => Number(isReady(a)) - Number(isReady(b)));
     const agents = new Map(readyLast.map((pod) => [pod.spec.nodeName, pod]));
-    const nodes = [...this.#fleet.all("Node")].filter((node) => effectiveEnforcer(node, agents) !== undefined);
+    const nodes = [...this.fleet.all("Node")].filter((node) => effectiveEnforcer(node, agents) !== undefined);
     // No pod goes to a node that is itself down.
     const appArmor = nodes.filter((node) => isReady(node) && effectiveEnforcer(node, agents) === "apparmor");
     const lacking = appArmor.filter((node) => {

@@ -4,7 +4,9 @@ import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
-import { confinableContainers, hasKubeArmorProfile, isConfined } from "./confinement.ts";
+import { containerStatuses } from "../../plan/pod.ts";
+import { stuckSkip } from "../../plan/stuck.ts";
+import { carriesProfile, confinableContainers, hasKubeArmorProfile, isConfined } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
 
 /** Why a pod is not protected. A restart mends `no-profile` and `lost-profile`, and none of the others. */
@@ -32,13 +34,31 @@ const DEFAULT_UNTRACKED = "kube-system,kubearmor";
  */
 export function gapOf(pod: Pod, nodes: AgentNodes, untracked?: string): Gap | undefined {
   if (pod.metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined) return PART_OF_KUBEARMOR;
-  return nodeGap(pod, nodes) ?? ignoredByAgent(pod, nodes, untracked) ?? profileGap(pod, nodes);
+  return stuckGap(pod, nodes) ?? nodeGap(pod, nodes) ?? ignoredByAgent(pod, nodes, untracked) ?? profileGap(pod, nodes);
 }
 
 export function noEnforcer({ spec: { nodeName } }: Pod, nodes: AgentNodes): Skip {
   const fault = nodeFault(nodes.node(nodeName));
   const wayOut = fault === undefined ? "; enable AppArmor or BPF-LSM there, or move it" : `: ${fault}`;
   return { reason: "no-enforcer", detail: `It runs on node ${nodeName}, where KubeArmor has no enforcer${wayOut}.` };
+}
+
+/** A pod can get its profile, and then a node that has just joined and turns out to be of another kind. */
+export function whyStuck(pod: Pod, nodes: AgentNodes): string | undefined {
+  const { nodeName } = pod.spec;
+  const cannotStart =
+    pod.status?.phase === "Pending" ||
+    containerStatuses(pod).some(({ state }) => state?.waiting?.reason === "CreateContainerError");
+  if (!cannotStart || !nodes.node(nodeName) || !carriesProfile(pod)) return undefined;
+  const enforcer = nodes.enforcerOf(nodeName);
+  // An agent that has yet to label its node may still load it.
+  if (enforcer === "apparmor" || (enforcer === undefined && nodes.agentOn(nodeName))) return undefined;
+  return `Its pod ${pod.metadata.name} cannot start, as it has an AppArmor profile that node ${nodeName} does not load`;
+}
+
+function stuckGap(pod: Pod, nodes: AgentNodes): Skip | undefined {
+  const why = whyStuck(pod, nodes);
+  return why === undefined ? undefined : stuckSkip(pod, why);
 }
 
 function nodeGap(pod: Pod, nodes: AgentNodes): Skip | undefined {

@@ -25,8 +25,10 @@ export async function dryRun(
   const { cluster, injector, policy } = run;
   const pod = { metadata: { ...template.metadata, ...metadata }, spec: template.spec } as Pod;
   try {
-    const admitted = await cluster.create<Pod>(RESOURCES.Pod, injector.aimProbe(pod, node), { dryRun: true });
-    const verdict = policy.until && injector.standing(admitted) === "stale" ? "bare" : "injected";
+    const sent = injector.aimProbe(pod, node);
+    const admitted = await cluster.create<Pod>(RESOURCES.Pod, sent, { dryRun: true });
+    const landed = injector.landProbe?.(admitted, sent, node) ?? admitted;
+    const verdict = policy.until && injector.standing(landed) === "stale" ? "bare" : "injected";
     return { verdict, spec: slimPodSpec(admitted.spec) };
   } catch (error) {
     if (!isApiError(error) || error.code === 0 || error.code === 401) throw error;

@@ -1,4 +1,5 @@
 /** What a plan reads beyond the fleet itself. A caller may lack the right to each, and is told what went unchecked. */
+import { isBuiltIn } from "../../injectors/kubearmor/path.ts";
 import { RESOURCES, type Cluster, type ResourceType } from "../../model/cluster.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { KubeObject, LabelSelector, Labels } from "../../model/kubernetes.ts";
@@ -17,7 +18,7 @@ const UNCHECKED = {
     "Which nodes a volume is tied to is unchecked: that takes permission to list and watch persistentvolumes.",
   Rollout: "Whether an Argo Rollout is paused is unchecked: that takes permission to list and watch rollouts.",
   webhooks:
-    "Which workloads serve a webhook is unchecked, so none is restarted alone: that takes permission to list webhook configurations and get services.",
+    "Which workloads serve a webhook is unchecked, so none is restarted alone, and so is whether mixed nodes leave a pod without its profile: that takes permission to list webhook configurations and get services.",
 };
 
 /** `follow` puts one kind into the fleet. A kind that nothing in the fleet refers to is not asked for. */
@@ -31,7 +32,7 @@ export async function readExtras(
   const reads: [subject: keyof typeof UNCHECKED, Promise<unknown> | false][] = [
     ["PersistentVolume", hasClaims && follow("PersistentVolume", RESOURCES.PersistentVolume)],
     ["Rollout", hasRollouts && follow("Rollout", ROLLOUTS)],
-    ["webhooks", readWebhookBackends(cluster, fleet.webhookBackends)],
+    ["webhooks", readWebhooks(cluster, fleet)],
   ];
   const [autoscaler, ...results] = await Promise.allSettled([
     findAutoscaler(cluster, fleet),
@@ -60,12 +61,14 @@ interface Webhook {
   objectSelector?: LabelSelector;
 }
 
-async function readWebhookBackends(cluster: Cluster, backends: WebhookBackend[]): Promise<void> {
+async function readWebhooks(cluster: Cluster, fleet: Fleet): Promise<void> {
   const configurations = await Promise.all(
     [RESOURCES.MutatingWebhookConfiguration, RESOURCES.ValidatingWebhookConfiguration].map((type) =>
       cluster.list<KubeObject & { webhooks?: Webhook[] }>(type),
     ),
   );
+  fleet.registrations.push(...(configurations[0] ?? []).filter(isBuiltIn));
+  if (fleet.registrations.length > 0) fleet.serverVersion = await cluster.serverVersion();
   const served = configurations
     .flat()
     .flatMap(({ webhooks = [] }) => webhooks)
@@ -78,7 +81,7 @@ async function readWebhookBackends(cluster: Cluster, backends: WebhookBackend[])
     if (Object.keys(selector).length === 0) return [];
     return group.map(({ webhook }) => ({ webhook: webhook.name, namespace, selector, blocks: blockedPods(webhook) }));
   });
-  backends.push(...found.flat());
+  fleet.webhookBackends.push(...found.flat());
 }
 
 function blockedPods(webhook: Webhook): WebhookBackend["blocks"] {

@@ -1,4 +1,6 @@
 /** A plan for a real cluster: the pure plan, corrected by what dry runs show. */
+import { isApiError } from "../../model/errors.ts";
+import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
 import type { Admission, Situation } from "../../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../../plan/plan.ts";
@@ -21,15 +23,17 @@ export interface Survey {
 export function situationOf({ fleet, policy, injector, name, clock }: Surveyed, record: RunRecord): Situation {
   // A workload that confinement harmed must not be the one that keeps its confined pods.
   const skipped = policy.until?.confined === false ? {} : record.rolledBack;
-  const rolledBack = Object.entries(skipped).map(([key, reason]): [string, string] => [
-    key,
-    `It was rolled back (${reason}); once that is fixed, run ${ownCommand(name, "retry", key)}.`,
-  ]);
+  const rolledBack = Object.entries(skipped).map(
+    ([key, reason]) => [key, rolledBackDetail(name, key, reason)] as const,
+  );
   const { retrying, takenByStage } = record;
   const dryRuns = { admissions: new Map(), rewrites: new Map() };
   const now = (): number => clock.now();
   return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
 }
+
+const rolledBackDetail = (run: string, key: string, reason: string): string =>
+  `It was rolled back (${reason}); once that is fixed, run ${ownCommand(run, "retry", key)}.`;
 
 interface Options {
   /** How many workloads get a dry run, in the order of the run. */
@@ -47,9 +51,15 @@ export async function survey(run: Surveyed, record: RunRecord, options: Options 
   const { most = Infinity, proven, mayChange } = options;
   const situation = situationOf(run, record);
   const draft = makePlan(situation);
-  const steps = stepsOf(draft).filter(({ workload: { key, template } }) => template && !record.retrying.includes(key));
-  const tried = steps.slice(0, most);
-  const trials = await mapFew(tried, (step) => tryStep(run, step));
+  const steps = stepsOf(draft).filter(({ workload }) => !record.retrying.includes(workload.key));
+  const foreseen = await foresee(run, steps);
+  const open = steps.filter(({ workload }) => workload.template && !foreseen.has(workload));
+  const trials = await mapFew(open.slice(0, most), (step) => tryStep(run, step));
+  for (const [workload, cause] of foreseen) {
+    // No update lifts a rollback's exemption.
+    const stands = cause.reason === "rolled-back" || !mayChange?.(workload);
+    if (stands) situation.admissions?.set(workload.key, { verdict: "bare", cause });
+  }
 
   const bare = trials.filter(({ admission }) => admission.verdict === "bare");
   const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, trials));
@@ -60,8 +70,36 @@ export async function survey(run: Surveyed, record: RunRecord, options: Options 
 
   const plan = noteFindings(situation, new Set(trials).difference(new Set(doubted))) ? makePlan(situation) : draft;
   if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
-  const notes = [...plan.warnings, ...run.injector.assumptions, ...uncheckedNotes(trials, steps.length)];
+  for (const [workload, { detail }] of foreseen)
+    addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
+  const notes = [...plan.warnings, ...run.injector.assumptions, ...uncheckedNotes(trials, open.length)];
   return { situation, plan, notes: [...notes, ...(steps.length > 0 ? run.fleet.unchecked : [])], injectsNothing };
+}
+
+/** The workloads whose new pods are known not to be injected, and why. */
+async function foresee({ injector, policy, name }: Surveyed, steps: Step[]): Promise<Map<Workload, Skip>> {
+  const { exemption } = injector;
+  const asks = steps.length > 0 && exemption?.by === "webhook" && policy.until?.confined === true;
+  // An exemption outlives the record of the run that made it.
+  const exempt = new Set(asks ? await exemption.list().catch(unlessForbidden) : []);
+  const causeFor = (workload: Workload): Skip | undefined => {
+    const { key, pods } = workload;
+    if (exempt.has(key)) return { reason: "rolled-back", detail: rolledBackDetail(name, key, "by an earlier run") };
+    const stale = pods.values().filter((pod) => injector.concerns(pod) && injector.standing(pod) === "stale");
+    return stale.map((pod) => injector.foresee?.(workload, pod)).find(Boolean);
+  };
+  return new Map(
+    steps.flatMap(({ workload }) => {
+      const cause = causeFor(workload);
+      return cause ? [[workload, cause] as const] : [];
+    }),
+  );
+}
+
+/** The dry runs still show that such a workload is not injected. */
+function unlessForbidden(error: unknown): [] {
+  if (isApiError(error, 403)) return [];
+  throw error;
 }
 
 interface Trial {

@@ -91,6 +91,7 @@ export class Lease {
       dryRunBinding: (...args) => cluster.dryRunBinding(...args),
       resolve: (...args) => cluster.resolve(...args),
       serverTime: () => cluster.serverTime(),
+      serverVersion: () => cluster.serverVersion(),
       checkReady: () => cluster.checkReady(),
       close: () => cluster.close(),
       create: async (type, object, options) => cluster.create(type, object, await fenced(options)),
