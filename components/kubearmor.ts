@@ -9,6 +9,7 @@ import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import { coverageReport } from "./support/coverage-report.ts";
 import type { Inputs } from "./support/inputs.ts";
+import { verification } from "./support/verification.ts";
 import { agentFields, installFields, PLAIN_INSTALL_ARGS } from "./settings/agent.ts";
 import { controllerFields, PLAIN_CERTIFICATE_ARGS, serverFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
@@ -42,7 +43,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     // The arguments may hold credentials, so they go only to the children.
     super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
     const injection = webhookInjection(args);
-    const { excludeNamespaces, certificate, restart, kubeconfig, context } = args;
+    const { excludeNamespaces, certificate, verify, restart, kubeconfig, context } = args;
 
     const agentArgs = { ...pick(args, installFields), ...pick(args.agent, agentFields) };
     const agent = new Agent(name, agentArgs, { parent: this, dependsOn: opts?.dependsOn });
@@ -57,14 +58,24 @@ export class KubeArmor extends pulumi.ComponentResource {
       { parent: this },
     );
 
+    const connection = connectionOf(this, { kubeconfig, context });
+    const { readyTimeout } = controller.fields;
+    const proof = verification(
+      this,
+      name,
+      { verify, injection, settings: agentArgs, connection, readyTimeout },
+      webhook,
+    );
+
     const policy = restartPolicy(name, args);
     this.report = restart
-      ? new StagedRestart(name, { ...policy, kubeconfig, context }, { parent: this, dependsOn: webhook }).report
+      ? new StagedRestart(name, { ...policy, kubeconfig, context }, { parent: this, dependsOn: [webhook, proof] })
+          .report
       : coverageReport(
           this,
           name,
           policy,
-          webhook.configurationName.apply(() => connectionOf(this, { kubeconfig, context })),
+          webhook.configurationName.apply(() => connection),
         );
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;

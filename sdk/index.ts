@@ -3,13 +3,18 @@ import { z } from "zod";
 import { systemClock } from "./model/clock.ts";
 import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
 import { clusterUidOf } from "./model/cluster-uid.ts";
+import type { Coverage } from "./model/coverage.ts";
+import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, parseInput } from "./model/errors.ts";
-import { restartFields, stagedRestartArgs } from "./model/policy.ts";
+import { namespaceName, restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
 import type { Outlook } from "./run/forecast.ts";
+import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { Run } from "./run/live/context.ts";
 
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
+export type { Coverage, NodeCoverage, WorkloadCoverage } from "./model/coverage.ts";
+export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
 export type { Outlook };
@@ -34,6 +39,24 @@ const forgetOptions = z.strictObject({
   ...connectionFields,
   recordNamespace: restartFields.recordNamespace,
 });
+
+const verifyOptions = z.strictObject({
+  ...connectionFields,
+  namespace: namespaceName.optional(),
+  timeout: duration
+    .refine((value) => milliseconds(value) >= SECOND, "must be a second or longer")
+    .default(VERIFY_TIMEOUT),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+export interface VerifyOptions extends Connection {
+  /** Where the throwaway pods run. Without it, a namespace that is confined and admits them. */
+  namespace?: string;
+  /** How long a pod may take to start, and again how long its rules may take to arrive. @default "2m" */
+  timeout?: string;
+  /** Once aborted, the pods and policies are deleted, and the call rejects. */
+  signal?: AbortSignal;
+}
 
 export interface RunIdentity {
   /** Names the run record. Calls with one name are one run. @default "default" */
@@ -98,6 +121,20 @@ export async function forgetRestart(options: ForgetOptions): Promise<void> {
   const { name, recordNamespace, ...target } = parseInput(forgetOptions, options, "The run to forget");
   const { forgetRun } = await import("./run/forget.ts");
   await withCheckedCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
+}
+
+/** Who is protected at present, why not the others, and whether new pods would be. It changes nothing. */
+export async function coverage(options: Connection = {}): Promise<Coverage> {
+  const connection = parseInput(z.strictObject(connectionFields), options, "The connection");
+  const { readCoverage } = await import("./coverage/coverage.ts");
+  return withCheckedCluster(connection, readCoverage);
+}
+
+/** Proves on a throwaway pod, for each pool and enforcer, that a policy blocks. A failure resolves, as an outcome. */
+export async function verify(options: VerifyOptions = {}): Promise<Verification> {
+  const { namespace, timeout, signal, ...connection } = parseInput(verifyOptions, options, "The request to verify");
+  const { verifyEnforcement } = await import("./install/verify/verify.ts");
+  return withCheckedCluster(connection, (cluster) => verifyEnforcement(cluster, { namespace, timeout, signal }));
 }
 
 async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {

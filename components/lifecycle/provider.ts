@@ -7,6 +7,7 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,
   Readiness: async () => (await import("./install/readiness.ts")).readiness,
+  Verification: async () => (await import("./install/verification.ts")).verification,
   Installation: async () => (await import("./install/installation.ts")).installation,
 };
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { connectionFields } from "../../sdk/model/cluster.ts";
 import { checkStages, namespaceName, restartFields } from "../../sdk/model/policy.ts";
+import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
 import { checkInjection, injectionFields, injectionWithServer } from "./injection.ts";
@@ -20,6 +21,10 @@ export const kubeArmorArgs = z
     agent: z.strictObject(agentFields).prefault({}).describe("The agent, which runs on every node."),
     controller: z.strictObject(controllerFields).prefault({}).describe("The controller, which serves the webhook."),
     certificate,
+    verify: z
+      .enum(VERIFY_MODES)
+      .default("warn")
+      .describe("Proves on a throwaway pod that a policy blocks. With require, the update fails unless that passes."),
     restart: restart.optional().describe("Confines running pods by a staged restart. Without it, no pod is touched."),
     kubeconfig: connectionFields.kubeconfig.describe(
       "For the restart, in place of the provider's: a path or contents.",

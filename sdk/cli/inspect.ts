@@ -1,22 +1,25 @@
 /** `plan` and `status`, which change nothing in the cluster. */
 
-import { writeFile } from "node:fs/promises";
+import { readNewPods, withoutUntracked } from "../coverage/status.ts";
+import { readInstalled } from "../install/installed.ts";
 import { networkHttp } from "../cluster/http.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
-import { InputError, messageOf } from "../model/errors.ts";
 import { type Policy, restartPolicy } from "../model/policy.ts";
 import type { RunView } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
+import { describeNewPods } from "../report/coverage-text.ts";
 import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
+import type { Subject } from "../report/summary.ts";
 import { forecast } from "../run/forecast.ts";
 import type { StoredRun } from "../run/record/store.ts";
 import { runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
 import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
+import { writePage } from "./page-file.ts";
 import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
 
 export async function plan(options: PlanOptions): Promise<void> {
@@ -26,7 +29,7 @@ export async function plan(options: PlanOptions): Promise<void> {
     const { stored, policy } = await subjectOf(cluster, options, file);
     const view = withWayOut(await forecastOf(cluster, policy, stored), stored);
     if (file?.notes.length) view.report.notes = [...file.notes, ...(view.report.notes ?? [])];
-    await writePage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
+    await writeRunPage(options.html, view, { kind: "plan", run: stored?.record.name, until: policy.until });
     if (options.json) printJson(view.report);
     else print(formatPlan(view.report, { full: true }));
     process.exitCode = view.report.state === "halted" ? EXIT.blocked : EXIT.fine;
@@ -46,19 +49,41 @@ async function subjectOf(
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
     const stored = (await chooseRun(cluster, options.run))?.open();
-    const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
-    const view = stored
-      ? withWayOut(await runStatus(cluster, clock, stored), stored)
-      : await forecastOf(cluster, policy);
-    const subject = { run: stored?.record.name, until: policy.until };
-    await writePage(options.html, view, { kind: "status", ...subject });
+    const { view, subject } = await readStatus(cluster, stored);
+    await writeRunPage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
     else print(formatStatus(view, subject));
 
     const { state, counts } = view.report;
-    const isUnfinished = counts.planned + counts.failed > 0 || (stored !== undefined && state !== "complete");
+    const isUnfinished =
+      counts.planned + counts.failed > 0 ||
+      (stored !== undefined && state !== "complete") ||
+      subject.newPodsUnconfined !== undefined;
     process.exitCode = state === "halted" ? EXIT.blocked : options.check && isUnfinished ? EXIT.unfinished : EXIT.fine;
   });
+}
+
+async function readStatus(
+  cluster: Cluster,
+  stored: StoredRun | undefined,
+): Promise<{ view: RunView; subject: Subject }> {
+  const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
+  const subject = { run: stored?.record.name, until: policy.until };
+  const installed = policy.until?.confined ? await readInstalled(cluster) : undefined;
+  // With no run to give a scope, it is the webhook's.
+  const namespaceSelector = installed?.namespaceSelector as Policy["namespaceSelector"];
+  const view = stored
+    ? withWayOut(await runStatus(cluster, clock, stored), stored)
+    : await forecastOf(cluster, { ...policy, namespaceSelector });
+  if (!installed) return { view, subject };
+  const report = withoutUntracked(view.report, installed);
+  const newPods = await readNewPods(cluster, installed);
+  if (newPods.confined !== false) return { view: { ...view, report }, subject };
+  const notes = [...(report.notes ?? []), describeNewPods(newPods)];
+  return {
+    view: { ...view, report: { ...report, notes } },
+    subject: { ...subject, newPodsUnconfined: newPods.detail },
+  };
 }
 
 function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {
@@ -87,15 +112,6 @@ function withWayOut(view: RunView, stored: StoredRun | undefined): RunView {
   return { ...view, report: { ...view.report, detail: [detail, wayOut].filter(Boolean).join(" ") } };
 }
 
-async function writePage(
-  file: string | undefined,
-  view: RunView,
-  subject: Omit<PageSubject, "writtenAt">,
-): Promise<void> {
-  if (file === undefined) return;
-  await writeFile(file, formatPage(view, { ...subject, writtenAt: new Date() })).catch((error: unknown) => {
-    throw new InputError(
-      `--html: the page cannot be written (${messageOf(error)}); name a file in a folder that exists`,
-    );
-  });
+function writeRunPage(file: string | undefined, view: RunView, subject: Omit<PageSubject, "writtenAt">): Promise<void> {
+  return writePage(file, () => formatPage(view, { ...subject, writtenAt: new Date() }));
 }

@@ -5,6 +5,7 @@ import { ApiError, CannotStartError, InputError, messageOf } from "../model/erro
 import { printable } from "../report/text.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
+import { registerEvidenceCommands } from "./evidence-commands.ts";
 import { registerPolicyInit } from "./policy-init.ts";
 import { registerRestartCommands } from "./restart-commands.ts";
 
@@ -16,11 +17,12 @@ const program = new Command("pulumi-kubearmor")
   .showHelpAfterError("Add --help for usage.")
   .addHelpText(
     "after",
-    "\nExit codes: 0 fine, 1 blocking findings or a halted run, 2 bad usage or input,\n3 unfinished (status --check).",
+    "\nExit codes: 0 fine, 1 blocking findings, a halted run or a failed proof, 2 bad usage or input,\n3 unfinished (status --check), too little coverage, or no proof.",
   )
   .exitOverride();
 
 registerRestartCommands(program);
+registerEvidenceCommands(program);
 registerAudit(program);
 registerPolicyInit(program);
 

@@ -1,6 +1,6 @@
 /** A MutatingWebhookConfiguration as it stands in the cluster, and the switch that takes it out of every pod's way. */
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
-import type { KubeObject } from "../model/kubernetes.ts";
+import type { KubeObject, LabelSelector } from "../model/kubernetes.ts";
 import { retryOnConflict } from "../model/retry.ts";
 import { PROBE_POD } from "./admission-path.ts";
 
@@ -8,6 +8,7 @@ export interface Registration extends KubeObject {
   webhooks?: {
     name: string;
     clientConfig?: { caBundle?: string; service?: { namespace: string; name: string } };
+    namespaceSelector?: LabelSelector;
     rules?: { resources?: string[] }[];
     matchConditions?: { name: string; expression: string }[];
   }[];

@@ -28,3 +28,9 @@ export interface Verification {
   proofs: Proof[];
   notes: string[];
 }
+
+export const VERIFY_MODES = ["warn", "require", "off"] as const;
+export type VerifyMode = (typeof VERIFY_MODES)[number];
+
+/** Enough for an agent that has just started to work through the pods of a full node. */
+export const VERIFY_TIMEOUT = "2m";

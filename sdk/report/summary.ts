@@ -16,6 +16,8 @@ export interface Subject {
   /** Absent where no run is recorded. */
   run?: string;
   until?: PodTest;
+  /** Why new pods would not be confined, if that is so. */
+  newPodsUnconfined?: string;
 }
 
 export function formatSeconds(seconds: number): string {
@@ -78,14 +80,17 @@ export function statusHeadline({ report, runningAs }: RunView, { run }: Subject)
   return `The run is ${report.state === "planned" ? "unfinished" : describeState(report)}.`;
 }
 
-/** How many workloads carry what the run is for, as they are now. */
-export function describeCoverage({ counts, workloads }: Report, { until }: Subject): string {
+/** How many workloads carry what the run is for, as they are now. For confinement it counts as `coverage` does. */
+export function describeCoverage({ counts, workloads }: Report, { until, newPodsUnconfined }: Subject): string {
   const goal = until?.confined === undefined ? "current" : until.confined ? "confined" : "unconfined";
-  const covered = counts.current + counts.restarted - workloads.filter(({ reason }) => reason === NO_PODS).length;
-  const total = covered + counts.planned + counts.skipped + counts.failed;
+  const having = (wanted: string): number => workloads.filter(({ reason }) => reason === wanted).length;
+  const covered = counts.current + counts.restarted - having(NO_PODS);
+  const total = covered + counts.planned + counts.skipped + counts.failed - having("part-of-kubearmor");
   if (total === 0) return "No workload is in scope.";
-  const percent = Math.floor((100 * covered) / total);
-  return `${covered.toLocaleString("en-US")} of ${plural(total, "workload")} ${goal} (${percent}%).`;
+  const share = `${covered.toLocaleString("en-US")} of ${plural(total, "workload")} ${goal}`;
+  // A percentage would reassure, and every pod that is replaced lowers it.
+  if (newPodsUnconfined !== undefined) return `${share} for now. New pods would not be: ${newPodsUnconfined}`;
+  return `${share} (${Math.floor((100 * covered) / total)}%).`;
 }
 
 function describeState({ state, reason }: Report): string {

@@ -18,6 +18,7 @@ import { workloadOf } from "./pods.ts";
 import { serveRoutes, serviceRoute, type Route } from "./services.ts";
 import { waitUntilSettled } from "./settling.ts";
 import { addUrlWebhook, type UrlWebhook, type WebhookOptions } from "./url-webhook.ts";
+import { runVerifyContainer } from "./verify-container.ts";
 import { supplyVolumes } from "./volumes.ts";
 import { startWatcher, type Watcher } from "./watcher.ts";
 
@@ -95,7 +96,7 @@ class Sandbox {
     this.nodes = new Nodes(api, mirrors, this.version);
     this.kubelets = new Kubelets(this.controlPlane, mirrors, this.nodes);
     this.webhook = new KubeArmorController(mirrors);
-    this.kubelets.runners.push(runAgentContainer, this.webhook.run);
+    this.kubelets.runners.push(runAgentContainer, runVerifyContainer, this.webhook.run);
     this.kubelets.initRunners.push(runAgentInit);
     supplyVolumes(api, mirrors.claims, this.#stopping.signal);
     for (const part of [this.kubelets, ...Object.values(mirrors)]) this.#atStop(() => part.stop());

@@ -10,6 +10,7 @@ import { PodVolumes } from "./mounts.ts";
 import type { Nodes, SimulatedNode } from "./nodes.ts";
 import { podStatus, timestamp, type ContainerState, type PodState } from "./pod-status.ts";
 import { controllerOf, isFinished, kubeArmorProfiles } from "./pods.ts";
+import { isVerifyPod } from "./verify-container.ts";
 
 /** How a pod's containers behave. With nothing set, it is Ready at once and stops at once. `Infinity` means never. */
 export interface Behaviour {
@@ -178,7 +179,7 @@ export class Kubelets {
   async #live(running: RunningPod, signal: AbortSignal): Promise<void> {
     const { pod, behaviour } = running;
     const { crashAfterMs = Infinity, crashes = Infinity, exitCode = 0 } = behaviour;
-    const { exitAfterMs = controllerOf(pod)?.kind === "Job" ? 0 : Infinity } = behaviour;
+    const { exitAfterMs = controllerOf(pod)?.kind === "Job" && !isVerifyPod(pod) ? 0 : Infinity } = behaviour;
     await this.#create(running, signal);
     for (let crashed = 0; ; crashed++) {
       const lifetime = crashed < crashes ? crashAfterMs : Infinity;

@@ -78,7 +78,11 @@ export function nodeObject(name: string, enforcer: string) {
   return {
     apiVersion: "v1",
     kind: "Node",
-    metadata: { name, labels: { "kubernetes.io/hostname": name, "kubearmor.io/enforcer": enforcer } },
+    metadata: {
+      name,
+      labels: { "kubernetes.io/hostname": name, "kubearmor.io/enforcer": enforcer },
+      annotations: { "pulumi-kubearmor/kernel": '{"lost":[]}' },
+    },
     spec: {},
     status: { conditions: [{ type: "Ready", status: "True" }] },
   };

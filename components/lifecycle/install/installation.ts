@@ -10,6 +10,7 @@ import { listed, waitUntilClear } from "../../../sdk/install/obstacles.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "../../../sdk/install/existing.ts";
 import { mayStopScheduling, resumeScheduling } from "../../../sdk/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/namespace.ts";
+import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
 import { refusePruning } from "../../../sdk/install/pruning.ts";
 import { describeTakeover, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
@@ -187,6 +188,9 @@ async function release(cluster: Cluster, state: State, { log, signal }: Context)
     return log.warn("KubeArmor agents are still installed, so the node labels and the namespace were left to them.");
   }
   await removeNodeLabels(cluster);
+  // Only a courtesy, so it must not keep the stack from being destroyed.
+  const leftovers = await describeLeftoverProfiles(cluster).catch(() => undefined);
+  if (leftovers !== undefined) log.warn(leftovers);
   if (!state.ownsNamespace || !state.createNamespace) return;
 
   const name = state.namespace;

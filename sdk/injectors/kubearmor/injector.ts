@@ -7,7 +7,7 @@ import { confinableContainers, isConfined } from "./confinement.ts";
 import { mixedNodesSkip } from "./foresight.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { creationOnly } from "./path.ts";
-import { gapOf, LOST_PROFILE, noEnforcer, OPTED_OUT, PART_OF_KUBEARMOR, whyStuck } from "./protection.ts";
+import { caveats, gapOf, LOST_PROFILE, noEnforcer, OPTED_OUT, PART_OF_KUBEARMOR, whyStuck } from "./protection.ts";
 
 /** `assumed` is the enforcer that a preview supposes while no node is labelled. */
 export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf"): Omit<Injector, "concerns"> {
@@ -53,6 +53,7 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
       : [],
     standing,
     shortfall,
+    caveats: () => caveats(nodes),
     loss: (pod) => (hasLostProfile(pod) ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     stuck,

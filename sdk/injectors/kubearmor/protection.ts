@@ -1,5 +1,5 @@
 /** Whether a Block policy would be enforced on a pod at present. Whatever counts protected workloads asks here. */
-import { nodeFault } from "../../model/enforcer.ts";
+import { kernelReport, nodeFault } from "../../model/enforcer.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Skip } from "../../model/reasons.ts";
@@ -35,6 +35,15 @@ const DEFAULT_UNTRACKED = "kube-system,kubearmor";
 export function gapOf(pod: Pod, nodes: AgentNodes, untracked?: string): Gap | undefined {
   if (pod.metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined) return PART_OF_KUBEARMOR;
   return stuckGap(pod, nodes) ?? nodeGap(pod, nodes) ?? ignoredByAgent(pod, nodes, untracked) ?? profileGap(pod, nodes);
+}
+
+export function caveats(nodes: AgentNodes): string[] {
+  const silent = nodes.appArmorNodes().filter((name) => !kernelReport(nodes.node(name)));
+  if (silent.length === 0) return [];
+  return [
+    `On ${listSome(silent)} no sidecar reports what the kernel says, so a pod's spec decides whether it counts as ` +
+      "confined. An agent without this package's cure unloads profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
+  ];
 }
 
 export function noEnforcer({ spec: { nodeName } }: Pod, nodes: AgentNodes): Skip {
@@ -81,10 +90,8 @@ function nodeGap(pod: Pod, nodes: AgentNodes): Skip | undefined {
 
 function ignoredByAgent({ metadata, spec }: Pod, nodes: AgentNodes, untracked?: string): Skip | undefined {
   const { namespace = "", labels = {}, annotations = {} } = metadata;
-  if (isUntracked(namespace, nodes.poolOf(spec.nodeName), untracked)) {
-    const wayOut = namespace === "kube-system" ? "" : "; take it out of untrackedNamespaces";
-    return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
-  }
+  const gap = untrackedGap(namespace, nodes.poolOf(spec.nodeName), untracked);
+  if (gap) return gap;
   const mode = annotations["kubearmor-policy"];
   if (mode === "audited" || mode === "disabled") {
     return {
@@ -97,12 +104,15 @@ function ignoredByAgent({ metadata, spec }: Pod, nodes: AgentNodes, untracked?: 
 }
 
 /** The agent only audits kube-system, whatever it is told. */
-export function isUntracked(namespace: string, pool: Controller | undefined, configured?: string): boolean {
+export function untrackedGap(namespace: string, pool: Controller | undefined, configured?: string): Skip | undefined {
   const flag = pool?.spec.template.spec.containers
     .flatMap((container) => (container as { args?: string[] }).args ?? [])
     .findLast((argument) => /^--?untrackedNs=/.test(argument));
   const list = configured ?? flag?.slice(flag.indexOf("=") + 1) ?? DEFAULT_UNTRACKED;
-  return namespace === "kube-system" || list.split(",").some((name) => name.trim() === namespace);
+  const always = namespace === "kube-system";
+  if (!always && !list.split(",").some((name) => name.trim() === namespace)) return undefined;
+  const wayOut = always ? "" : "; take it out of untrackedNamespaces";
+  return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
 }
 
 function profileGap(pod: Pod, nodes: AgentNodes): Gap | undefined {

@@ -2,8 +2,8 @@ import type { Outcome, Report, RunView, WorkloadReport } from "../../model/repor
 import { plural } from "../../model/wording.ts";
 import { byReason, describeCoverage, formatSeconds, planHeadline, statusHeadline, type Subject } from "../summary.ts";
 import { budgetSection, leastMargin } from "./budgets.ts";
-import { type Content, Markup, markup, sentence } from "./markup.ts";
-import { STYLES } from "./styles.ts";
+import { figure, htmlDocument, noteSection } from "./document.ts";
+import { type Content, type Markup, markup, sentence } from "./markup.ts";
 import { timeScale, type TimeScale } from "./time-scale.ts";
 import { timelineSection, workloadName } from "./timeline.ts";
 
@@ -16,23 +16,13 @@ export interface PageSubject extends Subject {
 const LISTED_UNFOLDED = 20;
 const EXAMPLES = 2;
 
-/** One file with no script and nothing to fetch, so that it reads the same in a ticket's preview and years later. */
 export function formatPage(shown: RunView, subject: PageSubject): string {
   // Nothing of an idle plan's forecast will happen.
   const view = shown.report.idle ? { ...shown, timeline: { spans: [], budgets: [] } } : shown;
   const { report, timeline } = view;
   const scale = timeScale(timeline);
   const title = `Restart ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
-  return markup`<!doctype html>
-    <html lang="en">
-    <head>
-      <meta charset="utf-8">
-      <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-      <meta name="viewport" content="width=device-width, initial-scale=1">
-      <title>${title}</title>
-      <style>${new Markup(STYLES)}</style>
-    </head>
-    <body><main>
+  const body = markup`
       ${heading(view, subject, title)}
       ${figures(view, scale)}
       ${reasonSection(report, "failed", "Failed")}
@@ -40,10 +30,8 @@ export function formatPage(shown: RunView, subject: PageSubject): string {
       ${budgetSection(timeline, scale)}
       ${reasonSection(report, "skipped", "Skipped")}
       ${currentSection(report)}
-      ${noteSection(report)}
-    </main></body>
-    </html>
-  `.source;
+      ${noteSection(report.notes)}`;
+  return htmlDocument(title, body);
 }
 
 function heading(view: RunView, subject: PageSubject, title: string): Markup {
@@ -61,8 +49,6 @@ function heading(view: RunView, subject: PageSubject, title: string): Markup {
 }
 
 function figures({ report, timeline }: RunView, scale: TimeScale): Markup {
-  const figure = (value: number | string, label: string, tone = ""): Markup =>
-    markup`<div class="${tone}"><dt>${label}</dt><dd>${value.toLocaleString("en-US")}</dd></div>`;
   const isForecast = timeline.startedAt === undefined;
   const outcomes = (["restarted", "failed", "planned", "skipped", "current"] as const).filter(
     (outcome) => report.counts[outcome] > 0 || (isForecast ? outcome === "planned" : outcome === "failed"),
@@ -117,11 +103,6 @@ function currentSection({ workloads }: Report): Content {
         <ul class="columns">${current.map((workload) => markup`<li class="name">${workloadName(workload)}</li>`)}</ul>
       </details>
     </section>`;
-}
-
-function noteSection({ notes = [] }: Report): Content {
-  if (notes.length === 0) return undefined;
-  return markup`<section id="notes"><h2>Notes</h2>${notes.map((note) => markup`<p>${sentence(note)}</p>`)}</section>`;
 }
 
 function formatTime(time: Date): string {

@@ -1,4 +1,4 @@
-import { workloadKey } from "../../model/glob.ts";
+import { workloadKey, type WorkloadRef } from "../../model/glob.ts";
 import type { RunView, Timeline, WorkloadReport } from "../../model/report.ts";
 import { plural } from "../../model/wording.ts";
 import { byStage, describeStage, formatSeconds, type Group } from "../summary.ts";
@@ -118,6 +118,6 @@ function extent({ from, to }: { from: number; to: number }, scale: TimeScale): s
   return `left:${scale.position(from)}%;width:${(scale.position(to) - scale.position(from)).toFixed(2)}%`;
 }
 
-export function workloadName({ namespace, kind, name }: WorkloadReport): Markup {
+export function workloadName({ namespace, kind, name }: WorkloadRef): Markup {
   return markup`<span class="scope">${namespace}/${kind}/</span><wbr>${name}`;
 }

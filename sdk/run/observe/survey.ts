@@ -72,7 +72,12 @@ export async function survey(run: Surveyed, record: RunRecord, options: Options 
   if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
   for (const [workload, { detail }] of foreseen)
     addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
-  const notes = [...plan.warnings, ...run.injector.assumptions, ...uncheckedNotes(trials, open.length)];
+  const notes = [
+    ...plan.warnings,
+    ...run.injector.assumptions,
+    ...(run.injector.caveats?.() ?? []),
+    ...uncheckedNotes(trials, open.length),
+  ];
   return { situation, plan, notes: [...notes, ...(steps.length > 0 ? run.fleet.unchecked : [])], injectsNothing };
 }
 

@@ -60,13 +60,13 @@ describe("where no run is recorded", () => {
     writeFileSync(file("policy.yaml"), policy);
     const result = await cli("plan", "--json", "--policy", file("policy.yaml"));
     expect(outcomes(result)).toEqual({ cart: "planned", db: "needs-downtime", web: "excluded" });
-    expect(JSON.parse(result.stdout).notes).toEqual([expect.stringContaining("neither until nor triggers")]);
+    expect(JSON.parse(result.stdout).notes).toContainEqual(expect.stringContaining("neither until nor triggers"));
   });
 
   test("status shows the coverage, and --check that work is left; there is nothing to steer", async () => {
     const [status, check, pause] = await Promise.all([cli("status"), cli("status", "--check"), cli("pause")]);
     expect([status.code, check.code, pause.code]).toEqual([0, 3, 2]);
-    expect(status.stdout).toMatch(/^No run is recorded.*\nCoverage: 0 of 6 workloads confined/);
+    expect(status.stdout).toMatch(/^No run is recorded.*\nCoverage: 0 of 4 workloads confined/);
     expect(pause.stderr).toContain("No run is recorded");
   });
 

@@ -130,7 +130,7 @@ test("under exactly the documented role, a plan, a restart with preflight, a rol
   sandbox.behave((pod) => pod.metadata.labels?.app === "db" && isConfined(pod) && { crashAfterMs: 0 });
 
   const plan = await planRestart(options);
-  expect([plan.counts.planned, plan.notes ?? []]).toEqual([6, []]);
+  expect([plan.counts.planned, plan.notes]).toEqual([6, [expect.stringContaining("spec decides")]]);
   const report = await runRestart(options);
   const restarted = ["web", "solo", "logs", "bare", "legacy"].map((name) => [name, "restarted"]);
   expect(outcomes(report)).toEqual({ ...Object.fromEntries(restarted), db: "failed: crashed" });

@@ -1,0 +1,284 @@
+// `verify`, `coverage` and `status` through the life of one install. Each test goes on from the one before.
+import { readFileSync } from "node:fs";
+import path from "node:path";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { coverage, verify } from "../../../sdk/index.ts";
+import type { Behaviour } from "../../sandbox/kubelets.ts";
+import { isConfined, podPath, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { isVerifyPod } from "../../sandbox/verify-container.ts";
+import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
+import { startProcess } from "../../support/processes.ts";
+import { createStack, type Stack } from "../../support/pulumi.ts";
+import { deployment } from "../../support/workloads.ts";
+import { fails, FULL, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
+
+const ARGS = { excludeNamespaces: ["legacy"], untrackedNamespaces: ["quiet"], injection: { exempt: ["shop/exempt"] } };
+const on = (node: string, more = {}) => ({
+  replicas: 1,
+  pod: { nodeSelector: { "kubernetes.io/hostname": node }, ...more },
+});
+
+const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
+const roles = parseAllDocuments(/## Coverage and verify.*?```yaml\n(.*?)```/s.exec(page)![1]!).map((each) =>
+  each.toJS(),
+);
+const rulesOf = (name: string) => roles.find(({ metadata }) => metadata.name === name).rules;
+
+let sandbox: Sandbox;
+let stack: Stack;
+
+const cli = (...args: string[]) => runCommand(...args, "--kubeconfig", sandbox.kubeconfig);
+const cover = () => coverage({ kubeconfig: sandbox.kubeconfig });
+const prove = (options = {}) => verify({ kubeconfig: sandbox.kubeconfig, ...options });
+
+const reasons = ({ workloads }: Awaited<ReturnType<typeof coverage>>) =>
+  Object.fromEntries(
+    workloads.filter(({ inScope }) => inScope).map(({ name, reason }) => [name, reason ?? "protected"]),
+  );
+
+const figureIn = ({ stdout }: { stdout: string }) => /Coverage: (\d+ of \d+) /.exec(stdout)?.[1];
+
+async function leftovers(namespace = "default") {
+  const kinds = [
+    `/apis/batch/v1/namespaces/${namespace}/jobs`,
+    `/api/v1/namespaces/${namespace}/pods`,
+    policiesIn(namespace),
+  ];
+  return (await Promise.all(kinds.map((kind) => sandbox.api.list(kind)))).flat().filter(isVerifyPod);
+}
+const nothingLeft = (namespace?: string) =>
+  waitFor("the clean-up", async () => (await leftovers(namespace)).length === 0);
+
+/** For the rest of the test. */
+function probesOnAppArmor(behaviour: Behaviour) {
+  const undo = sandbox.behave((pod) => isVerifyPod(pod) && pod.spec.nodeName === "apparmor" && behaviour);
+  onTestFinished(undo);
+  return undo;
+}
+
+beforeAll(async () => {
+  sandbox = await startSandbox({ nodes: [{ name: "apparmor" }, { name: "bpf", enforcer: "bpf" }], audit: true });
+  await Promise.all([
+    sandbox.deploy("shop", [deployment("old", { ...on("apparmor"), replicas: 2 }), deployment("on-bpf", on("bpf"))]),
+    sandbox.deploy("legacy", [deployment("excluded", on("apparmor"))]),
+  ]);
+  stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(ARGS) });
+});
+afterAll(() => sandbox?.stop());
+
+describe("verify", () => {
+  test("an install proves each enforcer by default, and leaves nothing behind", async () => {
+    const output = await succeeds(stack.up());
+    expect(output).toMatch(/passed on apparmor \(AppArmor/);
+    expect(output).toMatch(/passed on bpf \(BPF-LSM/);
+    await nothingLeft();
+  });
+
+  test("the command passes with the manual's role, in a restricted namespace, on the agent's image", async () => {
+    const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
+    await sandbox.deploy("strict", []);
+    await sandbox.api.patch("/api/v1/namespaces/strict", { metadata: { labels } });
+    const images = new Set();
+    onTestFinished(sandbox.behave((pod) => void (isVerifyPod(pod) && images.add(pod.spec.containers[0].image))));
+    const { kubeconfig } = await sandbox.user("verifier", rulesOf("kubearmor-verify"));
+    const { code, stdout } = await runCommand("verify", "--json", "--namespace", "strict", "--kubeconfig", kubeconfig);
+    expect([code, JSON.parse(stdout)]).toMatchObject([0, { outcome: "passed", namespace: "strict", notes: [] }]);
+    expect([...images]).toEqual([sandbox.pods("kubearmor", "kubearmor")[0].spec.containers[0].image]);
+    await nothingLeft("strict");
+  });
+
+  test.for(["legacy", "quiet", "kube-system", "missing"])("it refuses the namespace %s", async (namespace) => {
+    await sandbox.deploy("quiet", []);
+    await expect(prove({ namespace })).rejects.toThrow("nothing can be proved there");
+  });
+
+  test("without the right to create, it gives up and says what is missing", async () => {
+    const { kubeconfig } = await sandbox.user("onlooker", [{ apiGroups: ["*"], resources: ["*"], verbs: ["list"] }]);
+    const { code, stdout } = await runCommand("verify", "--kubeconfig", kubeconfig);
+    expect(code).toBe(3);
+    expect(stdout).toMatch(/could not be proved.*cannot create resource "pods"/s);
+  });
+
+  test("an image that cannot be had proves nothing, and holds no restart", async () => {
+    probesOnAppArmor({ imagePullMs: Infinity });
+    const { outcome, proofs } = await prove();
+    expect([outcome, ...proofs.map((proof) => proof.outcome)]).toEqual(["unproven", "unproven", "passed"]);
+    expect((await cover()).newPods.confined).toBe(true);
+    await nothingLeft();
+  });
+
+  test.runIf(FULL)("a pod that will not stop fails it", async () => {
+    probesOnAppArmor({ stopMs: Infinity });
+    const [proof] = (await prove({ timeout: "10s" })).proofs;
+    expect(proof).toMatchObject({ outcome: "failed", detail: expect.stringContaining("takes no signal") });
+    sandbox.kubelets.change(sandbox.pods("default").find(isVerifyPod), { stopMs: 0 });
+    await nothingLeft();
+  });
+
+  test.runIf(FULL)(
+    "when it is killed, the cluster removes its Jobs, pods and policies",
+    { timeout: 300_000 },
+    async () => {
+      onTestFinished(sandbox.behave((pod) => isVerifyPod(pod) && { neverReady: true }));
+      const args = [MAIN, "verify", "--timeout", "5s", "--kubeconfig", sandbox.kubeconfig];
+      const running = startProcess(process.execPath, args, { env: ISOLATED });
+      await waitFor("two of each", async () => (await leftovers()).length === 6);
+      await running.kill();
+      await expect.poll(leftovers, { timeout: 240_000, interval: 1000 }).toEqual([]);
+    },
+  );
+
+  test("a lost profile fails it, and then no restart begins until it passes", async () => {
+    const mend = probesOnAppArmor({ losesProfile: true });
+    const { code, stdout } = await cli("verify");
+    expect(code).toBe(1);
+    expect(stdout).toMatch(/failed on apparmor .*lost it: the kernel calls it "unconfined"/);
+    expect((await cover()).newPods).toMatchObject({ confined: false, detail: expect.stringContaining("lost it") });
+
+    const fleet = await podUids(sandbox, "shop");
+    await stack.setProgram(program({ ...ARGS, restart: { podTimeout: "1s" } }));
+    expect(await fails(stack.up())).toMatch(/nothing was restarted: the proof that a policy blocks has failed/);
+    expect(await podUids(sandbox, "shop")).toEqual(fleet);
+
+    if (FULL) {
+      await stack.setProgram(program({ ...ARGS, verify: "require" }));
+      expect(await fails(stack.up())).toContain('verify is "require"');
+      await stack.setProgram(program({ ...ARGS, verify: "off" }));
+      await succeeds(stack.up());
+      expect((await cover()).newPods.confined).toBe(true);
+      expect((await prove()).outcome).toBe("failed");
+    }
+    mend();
+    expect((await prove()).outcome).toBe("passed");
+    expect((await cover()).newPods.confined).toBe(true);
+  });
+});
+
+describe("coverage", () => {
+  const EXPECTED = {
+    web: "protected",
+    "on-bpf": "protected",
+    old: "no-profile",
+    exempt: "exempt",
+    "sidecar-only": "partly-confined",
+    untracked: "untracked",
+    lost: "lost-profile",
+  };
+
+  beforeAll(async () => {
+    const containers = [
+      { name: "app", image: "app:1", securityContext: { appArmorProfile: { type: "Unconfined" } } },
+      { name: "proxy", image: "proxy:1" },
+    ];
+    const undo = sandbox.behave((pod) => pod.metadata.labels?.app === "lost" && { losesProfile: true });
+    await Promise.all([
+      sandbox.deploy("shop", [
+        ["web", "exempt", "lost"].map((name) => deployment(name, on("apparmor"))),
+        deployment("sidecar-only", on("apparmor", { containers })),
+        deployment("idle", { replicas: 0 }),
+      ]),
+      sandbox.deploy("quiet", [deployment("untracked", on("apparmor"))]),
+      sandbox.api.post(policiesIn("shop"), {
+        apiVersion: "security.kubearmor.com/v1",
+        kind: "KubeArmorPolicy",
+        metadata: { name: "no-apt" },
+        spec: {
+          selector: { matchLabels: { app: "web" } },
+          process: { matchPaths: [{ path: "/usr/bin/apt" }] },
+          action: "Block",
+        },
+      }),
+    ]);
+    undo();
+    await waitFor("the sidecar's report", async () => reasons(await cover()).lost === "lost-profile");
+  });
+
+  test("gives each workload its reason with the manual's role, and writes nothing", async () => {
+    const { kubeconfig, username } = await sandbox.user("auditor", rulesOf("kubearmor-coverage"));
+    const result = await coverage({ kubeconfig });
+    expect(reasons(result)).toEqual(EXPECTED);
+    expect(result).toMatchObject({
+      cluster: { uid: (await sandbox.api.get("/api/v1/namespaces/kube-system")).metadata.uid },
+      summary: { inScope: 7, protected: 2, percent: 28 },
+      newPods: { confined: true },
+      notes: [],
+    });
+    const named = (name: string) => result.workloads.find((workload) => workload.name === name);
+    expect(named("web")).toMatchObject({
+      evidence: "kernel",
+      enforcers: ["apparmor"],
+      agentsUp: true,
+      containers: [{ name: "app", profiles: ["localhost/kubearmor-shop-web-app"] }],
+      policies: [{ kind: "KubeArmorPolicy", name: "no-apt", action: "Block" }],
+    });
+    expect(named("lost")?.unprotectedPods).toMatchObject([{ name: sandbox.pods("shop", "lost")[0].metadata.name }]);
+    expect(["excluded", "idle", "kubearmor"].map(named)).toMatchObject(
+      ["not-injected", "no-pods", "part-of-kubearmor"].map((reason) => ({ inScope: false, reason })),
+    );
+    expect(sandbox.auditLog().filter(({ user, write }) => user === username && write)).toEqual([]);
+  });
+
+  test("a caller who may only list the fleet gets the figure, and is told what is missing", async () => {
+    const rules = rulesOf("kubearmor-coverage").filter(
+      ({ apiGroups, verbs }) => verbs.includes("list") && !apiGroups[0].includes("."),
+    );
+    const result = await coverage({ kubeconfig: (await sandbox.user("reader", rules)).kubeconfig });
+    expect(result.newPods).toEqual({ detail: "the caller may not list webhooks." });
+    expect(result.notes).toEqual([expect.stringContaining("webhooks"), expect.stringContaining("policies")]);
+    expect(reasons(result).web).toBe("protected");
+  });
+
+  test("--min decides the exit code, and status gives the same figure", async () => {
+    const html = path.join(sandbox.directory, "coverage.html");
+    const [above, below, status] = await Promise.all([
+      cli("coverage", "--min", "28.5", "--html", html),
+      cli("coverage", "--min", "28.6"),
+      cli("status"),
+    ]);
+    expect([above.code, below.code]).toEqual([0, 3]);
+    expect([figureIn(above), figureIn(status)]).toEqual(["2 of 7", "2 of 7"]);
+    expect(readFileSync(html, "utf8")).toContain("2 of 7 workloads confined (28%)");
+  });
+
+  test("a namespace that the agents' ConfigMap untracks stops counting", async () => {
+    const config = "/api/v1/namespaces/kubearmor/configmaps/kubearmor-config";
+    const { untrackedNs } = (await sandbox.api.get(config)).data;
+    await sandbox.api.patch(config, { data: { untrackedNs: `${untrackedNs},shop` } });
+    onTestFinished(() => sandbox.api.patch(config, { data: { untrackedNs } }));
+    expect([reasons(await cover()).web, figureIn(await cli("status"))]).toEqual(["untracked", "0 of 7"]);
+  });
+
+  test("while every agent crash-loops, nothing is protected", async () => {
+    const nodes = ["apparmor", "bpf"];
+    await Promise.all(nodes.map((node) => sandbox.agents.break(node)));
+    await waitFor("the agents to be down", async () => (await cover()).nodes.every(({ agent }) => agent === "down"));
+    const [result, status] = await Promise.all([cli("coverage", "--json"), cli("status", "--json")]);
+    expect(result.code).toBe(3);
+    expect(new Set(Object.values(reasons(JSON.parse(result.stdout))))).toEqual(new Set(["agent-down"]));
+    expect(JSON.parse(status.stdout).workloads).toContainEqual(
+      expect.objectContaining({ name: "web", outcome: "skipped", reason: "agent-down" }),
+    );
+    await Promise.all(nodes.map((node) => sandbox.agents.mend(node)));
+    await waitFor("the agents to be back", async () => (await cover()).summary.protected === 2);
+  });
+
+  test("without the webhook, running pods stay protected and new ones would not be", async () => {
+    await sandbox.api.delete(WEBHOOK);
+    const [result, status] = await Promise.all([cli("coverage"), cli("status")]);
+    expect(result.code).toBe(3);
+    expect(result.stdout).toContain("New pods would not be confined: KubeArmor's webhook is not registered");
+    expect(status.stdout).toMatch(/confined for now\. New pods would not be: KubeArmor's webhook is not registered/);
+    await sandbox.api.delete(podPath(sandbox.pods("shop", "lost")[0]));
+    await sandbox.settled("shop");
+  });
+
+  test("destroy counts the pods that keep a profile, and none of them is protected", async () => {
+    const carrying = ["shop", "quiet"].flatMap((namespace) => sandbox.pods(namespace, undefined));
+    expect(carrying.filter(isConfined).length).toBeGreaterThan(0);
+    expect(await succeeds(stack.destroy())).toMatch(/\d pods still carry a KubeArmor profile/);
+    const result = await cover();
+    expect(new Set(Object.values(reasons(result)))).toEqual(new Set(["no-agent"]));
+    expect(figureIn(await cli("status"))).toBe(`0 of ${result.summary.inScope}`);
+  });
+});

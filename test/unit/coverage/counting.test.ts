@@ -1,0 +1,148 @@
+// `coverage` and the plan behind `status`, on one simulated cluster.
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { coverWorkloads } from "../../../sdk/coverage/workloads.ts";
+import { AgentNodes } from "../../../sdk/injectors/kubearmor/nodes.ts";
+import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
+import { PROOF_FAILED_ANNOTATION } from "../../../sdk/model/verification.ts";
+import { describeCoverage } from "../../../sdk/report/summary.ts";
+import { readFleet } from "../../../sdk/run/observe/snapshot.ts";
+import { Simulation } from "../../simulation/index.ts";
+
+const SOME_MINUTES = 180_000;
+
+function confinedFleet(...workloads: object[]) {
+  const sim = new Simulation().install().add(...(workloads as any[]));
+  sim.clock.advance(SOME_MINUTES);
+  return sim;
+}
+
+async function cover(sim: Simulation, policies?: any[]) {
+  const fleet = await sim.clock.until(readFleet(sim.connect()));
+  return coverWorkloads({ fleet, nodes: new AgentNodes(fleet), installed: { forbidden: [] }, policies });
+}
+
+function reportLost(sim: Simulation, pods: any[], more = {}) {
+  for (const { metadata } of sim.store.all("Node")) {
+    const lost = pods.filter(({ spec }) => spec.nodeName === metadata.name).map((pod) => podKey(pod.metadata.uid));
+    sim.edit("Node", metadata.name, {
+      metadata: { annotations: { [KERNEL_ANNOTATION]: JSON.stringify({ lost, ...more }) } },
+    });
+  }
+}
+
+const web = async (sim: Simulation, policies?: any[]) =>
+  (await cover(sim, policies)).find(({ name }) => name === "web");
+
+test("without a sidecar the spec decides, and the plan says so; with one, the kernel does", async () => {
+  const sim = confinedFleet({ name: "web" });
+  for (const { metadata } of sim.store.all("Node")) {
+    sim.edit("Node", metadata.name, { metadata: { annotations: { [KERNEL_ANNOTATION]: null } } });
+  }
+  expect(await web(sim)).toMatchObject({ protected: true, evidence: "spec" });
+  expect((await sim.plan()).report.notes).toEqual([expect.stringContaining("spec decides")]);
+  reportLost(sim, []);
+  expect(await web(sim)).toMatchObject({ protected: true, evidence: "kernel" });
+  expect((await sim.plan()).report.notes).toBeUndefined();
+});
+
+test("a pod that has lost its profile is named, and a run replaces it alone", async () => {
+  const sim = confinedFleet({ name: "web", replicas: 3 });
+  const [lost, ...kept] = sim.pods("apps/web");
+  reportLost(sim, [lost]);
+  expect(await web(sim)).toMatchObject({
+    protected: false,
+    reason: "lost-profile",
+    unprotectedPods: [{ name: lost.metadata.name, node: lost.spec.nodeName }],
+  });
+  expect(await sim.run()).toMatchObject({ state: "complete", workloads: [{ outcome: "restarted", pods: 1 }] });
+  const uids = sim.pods("apps/web").map(({ metadata }) => metadata.uid);
+  expect(uids).toEqual(expect.arrayContaining(kept.map(({ metadata }) => metadata.uid)));
+  expect(await web(sim)).toMatchObject({ protected: true, pods: 3 });
+});
+
+test("a report that overflows vouches for no running pod, and does not spoil dry runs", async () => {
+  const sim = confinedFleet({ name: "web" });
+  reportLost(sim, [], { overflow: true });
+  expect(await web(sim)).toMatchObject({ reason: "lost-profile" });
+  const { report } = await sim.plan();
+  expect([report.counts.planned, report.notes]).toEqual([1, undefined]);
+});
+
+test.for([true, false])("no run begins where the proof has failed, with preflight %s", async (preflight) => {
+  const sim = new Simulation().add({ name: "web" }).install();
+  const before = sim.pods("apps/web");
+  const annotations = { [PROOF_FAILED_ANNOTATION]: "on node node-1: A pod lost its profile." };
+  sim.edit("DaemonSet", "kubearmor/kubearmor", { metadata: { annotations } });
+  await expect(sim.run({ preflight })).rejects.toThrow("on node node-1: A pod lost its profile");
+  expect(sim.pods("apps/web")).toEqual(before);
+});
+
+test("lists the policies that select a workload, also one that has no pods", async () => {
+  const sim = confinedFleet({ name: "web", replicas: 0 });
+  const policy = (metadata: object, app: string) => ({
+    metadata,
+    spec: {
+      action: "Block",
+      selector: { matchExpressions: [{ key: "label", operator: "In", values: [`app=${app}`] }] },
+    },
+  });
+  const policies = [
+    policy({ name: "own", namespace: "apps" }, "web"),
+    policy({ name: "other-app", namespace: "apps" }, "db"),
+    policy({ name: "other-namespace", namespace: "bank" }, "web"),
+    policy({ name: "everywhere" }, "web"),
+  ];
+  expect(await web(sim, policies)).toMatchObject({
+    inScope: false,
+    reason: "no-pods",
+    policies: [
+      { kind: "KubeArmorPolicy", name: "own", action: "Block" },
+      { kind: "KubeArmorClusterPolicy", name: "everywhere" },
+    ],
+  });
+});
+
+test("status and coverage give the same figure, whatever the nodes and the workloads are like", async () => {
+  const label = fc.constantFrom(
+    "apparmor",
+    "apparmor",
+    "bpf",
+    "none",
+    "apparmor-pending",
+    "bpf-pending",
+    "pending",
+    null,
+  );
+  const workload = fc.record({ replicas: fc.nat(2), old: fc.boolean(), audited: fc.boolean(), lost: fc.boolean() });
+  const property = fc.asyncProperty(
+    fc.array(label, { minLength: 3, maxLength: 3 }),
+    fc.array(workload, { minLength: 1, maxLength: 5 }),
+    async (labels, drawn) => {
+      const specs = drawn.map(({ replicas, audited, ...rest }, index) => ({
+        ...rest,
+        spec: {
+          name: `app-${index}`,
+          replicas,
+          podMetadata: audited && index === 0 ? { annotations: { "kubearmor-policy": "audited" } } : undefined,
+        },
+      }));
+      const sim = new Simulation().add(...specs.filter(({ old }) => old).map(({ spec }) => spec)).install();
+      sim.add(...specs.filter(({ old }) => !old).map(({ spec }) => spec)).clock.advance(SOME_MINUTES);
+      reportLost(
+        sim,
+        specs.flatMap(({ lost, spec }) => (lost ? sim.pods(`apps/${spec.name}`).slice(0, 1) : [])),
+      );
+      labels.forEach((value, index) =>
+        sim.edit("Node", `node-${index + 1}`, { metadata: { labels: { "kubearmor.io/enforcer": value } } }),
+      );
+      const counted = (await cover(sim)).filter(({ inScope }) => inScope);
+      const covered = counted.filter((each) => each.protected).length;
+      const { report } = await sim.plan({ excludeNamespaces: [] });
+      expect(describeCoverage(report, { until: { confined: true } })).toMatch(
+        counted.length === 0 ? "No workload" : new RegExp(`^${covered} of ${counted.length} `),
+      );
+    },
+  );
+  await fc.assert(property, { seed: 12, numRuns: 60 });
+});
