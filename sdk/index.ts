@@ -97,8 +97,8 @@ export function planRestart(options: RestartOptions, outlook?: Outlook): Promise
 /** Restarts workloads in stages. It resolves with a halted report when they fail, and rejects only when it cannot start. */
 export function runRestart(options: RestartOptions): Promise<Report> {
   return withRun(options, async (run) => {
-    const { carryOut } = await import("./run/run.ts");
-    return carryOut(run);
+    const { executeRun } = await import("./run/run.ts");
+    return executeRun(run);
   });
 }
 

@@ -11,6 +11,7 @@ const workload = z.strictObject({
   outcome: z.enum(["planned", "restarted", "current", "skipped", "failed"]).describe("What became of it."),
   stage: z.string().optional().describe("The stage that it belongs to."),
   method: z.enum(["evict", "surge", "recreate"]).optional().describe("How its pods are replaced."),
+  phase: z.string().optional().describe("In status, while the run has it in hand: soaking, watching, and so on."),
   rolledBack: z.boolean().optional().describe("Whether its failure was undone."),
   reason: z.string().optional().describe("A stable code, such as needs-downtime."),
   detail: z.string().optional().describe("The cause and the way out."),

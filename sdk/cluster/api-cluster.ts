@@ -1,6 +1,7 @@
 import {
   type Cluster,
   type CreateOptions,
+  type LogTail,
   type ObjectRef,
   type PatchOptions,
   type Preconditions,
@@ -25,6 +26,8 @@ const READ = { method: "GET", timeout: 20 * SECOND } as const;
 const write = ({ reconfirm }: WriteOptions = {}) => ({ timeout: 40 * SECOND, reconfirm });
 /** A renewal that waits in the queue, or on a dead connection, loses the lease. */
 const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
+
+const LONGEST_LOG = 64 * 1024;
 
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
@@ -119,6 +122,12 @@ export class ApiCluster implements Cluster {
       body: { apiVersion: "v1", kind: "Binding", metadata: { namespace, name, annotations }, target },
       ...write(),
     });
+  }
+
+  async readLog(pod: ObjectRef, { container, lines, previous }: LogTail): Promise<string> {
+    const { action, path } = address("read the log of", RESOURCES.Pod, pod);
+    const query = { container, tailLines: lines, previous: String(previous), limitBytes: LONGEST_LOG };
+    return (await this.#client.send({ action, path: `${path}/log`, query, ...READ }, readBody)).toString();
   }
 
   async resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined> {

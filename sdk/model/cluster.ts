@@ -80,6 +80,12 @@ export interface CreateOptions extends WriteOptions {
   dryRun?: boolean;
 }
 
+export interface LogTail {
+  container: string;
+  lines: number;
+  previous: boolean;
+}
+
 export interface Preconditions {
   uid?: string;
   resourceVersion?: string;
@@ -111,6 +117,8 @@ export interface Cluster {
   evict(pod: ObjectRef & { uid: string }, options?: WriteOptions): Promise<void>;
   /** What the scheduler sends for a pod that has no node yet, as a dry run. */
   dryRunBinding(pod: ObjectRef, node: string, annotations?: Labels): Promise<void>;
+  /** The end of a container's log; with `previous`, of its last run but one. It may hold secrets. */
+  readLog(pod: ObjectRef, tail: LogTail): Promise<string>;
   /** Asks discovery; undefined when the kind is not served. */
   resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
   /** The server's clock in milliseconds, to the second, rounded down. */

@@ -68,6 +68,7 @@ export interface Container {
   imagePullPolicy?: string;
   volumeMounts?: { name: string; mountPath: string; readOnly?: boolean }[];
   restartPolicy?: string;
+  terminationMessagePolicy?: string;
   ports?: { containerPort: number; hostPort?: number; protocol?: string }[];
   resources?: { requests?: Labels; limits?: Labels };
   securityContext?: { appArmorProfile?: AppArmorProfile; privileged?: boolean; capabilities?: { add?: string[] } };
@@ -145,7 +146,7 @@ export interface PodSpec {
 
 export interface ContainerState {
   waiting?: { reason?: string; message?: string };
-  terminated?: { reason?: string; exitCode?: number };
+  terminated?: { reason?: string; exitCode?: number; message?: string; startedAt?: string; finishedAt?: string };
 }
 
 export interface ContainerStatus {

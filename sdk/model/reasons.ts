@@ -53,6 +53,10 @@ export const FAILURE_REASONS = [
   "stuck-terminating",
   "not-injected",
   "lost-profile",
+  "lost-container",
+  "pods-removed",
+  "dependent-failed",
+  "template-changed",
 ] as const;
 
 /** On a workload that is current only because no pod of it is on a node. It counts neither as confined nor against. */
@@ -63,6 +67,7 @@ export const HALT_REASONS = [
   "workload-failed",
   "gate-closed",
   "injector-unhealthy",
+  "preempted",
   "cluster-error",
   "lease-lost",
 ] as const;

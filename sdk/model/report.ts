@@ -7,6 +7,8 @@ export interface WorkloadReport extends WorkloadRef {
   outcome: Outcome;
   stage?: string;
   method?: Method;
+  /** In `status`, while the run has it in hand: "soaking", "watching", … */
+  phase?: string;
   rolledBack?: boolean;
   /** A stable code, such as "needs-downtime". */
   reason?: string;

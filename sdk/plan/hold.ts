@@ -5,7 +5,11 @@ import { isReconciler } from "../model/reconcilers.ts";
 import { rollingLimits, type Workload } from "./workload.ts";
 
 export const TIMING_FIELDS = ["minReadySeconds", "progressDeadlineSeconds"] as const;
-export const STRATEGY_FIELDS = ["strategy.rollingUpdate.maxSurge", "strategy.rollingUpdate.maxUnavailable"] as const;
+export const STRATEGY_FIELDS = [
+  "strategy.type",
+  "strategy.rollingUpdate.maxSurge",
+  "strategy.rollingUpdate.maxUnavailable",
+] as const;
 /** Paths below a Deployment's `spec`. */
 export const HOLD_FIELDS = [...TIMING_FIELDS, ...STRATEGY_FIELDS] as const;
 
@@ -17,6 +21,7 @@ const LEAST_MARGIN = 120;
 const USUAL_MARGIN = 3600;
 
 export function valueAt({ spec }: Controller, field: HoldField): IntOrPercent | undefined {
+  if (field === "strategy.type") return spec.strategy?.type;
   if (field === "strategy.rollingUpdate.maxSurge") return spec.strategy?.rollingUpdate?.maxSurge;
   if (field === "strategy.rollingUpdate.maxUnavailable") return spec.strategy?.rollingUpdate?.maxUnavailable;
   return spec[field];

@@ -16,7 +16,7 @@ export function formatStatus(view: RunView, subject: Subject): string {
     workload.stage ?? "-",
     workload.method ?? "-",
     workload.outcome,
-    workload.reason ?? "",
+    workload.reason ?? workload.phase ?? "",
   ]);
   return joinSections([
     [

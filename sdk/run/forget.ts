@@ -2,17 +2,19 @@ import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
-import { Editor, releasePatch, stillHeld } from "./workload/fields.ts";
-import { runnerOf } from "./record/lease.ts";
+import { ownLease, runnerOf } from "./record/lease.ts";
 import { readRun, recordRef } from "./record/store.ts";
-import { isStamped, timingFields } from "./workload/stamp.ts";
+import { Editor } from "./workload/editor.ts";
+import { stillHeld, timingFields } from "./workload/fields.ts";
+import { isStamped, unstamping } from "./workload/template.ts";
 
 /** Deletes a run's record, after undoing any surge that a killed run left held. No old pod is touched. */
 export async function forgetRun(cluster: Cluster, name: string, recordNamespace: string): Promise<void> {
   const ref = recordRef(name, recordNamespace);
   const stored = await readRun(cluster, ref);
   if (!stored) return;
-  const runner = stored.record.state === "running" ? await runnerOf(cluster, name) : undefined;
+  const runner =
+    stored.record.state === "running" ? await runnerOf(cluster, name, stored.record.kind && ownLease(name)) : undefined;
   if (runner !== undefined) {
     throw new CannotStartError(
       `Run ${runner} is live. Run ${ownCommand(name, "pause")}, or if it was killed, wait 15 s.`,
@@ -27,7 +29,7 @@ export async function forgetRun(cluster: Cluster, name: string, recordNamespace:
       // A hold that has run out has let the old pod go, and then taking the stamp off would restart the new one.
       const oldPodsRemain = (controller.status?.updatedReplicas ?? 0) < (controller.status?.replicas ?? 0);
       if (!isStamped(controller, entry) || !held || !oldPodsRemain) return undefined;
-      return { spec: { ...releasePatch(controller, hold), template: { metadata: entry.undo } } };
+      return unstamping(controller, entry);
     });
     await editor.restore(entry.fields);
   }

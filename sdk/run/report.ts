@@ -2,7 +2,7 @@ import { parseWorkloadKey } from "../model/glob.ts";
 import type { Policy } from "../model/policy.ts";
 import { countOutcomes, type Report, type Timeline, type WorkloadReport } from "../model/report.ts";
 import { stageNames } from "../plan/stages.ts";
-import type { RunRecord } from "./record/record.ts";
+import type { Ending, RunRecord } from "./record/record.ts";
 
 export function durationOf({ spans }: Timeline): number {
   return Math.ceil(spans.reduce((end, { to }) => Math.max(end, to), 0));
@@ -27,4 +27,14 @@ export function buildReport(
     stages: [...stageNames(policy)],
     workloads: list,
   };
+}
+
+/** How each task of a run of tasks last ended, by key. "restarted" stands for applied. */
+export function endedTasks(endings: readonly Ending[]): Map<string, WorkloadReport> {
+  return new Map(
+    endings.map(({ workload: key, outcome, stage, reason, detail }) => [
+      key,
+      { ...parseWorkloadKey(key), outcome, stage, ...(reason !== undefined && { reason, detail }) },
+    ]),
+  );
 }

@@ -1,4 +1,5 @@
 /** What an operator asks of a run, live or not. */
+import { webhookExemption } from "../injectors/kubearmor/exemption.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey, workloadGlob } from "../model/glob.ts";
@@ -22,7 +23,11 @@ export async function requestRetry(
   glob: string,
 ): Promise<string[]> {
   const globs = [parseInput(workloadGlob, glob, "The workload")];
-  const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed)])];
+  // An exemption outlives the record of the run that made it.
+  const webhook = record.policy.injector?.kubearmor?.webhook;
+  const exemption = webhook === undefined ? undefined : webhookExemption(cluster, webhook);
+  const exempt = exemption?.by === "webhook" ? await exemption.list() : [];
+  const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed), ...exempt])];
   const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));
   if (keys.length === 0) {
     const others = eligible.length > 0 ? `Those are ${listSome(eligible, 10)}.` : "This run has none.";

@@ -5,9 +5,9 @@ import { parseWorkloadKey } from "../model/glob.ts";
 import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.ts";
 import { operatorPause } from "./record/decision.ts";
 import { MOST_DRY_RUNS_IN_A_LOOK } from "./forecast.ts";
-import { runnerOf } from "./record/lease.ts";
+import { ownLease, runnerOf } from "./record/lease.ts";
 import type { StoredRun } from "./record/store.ts";
-import { buildReport } from "./report.ts";
+import { buildReport, endedTasks } from "./report.ts";
 import { readFleet } from "./observe/snapshot.ts";
 import { survey } from "./observe/survey.ts";
 
@@ -15,6 +15,7 @@ import { survey } from "./observe/survey.ts";
 export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
   const { record } = stored;
   const { name, policy, since } = record;
+  if (record.kind === "tasks") return taskStatus(cluster, stored);
   const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
   const injector = injectorFor(policy, { cluster, fleet, since });
   const run = { cluster, clock, name, policy, fleet, injector };
@@ -22,9 +23,16 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
   const report = buildReport(
     { ...stateOf(stored, runningAs), notes },
     policy,
-    withPast(plan.workloads, stored),
+    withPast(plan.workloads, stored, runningAs !== undefined),
     record.failed,
   );
+  return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
+}
+
+async function taskStatus(cluster: Cluster, stored: StoredRun): Promise<RunView> {
+  const { name, policy, failed } = stored.record;
+  const runningAs = await runnerOf(cluster, name, ownLease(name));
+  const report = buildReport(stateOf(stored, runningAs), policy, endedTasks(stored.history.ended), failed);
   return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
 }
 
@@ -40,17 +48,19 @@ function stateOf({ record, requests }: StoredRun, runningAs?: string): Pick<Repo
 function withPast(
   present: ReadonlyMap<string, WorkloadReport>,
   { record, history }: StoredRun,
+  isLive: boolean,
 ): Map<string, WorkloadReport> {
   const workloads = new Map(present);
-  for (const { workload: key, span, ...ended } of history.ended) {
+  for (const { workload: key, span, watch, ...ended } of history.ended) {
     const now = present.get(key)?.outcome;
     const explains =
       ended.outcome === "restarted" ? now === "current" : ended.outcome === "skipped" && now === "planned";
-    if (explains) workloads.set(key, { ...parseWorkloadKey(key), ...ended });
+    if (explains)
+      workloads.set(key, { ...parseWorkloadKey(key), ...ended, ...(isLive && watch && { phase: "watching" }) });
   }
-  for (const [key, { stage, method, pods, harm }] of Object.entries(record.inFlight)) {
-    const detail = harm ? `${harm.detail} It is being rolled back.` : "It is in flight.";
-    workloads.set(key, { ...parseWorkloadKey(key), outcome: "planned", stage, method, pods, detail });
+  for (const [key, { stage, method, pods, harm, phase }] of Object.entries(record.inFlight)) {
+    const detail = harm ? `${harm.detail} It is being rolled back.` : `It is in flight${phase ? `: ${phase}` : ""}.`;
+    workloads.set(key, { ...parseWorkloadKey(key), outcome: "planned", stage, method, pods, phase, detail });
   }
   return workloads;
 }

@@ -140,6 +140,11 @@ export class Client implements Cluster {
     });
   }
 
+  readLog(ref: ObjectRef, { lines }: { lines: number }) {
+    const { store, logOf } = this.#simulation;
+    return this.#send({ verb: "get", kind: "log", ref }, () => logOf(store.get("Pod", ref)).slice(-lines).join("\n"));
+  }
+
   async resolve(apiVersion: string, kind: string) {
     if (Object.hasOwn(RESOURCES, kind)) return RESOURCES[kind];
     const isServed = this.#simulation.store.all(kind).some((object) => object.apiVersion === apiVersion);

@@ -4,7 +4,7 @@ import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/run/forecast.ts";
 import { findRuns, type StoredRun } from "../../sdk/run/record/store.ts";
-import { carryOut } from "../../sdk/run/run.ts";
+import { executeRun } from "../../sdk/run/run.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";
 import { runDaemonSets } from "./controllers/daemon-set.ts";
@@ -64,6 +64,8 @@ export class Simulation {
   allows: (attributes: { verb: string; resource: string; subresource?: string }) => boolean = () => true;
   /** What http and prometheus gates read. */
   http: Http = { get: () => Promise.reject(new Error("Nothing listens.")) };
+  /** The lines of a pod's log. */
+  logOf: (pod: any) => string[] = () => [];
   #workloads = new Map<string, WorkloadSpec>();
   #nodes: number;
   #installed = false;
@@ -154,7 +156,7 @@ export class Simulation {
 
   /** Starts the real engine; time passes only in `clock.until`. A killed run resolves with nothing. */
   start(policy?: Partial<PolicyInput>, { name = "default", client = this.connect(), ...rest }: RunOptions = {}) {
-    const run = carryOut({
+    const run = executeRun({
       cluster: client,
       clock: client.clock,
       http: this.http,

@@ -1,7 +1,8 @@
 /** What is wrong with a new pod, and whether injection may be the cause. */
-import type { ContainerStatus, Pod } from "../../model/kubernetes.ts";
+import { MINUTE, SECOND } from "../../model/duration.ts";
+import type { ContainerStatus, Pod, PodSpec } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
-import { conditionOf, containerStatuses, isTerminating } from "../../plan/pod.ts";
+import { conditionOf, containerStatuses, isTerminating, restartCount } from "../../plan/pod.ts";
 import type { Workload } from "../../plan/workload.ts";
 import type { Harm } from "../record/record.ts";
 
@@ -92,4 +93,58 @@ export function noSuccessor(workload: Workload, waited: string): Harm {
     .find(({ type, status }) => type === "ReplicaFailure" && status === "True");
   const cause = refusal ? ` (${quote(refusal.reason, refusal.message)})` : "";
   return { reason: "no-successor", detail: `No new pod was created within ${waited}${cause}.`, blamed: false };
+}
+
+/** In containerd's words. */
+export const MISSING_PROFILE = /apparmor profile not found/;
+
+/** An agent that has just started is Ready long before it has worked through its node's pods, one at a time. */
+export function awaitsProfile(pod: Pod): boolean {
+  return containerStatuses(pod).some(({ state }) => MISSING_PROFILE.test(state?.waiting?.message ?? ""));
+}
+
+function containerNames({ containers, initContainers = [] }: PodSpec, { running = false } = {}): string[] {
+  const counted = initContainers.filter(({ restartPolicy }) => !running || restartPolicy === "Always");
+  return [...containers, ...counted].map(({ name }) => name);
+}
+
+/** The sidecars that every pod of the workload has, and its template does not. */
+export function injectedContainers(workload: Workload): string[] {
+  const [first = [], ...rest] = workload.pods.map(({ spec }) => containerNames(spec, { running: true }));
+  return first.filter((name) => isInjected(workload, name) && rest.every((names) => names.includes(name)));
+}
+
+/** A fail-open injector that is down leaves pods that are Ready and cut off. */
+export function lostContainer(pod: Pod, expected: readonly string[] = []): Harm | undefined {
+  const name = expected.find((each) => !containerNames(pod.spec).includes(each));
+  if (name === undefined) return undefined;
+  const what = `lacks container ${name}, which the old pods had: its injector may be down. If that is meant, add it to \`dropContainers\``;
+  return harmTo(pod, "lost-container", what, false);
+}
+
+/** After this long without a crash, the kubelet too takes a container for sound. */
+const STEADY_AFTER = 10 * MINUTE;
+
+/** For a Ready pod that crashed after a short run, and has not yet lasted twice as long. `now` is the server's. */
+export function betweenCrashes(
+  pod: Pod,
+  now: number,
+): { name: string; restarts: number; steadyIn: number } | undefined {
+  const restarts = restartCount(pod);
+  if (restarts === 0) return undefined;
+  const readyAt = Date.parse(conditionOf(pod, "Ready")?.lastTransitionTime ?? "");
+  const lastRun = lastRunOf(pod) ?? (readyAt - Date.parse(pod.metadata.creationTimestamp ?? "")) / restarts;
+  // Times are in whole seconds.
+  const steadyIn = readyAt + Math.min(2 * lastRun + 2 * SECOND, STEADY_AFTER) - now;
+  return lastRun < STEADY_AFTER && steadyIn > 0 ? { name: pod.metadata.name, restarts, steadyIn } : undefined;
+}
+
+function lastRunOf(pod: Pod): number | undefined {
+  const runs = containerStatuses(pod)
+    .map(
+      ({ lastState }) =>
+        Date.parse(lastState?.terminated?.finishedAt ?? "") - Date.parse(lastState?.terminated?.startedAt ?? ""),
+    )
+    .filter((time) => time >= 0);
+  return runs.length > 0 ? Math.min(...runs) : undefined;
 }

@@ -2,14 +2,22 @@ import type { Injector } from "../../injectors/injector.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Http } from "../../model/http.ts";
+import type { Pod } from "../../model/kubernetes.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Progress } from "../../model/report.ts";
 import type { Fleet } from "../../plan/fleet.ts";
-import type { Brake } from "./brake.ts";
-import type { Journal } from "../record/journal.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Narrator } from "./narrator.ts";
-import type { Pulse } from "./pulse.ts";
+import type { RecordWriter } from "../record/writer.ts";
+import type { Gates } from "./gates.ts";
+import type { ProgressReporter } from "./progress.ts";
+import type { Stops } from "./stops.ts";
+import type { Waiters } from "./waiters.ts";
+
+/** What a security agent denied to new pods. Like a log, it is shown when one fails, and never stored. */
+export interface Denials {
+  /** Called, again and again, for each new pod that has a node. */
+  follow(pod: Pod): void;
+  quote(podUid: string): string | undefined;
+}
 
 export interface Run {
   cluster: Cluster;
@@ -19,6 +27,7 @@ export interface Run {
   policy: Policy;
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
+  denials?: Denials;
 }
 
 /** A run with a view of its cluster. */
@@ -27,14 +36,18 @@ export interface Surveyed extends Omit<Run, "http"> {
   injector: Injector;
 }
 
-/** A run that holds the lease. Its fleet follows the cluster. */
-export interface LiveRun extends Run, Surveyed {
-  pulse: Pulse;
-  brake: Brake;
-  ledger: Ledger;
-  journal: Journal;
-  narrator: Narrator;
-  /** What a killed run left in flight is judged by what that run asked for. */
-  earlierInjector: Injector;
-  isNewNode: (node: string | undefined) => boolean;
+/** A run that holds its lease, whatever its work. Its writes fail once the lease is lost, and its fleet is current. */
+export interface Session extends Run {
+  fleet: Fleet;
+  waiters: Waiters;
+  stops: Stops;
+  gates: Gates;
+  record: RecordWriter;
+  progress: ProgressReporter;
+  /** The API server's clock, to the second. */
+  serverNow(): number;
+  onEnd(cleanUp: () => void): void;
 }
+
+/** A session that replaces pods. */
+export interface LiveRun extends Session, Surveyed {}

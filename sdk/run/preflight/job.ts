@@ -6,17 +6,15 @@ import { isApiError } from "../../model/errors.ts";
 import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
-import { containerStatuses, isReady, isTerminating, restartCount } from "../../plan/pod.ts";
+import { isReady, isTerminating, restartCount } from "../../plan/pod.ts";
 import type { LiveRun, Run, Surveyed } from "../live/context.ts";
 import type { Harm } from "../record/record.ts";
-import { Successors } from "../health/successors.ts";
-import { harmTo, neverReady, relapse } from "../health/symptoms.ts";
+import { followPod, type Followed } from "../health/pod-history.ts";
+import type { Wait } from "../live/waiters.ts";
+import { awaitsProfile, harmTo, MISSING_PROFILE, neverReady, relapse } from "../health/symptoms.ts";
 
 /** A container that is about to crash looks healthy for a moment. */
 const LONGEST_OBSERVATION = 10 * SECOND;
-
-/** In containerd's words. */
-const MISSING_PROFILE = /apparmor profile not found/;
 
 export function preflightSettings({ preflight }: Policy): PreflightSettings {
   return typeof preflight === "object" ? preflight : { image: PREFLIGHT_IMAGE };
@@ -94,39 +92,42 @@ function explain({ detail }: Harm): string {
   return imageRan ? failure : `${failure} If its image cannot be pulled here, set preflight.image`;
 }
 
-/** An agent that has just started is Ready long before it has worked through its node's pods, one at a time. */
-const awaitsProfile = (pod: Pod): boolean =>
-  containerStatuses(pod).some(({ state }) => MISSING_PROFILE.test(state?.waiting?.message ?? ""));
-
 async function observe(
   run: LiveRun,
   job: KubeObject,
   trial: { observation: number; injected: boolean },
 ): Promise<Harm | undefined> {
-  const { fleet, pulse, policy, clock, brake, injector } = run;
-  const successors = new Successors(run, []);
-  const deadline = clock.now() + milliseconds(policy.podTimeout);
+  const { fleet, waiters, policy, clock, stops, injector } = run;
+  const podTimeout = milliseconds(policy.podTimeout);
+  const deadline = clock.now() + podTimeout;
+  let followed: Followed | undefined;
   const harmOf = (pod: Pod): Harm | undefined => {
     // An image that exits at once is never Ready, and one that is restarted is in a crash loop.
     if (restartCount(pod) > 0) return relapse(pod, true);
-    const harm = pod.status?.phase === "Succeeded" ? undefined : successors.examine(pod);
+    const harm = pod.status?.phase === "Succeeded" ? undefined : followed?.harm;
     const finishing = harm?.reason === "lost-readiness" && pod.status?.phase === "Running";
     return finishing ? undefined : harm;
   };
-  const judge = (pod: Pod): { harm?: Harm } | undefined => {
+  const isBare = (pod: Pod): boolean =>
+    trial.injected && policy.until !== undefined && injector.standing(pod) === "stale";
+  const judge = (pod: Pod, wait: Wait): { harm?: Harm } | undefined => {
     if (awaitsProfile(pod)) return undefined;
+    followed = followPod(followed?.history, pod, { now: wait.now, podTimeout });
     const succeeded = pod.status?.phase === "Succeeded";
     const harm = harmOf(pod);
     if (harm) return { harm };
-    const since = isReady(pod) ? successors.readySince(pod) : undefined;
-    if (!succeeded && !pulse.hasCome((since ?? Infinity) + trial.observation)) return undefined;
-    const bare = trial.injected && policy.until && injector.standing(pod) === "stale";
-    return bare ? { harm: harmTo(pod, "not-injected", "ran, but was not injected") } : {};
+    const { history, wakeAt = Infinity } = followed;
+    const observedAt = history.ready && isReady(pod) ? history.ready.since + trial.observation : Infinity;
+    wait.until(wakeAt);
+    wait.until(observedAt);
+    if (!succeeded && wait.now < observedAt) return undefined;
+    return isBare(pod) ? { harm: harmTo(pod, "not-injected", "ran, but was not injected") } : {};
   };
-  const { harm } = await pulse.until(() => {
+  const { harm } = await waiters.until((wait) => {
+    wait.until(deadline);
     const pod = fleet.ownedBy("Pod", job.metadata.uid).find((each) => !isTerminating(each));
-    const verdict = brake.stop ? {} : pod && judge(pod);
-    if (verdict || (pod && isReady(pod)) || !pulse.hasCome(deadline)) return verdict;
+    const verdict = stops.current ? {} : pod && judge(pod, wait);
+    if (verdict || (pod && isReady(pod)) || wait.now < deadline) return verdict;
     const detail = `The preflight Job ${job.metadata.name} had no pod after ${policy.podTimeout}.`;
     return {
       harm: pod

@@ -4,7 +4,7 @@ import { listSome } from "../../model/wording.ts";
 import type { Step } from "../../plan/stages.ts";
 import { mapFew } from "../async.ts";
 import type { Surveyed } from "../live/context.ts";
-import { typeOf } from "../workload/fields.ts";
+import { typeOf } from "../workload/editor.ts";
 import { preflightSettings } from "./job.ts";
 import { recordRef } from "../record/store.ts";
 

@@ -28,9 +28,9 @@ async function insist(run: LiveRun, attempt: () => Promise<string | undefined> |
   const deadline = run.clock.now() + Math.min(milliseconds(run.policy.podTimeout), LONGEST_PATIENCE);
   for (let pause = SECOND / 4; ; pause = Math.min(2 * pause, 4 * SECOND)) {
     const cause = await attempt();
-    if (cause === undefined || run.brake.stop) return;
+    if (cause === undefined || run.stops.current) return;
     if (run.clock.now() >= deadline) refuse(cause);
-    run.narrator.waitFor(`the injector: ${cause}`);
+    run.progress.waitFor(`the injector: ${cause}`);
     await sleep(run.clock, Math.min(pause, deadline - run.clock.now()));
   }
 }
@@ -54,7 +54,7 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
     return (await Promise.all(both))[0];
   }
   const result = await surveyInjection(run, trial);
-  if (stepsOf(result.plan).length === 0 || run.brake.stop) return result;
+  if (stepsOf(result.plan).length === 0 || run.stops.current) return result;
   if (trial) await runJob(run, trial);
   if (!trial?.injected) result.notes.push(trial ? JOB_NOT_INJECTED : NO_JOB);
   return result;
@@ -82,16 +82,16 @@ async function disproof(run: LiveRun, namespaces: string[], registration?: Regis
 }
 
 async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<Survey> {
-  let result = await survey(run, run.journal.record, { proven: trial?.injected });
+  let result = await survey(run, run.record.view, { proven: trial?.injected });
   await insist(run, async () => {
-    if (result.injectsNothing) result = await survey(run, run.journal.record);
+    if (result.injectsNothing) result = await survey(run, run.record.view);
     return result.injectsNothing ? NOT_INJECTING : undefined;
   });
   return result;
 }
 
 async function runJob(run: LiveRun, trial: Trial): Promise<void> {
-  run.narrator.waitFor(`the preflight Job in ${trial.namespace}`);
+  run.progress.waitFor(`the preflight Job in ${trial.namespace}`);
   const failure = await runPreflightJob(run, trial);
   if (failure !== undefined) refuse(failure);
 }

@@ -1,43 +1,43 @@
 import { budgetKey, budgetState } from "../../plan/budget.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { topUidOf, type Workload } from "../../plan/workload.ts";
-import type { Journal } from "./journal.ts";
+import type { RecordWriter } from "./writer.ts";
 
 /** Notes Ready pods against the minimum of each budget that a workload in flight is under, for the run's picture. */
 export class BudgetSampler {
-  private readonly fleet: Fleet;
-  private readonly journal: Journal;
-  private readonly lastNoted = new Map<string, string>();
+  readonly #fleet: Fleet;
+  readonly #record: RecordWriter;
+  readonly #lastNoted = new Map<string, string>();
   /** The UIDs of the workloads and budgets that have news. A budget's status brings that of its other workloads. */
-  private readonly changed = new Set<string>();
+  readonly #changed = new Set<string>();
   /** The UIDs of the budgets that each workload was under at its last sample. */
-  private readonly budgetsOf = new Map<string, string[]>();
+  readonly #budgetsOf = new Map<string, string[]>();
 
-  constructor(fleet: Fleet, journal: Journal) {
-    this.fleet = fleet;
-    this.journal = journal;
-    fleet.subscribe((kind, object) => this.changed.add(topUidOf(fleet, kind, object)));
+  constructor(fleet: Fleet, record: RecordWriter) {
+    this.#fleet = fleet;
+    this.#record = record;
+    fleet.subscribe((kind, object) => this.#changed.add(topUidOf(fleet, kind, object)));
   }
 
   sample({ pods, uid, replicas }: Workload): void {
-    const budgets = this.fleet.budgetsOver(pods);
-    this.budgetsOf.set(
+    const budgets = this.#fleet.budgetsOver(pods);
+    this.#budgetsOf.set(
       uid,
       budgets.map(({ metadata }) => metadata.uid),
     );
     for (const budget of budgets) {
-      const { ready, minimum } = budgetState(this.fleet, budget, { sizes: new Map([[uid, replicas]]) });
+      const { ready, minimum } = budgetState(this.#fleet, budget, { sizes: new Map([[uid, replicas]]) });
       const key = budgetKey(budget);
-      if (this.lastNoted.get(key) !== `${ready}/${minimum}`) this.journal.noteBudget(key, ready, minimum);
-      this.lastNoted.set(key, `${ready}/${minimum}`);
+      if (this.#lastNoted.get(key) !== `${ready}/${minimum}`) this.#record.noteBudget(key, ready, minimum);
+      this.#lastNoted.set(key, `${ready}/${minimum}`);
     }
   }
 
-  sampleChanged(inFlight: Iterable<{ workload: Workload }>): void {
-    const { changed } = this;
+  sampleChanged(inFlight: Iterable<Workload>): void {
+    const changed = this.#changed;
     if (changed.size === 0) return;
-    for (const { workload } of inFlight) {
-      const budgets = this.budgetsOf.get(workload.uid);
+    for (const workload of inFlight) {
+      const budgets = this.#budgetsOf.get(workload.uid);
       if (changed.has(workload.uid) || budgets?.some((uid) => changed.has(uid))) this.sample(workload);
     }
     changed.clear();
@@ -45,6 +45,6 @@ export class BudgetSampler {
 
   sampleLast(workload: Workload): void {
     this.sample(workload);
-    this.budgetsOf.delete(workload.uid);
+    this.#budgetsOf.delete(workload.uid);
   }
 }

@@ -7,14 +7,15 @@ import { digest } from "./digest.ts";
 import { RECORD_VERSION, type RunRecord } from "./record.ts";
 import { recordedPolicy } from "./stored-policy.ts";
 
-export interface Hold {
+/** How a run ended. It stays so until something changes. */
+export interface Standstill {
   state: "complete" | "paused" | "halted";
   reason?: string;
   detail?: string;
 }
 
 /** Begin a new run, go on with the recorded one, or do nothing. */
-export type Decision = "begin" | "go-on" | Hold;
+export type Decision = "begin" | "go-on" | Standstill;
 
 /** Neither pace nor credentials are among these. `prefer` is, as it can make a skipped workload restartable. */
 const SCOPE = [
@@ -50,7 +51,7 @@ function reachOf({ stages = [] }: Policy): string {
   return takesTheRest ? "all" : digest(pickers);
 }
 
-export function operatorPause(name: string): Hold & { state: "paused"; reason: "operator"; detail: string } {
+export function operatorPause(name: string): Standstill & { state: "paused"; reason: "operator"; detail: string } {
   return { state: "paused", reason: "operator", detail: `It was paused by hand; run ${ownCommand(name, "resume")}.` };
 }
 
@@ -67,28 +68,34 @@ export function isDue(stored: StoredRun | undefined, decision: Decision): boolea
   return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
 }
 
-function unlessPaused({ record, requests }: StoredRun, policy: Policy, drifted: boolean): Decision {
-  const changed = (...fields: (keyof Policy)[]): boolean => differs(record.policy, policy, fields);
+function unlessPaused(stored: StoredRun, policy: Policy, drifted: boolean): Decision {
+  const { record } = stored;
   const { state, reason, detail } = record;
-  if (changed("triggers")) return "begin";
-  const onward = changed("until") ? "begin" : "go-on";
-  const retries = requests.retry.length > 0;
-  switch (state) {
-    case "running":
-      return onward;
-    case "complete":
-      return changed("until") || scopeChanged(record.policy, policy) || requests.resume || retries || drifted
-        ? "begin"
-        : { state };
-    case "paused":
-      if (reason !== "through" || changed("through", "until") || requests.resume || retries) return onward;
-      return { state, reason, detail };
-    case "halted": {
-      const failed = Object.keys(record.failed).map(parseWorkloadKey);
-      const excluded = reason === "workload-failed" && failed.every((each) => matchesWorkload(policy.exclude, each));
-      return requests.resume || excluded ? onward : { state, reason, detail };
-    }
-  }
+  if (differs(record.policy, policy, ["triggers"])) return "begin";
+  if (state === "complete") return drifted || asksForMore(stored, policy) ? "begin" : { state };
+  const stands = state === "halted" ? haltStands(stored, policy) : state === "paused" && awaitsApproval(stored, policy);
+  if (stands && state !== "running") return { state, reason, detail };
+  return differs(record.policy, policy, ["until"]) ? "begin" : "go-on";
+}
+
+function isAskedToGoOn({ resume, retry }: StoredRun["requests"]): boolean {
+  return resume || retry.length > 0;
+}
+
+function asksForMore({ record, requests }: StoredRun, policy: Policy): boolean {
+  return differs(record.policy, policy, ["until"]) || scopeChanged(record.policy, policy) || isAskedToGoOn(requests);
+}
+
+function awaitsApproval({ record, requests }: StoredRun, policy: Policy): boolean {
+  return (
+    record.reason === "through" && !differs(record.policy, policy, ["through", "until"]) && !isAskedToGoOn(requests)
+  );
+}
+
+function haltStands({ record, requests }: StoredRun, policy: Policy): boolean {
+  const failed = Object.keys(record.failed).map(parseWorkloadKey);
+  const excluded = record.reason === "workload-failed" && failed.every((each) => matchesWorkload(policy.exclude, each));
+  return !requests.resume && !excluded;
 }
 
 /** The record as a run with this decision starts on it. */
@@ -120,17 +127,19 @@ export function nextRecord(
   if (typeof decision === "object") return last;
   const unlessRetried = <T>(entries: Record<string, T>): Record<string, T> =>
     Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
+  // Lifting an exemption on the webhook is harmless where there is none, and another run may have made it.
+  const mayBeExempt = (key: string): boolean => key in last.rolledBack || policy.injector?.kubearmor !== undefined;
   const begun = {
     ...blank,
     since: differs(last.policy, policy, ["triggers", "until"]) ? startedAt : last.since,
     inFlight: last.inFlight,
     rolledBack: unlessRetried(last.rolledBack),
-    retrying: [...new Set([...last.retrying, ...retry.filter((key) => key in last.rolledBack)])],
+    retrying: [...new Set([...last.retrying, ...retry.filter(mayBeExempt)])],
     failedBefore: [...new Set([...last.failedBefore, ...Object.keys(last.failed)])],
     overwritten: last.overwritten,
   };
   if (decision === "begin") return begun;
   // A killed run's failures still count, so that it halts as it would have.
   const failed = last.state === "halted" ? {} : unlessRetried(last.failed);
-  return { ...begun, startedAt: last.startedAt, takenByStage: last.takenByStage, failed };
+  return { ...begun, startedAt: last.startedAt, takenByStage: last.takenByStage, notes: last.notes, failed };
 }

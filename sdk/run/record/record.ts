@@ -3,7 +3,7 @@
  * writer puts what is new under new keys.
  */
 import { z } from "zod";
-import { FAILURE_REASONS } from "../../model/reasons.ts";
+import type { FAILURE_REASONS } from "../../model/reasons.ts";
 import { HOLD_FIELDS } from "../../plan/hold.ts";
 import { storedPolicy } from "./stored-policy.ts";
 
@@ -23,24 +23,27 @@ const counts = z
   .transform((pairs) => Object.fromEntries(pairs));
 
 const harm = z.object({
-  reason: z.enum(FAILURE_REASONS),
+  /** Another release's reason is shown as it stands. */
+  reason: z.string().transform((reason) => reason as (typeof FAILURE_REASONS)[number]),
   detail: z.string(),
   /** Whether injection may be the cause. Only then is the workload exempted. */
   blamed: z.boolean(),
   podUid: z.string().optional(),
   /** For how many milliseconds that pod had been Ready. */
   lasted: z.number().optional(),
+  /** What the pod left behind has been added to `detail`. */
+  hasEvidence: z.boolean().optional(),
 });
 
 const heldField = z.object({
   field: z.enum(HOLD_FIELDS),
   before: intOrPercent.optional(),
-  during: intOrPercent,
+  during: intOrPercent.optional(),
   owners: z.array(z.object({ manager: z.string(), operation: z.string() })),
 });
 
 /** Written before a workload's first write: all that is needed to carry on with it, or to undo it. */
-const flightEntry = z.object({
+const entry = z.object({
   uid: z.string(),
   stage: z.string(),
   method,
@@ -50,7 +53,15 @@ const flightEntry = z.object({
   oldPods: z.array(z.string()),
   /** A digest of the template less our own marks, which tells a redeployment. */
   template: z.string(),
+  /** The injected containers that every old pod had, and every new one must. */
+  containers: z.array(z.string()).optional(),
+  /** For `status`. A resumed run works the phase out from the pods. */
+  phase: z.string().optional(),
   stamp: z.string().optional(),
+  /** The workload's generation just before the stamp. */
+  generation: z.number().optional(),
+  /** A webhook changed the template along with the stamp, and both are being taken back. */
+  stampChangedTemplate: z.boolean().optional(),
   /** The patch of the template's metadata that takes the stamp off again. */
   undo: z.object({ labels: entries, annotations: entries }).optional(),
   fields: z.array(heldField),
@@ -66,9 +77,28 @@ const failure = z.object({
   rolledBack: z.boolean(),
 });
 
+/** How one turn of a workload ended. */
+const ending = z.object({
+  workload: z.string(),
+  outcome: z.enum(["planned", "restarted", "current", "skipped", "failed"]),
+  stage: z.string(),
+  method,
+  pods: z.number(),
+  reason: z.string().optional(),
+  detail: z.string().optional(),
+  /** Seconds from the record's `startedAt`. */
+  span: z.tuple([z.number(), z.number()]).optional(),
+  /** It left new pods. With the start of its template's digest and their restarts so far, a later part can watch on. */
+  watch: z.object({ template: z.string().optional(), restarts: z.number().optional() }).optional(),
+});
+
 export const runRecord = z.object({
   version: z.literal(RECORD_VERSION),
   name: z.string(),
+  /** Absent for a run that replaces pods. */
+  kind: z.literal("tasks").optional(),
+  /** What a run of tasks keeps for itself. */
+  notes: z.unknown().optional(),
   policy: storedPolicy,
   startedAt: z.string(),
   /** When `triggers` or `until` last changed, by the server's clock. Without `until`, younger pods are current. */
@@ -79,7 +109,7 @@ export const runRecord = z.object({
   detail: z.string().optional(),
   takenByStage: counts,
   /** These three are by workload key. */
-  inFlight: z.record(z.string(), flightEntry),
+  inFlight: z.record(z.string(), entry),
   failed: z.record(z.string(), failure),
   /** The failure's reason. These stay skipped, through later runs too, until `retry`. */
   rolledBack: z.record(z.string(), z.string()),
@@ -88,29 +118,20 @@ export const runRecord = z.object({
   failedBefore: z.array(z.string()),
   /** By workload key: the value that an opt-out replaced in its template. */
   overwritten: z.record(z.string(), z.string()),
+  /** Only in storage: the endings that the history, which is saved less often, still lacks. */
+  recent: z.array(ending).optional(),
 });
 
-/** What `status` shows of the past. It is bounded, and a run can do without it. */
+/** What `status` shows of the past, and what a later part of the run goes on watching. It is bounded. */
 export const history = z.object({
-  ended: z.array(
-    z.object({
-      workload: z.string(),
-      outcome: z.enum(["planned", "restarted", "current", "skipped", "failed"]),
-      stage: z.string(),
-      method,
-      pods: z.number(),
-      reason: z.string().optional(),
-      detail: z.string().optional(),
-      /** Seconds from the record's `startedAt`. */
-      span: z.tuple([z.number(), z.number()]).optional(),
-    }),
-  ),
+  ended: z.array(ending),
   samples: z.array(z.tuple([z.string(), z.number(), z.number(), z.number()])),
   truncated: z.boolean().optional(),
 });
 
 export type RunRecord = z.output<typeof runRecord>;
-export type FlightEntry = z.output<typeof flightEntry>;
+export type Entry = z.output<typeof entry>;
+export type Ending = z.output<typeof ending>;
 export type Harm = z.output<typeof harm>;
 export type HeldField = z.output<typeof heldField>;
 export type History = z.output<typeof history>;

@@ -74,10 +74,11 @@ export function requestsOf({ data = {} }: ConfigMap): Requests {
 function decode(configMap: ConfigMap): StoredRun {
   const { name, namespace = "" } = configMap.metadata;
   const subject = `The run record, ConfigMap ${namespace}/${name},`;
-  const raw = parseJson(configMap.data?.record) as { version?: unknown } | undefined;
-  if (typeof raw?.version === "number" && raw.version > RECORD_VERSION) {
+  const raw = parseJson(configMap.data?.record);
+  const { version } = Object(raw) as { version?: unknown };
+  if (typeof version === "number" && version > RECORD_VERSION) {
     throw new CannotStartError(
-      `${subject} has format version ${raw.version}, from a newer release, and this one reads up to ${RECORD_VERSION}. ` +
+      `${subject} has format version ${version}, from a newer release, and this one reads up to ${RECORD_VERSION}. ` +
         "Upgrade pulumi-kubearmor.",
     );
   }
@@ -88,12 +89,10 @@ function decode(configMap: ConfigMap): StoredRun {
         `to start afresh and forget any halt, run ${command("kubectl", "delete", "configmap", "-n", namespace, name)}.`,
     );
   }
-  return {
-    ref: { namespace, name },
-    record: parsed.data,
-    requests: requestsOf(configMap),
-    history: historyOf(configMap),
-  };
+  const { recent = [], ...record } = parsed.data;
+  const past = historyOf(configMap);
+  past.ended.push(...recent);
+  return { ref: { namespace, name }, record, requests: requestsOf(configMap), history: past };
 }
 
 function historyOf({ binaryData }: ConfigMap): History {

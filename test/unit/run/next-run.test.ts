@@ -35,7 +35,7 @@ describe("after a killed run", () => {
     expect(outcomes(await sim.run())).toEqual({ w01: "restarted" });
     expect(sim.witness.removals).toMatchObject([{ wasNew: false }]);
     expect(secondsIn(sim.witness.removals[0].at)).toBeGreaterThan(25 + 30);
-    expect(secondsIn(sim.clock.now())).toBeLessThan(25 + 15 + 30 + 10);
+    expect(secondsIn(sim.clock.now())).toBeLessThan(25 + 15 + 30 + 120 + 10);
     expect(sim.get("Deployment", "apps/w01").spec).toEqual({ ...spec, template: expect.anything() });
   });
 
@@ -88,7 +88,7 @@ test("paused by through, a run does nothing until through changes", async () => 
 test("a percent stage takes its share once, however often the run is cut short", async () => {
   const sim = fleetOf(10);
   const stages = [{ name: "pilot", percent: 30 }, { name: "rest" }];
-  const policy = { stages, through: "pilot", concurrency: { workloads: 1 }, maxDuration: "20s" };
+  const policy = { stages, through: "pilot", concurrency: { workloads: 1 }, maxDuration: "20s", bake: "0s" };
   const reasons = [];
   for (let count = 0; count < 10; count++) reasons.push((await sim.run(policy)).reason);
   expect(reasons.join()).toMatch(/^(max-duration,){3,}(through,?)+$/);

@@ -52,10 +52,10 @@ describe("concurrency", () => {
   test("a stage's own limit and soak stand in for the policy's", async () => {
     const sim = fleetOf(8, (name) => name < "w04" && { labels: { tier: "first" } });
     const first = { name: "first", selector: { matchLabels: { tier: "first" } }, concurrency: { workloads: 1 } };
-    await sim.run({ soak: "5s", stages: [{ ...first, soak: "5m" }, { name: "rest" }] });
+    await sim.run({ soak: "5s", stages: [{ ...first, soak: "5m", bake: "0s" }, { name: "rest" }] });
     expect(sim.witness.peak((workload) => workload < "apps/w04").workloads).toBe(1);
     expect(sim.witness.peak().workloads).toBe(5);
-    expect(Math.round(secondsIn(sim.clock.now()) / 60)).toBe(15);
+    expect(Math.round(secondsIn(sim.clock.now()) / 60)).toBe(16);
   });
 
   test("a workload that waits for its budget holds no slot", async () => {
@@ -108,7 +108,7 @@ describe("soak", () => {
 
 test("delay is the least time between two starts, within a stage and across stages", async () => {
   const sim = fleetOf(5);
-  await sim.run({ delay: "2m" });
+  await sim.run({ delay: "2m", bake: "0s" });
   expect(touched(sim)).toHaveLength(5);
   for (const gap of gaps([...sim.witness.starts.values()])) {
     expect(gap).toBeGreaterThanOrEqual(120_000);
@@ -136,8 +136,8 @@ describe("the forecast", () => {
     ["surges", { prefer: "surge" }],
   ])("is within a fifth of the time taken, with %s", async (_, policy) => {
     const sim = fleetOf(20, (name) => ({ replicas: 1 + (name.charCodeAt(2) % 5), fate: { startMs: 8000 } }));
-    const { report } = await sim.plan({ bake: "0s", ...policy });
-    await sim.run({ bake: "0s", ...policy });
+    const { report } = await sim.plan({ ...policy });
+    await sim.run({ ...policy });
     expect(Math.abs(report.estimatedSeconds / secondsIn(sim.clock.now()) - 1)).toBeLessThan(0.2);
   });
 });

@@ -4,7 +4,7 @@ import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
 import { after, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";
 
-test("a surge that fails after its soak, under a budget that never opens, loses only its crashing pods", async () => {
+test("a surge that fails after its soak, under a budget that never opens, is rolled back by another", async () => {
   let made = 0;
   const fates = new Map();
   const injected = ({ metadata: { uid } }) =>
@@ -18,7 +18,8 @@ test("a surge that fails after its soak, under a budget that never opens, loses 
   expect(outcomes(await sim.run())).toEqual({ w01: "failed: crashed" });
   expect(secondsIn(sim.clock.now())).toBeLessThan(300);
   expect(sim.pods("apps/w01").filter(isServing)).toHaveLength(7);
-  expect(sim.pods("apps/w01").filter(isInjected)).toHaveLength(1);
+  expect(sim.pods("apps/w01").filter(isInjected)).toEqual([]);
+  expect(sim.witness.breaches.filter(({ cause }) => cause !== "crash")).toEqual([]);
   expect(sim.get("Deployment", "apps/w01").spec.strategy).toEqual(strategy);
 });
 

@@ -19,7 +19,7 @@ async function expectToFinish(sim: Simulation, policy, count) {
 
 test("past maxDuration nothing starts, what is in flight settles, and the next run goes on", async () => {
   const sim = fleetOf(5);
-  const policy = { ...ONE_BY_ONE, maxDuration: "90s" };
+  const policy = { ...ONE_BY_ONE, maxDuration: "90s", bake: "0s" };
   expect(await sim.run(policy)).toMatchObject({ state: "paused", reason: "max-duration" });
   expect(lastRemoval(sim)).toBeLessThan(90);
   expect(touched(sim)).toHaveLength(3);

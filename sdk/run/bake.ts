@@ -1,0 +1,56 @@
+/** A bake: the run starts nothing, and gives what it has changed the time to fail. */
+import { formatDuration, milliseconds, SECOND } from "../model/duration.ts";
+import { backOff } from "../model/retry.ts";
+import type { Session } from "./live/context.ts";
+import type { Work } from "./work.ts";
+
+const RECONFIRM = { first: SECOND / 4, longest: 30 * SECOND };
+
+/** Resolves with false if the run was stopped before all was seen to be well. */
+export async function bake(session: Session, work: Work, until: number): Promise<boolean> {
+  const { clock, progress } = session;
+  const left = work.isWatching() ? until - clock.now() : 0;
+  if (left > 0 && !session.stops.isUrgent) progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
+  const baked = left <= 0 || ((await watchUntil(session, work, until)) && (await confirm(session, work)));
+  await settle(session, work);
+  return baked;
+}
+
+/** Waits for every step and rollback that is under way, however the run was stopped. */
+export async function settle({ waiters, progress }: Session, work: Work): Promise<void> {
+  await waiters.until(() => {
+    const unsettled = work.unsettled();
+    progress.waitFor(unsettled);
+    return unsettled === undefined || undefined;
+  });
+}
+
+function watchUntil({ waiters, stops, progress }: Session, work: Work, time: number): Promise<boolean> {
+  return waiters.until((wait) => {
+    if (wait.now >= time || !work.isWatching()) return true;
+    if (stops.isUrgent) return false;
+    progress.waitFor(work.unsettled() ?? "the bake to end");
+    wait.until(time);
+    return undefined;
+  });
+}
+
+/** A bake ends on fresh readings. On a busy fleet some pod is always starting, so that wait is bounded. */
+async function confirm(session: Session, work: Work): Promise<boolean> {
+  const { clock, gates, policy, stops } = session;
+  const deadline = clock.now() + milliseconds(policy.podTimeout);
+  for (let retry = 0; work.isWatching(); retry++) {
+    const [unconfirmed] = await Promise.all([work.unconfirmed(), gates.read()]);
+    if (unconfirmed === undefined || clock.now() > deadline) break;
+    if (stops.current || !(await watchUntil(session, work, clock.now() + backOff(RECONFIRM, retry)))) return false;
+  }
+  return awaitGates(session);
+}
+
+function awaitGates({ waiters, gates, stops, progress }: Session): Promise<boolean> {
+  return waiters.until(() => {
+    const { closed } = gates;
+    progress.waitFor(closed?.cause);
+    return closed ? stops.current && false : true;
+  });
+}

@@ -1,0 +1,36 @@
+import { rampedLimit } from "../../plan/pace.ts";
+import type { Limits } from "../../plan/stages.ts";
+
+/** A stage's limits, which widen as its earlier workloads outlast the bake. */
+export class Ramp {
+  readonly #limits: Limits;
+  readonly #bake: number;
+  /** When each workload will have outlasted the bake, in order. */
+  readonly #provenAt = new Map<string, number>();
+
+  constructor(limits: Limits, bake: number) {
+    this.#limits = limits;
+    this.#bake = bake;
+  }
+
+  add(key: string, finishedAt: number): void {
+    // No more than this many are needed to reach the top, which keeps `limitsAt` cheap.
+    if (this.#provenAt.size < 2 * (this.#limits.rampTo ?? 0)) this.#provenAt.set(key, finishedAt + this.#bake);
+  }
+
+  /** It failed after all. */
+  remove(key: string): void {
+    this.#provenAt.delete(key);
+  }
+
+  limitsAt(now: number): Limits {
+    const { workloads, rampTo } = this.#limits;
+    let outlasted = 0;
+    for (const time of this.#provenAt.values()) if (time <= now) outlasted++;
+    return outlasted === 0 ? this.#limits : { ...this.#limits, workloads: rampedLimit(workloads, rampTo, outlasted) };
+  }
+
+  nextChange(now: number): number {
+    return this.#provenAt.values().find((time) => time > now) ?? Infinity;
+  }
+}

@@ -1,0 +1,23 @@
+import type { Policy } from "../../model/policy.ts";
+import type { Stop } from "../../model/reasons.ts";
+import { listSome } from "../../model/wording.ts";
+import type { RunRecord } from "./record.ts";
+
+/** These say that the agent is at fault and not the workload, so every later restart would be in vain. */
+const NEVER_TOLERATED: readonly string[] = ["lost-profile"];
+
+/** The halt that the failures so far call for, counting those still being rolled back. */
+export function haltForFailures(record: Readonly<RunRecord>, { maxFailures }: Policy): Stop | undefined {
+  const rollingBack = Object.entries(record.inFlight).flatMap(([key, { harm }]) =>
+    harm ? [[key, harm] as const] : [],
+  );
+  const failures = [
+    ...new Map<string, { reason: string; detail: string }>([...Object.entries(record.failed), ...rollingBack]),
+  ];
+  const [first] = failures;
+  const tolerated =
+    failures.length <= maxFailures && !failures.some(([, { reason }]) => NEVER_TOLERATED.includes(reason));
+  if (!first || tolerated) return undefined;
+  const others = failures.length > 1 ? ` So did ${listSome(failures.slice(1).map(([key]) => key))}.` : "";
+  return { state: "halted", reason: "workload-failed", detail: `${first[0]} failed. ${first[1].detail}${others}` };
+}

@@ -1,0 +1,19 @@
+import type { Situation } from "../../../plan/candidate.ts";
+import type { LiveRun } from "../../live/context.ts";
+import type { Editor } from "../editor.ts";
+import type { State } from "../machine/state.ts";
+import type { Action, Answer } from "../machine/transition.ts";
+
+/** What an action is performed with. */
+export interface Scene {
+  run: LiveRun;
+  /** What the plan was made from. A workload that an earlier run began has none. */
+  situation?: Situation;
+  editor: Editor;
+  state: State;
+}
+
+export type Performer<Type extends Action["type"]> = (
+  scene: Scene,
+  action: Extract<Action, { type: Type }>,
+) => Promise<Answer | undefined>;

@@ -1,0 +1,156 @@
+import type { Pod } from "../../model/kubernetes.ts";
+import { assess, isPassing, type Assessment, type Planned } from "../../plan/assess.ts";
+import type { Situation } from "../../plan/candidate.ts";
+import { DELETED } from "../../plan/objections.ts";
+import { describe } from "../../plan/plan.ts";
+import { isLive } from "../../plan/pod.ts";
+import type { Limits, Step } from "../../plan/stages.ts";
+import { findWorkload, type Workload } from "../../plan/workload.ts";
+import { betweenCrashes, injectedContainers } from "../health/symptoms.ts";
+import type { Obstacle } from "../live/capacity.ts";
+import type { Offer, ScheduledTask, TurnResult } from "../scheduler.ts";
+import { initialState, uidOf, type State } from "./machine/state.ts";
+import { blocked } from "./machine/transition.ts";
+import type { Setting } from "./observer.ts";
+import { reportOf, type Restarts } from "./restarts.ts";
+import { templateDigest } from "./template.ts";
+
+/** A workload that keeps changing under us gets this many turns. */
+const MOST_TURNS = 5;
+
+type Context = Setting & { situation: Situation; restarts: Restarts };
+
+/** A planned workload that waits for its turn. The plan may be hours old by then, so it is assessed afresh. */
+export class RestartTask implements ScheduledTask {
+  readonly key: string;
+  readonly #context: Context;
+  readonly #planned: Step;
+
+  constructor(context: Context, planned: Step) {
+    this.key = planned.workload.key;
+    this.#context = context;
+    this.#planned = planned;
+  }
+
+  offer(limits: Limits, turns: number): Offer {
+    const { run, situation } = this.#context;
+    const skip = (assessment: Assessment) => () => this.#skip(assessment);
+    const waitFor = (obstacle: Obstacle): Offer => ({
+      obstacle,
+      skip: () => this.#skip({ outcome: "skipped", ...blocked(obstacle.what, run.policy) }),
+    });
+    // While our own steps are in its way, there is no need to look at it more closely.
+    const early = this.#obstacleTo(this.#planned, limits);
+    if (early?.ours) return waitFor(early);
+
+    // What its last turn left has failed since.
+    if (this.#context.restarts.driverOf(this.#planned.workload.uid)?.state.entry.harm) return { skip: () => undefined };
+    const workload = findWorkload(run.fleet, this.#planned.workload.uid);
+    if (!workload) return { skip: skip({ outcome: "skipped", ...DELETED }) };
+    const assessment = assess(situation, workload);
+    if (assessment.outcome === "skipped" && isPassing(assessment.reason)) {
+      return { obstacle: { what: `${this.key} (${assessment.reason})`, ours: false }, skip: skip(assessment) };
+    }
+    if (assessment.outcome !== "planned") return { skip: skip(assessment) };
+    if (turns >= MOST_TURNS)
+      return { skip: skip({ outcome: "skipped", ...blocked("it to stop changing", run.policy) }) };
+    const step = { ...assessment, workload };
+    const obstacle = this.#obstacleTo(step, limits);
+    return this.#awaitSteadyPods(step) ?? (obstacle ? waitFor(obstacle) : { start: () => this.#start(step) });
+  }
+
+  #obstacleTo({ workload, method, stale, alone }: Step, limits: Limits): Obstacle | undefined {
+    const { restarts } = this.#context;
+    if (restarts.driverOf(workload.uid)?.state.phase === "rolling-back")
+      return { what: `the rollback of ${this.key}`, ours: true };
+    if (!restarts.recordHasRoom(workload)) return { what: "room in the run record", ours: true };
+    const pods = method === "evict" ? stale.slice(-1) : workload.pods;
+    return restarts.capacity.obstacleTo({ workload, method, pods, limits, alone });
+  }
+
+  /** A pod that is Ready between two crashes must not be counted on. */
+  #awaitSteadyPods(step: Step): Offer | undefined {
+    const { run } = this.#context;
+    const shaky = step.workload.pods
+      .filter((pod) => !this.#isDoubted(step, pod))
+      .flatMap((pod) => betweenCrashes(pod, run.serverNow()) ?? []);
+    const [first] = shaky;
+    if (!first) return undefined;
+    const detail = `It was already unhealthy: its pod ${first.name} keeps crashing, and is Ready only in between; repair it first.`;
+    const skip = (): void => this.#skip({ outcome: "skipped", reason: "unhealthy", detail });
+    if (shaky.some(({ restarts }) => restarts > 1)) return { skip };
+    const obstacle = { what: `pod ${first.name} to stay up`, ours: false };
+    return { obstacle, skip, wakeAt: run.clock.now() + first.steadyIn };
+  }
+
+  /** What a failed attempt left is soaked as a new pod would be, before any healthy pod is given up for it. */
+  #isDoubted({ method }: Planned, pod: Pod): boolean {
+    const { record, injector } = this.#context.run;
+    const failedBefore = method === "evict" && record.view.failedBefore.includes(this.key);
+    return failedBefore && isLive(pod) && injector.standing(pod) === "current";
+  }
+
+  #skip(assessment: Assessment): void {
+    const { run, restarts, pace } = this.#context;
+    const { workload, method, stale } = this.#planned;
+    const report = describe(workload, assessment);
+    const { outcome, reason, detail } = report;
+    restarts.setResult(this.key, report);
+    run.record.noteEnding({
+      workload: this.key,
+      outcome,
+      stage: pace.name,
+      method,
+      pods: stale.length,
+      reason,
+      detail,
+    });
+  }
+
+  async #start(step: Step): Promise<TurnResult> {
+    const { restarts, run, pace, situation } = this.#context;
+    const state = await restarts.start({ run, pace, situation }, this.#firstState(step));
+    const report = reportOf(state, step.notes);
+    if (!report) return "again";
+    restarts.setResult(this.key, report);
+    return report.outcome === "restarted" ? "succeeded" : "ended";
+  }
+
+  #firstState(step: Step): State {
+    const { run, pace } = this.#context;
+    const { workload, method, stale, alone = false } = step;
+    const histories = this.#stillWatched(step);
+    const passed = new Set(histories.keys().filter((uid) => histories.get(uid)?.ready));
+    const old = workload.allPods.filter((pod) => !this.#isDoubted(step, pod) && !histories.has(uidOf(pod)));
+    const entry = {
+      uid: workload.uid,
+      stage: pace.name,
+      method,
+      startedAt: run.record.elapsed(),
+      pods: stale.length,
+      replicas: workload.replicas,
+      oldPods: old.map(uidOf),
+      template: templateDigest(workload.template, run.policy),
+      containers: this.#containersToKeep(workload),
+      fields: [],
+    };
+    return { ...initialState(workload, entry, run.clock.now()), alone, histories, passed };
+  }
+
+  /** The pods of its last turn stay under watch, unless this turn is to replace them. */
+  #stillWatched({ workload, method, stale }: Step): State["histories"] {
+    const earlier = this.#context.restarts.driverOf(workload.uid)?.state;
+    const histories = new Map(method === "evict" && earlier?.phase === "watching" ? earlier.histories : []);
+    for (const pod of stale) histories.delete(uidOf(pod));
+    return histories;
+  }
+
+  /** A pod without what `until` asks for fails by that name. */
+  #containersToKeep(workload: Workload): string[] | undefined {
+    const { dropContainers, until } = this.#context.run.policy;
+    const names = injectedContainers(workload).filter(
+      (name) => name !== until?.container && !dropContainers.includes(name),
+    );
+    return names.length > 0 ? names : undefined;
+  }
+}
