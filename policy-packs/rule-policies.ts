@@ -8,6 +8,7 @@ import type {
 } from "@pulumi/policy";
 import { z } from "zod";
 import { parseInput } from "../sdk/model/errors.ts";
+import { printable } from "../sdk/report/text.ts";
 import {
   applyWaivers,
   configurationFields,
@@ -16,11 +17,13 @@ import {
   warningPolicyOf,
 } from "../sdk/rules/configuration.ts";
 import { MalformedError } from "../sdk/rules/field.ts";
+import type { Judge } from "../sdk/rules/fixes/repair.ts";
 import { Inventory } from "../sdk/rules/inventory.ts";
 import { stackOf, subjectTypeOf } from "../sdk/rules/resource.ts";
 import type { Rule, Violation } from "../sdk/rules/rule.ts";
 import type { Subject } from "../sdk/rules/subject.ts";
 import { unchecked } from "../sdk/rules/unchecked.ts";
+import { remediate } from "./remediation.ts";
 import type { Member, StackMemory } from "./stack-memory.ts";
 
 export type Policy = ResourceValidationPolicy | StackValidationPolicy;
@@ -51,7 +54,9 @@ function checked(rule: Rule, subject: Subject, check: () => Violation[]): Violat
 }
 
 function describe({ subject }: Member, { severity, webhook, message }: Violation): string {
-  return `${severity === "note" ? "Note on " : ""}${subject.id}${webhook ? `, webhook ${webhook}` : ""}: ${message}`;
+  return printable(
+    `${severity === "note" ? "Note on " : ""}${subject.id}${webhook ? `, webhook ${webhook}` : ""}: ${message}`,
+  );
 }
 
 function without(violations: Violation[], others: Violation[]): Violation[] {
@@ -74,7 +79,7 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
     const declared = memory.remember(args);
     const subjects = declared?.subjects.filter(({ type }) => isJudged(type)) ?? [];
     if (!declared || subjects.length === 0) return [];
-    const inventory = rule.needs === "object" ? NOTHING_ELSE : memory.inventoryBefore(declared);
+    const inventory = rule.needs === "object" ? NOTHING_ELSE : new Inventory(memory.before(declared.provider));
     return subjects.map((subject) => ({ urn: args.urn, subject, inventory }));
   }
   const stackMembersOf = ({ resources }: StackValidationArgs): Member[] =>
@@ -107,6 +112,14 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
     }
   }
 
+  function remediateResource(args: ResourceValidationArgs): Record<string, unknown> | undefined {
+    if (!isJudged(subjectTypeOf(args.type))) return undefined;
+    const configuration = configurationOf(args, rule.id);
+    const judgeOne: Judge = (_, subject, inventory) =>
+      judge(rule, { urn: args.urn, subject, inventory }, configuration);
+    return remediate(args, rule, judgeOne, memory.before(args.provider?.urn));
+  }
+
   const name = warningPolicyOf(rule);
   function warn(members: Member[], args: { getConfig(): object }, report: ReportViolation): void {
     for (const member of members) {
@@ -126,5 +139,14 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
       : { validateResource: (args, report) => warn(membersOf(args), args, report) }),
   };
   if (rule.severity !== "block") return [warnings];
-  return [{ ...common, name: rule.id, validateResource, ...(rule.needs === "stack" && { validateStack }) }, warnings];
+  return [
+    {
+      ...common,
+      name: rule.id,
+      validateResource,
+      ...(rule.needs === "stack" && { validateStack }),
+      ...(rule.repairable && { remediateResource }),
+    },
+    warnings,
+  ];
 }

@@ -1,13 +1,17 @@
 import { readFileSync } from "node:fs";
-import { PolicyPack, type PolicyPackConfig } from "@pulumi/policy";
+import { type EnforcementLevel, PolicyPack, type PolicyPackConfig } from "@pulumi/policy";
 import { InputError, messageOf } from "../sdk/model/errors.ts";
+import { RULES } from "../sdk/rules/all.ts";
 import { parsePackConfiguration } from "../sdk/rules/pack-configuration.ts";
 import { policies } from "./index.ts";
+import type { Policy } from "./rule-policies.ts";
 import { shareProperties } from "./share-properties.ts";
 
 export interface PackOptions {
   /** Nothing blocks, unless the configuration says so. */
   advisory?: boolean;
+  /** Every rule has its true level, and makes its automatic fixes. */
+  remediate?: boolean;
   /** Levels, settings and waivers that are part of the pack. */
   configFile?: string;
 }
@@ -20,12 +24,23 @@ function readJson(file: string): unknown {
   }
 }
 
+function levelOf(
+  { name, enforcementLevel }: Policy,
+  { advisory, remediate }: PackOptions,
+): EnforcementLevel | undefined {
+  if (advisory) return "advisory";
+  const rule = RULES.find(({ id }) => id === name);
+  if (!remediate || rule?.severity !== "block") return enforcementLevel;
+  return rule.repairable ? "remediate" : "mandatory";
+}
+
 /** Starts a pack's server, which a process can do only once. */
-export function servePack(name: string, { advisory, configFile }: PackOptions = {}): PolicyPack {
+export function servePack(name: string, options: PackOptions = {}): PolicyPack {
+  const { configFile } = options;
   const entries = configFile ? parsePackConfiguration(readJson(configFile), configFile) : {};
   const served = policies.map((policy) => {
     const configured = entries[policy.name]?.enforcementLevel ?? entries.all?.enforcementLevel;
-    return { ...policy, enforcementLevel: configured ?? (advisory ? "advisory" : policy.enforcementLevel) };
+    return { ...policy, enforcementLevel: configured ?? levelOf(policy, options) };
   });
   // Pulumi makes a policy advisory if its initial configuration has settings and no level.
   const initial: PolicyPackConfig = Object.fromEntries(

@@ -4,7 +4,7 @@ type Decode = (properties: object, keepSecrets: boolean) => unknown;
 
 /**
  * @pulumi/policy decodes a resource's properties anew for every policy, which on a large stack is most of a pack's
- * cost. Our policies change nothing, so in a process that serves only them, one decoding does for all. The function is
+ * cost. Our validators change nothing, so in a process that serves only them, one decoding does for all. The function is
  * internal: where it has moved, the pack is slower and no less right.
  */
 export function shareProperties(): void {

@@ -1,12 +1,12 @@
 import type { PolicyResource, ResourceValidationArgs } from "@pulumi/policy";
 import { Inventory } from "../sdk/rules/inventory.ts";
 import { subjectsOfResource, subjectTypeOf } from "../sdk/rules/resource.ts";
-import { MUTATING, type Subject, VALIDATING } from "../sdk/rules/subject.ts";
+import { POLICY_BINDINGS, type Subject, WORKLOADS } from "../sdk/rules/subject.ts";
 import { RULES } from "../sdk/rules/all.ts";
 
 type AnyResource = ResourceValidationArgs | PolicyResource;
 
-/** What rules judge or consult. */
+/** What rules judge, or consult for more than that it exists. */
 const WANTED = new Set([...RULES.flatMap(({ types }) => types), "Namespace", "Service", "List"]);
 
 export interface Declared {
@@ -26,7 +26,7 @@ export interface Member {
  * Reading an unknown value through Pulumi's proxy would abandon the whole policy. Descriptors give the values as they
  * are, and the rules treat each unknown one by itself.
  */
-function unguarded(props: object): Record<string, unknown> {
+export function unguarded(props: object): Record<string, unknown> {
   return Object.fromEntries(
     Object.entries(Object.getOwnPropertyDescriptors(props)).map(([key, { value }]) => [key, value as unknown]),
   );
@@ -38,33 +38,49 @@ function declare({ type, name, urn, props, provider }: AnyResource): Declared {
 
 const isWanted = (token: string): boolean => WANTED.has(subjectTypeOf(token) ?? "");
 
+/** An object of any kind may be an admission policy's parameter, and for that its metadata is enough. */
+function declareIdentity(resource: AnyResource): Declared {
+  const metadata: unknown = Object.getOwnPropertyDescriptor(resource.props, "metadata")?.value;
+  return declare({ ...resource, props: { metadata } });
+}
+
+/** What a verdict before the stack is complete may rest on. With more, it would turn on the order of arrival. */
+const CONSULTED_EARLY = new Set(["Namespace", "Service", ...WORKLOADS]);
+
 /**
  * The inputs of the resources seen so far. A stack policy is shown only outputs, and in a preview those are empty for
  * a cluster that does not exist yet, which is when a bad webhook most needs catching.
  */
 export class StackMemory {
   readonly #declared = new Map<string, Declared>();
+  readonly #identities = new Map<string, Declared>();
 
   /** Undefined for a resource that no rule has a use for. */
   remember(resource: ResourceValidationArgs): Declared | undefined {
-    if (!isWanted(resource.type)) return undefined;
+    if (!isWanted(resource.type)) {
+      if (!this.#identities.has(resource.urn)) this.#identities.set(resource.urn, declareIdentity(resource));
+      return undefined;
+    }
     const declared = declare(resource);
     this.#declared.set(resource.urn, declared);
     return declared;
   }
 
-  /** Other webhooks are left out, so that a verdict does not turn on the order in which they arrive. */
-  inventoryBefore({ provider }: Declared): Inventory {
-    const subjects = [...this.#declared.values()].flatMap((other) =>
-      other.provider === provider ? other.subjects : [],
-    );
-    return new Inventory(subjects.filter(({ type }) => type !== MUTATING && type !== VALIDATING));
+  /** The resources on a provider's cluster that have arrived so far, as far as an early verdict may consult them. */
+  before(provider = ""): Subject[] {
+    return [...this.#declared.values()]
+      .flatMap((other) => (other.provider === provider ? other.subjects : []))
+      .filter(({ type }) => CONSULTED_EARLY.has(type));
   }
 
   /** Every subject of the finished stack, each with the others on its cluster. */
   members(resources: readonly PolicyResource[]): Member[] {
     const declared = resources.filter(({ type }) => isWanted(type)).map((resource) => this.#completed(resource));
-    return [...Map.groupBy(declared, ({ provider }) => provider).values()].flatMap((cluster) => {
+    const bound = declared.some(({ subjects }) => subjects.some(({ type }) => POLICY_BINDINGS.includes(type)));
+    const parameters = (bound ? resources : [])
+      .filter(({ type }) => !isWanted(type))
+      .map((resource) => this.#identities.get(resource.urn) ?? declareIdentity(resource));
+    return [...Map.groupBy([...declared, ...parameters], ({ provider }) => provider).values()].flatMap((cluster) => {
       const inventory = new Inventory(cluster.flatMap(({ subjects }) => subjects));
       return cluster.flatMap(({ urn, subjects }) => subjects.map((subject) => ({ urn, subject, inventory })));
     });

@@ -15,10 +15,15 @@ import type { Run } from "./run/live/context.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Coverage, NodeCoverage, WorkloadCoverage } from "./model/coverage.ts";
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
-export type { Finding } from "./model/finding.ts";
+export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
 export type { Outlook };
-export { checkWebhooks, type CheckWebhooksOptions } from "./rules/webhooks/index.ts";
+export {
+  checkWebhooks,
+  type CheckWebhooksOptions,
+  repairWebhooks,
+  type RepairWebhooksOptions,
+} from "./rules/webhooks/index.ts";
 
 const identityFields = {
   name: z

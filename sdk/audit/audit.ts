@@ -1,13 +1,15 @@
-import type { Finding, Severity } from "../model/finding.ts";
+import type { Finding, PatchOperation, Severity } from "../model/finding.ts";
 import { OBJECT_RULES } from "../rules/check.ts";
 import { MalformedError } from "../rules/field.ts";
+import { type Judge, repair } from "../rules/fixes/repair.ts";
 import { Inventory } from "../rules/inventory.ts";
 import { atDefaultLevel } from "../rules/levels.ts";
 import { type Rule, type Settings, toFinding, type Violation } from "../rules/rule.ts";
-import { MUTATING, STAGED_RESTART, VALIDATING } from "../rules/subject.ts";
+import { STAGED_RESTART, type Subject } from "../rules/subject.ts";
 import type { Configuration } from "./configuration.ts";
+import { type Extent, extentOf } from "./extent.ts";
 import { locate } from "./files.ts";
-import type { Scope } from "./scope.ts";
+import type { Located, Scope } from "./scope.ts";
 
 export interface AuditFinding extends Finding {
   /** Absent in a live cluster. */
@@ -15,12 +17,12 @@ export interface AuditFinding extends Finding {
   line?: number;
 }
 
-export interface Audit {
+export interface Audit extends Extent {
   /** The worst first. */
   findings: AuditFinding[];
   rules: readonly Rule[];
-  objects: number;
-  configurations: number;
+  /** The manifest that each finding's fix would edit. An exported stack and a cluster have none. */
+  sources: ReadonlyMap<AuditFinding, Located>;
 }
 
 export interface AuditOptions {
@@ -32,28 +34,43 @@ export interface AuditOptions {
 
 const ORDER: Severity[] = ["block", "warn", "note"];
 
-function auditScope({ members, stack, live }: Scope, rules: readonly Rule[], options: AuditOptions): AuditFinding[] {
+function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [], strict }: AuditOptions): Judge {
+  const critical = [...criticalNamespaces, ...(live?.criticalNamespaces ?? [])];
+  const now = new Date();
+  return (rule, subject, inventory) => {
+    const check = (settings: Settings): Violation[] => {
+      const criticalNamespaces = [...(settings.criticalNamespaces ?? []), ...critical];
+      return rule.check(subject, { inventory, live, settings: { ...settings, criticalNamespaces } });
+    };
+    if (configuration) return configuration.apply(rule, { subject, stack, now }, check, strict);
+    return check({}).map((violation) => atDefaultLevel(rule, violation, strict));
+  };
+}
+
+function auditScope(
+  scope: Scope,
+  rules: readonly Rule[],
+  options: AuditOptions,
+  sources: Map<AuditFinding, Located>,
+): AuditFinding[] {
+  const { members, stack, live } = scope;
   const inventory = new Inventory(members.map(({ subject }) => subject));
-  const critical = [...(options.criticalNamespaces ?? []), ...(live?.criticalNamespaces ?? [])];
   const seesBackends = live !== undefined && !live.unread.has("Service") && !live.unread.has("EndpointSlice");
   const applicable = rules.filter(({ needs }) => needs !== "cluster" || seesBackends);
-  const now = new Date();
-  const findings = members.flatMap(({ subject, document }) =>
+  const judge = judgeIn(scope, options);
+  function report(rule: Rule, member: Located, violation: Violation): AuditFinding {
+    const { subject, document } = member;
+    const finding = {
+      ...toFinding(rule, subject, violation),
+      ...(document && { file: document.file, line: document.lineOf([...subject.path, ...(violation.path ?? [])]) }),
+    };
+    if (finding.fix && document && !stack) sources.set(finding, member);
+    return finding;
+  }
+  const findings = members.flatMap((member) =>
     applicable
-      .filter(({ types }) => types.includes(subject.type))
-      .flatMap((rule) => {
-        const check = (settings: Settings): Violation[] => {
-          const criticalNamespaces = [...(settings.criticalNamespaces ?? []), ...critical];
-          return rule.check(subject, { inventory, settings: { ...settings, criticalNamespaces } });
-        };
-        const violations =
-          options.configuration?.apply(rule, { subject, stack, now }, check, options.strict) ??
-          check({}).map((violation) => atDefaultLevel(rule, violation, options.strict));
-        return violations.map((violation) => ({
-          ...toFinding(rule, subject, violation),
-          ...(document && { file: document.file, line: document.lineOf([...subject.path, ...(violation.path ?? [])]) }),
-        }));
-      }),
+      .filter(({ types }) => types.includes(member.subject.type))
+      .flatMap((rule) => judge(rule, member.subject, inventory).map((violation) => report(rule, member, violation))),
   );
   const gaps = [...(live?.unread ?? [])].map(([kind, reason]): Finding => {
     const message = `What rests on objects of this kind is unchecked. ${reason}`;
@@ -71,19 +88,32 @@ function located(error: unknown, { members }: Scope): unknown {
 
 /** @throws InputError, with the file and the line, for an object that the API server would refuse. */
 export async function audit(scopes: readonly Scope[], options: AuditOptions = {}): Promise<Audit> {
-  const types = scopes.flatMap(({ members }) => members.map(({ subject }) => subject.type));
-  const rules = types.includes(STAGED_RESTART) ? (await import("../rules/all.ts")).RULES : OBJECT_RULES;
+  const restarts = scopes.some(({ members }) => members.some(({ subject }) => subject.type === STAGED_RESTART));
+  const rules = restarts ? (await import("../rules/all.ts")).RULES : OBJECT_RULES;
+  const sources = new Map<AuditFinding, Located>();
   const findings = scopes.flatMap((scope) => {
     try {
-      return auditScope(scope, rules, options);
+      return auditScope(scope, rules, options, sources);
     } catch (error) {
       throw located(error, scope);
     }
   });
-  return {
-    findings: findings.sort((a, b) => ORDER.indexOf(a.severity) - ORDER.indexOf(b.severity)),
-    rules,
-    objects: types.length,
-    configurations: types.filter((type) => type === MUTATING || type === VALIDATING).length,
-  };
+  findings.sort((a, b) => ORDER.indexOf(a.severity) - ORDER.indexOf(b.severity));
+  return { findings, rules, sources, ...extentOf(scopes, rules) };
+}
+
+export interface Repair {
+  subject: Subject;
+  patch: PatchOperation[];
+}
+
+/** For each object that has any, one patch that makes all of its automatic fixes. Call it after `audit`. */
+export function repairs(scopes: readonly Scope[], options: AuditOptions = {}): Repair[] {
+  return scopes.flatMap((scope) => {
+    const subjects = scope.members.map(({ subject }) => subject);
+    const patches = repair(subjects, OBJECT_RULES, judgeIn(scope, options));
+    return subjects
+      .map((subject, index) => ({ subject, patch: patches[index] ?? [] }))
+      .filter(({ patch }) => patch.length > 0);
+  });
 }

@@ -7,18 +7,23 @@ import {
   isSeq,
   LineCounter,
   parseAllDocuments,
+  parseDocument,
 } from "yaml";
 import { InputError, messageOf } from "../model/errors.ts";
 import type { Path } from "../rules/field.ts";
 import { jsonLines } from "./json-lines.ts";
 import { displayName, MEBIBYTE, readText } from "./text-file.ts";
+import type { Syntax } from "./text-edits.ts";
 import { findHazard } from "./yaml-hazards.ts";
+import { isTooDense, MOST_VALUES } from "./yaml-size.ts";
 
 export interface Document {
   file: string;
   value: unknown;
   /** The line of the value at `path`, or of its nearest parent. */
   lineOf(path: Path): number;
+  /** Undefined for JSON that is large, or one value of several. */
+  syntax(): Syntax | undefined;
 }
 
 // Repeated keys and aliases are left to findHazard, which takes linear time.
@@ -39,16 +44,21 @@ function hintFor(text: string): string {
   return hint ? `; ${hint}` : "";
 }
 
+/** A field begins at its key, and an item of a list at its value. */
+function memberOf(node: unknown, key: string | number): { start?: unknown; value?: unknown } {
+  if (isSeq(node)) return { start: node.items[Number(key)], value: node.items[Number(key)] };
+  const pair = isMap(node) ? node.items.findLast((pair) => isScalar(pair.key) && pair.key.value === key) : undefined;
+  return { start: pair?.key, value: pair?.value };
+}
+
 function offsetOf(document: YamlDocument, path: Path): number {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;
   for (const key of path) {
-    if (isAlias(node)) node = node.resolve(document);
-    const pair = isMap(node) ? node.items.findLast((pair) => isScalar(pair.key) && pair.key.value === key) : undefined;
-    node = isSeq(node) ? node.items[Number(key)] : pair?.value;
-    const start = pair?.key ?? node;
+    const { start, value } = memberOf(isAlias(node) ? node.resolve(document) : node, key);
     if (!isNode(start)) break;
     offset = start.range?.[0] ?? offset;
+    node = value;
   }
   return offset;
 }
@@ -57,6 +67,11 @@ function parseYaml(file: string, text: string): Document[] {
   if (text.length > LARGEST_YAML) {
     throw new InputError(
       `${file}: is larger than ${LARGEST_YAML / MEBIBYTE} MiB and not JSON; split it into several files`,
+    );
+  }
+  if (isTooDense(text)) {
+    throw new InputError(
+      `${file}: has over ${MOST_VALUES.toLocaleString("en-US")} values or lines; split it into several files`,
     );
   }
   const lineCounter = new LineCounter();
@@ -75,7 +90,12 @@ function parseYaml(file: string, text: string): Document[] {
       const hazard = findHazard(document.contents);
       if (hazard) throw broken(hazard.offset, hazard.problem);
       const value: unknown = document.toJS({ maxAliasCount: -1 });
-      return { file, value, lineOf: (path) => lineAt(offsetOf(document, path)) };
+      return {
+        file,
+        value,
+        lineOf: (path) => lineAt(offsetOf(document, path)),
+        syntax: () => ({ text, root: document.contents }),
+      };
     } catch (error) {
       throw error instanceof InputError ? error : broken(document.range[0], `is not valid YAML: ${messageOf(error)}`);
     }
@@ -86,12 +106,17 @@ function parseYaml(file: string, text: string): Document[] {
 function parseJson(file: string, text: string): Document[] | undefined {
   if (!/^\s*[[{]/.test(text)) return undefined;
   let linesBefore = 0;
+  let whole: Syntax | undefined;
   try {
     return text.split(/(?<=\}\r?\n)(?=\{)/).map((chunk) => {
       const before = linesBefore;
       linesBefore += chunk.split("\n").length - 1;
       const lineIn = jsonLines(chunk);
-      return { file, value: JSON.parse(chunk) as unknown, lineOf: (path) => before + lineIn(path) };
+      const syntax = (): Syntax | undefined =>
+        chunk === text && text.length <= MEBIBYTE
+          ? (whole ??= { text, root: parseDocument(text, OPTIONS).contents })
+          : undefined;
+      return { file, value: JSON.parse(chunk) as unknown, lineOf: (path) => before + lineIn(path), syntax };
     });
   } catch {
     // It may be YAML in flow style. If not, that parser names the line.

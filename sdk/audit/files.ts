@@ -1,4 +1,4 @@
-import { readdirSync, realpathSync, statSync } from "node:fs";
+import { readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import path from "node:path";
 import { InputError } from "../model/errors.ts";
 import { isRecord, MalformedError, type Path } from "../rules/field.ts";
@@ -16,16 +16,21 @@ interface Source {
 
 const MANIFEST = /\.(?:ya?ml|json)$/i;
 
+function kindOf(stats: Stats | undefined): "file" | "folder" | "stream" {
+  if (stats?.isDirectory()) return "folder";
+  return stats?.isFile() ? "file" : "stream";
+}
+
 function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[] {
   try {
+    const wanted = !found || MANIFEST.test(file);
+    const kind = file === STANDARD_INPUT ? "stream" : kindOf(statSync(file, { throwIfNoEntry: wanted }));
+    if (found && kind !== "folder" && !(kind === "file" && wanted)) return [];
     // A pipe, as `<(helm template …)` gives, has no real path.
-    const stats =
-      file === STANDARD_INPUT ? undefined : statSync(file, { throwIfNoEntry: !found || MANIFEST.test(file) });
-    const identity = stats?.isFile() || stats?.isDirectory() ? realpathSync(file) : file;
+    const identity = kind === "stream" ? file : realpathSync(file);
     if (visited.has(identity)) return [];
-    if (!stats?.isDirectory() && found && !(stats?.isFile() && MANIFEST.test(file))) return [];
     visited.add(identity);
-    if (!stats?.isDirectory()) return [{ file, found }];
+    if (kind !== "folder") return [{ file, found }];
     return readdirSync(file)
       .filter((name) => !name.startsWith(".") && name !== "node_modules")
       .sort()
@@ -35,20 +40,35 @@ function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[]
   }
 }
 
+function kindlessItem(items: unknown[], lenient: boolean, at: Path): Path | undefined {
+  for (const [index, item] of items.entries()) {
+    const path = kindless(item, lenient, [...at, index]);
+    if (path) return path;
+  }
+  return undefined;
+}
+
+function resemblesObject(value: Record<string, unknown>): boolean {
+  return ("metadata" in value && "apiVersion" in value) || Array.isArray(value.webhooks);
+}
+
+/** The items of a typed list take their kind from it. */
+function holdsObjects(kind: string, items: unknown): boolean {
+  return !kind.endsWith("List") || items === null || (Array.isArray(items) && items.every(isRecord));
+}
+
 /** The first value that should be a Kubernetes object and has no kind: to skip it would be to pass it. */
 function kindless(value: unknown, lenient: boolean, at: Path = []): Path | undefined {
-  if (value === null) return undefined;
-  if (Array.isArray(value)) {
-    return value.map((item, index) => kindless(item, lenient, [...at, index])).find((path) => path !== undefined);
-  }
-  if (!isRecord(value)) return lenient ? undefined : at;
-  if (value.kind === "List") return kindless(value.items ?? null, false, [...at, "items"]);
-  if (typeof value.kind === "string" && value.kind !== "") {
-    // The items of a typed list take their kind from it.
-    const items = value.kind.endsWith("List") ? (value.items ?? []) : [];
-    return Array.isArray(items) && items.every(isRecord) ? undefined : [...at, "items"];
-  }
-  return lenient && !("metadata" in value && "apiVersion" in value) && !Array.isArray(value.webhooks) ? undefined : at;
+  if (Array.isArray(value)) return kindlessItem(value, lenient, at);
+  if (!isRecord(value)) return lenient || value === null ? undefined : at;
+  return kindlessIn(value, lenient, at);
+}
+
+function kindlessIn(value: Record<string, unknown>, lenient: boolean, at: Path): Path | undefined {
+  const { kind, items = null } = value;
+  if (kind === "List") return kindless(items, false, [...at, "items"]);
+  if (typeof kind === "string" && kind !== "") return holdsObjects(kind, items) ? undefined : [...at, "items"];
+  return lenient && !resemblesObject(value) ? undefined : at;
 }
 
 function membersOf(document: Document, { found }: Source): Located[] {

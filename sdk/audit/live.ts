@@ -1,9 +1,13 @@
 import { type Cluster, type Query, RESOURCES, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
+import { parameterKindOf } from "../rules/admission/parameters.ts";
+import { policyOf } from "../rules/admission/policy.ts";
 import { webhooksOf } from "../rules/admission/webhook.ts";
 import { Inventory, type ServiceRef } from "../rules/inventory.ts";
-import { podTemplateOf, type Subject, subjectsOf } from "../rules/subject.ts";
+import { annotatesBindings, BINDING_REFUSAL } from "../rules/kubearmor/binding.ts";
+import type { Live } from "../rules/rule.ts";
+import { podTemplateOf, POLICY_BINDINGS, type Subject, subjectsOf, typeOf } from "../rules/subject.ts";
 import { knownService } from "../rules/webhooks/lockout.ts";
 import { SERVICE_NAME_LABEL } from "../rules/webhooks/runtime.ts";
 import type { Scope } from "./scope.ts";
@@ -22,54 +26,139 @@ const CONTEXT = [
   RESOURCES.StatefulSet,
   ...["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(rbac),
 ];
+const POLICY_KINDS = ["ValidatingAdmissionPolicy", "MutatingAdmissionPolicy"].flatMap((kind) => [
+  kind,
+  `${kind}Binding`,
+]);
+const POLICY_VERSIONS = ["v1", "v1beta1", "v1alpha1"].map((version) => `admissionregistration.k8s.io/${version}`);
+
+/** A configuration may name a Service or a namespace that could not exist, and a query would refuse that name. */
+const isLabel = (name: string): boolean => /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(name);
+
+type Keep = (item: KubeObject) => KubeObject;
+
+/** A parameter may be a Secret, and only whether it exists matters. */
+const identity: Keep = ({ metadata: { name, namespace, uid, labels } }) => ({
+  metadata: { name, namespace, uid, labels },
+});
 
 /** Drops what no rule reads, which is most of an object's size. */
-function slim({ metadata: { name, namespace, uid, labels }, ...rest }: KubeObject): KubeObject {
-  return { ...rest, ...("status" in rest && { status: undefined }), metadata: { name, namespace, uid, labels } };
-}
+const slim: Keep = (item) => ({ ...item, ...("status" in item && { status: undefined }), ...identity(item) });
 
-/** Only reads. A kind that may not be read costs the rules that need it, and is reported. */
-export async function readCluster(cluster: Cluster): Promise<Scope> {
-  const unread = new Map<string, string>();
-  const list = async (type: ResourceType, query?: Query): Promise<Subject[]> =>
-    subjectsOf(await cluster.list(type, query, slim), type);
-  const listIfAllowed = (type: ResourceType, query?: Query): Promise<Subject[]> =>
-    list(type, query).catch((error: unknown) => {
-      if (!isApiError(error, 403)) throw error;
-      unread.set(type.kind, error.message);
-      return [];
-    });
+/** A kind that may not be read costs the rules that need it, and is reported. */
+class Reader {
+  readonly unread = new Map<string, string>();
+  readonly unserved = new Set<string>();
+  readonly #cluster: Cluster;
 
-  const configurations = (await Promise.all(CONFIGURATIONS.map((type) => list(type)))).flat();
-  const context = (await Promise.all(CONTEXT.map((type) => listIfAllowed(type)))).flat();
-
-  async function readBackend(service: ServiceRef): Promise<Subject[]> {
-    const { namespace, name } = service;
-    const [services, slices] = await Promise.all([
-      listIfAllowed(RESOURCES.Service, { namespace, fieldSelector: `metadata.name=${name}` }),
-      listIfAllowed(RESOURCES.EndpointSlice, { namespace, labelSelector: `${SERVICE_NAME_LABEL}=${name}` }),
-    ]);
-    const inventory = new Inventory([...context, ...services]);
-    const labelSelector = [...inventory.selectorOf(service)].map((pair) => pair.map(String).join("=")).join(",");
-    // Pods are read only where no workload accounts for them.
-    const bare = labelSelector !== "" && inventory.backends(service).length === 0;
-    return [...services, ...slices, ...(bare ? await listIfAllowed(RESOURCES.Pod, { namespace, labelSelector }) : [])];
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
   }
 
+  async list(type: ResourceType, query?: Query, keep = slim): Promise<Subject[]> {
+    try {
+      return subjectsOf(await this.#cluster.list(type, query, keep), type);
+    } catch (error) {
+      if (!isApiError(error, 403)) throw error;
+      this.unread.set(type.kind, error.message);
+      return [];
+    }
+  }
+
+  /** MutatingAdmissionPolicy is v1 only from Kubernetes 1.36, and before that is served only where it was turned on. */
+  async policies(kind: string): Promise<Subject[]> {
+    for (const apiVersion of POLICY_VERSIONS) {
+      const type = await this.#cluster.resolve(apiVersion, kind);
+      if (type) return this.list(type);
+    }
+    return [];
+  }
+
+  async parameters(binding: Subject, inventory: Inventory): Promise<Subject[]> {
+    const policy = policyOf(binding, inventory);
+    const parameter = policy && parameterKindOf(policy.body.at("spec", "paramKind"));
+    if (!parameter) return [];
+    const type = await this.#cluster.resolve(parameter.apiVersion, parameter.kind);
+    if (!type) this.unserved.add(typeOf(parameter.apiVersion, parameter.kind));
+    const paramRef = binding.body.at("spec", "paramRef");
+    const [namespace, name] = [paramRef.at("namespace").knownText(), paramRef.at("name").knownText()];
+    if (!type || !paramRef.given) return [];
+    const fieldSelector = Object.entries({ "metadata.namespace": namespace, "metadata.name": name })
+      .flatMap(([key, value]) => (value ? `${key}=${value.replace(/[\\,=]/g, "\\$&")}` : []))
+      .join(",");
+    return this.list(type, { fieldSelector }, identity).catch((error: unknown) => {
+      // A cluster-scoped kind takes no namespace, so the binding finds nothing either.
+      if (namespace && isApiError(error, 400)) return [];
+      throw error;
+    });
+  }
+
+  async backend(service: ServiceRef, workloads: Inventory): Promise<Subject[]> {
+    const { namespace, name } = service;
+    const [services, slices] = await Promise.all([
+      this.list(RESOURCES.Service, { namespace, fieldSelector: `metadata.name=${name}` }),
+      this.list(RESOURCES.EndpointSlice, { namespace, labelSelector: `${SERVICE_NAME_LABEL}=${name}` }),
+    ]);
+    const selector = new Inventory(services).selectorOf(service);
+    const labelSelector = [...selector].map((pair) => pair.map(String).join("=")).join(",");
+    // Pods are read only where no workload accounts for them.
+    const bare = labelSelector !== "" && workloads.backends(service, selector).length === 0;
+    return [...services, ...slices, ...(bare ? await this.list(RESOURCES.Pod, { namespace, labelSelector }) : [])];
+  }
+
+  /** Vendors backport the refusal, so a pod that has met it counts for more than the version. */
+  async bindings(): Promise<Live["bindings"]> {
+    const unscheduled = await this.list(RESOURCES.Pod, { fieldSelector: "spec.nodeName=" }, (pod) => ({
+      ...pod,
+      spec: undefined,
+    }));
+    const refused = unscheduled.find(({ body }) =>
+      body
+        .at("status", "conditions")
+        .items()
+        .some((condition) => condition.at("message").knownText()?.includes(BINDING_REFUSAL)),
+    );
+    return {
+      version: await this.#cluster.serverVersion(),
+      refusedPod: refused && `${refused.namespace}/${refused.name}`,
+    };
+  }
+}
+
+function servicesOf(configurations: Subject[]): ServiceRef[] {
   const services = configurations
     .flatMap(webhooksOf)
     .flatMap((webhook) => knownService(webhook) ?? [])
-    // A configuration may name a Service that could not exist, and a selector would refuse that name.
-    .filter(({ namespace, name }) =>
-      [namespace, name].every((label) => /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(label)),
-    );
-  const distinct = new Map(services.map((service) => [`${service.namespace}/${service.name}`, service]));
-  const backends = (await Promise.all([...distinct.values()].map(readBackend))).flat();
+    .filter(({ namespace, name }) => isLabel(namespace) && isLabel(name));
+  return [...new Map(services.map((service) => [`${service.namespace}/${service.name}`, service])).values()];
+}
 
-  const criticalNamespaces = context
-    .filter(({ type }) => type === "DaemonSet.apps")
+async function gather<T>(items: readonly T[], read: (item: T) => Promise<Subject[]>): Promise<Subject[]> {
+  return (await Promise.all(items.map(read))).flat();
+}
+
+/** Only reads. */
+export async function readCluster(cluster: Cluster): Promise<Scope> {
+  const reader = new Reader(cluster);
+  const configurations = await gather(CONFIGURATIONS, async (type) => subjectsOf(await cluster.list(type), type));
+  const context = await gather(CONTEXT, (type) => reader.list(type));
+  const policies = await gather(POLICY_KINDS, (kind) => reader.policies(kind));
+  const inventory = new Inventory([...context, ...policies]);
+  const parameters = await gather(inventory.of(...POLICY_BINDINGS), (binding) => reader.parameters(binding, inventory));
+  const backends = await gather(servicesOf(configurations), (service) => reader.backend(service, inventory));
+  const annotated = configurations.some((configuration) =>
+    webhooksOf(configuration).some((webhook) => annotatesBindings(webhook, configuration)),
+  );
+  const bindings = annotated ? await reader.bindings() : undefined;
+
+  const criticalNamespaces = inventory
+    .of("DaemonSet.apps")
     .filter((daemonSet) => podTemplateOf(daemonSet).at("spec", "priorityClassName").raw === "system-node-critical")
     .flatMap(({ namespace }) => namespace ?? []);
-  const members = [...configurations, ...context, ...backends].map((subject) => ({ subject }));
-  return { members, live: { criticalNamespaces, unread } };
+  // An object that is both read whole and a parameter counts once, as read whole.
+  const subjects = [...configurations, ...context, ...policies, ...backends, ...parameters];
+  const members = [...Map.groupBy(subjects, ({ type, id }) => `${type} ${id}`).values()].flatMap(([subject]) =>
+    subject ? [{ subject }] : [],
+  );
+  return { members, live: { criticalNamespaces, bindings, unread: reader.unread, unserved: reader.unserved } };
 }

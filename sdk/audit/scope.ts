@@ -1,4 +1,5 @@
 import type { StackName } from "../rules/resource.ts";
+import type { Live } from "../rules/rule.ts";
 import type { Subject } from "../rules/subject.ts";
 import type { Document } from "./documents.ts";
 
@@ -12,10 +13,5 @@ export interface Located {
 export interface Scope {
   members: Located[];
   stack?: StackName;
-  /** Only a live cluster shows these. */
-  live?: {
-    criticalNamespaces: string[];
-    /** Kinds that could not be read, each with the server's reason. */
-    unread: Map<string, string>;
-  };
+  live?: Live & { criticalNamespaces: string[] };
 }

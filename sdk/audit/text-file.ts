@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { InputError, messageOf } from "../model/errors.ts";
+import { decodeText } from "../model/text.ts";
 
 export const STANDARD_INPUT = "-";
 export const MEBIBYTE = 2 ** 20;
@@ -20,12 +21,6 @@ export function unreadable(file: string, error: unknown): InputError {
   return new InputError(`${displayName(file)}: cannot be read: ${cause}`);
 }
 
-/** YAML's own rule: a byte order mark tells the encoding, or else the zero byte of the first character does. */
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xfe && second === 0xff) || first === 0) return "utf-16be";
-  return (first === 0xff && second === 0xfe) || second === 0 ? "utf-16le" : "utf-8";
-}
-
 /** A pipe has no size to ask for, so reading stops as soon as the limit is passed. */
 export async function readText(file: string): Promise<string> {
   const chunks: Buffer[] = [];
@@ -44,6 +39,5 @@ export async function readText(file: string): Promise<string> {
       `${displayName(file)}: is larger than ${LARGEST_FILE / MEBIBYTE} MiB; split it into several files`,
     );
   }
-  const bytes = Buffer.concat(chunks);
-  return new TextDecoder(encodingOf(bytes)).decode(bytes);
+  return decodeText(Buffer.concat(chunks));
 }

@@ -1,5 +1,6 @@
 import type { Audit, AuditFinding } from "../audit/audit.ts";
-import { plural } from "../model/wording.ts";
+import type { Extent } from "../audit/extent.ts";
+import { listSome, plural } from "../model/wording.ts";
 import { alignColumns, printable } from "./text.ts";
 
 const INDENT = " ".repeat("block  ".length);
@@ -15,15 +16,41 @@ function cells({ severity, rule, object, webhook, file, line }: AuditFinding): s
   return [severity.padEnd("block".length), rule, ...place, webhook ? `${object} (${webhook})` : object];
 }
 
-/** A row for each finding with its message beneath, and then the verdict. */
-export function formatFindings({ findings, objects, configurations }: Audit): string {
+/** A patch is not wrapped, so that it can be copied. */
+function fixLines({ fix }: AuditFinding): string[] {
+  if (!fix) return [];
+  const heading = `Patch${fix.automatic ? "" : ", for a person to decide on"} (${fix.description}):`;
+  return [...wrapped(heading), INDENT + printable(JSON.stringify(fix.patch))];
+}
+
+/** What was judged, and what was not. */
+export function describeExtent({ webhooks, policyBindings, kubearmor, restarts, unjudged, live }: Extent): string[] {
+  const judged = [
+    plural(webhooks, "webhook"),
+    plural(policyBindings, "admission policy binding"),
+    plural(kubearmor, "KubeArmor object"),
+  ];
+  if (restarts > 0) judged.push(plural(restarts, "staged restart"));
+  const unseen = live
+    ? "what backends answer, backends behind a URL, and conversion webhooks"
+    : "what controllers register at run time, other webhooks in the cluster, and whether backends are up; audit the cluster for those";
+  const others = unjudged > 0 ? ` No rule judges the kind of ${plural(unjudged, "object")}.` : "";
+  return [`Judged ${listSome(judged, Infinity)}.${others}`, `Not covered: ${unseen}.`];
+}
+
+/** A row for each finding with its message beneath, and then what was covered and the verdict. */
+export function formatFindings(audit: Audit): string {
+  const { findings, objects, configurations } = audit;
   const rows = alignColumns(findings.map(cells));
   const count = (severity: string): number => findings.filter((finding) => finding.severity === severity).length;
   const verdict = count("block") > 0 ? "Blocked" : count("warn") > 0 ? "Passed with warnings" : "Passed";
   const tally = [plural(count("block"), "block"), plural(count("warn"), "warning"), plural(count("note"), "note")];
   const read = `${plural(objects, "object")}, ${plural(configurations, "webhook configuration")} among them`;
+  const strict = findings.filter(({ blocksWhenStrict }) => blocksWhenStrict).length;
   return [
-    ...findings.flatMap(({ message }, index) => [rows[index], ...wrapped(message), ""]),
+    ...findings.flatMap((finding, index) => [rows[index], ...wrapped(finding.message), ...fixLines(finding), ""]),
+    ...describeExtent(audit),
+    ...(strict > 0 ? [`With --strict, ${plural(strict, "warning")} would block.`] : []),
     `${verdict}: ${tally.join(", ")}. Read ${read}.`,
   ].join("\n");
 }

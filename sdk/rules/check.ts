@@ -1,4 +1,5 @@
 import type { Finding } from "../model/finding.ts";
+import { kubearmorBinding } from "./kubearmor/binding.ts";
 import { agentPatches, controllerRestarts, unpinnedImage } from "./kubearmor/containers.ts";
 import { restartPermissions } from "./kubearmor/rbac.ts";
 import { singleReplica, unsafeWebhook } from "./kubearmor/webhook.ts";
@@ -17,10 +18,11 @@ export const OBJECT_RULES: readonly Rule[] = [
   unsafeWebhook,
   singleReplica,
   ...POLICY_RULES,
+  kubearmorBinding,
   unchecked,
 ];
 
-/** As `checkWebhooks`, with the rules for KubeArmor too. */
+/** As `checkWebhooks`, with the rules for KubeArmor too, and each at its true level. */
 export function checkObjects(objects: readonly unknown[]): Finding[] {
-  return applyRules(OBJECT_RULES, objects, {});
+  return applyRules(OBJECT_RULES, objects, {}, true);
 }

@@ -17,8 +17,10 @@ const waiver = z.strictObject({
   expires: z.iso.date('expected a date such as "2030-01-31"').optional().describe("Its last day, in UTC."),
 });
 
-const SETTINGS = {
+export const SETTINGS = {
   criticalNamespaces: z.array(namespaceName).describe("Namespaces besides kube-system whose pods nodes depend on."),
+  allowFailOpen: z.boolean().describe("Where no exclusion can be made automatically, set failurePolicy: Ignore."),
+  allowWeakening: z.boolean().describe("Also make the fixes that give up something that the webhook names."),
   maxWorkloads: z.int().min(1).describe("The most workloads in flight at once."),
   maxPods: z.int().min(1).describe("The most pods in flight at once."),
   maxPercent: z.int().min(1).max(100).describe("The most, where either is given as a percentage."),
@@ -77,7 +79,7 @@ export function applyWaivers(
   const valid = covering.find(({ expires = today }) => expires >= today);
   if (valid) {
     const message = `Waived${valid.expires ? ` until ${valid.expires}` : ""} (${valid.reason}). ${violation.message}`;
-    return { ...violation, severity: "note", message, waived: true };
+    return { ...violation, severity: "note", message, fix: undefined, blocksWhenStrict: undefined, waived: true };
   }
   const [expired] = covering;
   return expired

@@ -1,10 +1,11 @@
 import { InputError } from "../model/errors.ts";
+import { UNKNOWN_VALUE } from "../model/unknown.ts";
 import { isKnown, type Maybe, Unknown } from "./truth.ts";
 
 export type Path = readonly (string | number)[];
 
 /** What Pulumi puts in place of a string, boolean, number, list, object, asset or archive that a preview lacks. */
-export const UNRESOLVED = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+export const UNRESOLVED = UNKNOWN_VALUE;
 const PLACEHOLDERS = new Set<unknown>([
   UNRESOLVED,
   "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",

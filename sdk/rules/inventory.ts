@@ -1,6 +1,6 @@
 import { NAME_LABEL, type SeenLabels } from "./admission/selector.ts";
 import { podTemplateOf, type Subject, WORKLOADS } from "./subject.ts";
-import type { Maybe } from "./truth.ts";
+import { isKnown, type Maybe } from "./truth.ts";
 
 export const ENDPOINT_SLICE = "EndpointSlice.discovery.k8s.io";
 
@@ -9,41 +9,60 @@ export interface ServiceRef {
   name: string;
 }
 
+const keyOf = (...parts: (string | undefined)[]): string => JSON.stringify(parts);
+
 /** The objects bound for one cluster, or read from it, which rules consult about each other. */
 export class Inventory {
   readonly #byType: Map<string, Subject[]>;
+  readonly #byName: Map<string, Subject[]>;
+  readonly #derived = new Map<string, unknown>();
 
   constructor(subjects: readonly Subject[]) {
     this.#byType = Map.groupBy(subjects, ({ type }) => type);
+    this.#byName = Map.groupBy(subjects, ({ type, namespace, name }) => keyOf(type, namespace, name));
   }
 
   of(...types: string[]): Subject[] {
     return types.flatMap((type) => this.#byType.get(type) ?? []);
   }
 
+  /** Works something out once for all the objects that are judged, which keeps an audit linear in their number. */
+  once<T>(key: readonly (string | undefined)[], derive: () => T): T {
+    const name = keyOf(...key);
+    if (!this.#derived.has(name)) this.#derived.set(name, derive());
+    return this.#derived.get(name) as T;
+  }
+
   /** Manifests often leave the namespace to whoever applies them, so an object without one may be in any. */
   find(type: string, { namespace, name }: { namespace?: string; name: string }): Subject | undefined {
-    const named = this.of(type).filter((subject) => subject.name === name);
-    return named.find((subject) => subject.namespace === namespace) ?? named.find((subject) => !subject.namespace);
+    return (this.#byName.get(keyOf(type, namespace, name)) ?? this.#byName.get(keyOf(type, undefined, name)))?.[0];
   }
 
   /** Where no Namespace object shows them all, `hidden` is set. */
   namespaceLabels(name: string): SeenLabels {
-    const objects = this.of("Namespace").filter((subject) => subject.name === name);
-    const fields = objects.map(({ body }) => body.at("metadata", "labels"));
-    const known = new Map([...fields.flatMap((labels) => [...labels.entries()]), [NAME_LABEL, name] as const]);
-    const complete = objects.some(({ partial }) => !partial) && !fields.some((labels) => labels.unknown);
-    return complete ? { known } : { known, hidden: `the Namespace ${name}` };
+    return this.once(["labels", name], () => {
+      const objects = this.#byName.get(keyOf("Namespace", undefined, name)) ?? [];
+      const fields = objects.map(({ body }) => body.at("metadata", "labels"));
+      const known = new Map([...fields.flatMap((labels) => [...labels.entries()]), [NAME_LABEL, name] as const]);
+      const complete = objects.some(({ partial }) => !partial) && !fields.some((labels) => labels.unknown);
+      return complete ? { known } : { known, hidden: `the Namespace ${name}` };
+    });
+  }
+
+  workloadsIn(namespace: string | undefined): Subject[] {
+    return (
+      this.once(["workloads"], () => Map.groupBy(this.of(...WORKLOADS), (it) => it.namespace)).get(namespace) ?? []
+    );
   }
 
   /** The workloads and pods that a Service sends traffic to. */
-  backends(service: ServiceRef): Subject[] {
-    const selector = [...this.selectorOf(service)];
-    if (selector.length === 0) return [];
-    return this.of(...WORKLOADS).filter((workload) => {
-      if ((workload.namespace ?? service.namespace) !== service.namespace) return false;
+  backends(service: ServiceRef, selector = this.selectorOf(service)): Subject[] {
+    const terms = [...selector];
+    const fewest = (namespace: string | undefined): Subject[] =>
+      terms.map(([key, value]) => this.#labelled(namespace, key, value)).sort((a, b) => a.length - b.length)[0] ?? [];
+    return [...fewest(service.namespace), ...fewest(undefined)].filter((workload) => {
       const { known } = podLabels(workload);
-      return selector.every(([key, value]) => known.get(key) === value);
+      return terms.every(([key, value]) => known.get(key) === value);
     });
   }
 
@@ -54,6 +73,13 @@ export class Inventory {
   /** Whether the Service is an alias of some host, with no pods of its own. */
   isExternal(service: ServiceRef): boolean {
     return this.find("Service", service)?.body.at("spec", "type").raw === "ExternalName";
+  }
+
+  #labelled(namespace: string | undefined, key: string, value: Maybe<string>): Subject[] {
+    const byValue = this.once(["labelled", namespace, key], () =>
+      Map.groupBy(this.workloadsIn(namespace), (workload) => podLabels(workload).known.get(key)),
+    );
+    return isKnown(value) ? (byValue.get(value) ?? []) : [];
   }
 }
 

@@ -24,6 +24,7 @@ const systemNamespaces = restartRule(
     id: "restart-system-namespaces",
     severity: "block",
     summary: "A staged restart must not reach the system namespaces.",
+    help: "A network or DNS pod that does not return takes everything with it. Take the name out.",
   },
   (policy) => {
     // A glob never reaches a system namespace: only its exact name does.
@@ -50,12 +51,14 @@ const downtimeEverywhere = restartRule(
     id: "restart-downtime-everywhere",
     severity: "block",
     summary: "A staged restart must not allow downtime for every workload in the cluster.",
+    help: "Every single-replica workload may be taken down. Name workloads or namespaces.",
   },
   (policy) => {
-    const blanket = some(policy.at("allowDowntime").texts(), (glob) => {
-      const parts = glob.split("/");
-      return isWildcard(parts[0] ?? "") && isWildcard(parts.at(-1) ?? "");
-    });
+    const blanket = (key: string): Truth =>
+      some(policy.at(key).texts(), (glob) => {
+        const parts = glob.split("/");
+        return isWildcard(parts[0] ?? "") && isWildcard(parts.at(-1) ?? "");
+      });
     const selectsAll = (selector: Field): Truth =>
       selector.unknown ??
       (selector.at("matchLabels").entries().size === 0 && selector.at("matchExpressions").items().length === 0);
@@ -63,13 +66,15 @@ const downtimeEverywhere = restartRule(
       !policy.at("namespaces").given || some(policy.at("namespaces").texts(), isWildcard),
       every([policy.at("namespaceSelector"), policy.at("selector")], selectsAll),
     );
-    return violationIf(and(blanket, everywhere), {
-      severity: "block",
-      path: policy.at("allowDowntime").path,
-      message:
-        "Its allowDowntime names every workload in every namespace, so each one with a single replica may be taken " +
-        'down, now and in later runs. To fix it, name workloads or namespaces, such as "staging/*".',
-    });
+    return ["allowDowntime", "stopFirst"].flatMap((key) =>
+      violationIf(and(blanket(key), everywhere), {
+        severity: "block",
+        path: policy.at(key).path,
+        message:
+          `Its ${key} names every workload in every namespace, so each one with a single replica may be taken ` +
+          'down, now and in later runs. To fix it, name workloads or namespaces, such as "staging/*".',
+      }),
+    );
   },
 );
 
@@ -84,7 +89,12 @@ function soaks(policy: Field): Field[] {
 const nameOf = ({ path }: Field): string => pathName(path.slice(1));
 
 const unguarded = restartRule(
-  { id: "restart-unguarded", severity: "warn", summary: "A staged restart should keep its soak and its preflight." },
+  {
+    id: "restart-unguarded",
+    severity: "warn",
+    summary: "A staged restart should keep its soak and its preflight.",
+    help: "A bad pod is noticed only after real workloads have lost theirs. Keep the defaults.",
+  },
   (policy) => [
     ...soaks(policy).flatMap((soak) => {
       const text = soak.knownText();
@@ -125,14 +135,17 @@ function limited(
 function concurrency(policy: Field, key: "workloads" | "pods", most?: number, percent?: number): Violation[] {
   if (most === undefined && percent === undefined) return [];
   const stages = policy.at("stages").items();
-  const staged = stages.map((stage) => stage.at("concurrency", key)).filter((field) => field.given);
+  const staged = stages.map((stage) => stage.at("concurrency", key));
+  const ramps = key === "workloads" ? [policy, ...stages].map((holder) => holder.at("concurrency", "rampTo")) : [];
   const count = most === undefined ? "a number" : `a number up to ${most}`;
   const bound = percent === undefined ? count : `${count}, or a percentage up to ${percent}%`;
   // A percentage grows with the fleet, so it is within no fixed number.
   const within = (value: string): boolean =>
     value.endsWith("%") ? Number.parseInt(value) <= (percent ?? 0) : Number(value) <= (most ?? Infinity);
   const fallback = restartFields.concurrency.parse(undefined)[key];
-  return [policy.at("concurrency", key), ...staged].flatMap((field) => limited(field, fallback, bound, within));
+  return [policy.at("concurrency", key), ...[...staged, ...ramps].filter((field) => field.given)].flatMap((field) =>
+    limited(field, fallback, bound, within),
+  );
 }
 
 function atLeast(fields: Field[], key: "soak" | "delay", least: string | undefined): Violation[] {
@@ -152,6 +165,7 @@ const pace = restartRule(
     id: "restart-pace",
     severity: "block",
     summary: "A staged restart must keep to the pace that the organisation has set.",
+    help: "More of the fleet is at risk at once than was agreed. Keep to the limit that the finding gives.",
     settings: ["maxWorkloads", "maxPods", "maxPercent", "maxFailures", "minSoak", "minDelay"],
   },
   (policy, limits) => [

@@ -1,7 +1,8 @@
-import type { Finding, Severity } from "../model/finding.ts";
+import type { Finding, Fix, Severity } from "../model/finding.ts";
 import { listSome } from "../model/wording.ts";
 import type { Path } from "./field.ts";
 import { Inventory } from "./inventory.ts";
+import { atDefaultLevel } from "./levels.ts";
 import { type Subject, subjectsOf } from "./subject.ts";
 import { isKnown, type Truth } from "./truth.ts";
 
@@ -11,12 +12,15 @@ export interface Violation {
   webhook?: string;
   /** The part of the object that is at fault. */
   path?: Path;
+  fix?: Fix;
   blocksWhenStrict?: true;
 }
 
 /** What an organisation can set. Each rule reads only the settings that it lists. */
 export interface Settings {
   criticalNamespaces?: readonly string[];
+  allowFailOpen?: boolean;
+  allowWeakening?: boolean;
   maxWorkloads?: number;
   maxPods?: number;
   maxPercent?: number;
@@ -25,9 +29,20 @@ export interface Settings {
   minDelay?: string;
 }
 
+/** What only a live cluster shows. */
+export interface Live {
+  /** Kinds that could not be read, each with the server's reason. */
+  unread: ReadonlyMap<string, string>;
+  /** The types of policies' parameters that the server does not have. */
+  unserved: ReadonlySet<string>;
+  /** What tells whether it refuses a Binding that adds an AppArmor annotation. Read only where that matters. */
+  bindings?: { version: string; refusedPod?: string };
+}
+
 export interface Context {
   inventory: Inventory;
   settings: Settings;
+  live?: Live;
 }
 
 export interface Rule {
@@ -35,41 +50,57 @@ export interface Rule {
   /** The worst that it reports. */
   severity: Severity;
   summary: string;
+  /** The outage that it prevents, and the way out. */
+  help: string;
   /** What a full verdict takes: the object alone, the other objects too, or a live cluster. */
   needs: "object" | "stack" | "cluster";
   /** The types of subject that it judges. */
   types: readonly string[];
   settings?: readonly (keyof Settings)[];
+  /** Some of its findings have a fix that can be made automatically. */
+  repairable?: true;
   /** @throws MalformedError */
   check(subject: Subject, context: Context): Violation[];
 }
 
-/** Nothing when `truth` is false. When it is unknown, a block becomes a warning that names the missing fact. */
+/** Nothing when `truth` is false. When it is unknown, a block becomes a warning that names the missing fact and has no fix. */
 export function violationIf(truth: Truth, violation: Violation): Violation[] {
   if (isKnown(truth)) return truth ? [violation] : [];
-  return [{ ...violation, severity: "warn", message: `Not certain, as ${truth.fact}. ${violation.message}` }];
+  return [
+    { ...violation, severity: "warn", fix: undefined, message: `Not certain, as ${truth.fact}. ${violation.message}` },
+  ];
 }
 
 export function toFinding(rule: Rule, subject: Subject, violation: Violation): Finding {
-  const { severity, webhook, message, blocksWhenStrict } = violation;
+  const { severity, webhook, message, fix, blocksWhenStrict } = violation;
   return {
     rule: rule.id,
     severity,
     object: subject.id,
     ...(webhook !== undefined && { webhook }),
     message,
+    ...(fix && { fix }),
     ...(blocksWhenStrict && { blocksWhenStrict }),
   };
 }
 
 /** Judges plain Kubernetes objects that are bound for one cluster. */
-export function applyRules(rules: readonly Rule[], objects: readonly unknown[], settings: Settings): Finding[] {
+export function applyRules(
+  rules: readonly Rule[],
+  objects: readonly unknown[],
+  settings: Settings,
+  strict?: boolean,
+): Finding[] {
   const subjects = subjectsOf(objects);
   const context = { inventory: new Inventory(subjects), settings };
   return subjects.flatMap((subject) =>
     rules
       .filter(({ needs, types }) => needs !== "cluster" && types.includes(subject.type))
-      .flatMap((rule) => rule.check(subject, context).map((violation) => toFinding(rule, subject, violation))),
+      .flatMap((rule) =>
+        rule
+          .check(subject, context)
+          .map((violation) => toFinding(rule, subject, atDefaultLevel(rule, violation, strict))),
+      ),
   );
 }
 

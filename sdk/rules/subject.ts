@@ -18,6 +18,14 @@ export interface Subject {
 
 export const MUTATING = "MutatingWebhookConfiguration.admissionregistration.k8s.io";
 export const VALIDATING = "ValidatingWebhookConfiguration.admissionregistration.k8s.io";
+export const MUTATING_POLICY = "MutatingAdmissionPolicy.admissionregistration.k8s.io";
+/** By the type of its bindings. */
+export const ADMISSION_POLICY_OF: Readonly<Record<string, string>> = {
+  "MutatingAdmissionPolicyBinding.admissionregistration.k8s.io": MUTATING_POLICY,
+  "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
+    "ValidatingAdmissionPolicy.admissionregistration.k8s.io",
+};
+export const POLICY_BINDINGS = Object.keys(ADMISSION_POLICY_OF);
 export const HELM_RELEASE = "Release.helm.sh";
 export const STAGED_RESTART = "StagedRestart.pulumi-kubearmor";
 export const WORKLOADS = ["Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "Pod"];
@@ -41,25 +49,38 @@ export function typeOf(apiVersion: string, kind: string): string {
   return [MUTATING, VALIDATING].find((type) => type.startsWith(`${kind}.`)) ?? kind;
 }
 
+function identify(value: Record<string, unknown>, hints: Hints): { apiVersion: string; kind?: string } {
+  return { apiVersion: textOf(value.apiVersion) ?? hints.apiVersion ?? "", kind: textOf(value.kind) ?? hints.kind };
+}
+
 /** The objects in `value`, with arrays and `List` wrappers opened. Anything that has no kind is left out. */
 export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): Subject[] {
   if (path.length > 2 * DEEPEST_LIST) throw new RangeError("The lists of objects are nested too deeply.");
   if (Array.isArray(value)) return value.flatMap((item, index) => subjectsOf(item, hints, [...path, index]));
   if (!isRecord(value)) return [];
-  const kind = textOf(value.kind) ?? hints.kind;
-  const apiVersion = textOf(value.apiVersion) ?? hints.apiVersion ?? "";
+  const { apiVersion, kind } = identify(value, hints);
   if (!kind) return [];
   if (kind.endsWith("List") && "items" in value) {
     const items = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
     return subjectsOf(value.items, { name: hints.name, ...items }, [...path, "items"]);
   }
-  const type = typeOf(apiVersion, kind);
+  return [subjectOf(value, { ...hints, apiVersion, kind }, path)];
+}
+
+/** Charts often put a namespace on these, which the API server drops. */
+const CLUSTER_SCOPED = /^Cluster|WebhookConfiguration$|ingAdmissionPolicy(?:Binding)?$|^Namespace$/;
+
+function subjectOf(
+  value: Record<string, unknown>,
+  hints: Hints & { apiVersion: string; kind: string },
+  path: Path,
+): Subject {
+  const { apiVersion, kind, partial = false } = hints;
   const metadata = isRecord(value.metadata) ? value.metadata : {};
   const name = textOf(metadata.name) ?? hints.name ?? "(unnamed)";
-  // Charts often put a namespace on cluster-scoped objects, which the API server drops.
-  const namespace = /^Cluster|WebhookConfiguration$|^Namespace$/.test(kind) ? undefined : textOf(metadata.namespace);
+  const namespace = CLUSTER_SCOPED.test(kind) ? undefined : textOf(metadata.namespace);
   const id = [kind, namespace, name].filter(Boolean).join("/");
-  return [{ id, type, apiVersion, name, namespace, body: new Field(id, value), partial: hints.partial ?? false, path }];
+  return { id, type: typeOf(apiVersion, kind), apiVersion, name, namespace, body: new Field(id, value), partial, path };
 }
 
 export function podTemplateOf(workload: Subject): Field {

@@ -1,39 +1,145 @@
+import { undecidedRequest } from "./admission-policy-lockout.ts";
+import { bind, policyOf } from "./admission/policy.ts";
+import { describeRequest } from "./admission/request.ts";
 import { webhooksOf } from "./admission/webhook.ts";
+import type { Field } from "./field.ts";
 import { chartOf } from "./kubearmor/parts.ts";
-import type { Rule, Violation } from "./rule.ts";
-import { HELM_RELEASE, MUTATING, type Subject, VALIDATING } from "./subject.ts";
+import type { Context, Rule, Violation } from "./rule.ts";
+import { ADMISSION_POLICY_OF, HELM_RELEASE, MUTATING, POLICY_BINDINGS, type Subject, VALIDATING } from "./subject.ts";
+import { ringsAround } from "./webhooks/mutual-lockout.ts";
+
+type Check = (subject: Subject, context: Context) => Violation[];
 
 const AUDIT = "run `pulumi-kubearmor audit` against the cluster";
 const DECIDING = ["failurePolicy", "timeoutSeconds", "namespaceSelector", "objectSelector", "matchConditions"];
 
-function checkRelease(release: Subject): Violation[] {
-  const what = chartOf(release) ? "Only its values were judged: the objects of" : "The objects of";
-  const message =
-    `${what} this Helm release are unchecked, because Pulumi does not show them. Install it with helm.sh/v4:Chart, ` +
-    `pipe \`helm template\` into \`pulumi-kubearmor audit -\`, or ${AUDIT}.`;
-  return [{ severity: "note", message }];
-}
+const note = (message: string): Violation[] => [{ severity: "note", message }];
 
-function checkConfiguration(configuration: Subject): Violation[] {
+const checkRelease: Check = (release) => {
+  const what = chartOf(release) ? "Only its values were judged: the objects of" : "The objects of";
+  return note(
+    `${what} this Helm release are unchecked, because Pulumi does not show them. Install it with helm.sh/v4:Chart, ` +
+      `pipe \`helm template\` into \`pulumi-kubearmor audit -\`, or ${AUDIT}.`,
+  );
+};
+
+const checkConfiguration: Check = (configuration, { inventory, live }) => {
   const entries = configuration.body.at("webhooks").items();
   const unresolved = entries.flatMap(({ unknown, path }): Violation[] => {
     const message = `A webhook is unchecked, as ${unknown?.fact}. An update checks it once it is known.`;
     return unknown ? [{ severity: "warn", message, path }] : [];
   });
-  const patched = webhooksOf(configuration)
-    .filter(({ rules, field }) => configuration.partial && !rules.length && DECIDING.some((key) => field.at(key).given))
-    .map(({ name, field }): Violation => {
-      const message = `This patch is unchecked: it changes how a webhook behaves, but does not show its rules. Afterwards, ${AUDIT}.`;
-      return { severity: "warn", message, webhook: name, path: field.path };
-    });
-  return [...unresolved, ...patched];
+  const gaps = webhooksOf(configuration).flatMap((webhook): Violation[] => {
+    const { name, field, rules, service } = webhook;
+    const gap = (severity: Violation["severity"], message: string): Violation[] => [
+      { severity, message, webhook: name, path: field.path },
+    ];
+    if (configuration.partial && rules.length === 0 && DECIDING.some((key) => field.at(key).given)) {
+      return gap(
+        "warn",
+        `This patch is unchecked: it changes how a webhook behaves, but does not show its rules. Afterwards, ${AUDIT}.`,
+      );
+    }
+    if (ringsAround(configuration, inventory).unfinished === webhook) {
+      return gap(
+        "warn",
+        "Rings among the webhooks that fail closed are partly unchecked, as there are too many pairs to try. Audit fewer at a time.",
+      );
+    }
+    const unseen = live && !service && rules.length > 0 && webhook.failsClosed === true;
+    return unseen
+      ? gap("note", "It fails closed, and whether its backend is up is unchecked: an audit calls no URL.")
+      : [];
+  });
+  return [...unresolved, ...gaps];
+};
+
+/** A role for everything says nothing of what its holder does, so the group or the resource must be named. */
+function registersAdmission(rule: Field): boolean {
+  const [groups, resources, verbs] = [
+    rule.at("apiGroups").texts(),
+    rule.at("resources").texts(),
+    rule.at("verbs").texts(),
+  ];
+  const named = resources.some(
+    (name) => typeof name === "string" && /(?:webhookconfigurations|admissionpolicybindings)$/.test(name),
+  );
+  const covered = groups.includes("admissionregistration.k8s.io")
+    ? named || resources.includes("*")
+    : named && groups.includes("*");
+  return covered && (verbs.includes("create") || verbs.includes("*"));
 }
+
+const checkRole: Check = ({ body }, { live }) => {
+  const rule = live ? undefined : body.at("rules").items().find(registersAdmission);
+  const message =
+    "It lets its holder create webhook configurations or policy bindings. What a controller registers at run time is " +
+    `in no manifest, and is unchecked. Once it is installed, ${AUDIT}.`;
+  return rule ? [{ severity: "warn", message, path: rule.path }] : [];
+};
+
+const checkBinding: Check = (binding, context) => {
+  const policy = policyOf(binding, context.inventory);
+  if (!policy) {
+    const message = `It is unchecked, as the policy that it binds, or the binding itself, is not seen whole. Add that, or ${AUDIT}.`;
+    return context.live ? [] : [{ severity: "warn", message }];
+  }
+  const request = undecidedRequest(bind(policy, binding), context);
+  if (!request) return [];
+  return note(
+    `It applies the policy ${policy.name} to ${describeRequest(request)}. Whether that lets the request through is ` +
+      "unchecked, as its expressions need the object itself. Try it with `kubectl create --dry-run=server`.",
+  );
+};
+
+const checkPolicy: Check = (policy, { inventory, live }) => {
+  const bound = inventory.once(
+    ["bound policies"],
+    () => new Set(inventory.of(...POLICY_BINDINGS).map((binding) => policyOf(binding, inventory))),
+  );
+  if (live || bound.has(policy)) return [];
+  return note(
+    `It is unchecked, as no binding of it is seen, and without one it does nothing. If it is bound elsewhere, ${AUDIT}.`,
+  );
+};
+
+const checkInstaller: Check = () =>
+  note(`What a controller installs from this object is unchecked. Audit the rendered manifests, or ${AUDIT}.`);
+
+/** Objects that stand for others, which a controller in the cluster fetches and applies. */
+const INSTALLERS = [
+  "HelmRelease.helm.toolkit.fluxcd.io",
+  "Kustomization.kustomize.toolkit.fluxcd.io",
+  "Application.argoproj.io",
+  "ApplicationSet.argoproj.io",
+  "HelmChart.helm.cattle.io",
+  "Subscription.operators.coreos.com",
+  "ClusterServiceVersion.operators.coreos.com",
+];
+
+const CHECKS = new Map<string, Check>([
+  [MUTATING, checkConfiguration],
+  [VALIDATING, checkConfiguration],
+  [HELM_RELEASE, checkRelease],
+  ["ClusterRole.rbac.authorization.k8s.io", checkRole],
+  ...Object.entries(ADMISSION_POLICY_OF).flatMap(
+    ([binding, policy]) =>
+      [
+        [binding, checkBinding],
+        [policy, checkPolicy],
+      ] as const,
+  ),
+  ...INSTALLERS.map((type) => [type, checkInstaller] as const),
+]);
 
 export const unchecked: Rule = {
   id: "unchecked",
   severity: "warn",
-  needs: "object",
+  needs: "stack",
   summary: "What could not be checked is said, and never passed in silence.",
-  types: [MUTATING, VALIDATING, HELM_RELEASE],
-  check: (subject) => (subject.type === HELM_RELEASE ? checkRelease(subject) : checkConfiguration(subject)),
+  help:
+    "The rules could not see or work out something that can lock a cluster. Audit the rendered manifests, or " +
+    "the cluster once everything is installed.",
+  types: [...CHECKS.keys()],
+  check: (subject, context) => CHECKS.get(subject.type)?.(subject, context) ?? [],
 };

@@ -64,6 +64,15 @@ export function isConditionMet(expression: string, variables: Record<string, unk
   }
 }
 
+/** What the API server would say, if the error is one that it would have too. */
+function absentKey(error: unknown, expression: string): string | undefined {
+  const { code, summary = "" } = error as { code?: string; summary?: string };
+  if (code === "ERR_SCRIPT_EXECUTION_TIMEOUT") programs.set(expression, undefined);
+  // An absent key may have hidden a part that cannot be evaluated here, and that would have decided.
+  const complete = !/\b(?:authorizer|namespaceObject|params|variables)\b/.test(expression);
+  return code === "no_such_key" && complete ? summary.replace(/^No/, "no") : undefined;
+}
+
 /**
  * Reading an undetermined field throws. CEL's `&&` and `||` absorb an error when the other side decides, which is just
  * the logic that unknowns need.
@@ -79,12 +88,9 @@ export function evaluateCondition({ name, expression }: MatchCondition, request:
     const result = programFor(expression)?.(variables);
     if (typeof result === "boolean") return result;
   } catch (error) {
-    const { code, summary = "" } = error as { code?: string; summary?: string };
-    if (code === "ERR_SCRIPT_EXECUTION_TIMEOUT") programs.set(expression, undefined);
+    const problem = absentKey(error, expression);
     if (unknownField) return new Unknown(`the match condition "${name}" depends on ${unknownField}`);
-    // An absent key may have hidden a part that cannot be evaluated here, and that would have decided.
-    const complete = !/\b(?:authorizer|namespaceObject)\b/.test(expression);
-    if (code === "no_such_key" && complete) return new ConditionError(name, summary.replace(/^No/, "no"));
+    if (problem !== undefined) return new ConditionError(name, problem);
   }
   return new Unknown(`the match condition "${name}" cannot be evaluated outside the API server`);
 }

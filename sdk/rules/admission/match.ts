@@ -26,24 +26,26 @@ export function isCalled(webhook: Webhook, request: Request): Truth {
   return outcome instanceof ConditionError ? false : outcome;
 }
 
-export function matchesRules(webhook: Webhook, request: Request): Truth {
+export function matchesRules(webhook: Pick<Webhook, "rules" | "matchesEquivalent">, request: Request): Truth {
   // The objects that configure admission skip it, so that a bad one can always be deleted.
   if (request.group === "admissionregistration.k8s.io") return false;
-  const under = (served: { group: string; version: string }): Truth =>
-    some(webhook.rules, (rule) => matchesRule(rule, { ...request, ...served }));
-  const equivalent = and(webhook.matchesEquivalent, some(request.equivalents ?? [], under));
+  const under = (served: Served): Truth => some(webhook.rules, (rule) => matchesRule(rule, request, served));
+  if (!request.equivalents) return under(request);
+  const equivalent = and(webhook.matchesEquivalent, some(request.equivalents, under));
   return some([under(request), equivalent], (truth) => truth);
 }
 
-function matchesRule(rule: MatchRule, request: Request): Truth {
+type Served = Pick<Request, "group" | "version">;
+
+function matchesRule(rule: MatchRule, request: Request, served: Served = request): Truth {
   const admits = (entries: Maybe<string>[], actual: string): Truth =>
     some(entries, (entry) => entry === "*" || entry === actual);
   const scope = request.namespace && !isNamespaceObject(request) ? "Namespaced" : "Cluster";
   return and(
     admits([rule.scope], scope),
     admits(rule.operations, request.operation),
-    admits(rule.apiGroups, request.group),
-    admits(rule.apiVersions, request.version),
+    admits(rule.apiGroups, served.group),
+    admits(rule.apiVersions, served.version),
     some(rule.resources, (entry) => {
       // Each half is compared alone, so "pods/*" covers pods themselves too.
       const [resource = "", ...rest] = entry.split("/");
@@ -52,7 +54,10 @@ function matchesRule(rule: MatchRule, request: Request): Truth {
   );
 }
 
-function matchesSelectors({ namespaceSelector, objectSelector }: Webhook, request: Request): Truth {
+export function matchesSelectors(
+  { namespaceSelector, objectSelector }: Pick<Webhook, "namespaceSelector" | "objectSelector">,
+  request: Request,
+): Truth {
   const { object, oldObject } = request.labels ?? { object: NO_LABELS };
   const objects = [object, oldObject].filter((labels) => labels !== undefined);
   return and(
@@ -62,7 +67,10 @@ function matchesSelectors({ namespaceSelector, objectSelector }: Webhook, reques
 }
 
 /** One false condition skips the webhook. Failing that, an error refuses the request under Fail, and else skips it. */
-export function matchesConditions(webhook: Webhook, request: Request): Reach {
+export function matchesConditions(
+  webhook: Pick<Webhook, "rules" | "conditions" | "failsClosed">,
+  request: Request,
+): Reach {
   if (webhook.conditions.length === 0) return true;
   const converted = some(webhook.rules, (rule) => matchesRule(rule, request)) !== true;
   const seen = converted ? { ...request, kind: undefined } : request;

@@ -60,7 +60,6 @@ function readWebhook(field: Field, { type, apiVersion, partial }: Subject): Webh
   };
   const failurePolicy = field.at("failurePolicy").oneOf("Fail", "Ignore") ?? omitted("failurePolicy");
   const matchPolicy = field.at("matchPolicy").oneOf("Exact", "Equivalent") ?? omitted("matchPolicy");
-  const service = field.at("clientConfig", "service");
   return {
     name: field.at("name").required("the webhook's name").knownText() ?? "(unknown)",
     field,
@@ -72,13 +71,16 @@ function readWebhook(field: Field, { type, apiVersion, partial }: Subject): Webh
     namespaceSelector: selector("namespaceSelector"),
     objectSelector: selector("objectSelector"),
     conditions: field.at("matchConditions").items().map(readCondition),
-    service: service.given
-      ? { namespace: service.at("namespace").text() ?? "default", name: service.at("name").text() ?? "" }
-      : undefined,
+    service: readService(field.at("clientConfig", "service")),
   };
 }
 
-function readRule(field: Field): MatchRule {
+function readService(field: Field): Webhook["service"] {
+  if (!field.given) return undefined;
+  return { namespace: field.at("namespace").text() ?? "default", name: field.at("name").text() ?? "" };
+}
+
+export function readRule(field: Field): MatchRule {
   const filled = (key: string): Field => {
     if (field.at(key).items().length === 0) throw new MalformedError(field.at(key), "a list of at least one entry");
     return field.at(key);
@@ -94,7 +96,7 @@ function readRule(field: Field): MatchRule {
   };
 }
 
-function readCondition(field: Field): MatchCondition {
+export function readCondition(field: Field): MatchCondition {
   const expression = field.at("expression").required("a CEL expression").text() ?? "";
   return { name: field.at("name").knownText() ?? "(unnamed)", expression };
 }

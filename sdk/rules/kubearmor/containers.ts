@@ -9,6 +9,9 @@ export const controllerRestarts: Rule = {
   severity: "block",
   needs: "object",
   summary: "KubeArmor's controller must not restart pods by itself.",
+  help:
+    "The controller restarts the fleet, with no regard for budgets or health. Use v1.5.3 or later, with the " +
+    "flag off.",
   types: PART_HOLDERS,
   check(subject) {
     const parts = partsOf(subject);
@@ -54,6 +57,7 @@ export const agentPatches: Rule = {
   severity: "block",
   needs: "object",
   summary: "KubeArmor's agent must not patch workloads.",
+  help: "The agents patch every pod template at once. Upgrade, and turn it off.",
   types: PART_HOLDERS,
   check: (subject) =>
     partsOf(subject)
@@ -80,6 +84,7 @@ export const unpinnedImage: Rule = {
   severity: "warn",
   needs: "object",
   summary: "KubeArmor's images should be pinned to a version or a digest.",
+  help: "A replaced pod runs a release that nobody chose. Pin a version or a digest.",
   types: PART_HOLDERS,
   check(subject) {
     const moving = partsOf(subject).flatMap(({ role, tag, digest, path }) => {

@@ -68,6 +68,15 @@ function configParts(spec: Field): Part[] {
   });
 }
 
+/** What the operator runs where its configuration names no image. */
+const defaultTag = (role: Role): string => (role === "agent" || role === "init" ? "stable" : "latest");
+
+function operatorParts({ body, partial }: Subject): Part[] {
+  return configParts(body.at("spec")).map((part) =>
+    partial ? part : { ...part, tag: part.tag ?? defaultTag(part.role) },
+  );
+}
+
 export type Chart = "kubearmor" | "kubearmor-operator";
 
 /** A chart is given by name, path, archive or URL. */
@@ -112,7 +121,7 @@ function releaseParts(release: Subject): Part[] {
     const key = ["kubearmor", "kubearmorInit", "kubearmorController", "kubearmorRelay"][index] ?? "";
     const pinned = pinning.raw === true ? values.at("kubearmor", "images", key, "tag").text() : pinning.unknown;
     // Without autoDeploy, a KubeArmorConfig of its own says what runs.
-    const fallback = values.at("autoDeploy").raw === true ? byDefault(index < 2 ? "stable" : "latest") : undefined;
+    const fallback = values.at("autoDeploy").raw === true ? byDefault(defaultTag(configured.role)) : undefined;
     return { ...configured, tag: pinned ?? configured.tag ?? fallback };
   });
   const tag = operator.at("image", "tag").text() || undefined;
@@ -127,7 +136,7 @@ export function partsOf(subject: Subject): Part[] {
     (subject.type === HELM_RELEASE
       ? releaseParts(subject)
       : subject.type === OPERATOR_CONFIG
-        ? configParts(subject.body.at("spec"))
+        ? operatorParts(subject)
         : workloadParts(subject));
   read.set(subject, parts);
   return parts;

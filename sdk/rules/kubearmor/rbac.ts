@@ -98,6 +98,8 @@ export const restartPermissions: Rule = {
   severity: "warn",
   needs: "stack",
   summary: "KubeArmor's agent and controller should have no permission to delete pods or change workloads.",
+  help:
+    "With such a role, one flag or one upgrade restarts the whole fleet at once. Grant only get, list and " + "watch.",
   types: [...ROLES, ...BINDINGS, HELM_RELEASE],
   check(subject, { inventory }) {
     if (subject.type === HELM_RELEASE) return checkRelease(subject);

@@ -10,11 +10,11 @@ import { isKnown } from "../truth.ts";
 import { knownService } from "../webhooks/lockout.ts";
 import { chartOf } from "./parts.ts";
 
-function injectorsOf(configuration: Subject): Webhook[] {
-  return webhooksOf(configuration).filter(
-    (webhook) => webhook.name.endsWith(".kubearmor.com") || knownService(webhook)?.name.includes("kubearmor"),
-  );
+export function isInjector(webhook: Webhook): boolean {
+  return webhook.name.endsWith(".kubearmor.com") || (knownService(webhook)?.name.includes("kubearmor") ?? false);
 }
+
+const injectorsOf = (configuration: Subject): Webhook[] => webhooksOf(configuration).filter(isInjector);
 
 const warnings = (...messages: (string | false)[]): Violation[] =>
   messages.filter((message) => message !== false).map((message) => ({ severity: "warn", message }));
@@ -73,6 +73,9 @@ export const unsafeWebhook: Rule = {
   severity: "warn",
   needs: "stack",
   summary: "KubeArmor's webhook should fail open, catch only CREATE, and skip the system namespaces and its own.",
+  help:
+    "Otherwise pods cannot be created or updated, or system pods get a profile that breaks them. Make the edit" +
+    " that the finding gives, or install with the KubeArmor component.",
   types: [MUTATING, HELM_RELEASE],
   check: (subject, { inventory }) =>
     subject.type === HELM_RELEASE
@@ -94,6 +97,7 @@ export const singleReplica: Rule = {
   severity: "warn",
   needs: "stack",
   summary: "A KubeArmor webhook that fails closed should have more than one replica behind it.",
+  help: "No pod starts while that replica moves. Run two, or use Ignore.",
   types: [MUTATING, HELM_RELEASE],
   check(subject, { inventory }) {
     if (subject.type === HELM_RELEASE) {

@@ -34,6 +34,7 @@ export const blocksEverything = policyRule(
     id: "policy-blocks-everything",
     severity: "block",
     summary: "A KubeArmor policy must not block every file or every program.",
+    help: "Every pod or node that it selects stops, all at once. Name what to block, or list what is needed with Allow.",
     types: Object.keys(VICTIMS),
   },
   (spec, { type }) =>
@@ -59,6 +60,7 @@ export const noRules = policyRule(
     id: "policy-no-rules",
     severity: "warn",
     summary: "A KubeArmor policy should hold at least one rule.",
+    help: "What was thought to be blocked is not. Add a rule.",
     types: [POD_POLICY, CLUSTER_POLICY, HOST_POLICY, NETWORK_POLICY],
   },
   (spec) =>

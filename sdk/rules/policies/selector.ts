@@ -48,6 +48,7 @@ export const selectsNothing = policyRule(
     id: "policy-selects-nothing",
     severity: "warn",
     summary: "A KubeArmor policy's selector should be able to match something.",
+    help: "What was thought to be blocked is not. Write labels as key=value, and select at least one namespace or node.",
     types: [POD_POLICY, CLUSTER_POLICY, HOST_POLICY],
   },
   (spec, policy) => [...expressionsOf(spec).flatMap(bareValues), ...noTarget(spec, policy)],
@@ -74,6 +75,7 @@ export const ignoredSelector = policyRule(
     id: "policy-selector-ignored",
     severity: "warn",
     summary: "A KubeArmor policy's selector should have no part that the agent passes over.",
+    help: "The policy reaches pods that were meant to be spared. Complete or remove it.",
     types: [POD_POLICY, CLUSTER_POLICY],
   },
   (spec) => {
@@ -94,6 +96,7 @@ export const noNamespace = policyRule(
     id: "policy-no-namespace",
     severity: "warn",
     summary: "A KubeArmorPolicy should name its namespace.",
+    help: "It lands in the default namespace, and protects no other. Set metadata.namespace.",
     types: [POD_POLICY],
   },
   (_, { body }) =>

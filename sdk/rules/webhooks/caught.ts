@@ -1,9 +1,11 @@
+import type { Fix } from "../../model/finding.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import type { Reach } from "../admission/match.ts";
 import { describeRequest, type Request } from "../admission/request.ts";
 import { NAME_LABEL } from "../admission/selector.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
-import { type Context, listed, type Rule, type Violation } from "../rule.ts";
+import { pointerTo } from "../fixes/patch.ts";
+import { type Context, listed, type Rule, type Settings, type Violation } from "../rule.ts";
 import { MUTATING, type Subject, VALIDATING } from "../subject.ts";
 import { isKnown, type Truth } from "../truth.ts";
 import type { Probe } from "./critical-requests.ts";
@@ -15,11 +17,15 @@ export interface Caught {
   example: string;
   harm: string;
   requests: Request[];
+  /** Those of `requests` that it catches beyond doubt. */
+  certain: Request[];
   error?: ConditionError;
 }
 
 export function caught(probes: Probe[], reach: (request: Request) => Reach): Caught | undefined {
-  const hits = probes.map((probe) => ({ ...probe, reach: reach(probe.request) })).filter((hit) => hit.reach !== false);
+  const hits = probes
+    .map(({ request, harm }) => ({ request, harm, reach: reach(request) }))
+    .filter((hit) => hit.reach !== false);
   const first = hits.find((hit) => isKnown(hit.reach)) ?? hits[0];
   if (!first) return undefined;
   const { request, harm, reach: outcome } = first;
@@ -27,6 +33,7 @@ export function caught(probes: Probe[], reach: (request: Request) => Reach): Cau
     example: describeRequest(request),
     harm,
     requests: hits.map((hit) => hit.request),
+    certain: hits.filter((hit) => isKnown(hit.reach)).map((hit) => hit.request),
     ...(outcome instanceof ConditionError ? { truth: true, error: outcome } : { truth: outcome }),
   };
 }
@@ -46,6 +53,19 @@ export function exclusion(requests: Request[]): string {
     .join(", and ");
 }
 
+/** The fix as it is offered: tied to its webhook's name, since its paths hold only an index. */
+function offered(
+  fix: Fix,
+  { name, field }: Webhook,
+  { apiVersion, partial }: Subject,
+  settings: Settings,
+): Fix | undefined {
+  // A patch would take over the whole of a selector or a list that it shows only part of. v1beta1 has no conditions.
+  if (partial || apiVersion.endsWith("/v1beta1")) return undefined;
+  const test = { op: "test", path: pointerTo([...field.path, "name"]), value: name } as const;
+  return { ...fix, patch: [test, ...fix.patch], automatic: fix.automatic || settings.allowWeakening === true };
+}
+
 /** A rule that judges each webhook of a configuration in turn. */
 export function webhookRule(
   rule: Omit<Rule, "types" | "check">,
@@ -53,6 +73,7 @@ export function webhookRule(
 ): Rule {
   return {
     ...rule,
+    ...(rule.repairable && { settings: [...(rule.settings ?? []), "allowWeakening"] }),
     types: [MUTATING, VALIDATING],
     check: (configuration, context) =>
       webhooksOf(configuration).flatMap((webhook) =>
@@ -60,6 +81,7 @@ export function webhookRule(
           path: webhook.field.path,
           ...violation,
           webhook: webhook.name,
+          fix: violation.fix && offered(violation.fix, webhook, configuration, context.settings),
         })),
       ),
   };

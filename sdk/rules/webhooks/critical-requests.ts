@@ -2,7 +2,6 @@ import { builtInRequest } from "../admission/builtin.ts";
 import type { Operation, Request } from "../admission/request.ts";
 import { podLabels } from "../inventory.ts";
 import type { Context } from "../rule.ts";
-import { WORKLOADS } from "../subject.ts";
 
 /** A request that the cluster depends on, and what is lost without it. */
 export interface Probe {
@@ -30,7 +29,13 @@ function probes(namespace: Request["namespace"], targets: string, harm: string, 
     .map((request) => ({ request, harm }));
 }
 
-export function podProbes(context: Context): Probe[] {
+/** The same probes serve every webhook of a cluster. */
+function shared(name: string, make: (context: Context) => Probe[]): (context: Context) => Probe[] {
+  return (context) =>
+    context.inventory.once([name, ...(context.settings.criticalNamespaces ?? [])], () => make(context));
+}
+
+export const podProbes = shared("podProbes", (context) => {
   return [...new Set(["kube-system", ...(context.settings.criticalNamespaces ?? [])])].flatMap((name) => {
     const namespace = systemNamespace(name, context);
     const harm = "the pods that nodes depend on, such as the network's and DNS, cannot come back";
@@ -40,7 +45,7 @@ export function podProbes(context: Context): Probe[] {
     ];
     // A Binding carries none of its pod's labels.
     const onPods = unlabelled.filter(({ request }) => request.subresource !== "binding");
-    const workloads = context.inventory.of(...WORKLOADS).filter((workload) => workload.namespace === name);
+    const workloads = context.inventory.workloadsIn(name);
     const labelled = workloads.flatMap((workload) => {
       const labels = { known: podLabels(workload).known };
       return onPods.map(({ request }) => ({
@@ -50,20 +55,20 @@ export function podProbes(context: Context): Probe[] {
     });
     return [...unlabelled, ...labelled];
   });
-}
+});
 
-export function leaderLeaseProbes(context: Context): Probe[] {
+export const leaderLeaseProbes = shared("leaderLeaseProbes", (context) => {
   const harm = "the controller manager and the scheduler lose their leadership";
   return probes(systemNamespace("kube-system", context), "leases", harm).reverse();
-}
+});
 
-export function nodeLeaseProbes(context: Context): Probe[] {
+export const nodeLeaseProbes = shared("nodeLeaseProbes", (context) => {
   const harm = "kubelets cannot renew their leases, and nodes are marked NotReady";
   return probes(systemNamespace("kube-node-lease", context), "leases", harm).reverse();
-}
+});
 
 /** Without these, a cluster cannot recover. */
-export function recoveryProbes(context: Context): Probe[] {
+export const recoveryProbes = shared("recoveryProbes", (context) => {
   const system = systemNamespace("kube-system", context);
   const signing = "certificatesigningrequests";
   return [
@@ -76,10 +81,10 @@ export function recoveryProbes(context: Context): Probe[] {
     ...probes(undefined, `${signing} ${signing}/status ${signing}/approval`, "kubelets get no certificates"),
     ...probes(undefined, "tokenreviews subjectaccessreviews", "kubelets and extension servers cannot check callers"),
   ];
-}
+});
 
 /** Without these, it cannot be upgraded or repaired. */
-export function repairProbes(context: Context): Probe[] {
+export const repairProbes = shared("repairProbes", (context) => {
   const system = systemNamespace("kube-system", context);
   const addOns =
     "deployments deployments/scale daemonsets daemonsets/status replicasets replicasets/status replicasets/scale " +
@@ -103,7 +108,7 @@ export function repairProbes(context: Context): Probe[] {
       .map(({ request, harm }) => ({ harm, request: { ...request, labels: { object: system?.labels } } })),
     ...probes(undefined, extensions, "upgrades of the control plane and its add-ons fail"),
   ];
-}
+});
 
 function named(name: string): (probe: Probe) => Probe {
   return ({ request, harm }) => ({ harm, request: { ...request, name } });

@@ -1,17 +1,27 @@
 import type { Finding } from "../../model/finding.ts";
+import { admissionPolicyLockout } from "../admission-policy-lockout.ts";
+import { applyPatch, under } from "../fixes/patch.ts";
+import { repair } from "../fixes/repair.ts";
 import { applyRules, type Rule } from "../rule.ts";
+import { subjectsOf } from "../subject.ts";
+import { unchecked } from "../unchecked.ts";
 import { selfLockout, systemDependency, systemLockout } from "./lockout.ts";
 import { bindingObjectSelector, mutatingDelete, podUpdateMutation, systemMutation } from "./mutation.ts";
+import { mutualLockout } from "./mutual-lockout.ts";
 import { backendDown, runtimeRules } from "./runtime.ts";
-import { leaseTimeout, longTimeout } from "./timeouts.ts";
+import { leaseTimeout, longTimeout, timeoutSum } from "./timeouts.ts";
 
+/** Fixes are made in this order: exclusions first, since a webhook that they spare needs no lower timeout. */
 export const WEBHOOK_RULES: readonly Rule[] = [
   mutatingDelete,
   selfLockout,
   systemLockout,
+  mutualLockout,
+  admissionPolicyLockout,
   systemDependency,
   leaseTimeout,
   longTimeout,
+  timeoutSum,
   systemMutation,
   podUpdateMutation,
   bindingObjectSelector,
@@ -22,14 +32,39 @@ export const WEBHOOK_RULES: readonly Rule[] = [
 export interface CheckWebhooksOptions {
   /** Namespaces besides `kube-system` whose pods the cluster needs in order to recover, such as its network's. */
   criticalNamespaces?: readonly string[];
+  /** Rules that came after the first release count at their true level, and not as warnings. @default false */
+  strict?: boolean;
+}
+
+export interface RepairWebhooksOptions extends Pick<CheckWebhooksOptions, "criticalNamespaces"> {
+  /** Where no exclusion can be made automatically, set `failurePolicy: Ignore`. @default false */
+  allowFailOpen?: boolean;
+  /** Also make the fixes that give up something that a webhook names, such as its rule for Nodes. @default false */
+  allowWeakening?: boolean;
 }
 
 /**
- * Judges the admission webhooks among `objects`, plain Kubernetes objects of any kind that are bound for one cluster.
+ * Judges the admission webhooks and policies among `objects`, plain Kubernetes objects of any kind that are bound for one cluster.
  * Namespaces, Services and workloads among them supply the labels that selectors are tested on.
  *
  * @throws InputError if a field that a verdict rests on has a shape that the API server would refuse.
  */
 export function checkWebhooks(objects: readonly unknown[], options: CheckWebhooksOptions = {}): Finding[] {
-  return applyRules(WEBHOOK_RULES, objects, options);
+  return applyRules([...WEBHOOK_RULES, unchecked], objects, options, options.strict);
+}
+
+/**
+ * Gives `objects` with every automatic fix made, and changes none of them. `checkWebhooks` tells what is left.
+ *
+ * @throws InputError as `checkWebhooks` does.
+ */
+export function repairWebhooks<T>(objects: readonly T[], options: RepairWebhooksOptions = {}): T[] {
+  const subjects = subjectsOf(objects);
+  const patches = repair(subjects, WEBHOOK_RULES, (rule, subject, inventory) =>
+    rule.check(subject, { inventory, settings: options }),
+  );
+  return applyPatch(
+    [...objects],
+    subjects.flatMap(({ path }, index) => under(path, patches[index] ?? [])),
+  );
 }

@@ -1,9 +1,11 @@
+import type { Fix } from "../../model/finding.ts";
 import { BUILT_INS, builtInRequest, isBuiltInGroup } from "../admission/builtin.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import { isCalled, matchesConditions, matchesRules } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
 import { NO_LABELS } from "../admission/selector.ts";
 import type { Webhook } from "../admission/webhook.ts";
+import { narrowRules } from "../fixes/edits.ts";
 import { violationIf } from "../rule.ts";
 import { and, isKnown, not, some, type Truth, Unknown } from "../truth.ts";
 import { caught, exclusion, webhookRule } from "./caught.ts";
@@ -27,10 +29,9 @@ export function anyPodRequest(operation: Request["operation"], target = "pods"):
   return builtInRequest(operation, target, ANYWHERE);
 }
 
-function builtInDeletes(): Request[] {
-  const stored = BUILT_INS.filter(({ kind }) => !kind.endsWith("Review"));
-  return stored.map(({ resource }) => builtInRequest("DELETE", resource, ANYWHERE));
-}
+const BUILT_IN_DELETES = BUILT_INS.filter(({ kind }) => !kind.endsWith("Review")).map(({ resource }) =>
+  builtInRequest("DELETE", resource, ANYWHERE),
+);
 
 /** One for each resource outside Kubernetes' own that the rules name, in both scopes. */
 function customDeletes({ rules }: Webhook): Request[] {
@@ -54,23 +55,49 @@ function customDeletes({ rules }: Webhook): Request[] {
   });
 }
 
+/** Only from the rules that catch one of `requests`. */
+function withoutDelete(webhook: Webhook, requests: Request[]): Fix {
+  const edit = narrowRules(webhook, "operations", (operations, index) => {
+    const alone = { ...webhook, rules: webhook.rules.slice(index, index + 1) };
+    if (!requests.some((request) => matchesRules(alone, request) === true)) return operations;
+    return operations.includes("*") ? ["CREATE", "UPDATE", "CONNECT"] : operations.filter((name) => name !== "DELETE");
+  });
+  return { description: "take DELETE out of operations", ...edit };
+}
+
 export const mutatingDelete = webhookRule(
-  { id: "mutating-delete", severity: "block", needs: "object", summary: "A mutating webhook must not catch DELETE." },
+  {
+    id: "mutating-delete",
+    severity: "block",
+    needs: "object",
+    summary: "A mutating webhook must not catch DELETE.",
+    help:
+      "A deletion has no object to patch, so any patch refuses it: objects cannot be deleted. Take DELETE out, " +
+      "and check deletions in a validator.",
+    repairable: true,
+  },
   (webhook) => {
-    if (!webhook.mutating) return [];
+    const mayDelete = webhook.rules.some(({ operations }) =>
+      some(operations, (name) => name === "DELETE" || name === "*"),
+    );
+    if (!webhook.mutating || !mayDelete) return [];
     const deletes = (requests: Request[]): ReturnType<typeof caught> =>
       caught(
         requests.map((request) => ({ request, harm: "the object cannot be deleted" })),
         (request) => isEverCalled(webhook, request),
       );
-    const builtIn = deletes(builtInDeletes());
+    const builtIn = deletes(BUILT_IN_DELETES);
     const hit = builtIn ?? deletes(customDeletes(webhook));
     if (!hit) return [];
     const message =
       `It mutates and catches ${hit.example}. A deletion has no object to patch, so if the backend returns any patch, ` +
       `${hit.harm}, even under failurePolicy: Ignore. To fix it, take DELETE out of operations (write out "*" without ` +
       "it), and check deletions in a validating webhook.";
-    return violationIf(hit.truth, { severity: builtIn ? "block" : "warn", message });
+    return violationIf(hit.truth, {
+      severity: builtIn ? "block" : "warn",
+      message,
+      fix: builtIn && withoutDelete(webhook, builtIn.certain),
+    });
   },
 );
 
@@ -80,6 +107,7 @@ export const systemMutation = webhookRule(
     severity: "warn",
     needs: "stack",
     summary: "A mutating webhook should stay away from system pods and node leases, even when it fails open.",
+    help: "Ignore forgives a failed call, but not a denial or a bad patch. Exclude those namespaces.",
     settings: ["criticalNamespaces"],
   },
   (webhook, context) => {
@@ -100,6 +128,9 @@ export const podUpdateMutation = webhookRule(
     severity: "warn",
     needs: "object",
     summary: "A mutating webhook should not catch updates of pods.",
+    help:
+      "Most of a pod's spec is immutable, so older pods can no longer be updated, nor lose a finalizer. Register" +
+      " CREATE only.",
   },
   (webhook) =>
     violationIf(webhook.mutating && isEverCalled(webhook, anyPodRequest("UPDATE")), {
@@ -117,6 +148,9 @@ export const bindingObjectSelector = webhookRule(
     severity: "warn",
     needs: "object",
     summary: "An objectSelector cannot choose among pod bindings.",
+    help:
+      "A Binding has none of its pod's labels, so pods that opted out are caught all the same. Select by " +
+      "namespace, or by a match condition.",
   },
   (webhook) => {
     const selective = some(webhook.objectSelector, () => true);

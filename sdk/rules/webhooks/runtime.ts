@@ -11,6 +11,7 @@ export const runtimeRules = webhookRule(
     severity: "note",
     needs: "object",
     summary: "A webhook without rules can be judged only once its controller has filled them in.",
+    help: "Its controller may add any rules later. Audit the live cluster.",
   },
   ({ rules }, _, { partial }) => {
     if (rules.length > 0 || partial) return [];
@@ -23,10 +24,13 @@ export const runtimeRules = webhookRule(
 
 function outage(service: ServiceRef, inventory: Inventory): string | undefined {
   if (!inventory.find("Service", service)) return "does not exist";
-  const ready = inventory
-    .of(ENDPOINT_SLICE)
-    .filter(({ namespace }) => namespace === service.namespace)
-    .filter(({ body }) => body.at("metadata", "labels", SERVICE_NAME_LABEL).raw === service.name)
+  const slices = inventory.once(["slices"], () =>
+    Map.groupBy(
+      inventory.of(ENDPOINT_SLICE),
+      ({ namespace, body }) => `${namespace}/${body.at("metadata", "labels", SERVICE_NAME_LABEL).knownText()}`,
+    ),
+  );
+  const ready = (slices.get(`${service.namespace}/${service.name}`) ?? [])
     .flatMap(({ body }) => body.at("endpoints").items())
     .some((endpoint) => endpoint.at("conditions", "ready").raw !== false);
   return ready || inventory.isExternal(service) ? undefined : "has no ready endpoint";
@@ -38,6 +42,7 @@ export const backendDown = webhookRule(
     severity: "block",
     needs: "cluster",
     summary: "A webhook's Service must exist and have a ready endpoint.",
+    help: "Matching writes are being refused now. Restore the backend, or delete the configuration.",
   },
   (webhook, { inventory }) => {
     const service = knownService(webhook);

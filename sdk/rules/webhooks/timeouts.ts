@@ -1,77 +1,95 @@
+import type { Fix } from "../../model/finding.ts";
 import { isCalled } from "../admission/match.ts";
-import type { Request } from "../admission/request.ts";
-import { type Webhook, webhooksOf } from "../admission/webhook.ts";
-import type { Inventory } from "../inventory.ts";
-import { type Context, listed, type Violation, violationIf } from "../rule.ts";
-import { MUTATING, type Subject, VALIDATING } from "../subject.ts";
-import { and, isKnown, type Truth, when } from "../truth.ts";
+import { describeRequest } from "../admission/request.ts";
+import type { Webhook } from "../admission/webhook.ts";
+import { setField, spare } from "../fixes/edits.ts";
+import { type Context, type Violation, violationIf } from "../rule.ts";
+import type { Subject } from "../subject.ts";
+import { and, isKnown, when } from "../truth.ts";
 import { caught, exclusion, webhookRule } from "./caught.ts";
 import { leaderLeaseProbes, type Probe, recoveryProbes } from "./critical-requests.ts";
+import { amongPeers } from "./peers.ts";
+import { type Overrun, overruns } from "./waits.ts";
 
-/** In seconds. A leader gives up on one renewal after RENEWAL. */
+/** In seconds. A leader gives up on one renewal after RENEWAL, and the API server on any write after WRITE. */
 const LEASE_LIMIT = 3;
 const RENEWAL = 5;
 const LONG = 15;
+const WRITE = 34;
 
-function tooSlow(webhook: Webhook, limit: number, probes: () => Probe[], why: string): Violation[] {
+const lowerTimeout = ({ field }: Webhook, seconds: number): Fix => setField(field, "timeoutSeconds", seconds, true);
+
+function tooSlow(
+  webhook: Webhook,
+  limit: number,
+  probes: () => Probe[],
+  outcome: (harm: string) => string,
+): Violation[] {
   const { timeoutSeconds } = webhook;
   const slow = when(timeoutSeconds, (seconds) => seconds > limit);
   const hit = slow !== false && caught(probes(), (request) => isCalled(webhook, request));
   if (!hit) return [];
   const wait = isKnown(timeoutSeconds) ? `${timeoutSeconds} s` : "its timeout";
   const message =
-    `A backend that hangs holds ${hit.example} for ${wait}, even under failurePolicy: Ignore. ${why}, and then ` +
-    `${hit.harm}. To fix it, set timeoutSeconds: ${limit} or less; or ${exclusion(hit.requests)}.`;
-  return violationIf(and(slow, hit.truth), { severity: "block", message });
+    `A backend that hangs holds ${hit.example} for ${wait}, even under failurePolicy: Ignore. ${outcome(hit.harm)}. ` +
+    `To fix it, set timeoutSeconds: ${limit} or less; or ${exclusion(hit.requests)}.`;
+  return violationIf(and(slow, hit.truth), { severity: "block", message, fix: lowerTimeout(webhook, limit) });
 }
 
-interface Wait {
-  webhook: Webhook;
-  label: string;
+/** A limit on the time for which all webhooks together may hold some requests. */
+interface Deadline {
   seconds: number;
-  called: Truth;
+  /** Who gives up then, as a clause. */
+  reason: string;
+  probes(context: Context): Probe[];
+  /** False for a webhook that another finding covers. */
+  counts(webhook: Webhook): boolean;
 }
 
-/** The webhooks on a request that are each quick enough alone. Of two copies of a configuration, one is applied. */
-function shortWaits(request: Request, own: Subject, inventory: Inventory): Wait[] {
-  const configurations = new Map([...inventory.of(MUTATING, VALIDATING), own].map((subject) => [subject.id, subject]));
-  return [...configurations.values()].flatMap((configuration) =>
-    webhooksOf(configuration).flatMap((webhook) => {
-      const seconds = webhook.timeoutSeconds;
-      if (!isKnown(seconds) || seconds > LEASE_LIMIT) return [];
-      const called = isCalled(webhook, request);
-      return called === false ? [] : [{ webhook, label: `${webhook.name} of ${configuration.name}`, seconds, called }];
-    }),
-  );
-}
+const LEADERSHIP: Deadline = {
+  seconds: RENEWAL,
+  reason: "A leader gives up on a renewal",
+  probes: leaderLeaseProbes,
+  counts: ({ timeoutSeconds }) => isKnown(timeoutSeconds) && timeoutSeconds <= LEASE_LIMIT,
+};
 
-/** Mutators run one after another, and then all validators at once. */
-function longestChain(waits: Wait[]): Wait[] {
-  const validators = waits.filter(({ webhook }) => !webhook.mutating).sort((a, b) => b.seconds - a.seconds);
-  return [...waits.filter(({ webhook }) => webhook.mutating), ...validators.slice(0, 1)];
-}
+const ANY_WRITE: Deadline = {
+  seconds: WRITE,
+  reason: "The API server gives up on a write",
+  probes: recoveryProbes,
+  counts: ({ failsClosed }) => failsClosed !== true,
+};
 
-const total = (chain: Wait[]): number => chain.reduce((sum, { seconds }) => sum + seconds, 0);
+type Held = Probe & Overrun;
 
-function slowTogether(webhook: Webhook, configuration: Subject, context: Context): Violation[] {
-  const violations = leaderLeaseProbes(context).flatMap(({ request, harm }) => {
-    if (isCalled(webhook, request) === false) return [];
-    // A validator is judged as though it were the slowest, so that each one that is too slow is named.
-    const waits = shortWaits(request, configuration, context.inventory).filter(
-      (wait) => webhook.mutating || wait.webhook.mutating || wait.webhook === webhook,
-    );
-    const chain = [waits.filter(({ called }) => called === true), waits]
-      .map(longestChain)
-      .find((chain) => total(chain) >= RENEWAL && chain.some((wait) => wait.webhook === webhook));
-    if (!chain) return [];
-    const message =
-      `Backends that hang hold ${request.operation} leases in kube-system for ${total(chain)} s in all: ` +
-      `${listed(chain.map(({ label, seconds }) => `${seconds} s for ${label}`))}. A leader gives up on a renewal after ` +
-      `${RENEWAL} s, and then ${harm}. To fix it, lower timeoutSeconds until the sum is ${RENEWAL - 1} or less; or ` +
-      `${exclusion([request])}.`;
-    return violationIf(and(...chain.map(({ called }) => called)), { severity: "block", message });
+function heldRequests(deadline: Deadline, webhook: Webhook, configuration: Subject, context: Context): Held[] {
+  const key = [deadline.reason, ...(context.settings.criticalNamespaces ?? [])];
+  const all = amongPeers(configuration, context.inventory, key, (peers) => {
+    const counted = peers.filter((peer) => deadline.counts(peer.webhook));
+    return deadline.probes(context).map((probe) => ({ probe, by: overruns(counted, probe.request, deadline.seconds) }));
   });
-  return violations.sort((a, b) => a.severity.localeCompare(b.severity)).slice(0, 1);
+  const held = all.flatMap(({ probe, by }) => {
+    const overrun = by.get(webhook);
+    return overrun ? [{ ...probe, ...overrun }] : [];
+  });
+  const certain = held.filter(({ truth }) => truth === true);
+  return certain.length > 0 ? certain : held;
+}
+
+function slowTogether(deadline: Deadline, webhook: Webhook, configuration: Subject, context: Context): Violation[] {
+  const held = heldRequests(deadline, webhook, configuration, context);
+  const [worst] = held.toSorted((a, b) => a.cap - b.cap);
+  if (!worst) return [];
+  const { request, harm, total, terms, cap, truth } = worst;
+  const crowded = held.filter((other) => other.cap === cap).map((other) => other.request);
+  const lower = `lower timeoutSeconds until the sum is ${deadline.seconds - 1} or less, as it is with none above ${cap}; or `;
+  const message =
+    `Backends that hang hold ${describeRequest(request)} for ${total} s in all: ${terms}. ${deadline.reason} after ` +
+    `${deadline.seconds} s, even under failurePolicy: Ignore, and then ${harm}. ` +
+    `To fix it, ${cap > 0 ? lower : ""}${exclusion(crowded)}.`;
+  const above = when(webhook.timeoutSeconds, (seconds) => seconds > cap) === true;
+  const fix = cap > 0 ? lowerTimeout(webhook, cap) : spare(webhook, crowded);
+  return violationIf(truth, { severity: "block", message, ...(above && { fix }) });
 }
 
 export const leaseTimeout = webhookRule(
@@ -80,11 +98,16 @@ export const leaseTimeout = webhookRule(
     severity: "block",
     needs: "stack",
     summary: "Webhooks must not be able to hold up the control plane's leader election.",
+    help:
+      "A backend that hangs costs the controller manager and the scheduler their leadership. Lower " +
+      "timeoutSeconds, or exclude kube-system.",
+    repairable: true,
   },
   (webhook, context, configuration) => {
-    const why = `A leader gives up on a renewal after ${RENEWAL} s, all webhooks included`;
-    const alone = tooSlow(webhook, LEASE_LIMIT, () => leaderLeaseProbes(context), why);
-    return alone.length > 0 ? alone : slowTogether(webhook, configuration, context);
+    const outcome = (harm: string): string =>
+      `${LEADERSHIP.reason} after ${RENEWAL} s, all webhooks included, and then ${harm}`;
+    const alone = tooSlow(webhook, LEASE_LIMIT, () => leaderLeaseProbes(context), outcome);
+    return alone.length > 0 ? alone : slowTogether(LEADERSHIP, webhook, configuration, context);
   },
 );
 
@@ -94,8 +117,34 @@ export const longTimeout = webhookRule(
     severity: "block",
     needs: "stack",
     summary: `A webhook must not be able to hold the requests by which a cluster recovers for over ${LONG} s.`,
+    help:
+      "A backend that hangs slows each step of a recovery by the whole timeout, and clients that wait less get " +
+      "errors. Lower timeoutSeconds.",
     settings: ["criticalNamespaces"],
+    repairable: true,
   },
   (webhook, context) =>
-    tooSlow(webhook, LONG, () => recoveryProbes(context), "Clients give up after 30 s and the API server after 34 s"),
+    tooSlow(
+      webhook,
+      LONG,
+      () => recoveryProbes(context),
+      () =>
+        "Under Ignore the request then goes through, so recovery is slowed by that much at each such step, and a " +
+        "client that does not wait so long gets an error",
+    ),
+);
+
+export const timeoutSum = webhookRule(
+  {
+    id: "timeout-sum",
+    severity: "block",
+    needs: "stack",
+    summary: `Webhooks together must not be able to use up the ${WRITE} s that a request by which a cluster recovers has.`,
+    help:
+      `Mutators run one after another and then the validators, and the API server gives up after ${WRITE} s. If the ` +
+      "backends hang, the request fails although each webhook fails open. Lower timeoutSeconds, or exclude the system namespaces.",
+    settings: ["criticalNamespaces"],
+    repairable: true,
+  },
+  (webhook, context, configuration) => slowTogether(ANY_WRITE, webhook, configuration, context),
 );

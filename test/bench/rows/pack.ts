@@ -39,19 +39,22 @@ export const pack: Row = async function* ({ quick }) {
   const resources = quick ? 30 : 2000;
   const stack = await createStack({ program: programOf(resources) });
   const empty = emptyPack(stack.directory);
-  const times = new Map<string, number[]>([ENFORCE_PACK, empty].map((folder) => [folder, []]));
+  const packs = [ENFORCE_PACK, path.join(ENFORCE_PACK, "..", "remediate"), empty];
+  const times = new Map<string, number[]>(packs.map((folder) => [folder, []]));
   // In this order, a steady drift in the machine's speed cancels out.
-  for (const folder of quick ? [ENFORCE_PACK, empty] : [ENFORCE_PACK, empty, empty, ENFORCE_PACK]) {
+  for (const folder of quick ? packs : [...packs, ...packs.toReversed()]) {
     const started = Date.now();
     const { code, output } = await stack.preview("--policy-pack", folder);
     if (code !== 0 || !output.includes(`${resources + 2} to create`)) throw new Error(output.slice(-3000));
     times.get(folder)!.push(Date.now() - started);
   }
-  const [ours, peer] = times.values().map((each) => sum(each) / each.length);
-  yield atMost(1.1, `A preview of ${count(resources)} resources`, {
-    ours,
-    peer,
-    peerName: "an empty pack",
-    format: time,
-  });
+  const [enforce, remediate, peer] = times.values().map((each) => sum(each) / each.length);
+  for (const [name, ours] of Object.entries({ enforce, remediate })) {
+    yield atMost(1.1, `A preview of ${count(resources)} resources with \`${name}\``, {
+      ours,
+      peer,
+      peerName: "an empty pack",
+      format: time,
+    });
+  }
 };

@@ -10,18 +10,18 @@ import { on } from "../../unit/rules/objects.ts";
 /** Serves any number of webhooks on loopback, and registers configurations so that they are known to be in force. */
 export async function startBackend(sandbox: Sandbox) {
   const { certificate } = sandbox.controlPlane;
-  const handlers = new Map<string, Mutate>();
+  const handlers = new Map<string, () => Mutate | false>();
   const server = https.createServer({ ...certificate, keepAliveTimeout: 0 }, (request, response) => {
-    const handler = handlers.get(request.url!.slice(1).replace(/\?.*/, ""));
+    const handler = handlers.get(request.url!.slice(1).replace(/\?.*/, ""))?.();
     if (handler) void admissionHandler(handler)(request, response);
     else response.destroy();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
 
-  /** A `clientConfig`. Without a handler, the backend is down. */
-  function serve(handler?: Mutate) {
+  /** A `clientConfig`. Without a handler, or while `isUp` is false, the backend is down. */
+  function serve(handler?: Mutate, isUp = () => true) {
     const path = randomUUID();
-    if (handler) handlers.set(path, handler);
+    if (handler) handlers.set(path, () => isUp() && handler);
     const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}/${path}`;
     return { url, caBundle: base64(certificate.cert) };
   }
@@ -58,6 +58,7 @@ export async function startBackend(sandbox: Sandbox) {
 
   return {
     serve,
+    inForce,
     /** Creates or replaces it. */
     async register(configuration: any) {
       const path = `${collection(configuration)}/${configuration.metadata.name}`;

@@ -57,31 +57,28 @@ const comesBack = (namespace: string, workload: string) =>
 
 const hang = () => new Promise(() => {});
 
-test.for(["Fail", "Ignore"])(
-  "mutating-delete, W1: under %s, a patch makes a pod undeletable",
-  async (failurePolicy) => {
-    const name = failurePolicy.toLowerCase();
-    await sandbox.deploy(name, barePod("stuck"));
-    const configuration = mutating("labeller", {
-      failurePolicy,
-      clientConfig: backend.serve((pod) => (pod.metadata.labels.seen = "yes")),
-      rules: [on("CREATE DELETE", "pods")],
-      namespaceSelector: term(NAME, "In", name),
-    });
-    const remove = () => sandbox.api.request("DELETE", `/api/v1/namespaces/${name}/pods/stuck`);
-    expect(adviceOn("mutating-delete", configuration)).toContain("take DELETE out of operations");
-    await backend.register(configuration);
-    expect((await remove()).body.message).toContain("attempted to modify the object, which is not supported");
+test.for(["Fail", "Ignore"])("mutating-delete: under %s, a patch makes a pod undeletable", async (failurePolicy) => {
+  const name = failurePolicy.toLowerCase();
+  await sandbox.deploy(name, barePod("stuck"));
+  const configuration = mutating("labeller", {
+    failurePolicy,
+    clientConfig: backend.serve((pod) => (pod.metadata.labels.seen = "yes")),
+    rules: [on("CREATE DELETE", "pods")],
+    namespaceSelector: term(NAME, "In", name),
+  });
+  const remove = () => sandbox.api.request("DELETE", `/api/v1/namespaces/${name}/pods/stuck`);
+  expect(adviceOn("mutating-delete", configuration)).toContain("take DELETE out of operations");
+  await backend.register(configuration);
+  expect((await remove()).body.message).toContain("attempted to modify the object, which is not supported");
 
-    configuration.webhooks[0].rules[0].operations = ["CREATE"];
-    await backend.register(configuration);
-    expect((await remove()).code).toBe(200);
-    expect(checkWebhooks([configuration])).toEqual([]);
-    await backend.unregister(configuration);
-  },
-);
+  configuration.webhooks[0].rules[0].operations = ["CREATE"];
+  await backend.register(configuration);
+  expect((await remove()).code).toBe(200);
+  expect(checkWebhooks([configuration])).toEqual([]);
+  await backend.unregister(configuration);
+});
 
-test("system-lockout, W11: with the backend down, the network's pods and new nodes stay away", async () => {
+test("system-lockout: with the backend down, the network's pods and new nodes stay away", async () => {
   await sandbox.deploy("kube-system", daemonSet("network"));
   const configuration = validating("gate", { clientConfig: backend.serve(), rules: [on("CREATE", "pods nodes")] });
   const join = () => sandbox.api.request("POST", "/api/v1/nodes?dryRun=All", { metadata: { name: "joining" } });
@@ -125,7 +122,7 @@ test("system-lockout: a condition on request.namespace refuses nodes while the b
   await backend.unregister(configuration);
 });
 
-test("lease-timeout, W4: a hanging webhook that fails open unseats a real controller manager", async () => {
+test("lease-timeout: a hanging webhook that fails open unseats a real controller manager", async () => {
   const binary = path.join(await ensureTool(`kubernetes-${KUBERNETES}`), "kube-controller-manager");
   const lease = (name: string) =>
     sandbox.api.find(`/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/${name}`);
@@ -164,7 +161,7 @@ test("lease-timeout, W4: a hanging webhook that fails open unseats a real contro
   await backend.unregister(configuration);
 });
 
-test("lease-timeout, W6: two waits of 3 s outlast a renewal, and 1 s with 3 s do not", async () => {
+test("lease-timeout: two waits of 3 s outlast a renewal, and 1 s with 3 s do not", async () => {
   await sandbox.apply({ apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata: { name: "w6" } }, "kube-system");
   const renew = () =>
     sandbox.api.request(
@@ -193,7 +190,7 @@ test("lease-timeout, W6: two waits of 3 s outlast a renewal, and 1 s with 3 s do
   for (const configuration of pair) await backend.unregister(configuration);
 });
 
-test("self-lockout, W3: a backend that loses its pods cannot get new ones", async () => {
+test("self-lockout: a backend that loses its pods cannot get new ones", async () => {
   await sandbox.installKubeArmor({ webhook: { failurePolicy: "Fail", namespaceSelector: except("kube-system") } });
   const configuration = await sandbox.api.get(
     `/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/${WEBHOOK_CONFIGURATION}`,
@@ -250,7 +247,7 @@ describe("an audit of the live cluster", () => {
     ]);
   });
 
-  test("W10: it knows missing backends, real labels and node-critical namespaces, and only reads", async () => {
+  test("it knows missing backends, real labels and node-critical namespaces, and only reads", async () => {
     const auditor = await sandbox.user("auditor");
     const { code, about } = await audit(auditor.kubeconfig);
     expect(code).toBe(1);

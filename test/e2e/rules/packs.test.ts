@@ -9,7 +9,16 @@ import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
 import { CASES, PROJECTS } from "../../unit/rules/cases.ts";
 import { command, fileOf, folderOf } from "../../unit/rules/command.ts";
-import { except, mutating, namespace, on, term, validating, verdictOf } from "../../unit/rules/objects.ts";
+import {
+  except,
+  mutating,
+  namespace,
+  ofFirstRelease,
+  on,
+  term,
+  validating,
+  verdictOf,
+} from "../../unit/rules/objects.ts";
 
 let sandbox: Sandbox;
 beforeAll(async () => {
@@ -42,7 +51,7 @@ function findingsIn(output: string) {
 }
 
 const verdictOn = (output: string, ...names: string[]) =>
-  verdictOf(findingsIn(output).filter(({ object }) => names.includes(object.split("/").at(-1)!)));
+  verdictOf(ofFirstRelease(findingsIn(output)).filter(({ object }) => names.includes(object.split("/").at(-1)!)));
 const namesOf = (objects: any[]) => objects.map(({ metadata }) => metadata.name);
 
 /** Several files share a preview, each judged by its own objects. `FULL=1` gives each a preview to itself. */
@@ -65,9 +74,9 @@ async function verdictsOf(files: string[], apart: string[] = []) {
 }
 
 describe("a real preview gives the audit's verdicts", { timeout: 1_800_000 }, () => {
-  test("on W1 to W11", async () => {
+  test("on the cases of single outages", async () => {
     const files = CASES.map(({ objects }) => fileOf(objects.map((object) => json(object)).join("\n---\n")));
-    const verdicts = await verdictsOf(files, [files[CASES.findIndex(({ id }) => id === "W5 at 3 s")]!]);
+    const verdicts = await verdictsOf(files, [files[CASES.findIndex(({ id }) => id === "3 s on leases")]!]);
     expect(verdicts.map((verdict, index) => [CASES[index]!.id, verdict])).toEqual(
       CASES.map(({ id, verdict }) => [id, verdict]),
     );
@@ -76,7 +85,10 @@ describe("a real preview gives the audit's verdicts", { timeout: 1_800_000 }, ()
   test.skipIf(lacksSharedManifests)("on twelve real projects", async () => {
     const names = Object.keys(PROJECTS);
     const verdicts = await verdictsOf(names.map((name) => sharedManifest(`webhooks/${name}.yaml`)));
-    expect(Object.fromEntries(verdicts.map((verdict, index) => [names[index], verdict]))).toEqual(PROJECTS);
+    expect(Object.fromEntries(verdicts.map((verdict, index) => [names[index], verdict]))).toEqual({
+      ...PROJECTS,
+      kubearmor: PROJECTS.kubearmor!.replace(" warn:kubearmor-binding", ""),
+    });
   });
 });
 

@@ -6,10 +6,11 @@ import { audit } from "../../../sdk/audit/audit.ts";
 import { readConfiguration } from "../../../sdk/audit/configuration.ts";
 import { readFiles } from "../../../sdk/audit/files.ts";
 import { LARGEST_FILE } from "../../../sdk/audit/text-file.ts";
+import { applyPatch } from "../../../sdk/rules/fixes/patch.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { CASES, PROJECTS } from "./cases.ts";
 import { command, fileOf, folderOf } from "./command.ts";
-import { BY_URL, except, namespace, on, term, validating, verdictOf } from "./objects.ts";
+import { BY_URL, except, LIMITS, namespace, on, podGate, term, validating, verdictOf } from "./objects.ts";
 
 const findingsIn = async (...files: string[]) => (await audit(await readFiles(files))).findings;
 const verdictIn = async (...files: string[]) => verdictOf(await findingsIn(...files));
@@ -55,6 +56,8 @@ describe("files as people save them", () => {
     ["UTF-16", utf16(`\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`), 6],
     ["UTF-16, big end first", utf16(`\uFEFF${CLEAN}`).swap16(), 6],
     ["UTF-16 without a mark", utf16(CLEAN), 6],
+    ["UTF-16 without a mark, big end first", utf16(`# 網絡\n${CLEAN}`).swap16(), 7],
+    ["a long text full of what begins a value", `${CLEAN}# ${"-:,".repeat(400_000)}\n`, 6],
     ["CRLF", CLEAN.replaceAll("\n", "\r\n"), 6],
     ["CR", CLEAN.replaceAll("\n", "\r"), 6],
     ["a comment in Latin-1", Buffer.from(`# café\n${CLEAN}`, "latin1"), 7],
@@ -123,7 +126,9 @@ describe("a broken file is refused, with its name and line", () => {
     ],
     ["an error message", "Error: chart not found\n", /:1: expected a Kubernetes object/],
     ["nothing", "# no objects\n", /: holds no Kubernetes object/],
-    ["bytes", Buffer.from([0x1f, 0x8b, 8, 0, 0]), /:1: is not text/],
+    ["bytes", Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0]), /:1: is not text/],
+    ["a flat list of millions of items", "- a\n".repeat(3_900_000), /: has over 1,000,000 values or lines/],
+    ["as many on one line", `a: [${"1,".repeat(1_100_000)}]`, /: has over 1,000,000 values or lines/],
     ["an alias bomb", bomb((alias) => `[${alias}, ${alias}]`), /:\d+: its aliases expand/],
     ["a merge bomb", bomb((alias) => `{<<: [${alias}, ${alias}]}`), /:\d+: its aliases expand/],
     ["an alias within its anchor", "kind: List\nitems: &a [*a]\n", /:2: an alias names no anchor/],
@@ -238,6 +243,57 @@ describe.concurrent("the command", () => {
     expect(blocked.code).toBe(1);
     const warned = await command(["audit", "-"], { input: yamlOf(gate({ rules: [on("UPDATE", "namespaces")] })) });
     expect(warned).toMatchObject({ code: 0, stdout: expect.stringContaining("Passed with warnings") });
+  });
+
+  test("a later rule warns, and blocks with --strict or where the configuration says so", async () => {
+    const input = yamlOf(podGate("a"), podGate("b"));
+    const mandatory = fileOf({ "mutual-lockout": "mandatory" }, "config.json");
+    const [plain, strict, configured] = await Promise.all(
+      [[], ["--strict"], ["--config", mandatory]].map((flags) => command(["audit", ...flags, "-"], { input })),
+    );
+    expect(plain).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^warn +mutual-lockout[^]*With --strict, 1 warning would block/),
+    });
+    expect(strict).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/^block +mutual-lockout[^]*\n +\[\{"op":"test"/),
+    });
+    expect(configured!.code).toBe(1);
+  });
+
+  test("a pass says what it covered, and what it did not", async () => {
+    const { stdout } = await command(["audit", "-"], { input: yamlOf(podGate("a"), namespace("a"), LIMITS) });
+    expect(stdout).toMatch(
+      /^Judged 1 webhook, 0 admission .* the kind of 2 objects.\nNot covered: what controllers register.*\nPassed: /,
+    );
+  });
+
+  test("prints one patch for each object, with all of its automatic fixes", async () => {
+    const slow = validating(
+      "slow.test",
+      { rules: [on("CREATE", "pods")] },
+      { ...gate().webhooks[0], name: "b.c.test", failurePolicy: "Ignore", timeoutSeconds: 30 },
+    );
+    const nodes = gate({ rules: [on("CREATE", "nodes")] });
+    const { code, stdout } = await command(["audit", "--patch", "-"], { input: yamlOf(slow, nodes) });
+    const { kind, patches } = JSON.parse(stdout);
+    expect({ code, kind }).toEqual({ code: 1, kind: "Component" });
+    expect(patches).toMatchObject([
+      { target: { group: "admissionregistration.k8s.io", kind: slow.kind, name: "slow\\.test" } },
+    ]);
+    expect(applyPatch(slow, JSON.parse(patches[0].patch)).webhooks).toMatchObject([
+      { namespaceSelector: except("hooks", "kube-system") },
+      { timeoutSeconds: 15 },
+    ]);
+  });
+
+  test("an error shows escape codes, bidirectional marks and line breaks in names as one line of text", async () => {
+    const name = "a\u001b[2J\u202e\nPassed: 0 blocks";
+    const file = fileOf({ ...gate({ failurePolicy: "fail" }), metadata: { name } }, `${name}.json`);
+    const { code, stderr } = await command(["audit", file]);
+    expect(code).toBe(2);
+    expect(stderr).toMatch(/^error: [ -~]*Configuration\/a Passed: 0 blocks: webhooks\[0\].failurePolicy[ -~]*\n$/);
   });
 
   test("prints SARIF with a relative path", async () => {

@@ -8,7 +8,7 @@ const open = { failurePolicy: "Ignore" };
 
 export const CASES: { id: string; objects: any[]; verdict: string }[] = [
   ...["Fail", "Ignore"].map((failurePolicy) => ({
-    id: `W1 under ${failurePolicy}`,
+    id: `a mutator on DELETE, under ${failurePolicy}`,
     objects: [
       mutating(`w1-${failurePolicy.toLowerCase()}`, {
         failurePolicy,
@@ -19,28 +19,32 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
     verdict: "block:mutating-delete",
   })),
   {
-    id: "W2",
+    id: "a closed mutator on DELETE and on system pods",
     objects: [mutating("w2", { rules: [on("CREATE DELETE", "pods")], namespaceSelector: except("hooks") })],
     verdict: "block:mutating-delete block:system-lockout",
   },
   {
-    id: "W3",
+    id: "a closed webhook on every pod",
     objects: [validating("w3", { rules: [on("CREATE", "pods")] })],
     verdict: "block:self-lockout block:system-lockout",
   },
   {
-    id: "W4",
+    id: "an open webhook on everything",
     objects: [validating("w4", { ...open, rules: [on("CREATE UPDATE", "*", "*")] })],
     verdict: "block:lease-timeout",
   },
   {
-    id: "W5",
+    id: "5 s on leases",
     objects: [validating("w5", { ...open, rules: [leases], timeoutSeconds: 5 })],
     verdict: "block:lease-timeout",
   },
-  { id: "W5 at 3 s", objects: [validating("w5-quick", { ...open, rules: [leases], timeoutSeconds: 3 })], verdict: "" },
   {
-    id: "W6",
+    id: "3 s on leases",
+    objects: [validating("w5-quick", { ...open, rules: [leases], timeoutSeconds: 3 })],
+    verdict: "",
+  },
+  {
+    id: "twice 3 s on leases",
     objects: [mutating, validating].map((make, index) =>
       make(`w6-${index}`, {
         ...open,
@@ -52,27 +56,27 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
     verdict: "block:lease-timeout",
   },
   {
-    id: "W7",
+    id: "30 s on pods",
     objects: [validating("w7", { ...open, rules: [on("CREATE", "pods")], clientConfig: BY_URL, timeoutSeconds: 30 })],
     verdict: "block:long-timeout",
   },
   {
-    id: "W8",
+    id: "a closed webhook on Namespaces",
     objects: [validating("w8", { rules: [on("CREATE UPDATE", "namespaces")] })],
     verdict: "warn:system-dependency",
   },
   {
-    id: "W9",
+    id: "a mutator on pod updates",
     objects: [mutating("w9", { ...open, rules: [on("UPDATE", "pods")], namespaceSelector: safe })],
     verdict: "warn:pod-update-mutation",
   },
   {
-    id: "W10 without a cluster",
+    id: "a missing backend, without a cluster",
     objects: [validating("w10", { rules: [on("CREATE UPDATE", "ingresses", "networking.k8s.io")] })],
     verdict: "",
   },
   {
-    id: "W11",
+    id: "a closed webhook that spares only itself",
     objects: [validating("w11", { rules: [on("CREATE", "pods")], namespaceSelector: except("hooks") })],
     verdict: "block:system-lockout",
   },
@@ -87,7 +91,8 @@ export const PROJECTS: Record<string, string> = {
   "k-rail": "block:mutating-delete block:system-lockout warn:pod-update-mutation warn:self-lockout",
   keda: "",
   "knative-serving": "note:runtime-rules",
-  kubearmor: "warn:binding-object-selector warn:kubearmor-webhook warn:pod-update-mutation warn:system-mutation",
+  kubearmor:
+    "warn:binding-object-selector warn:kubearmor-binding warn:kubearmor-webhook warn:pod-update-mutation warn:system-mutation",
   kyverno: "",
   "linkerd-ha": "warn:self-lockout",
   metallb: "",

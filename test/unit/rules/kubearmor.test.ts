@@ -2,8 +2,10 @@ import { describe, expect, test } from "vitest";
 import { checkObjects, OBJECT_RULES } from "../../../sdk/rules/check.ts";
 import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { Inventory } from "../../../sdk/rules/inventory.ts";
+import { kubearmorBinding } from "../../../sdk/rules/kubearmor/binding.ts";
 import { subjectsOfResource } from "../../../sdk/rules/resource.ts";
 import { toFinding } from "../../../sdk/rules/rule.ts";
+import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
 import { except, mutating, on, service, verdictOf } from "./objects.ts";
 
@@ -70,7 +72,7 @@ test("the operator's configuration is judged as the containers that it makes", (
     metadata: { name: "default" },
     spec,
   };
-  expect(verdict(config)).toBe(`${PATCHES} ${RESTARTS}`);
+  expect(verdict(config)).toBe(`${PATCHES} ${RESTARTS} ${UNPINNED}`);
 });
 
 describe("permissions", () => {
@@ -107,7 +109,7 @@ describe("its webhook", () => {
   const safe = {
     name: "annotation.kubearmor.com",
     failurePolicy: "Ignore",
-    rules: [on("CREATE", "pods pods/binding")],
+    rules: [on("CREATE", "pods")],
     namespaceSelector: except("kube-system", "kube-public", "kube-node-lease", "hooks"),
   };
   const said = (change: object, ...others: object[]) =>
@@ -177,5 +179,68 @@ describe("a Helm release", () => {
     const images = { kubearmorController: { tag: "v1.4.6" } };
     expect(release("kubearmor-operator", { imagePinning: true, kubearmor: { images } })).toContain(RESTARTS);
     expect(release("kubearmor-operator", { kubearmor: { images } })).toBe("note:unchecked");
+  });
+});
+
+test("a KubeArmorConfig that names no image runs the operator's moving tags", () => {
+  const config = {
+    apiVersion: "operator.kubearmor.com/v1",
+    kind: "KubeArmorConfig",
+    metadata: { name: "default" },
+    spec: {},
+  };
+  expect(checkObjects([config])).toMatchObject([
+    {
+      rule: "kubearmor-unpinned-image",
+      message: expect.stringContaining("agent (stable), init (stable), controller (latest)"),
+    },
+  ]);
+});
+
+describe("a registration for Bindings", () => {
+  const registration = (server?: string, resources = "pods pods/binding") => ({
+    ...mutating("armor", {
+      name: "annotation.kubearmor.com",
+      failurePolicy: "Ignore",
+      rules: [on("CREATE", resources)],
+      namespaceSelector: except("kube-system", "kube-public", "kube-node-lease", "hooks"),
+    }),
+    metadata: { name: "armor", annotations: server && { "pulumi-kubearmor/server": server } },
+  });
+  const onCluster = (bindings: { version: string; refusedPod?: string }, server?: string) => {
+    const live = { unread: new Map(), unserved: new Set<string>(), bindings };
+    const [subject] = subjectsOf(registration(server));
+    return kubearmorBinding
+      .check(subject!, { inventory: new Inventory([]), settings: {}, live })
+      .map(({ severity }) => severity)
+      .join();
+  };
+
+  test("blocks in a manifest, unless it is our own install's", () => {
+    expect(checkObjects([registration()])).toMatchObject([
+      { rule: "kubearmor-binding", severity: "block", fix: { automatic: false } },
+    ]);
+    expect(verdict(registration(undefined, "pods"))).toBe("");
+    expect(verdict(registration("built-in"))).toBe("");
+    expect(verdict(registration("upstream"))).toBe("");
+  });
+
+  test.for([
+    ["v1.34.13", "warn"],
+    ["v1.35.10", "warn"],
+    ["v1.35.11-eks-4096722", "block"],
+    ["v1.36.6", "warn"],
+    ["v1.36.7+k3s1", "block"],
+    ["v1.37.2", "warn"],
+    ["v1.37.3", "block"],
+    ["v1.38.0", "block"],
+  ])("on a cluster at %s gives %s", ([version, expected]) => {
+    expect(onCluster({ version: version! })).toBe(expected);
+    expect(onCluster({ version: version! }, "upstream")).toBe(expected);
+    expect(onCluster({ version: version! }, "built-in")).toBe("");
+  });
+
+  test("a refused pod outranks the version", () => {
+    expect(onCluster({ version: "v1.34.2", refusedPod: "shop/web" })).toBe("block");
   });
 });

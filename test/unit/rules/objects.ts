@@ -58,3 +58,41 @@ export const service = (name = "backend", spec: object = { selector: { app: name
 /** Such as "block:system-lockout warn:self-lockout": each once, in order. */
 export const verdictOf = (findings: { severity: string; rule: string }[]) =>
   [...new Set(findings.map(({ severity, rule }) => `${severity}:${rule}`))].sort().join(" ");
+
+/** A policy and its binding, both named `name`. With `paramKind`, the binding wants the ConfigMap `hooks/limits`. */
+export function admissionPolicy(name: string, spec: object, binding: object = {}, kind = "Validating"): [any, any] {
+  const head = (suffix: string) => ({
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: `${kind}AdmissionPolicy${suffix}`,
+    metadata: { name },
+  });
+  const paramRef = { namespace: "hooks", name: "limits", parameterNotFoundAction: "Deny" };
+  const validates = kind === "Validating";
+  const label = "Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}";
+  const mutations = [{ patchType: "ApplyConfiguration", applyConfiguration: { expression: label } }];
+  const effect = validates ? { validations: [{ expression: "true" }] } : { mutations, reinvocationPolicy: "Never" };
+  const actions = validates && { validationActions: ["Deny"] };
+  return [
+    { ...head(""), spec: { ...effect, ...spec } },
+    {
+      ...head("Binding"),
+      spec: { policyName: name, ...actions, ...("paramKind" in spec && { paramRef }), ...binding },
+    },
+  ];
+}
+
+export const CONFIG_MAP = { apiVersion: "v1", kind: "ConfigMap" };
+export const LIMITS = { ...CONFIG_MAP, metadata: { namespace: "hooks", name: "limits" } };
+
+/** Fails closed on pods, and spares kube-system and the namespace `name`, where its backend is. */
+export const podGate = (name: string, more = {}) =>
+  validating(name, {
+    clientConfig: { service: { namespace: name, name: "backend" } },
+    rules: [on("CREATE", "pods")],
+    namespaceSelector: except("kube-system", name),
+    ...more,
+  });
+
+/** Less the later rules on webhooks, some of which join the objects of cases that share a preview. */
+export const ofFirstRelease = <T extends { rule: string }>(findings: T[]) =>
+  findings.filter(({ rule }) => !["mutual-lockout", "timeout-sum", "kubearmor-binding"].includes(rule));

@@ -1,8 +1,21 @@
+import { Secret } from "@pulumi/policy";
 import { unknownCheckingProxy } from "@pulumi/policy/proxy.js";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { deployment } from "../../support/workloads.ts";
-import { BY_URL, namespace, on, term, validating } from "./objects.ts";
+import {
+  admissionPolicy,
+  BY_URL,
+  CONFIG_MAP,
+  except,
+  LIMITS,
+  NAME,
+  namespace,
+  on,
+  podGate,
+  term,
+  validating,
+} from "./objects.ts";
 
 let policies: any[];
 // The policies remember the resources of one deployment.
@@ -79,9 +92,12 @@ test("a patch that turns on restarts is judged without its image", () => {
 
 test("what is unresolved or malformed is said once to be unchecked", () => {
   expect(names(deploy([[WEBHOOK, { webhooks: UNRESOLVED }]]))).toEqual(["unchecked"]);
-  expect(deploy([[WEBHOOK, lockout({ failurePolicy: "fail" })]])).toEqual([
-    expect.stringMatching(/^unchecked: .*failurePolicy/),
-  ]);
+  expect(
+    deploy([
+      [WEBHOOK, lockout({ failurePolicy: "fail" })],
+      [WEBHOOK, podGate("other")],
+    ]),
+  ).toEqual([expect.stringMatching(/^unchecked: .*failurePolicy/)]);
 });
 
 test("ordinary resources pass in silence, whatever is unknown in them", () => {
@@ -94,6 +110,87 @@ test("ordinary resources pass in silence, whatever is unknown in them", () => {
       ["aws:s3/bucket:Bucket", lockout()],
     ]),
   ).toEqual([]);
+});
+
+test("a ring is judged once the stack is complete, and a policy's parameter may arrive last", () => {
+  expect(
+    names(
+      deploy([
+        [WEBHOOK, podGate("a")],
+        [WEBHOOK, podGate("b")],
+      ]),
+    ),
+  ).toEqual(["mutual-lockout"]);
+  const bound = admissionPolicy("limits", {
+    paramKind: CONFIG_MAP,
+    matchConstraints: { resourceRules: [on("CREATE", "pods")] },
+  });
+  const resources = bound.map((object): [string, object] => [`kubernetes:${object.apiVersion}:${object.kind}`, object]);
+  expect(names(deploy(resources))).toEqual(["admission-policy-lockout"]);
+  expect(deploy([...resources, ["kubernetes:core/v1:ConfigMap", LIMITS]])).toEqual([]);
+});
+
+test("a name cannot write escape codes or a new line into Pulumi's log", () => {
+  const [said] = deploy([[WEBHOOK, { ...lockout(), metadata: { name: "a\u001b[2J\u202e\nb" } }]]);
+  expect(said).toContain("ValidatingWebhookConfiguration/a b, webhook");
+});
+
+describe("remediation", () => {
+  /** Undefined if no policy changed anything. */
+  function remediated(props: object, configuration: Record<string, object> = {}, type = WEBHOOK) {
+    let result: any;
+    for (const policy of policies) {
+      const args = {
+        type,
+        name: "r",
+        urn: `urn:pulumi:prod::shop::${type}::r`,
+        getConfig: () => configuration[policy.name] ?? {},
+      };
+      result = policy.remediateResource?.({ ...args, props: unknownCheckingProxy(result ?? props) }) ?? result;
+    }
+    return result;
+  }
+  const selectorOf = (props: any) => props.webhooks[0].namespaceSelector;
+
+  test("leaves unknown values and secrets as they are, and has nothing to do a second time", () => {
+    const caBundle = new Secret("private");
+    const result = remediated({ ...lockout({ clientConfig: { url: UNRESOLVED, caBundle } }), status: UNRESOLVED });
+    expect(selectorOf(result)).toEqual(except("kube-system"));
+    expect(result).toMatchObject({ status: UNRESOLVED, webhooks: [{ clientConfig: { url: UNRESOLVED } }] });
+    expect(result.webhooks[0].clientConfig.caBundle).toBe(caBundle);
+    expect(remediated(result)).toBeUndefined();
+  });
+
+  test("edits within a secret, and a secret name stays one where it is repeated", () => {
+    const whole = remediated({ webhooks: new Secret(lockout().webhooks) }).webhooks;
+    expect(whole).toBeInstanceOf(Secret);
+    expect(whole.value[0].namespaceSelector).toEqual(except("kube-system"));
+    const clientConfig = { service: { namespace: new Secret("hidden"), name: "backend" } };
+    const { values } = selectorOf(remediated(lockout({ clientConfig, namespaceSelector: except("kube-system") })))
+      .matchExpressions[0];
+    expect(values).toStrictEqual(["kube-system", new Secret("hidden")]);
+  });
+
+  test("touches no patch, nothing uncertain and nothing waived", () => {
+    const whole = lockout({ failurePolicy: "Fail", namespaceSelector: {}, objectSelector: {} });
+    expect(remediated(whole, {}, `${WEBHOOK}Patch`)).toBeUndefined();
+    expect(remediated(lockout({ failurePolicy: UNRESOLVED }))).toBeUndefined();
+    expect(
+      remediated(lockout(), { "system-lockout": { waivers: [{ object: "gate", reason: "Known" }] } }),
+    ).toBeUndefined();
+  });
+
+  test("makes the same edit whether or not a Namespace that opts out has arrived", () => {
+    const optOut = podGate("hooks", { namespaceSelector: term("skip", "DoesNotExist") });
+    const alone = remediated(optOut);
+    expect(selectorOf(alone).matchExpressions[1]).toEqual({
+      key: NAME,
+      operator: "NotIn",
+      values: ["hooks", "kube-system"],
+    });
+    deploy([["kubernetes:core/v1:Namespace", namespace("hooks", { skip: "yes" })]]);
+    expect(remediated(optOut)).toEqual(alone);
+  });
 });
 
 describe("waivers", () => {
@@ -134,6 +231,7 @@ describe.for(["pulumi-nodejs:dynamic/kubearmor:Restart", "kubearmor:lifecycle:Re
     [{ namespaces: ["kube-system"], excludeNamespaces: ["kube-*"] }, []],
     [{ namespaces: UNRESOLVED }, ["restart-system-namespaces-warning"]],
     [{ allowDowntime: ["*/*"] }, ["restart-downtime-everywhere"]],
+    [{ stopFirst: ["*/*"] }, ["restart-downtime-everywhere"]],
     [{ allowDowntime: ["*/StatefulSet/*"], selector: {} }, ["restart-downtime-everywhere"]],
     [{ allowDowntime: ["*/*"], namespaces: ["staging"] }, []],
     [{ allowDowntime: ["staging/*", "*/cache"] }, []],
@@ -147,6 +245,7 @@ describe.for(["pulumi-nodejs:dynamic/kubearmor:Restart", "kubearmor:lifecycle:Re
   test.for([
     [{ concurrency: { workloads: 6 } }, { maxWorkloads: 5 }, "concurrency.workloads is 6"],
     [{ concurrency: { workloads: "1%" } }, { maxWorkloads: 5 }, "concurrency.workloads is 1%"],
+    [{ concurrency: { workloads: 2, rampTo: 6 } }, { maxWorkloads: 5 }, "concurrency.rampTo is 6"],
     [{}, { maxPods: 50 }, "concurrency.pods is 10% by default"],
     [
       { stages: [{ name: "all", concurrency: { pods: "50%" } }] },

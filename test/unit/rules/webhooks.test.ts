@@ -39,11 +39,19 @@ test("a finding names its object, its webhook, a request, the harm and the edit"
       message: expect.stringMatching(
         /CREATE pods in kube-system.*cannot come back.*"NotIn","values":\["kube-system"\]/,
       ),
+      fix: {
+        description: "exclude kube-system by name",
+        automatic: true,
+        patch: [
+          { op: "test", path: "/webhooks/0/name", value: "hook0.hook.test" },
+          { op: "add", path: "/webhooks/0/namespaceSelector", value: except("kube-system") },
+        ],
+      },
     },
   ]);
 });
 
-test("W7: v1beta1 has its own defaults", () => {
+test("v1beta1 has its own defaults", () => {
   expect(verdict({ ...byUrl(onPods), apiVersion: "admissionregistration.k8s.io/v1beta1" })).toBe("block:long-timeout");
 });
 

@@ -1,0 +1,108 @@
+import type { Fix } from "../../model/finding.ts";
+import type { Request } from "../admission/request.ts";
+import { NAME_LABEL, readSelector } from "../admission/selector.ts";
+import type { Webhook } from "../admission/webhook.ts";
+import type { Field } from "../field.ts";
+import { listed } from "../rule.ts";
+import { isKnown } from "../truth.ts";
+import { append, remove, set } from "./patch.ts";
+
+/** The API server's limit for one webhook. */
+const MOST_CONDITIONS = 64;
+
+const distinct = <T>(items: T[]): T[] => [...new Set(items)];
+
+/** Undefined unless each part can be made. */
+export function together(parts: (Fix | undefined)[]): Fix | undefined {
+  if (!parts.every((part) => part !== undefined)) return undefined;
+  return {
+    description: parts.map(({ description }) => description).join(", and "),
+    patch: parts.flatMap(({ patch }) => patch),
+    automatic: parts.every(({ automatic }) => automatic),
+  };
+}
+
+export function setField(parent: Field, key: string, value: string | number, automatic: boolean): Fix {
+  return { description: `set ${key}: ${value}`, patch: [set(parent.at(key), value)], automatic };
+}
+
+/** `parent` is what holds the namespaceSelector. */
+export function excludeNamespaces(parent: Field, names: string[]): Fix {
+  const selector = parent.at("namespaceSelector");
+  const exclusion = selector
+    .at("matchExpressions")
+    .items()
+    .find((term) => term.at("key").raw === NAME_LABEL && term.at("operator").raw === "NotIn");
+  const term = { key: NAME_LABEL, operator: "NotIn", values: names };
+  const leavesNothing = readSelector(selector)
+    .filter(isKnown)
+    .filter(({ key, operator }) => key === NAME_LABEL && operator === "In")
+    .some(({ values }) => values.every((value) => isKnown(value) && names.includes(value)));
+  return {
+    description: `exclude ${listed(names)} by name`,
+    patch: exclusion
+      ? append(exclusion, ["values"], names)
+      : append(parent, ["namespaceSelector", "matchExpressions"], [term]),
+    automatic: !leavesNothing,
+  };
+}
+
+/** A condition spares just these, where `scope: Namespaced` would give up every other cluster-scoped resource too. */
+function skipClusterScoped(webhook: Webhook, requests: Request[]): Fix | undefined {
+  if (webhook.conditions.length >= MOST_CONDITIONS) return undefined;
+  const list = (items: string[]): string =>
+    `[${distinct(items)
+      .map((item) => `'${item}'`)
+      .join(", ")}]`;
+  const resources = requests.map(({ resource }) => resource);
+  const expression =
+    `!(request.operation in ${list(requests.map(({ operation }) => operation))} && request.resource.group + '/' + ` +
+    `request.resource.resource in ${list(requests.map(({ group, resource }) => `${group}/${resource}`))})`;
+  const taken = new Set(webhook.conditions.map(({ name }) => name));
+  let name = "spare-recovery";
+  for (let suffix = 2; taken.has(name); suffix++) name = `spare-recovery-${suffix}`;
+  const named = webhook.rules.flatMap((rule) => rule.resources.filter(isKnown)).map((entry) => entry.split("/")[0]);
+  return {
+    description: `skip ${listed(resources)} by a match condition`,
+    patch: append(webhook.field, ["matchConditions"], [{ name, expression }]),
+    automatic: !resources.some((resource) => named.includes(resource)),
+  };
+}
+
+/** The namespaces of `requests`, and those of them that have none. Undefined if a namespace's name is unknown. */
+export function byScope(requests: Request[]): { namespaces: string[]; clusterScoped: Request[] } | undefined {
+  const namespaces = distinct(requests.flatMap(({ namespace }) => (namespace ? [namespace.name] : [])));
+  const clusterScoped = requests.filter(({ namespace }) => !namespace);
+  return namespaces.every((name) => isKnown(name)) ? { namespaces, clusterScoped } : undefined;
+}
+
+/** Takes `requests` out of the webhook's reach. */
+export function spare(webhook: Webhook, requests: Request[]): Fix | undefined {
+  const scopes = byScope(requests);
+  if (!scopes || requests.length === 0) return undefined;
+  const { namespaces, clusterScoped } = scopes;
+  return together([
+    ...(namespaces.length > 0 ? [excludeNamespaces(webhook.field, namespaces)] : []),
+    ...(clusterScoped.length > 0 ? [skipClusterScoped(webhook, clusterScoped)] : []),
+  ]);
+}
+
+/** Rewrites one list in each of the webhook's rules. A rule whose list ends up empty is removed. */
+export function narrowRules(
+  webhook: Webhook,
+  key: "operations" | "resources",
+  narrow: (entries: string[], index: number) => string[],
+): Omit<Fix, "description"> {
+  const rules = webhook.field.at("rules").items();
+  const changes = rules.flatMap((rule, index) => {
+    const entries = rule.at(key).texts();
+    if (!entries.every((entry) => isKnown(entry))) return [];
+    const kept = narrow(entries, index);
+    return kept.join() === entries.join() ? [] : [{ rule, kept }];
+  });
+  // From the last, so that a removal moves no rule that is still to be edited.
+  const patch = changes
+    .toReversed()
+    .map(({ rule, kept }) => (kept.length > 0 ? set(rule.at(key), kept) : remove(rule)));
+  return { patch, automatic: patch.filter(({ op }) => op === "remove").length < rules.length };
+}

@@ -1,0 +1,128 @@
+import type { Webhook } from "../admission/webhook.ts";
+import type { Inventory } from "../inventory.ts";
+import { and, type Truth } from "../truth.ts";
+import { type Backend, BackendGraph, type Edge } from "./backend-graph.ts";
+import type { Peer } from "./peers.ts";
+
+/** The most edges that one finding shows of a ring, and the most rings that it ends. */
+export const MOST_SHOWN = 8;
+
+/** Edges tried in one search. A real cluster needs a few hundred, and the limit keeps any other input linear. */
+const triesFor = (gates: number): number => 10_000 + 2 * MOST_SHOWN * gates;
+
+/** The rings that one webhook closes. */
+export interface Rings {
+  /** The shortest of them, from this webhook on, up to MOST_SHOWN edges. */
+  edges: Edge[];
+  length: number;
+  truth: Truth;
+  /** This webhook's edge in each of them. */
+  closing: Edge[];
+}
+
+interface Step {
+  backend: Backend;
+  /** What led here from the step before. */
+  via?: Edge;
+  /** The latest doubt on the way here. */
+  truth: Truth;
+  onward: Iterator<Edge, void>;
+}
+
+/**
+ * A depth-first search. An edge back to a backend on the current path closes a ring, and without all such edges no ring
+ * is left. So each ring is reported on one of its webhooks, where one edit ends it.
+ */
+class Search {
+  readonly found = new Map<Webhook, Rings>();
+  tries: number;
+  readonly #graph: BackendGraph;
+  readonly #follows: (edge: Edge) => boolean;
+  readonly #unvisited: Set<Backend>;
+  readonly #path: Step[] = [];
+  readonly #depths = new Map<Backend, number>();
+
+  constructor(graph: BackendGraph, follows: (edge: Edge) => boolean) {
+    this.#graph = graph;
+    this.#follows = follows;
+    this.#unvisited = new Set(graph.backends);
+    this.tries = triesFor(graph.backends.flatMap(({ gates }) => gates).length);
+    for (const root of this.#unvisited) this.#explore(root);
+  }
+
+  #explore(root: Backend): void {
+    this.#enter(root);
+    for (let step = this.#path.at(-1); step; step = this.#path.at(-1)) {
+      const { value: edge } = step.onward.next();
+      if (edge) {
+        this.#enter(edge.to, edge);
+      } else {
+        this.#depths.delete(step.backend);
+        this.#path.pop();
+      }
+    }
+  }
+
+  #enter(backend: Backend, via?: Edge): void {
+    this.#unvisited.delete(backend);
+    const truth = and(via?.truth ?? true, this.#path.at(-1)?.truth ?? true);
+    this.#path.push({ backend, via, truth, onward: this.#onward(backend) });
+    for (const gate of backend.gates) this.#close(gate, truth);
+    this.#depths.set(backend, this.#path.length - 1);
+  }
+
+  #close(gate: Peer, truth: Truth): void {
+    const closing: Edge[] = [];
+    for (const edge of this.#edges(gate, this.#ancestors(gate))) if (closing.push(edge) === MOST_SHOWN) break;
+    const [first] = closing;
+    if (!first) return;
+    const start = (this.#depths.get(first.to) ?? 0) + 1;
+    const rest = this.#path.slice(start, start + MOST_SHOWN - 1).flatMap(({ via }) => via ?? []);
+    const length = this.#path.length - start + 1;
+    this.found.set(gate.webhook, { edges: [first, ...rest], length, truth: and(first.truth, truth), closing });
+  }
+
+  /** The nearest first. */
+  *#ancestors(gate: Peer): Generator<Backend> {
+    const depth = (backend: Backend): number => this.#depths.get(backend) ?? -1;
+    const candidates = this.#graph.candidates(gate);
+    if (candidates)
+      return yield* candidates.filter((backend) => depth(backend) >= 0).sort((a, b) => depth(b) - depth(a));
+    for (let index = this.#path.length - 2; index >= 0; index--) yield (this.#path[index] as Step).backend;
+  }
+
+  *#onward({ gates }: Backend): Generator<Edge, void> {
+    for (const gate of gates)
+      yield* this.#edges(gate, this.#stillUnvisited(this.#graph.candidates(gate) ?? this.#unvisited));
+  }
+
+  *#stillUnvisited(backends: Iterable<Backend>): Generator<Backend> {
+    for (const backend of backends) if (this.#unvisited.has(backend)) yield backend;
+  }
+
+  *#edges(gate: Peer, backends: Iterable<Backend>): Generator<Edge, void> {
+    for (const backend of backends) {
+      if (this.tries-- <= 0) return;
+      const edge = this.#graph.edge(gate, backend);
+      if (edge && this.#follows(edge)) yield edge;
+    }
+  }
+}
+
+export interface RingReport {
+  byWebhook: Map<Webhook, Rings>;
+  /** Set if the search was cut short: the first webhook that it covers, so that this is said once. */
+  unfinished?: Webhook;
+}
+
+/** The certain rings first, and then those that remain possible once these are ended. */
+export function findRings(peers: Peer[], inventory: Inventory): RingReport {
+  const graph = new BackendGraph(peers, inventory);
+  const certain = new Search(graph, ({ truth }) => truth === true);
+  const possible = new Search(graph, ({ gate }) => !certain.found.has(gate.webhook));
+  const cutShort = certain.tries < 0 || (possible.tries < 0 && certain.found.size === 0);
+  return {
+    byWebhook: new Map([...possible.found, ...certain.found]),
+    unfinished: cutShort ? graph.backends[0]?.gates[0]?.webhook : undefined,
+  };
+}
