@@ -20,6 +20,7 @@ const IS_LABELLED = { exec: { command: ["test", "-e", READY_FILE] }, timeoutSeco
 export const SCRIPT_PATHS = variables({
   PROC_DIR: HOST_PROC.mountPath,
   APPARMOR_DIR: HOST_APPARMOR.mountPath,
+  APPARMORFS_DIR: "/sys/kernel/security/apparmor",
   PROFILES_FILE: "/tmp/named-profiles",
 });
 

@@ -90,24 +90,33 @@ describe("the clean-up", () => {
       "proc/8/attr/current": "kubearmor-a_usrbinsource (enforce)\n",
       "proc/9/ended": "",
       named: "kubearmor-crashing",
-      "bin/apparmor_parser": '#!/bin/sh\necho "$1 ${3##*/}"',
+      "kernel/profiles": [...PROFILES, "kubearmor-gone_usrbinsource", "kubearmor-gone_usrbinsource//child"]
+        .map((name) => `${name} (enforce)\n`)
+        .join(""),
+      "kernel/.remove": "",
     });
-    const [APPARMOR_DIR, PROC_DIR, PROFILES_FILE, PATH] = ["apparmor", "proc", "named", "bin"].map((name) =>
-      path.join(root, name),
+    const [APPARMOR_DIR, PROC_DIR, PROFILES_FILE, APPARMORFS_DIR] = ["apparmor", "proc", "named", "kernel"].map(
+      (name) => path.join(root, name),
     );
     const written = Date.now() / 1000 - listAgeSeconds;
     utimesSync(PROFILES_FILE!, written, written);
     const { command } = agentPod().containers[0].lifecycle.preStop.exec;
-    const output = await run(command, { APPARMOR_DIR, PROC_DIR, PROFILES_FILE, PATH: `${PATH}:/usr/bin:/bin` });
+    await run(command, { APPARMOR_DIR, PROC_DIR, PROFILES_FILE, APPARMORFS_DIR });
+    const unloaded = readFileSync(path.join(root, "kernel/.remove"), "utf8")
+      .split(/(?=kubearmor-)/)
+      .filter(Boolean);
     const gone = [...PROFILES, "kubearmor-by-hand"].filter((name) => !existsSync(path.join(APPARMOR_DIR!, name)));
-    return { output, gone };
+    return { unloaded, gone };
   }
 
   test("removes only the agent's profiles that no pod names and no process has", async () => {
-    expect(await cleanUp(-3600)).toEqual({ output: "--remove kubearmor-gone\n", gone: ["kubearmor-gone"] });
+    expect(await cleanUp(-3600)).toEqual({
+      unloaded: ["kubearmor-gone", "kubearmor-gone_usrbinsource"],
+      gone: ["kubearmor-gone"],
+    });
   });
 
   test("removes nothing when the list of what pods name is old", async () => {
-    expect(await cleanUp(60)).toEqual({ output: "", gone: [] });
+    expect(await cleanUp(120)).toEqual({ unloaded: [], gone: [] });
   });
 });
