@@ -123,14 +123,29 @@ test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
   },
 );
 
-test("under exactly the documented role, a plan, a restart with preflight, a rollback and destroy are refused nothing", async () => {
+const EXTRAS = /webhookconfigurations|persistentvolumes$/;
+
+test("the fuller role leaves nothing unchecked", async () => {
+  await grantOnly(grants);
+  const extras = parseAllDocuments(/```yaml\n([^`]*restarter-extras.*?)```/s.exec(page)![1]!)[0]!.toJS();
+  const binding = manifest.find(({ kind }) => kind === "ClusterRoleBinding");
+  const { name } = extras.metadata;
+  await sandbox.apply([extras, { ...binding, metadata: { name }, roleRef: { ...binding.roleRef, name } }]);
+  const isUnchecked = async () => /unchecked/.test((await planRestart(options)).notes?.join() ?? "");
+  await waitFor("a plan that checks everything", async () => !(await isUnchecked()));
+  await sandbox.api.delete(`/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/${name}`);
+  await waitFor("the role to lapse", isUnchecked);
+});
+
+test("under exactly the least role, a plan, a restart with preflight, a rollback and destroy are refused only the extras", async () => {
   await grantOnly(grants);
   const since = Date.now();
   const watcher = await sandbox.watch("shop");
   sandbox.behave((pod) => pod.metadata.labels?.app === "db" && isConfined(pod) && { crashAfterMs: 0 });
 
   const plan = await planRestart(options);
-  expect([plan.counts.planned, plan.notes]).toEqual([6, [expect.stringContaining("spec decides")]]);
+  const notes = ["spec decides", "serve a webhook is unchecked"].map((note) => expect.stringContaining(note));
+  expect([plan.counts.planned, plan.notes]).toEqual([6, notes]);
   const report = await runRestart(options);
   const restarted = ["web", "solo", "logs", "bare", "legacy"].map((name) => [name, "restarted"]);
   expect(outcomes(report)).toEqual({ ...Object.fromEntries(restarted), db: "failed: crashed" });
@@ -139,7 +154,8 @@ test("under exactly the documented role, a plan, a restart with preflight, a rol
 
   expect(await watcher.verdict()).toMatchObject({ outages: [], brokenBudgets: [] });
   const made = requests().filter(({ at }) => at >= since);
-  expect(made.filter(({ code }) => code === 403)).toEqual([]);
+  const isExtra = ({ resource, name }) => EXTRAS.test(resource) || name === "cluster-autoscaler-status";
+  expect(made.filter((request) => request.code === 403 && !isExtra(request))).toEqual([]);
   // These two come only when an answer is lost, and when the run lasts long enough to renew its lease.
   const unused = grants.map(nameOf).filter((name) => !made.some((request) => nameOf(request) === name));
   expect(unused.filter((name) => !["get jobs", "patch leases"].includes(name))).toEqual([]);

@@ -12,7 +12,7 @@ let sandbox;
 let proxy = "istio/proxyv2:1.26.0";
 
 beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: 2 });
+  sandbox = await startSandbox({ version: "1.34", nodes: 2 });
   await sandbox.addWebhook({
     namespaces: ["shop"],
     mutate({ metadata, spec }) {
