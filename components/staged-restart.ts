@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
-import type { stagedRestartArgs } from "../sdk/model/policy.ts";
+import { stagedRestartArgs } from "../sdk/model/policy.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { connectionOf } from "./support/connection.ts";
 import type { Inputs } from "./support/inputs.ts";
@@ -20,13 +20,13 @@ export class StagedRestart extends pulumi.ComponentResource {
   constructor(name: string, args: StagedRestartArgs, opts?: pulumi.ComponentResourceOptions) {
     // The arguments may hold credentials, so they go only to the child, which marks them secret.
     super("kubearmor:index:StagedRestart", name, {}, opts);
-    const { kubeconfig, context, cluster, requestsPerSecond, gates, ...policy } = args ?? {};
+    const { kubeconfig, context, cluster, requestsPerSecond, gates, after, ...policy } = args ?? {};
     const restart = lifecycleResource<RestartOutputs>(
       "Restart",
       name,
       {
         name: [pulumi.getProject(), pulumi.getStack(), name].join("/"),
-        policy: { ...policy, gates: gates && pulumi.secret(gates) },
+        policy: { ...policy, gates: gates && pulumi.secret(gates), after: after && standings(after) },
         connection: connectionOf(this, { kubeconfig, context, cluster, requestsPerSecond }),
       },
       // A component's own `dependsOn` does not hold its children back in every version of Pulumi.
@@ -35,4 +35,12 @@ export class StagedRestart extends pulumi.ComponentResource {
     this.report = restart.report;
     this.registerOutputs({ report: this.report });
   }
+}
+
+/** Keeps whole reports out of this resource's inputs. In a preview the list is known even if a report is not. */
+function standings(after: NonNullable<StagedRestartArgs["after"]>): unknown {
+  const { element } = stagedRestartArgs.shape.after.unwrap();
+  const standing = (report: unknown): unknown => pulumi.output(report).apply((known) => element.parse(known));
+  const ofList = (list: unknown): unknown => (Array.isArray(list) ? list.map(standing) : list);
+  return Array.isArray(after) ? ofList(after) : pulumi.output(after).apply(ofList);
 }

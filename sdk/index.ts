@@ -5,12 +5,13 @@ import { connectionFields, type Cluster, type Connection } from "./model/cluster
 import { clusterUidOf } from "./model/cluster-uid.ts";
 import type { Coverage } from "./model/coverage.ts";
 import { duration, milliseconds, SECOND } from "./model/duration.ts";
-import { CannotStartError, parseInput } from "./model/errors.ts";
+import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { namespaceName, restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
 import type { Outlook } from "./run/forecast.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { Run } from "./run/live/context.ts";
+import type { StoredRun } from "./run/record/store.ts";
 
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Coverage, NodeCoverage, WorkloadCoverage } from "./model/coverage.ts";
@@ -81,6 +82,9 @@ export interface ForgetOptions extends Connection, RunIdentity {
   recordNamespace?: string;
 }
 
+/** A recorded run. That of a Pulumi resource is named project/stack/resource. */
+export type RunAddress = ForgetOptions;
+
 export interface Inspection {
   clusterUid: string;
   /** Whether `runRestart` would act, leaving drift aside. */
@@ -140,6 +144,39 @@ export async function verify(options: VerifyOptions = {}): Promise<Verification>
   const { namespace, timeout, signal, ...connection } = parseInput(verifyOptions, options, "The request to verify");
   const { verifyEnforcement } = await import("./install/verify/verify.ts");
   return withCheckedCluster(connection, (cluster) => verifyEnforcement(cluster, { namespace, timeout, signal }));
+}
+
+/** How a run stands. A caller who may read only the run's record gets what that tells, with a note. */
+export function status(run: RunAddress): Promise<Report> {
+  return withRecord(run, async (cluster, stored) => {
+    const { statusOrRecord } = await import("./run/status.ts");
+    return (await statusOrRecord(cluster, systemClock, stored)).report;
+  });
+}
+
+/** Lets what is in flight settle, and starts nothing new until `resume`. It works on a live run. */
+export function pause(run: RunAddress): Promise<void> {
+  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestPause(...found));
+}
+
+/** Lifts a pause or a halt. It restarts nothing: the next run goes on. */
+export function resume(run: RunAddress): Promise<void> {
+  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestResume(...found));
+}
+
+/** Has the next run try again each failed or rolled-back workload that the glob names. Resolves with their keys. */
+export function retry(run: RunAddress, workload: string): Promise<string[]> {
+  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestRetry(...found, workload));
+}
+
+async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: StoredRun) => Promise<T>): Promise<T> {
+  const { name, recordNamespace, ...target } = parseInput(forgetOptions, run, "The run");
+  const { readRun, recordRef } = await import("./run/record/store.ts");
+  return withCheckedCluster(target, async (cluster) => {
+    const stored = await readRun(cluster, recordRef(name, recordNamespace));
+    if (stored) return use(cluster, stored);
+    throw new InputError(`Namespace ${recordNamespace} has no record of a run called ${name}. Check name and recordNamespace.`);
+  });
 }
 
 async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {

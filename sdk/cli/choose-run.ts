@@ -1,14 +1,19 @@
 import type { Cluster } from "../model/cluster.ts";
-import { InputError } from "../model/errors.ts";
+import { InputError, isApiError } from "../model/errors.ts";
 import { findRuns, type FoundRun } from "../run/record/store.ts";
+import type { RunOptions } from "./restart-commands.ts";
 
 /**
  * The run that `--run` names, or the cluster's only one; undefined where it has none. A Pulumi run is called
  * project/stack/resource, and answers to the end of that too, as any run does to its record's namespace/name.
  */
-export async function chooseRun(cluster: Cluster, wanted: string | undefined): Promise<FoundRun | undefined> {
-  const exact = wanted === undefined ? [] : await findRuns(cluster, wanted);
-  const runs = exact.length > 0 ? exact : await findRuns(cluster);
+export async function chooseRun(
+  cluster: Cluster,
+  { run: wanted, recordNamespace }: RunOptions,
+): Promise<FoundRun | undefined> {
+  const find = (name?: string): Promise<FoundRun[]> => findRuns(cluster, name, recordNamespace).catch(adviseNamespace);
+  const exact = wanted === undefined ? [] : await find(wanted);
+  const runs = exact.length > 0 ? exact : await find();
   const candidates = runs.filter(
     (run) => wanted === undefined || `/${run.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted,
   );
@@ -21,6 +26,11 @@ export async function chooseRun(cluster: Cluster, wanted: string | undefined): P
     throw new InputError(`This cluster has no run called ${wanted}. ${others}`);
   }
   return candidates[0];
+}
+
+function adviseNamespace(error: unknown): never {
+  if (!isApiError(error, 403) || !error.message.includes("at the cluster scope")) throw error;
+  throw new InputError(`${error.message} To look in one namespace only, add --record-namespace.`);
 }
 
 function listRuns(runs: readonly FoundRun[]): string {

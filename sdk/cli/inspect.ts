@@ -5,6 +5,7 @@ import { readInstalled } from "../install/installed.ts";
 import { networkHttp } from "../cluster/http.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
+import { isApiError } from "../model/errors.ts";
 import { type Policy, restartPolicy } from "../model/policy.ts";
 import type { RunView } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
@@ -15,7 +16,7 @@ import { formatStatus } from "../report/status-text.ts";
 import type { Subject } from "../report/summary.ts";
 import { forecast } from "../run/forecast.ts";
 import type { StoredRun } from "../run/record/store.ts";
-import { runStatus } from "../run/status.ts";
+import { recordedStatus, runStatus } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
 import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
@@ -38,18 +39,23 @@ export async function plan(options: PlanOptions): Promise<void> {
 
 async function subjectOf(
   cluster: Cluster,
-  { run }: PlanOptions,
+  options: PlanOptions,
   file: PolicyFile | undefined,
 ): Promise<{ stored?: StoredRun; policy: Policy }> {
   // A policy from a file stands by itself, unless --run says whose next policy it is.
-  const stored = file && run === undefined ? undefined : (await chooseRun(cluster, run))?.open();
+  const stored = file && options.run === undefined ? undefined : (await chooseRun(cluster, options))?.open();
   return { stored, policy: file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE) };
 }
 
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const stored = (await chooseRun(cluster, options.run))?.open();
-    const { view, subject } = await readStatus(cluster, stored);
+    const stored = (await chooseRun(cluster, options))?.open();
+    const { view, subject } = await readStatus(cluster, stored).catch((error: unknown) => {
+      // A check must not pass on the record alone.
+      if (!stored || options.check || !isApiError(error, 403)) throw error;
+      const subject: Subject = { run: stored.record.name };
+      return { view: withWayOut(recordedStatus(stored), stored), subject };
+    });
     await writeRunPage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
     else print(formatStatus(view, subject));

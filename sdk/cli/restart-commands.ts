@@ -5,6 +5,7 @@ import { addCommonOptions, type CommonOptions } from "./conventions.ts";
 
 export interface RunOptions extends CommonOptions {
   run?: string;
+  recordNamespace?: string;
 }
 
 export interface PlanOptions extends RunOptions {
@@ -22,7 +23,7 @@ export function registerRestartCommands(program: Command): void {
     addCommonOptions(program.command(name).description(description)).option(
       "--run <name>",
       "which run, where the cluster has several",
-    );
+    ).option("--record-namespace <name>", "look for the run's record in this namespace only");
 
   command("plan", "show what a restart would do, and change nothing")
     .option("--policy <file>", "a restart policy in YAML or JSON; without it, the recorded one")

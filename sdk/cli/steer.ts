@@ -8,7 +8,7 @@ import { listSome, ownCommand } from "../model/wording.ts";
 import { printable } from "../report/text.ts";
 import type { FoundRun } from "../run/record/store.ts";
 import { requestPause, requestResume, requestRetry } from "../run/requests.ts";
-import { runStatus } from "../run/status.ts";
+import { statusOrRecord } from "../run/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { print, printJson, withCluster } from "./conventions.ts";
 import type { RunOptions } from "./restart-commands.ts";
@@ -57,12 +57,12 @@ export function retry(workload: string, options: RunOptions): Promise<void> {
 function steer(options: RunOptions, request: (cluster: Cluster, run: FoundRun) => Promise<string>): Promise<void> {
   return withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
     const recordedRun = async (): Promise<FoundRun> => {
-      const run = await chooseRun(cluster, options.run);
+      const run = await chooseRun(cluster, options);
       if (run) return run;
       throw new InputError("No run is recorded in this cluster; check --kubeconfig and --context.");
     };
     const outcome = await request(cluster, await recordedRun());
-    if (options.json) printJson((await runStatus(cluster, systemClock, (await recordedRun()).open())).report);
+    if (options.json) printJson((await statusOrRecord(cluster, systemClock, (await recordedRun()).open())).report);
     else print(printable(outcome));
   });
 }

@@ -94,6 +94,12 @@ const preflight = z.strictObject({
 
 const skipOrRestart = z.enum(["skip", "restart"]).default("skip");
 
+/** Only how the other restart stands is kept. Anything but a report, such as a missing output, is one whose end is unknown. */
+const predecessor = z.unknown().transform((report): { state?: string; reason?: string } => {
+  const read = z.object({ state: z.string(), reason: z.string().optional() }).safeParse(report);
+  return read.data ?? {};
+});
+
 /** What is restarted, and at what pace: the part that `KubeArmor`'s `restart` shares with `StagedRestart`. */
 export const restartFields = {
   triggers: z.array(z.json()).default([]).describe("A change starts a new run."),
@@ -150,6 +156,14 @@ export const restartFields = {
     .enum(["warn", "restart"])
     .default("warn")
     .describe("What a refresh leads to when pods slipped past the webhook after a finished run."),
+  after: z
+    .array(predecessor)
+    .optional()
+    .describe("The report outputs of other restarts. This one starts only when each is complete."),
+  whileHalted: z
+    .enum(["warn", "fail"])
+    .default("warn")
+    .describe("Whether the updates that follow a halt succeed with a warning, or fail until it is lifted."),
   preflight: z
     .union([z.boolean(), preflight], "expected true, false or an object")
     .default(true)

@@ -62,7 +62,7 @@ export const FAILURE_REASONS = [
 /** On a workload that is current only because no pod of it is on a node. It counts neither as confined nor against. */
 export const NO_PODS = "no-pods";
 
-export const PAUSE_REASONS = ["through", "max-duration", "window", "operator", "interrupted"] as const;
+export const PAUSE_REASONS = ["through", "max-duration", "window", "operator", "interrupted", "after"] as const;
 export const HALT_REASONS = [
   "workload-failed",
   "gate-closed",

@@ -1,7 +1,7 @@
 /** What an operator asks of a run, live or not. */
 import { webhookExemption } from "../injectors/kubearmor/exemption.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
-import { InputError, parseInput } from "../model/errors.ts";
+import { InputError, isApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey, workloadGlob } from "../model/glob.ts";
 import { listSome } from "../model/wording.ts";
 import type { RecordRef, StoredRun } from "./record/store.ts";
@@ -26,7 +26,7 @@ export async function requestRetry(
   // An exemption outlives the record of the run that made it.
   const webhook = record.policy.injector?.kubearmor?.webhook;
   const exemption = webhook === undefined ? undefined : webhookExemption(cluster, webhook);
-  const exempt = exemption?.by === "webhook" ? await exemption.list() : [];
+  const exempt = exemption?.by === "webhook" ? await exemption.list().catch(noneIfForbidden) : [];
   const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed), ...exempt])];
   const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));
   if (keys.length === 0) {
@@ -36,4 +36,9 @@ export async function requestRetry(
   const retry = [...new Set([...requests.retry, ...keys])].join(",");
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { retry } });
   return keys;
+}
+
+function noneIfForbidden(error: unknown): string[] {
+  if (isApiError(error, 403)) return [];
+  throw error;
 }

@@ -1,6 +1,7 @@
 import { injectorFor } from "../injectors/index.ts";
 import type { Clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
+import { isApiError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.ts";
 import { operatorPause } from "./record/decision.ts";
@@ -27,6 +28,29 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
     record.failed,
   );
   return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
+}
+
+const RECORD_ONLY =
+  "The caller may not read the cluster, so this is what the run recorded; whether its pods are still current is unchecked.";
+
+/** For a caller with rights in the record's namespace alone, the record must do. */
+export async function statusOrRecord(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
+  try {
+    return await runStatus(cluster, clock, stored);
+  } catch (error) {
+    if (!isApiError(error, 403)) throw error;
+    return recordedStatus(stored);
+  }
+}
+
+export function recordedStatus(stored: StoredRun): RunView {
+  const { record, history } = stored;
+  const unfinished = { state: "planned", detail: "It is live or was killed; only the lease would tell which." } as const;
+  const head = record.state === "running" && !stored.requests.pause ? unfinished : stateOf(stored);
+  const ended = history.ended.map(({ workload, span, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const);
+  const workloads = withPast(new Map(ended), stored, true);
+  const report = buildReport({ ...head, notes: [RECORD_ONLY] }, record.policy, workloads, record.failed);
+  return { report, timeline: timelineOf(stored) };
 }
 
 async function taskStatus(cluster: Cluster, stored: StoredRun): Promise<RunView> {

@@ -7,7 +7,7 @@ const UNMISTAKABLE =
   /allowDowntime|allowOperatorOwned|stopFirst|dropContainers|statefulSets|daemonSets|maxDuration|maxFailures|podTimeout|onDrift|whileHalted|recordNamespace|logTail/;
 /** Those that are also plain words count in backticks, with a member, or in a phrase that makes them arguments. */
 const IN_CONTEXT =
-  /(?<=`)(?:exclude|triggers|through|stages|namespaces|after|bake|soak|rollback)(?=`)|preflight(?=\.[a-z])|gates(?=\[)|(?<=change )through(?= to)|(?<=until )through(?= changes)/;
+  /(?<=`)(?:exclude|triggers|through|stages|namespaces|after|bake|soak|rollback)(?=`)|preflight(?=\.[a-z])|(?:gates|after)(?=\[)|(?<=change )through(?= to)|(?<=until )through(?= changes)/;
 const ARGUMENT = new RegExp(`(?<![\\w./-])(?:${UNMISTAKABLE.source}|${IN_CONTEXT.source})`, "g");
 
 export function isPartOfKubeArmor(urn: string): boolean {

@@ -1,4 +1,5 @@
 import { workloadKey } from "../../../sdk/model/glob.ts";
+import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import type { Stop } from "../../../sdk/model/reasons.ts";
 import { isWarning, type Report } from "../../../sdk/model/report.ts";
 import { command, listSome, ownCommand, plural } from "../../../sdk/model/wording.ts";
@@ -11,22 +12,22 @@ const EXAMPLES = 10;
 const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies Stop["reason"][];
 
 /** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
-export function haltMessage(name: string, report: Report, halt: "new" | "holds"): string {
+export function haltMessage(name: string, report: Report, halt: "new" | "holds", policy: PolicyInput): string {
   const headline = halt === "new" ? "The restart halted" : "The restart is still halted, so nothing is restarted";
   // A failed workload's own entry gives the cause.
   const cause = report.reason === "workload-failed" && report.counts.failed > 0 ? undefined : report.detail;
   return joinSections([
     [`${headline}: ${describeCounts(report)}.`, ...(cause ? [cause] : [])],
     ...reasonSections(report, "failed", EXAMPLES),
-    PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report),
+    PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report, policy),
   ]);
 }
 
-function waysOut(name: string, { reason, workloads }: Report): string[] {
+function waysOut(name: string, { reason, workloads }: Report, { whileHalted }: PolicyInput): string[] {
   const failed = workloads.filter(({ outcome }) => outcome === "failed");
   const keys = failed.map((workload) => `"${workloadKey(workload)}"`);
   return [
-    "Until the halt is lifted, `pulumi up` restarts nothing and succeeds. Do one of these, then run it again:",
+    `Until the halt is lifted, \`pulumi up\` restarts nothing and ${whileHalted === "fail" ? "fails" : "succeeds"}. Do one of these, then run it again:`,
     `  run ${ownCommand(name, "resume")}`,
     ...(reason === "workload-failed" ? [`  add ${listSome(keys, EXAMPLES)} to \`exclude\``] : []),
     "  change `triggers`",
@@ -37,6 +38,10 @@ function waysOut(name: string, { reason, workloads }: Report): string[] {
         (workload) => `What was rolled back stays skipped until ${ownCommand(name, "retry", workloadKey(workload))}.`,
       ),
   ];
+}
+
+export function waitingMessage({ detail }: Pick<Report, "detail">): string {
+  return `Nothing is restarted yet. ${detail}`;
 }
 
 /** How a run ended that did not halt. */

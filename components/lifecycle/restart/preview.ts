@@ -35,7 +35,7 @@ export async function previewRestart(
 
   try {
     // An unknown trigger differs from every recorded one, so this is the plan for the case that it changes.
-    const plan = await forecast({ name, policy, connection }, { setsWebhook: isPartOfKubeArmor(urn) });
+    const plan = await forecast({ name, policy: supposingComplete(policy), connection }, { setsWebhook: isPartOfKubeArmor(urn) });
     const { warnings = [], notes = [] } = Object.groupBy(plan.notes ?? [], (note) =>
       isWarning(note) ? "warnings" : "notes",
     );
@@ -52,7 +52,12 @@ export async function previewRestart(
   }
 }
 
-function unknownFields({ triggers, ...policy }: PolicyInput): string[] {
+/** An earlier wave that this update runs has no report yet. */
+function supposingComplete({ after, ...policy }: PolicyInput): PolicyInput {
+  return Array.isArray(after) ? { ...policy, after: after.filter((report) => !hasUnknowns(report)) } : policy;
+}
+
+function unknownFields({ triggers, after, ...policy }: PolicyInput): string[] {
   const fields = Object.entries(policy).flatMap(([field, value]) => (hasUnknowns(value) ? [field] : []));
   return triggers === undefined || Array.isArray(triggers) ? fields : [...fields, "triggers"];
 }
@@ -65,9 +70,10 @@ function mayRestartDrift({ idle, state, counts }: Report, { onDrift }: PolicyInp
 }
 
 /** Why the update may restart more than this plan lists. */
-function caveats({ idle, workloads }: Report, { triggers }: PolicyInput): string[] {
+function caveats({ idle, workloads }: Report, { triggers, after }: PolicyInput): string[] {
   const uninjected = workloads.some(({ reason }) => reason === "would-not-inject");
   return [
+    hasUnknowns(after) && "How an earlier wave ends is not known until the update. This plan assumes that it completes.",
     hasUnknowns(triggers) && "A trigger is not known until the update. This plan assumes that it changes.",
     !idle &&
       "This plan is of the cluster as it is now. What the update first creates, relabels or repairs is planned then.",

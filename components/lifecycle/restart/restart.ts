@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { forgetRestart, inspectRestart, runRestart } from "../../../sdk/index.ts";
+import { forgetRestart, inspectRestart, runRestart, type Inspection } from "../../../sdk/index.ts";
 import { connectionFields } from "../../../sdk/model/cluster.ts";
 import { InputError, messageOf, parseInput } from "../../../sdk/model/errors.ts";
 import { type PolicyInput, restartPolicy } from "../../../sdk/model/policy.ts";
@@ -15,7 +15,7 @@ import {
   type Target,
 } from "../host/lifecycle.ts";
 import { asWritten, reportAsWritten, rewording } from "./advice.ts";
-import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage } from "./messages.ts";
+import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage, waitingMessage } from "./messages.ts";
 import { forecast, previewRestart } from "./preview.ts";
 import { showProgress } from "./progress.ts";
 import { capReport } from "./report.ts";
@@ -34,12 +34,17 @@ export interface RestartOutputs {
   clusterUid?: string;
   /** How many workloads the last refresh found to have slipped since the run finished. */
   drifted: number;
+  /** When that was. Pulumi looks for a change only in a refresh that alters the state. */
+  driftSeenAt?: string;
 }
 
 type State = RestartInputs & RestartOutputs;
 
 /** The resource behind each run in this update. Two that shared a record would undo each other's work. */
 const owners = new Map<string, string>();
+
+/** The resources in which this process has just seen drift. A refresh asks `diff` next whether it counts as a change. */
+const justDrifted = new Set<string>();
 
 export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
   check(inputs, previous, { urn }) {
@@ -59,6 +64,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     const { urn, log } = rewording(context);
     const { name, policy, connection } = inputs;
     if (recordNamespace(state) !== recordNamespace(inputs)) return "replace";
+    if (justDrifted.delete(urn)) return "update";
     const changed = !isDeepStrictEqual([state.policy, state.connection], [policy, connection]);
     if (connection === RENDER_ONLY) return changed ? "update" : "none";
 
@@ -66,14 +72,15 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     // The update will either get through after all, or say why it cannot.
     if (!last) return "update";
     if (isElsewhere(state, last)) throw new Error(otherClusterMessage(urn));
-    if (last.state === "halted" && !last.due) log.warn(haltMessage(name, state.report, "holds"));
-    return changed || last.due || last.state !== state.report.state || restartsDrift(state, policy) ? "update" : "none";
+    if (last.state === "halted" && !last.due) log.warn(haltMessage(name, state.report, "holds", policy));
+    if (last.reason === "after" && !changed) log.warn(waitingMessage(last));
+    return changed || needsUpdate(state, policy, last) ? "update" : "none";
   },
 
   async create(inputs, context) {
     const outputs = await run(inputs, undefined, context);
-    if (outputs.report.state === "halted")
-      rewording(context).log.warn(haltMessage(inputs.name, outputs.report, "holds"));
+    const { name, policy } = inputs;
+    if (outputs.report.state === "halted") rewording(context).log.warn(haltMessage(name, outputs.report, "holds", policy));
     return outputs;
   },
 
@@ -87,8 +94,10 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     if (isElsewhere(state, last)) throw new Error(otherClusterMessage(urn));
     if (last.state !== "complete" || last.due) return { drifted: 0 };
     const plan = await forecast({ name, policy, connection });
-    if (plan.counts.planned > 0) log.warn(driftMessage(plan));
-    return { drifted: plan.counts.planned };
+    if (plan.counts.planned === 0) return { drifted: 0 };
+    log.warn(driftMessage(plan));
+    justDrifted.add(urn);
+    return { drifted: plan.counts.planned, driftSeenAt: new Date().toISOString() };
   },
 
   async delete(state, { urn, log }) {
@@ -127,20 +136,34 @@ async function run(inputs: RestartInputs, state: State | undefined, context: Con
     )
     .finally(stop);
 
-  if (idle && state?.report.state === report.state) {
-    // The output goes on telling what the last real run did.
-    return { report: state.report, clusterUid, drifted: onDrift === "restart" ? 0 : state.drifted };
-  }
   const outputs = { report: capReport(report), clusterUid, drifted: 0 };
-  if (!idle) announce(name, report, outputs, { urn, log });
+  if (idle && state?.report.state === report.state && report.reason !== "after") {
+    // The output goes on telling what the last real run did.
+    Object.assign(outputs, { report: state.report, drifted: onDrift === "restart" ? 0 : state.drifted });
+  }
+  announce(inputs, idle ? { ...outputs.report, idle } : report, outputs, { urn, log });
   return outputs;
 }
 
+function needsUpdate(state: State, policy: PolicyInput, last: Inspection): boolean {
+  const fails = last.state === "halted" && policy.whileHalted === "fail";
+  return fails || last.due || last.state !== state.report.state || restartsDrift(state, policy);
+}
+
 /** Says how a run ended, and fails the update if it halted. */
-function announce(name: string, report: Report, outputs: RestartOutputs, { urn, log }: Omit<Context, "signal">): void {
-  if (report.state === "halted") throw new PartialFailure(asWritten(urn, haltMessage(name, report, "new")), outputs);
-  const leftOver = report.state !== "complete" || report.counts.skipped + report.counts.failed > 0;
-  log[leftOver || report.notes?.some(isWarning) ? "warn" : "info"](outcomeMessage(report));
+function announce(
+  { name, policy }: RestartInputs,
+  report: Report,
+  outputs: RestartOutputs,
+  { urn, log }: Omit<Context, "signal">,
+): void {
+  const { idle, state, reason, counts, notes = [] } = report;
+  if (state === "halted" && (!idle || policy.whileHalted === "fail")) {
+    throw new PartialFailure(asWritten(urn, haltMessage(name, report, idle ? "holds" : "new", policy)), outputs);
+  }
+  if (reason === "after") return log.warn(waitingMessage(report));
+  const leftOver = state !== "complete" || counts.skipped + counts.failed > 0 || notes.some(isWarning);
+  if (!idle) log[leftOver ? "warn" : "info"](outcomeMessage(report));
 }
 
 function failAsWritten(urn: string, error: unknown): never {

@@ -56,11 +56,22 @@ export function operatorPause(name: string): Standstill & { state: "paused"; rea
 }
 
 export function decide(stored: StoredRun | undefined, policy: Policy, { drifted = false } = {}): Decision {
-  if (!stored) return "begin";
+  if (!stored) return awaitedWave(policy) ?? "begin";
   const decision = unlessPaused(stored, policy, drifted);
+  if (typeof decision === "object") return decision;
   const { record, requests } = stored;
   const approved = record.state === "paused" && differs(record.policy, policy, ["through"]);
-  return typeof decision === "string" && requests.pause && !approved ? operatorPause(record.name) : decision;
+  return requests.pause && !approved ? operatorPause(record.name) : (awaitedWave(policy) ?? decision);
+}
+
+function awaitedWave({ after = [] }: Policy): Standstill | undefined {
+  const awaited = after.flatMap(({ state, reason }, index) => {
+    const stands = state === undefined ? "gave no report" : `is ${state}${reason ? ` (${reason})` : ""}`;
+    return state === "complete" ? [] : [`after[${index}], which ${stands}`];
+  });
+  if (awaited.length === 0) return undefined;
+  const detail = `It waits for ${awaited.join(", and for ")}; it starts in the first update that finds each complete.`;
+  return { state: "paused", reason: "after", detail };
 }
 
 /** What a killed run left in flight is settled even while a pause or a halt holds. */

@@ -93,10 +93,13 @@ test("drift is acted on only after a refresh, and only if `onDrift` says so", as
   const warned = await restartingNothing(sandbox, "shop", () => stack.up("--refresh"));
   expect(warned).toMatch(/warning: Drift: 1 workload.*\n.*shop\/Deployment\/web/);
 
+  expect(await failing(stack.refresh("--expect-no-changes"))).toContain("Drift: 1 workload");
+
   change({ onDrift: "restart" });
   const { touched, verdict } = await up("--refresh");
   expect(touched).toEqual(["shop/web"]);
   expect(verdict.pods.filter((pod) => pod.deletedAt)).toHaveLength(1);
+  await succeeding(stack.refresh("--expect-no-changes"));
   const state = JSON.stringify(await stack.state());
   expect(SECRETS.filter((secret) => (state + printed).includes(secret))).toEqual([]);
 });

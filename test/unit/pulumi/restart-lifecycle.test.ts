@@ -179,3 +179,24 @@ test("a delete that cannot reach the cluster names the way out", async () => {
   sdk.inspectRestart.mockRejectedValue(new Error("Cannot reach the API server."));
   await expect(restart.delete(stateOf(), context)).rejects.toThrow(/Cannot reach[^]*pulumi state delete urn:/);
 });
+
+describe("after a halt", () => {
+  const halted = reportOf("halted", [workload("cart", "failed")], { reason: "workload-failed" });
+
+  test("whileHalted makes each later update fail, with the way out", async () => {
+    sdk.inspectRestart.mockResolvedValue({ clusterUid: "here", due: false, state: "halted" });
+    sdk.runRestart.mockResolvedValue({ ...halted, idle: true });
+    const [lenient, strict] = [inputsOf(), inputsOf({ whileHalted: "fail" })];
+    expect(await restart.diff(stateOf({ report: halted }), lenient, context)).toBe("none");
+    const state = stateOf({ ...strict, report: halted });
+    expect(await restart.diff(state, strict, context)).toBe("update");
+    await expect(restart.update(state, strict, context)).rejects.toThrow(/still halted[^]*restarts nothing and fails[^]*resume/);
+  });
+});
+
+test("a preview supposes that a wave which the update runs will complete, and says so", async () => {
+  sdk.planRestart.mockResolvedValue(reportOf("planned", [workload("cart", "planned")]));
+  await restart.preview!(inputsOf({ after: [UNKNOWN, { state: "complete" }] }), context);
+  expect(sdk.planRestart.mock.calls[0][0].after).toEqual([{ state: "complete" }]);
+  expect(said("info")).toContain("assumes that it completes");
+});
