@@ -40,7 +40,7 @@ export class StagedRestart extends pulumi.ComponentResource {
 /** Keeps whole reports out of this resource's inputs. In a preview the list is known even if a report is not. */
 function standings(after: NonNullable<StagedRestartArgs["after"]>): unknown {
   const { element } = stagedRestartArgs.shape.after.unwrap();
-  const standing = (report: unknown): unknown => pulumi.output(report).apply((known) => element.parse(known));
+  const standing = (report: unknown): unknown => pulumi.output(report as object).apply((known) => element.parse(known));
   const ofList = (list: unknown): unknown => (Array.isArray(list) ? list.map(standing) : list);
   return Array.isArray(after) ? ofList(after) : pulumi.output(after).apply(ofList);
 }

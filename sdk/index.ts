@@ -175,7 +175,9 @@ async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: St
   return withCheckedCluster(target, async (cluster) => {
     const stored = await readRun(cluster, recordRef(name, recordNamespace));
     if (stored) return use(cluster, stored);
-    throw new InputError(`Namespace ${recordNamespace} has no record of a run called ${name}. Check name and recordNamespace.`);
+    throw new InputError(
+      `Namespace ${recordNamespace} has no record of a run called ${name}. Check name and recordNamespace.`,
+    );
   });
 }
 

@@ -20,10 +20,9 @@ export interface StatusOptions extends RunOptions {
 
 export function registerRestartCommands(program: Command): void {
   const command = (name: string, description: string): Command =>
-    addCommonOptions(program.command(name).description(description)).option(
-      "--run <name>",
-      "which run, where the cluster has several",
-    ).option("--record-namespace <name>", "look for the run's record in this namespace only");
+    addCommonOptions(program.command(name).description(description))
+      .option("--run <name>", "which run, where the cluster has several")
+      .option("--record-namespace <name>", "look for the run's record in this namespace only");
 
   command("plan", "show what a restart would do, and change nothing")
     .option("--policy <file>", "a restart policy in YAML or JSON; without it, the recorded one")

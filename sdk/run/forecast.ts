@@ -9,12 +9,12 @@ import { listSome, plural } from "../model/wording.ts";
 import { isInScope } from "../plan/assess.ts";
 import { stepsOf, type Plan } from "../plan/plan.ts";
 import type { Workload } from "../plan/workload.ts";
-import type { Run, Surveyed } from "./live/context.ts";
+import type { Run, ObservedRun } from "./live/context.ts";
 import { decide, nextRecord } from "./record/decision.ts";
 import { readRun, recordRef } from "./record/store.ts";
 import { buildReport } from "./report.ts";
 import { readFleet } from "./observe/snapshot.ts";
-import { survey } from "./observe/survey.ts";
+import { checkPlan } from "./observe/checked-plan.ts";
 
 /** Each dry run is a request, and a look at a large fleet should stay quick. */
 export const MOST_DRY_RUNS_IN_A_LOOK = 100;
@@ -34,15 +34,18 @@ export async function forecast(run: Run & Outlook): Promise<RunView> {
   ]);
   const record = nextRecord(stored, decide(stored, policy), { name, policy, startedAt: "" });
   const since = record.since || undefined;
-  const surveyed = { ...run, fleet, injector: injectorFor(policy, { cluster, fleet, since, preview: true }) };
+  const observed = { ...run, fleet, injector: injectorFor(policy, { cluster, fleet, since, preview: true }) };
   const mayChange = (workload: Workload): boolean =>
-    run.setsWebhook === true || (stored !== undefined && isNewTo(stored.record.policy, surveyed, workload));
+    run.setsWebhook === true || (stored !== undefined && isNewTo(stored.record.policy, observed, workload));
   // Before the install there is nothing that a dry run could show of injection, but it still shows a refusal.
-  const { plan, notes, injectsNothing } = await survey(surveyed, record, { most: MOST_DRY_RUNS_IN_A_LOOK, mayChange });
+  const { plan, notes, injectsNothing } = await checkPlan(observed, record, {
+    most: MOST_DRY_RUNS_IN_A_LOOK,
+    mayChange,
+  });
 
   const drifted = policy.onDrift === "restart" && stepsOf(plan).length > 0;
   const verdict = decide(stored, policy, { drifted });
-  if (injectsNothing && surveyed.injector.assumptions.length === 0) {
+  if (injectsNothing && observed.injector.assumptions.length === 0) {
     notes.push("No dry run was injected, so this supposes that the injector will be in place when the run starts.");
   }
   const head: Partial<Report> & Pick<Report, "state"> =
@@ -51,14 +54,14 @@ export async function forecast(run: Run & Outlook): Promise<RunView> {
       : {
           state: "planned",
           estimatedSeconds: plan.estimatedSeconds,
-          notes: [...notes, ...caveats(surveyed, plan, Object.keys(record.inFlight))],
+          notes: [...notes, ...caveats(observed, plan, Object.keys(record.inFlight))],
         };
   const failed = verdict === "begin" ? {} : record.failed;
   return { report: buildReport(head, policy, plan.workloads, failed), timeline: plan.timeline };
 }
 
 /** Whoever changes the goal or widens the scope is likely to change the webhook along with it. */
-function isNewTo(recorded: Policy, { fleet, policy, injector }: Surveyed, workload: Workload): boolean {
+function isNewTo(recorded: Policy, { fleet, policy, injector }: ObservedRun, workload: Workload): boolean {
   return (
     !isDeepStrictEqual(recorded.until, policy.until) ||
     !isInScope({ fleet, policy: recorded, goal: injector }, workload) ||
@@ -67,7 +70,7 @@ function isNewTo(recorded: Policy, { fleet, policy, injector }: Surveyed, worklo
 }
 
 /** Why the run will do less, or more, than the plan lists. */
-function caveats(run: Surveyed, plan: Plan, inFlight: string[]): string[] {
+function caveats(run: ObservedRun, plan: Plan, inFlight: string[]): string[] {
   const { policy, clock, injector } = run;
   const { maxDuration, windows } = policy;
   const unfinished =

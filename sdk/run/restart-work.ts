@@ -10,7 +10,7 @@ import { allWorkloads } from "../plan/workload.ts";
 import type { LiveRun } from "./live/context.ts";
 import { Ramp } from "./live/ramp.ts";
 import { awaitAdmission } from "./observe/admission.ts";
-import { situationOf, survey, type Survey } from "./observe/survey.ts";
+import { situationOf, checkPlan, type CheckedPlan } from "./observe/checked-plan.ts";
 import { removeLeftoverJobs } from "./preflight/job.ts";
 import { awaitInjector, preflight } from "./preflight/preflight.ts";
 import type { Stage } from "./scheduler.ts";
@@ -24,7 +24,7 @@ export class RestartWork implements Work {
   readonly #run: LiveRun;
   readonly #earlierInjector: Injector;
   readonly #restarts: Restarts;
-  #checked?: Survey;
+  #checked?: CheckedPlan;
 
   /** What an earlier part of the run changed is judged by what that part asked for: by `earlierInjector`. */
   constructor(run: LiveRun, earlierInjector: Injector) {
@@ -70,7 +70,7 @@ export class RestartWork implements Work {
     return { workloads, notes: this.#checked?.notes };
   }
 
-  *#stages(checked: Survey): Generator<Stage> {
+  *#stages(checked: CheckedPlan): Generator<Stage> {
     const { policy, record } = this.#run;
     const { stages } = checked.plan;
     for (const stage of stages) {
@@ -84,7 +84,7 @@ export class RestartWork implements Work {
     }
   }
 
-  #stageOf({ name, soak, limits, steps }: PlannedStage, { situation }: Survey): Stage {
+  #stageOf({ name, soak, limits, steps }: PlannedStage, { situation }: CheckedPlan): Stage {
     const run = this.#run;
     const restarts = this.#restarts;
     const bake = finalBake(run.policy, name);
@@ -100,7 +100,7 @@ export class RestartWork implements Work {
     return { name, ramp, tasks, hasRoom: (current) => restarts.hasRoom(current) };
   }
 
-  async #check(): Promise<Survey> {
+  async #check(): Promise<CheckedPlan> {
     const run = this.#run;
     const { policy, stops, record } = run;
     if (!stops.current) await awaitInjector(run);
@@ -111,7 +111,7 @@ export class RestartWork implements Work {
     const steps = stepsOf({ ...plan, stages: plan.stages.slice(0, approved) });
     run.progress.expect(plan.timeline);
     if (stops.current || steps.length === 0) return { situation, plan, notes: [], injectsNothing: false };
-    return policy.preflight ? preflight(run, steps) : survey(run, record.view);
+    return policy.preflight ? preflight(run, steps) : checkPlan(run, record.view);
   }
 
   /** An opt-out in a template comes off later, with that workload's stamp. */

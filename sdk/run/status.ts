@@ -10,7 +10,7 @@ import { ownLease, runnerOf } from "./record/lease.ts";
 import type { StoredRun } from "./record/store.ts";
 import { buildReport, endedTasks } from "./report.ts";
 import { readFleet } from "./observe/snapshot.ts";
-import { survey } from "./observe/survey.ts";
+import { checkPlan } from "./observe/checked-plan.ts";
 
 /** The recorded run, set against the cluster as it is now. */
 export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
@@ -20,7 +20,7 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
   const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
   const injector = injectorFor(policy, { cluster, fleet, since });
   const run = { cluster, clock, name, policy, fleet, injector };
-  const { plan, notes } = await survey(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
+  const { plan, notes } = await checkPlan(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
   const report = buildReport(
     { ...stateOf(stored, runningAs), notes },
     policy,
@@ -45,9 +45,14 @@ export async function statusOrRecord(cluster: Cluster, clock: Clock, stored: Sto
 
 export function recordedStatus(stored: StoredRun): RunView {
   const { record, history } = stored;
-  const unfinished = { state: "planned", detail: "It is live or was killed; only the lease would tell which." } as const;
+  const unfinished = {
+    state: "planned",
+    detail: "It is live or was killed; only the lease would tell which.",
+  } as const;
   const head = record.state === "running" && !stored.requests.pause ? unfinished : stateOf(stored);
-  const ended = history.ended.map(({ workload, span, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const);
+  const ended = history.ended.map(
+    ({ workload, span, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const,
+  );
   const workloads = withPast(new Map(ended), stored, true);
   const report = buildReport({ ...head, notes: [RECORD_ONLY] }, record.policy, workloads, record.failed);
   return { report, timeline: timelineOf(stored) };

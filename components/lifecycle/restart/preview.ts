@@ -35,7 +35,10 @@ export async function previewRestart(
 
   try {
     // An unknown trigger differs from every recorded one, so this is the plan for the case that it changes.
-    const plan = await forecast({ name, policy: supposingComplete(policy), connection }, { setsWebhook: isPartOfKubeArmor(urn) });
+    const plan = await forecast(
+      { name, policy: supposingComplete(policy), connection },
+      { setsWebhook: isPartOfKubeArmor(urn) },
+    );
     const { warnings = [], notes = [] } = Object.groupBy(plan.notes ?? [], (note) =>
       isWarning(note) ? "warnings" : "notes",
     );
@@ -73,7 +76,8 @@ function mayRestartDrift({ idle, state, counts }: Report, { onDrift }: PolicyInp
 function caveats({ idle, workloads }: Report, { triggers, after }: PolicyInput): string[] {
   const uninjected = workloads.some(({ reason }) => reason === "would-not-inject");
   return [
-    hasUnknowns(after) && "How an earlier wave ends is not known until the update. This plan assumes that it completes.",
+    hasUnknowns(after) &&
+      "How an earlier wave ends is not known until the update. This plan assumes that it completes.",
     hasUnknowns(triggers) && "A trigger is not known until the update. This plan assumes that it changes.",
     !idle &&
       "This plan is of the cluster as it is now. What the update first creates, relabels or repairs is planned then.",

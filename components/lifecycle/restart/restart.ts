@@ -80,7 +80,8 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
   async create(inputs, context) {
     const outputs = await run(inputs, undefined, context);
     const { name, policy } = inputs;
-    if (outputs.report.state === "halted") rewording(context).log.warn(haltMessage(name, outputs.report, "holds", policy));
+    if (outputs.report.state === "halted")
+      rewording(context).log.warn(haltMessage(name, outputs.report, "holds", policy));
     return outputs;
   },
 

@@ -31,7 +31,7 @@ export interface Run {
 }
 
 /** A run with a view of its cluster. */
-export interface Surveyed extends Omit<Run, "http"> {
+export interface ObservedRun extends Omit<Run, "http"> {
   fleet: Fleet;
   injector: Injector;
 }
@@ -50,4 +50,4 @@ export interface Session extends Run {
 }
 
 /** A session that replaces pods. */
-export interface LiveRun extends Session, Surveyed {}
+export interface LiveRun extends Session, ObservedRun {}

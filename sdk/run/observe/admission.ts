@@ -9,7 +9,7 @@ import type { Admission } from "../../plan/candidate.ts";
 import { requestsOf } from "../../plan/resources.ts";
 import { slimPodSpec } from "../../plan/slim.ts";
 import type { Workload } from "../../plan/workload.ts";
-import type { Surveyed } from "../live/context.ts";
+import type { ObservedRun } from "../live/context.ts";
 
 const WEBHOOK_PROPAGATION = 10 * SECOND;
 const UNUSED_ORDINAL = 999_999;
@@ -17,7 +17,7 @@ const NOT_PERMITTED = /cannot create resource/;
 
 /** `metadata` holds what the template's does not: a namespace, a name and an owner. */
 export async function dryRun(
-  run: Surveyed,
+  run: ObservedRun,
   template: PodTemplate,
   metadata: object,
   node?: string,
@@ -43,7 +43,7 @@ function refusal(message: string): Admission {
 }
 
 /** Tries the pod that the workload's controller would create. */
-export async function tryWorkload(run: Surveyed, workload: Workload): Promise<Admission> {
+export async function tryWorkload(run: ObservedRun, workload: Workload): Promise<Admission> {
   const { template, pods } = workload;
   if (!template) return { verdict: "unknown" };
   const model = pods.find((pod) => run.injector.standing(pod) === "stale") ?? pods[0];
@@ -91,7 +91,11 @@ function metadataFor({ kind, template, replicaSets, namespace, name }: Workload,
 }
 
 /** Waits until a changed webhook has taken effect for this workload. False if that could not be seen. */
-export async function awaitAdmission(run: Surveyed, workload: Workload, wanted: "injected" | "bare"): Promise<boolean> {
+export async function awaitAdmission(
+  run: ObservedRun,
+  workload: Workload,
+  wanted: "injected" | "bare",
+): Promise<boolean> {
   const deadline = run.clock.now() + WEBHOOK_PROPAGATION;
   for (;;) {
     const { verdict } = await tryWorkload(run, workload);

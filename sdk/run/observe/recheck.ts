@@ -2,7 +2,7 @@ import type { Skip } from "../../model/reasons.ts";
 import type { Situation } from "../../plan/candidate.ts";
 import { refusedAdmission } from "../../plan/objections.ts";
 import type { Step } from "../../plan/stages.ts";
-import type { Surveyed } from "../live/context.ts";
+import type { ObservedRun } from "../live/context.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp } from "./stamp-trial.ts";
 
@@ -11,7 +11,7 @@ import { tryStamp } from "./stamp-trial.ts";
  * pod's size is left in `situation` for the steps to come.
  */
 export async function recheck(
-  run: Surveyed,
+  run: ObservedRun,
   situation: Situation,
   step: Pick<Step, "workload" | "method">,
 ): Promise<Skip | undefined> {

@@ -7,7 +7,7 @@ import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
 import { isReady, isTerminating, restartCount } from "../../plan/pod.ts";
-import type { LiveRun, Run, Surveyed } from "../live/context.ts";
+import type { LiveRun, Run, ObservedRun } from "../live/context.ts";
 import type { Harm } from "../record/record.ts";
 import { followPod, type Followed } from "../health/pod-history.ts";
 import type { Wait } from "../live/waiters.ts";
@@ -21,7 +21,7 @@ export function preflightSettings({ preflight }: Policy): PreflightSettings {
 }
 
 /** Meets Pod Security `restricted`, and any quota that demands requests and limits. */
-export function preflightTemplate({ policy, injector }: Surveyed): PodTemplate {
+export function preflightTemplate({ policy, injector }: ObservedRun): PodTemplate {
   const { image, imagePullSecrets, labels, annotations } = preflightSettings(policy);
   const size = { cpu: "50m", memory: "32Mi" };
   const container = {

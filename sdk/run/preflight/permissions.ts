@@ -3,7 +3,7 @@ import { LEASE } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Step } from "../../plan/stages.ts";
 import { mapFew } from "../async.ts";
-import type { Surveyed } from "../live/context.ts";
+import type { ObservedRun } from "../live/context.ts";
 import { typeOf } from "../workload/editor.ts";
 import { preflightSettings } from "./job.ts";
 import { recordRef } from "../record/store.ts";
@@ -16,7 +16,7 @@ interface Permission {
 }
 
 /** What one step may come to need in its namespace, its rollback included. Reading the fleet has proved itself. */
-function needsOf({ injector, policy }: Surveyed, { workload, method }: Step): Permission[] {
+function needsOf({ injector, policy }: ObservedRun, { workload, method }: Step): Permission[] {
   const { Pod, Event } = RESOURCES;
   const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;
   const own = (verb: string): Permission[] => (workload.controller ? [{ verb, type: typeOf(workload) }] : []);
@@ -35,7 +35,7 @@ function describe({ verb, type, subresource, name }: Permission): string {
 
 /** What the run needs whatever its steps, less what it has used by now. No namespace means the whole cluster. */
 function ownNeeds(
-  { injector: { exemption }, name, policy }: Surveyed,
+  { injector: { exemption }, name, policy }: ObservedRun,
   steps: Step[],
 ): [Permission, namespace?: string][] {
   const { ConfigMap, Job, Lease, MutatingWebhookConfiguration } = RESOURCES;
@@ -53,7 +53,7 @@ function ownNeeds(
 }
 
 /** Names each permission that the plan needs and the caller lacks. */
-export async function missingPermissions(run: Surveyed, steps: Step[]): Promise<string[]> {
+export async function missingPermissions(run: ObservedRun, steps: Step[]): Promise<string[]> {
   const needed = new Map<string, { permission: Permission; namespaces: Set<string> }>();
   const need = (permission: Permission, namespace?: string): void => {
     const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };
@@ -75,7 +75,7 @@ export async function missingPermissions(run: Surveyed, steps: Step[]): Promise<
 }
 
 async function isAllowed(
-  { cluster }: Surveyed,
+  { cluster }: ObservedRun,
   { verb, type, subresource, name }: Permission,
   namespace?: string,
 ): Promise<boolean> {

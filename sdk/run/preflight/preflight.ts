@@ -13,7 +13,7 @@ import { dryRun } from "../observe/admission.ts";
 import type { LiveRun } from "../live/context.ts";
 import { missingPermissions } from "./permissions.ts";
 import { preflightSettings, preflightTemplate, runPreflightJob, type Trial } from "./job.ts";
-import { survey, type Survey } from "../observe/survey.ts";
+import { checkPlan, type CheckedPlan } from "../observe/checked-plan.ts";
 
 /** An injector that was installed a moment ago gets this long to start working. */
 const LONGEST_PATIENCE = MINUTE;
@@ -40,7 +40,7 @@ export function awaitInjector(run: LiveRun): Promise<void> {
 }
 
 /** Resolves with the plan as the dry runs have corrected it. */
-export async function preflight(run: LiveRun, steps: Step[]): Promise<Survey> {
+export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPlan> {
   const missing = await missingPermissions(run, steps);
   if (missing.length > 0) refuse(`the caller may not ${missing.join("; ")}. Grant that, or narrow the scope`);
   await run.cluster.checkReady();
@@ -81,10 +81,10 @@ async function disproof(run: LiveRun, namespaces: string[], registration?: Regis
   return verdict === "injects" || verdict === "answers" || verdict === "untested" ? undefined : refuse(detail);
 }
 
-async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<Survey> {
-  let result = await survey(run, run.record.view, { proven: trial?.injected });
+async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<CheckedPlan> {
+  let result = await checkPlan(run, run.record.view, { proven: trial?.injected });
   await insist(run, async () => {
-    if (result.injectsNothing) result = await survey(run, run.record.view);
+    if (result.injectsNothing) result = await checkPlan(run, run.record.view);
     return result.injectsNothing ? NOT_INJECTING : undefined;
   });
   return result;

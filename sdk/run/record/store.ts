@@ -47,7 +47,11 @@ export interface FoundRun {
 
 export async function findRuns(cluster: Cluster, name?: string, namespace?: string): Promise<FoundRun[]> {
   const fieldSelector = name === undefined ? undefined : `metadata.name=${recordRef(name, "").name}`;
-  const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, { namespace, labelSelector: RECORD_LABEL, fieldSelector });
+  const configMaps = await cluster.list<ConfigMap>(RESOURCES.ConfigMap, {
+    namespace,
+    labelSelector: RECORD_LABEL,
+    fieldSelector,
+  });
   return configMaps.map((configMap) => {
     const { metadata, data } = configMap;
     const recorded = (parseJson(data?.record) as { name?: unknown } | null | undefined)?.name;

@@ -20,8 +20,19 @@ async function onCall() {
   const { username, kubeconfig } = await staging.user("on-call", []);
   const [apiVersion, metadata] = ["rbac.authorization.k8s.io/v1", { name: "on-call", namespace: "kube-system" }];
   await staging.apply([
-    { apiVersion, kind: "Role", metadata, rules: [{ apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "patch"] }] },
-    { apiVersion, kind: "RoleBinding", metadata, roleRef: { kind: "Role", name: "on-call" }, subjects: [{ kind: "User", name: username }] },
+    {
+      apiVersion,
+      kind: "Role",
+      metadata,
+      rules: [{ apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "patch"] }],
+    },
+    {
+      apiVersion,
+      kind: "RoleBinding",
+      metadata,
+      roleRef: { kind: "Role", name: "on-call" },
+      subjects: [{ kind: "User", name: username }],
+    },
   ]);
   return kubeconfig;
 }
@@ -29,7 +40,12 @@ async function onCall() {
 test("production waits through a retry of the pipeline while staging is halted, and follows once it is complete", async () => {
   let broken = true;
   staging.behave((pod) => broken && pod.metadata.labels?.app === "web" && { crashAfterMs: 0 });
-  const config = { rotation: "1", soak: "300ms", stagingKubeconfig: staging.kubeconfig, productionKubeconfig: production.kubeconfig };
+  const config = {
+    rotation: "1",
+    soak: "300ms",
+    stagingKubeconfig: staging.kubeconfig,
+    productionKubeconfig: production.kubeconfig,
+  };
   const stack = await createStack({ directory: path.join(ROOT, "examples", "waves"), config });
   expect(await failing(stack.up())).toContain("The restart halted");
 
@@ -40,11 +56,23 @@ test("production waits through a retry of the pipeline while staging is halted, 
   broken = false;
   const run = { name: "waves/test/staging", kubeconfig: await onCall() };
   const report = await waitFor("the role to apply", () => status(run).catch(() => undefined));
-  expect(report).toMatchObject({ state: "halted", counts: { failed: 1 }, notes: [expect.stringContaining("may not read")] });
+  expect(report).toMatchObject({
+    state: "halted",
+    counts: { failed: 1 },
+    notes: [expect.stringContaining("may not read")],
+  });
   const command = (...flags) =>
-    startProcess(process.execPath, [path.join(ROOT, "dist/sdk/cli/main.js"), "status", `--kubeconfig=${run.kubeconfig}`, ...flags]).exited;
+    startProcess(process.execPath, [
+      path.join(ROOT, "dist/sdk/cli/main.js"),
+      "status",
+      `--kubeconfig=${run.kubeconfig}`,
+      ...flags,
+    ]).exited;
   expect(await failing(command())).toContain("add --record-namespace");
-  expect(await command("--record-namespace=kube-system")).toMatchObject({ code: 1, output: expect.stringContaining("halted") });
+  expect(await command("--record-namespace=kube-system")).toMatchObject({
+    code: 1,
+    output: expect.stringContaining("halted"),
+  });
   await pause(run);
   expect(await retry(run, "shop/*")).toEqual(["shop/Deployment/web"]);
   await resume(run);

@@ -190,7 +190,9 @@ describe("after a halt", () => {
     expect(await restart.diff(stateOf({ report: halted }), lenient, context)).toBe("none");
     const state = stateOf({ ...strict, report: halted });
     expect(await restart.diff(state, strict, context)).toBe("update");
-    await expect(restart.update(state, strict, context)).rejects.toThrow(/still halted[^]*restarts nothing and fails[^]*resume/);
+    await expect(restart.update(state, strict, context)).rejects.toThrow(
+      /still halted[^]*restarts nothing and fails[^]*resume/,
+    );
   });
 });
 

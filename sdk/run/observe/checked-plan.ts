@@ -9,10 +9,10 @@ import type { Workload } from "../../plan/workload.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp, type StampTrial } from "./stamp-trial.ts";
 import { mapFew } from "../async.ts";
-import type { Surveyed } from "../live/context.ts";
+import type { ObservedRun } from "../live/context.ts";
 import type { RunRecord } from "../record/record.ts";
 
-export interface Survey {
+export interface CheckedPlan {
   situation: Situation;
   plan: Plan;
   notes: string[];
@@ -20,7 +20,7 @@ export interface Survey {
   injectsNothing: boolean;
 }
 
-export function situationOf({ fleet, policy, injector, name, clock }: Surveyed, record: RunRecord): Situation {
+export function situationOf({ fleet, policy, injector, name, clock }: ObservedRun, record: RunRecord): Situation {
   // A workload that confinement harmed must not be the one that keeps its confined pods.
   const skipped = policy.until?.confined === false ? {} : record.rolledBack;
   const rolledBack = Object.entries(skipped).map(
@@ -47,7 +47,7 @@ interface Options {
 const UNTESTED =
   "A dry run of its pod lacks what until asks for today, so it is restarted only if this update changes that.";
 
-export async function survey(run: Surveyed, record: RunRecord, options: Options = {}): Promise<Survey> {
+export async function checkPlan(run: ObservedRun, record: RunRecord, options: Options = {}): Promise<CheckedPlan> {
   const { most = Infinity, proven, mayChange } = options;
   const situation = situationOf(run, record);
   const draft = makePlan(situation);
@@ -82,7 +82,7 @@ export async function survey(run: Surveyed, record: RunRecord, options: Options 
 }
 
 /** The workloads whose new pods are known not to be injected, and why. */
-async function foresee({ injector, policy, name }: Surveyed, steps: Step[]): Promise<Map<Workload, Skip>> {
+async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): Promise<Map<Workload, Skip>> {
   const { exemption } = injector;
   const asks = steps.length > 0 && exemption?.by === "webhook" && policy.until?.confined === true;
   // An exemption outlives the record of the run that made it.
@@ -113,13 +113,13 @@ interface Trial {
   stamp?: StampTrial;
 }
 
-async function tryStep(run: Surveyed, { workload, method }: Step): Promise<Trial> {
+async function tryStep(run: ObservedRun, { workload, method }: Step): Promise<Trial> {
   const admission = await tryWorkload(run, workload);
   return { workload, admission, stamp: method === "evict" ? undefined : await tryStamp(run.cluster, workload) };
 }
 
 /** A workload that is already current shows the webhook at work where no other does. */
-async function injectsAny(run: Surveyed, { current }: Plan, trials: Trial[]): Promise<boolean> {
+async function injectsAny(run: ObservedRun, { current }: Plan, trials: Trial[]): Promise<boolean> {
   if (trials.some(({ admission }) => admission.verdict === "injected")) return true;
   const control = current.find(({ template, pods }) => template && pods.length > 0);
   return control !== undefined && (await tryWorkload(run, control)).verdict === "injected";
