@@ -2,6 +2,7 @@
 
 import { readNewPods, withoutUntracked } from "../coverage/status.ts";
 import { readInstalled } from "../install/installed.ts";
+import { setFlagsFromString } from "node:v8";
 import { networkHttp } from "../cluster/http.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
@@ -24,6 +25,8 @@ import { writePage } from "./page-file.ts";
 import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
 
 export async function plan(options: PlanOptions): Promise<void> {
+  // Nearly all that a list brings is dropped at once, yet V8 would grow its young generation to 128 MiB for it.
+  setFlagsFromString("--semi-space-growth-factor=1");
   const file = options.policy === undefined ? undefined : await readPolicyFile(options.policy);
   const { kubeconfig = file?.connection.kubeconfig, context = file?.connection.context } = options;
   await withCluster({ ...file?.connection, kubeconfig, context }, async (cluster) => {

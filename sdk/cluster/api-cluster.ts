@@ -127,7 +127,7 @@ export class ApiCluster implements Cluster {
   async readLog(pod: ObjectRef, { container, lines, previous }: LogTail): Promise<string> {
     const { action, path } = address("read the log of", RESOURCES.Pod, pod);
     const query = { container, tailLines: lines, previous: String(previous), limitBytes: LONGEST_LOG };
-    return (await this.#client.send({ action, path: `${path}/log`, query, ...READ }, readBody)).toString();
+    return this.#client.send({ action, path: `${path}/log`, query, ...READ }, readBody);
   }
 
   async resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined> {

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
+import { text } from "node:stream/consumers";
+import { createGunzip } from "node:zlib";
 import type { Clock } from "../model/clock.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
 import { ApiError, InputError, isApiError, messageOf } from "../model/errors.ts";
@@ -45,9 +45,9 @@ export class Client {
     return this.parse<T>(request, await this.send(request, readBody));
   }
 
-  parse<T>(request: ApiRequest, body: Buffer): T {
+  parse<T>(request: ApiRequest, body: string): T {
     try {
-      return JSON.parse(body.toString()) as T;
+      return JSON.parse(body) as T;
     } catch {
       const problem = `the answer of ${this.#transport.route} is not JSON. Check that it is a Kubernetes API server`;
       throw new ApiError(0, `Cannot ${request.action}: ${problem}.`);
@@ -140,7 +140,7 @@ export class Client {
 
   async #refused(response: ApiResponse, credential: Credential): Promise<Failure> {
     const { statusCode: code, headers } = response;
-    const body = (await readBody(response)).toString();
+    const body = await readBody(response);
     // A gateway's error page may repeat the request's headers.
     const secret = credential.authorization?.replace(/^\w+ /, "") ?? "";
     const safeBody = secret.length >= 8 ? body.replaceAll(secret, "[secret]") : body;
@@ -165,7 +165,14 @@ function givenUp({ action }: ApiRequest, { code, message, causes }: Failure, ela
   return new ApiError(code, `Cannot ${action}${tried}: ${message.replace(/\.$/, "")}.`, causes);
 }
 
-export async function readBody({ body, headers }: ApiResponse): Promise<Buffer> {
-  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
-  return headers["content-encoding"] === "gzip" ? promisify(gunzip)(bytes, { chunkSize: 1 << 20 }) : bytes;
+/**
+ * Node keeps a string of a megabyte or more outside the heap, until the next full collection, so the pages of a long
+ * list would pile up. One that is put together from smaller pieces goes as soon as it is parsed.
+ */
+const PIECE = 256 * 1024;
+
+export async function readBody({ body, headers }: ApiResponse): Promise<string> {
+  const bytes = Buffer.from(await body.arrayBuffer());
+  if (headers["content-encoding"] !== "gzip") return bytes.toString();
+  return text(createGunzip({ chunkSize: PIECE }).end(bytes));
 }

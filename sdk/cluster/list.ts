@@ -50,7 +50,7 @@ async function readPages<T>(client: Client, from: Collection, reader: PageReader
     large: true,
     signal: from.signal,
   };
-  const fetchPage = (token?: string): Promise<Buffer> => {
+  const fetchPage = (token?: string): Promise<string> => {
     const body = client.send({ ...request, query: { ...selectors, limit: PAGE_SIZE, continue: token } }, readBody);
     // It is awaited later, unless the page before it throws.
     body.catch(() => {});
@@ -75,6 +75,6 @@ async function readPages<T>(client: Client, from: Collection, reader: PageReader
 }
 
 /** The lists of built-in kinds have their metadata ahead of their items. */
-function peekToken(body: Buffer): string | undefined {
-  return /^\{[^{]*"metadata":\{[^{}]*"continue":"([\w-]+)"/.exec(body.toString("latin1", 0, 2048))?.[1];
+function peekToken(body: string): string | undefined {
+  return /^\{[^{]*"metadata":\{[^{}]*"continue":"([\w-]+)"/.exec(body.slice(0, 2048))?.[1];
 }
