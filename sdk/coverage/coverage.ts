@@ -1,13 +1,12 @@
 /** Reads a cluster, and says who is protected. It changes nothing. */
 import { AgentNodes } from "../injectors/kubearmor/nodes.ts";
 import { caveats } from "../injectors/kubearmor/protection.ts";
-import { readInstalled, type Installed } from "../install/installed.ts";
+import { noteInjectionPath, readInstalled, type Installed } from "../install/installed.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import type { Coverage, NodeCoverage, WorkloadCoverage } from "../model/coverage.ts";
 import { kernelReport } from "../model/enforcer.ts";
 import { isApiError } from "../model/errors.ts";
 import { POLICY_GROUP, POLICY_KINDS } from "../model/installation.ts";
-import { VERIFY_LABEL } from "../model/verification.ts";
 import { CONTROLLER_KINDS, Fleet, type FleetKind, type FleetObjects } from "../plan/fleet.ts";
 import { slimNode, slimObject, slimPod, slimReplicaSet } from "../plan/slim.ts";
 import { judgeNewPods } from "./new-pods.ts";
@@ -20,6 +19,7 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
     readInstalled(cluster),
     readPolicies(cluster),
   ]);
+  await noteInjectionPath(cluster, fleet, installed);
   const facts = { fleet, nodes: new AgentNodes(fleet), installed, policies };
   const workloads = coverWorkloads(facts);
   const { clusterName } = installed;
@@ -56,10 +56,7 @@ async function readWorkloads(cluster: Cluster): Promise<Fleet> {
 async function readPolicies(cluster: Cluster): Promise<Policy[] | undefined> {
   const list = (kind: "KubeArmorPolicy" | "KubeArmorClusterPolicy"): Promise<Policy[]> =>
     cluster
-      .list<Policy>(
-        { apiVersion: `${POLICY_GROUP}/v1`, kind, plural: POLICY_KINDS[kind].plural },
-        { labelSelector: `!${VERIFY_LABEL}` },
-      )
+      .list<Policy>({ apiVersion: `${POLICY_GROUP}/v1`, kind, plural: POLICY_KINDS[kind].plural })
       .catch((error: unknown) => (isApiError(error, 404) ? [] : Promise.reject(error as Error)));
   try {
     return (await Promise.all([list("KubeArmorPolicy"), list("KubeArmorClusterPolicy")])).flat();

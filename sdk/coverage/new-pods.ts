@@ -1,14 +1,19 @@
+import { decideAtCreation } from "../injectors/kubearmor/decision.ts";
+import { creationOnly } from "../injectors/kubearmor/path.ts";
 import { proveInjection } from "../injectors/kubearmor/proof.ts";
 import { isMeantToBeConfined } from "../install/installed.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import type { Coverage } from "../model/coverage.ts";
-import { MIXED_NODES_ANNOTATION } from "../model/installation.ts";
 import type { Node } from "../model/kubernetes.ts";
 import { listSome } from "../model/wording.ts";
 import { isReady, isTerminating } from "../plan/pod.ts";
 import type { Facts } from "./workloads.ts";
 
 type NewPods = Coverage["newPods"];
+
+const MIXED_NODES =
+  "only some nodes enforce with AppArmor, so a pod that could go to any node gets no profile, and runs unconfined " +
+  'if it lands on one of them. Set injection.mixedNodes to "steer".';
 
 const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
 
@@ -29,19 +34,20 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
       : { confined: true, detail: "BPF-LSM needs no webhook." };
   if (!verdict.confined) return verdict;
 
-  return { confined: true, detail: [verdict.detail, ...exceptions(facts, all, appArmor, bpf)].join(" ") };
-}
-
-function exceptions(facts: Facts, all: Node[], appArmor: Node[], bpf: Node[]): string[] {
+  if (losesOutToMixedNodes(facts)) return { confined: false, detail: MIXED_NODES };
   const served = new Set([...appArmor, ...bpf]);
   const unserved = all.filter((node) => !served.has(node));
-  return [
-    unserved.length > 0 && `Not on ${namesOf(unserved)}, where no agent enforces.`,
-    appArmor.length > 0 &&
-      bpf.length > 0 &&
-      facts.installed.webhook?.metadata.annotations?.[MIXED_NODES_ANNOTATION] !== "steer" &&
-      'A pod that could go to both kinds of node may start on AppArmor without a profile, unless injection.mixedNodes is "steer".',
-  ].filter((exception) => exception !== false);
+  if (unserved.length === 0) return verdict;
+  return { confined: true, detail: `${verdict.detail} Not on ${namesOf(unserved)}, where no agent enforces.` };
+}
+
+/** The dry run asks for an AppArmor node. This is the controller's decision on a pod that asks for nothing. */
+function losesOutToMixedNodes({ fleet, nodes }: Facts): boolean {
+  const mixedNodes = creationOnly(fleet);
+  if (!mixedNodes) return false;
+  const pod = { metadata: { namespace: "default", name: "probe" }, spec: { containers: [{ name: "probe" }] } };
+  const volumes = { boundTo: () => undefined, anyFreeAndTied: () => false };
+  return decideAtCreation(pod, { nodes: nodes.index, volumes, mixedNodes, now: Date.now() }).outcome === "mixed-nodes";
 }
 
 async function judgeWebhook(cluster: Cluster, { fleet, installed }: Facts, nodes: Node[]): Promise<NewPods> {

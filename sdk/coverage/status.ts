@@ -1,7 +1,7 @@
 /** Makes `status` count as `coverage` does, with what a run does not read: the webhook and the agents' ConfigMap. */
 import { AgentNodes } from "../injectors/kubearmor/nodes.ts";
 import { untrackedGap } from "../injectors/kubearmor/protection.ts";
-import { readAgentFleet, type Installed } from "../install/installed.ts";
+import { noteInjectionPath, readAgentFleet, type Installed } from "../install/installed.ts";
 import type { Cluster } from "../model/cluster.ts";
 import type { Coverage } from "../model/coverage.ts";
 import { NO_PODS } from "../model/reasons.ts";
@@ -21,5 +21,6 @@ export function withoutUntracked(report: Report, { untracked }: Installed): Repo
 
 export async function readNewPods(cluster: Cluster, installed: Installed): Promise<Coverage["newPods"]> {
   const fleet = await readAgentFleet(cluster);
+  await noteInjectionPath(cluster, fleet, installed);
   return judgeNewPods(cluster, { fleet, nodes: new AgentNodes(fleet), installed });
 }

@@ -8,7 +8,7 @@ import { isMeantToBeConfined, type Installed } from "../install/installed.ts";
 import type { WorkloadCoverage } from "../model/coverage.ts";
 import type { KubeObject, Pod } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL, PREFLIGHT_LABEL } from "../model/names.ts";
-import { NO_PODS, type Standing } from "../model/reasons.ts";
+import { NO_PODS, type Skip } from "../model/reasons.ts";
 import { selects, type SelectingPolicy } from "../model/security-policy/selects.ts";
 import type { Fleet } from "../plan/fleet.ts";
 import { allWorkloads, type Workload } from "../plan/workload.ts";
@@ -42,6 +42,9 @@ const EXEMPT: Reason = {
     "run `npx pulumi-kubearmor retry`.",
 };
 
+/** Volumes are not read, so there is no telling which nodes such a pod could go to. */
+const hasClaim = ({ spec }: Pod): boolean => spec.volumes?.some((volume) => volume.persistentVolumeClaim) ?? false;
+
 const distinct = <T>(values: T[]): T[] => [...new Set(values)].sort();
 
 export const enforcerName = (nodes: AgentNodes, name: string): string => nodes.enforcerOf(name) ?? "unknown";
@@ -60,32 +63,34 @@ export function coverWorkloads(facts: Facts): WorkloadCoverage[] {
         ...(policiesIn.get(undefined) ?? []),
       ];
       return {
-        ...protection(facts, workload, (pod) => injector.standing(pod)),
+        ...protection(facts, workload, (pod) => (hasClaim(pod) ? undefined : injector.foresee?.(workload, pod))),
         ...(policies && { policies: selecting(policies, workload) }),
       };
     });
 }
 
-function protection(facts: Facts, workload: Workload, standing: (pod: Pod) => Standing): WorkloadCoverage {
+function protection(facts: Facts, workload: Workload, foresee: (pod: Pod) => Skip | undefined): WorkloadCoverage {
   const { fleet, nodes, installed } = facts;
   const { namespace, kind, name } = workload;
   const pods = workload.pods.filter(({ spec }) => spec.nodeName !== undefined);
   const home = fleet.namespace(namespace);
   const meant = home !== undefined && isMeantToBeConfined(installed, home);
-  let exempt: boolean | undefined;
-  const reasonFor = (pod: Pod): Reason | undefined => {
-    const gap = gapOf(pod, nodes, installed.untracked);
-    if (gap?.reason !== "no-profile") return gap;
-    // A restart is no way out where the new pod would get no profile either.
+  // A restart is no way out where the new pod would get no profile either. One pod speaks for all.
+  const whyNoNewProfile = (pod: Pod): Reason | undefined => {
     if (!meant) return NOT_INJECTED;
-    const known = standing(pod);
-    if (typeof known === "object") return known;
-    return (exempt ??= isExempt(installed.webhook?.webhooks ?? [], pod)) ? EXEMPT : gap;
+    return isExempt(installed.webhook?.webhooks ?? [], pod) ? EXEMPT : foresee(pod);
   };
-  const unprotected = pods.flatMap((pod) => {
-    const why = reasonFor(pod);
-    return why ? [{ name: pod.metadata.name, node: pod.spec.nodeName ?? "", ...why }] : [];
+  const gaps = pods.flatMap((pod) => {
+    const gap = gapOf(pod, nodes, installed.untracked);
+    return gap ? [{ pod, gap }] : [];
   });
+  const bare = gaps.find(({ gap }) => gap.reason === "no-profile");
+  const deeper = bare && whyNoNewProfile(bare.pod);
+  const unprotected = gaps.map(({ pod: { metadata, spec }, gap }) => ({
+    name: metadata.name,
+    node: spec.nodeName ?? "",
+    ...((gap.reason === "no-profile" && deeper) || gap),
+  }));
   const first = pods.length === 0 ? HAS_NO_PODS : unprotected[0];
   const hosts = distinct(pods.map(({ spec }) => spec.nodeName ?? ""));
   const isOwn = pods.some(({ metadata }) => metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined);

@@ -1,4 +1,5 @@
 /** How the KubeArmor in a cluster is set up, whoever installed it. */
+import { isBuiltIn } from "../injectors/kubearmor/path.ts";
 import type { Registration } from "../injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
@@ -67,4 +68,11 @@ export async function readAgentFleet(cluster: Cluster): Promise<Fleet> {
   for (const agent of agents) fleet.set("Pod", agent);
   for (const pool of pools) fleet.set("DaemonSet", pool);
   return fleet;
+}
+
+/** Adds to the fleet what decides whether a pod gets its profile at creation alone. */
+export async function noteInjectionPath(cluster: Cluster, fleet: Fleet, { webhook }: Installed): Promise<void> {
+  if (!webhook || !isBuiltIn(webhook)) return;
+  fleet.registrations.push(webhook);
+  fleet.serverVersion = await cluster.serverVersion();
 }

@@ -4,8 +4,10 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { coverage, verify } from "../../../sdk/index.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/path.ts";
+import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
-import { isConfined, podPath, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
@@ -13,7 +15,11 @@ import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { fails, FULL, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
 
-const ARGS = { excludeNamespaces: ["legacy"], untrackedNamespaces: ["quiet"], injection: { exempt: ["shop/exempt"] } };
+const ARGS = {
+  excludeNamespaces: ["legacy"],
+  untrackedNamespaces: ["quiet"],
+  injection: { exempt: ["shop/exempt"], mixedNodes: "steer" },
+};
 const on = (node: string, more = {}) => ({
   replicas: 1,
   pod: { nodeSelector: { "kubernetes.io/hostname": node }, ...more },
@@ -241,6 +247,18 @@ describe("coverage", () => {
     expect(readFileSync(html, "utf8")).toContain("2 of 7 workloads confined (28%)");
   });
 
+  test("where the nodes are mixed and nothing steers, new pods would not be confined", async (context) => {
+    context.skip(
+      !refusesAnnotatedBindings((await sandbox.api.get("/version")).gitVersion),
+      "a Binding is a second chance",
+    );
+    const setMode = (mode: string) =>
+      sandbox.api.patch(WEBHOOK, { metadata: { annotations: { [MIXED_NODES_ANNOTATION]: mode } } });
+    await setMode("skip");
+    onTestFinished(() => setMode("steer"));
+    expect((await cover()).newPods).toEqual({ confined: false, detail: expect.stringContaining('"steer"') });
+  });
+
   test("a namespace that the agents' ConfigMap untracks stops counting", async () => {
     const config = "/api/v1/namespaces/kubearmor/configmaps/kubearmor-config";
     const { untrackedNs } = (await sandbox.api.get(config)).data;
@@ -269,8 +287,6 @@ describe("coverage", () => {
     expect(result.code).toBe(3);
     expect(result.stdout).toContain("New pods would not be confined: KubeArmor's webhook is not registered");
     expect(status.stdout).toMatch(/confined for now\. New pods would not be: KubeArmor's webhook is not registered/);
-    await sandbox.api.delete(podPath(sandbox.pods("shop", "lost")[0]));
-    await sandbox.settled("shop");
   });
 
   test("destroy counts the pods that keep a profile, and none of them is protected", async () => {

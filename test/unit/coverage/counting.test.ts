@@ -4,10 +4,11 @@ import { expect, test } from "vitest";
 import { coverWorkloads } from "../../../sdk/coverage/workloads.ts";
 import { AgentNodes } from "../../../sdk/injectors/kubearmor/nodes.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
+import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../../sdk/model/verification.ts";
 import { describeCoverage } from "../../../sdk/report/summary.ts";
 import { readFleet } from "../../../sdk/run/observe/snapshot.ts";
-import { Simulation } from "../../simulation/index.ts";
+import { isInjected, isServing, Simulation } from "../../simulation/index.ts";
 
 const SOME_MINUTES = 180_000;
 
@@ -61,6 +62,26 @@ test("a pod that has lost its profile is named, and a run replaces it alone", as
   expect(await web(sim)).toMatchObject({ protected: true, pods: 3 });
 });
 
+test.for([
+  ["while it soaks", 5_000],
+  ["after its workload is done", 45_000],
+] as const)("a new pod that loses its profile %s halts the run, whatever maxFailures allows", async ([, afterMs]) => {
+  const sim = new Simulation().add({ name: "api" }, { name: "web" }).install();
+  const [api, web] = [sim.pods("apps/api"), sim.pods("apps/web")];
+  const successor = () => sim.pods("apps/api").find((pod) => isInjected(pod) && isServing(pod));
+  const watchFor = () =>
+    sim.clock.after(successor() ? afterMs : 500, successor() ? () => reportLost(sim, [successor()]) : watchFor);
+  watchFor();
+  const report = await sim.run({ soak: "20s", maxFailures: 5 });
+  expect(report.state).toBe("halted");
+  expect(report.workloads.find(({ name }) => name === "api")).toMatchObject({
+    outcome: "failed",
+    reason: "lost-profile",
+  });
+  expect(sim.pods("apps/api")).toHaveLength(api.length);
+  expect(sim.pods("apps/web")).toEqual(web);
+});
+
 test("a report that overflows vouches for no running pod, and does not spoil dry runs", async () => {
   const sim = confinedFleet({ name: "web" });
   reportLost(sim, [], { overflow: true });
@@ -76,6 +97,21 @@ test.for([true, false])("no run begins where the proof has failed, with prefligh
   sim.edit("DaemonSet", "kubearmor/kubearmor", { metadata: { annotations } });
   await expect(sim.run({ preflight })).rejects.toThrow("on node node-1: A pod lost its profile");
   expect(sim.pods("apps/web")).toEqual(before);
+});
+
+test("a pod that a restart would not confine, as the nodes are mixed, is not told to restart", async () => {
+  const sim = new Simulation().add({ name: "web", replicas: 3 }).install();
+  sim.edit("Node", "node-3", { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
+  const fleet = await sim.clock.until(readFleet(sim.connect()));
+  const reason = () =>
+    coverWorkloads({ fleet, nodes: new AgentNodes(fleet), installed: { forbidden: [] } }).find(
+      ({ name }) => name === "web",
+    )?.reason;
+  expect(reason()).toBe("no-profile");
+  fleet.registrations.push({
+    metadata: { name: "kubearmor", uid: "1", annotations: { [MIXED_NODES_ANNOTATION]: "skip" } },
+  });
+  expect(reason()).toBe("mixed-nodes");
 });
 
 test("lists the policies that select a workload, also one that has no pods", async () => {
