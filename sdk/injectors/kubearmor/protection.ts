@@ -23,8 +23,8 @@ export const OPTED_OUT: Skip = {
 };
 
 export const LOST_PROFILE =
-  "has lost its AppArmor profile, by the kernel's word. An agent unloads each profile that it updates, unless it " +
-  "runs with this package's cure for that";
+  "has lost its AppArmor profile, by the kernel's word. An agent unloads each profile that it updates, if it was " +
+  "installed by another tool or with agent.unsafeUnloadProfiles";
 
 const DEFAULT_UNTRACKED = "kube-system,kubearmor";
 
@@ -42,7 +42,7 @@ export function caveats(nodes: AgentNodes): string[] {
   if (silent.length === 0) return [];
   return [
     `On ${listSome(silent)} no sidecar reports what the kernel says, so a pod's spec decides whether it counts as ` +
-      "confined. An agent without this package's cure unloads profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
+      "confined. An agent that another tool installed may unload profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
   ];
 }
 

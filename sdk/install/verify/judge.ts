@@ -69,7 +69,7 @@ function judgeEnded(pod: Pod): Verdict {
   if (answer === ANSWERS.lostProfile) {
     return failed(
       `A pod that started under KubeArmor's profile lost it: the kernel calls it "${excerpt(rest.join(" "), 80)}". ` +
-        "The agent unloads each profile that it updates, unless it runs with this package's cure for that.",
+        "The agent unloads each profile that it updates, if it was installed by another tool or with agent.unsafeUnloadProfiles.",
     );
   }
   if (answer === ANSWERS.notDenied) {

@@ -106,7 +106,7 @@ function workloadTable(id: string, title: string, hint: string, workloads: Workl
     return markup`
       <tr>
         <td>${workloadName(workload)}</td>
-        <td class="word ${tone}"><b>${evidence ? "yes" : "no"}</b> <span class="hint">${evidence ? EVIDENCE[evidence] : reason}</span></td>
+        <td class="word ${tone}"><b>${evidence ? "yes" : "no"}</b> <span class="hint">${evidence ? EVIDENCE[evidence] : `(${reason})`}</span></td>
         <td class="word">${pods - unprotectedPods.length} of ${pods}</td>
         <td class="word">${lines(enforcers)}</td>
         <td class="word">${describeAgents(workload)}</td>

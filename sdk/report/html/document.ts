@@ -1,3 +1,4 @@
+import { isWarning } from "../../model/report.ts";
 import { Markup, markup, sentence, type Content } from "./markup.ts";
 import { STYLES } from "./styles.ts";
 
@@ -23,5 +24,5 @@ export function figure(value: number | string, label: string, tone = ""): Markup
 
 export function noteSection(notes: readonly string[] = []): Content {
   if (notes.length === 0) return undefined;
-  return markup`<section id="notes"><h2>Notes</h2>${notes.map((note) => markup`<p>${sentence(note)}</p>`)}</section>`;
+  return markup`<section id="notes"><h2>Notes</h2>${notes.map((note) => markup`<p class="${isWarning(note) && "warning"}">${sentence(note)}</p>`)}</section>`;
 }

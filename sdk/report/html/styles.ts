@@ -13,7 +13,7 @@ export const STYLES = `
 .restarted, .complete { --tone: light-dark(#13795b, #4cc79e); }
 .planned, .running { --tone: light-dark(#2b62c9, #7aa7f7); }
 .failed, .halted { --tone: light-dark(#c22b2b, #f58585); }
-.skipped, .paused { --tone: light-dark(#946000, #e3b356); }
+.skipped, .paused, .warning { --tone: light-dark(#946000, #e3b356); }
 .current { --tone: var(--soft); }
 
 * { box-sizing: border-box; }
@@ -29,6 +29,7 @@ code { padding: 0 3px; border-radius: 3px; background: var(--line); font: 12px u
 summary { width: fit-content; margin: 4px 0; color: var(--soft); font-size: 13px; cursor: pointer; }
 .hint, .scope, .facts, .remark { color: var(--soft); }
 .hint, .name, .facts { font-size: 13px; }
+.warning { color: var(--tone); font-weight: 600; }
 .headline { margin-top: 8px; font-size: 16px; }
 .state { padding: 1px 10px; border-radius: 12px; background: var(--tone); color: var(--paper); font-weight: 600; }
 
