@@ -172,7 +172,7 @@ function givenUp({ action }: ApiRequest, { code, message, causes }: Failure, ela
 const PIECE = 256 * 1024;
 
 export async function readBody({ body, headers }: ApiResponse): Promise<string> {
-  const bytes = Buffer.from(await body.arrayBuffer());
+  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
   if (headers["content-encoding"] !== "gzip") return bytes.toString();
   return text(createGunzip({ chunkSize: PIECE }).end(bytes));
 }
