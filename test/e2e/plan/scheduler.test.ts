@@ -66,6 +66,21 @@ describe("on a full node", () => {
     await waitFor("the preemption", () => !pods("bystander").some(({ metadata }) => metadata.uid === bystander.uid));
   });
 
+  test("three surges take turns at the one spare place, and preempt nobody", async () => {
+    const takesOne = await places("queue", 5);
+    const urgent = { ...takesOne, replicas: 1, pod: { priorityClassName: "urgent" } };
+    const { run, verdict, behave } = await scene("queue", [
+      ...["a", "b", "c"].map((name) => deployment(name, urgent)),
+      deployment("bystander", { ...takesOne, replicas: 1 }),
+    ]);
+    behave(() => ({ startMs: 200 }));
+    const report = await run({ ...QUICK, stages: [{ name: "all" }], exclude: ["queue/bystander"] });
+    expect(report.counts).toMatchObject({ restarted: 3, skipped: 1 });
+    const { touched, ...rest } = await verdict();
+    expect(rest).toMatchObject(NO_HARM);
+    expect(touched.sort()).toEqual(["queue/a", "queue/b", "queue/c"]);
+  });
+
   test("what needs no spare room is restarted, and the bystander is left alone", async () => {
     const takesOne = await places("turns", 5);
     const { run, verdict } = await scene("turns", [
