@@ -199,9 +199,9 @@ export function whyUnplaced(
   rivals?: readonly Amounts[],
 ): Unplaced | undefined {
   const leaving = method === "surge" ? [] : pod ? [pod] : workload.pods;
-  for (const each of leaving) {
-    const closed = placement.whyCannotReturn(each);
-    if (closed && !isKind(workload, "DaemonSet") && mayHaveDataOnNode(fleet, each)) {
+  for (const each of isKind(workload, "DaemonSet") ? [] : leaving) {
+    const closed = each.spec.volumes && placement.whyCannotReturn(each);
+    if (closed && mayHaveDataOnNode(fleet, each)) {
       return { kind: "no-node", cause: `its data may tie it to node ${each.spec.nodeName}, which ${closed}` };
     }
   }

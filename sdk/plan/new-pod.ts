@@ -25,7 +25,7 @@ export function newPodOf({ admissions }: Surroundings, workload: Workload): NewP
   const tolerations = [template, old].flatMap((spec) => spec.tolerations ?? []);
   return {
     spec: { ...template, priority, tolerations, nodeSelector: { ...old.nodeSelector, ...template.nodeSelector } },
-    requests: largest([template, old, admitted ?? old].map(requestsOf)),
+    requests: largest([template, old, ...(admitted ? [admitted] : [])].map(requestsOf)),
     preemptsBelow: preemptionPolicy === "Never" ? -Infinity : priority,
   };
 }

@@ -43,6 +43,8 @@ export class Placement {
   readonly #method: Method;
   readonly #pod: NewPod;
   readonly #constraints: Constraint[];
+  /** A new pod was seen to fit whichever old one leaves, which answers for all that have no volumes. */
+  #fitsRegardless = false;
 
   constructor(surroundings: Surroundings, workload: Workload, method: Method) {
     this.#surroundings = surroundings;
@@ -57,6 +59,7 @@ export class Placement {
 
   /** `evicted` is the pod to be replaced by an eviction; `rivals` are the requests of other new pods on their way. */
   obstacle(evicted?: Pod, rivals: readonly Amounts[] = []): Unplaced | undefined {
+    if (this.#fitsRegardless && rivals.length === 0 && !evicted?.spec.volumes) return undefined;
     const attempt = this.#attempt(evicted, rivals);
     const { leaving } = attempt;
     const settled: View = {
@@ -67,7 +70,10 @@ export class Placement {
     };
     const atOnce = this.#atOnce(attempt);
     const fitsAtOnce = this.#fits(attempt, atOnce);
-    if (fitsAtOnce && atOnce.freed.length === 0) return undefined;
+    if (fitsAtOnce && atOnce.freed.length === 0) {
+      this.#fitsRegardless = this.#constraints.length === 0;
+      return undefined;
+    }
     const preempts = fitsAtOnce ? undefined : this.#preemption(attempt, atOnce);
     if (preempts) return preempts;
     if (!this.#fits(attempt, settled)) return this.#explain(attempt, settled);
