@@ -25,6 +25,7 @@ export class RestartWork implements Work {
   readonly #earlierInjector: Injector;
   readonly #restarts: Restarts;
   #checked?: CheckedPlan;
+  #plannedAt = -Infinity;
 
   /** What an earlier part of the run changed is judged by what that part asked for: by `earlierInjector`. */
   constructor(run: LiveRun, earlierInjector: Injector) {
@@ -46,6 +47,7 @@ export class RestartWork implements Work {
       `The whole run takes about ${formatDuration(checked.plan.estimatedSeconds * SECOND)}.`,
     );
     for (const warning of checked.plan.warnings) run.progress.say(warning);
+    this.#plannedAt = run.clock.now();
     run.gates.closeWhile(() => run.injector.trouble(), "injector-unhealthy");
     const inScope = allWorkloads(run.fleet).filter((workload) => isInScope(checked.situation, workload));
     watchBystanders(run, this.#restarts, inScope);
@@ -93,7 +95,7 @@ export class RestartWork implements Work {
     const context = {
       run,
       restarts,
-      situation: { ...situation, waitsForQuota: true },
+      situation: { ...situation, waitsForQuota: true, plannedAt: this.#plannedAt },
       pace: { name, soak, bake, ramp },
     };
     const tasks = steps.map((step) => new RestartTask(context, step));

@@ -69,7 +69,7 @@ class TaskWork implements Work {
   readonly #plan: (session: Session) => Promise<TaskStage[]>;
   readonly #planned = new Map<string, WorkloadReport>();
   readonly #watched = new Map<Task, string>();
-  /** What each task that is soaking, or being undone, waits for. */
+  /** The tasks that are being undone. */
   readonly #unsettled = new Map<Task, string>();
   #lease?: Lease;
 

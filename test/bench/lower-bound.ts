@@ -6,6 +6,8 @@ import { sum } from "./result.ts";
 interface Limits {
   workloads: number;
   soakMs: number;
+  /** After the first stage, and after the last. */
+  bakeMs?: number;
 }
 
 /** The first pod starts and soaks; the rest follow, as many at once as the strategy and the budget allow. */
@@ -18,12 +20,15 @@ function chainOf({ kind, replicas, startMs, budget }: BenchWorkload, soakMs: num
  * A stage ends before the next starts. It lasts at least as long as its longest chain, as its work spread evenly over
  * the slots, and as the chains under each budget end to end, since a soaking pod does not count towards its budget.
  */
-export function lowerBound(stages: BenchWorkload[][], { workloads, soakMs }: Limits): number {
+export function lowerBound(stages: BenchWorkload[][], { workloads, soakMs, bakeMs = 0 }: Limits): number {
   const work = (some: BenchWorkload[]) => sum(some.map((workload) => chainOf(workload, soakMs)));
-  return sum(
-    stages.map((stage) => {
-      const queues = Map.groupBy(stage, ({ namespace, name, budget }) => `${namespace}/${budget ?? name}`);
-      return Math.max(work(stage) / workloads, ...queues.values().map(work));
-    }),
+  return (
+    Math.min(2, stages.length) * bakeMs +
+    sum(
+      stages.map((stage) => {
+        const queues = Map.groupBy(stage, ({ namespace, name, budget }) => `${namespace}/${budget ?? name}`);
+        return Math.max(work(stage) / workloads, ...queues.values().map(work));
+      }),
+    )
   );
 }

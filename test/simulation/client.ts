@@ -105,10 +105,14 @@ export class Client implements Cluster {
       const patch = overTheWire(body);
       const before = store.get(kind, ref);
       if (!before) throw new ApiError(404, `${kind} "${ref.name}" not found`);
-      const object = PATCHES[type](before, patch);
+      const patched = PATCHES[type](before, patch);
+      const object = patched.spec?.template ? this.#simulation.onUpdate(patched) : patched;
       checkPreconditions(before, object.metadata);
       if (kind === "Deployment" && object.spec.minReadySeconds >= object.spec.progressDeadlineSeconds) {
         throw new ApiError(422, "spec.progressDeadlineSeconds: must be greater than minReadySeconds");
+      }
+      if (object.spec?.strategy?.type === "Recreate" && object.spec.strategy.rollingUpdate) {
+        throw new ApiError(422, "spec.strategy.rollingUpdate: may not be specified when strategy `type` is 'Recreate'");
       }
       if (dryRun) return object;
       witness.patched(object, before);

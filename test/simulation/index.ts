@@ -5,6 +5,7 @@ import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/run/forecast.ts";
 import { findRuns, type StoredRun } from "../../sdk/run/record/store.ts";
 import { executeRun } from "../../sdk/run/run.ts";
+import { type Change, judge } from "../sandbox/verdict.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";
 import { runDaemonSets } from "./controllers/daemon-set.ts";
@@ -14,9 +15,17 @@ import { runJobs } from "./controllers/job.ts";
 import { runReplicaSets } from "./controllers/replica-set.ts";
 import { runStatefulSets } from "./controllers/stateful-set.ts";
 import { type Fate, runNodes } from "./kubelet.ts";
-import { budgetObject, type BudgetSpec, nodeObject, workloadObject, type WorkloadSpec } from "./objects.ts";
+import {
+  budgetObject,
+  type BudgetSpec,
+  nodeObject,
+  withDefaults,
+  workloadObject,
+  type WorkloadSpec,
+} from "./objects.ts";
 import { mergePatch } from "./patch.ts";
-import { isLive, workloadOf } from "./pods.ts";
+import { isLive, isServing, workloadOf } from "./pods.ts";
+import { Scheduler } from "./scheduler.ts";
 import { keyOf, Store } from "./store.ts";
 import { isInjected, OPT_OUT, SIDECAR, Webhook, WEBHOOK } from "./webhook.ts";
 import { Witness } from "./witness.ts";
@@ -31,6 +40,8 @@ const WARM_UP = 6 * HOUR;
 
 export interface Settings {
   nodes?: number;
+  /** Whole CPUs on each node; without it, room is endless. */
+  cpu?: number;
   injector?: "kubearmor" | "sidecar";
   /** A request's round trip. */
   latencyMs?: number;
@@ -66,11 +77,15 @@ export class Simulation {
   http: Http = { get: () => Promise.reject(new Error("Nothing listens.")) };
   /** The lines of a pod's log. */
   logOf: (pod: any) => string[] = () => [];
+  /** A mutating webhook on updates of workloads. */
+  onUpdate: (object: any) => any = (object) => object;
+  /** What becomes of a pod, over what its workload says. */
+  behave: (pod: any) => Fate | undefined | false = () => undefined;
   #workloads = new Map<string, WorkloadSpec>();
   #nodes: number;
   #installed = false;
 
-  constructor({ nodes = 3, injector = "kubearmor", latencyMs = 4, watchLagMs = () => 2 }: Settings = {}) {
+  constructor({ nodes = 3, cpu, injector = "kubearmor", latencyMs = 4, watchLagMs = () => 2 }: Settings = {}) {
     const { store } = this;
     this.#nodes = nodes;
     this.latencyMs = latencyMs;
@@ -80,9 +95,9 @@ export class Simulation {
     this.witness = new Witness(store, this.disruption, (workload) => this.#replicasOf(workload));
     const context = { store, admit: (pod: any) => this.webhook.admit(pod) };
     for (const start of [runDeployments, runReplicaSets, runStatefulSets, runDaemonSets, runJobs]) start(context);
-    runNodes(store, this.webhook, (pod) => this.#fateOf(pod));
+    runNodes(store, this.webhook, new Scheduler(store, (pod) => this.preempt(pod)), (pod) => this.#fateOf(pod));
 
-    for (let index = 1; index <= nodes; index++) store.create(nodeObject(`node-${index}`, "apparmor"));
+    for (let index = 1; index <= nodes; index++) store.create(nodeObject(`node-${index}`, "apparmor", cpu));
     this.namespace("kube-system");
     if (injector === "kubearmor") this.#addKubeArmor();
   }
@@ -91,6 +106,16 @@ export class Simulation {
     for (const workload of workloads) {
       const object = workloadObject(workload);
       this.#workloads.set(keyOf(object.metadata), workload);
+      this.addObject(object);
+    }
+    return this;
+  }
+
+  /** Adds what the sandbox's builders make. */
+  deploy(namespace: string, objects: any[]) {
+    for (const object of objects.map((each) => withDefaults(each, namespace))) {
+      const { kind, metadata, spec } = object;
+      if (spec.template) this.#workloads.set(keyOf(metadata), { kind, name: metadata.name });
       this.addObject(object);
     }
     return this;
@@ -129,6 +154,34 @@ export class Simulation {
   /** The pods of "namespace/name" that are not terminating. */
   pods(workload: string) {
     return this.store.all("Pod").filter((pod) => isLive(pod) && workloadOf(pod) === workload);
+  }
+
+  /** Its readiness probe starts, or stops, failing. */
+  setReady({ metadata }: any, ready: boolean) {
+    const pod = this.store.get("Pod", metadata);
+    if (!isLive(pod) || isServing(pod) === ready) return;
+    const condition = { type: "Ready", status: ready ? "True" : "False", lastTransitionTime: this.store.timestamp() };
+    this.store.setStatus(pod, { ...pod.status, conditions: [condition] });
+  }
+
+  preempt(pod: any) {
+    const condition = { type: "DisruptionTarget", status: "True", reason: "PreemptionByScheduler" };
+    this.store.setStatus(pod, { ...pod.status, conditions: [...(pod.status.conditions ?? []), condition] });
+    this.witness.blaming("preemption", () => this.store.delete(pod));
+  }
+
+  /** The sandbox's watcher, on this cluster. */
+  watch() {
+    const { store, clock } = this.install();
+    const kinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod"];
+    const [initial, started] = [kinds.flatMap((kind) => store.all(kind)), clock.now()];
+    const changes: Change[] = [];
+    for (const kind of kinds) {
+      store.listen(kind, (object, before) =>
+        changes.push({ object: object ?? before, deleted: !object, at: clock.now() }),
+      );
+    }
+    return { verdict: () => judge(initial, changes, started) };
   }
 
   /** Lets the fleet come up, turns the webhook on and starts the witness's record. */
@@ -206,6 +259,6 @@ export class Simulation {
   #fateOf(pod: any): Fate {
     const { fate, injected } = this.#workloads.get(workloadOf(pod)) ?? {};
     const of = (rule: WorkloadSpec["fate"]) => (typeof rule === "function" ? rule(pod) : rule);
-    return { ...of(fate), ...(isInjected(pod) && of(injected)) };
+    return { ...of(fate), ...(isInjected(pod) && of(injected)), ...this.behave(pod) };
   }
 }

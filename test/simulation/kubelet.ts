@@ -1,5 +1,5 @@
-import { requiredNode } from "./controllers/daemon-set.ts";
 import { isLive } from "./pods.ts";
+import type { Scheduler } from "./scheduler.ts";
 import type { Store } from "./store.ts";
 import type { Webhook } from "./webhook.ts";
 
@@ -11,6 +11,8 @@ export interface Fate {
   stopMs?: number;
   /** It crashes this long after each time it turns Ready. */
   crashAfterMs?: number;
+  /** Its termination message. */
+  lastWords?: string;
   /** Its container waits for this reason, such as CreateContainerError: for `errorMs`, or else for ever. */
   error?: string;
   errorMs?: number;
@@ -22,12 +24,8 @@ const BINDING_MS = 10;
 const FIRST_BACK_OFF_MS = 10_000;
 const LONGEST_BACK_OFF_MS = 300_000;
 
-/** The scheduler, which goes round the nodes and weighs nothing, and every node's kubelet. */
-export function runNodes(store: Store, webhook: Webhook, fateOf: (pod: any) => Fate) {
-  let nodes: any[] | undefined;
-  let turn = 0;
-  store.listen("Node", () => (nodes = undefined));
-
+/** Binds each pod where the scheduler says, and is every node's kubelet. */
+export function runNodes(store: Store, webhook: Webhook, scheduler: Scheduler, fateOf: (pod: any) => Fate) {
   /** Acts on the pod as it is by then, unless it is going or gone. */
   const later = (ms: number, { metadata }: any, act: (pod: any) => void) =>
     store.clock.after(ms, () => {
@@ -49,27 +47,28 @@ export function runNodes(store: Store, webhook: Webhook, fateOf: (pod: any) => F
     });
   };
 
-  const start = (pod: any, fate: Fate, restartCount: number) => {
-    report(pod, "Running", !fate.neverReady, { restartCount, state: { running: {} } });
+  const start = (pod: any, fate: Fate, restartCount: number, lastState?: object) => {
+    report(pod, "Running", !fate.neverReady, { restartCount, state: { running: {} }, lastState });
     if (fate.crashAfterMs === undefined) return;
+    const startedAt = store.timestamp();
     later(fate.crashAfterMs, pod, (crashed) => {
-      const lastState = { terminated: { reason: "Error", exitCode: 1 } };
+      const times = { startedAt, finishedAt: store.timestamp() };
+      const lastState = { terminated: { reason: "Error", exitCode: 1, message: fate.lastWords, ...times } };
       const state = { waiting: { reason: "CrashLoopBackOff" } };
       report(crashed, "Running", false, { restartCount: restartCount + 1, state, lastState });
       const backOff = Math.min(FIRST_BACK_OFF_MS * 2 ** restartCount, LONGEST_BACK_OFF_MS);
-      later(backOff, pod, (waiting) => start(waiting, fate, restartCount + 1));
+      later(backOff, pod, (waiting) => start(waiting, fate, restartCount + 1, lastState));
     });
   };
 
   const schedule = (pod: any) => {
-    nodes ??= store.all("Node").filter((node) => !node.spec.unschedulable);
-    const nodeName = pod.spec.nodeName ?? requiredNode(pod) ?? nodes[turn++ % nodes.length]?.metadata.name;
+    const { nodeName, nominated } = scheduler.place(pod);
     const bound = webhook.bind(pod, nodeName);
     const fate = fateOf(bound);
     if (!nodeName || fate.unschedulable) {
       const condition = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "no node has room" };
-      store.setStatus(pod, { phase: "Pending", conditions: [condition] });
-      return void later(60_000, pod, schedule);
+      store.setStatus(pod, { phase: "Pending", conditions: [condition], nominatedNodeName: nominated });
+      return void later(fate.unschedulable ? 60_000 : 1000, pod, schedule);
     }
     const placed = store.update(bound);
     if (fate.error) {

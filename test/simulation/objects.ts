@@ -1,3 +1,4 @@
+import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../support/workloads.ts";
 import type { Fate } from "./kubelet.ts";
 import { mergePatch } from "./patch.ts";
 
@@ -48,33 +49,27 @@ const DEFAULTS = {
 export const RECREATE = { strategy: { type: "Recreate", rollingUpdate: null } };
 export const ON_DELETE = { updateStrategy: { type: "OnDelete", rollingUpdate: null } };
 
+const BUILDERS = { Deployment: deployment, StatefulSet: statefulSet, DaemonSet: daemonSet, ReplicaSet: replicaSet };
+
+/** As the API server would store it. */
+export function withDefaults(object: any, namespace = "apps") {
+  const { metadata, spec, ...rest } = JSON.parse(JSON.stringify(object));
+  return { ...rest, metadata: { namespace, ...metadata }, spec: mergePatch(DEFAULTS[object.kind] ?? {}, spec) };
+}
+
 export function workloadObject(workload: WorkloadSpec) {
-  const { name, namespace = "apps", kind = "Deployment", replicas = 2 } = workload;
-  const labels = { app: name, ...workload.labels };
-  const template = {
-    metadata: mergePatch({ labels }, workload.podMetadata ?? {}),
-    spec: { containers: [{ name: "app", image: "example/app:1" }], ...workload.podSpec },
-  };
-  const size = kind === "DaemonSet" ? {} : { replicas };
-  const spec = { ...size, selector: { matchLabels: { app: name } }, template, ...DEFAULTS[kind] };
-  return {
-    apiVersion: "apps/v1",
-    kind,
-    metadata: { namespace, name, labels, ...workload.metadata },
-    spec: mergePatch(spec, workload.spec ?? {}),
-  };
+  const { name, namespace, kind = "Deployment", replicas, labels, metadata } = workload;
+  const object = withDefaults(BUILDERS[kind](name, { replicas, labels, metadata, pod: workload.podSpec }), namespace);
+  return mergePatch(mergePatch(object, { spec: { template: { metadata: workload.podMetadata } } }), {
+    spec: workload.spec,
+  });
 }
 
-export function budgetObject({ name, namespace = "apps", matchLabels = { app: name }, ...limit }: BudgetSpec) {
-  return {
-    apiVersion: "policy/v1",
-    kind: "PodDisruptionBudget",
-    metadata: { namespace, name },
-    spec: { selector: { matchLabels }, ...limit },
-  };
+export function budgetObject({ name, namespace, matchLabels, ...limit }: BudgetSpec) {
+  return withDefaults(budget(name, limit as Parameters<typeof budget>[1], matchLabels), namespace);
 }
 
-export function nodeObject(name: string, enforcer: string) {
+export function nodeObject(name: string, enforcer: string, cpu?: number) {
   return {
     apiVersion: "v1",
     kind: "Node",
@@ -84,6 +79,9 @@ export function nodeObject(name: string, enforcer: string) {
       annotations: { "pulumi-kubearmor/kernel": '{"lost":[]}' },
     },
     spec: {},
-    status: { conditions: [{ type: "Ready", status: "True" }] },
+    status: {
+      conditions: [{ type: "Ready", status: "True" }],
+      ...(cpu && { allocatable: { cpu: String(cpu), pods: "110" } }),
+    },
   };
 }

@@ -5,7 +5,7 @@ import { isLive, isServing, workloadOf } from "./pods.ts";
 import { keyOf, type Store } from "./store.ts";
 import { isInjected } from "./webhook.ts";
 
-type Cause = "evict" | "delete" | "controller" | "crash";
+type Cause = "evict" | "delete" | "controller" | "crash" | "preemption";
 
 export interface Removal {
   at: number;
@@ -43,7 +43,9 @@ export class Witness {
   /** By workload: when its first injected pod was bound, and when a new pod of it first crashed. */
   readonly injected = new Map<string, number>();
   readonly crashes = new Map<string, number>();
-  #flights: [workload: string, change: number][] = [];
+  /** Each time a pod stopped being Ready by itself. */
+  readonly relapses: { at: number; workload: string }[] = [];
+  #changes: [workload: string, change: number][] = [];
   #tallies = new Map<string, Tally>();
   #newPods = new Set<string>();
   #recording = false;
@@ -70,16 +72,17 @@ export class Witness {
       if (wasStarting && isServing(pod)) this.arrivals.push({ at, workload, pod: name });
       if (pod?.spec.nodeName && isInjected(pod) && !this.injected.has(workload)) this.injected.set(workload, at);
       const inFlight = Math.max(0, replicas - tally.live) + tally.starting.size;
-      if (inFlight !== tally.inFlight) this.#flights.push([workload, inFlight - tally.inFlight]);
+      if (inFlight !== tally.inFlight) this.#changes.push([workload, inFlight - tally.inFlight]);
       tally.inFlight = inFlight;
 
       const cause = isLive(pod) ? "crash" : this.#cause;
       if (isLive(before) && !isLive(pod)) {
         const [wasServing, wasNew] = [isServing(before), this.#newPods.has(uid)];
         this.removals.push({ at, workload, pod: name, node: before.spec.nodeName, cause, wasServing, wasNew });
-        if (cause !== "controller") this.#started(workload);
+        if (cause === "evict" || cause === "delete") this.#started(workload);
       }
       if (!isServing(before) || isServing(pod)) return;
+      if (cause === "crash") this.relapses.push({ at, workload });
       if (cause === "crash" && !this.crashes.has(workload)) this.crashes.set(workload, at);
       if (tally.serving === 0 && replicas > 0) this.outages.push({ at, workload, cause });
       for (const budget of disruption.selecting(before)) {
@@ -98,7 +101,7 @@ export class Witness {
     const current = new Map<string, number>();
     const peak = { workloads: 0, pods: 0 };
     let pods = 0;
-    for (const [workload, change] of this.#flights.filter(([name]) => counts(name))) {
+    for (const [workload, change] of this.#changes.filter(([name]) => counts(name))) {
       const inFlight = (current.get(workload) ?? 0) + change;
       if (inFlight === 0) current.delete(workload);
       else current.set(workload, inFlight);

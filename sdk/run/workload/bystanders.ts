@@ -18,7 +18,14 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, inScope: Workl
     (workload, pod) => !restarts.driverOf(workload.uid)?.state.histories.has(uidOf(pod)),
   );
   const preemptions = new Preemptions(run);
-  const suspectsIn = ({ workload, since }: Case): Driver[] => suspects(run, restarts, workload, since);
+  // Who came before a spell is settled once it has begun.
+  const known = new Map<string, { since: number; drivers: Driver[] }>();
+  const suspectsIn = ({ workload, since }: Case): Driver[] => {
+    const last = known.get(workload.uid);
+    const drivers = last?.since === since ? last.drivers : suspects(run, restarts, workload, since);
+    known.set(workload.uid, { since, drivers });
+    return drivers;
+  };
 
   run.gates.closeWhile(() => {
     const doubted = sickness.cases().find((each) => !each.habitual && isOpenToSuspicion(suspectsIn(each)[0]));

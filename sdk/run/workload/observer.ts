@@ -23,8 +23,8 @@ export interface Pace {
 export interface Setting {
   run: LiveRun;
   pace: Pace;
-  /** What the plan was made from. A workload that an earlier run began has none. */
-  situation?: Situation;
+  /** What the plan was made from, and when. A workload that an earlier run began has none. */
+  situation?: Situation & { plannedAt: number };
 }
 
 export interface Shared {

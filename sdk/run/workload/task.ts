@@ -1,6 +1,5 @@
 import type { Pod } from "../../model/kubernetes.ts";
 import { assess, isPassing, type Assessment, type Planned } from "../../plan/assess.ts";
-import type { Situation } from "../../plan/candidate.ts";
 import { DELETED } from "../../plan/objections.ts";
 import { describe } from "../../plan/plan.ts";
 import { isLive } from "../../plan/pod.ts";
@@ -18,7 +17,7 @@ import { templateDigest } from "./template.ts";
 /** A workload that keeps changing under us gets this many turns. */
 const MOST_TURNS = 5;
 
-type Context = Setting & { situation: Situation; restarts: Restarts };
+type Context = Required<Setting> & { restarts: Restarts };
 
 /** A planned workload that waits for its turn. The plan may be hours old by then, so it is assessed afresh. */
 export class RestartTask implements ScheduledTask {
@@ -60,11 +59,12 @@ export class RestartTask implements ScheduledTask {
   }
 
   #obstacleTo({ workload, method, stale, alone }: Step, limits: Limits): Obstacle | undefined {
-    const { restarts } = this.#context;
+    const { restarts, run } = this.#context;
     if (restarts.driverOf(workload.uid)?.state.phase === "rolling-back")
       return { what: `the rollback of ${this.key}`, ours: true };
     if (!restarts.recordHasRoom(workload)) return { what: "room in the run record", ours: true };
-    const pods = method === "evict" ? stale.slice(-1) : workload.pods;
+    const serving = stale.filter((pod) => run.injector.stuck?.(pod) === undefined);
+    const pods = method === "evict" ? serving.slice(-1) : workload.pods;
     return restarts.capacity.obstacleTo({ workload, method, pods, limits, alone });
   }
 

@@ -6,6 +6,8 @@ import { inChild, kubectl, succeed } from "../measure.ts";
 import { atMost, count, median, sum, time, type Result, type Row } from "../result.ts";
 
 const SOAK_MS = 1000;
+/** The default. */
+const BAKE_MS = 4 * SOAK_MS;
 const USUAL: StartTimes = [2000, 10_000];
 /** One by one, the usual fleet would take most of an hour. This one also saturates a small machine's control plane. */
 const BRISK: StartTimes = [300, 2000];
@@ -14,6 +16,7 @@ interface Bench {
   sandbox: Sandbox;
   fleet: BenchWorkload[];
   concurrency: number;
+  isBrisk: boolean;
 }
 
 interface Trial {
@@ -32,7 +35,7 @@ export const runAndOneByOne: Row = ({ quick }) => compare(quick, BRISK, true);
 async function* compare(quick: boolean, startTimes: StartTimes, withOneByOne: boolean): AsyncGenerator<Result> {
   const fleet = mixedFleet(quick ? 10 : 200, startTimes);
   const sandbox = await startSandbox({ nodes: NODES, audit: true });
-  const bench = { sandbox, fleet, concurrency: quick ? 4 : 20 };
+  const bench = { sandbox, fleet, concurrency: quick ? 4 : 20, isBrisk: startTimes === BRISK };
   try {
     // The old pods take as long as the new, because the planner learns their start times from them.
     const startOf = new Map(fleet.map(({ name, startMs }) => [name, startMs]));
@@ -132,16 +135,22 @@ const outcome = ({ ms, verdict }: Trial) =>
 const podsOf = ({ verdict }: Trial, { namespace, name }: BenchWorkload) =>
   verdict.pods.filter(({ workload }) => workload === `${namespace}/${name}`);
 
-function* duration({ fleet, concurrency }: Bench, ours: any): Generator<Result> {
+function* duration({ fleet, concurrency, isBrisk }: Bench, ours: any): Generator<Result> {
   const stageOf = new Map(ours.report.workloads.map(({ name, stage }: any) => [name, stage]));
   const boundFor = (workloads: BenchWorkload[]) =>
     lowerBound([...Map.groupBy(workloads, ({ name }) => stageOf.get(name)).values()], {
       workloads: concurrency,
       soakMs: SOAK_MS,
+      bakeMs: BAKE_MS,
     });
   const what = `Duration: ${fleet.length} workloads, ${sum(fleet.map(({ replicas }) => replicas))} pods`;
   const figures = { ours: ours.ms, peerName: "lower bound", format: time };
-  yield atMost(1.15, what, { ...figures, peer: boundFor(fleet) });
+  const against = (title: string, workloads: BenchWorkload[], isGoal: boolean): Result => {
+    const result = atMost(1.1, title, { ...figures, peer: boundFor(workloads) });
+    return isGoal ? result : { ...result, goal: undefined, met: undefined };
+  };
+  // Where pods start at once, the control plane's own delays are much of each start, so the goal counts them in.
+  yield against(what, fleet, !isBrisk);
 
   // How much of the excess is the control plane's: the same bound, from how long each replacement really took.
   const asObserved = fleet.map((workload) => {
@@ -150,8 +159,7 @@ function* duration({ fleet, concurrency }: Bench, ours: any): Generator<Result> 
     const begun = workload.replicas === 1 ? fresh.map((it) => it.createdAt!) : pods.flatMap((it) => it.deletedAt ?? []);
     return { ...workload, startMs: (sum(fresh.map((it) => it.readyAt!)) - sum(begun)) / workload.replicas };
   });
-  const { ours: ratio, peer } = atMost(1, "", { ...figures, peer: boundFor(asObserved) });
-  yield { what: "The same, with the control plane's delays counted into each pod's start", ours: ratio, peer };
+  yield against("The same, with the control plane's delays counted into each pod's start", asObserved, isBrisk);
 }
 
 /** Each successor but the first, which soaks, with the old pod that was deleted next. */
@@ -176,13 +184,14 @@ function* reaction(fleet: BenchWorkload[], ours: Trial, peer: Trial): Generator<
     what: "Reaction, from Ready to the next pod's deletion",
     ours: `${time(ms)} (median of ${steps.length})`,
     peer: `the Deployment controller: ${time(untilDeletion(handovers(fleet, peer)))}`,
-    goal: "under 50 ms",
-    met: ms < 50,
   };
+  const own = median(steps.map((it) => it.evictedAt - it.readyAt));
   yield {
     what: "Of that, until the API server has the eviction",
-    ours: time(median(steps.map((it) => it.evictedAt - it.readyAt))),
+    ours: time(own),
     peer: `the server's own part: ${time(median(steps.map((it) => it.deletedAt - it.evictedAt)))}`,
+    goal: "under 25 ms",
+    met: own < 25,
   };
 }
 

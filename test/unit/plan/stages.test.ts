@@ -79,7 +79,7 @@ test.each([
   [{ where: { annotation: "mesh" } }, "web"],
   [{ where: { annotation: "mesh", value: "off" } }, ""],
   [{ where: { label: "app", value: "db" } }, "db"],
-  [{ where: { container: "app", image: "example/*:1" }, namespaces: ["apps"] }, "files"],
+  [{ where: { container: "app", image: "app:*" }, namespaces: ["apps"] }, "files"],
   [{ where: { container: "app", image: "*:2" } }, ""],
 ])("the scope %j takes in: %s", async (policy, expected) => {
   const { report } = await mixedFleet().plan({ ...ALL_KINDS, ...policy });

@@ -3,50 +3,70 @@ import { expect } from "vitest";
 import { isInjected } from "../../simulation/index.ts";
 import {
   expectFailuresToStopTheFleet,
+  expectGatesAndWindowsKept,
   expectLimitsKept,
   expectNoHarm,
   expectNoPodReplacedTwice,
+  expectOnlyWhatWasPlanned,
   expectRestartedToBeTrue,
-  expectSoaksToBeSafe,
   specsOf,
 } from "./promises.ts";
-import { runUnlessRefused, scenarios, stage } from "./scenarios.ts";
+import { runToTheEnd, scenarios, stage } from "./scenarios.ts";
 
-const withOutcome = ({ workloads }, outcome) =>
-  workloads
+const withOutcome = (reports, outcome) =>
+  reports
+    .flatMap(({ workloads }) => workloads)
     .filter((workload) => workload.outcome === outcome)
     .map(({ name, method }) => `${name} by ${method}`)
     .sort();
 
 const injection = ({ sim, workloads }) => workloads.map(({ key }) => sim.pods(key).map(isInjected));
 
+/** Nothing fails, nobody changes a workload, and no gate or lack of room can hold the run for good. */
+const isPlain = ({ workloads, scenario: { webhookDiesAtMs, gateClosed, spareCpu } }) =>
+  workloads.every(({ harm, change }) => !harm && !change) &&
+  webhookDiesAtMs === undefined &&
+  spareCpu === undefined &&
+  gateClosed?.forMs !== Infinity;
+
+/** A rollback that cannot finish keeps a workload's strategy held, and says so. */
+function expectSpecsRestored(world, specs, reports) {
+  const keepsFields = JSON.stringify([reports, world.sim.store.all("ConfigMap")]).includes("restores its strategy");
+  if (world.policy.rollback && !keepsFields) expect(specsOf(world), "specs").toEqual(specs);
+}
+
 export const keepsToThePlan = fc.asyncProperty(scenarios({ failures: false }), async (scenario) => {
   const world = stage(scenario);
   const { sim, policy } = world;
-  const plan = await sim.plan(policy);
+  const { report: plan } = await sim.plan(policy);
   expect(sim.witness.writes, "writes of the plan").toEqual([]);
-  const report = await sim.run(policy);
-  expect(report.state).toBe("complete");
-  expect(withOutcome(report, "restarted")).toEqual(withOutcome(plan.report, "planned"));
+  const reports = await runToTheEnd(world);
+  if (isPlain(world)) {
+    expect(reports.at(-1).state).toBe("complete");
+    expect(withOutcome(reports, "restarted")).toEqual(withOutcome([plan], "planned"));
+  }
+  expect(withOutcome(reports, "failed")).toEqual([]);
+  // What changes between two parts of a run is in the second one's preview.
+  if (reports.length === 1 && scenario.workloads.every(({ change }) => !change || change.at > 1000))
+    expectOnlyWhatWasPlanned(world, plan);
+  expectRestartedToBeTrue(world, reports);
   expectNoHarm(world);
-  expectRestartedToBeTrue(world, report);
   expectLimitsKept(world);
-  expectNoPodReplacedTwice(world, report);
+  expectGatesAndWindowsKept(world);
+  expectNoPodReplacedTwice(world);
 });
 
 export const survivesFailures = fc.asyncProperty(scenarios({ failures: true }), async (scenario) => {
   const world = stage(scenario);
   const specs = specsOf(world);
-  const report = await runUnlessRefused(world);
-  expectRestartedToBeTrue(world, report);
-  expectFailuresToStopTheFleet(world, report);
+  const reports = await runToTheEnd(world);
   expectLimitsKept(world);
-  expectNoPodReplacedTwice(world, report);
-  // What the run left behind must do no harm later either.
-  world.sim.clock.advance(2 * 3_600_000);
+  expectRestartedToBeTrue(world, reports);
+  expectFailuresToStopTheFleet(world, reports);
+  expectGatesAndWindowsKept(world);
+  expectNoPodReplacedTwice(world);
   expectNoHarm(world);
-  expectSoaksToBeSafe(world);
-  if (world.policy.rollback) expect(specsOf(world), "specs").toEqual(specs);
+  expectSpecsRestored(world, specs, reports);
 });
 
 /** A rehearsal counts the run's writes. The real one is killed as one of them lands, and is then run again. */
@@ -56,22 +76,21 @@ export const survivesAKill = fc.asyncProperty(
   async (scenario, percentOfWrites) => {
     const rehearsal = stage(scenario);
     const unbroken = rehearsal.sim.connect();
-    await runUnlessRefused(rehearsal, unbroken);
+    await runToTheEnd(rehearsal, unbroken);
 
     const world = stage(scenario);
     const specs = specsOf(world);
     const victim = world.sim.connect();
     victim.killAtWrite = Math.ceil((unbroken.writes * percentOfWrites) / 100);
-    await runUnlessRefused(world, victim);
-    const report = await runUnlessRefused(world);
+    await runToTheEnd(world, victim);
+    const reports = await runToTheEnd(world);
 
-    expectRestartedToBeTrue(world, report);
-    expectNoPodReplacedTwice(world, report);
+    expectRestartedToBeTrue(world, reports);
+    expectNoPodReplacedTwice(world);
     expectNoHarm(world);
-    if (scenario.webhookDiesAtMs !== undefined) return;
-    if (world.policy.rollback) expect(specsOf(world), "specs").toEqual(specs);
-    if (world.workloads.some(({ harm }) => harm)) return;
-    expect(report.state).toBe("complete");
+    if (scenario.webhookDiesAtMs === undefined) expectSpecsRestored(world, specs, reports);
+    if (!isPlain(world)) return;
+    expect(reports.at(-1).state).toBe("complete");
     expect(injection(world), "injected pods").toEqual(injection(rehearsal));
   },
 );

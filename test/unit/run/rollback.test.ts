@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
 import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
-import { after, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";
+import { after, ALL_KINDS, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";
 
 test("a surge that fails after its soak, under a budget that never opens, is rolled back by another", async () => {
   let made = 0;
@@ -34,7 +34,6 @@ test.each([
   expect(sim.witness.removals).toHaveLength(1);
 });
 
-const ALL_KINDS = { statefulSets: "restart", daemonSets: "restart" };
 /** From the install on, every new pod crashes, injected or not. */
 const brokenSince = (crashAfterMs) => (pod) =>
   Date.parse(pod.metadata.creationTimestamp) >= START ? { crashAfterMs } : {};

@@ -21,3 +21,8 @@ test.each([
 ])("the benchmark's lower bound follows %s", (_, stages, expected) => {
   expect(lowerBound(stages, { workloads: 2, soakMs: 100 })).toBe(expected);
 });
+
+test("the benchmark's lower bound has a bake after the first stage and one after the last", () => {
+  const stages = ["a", "b", "c"].map((name) => [app(name, 1)]);
+  expect(lowerBound(stages, { workloads: 2, soakMs: 100, bakeMs: 400 })).toBe(330 + 800);
+});

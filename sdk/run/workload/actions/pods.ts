@@ -1,7 +1,7 @@
 /** The actions on pods, and the fresh reads that go before them. */
 import { sleep } from "../../../model/clock.ts";
 import { RESOURCES } from "../../../model/cluster.ts";
-import { milliseconds, SECOND } from "../../../model/duration.ts";
+import { milliseconds, MINUTE, SECOND } from "../../../model/duration.ts";
 import { ApiError, isApiError } from "../../../model/errors.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { excerpt } from "../../../model/wording.ts";
@@ -13,11 +13,15 @@ import { typeOf } from "../editor.ts";
 import type { Outcome } from "../machine/state.ts";
 import type { Performer, Scene } from "./scene.ts";
 
+/** Past this, the plan's dry runs are made again when a workload's turn comes. */
+const DRY_RUNS_HOLD_FOR = 5 * MINUTE;
+
 export const clear: Performer<"clear"> = async (scene, { first, survivor }) => {
   const { run, situation, state } = scene;
   const { workload, entry } = state;
   // What is being retried has an opt-out or an exemption that the dry run would still meet.
-  const rechecks = first && situation !== undefined && !run.record.view.retrying.includes(workload.key);
+  const isStale = situation !== undefined && run.clock.now() - situation.plannedAt > DRY_RUNS_HOLD_FOR;
+  const rechecks = first && isStale && !run.record.view.retrying.includes(workload.key);
   const [skip] = await Promise.all([
     rechecks ? recheck(run, situation, { workload, method: entry.method }) : undefined,
     run.gates.read(),

@@ -1,14 +1,13 @@
-import type { Situation } from "../../../plan/candidate.ts";
 import type { LiveRun } from "../../live/context.ts";
 import type { Editor } from "../editor.ts";
 import type { State } from "../machine/state.ts";
 import type { Action, Answer } from "../machine/transition.ts";
+import type { Setting } from "../observer.ts";
 
 /** What an action is performed with. */
 export interface Scene {
   run: LiveRun;
-  /** What the plan was made from. A workload that an earlier run began has none. */
-  situation?: Situation;
+  situation?: Setting["situation"];
   editor: Editor;
   state: State;
 }

@@ -23,6 +23,7 @@ export function nextEviction(before: State, seen: Observation): Transition {
   return inTurn(
     state,
     (each) => checkNewPods(each, seen),
+    (each) => evictStuck(each, seen),
     (each) => advance(releaseSlots(each, seen.workload), seen, before.cleared),
   );
 }
@@ -46,6 +47,17 @@ function remaining(state: State, { workload, injector }: Observation): Pod[] {
   return workload.pods.filter(
     (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.standing(pod) === "stale",
   );
+}
+
+/** A pod that can never start serves nobody, so it goes at once, whatever the budgets and the other pods. */
+function evictStuck(state: State, seen: Observation): Transition {
+  const pods = remaining(state, seen).filter((pod) => seen.injector.stuck?.(pod) !== undefined);
+  if (pods.length === 0) return { state };
+  if (!state.changed && (state.refusal ?? seen.stopped)) return finish(state, state.refusal ?? { outcome: "planned" });
+  if (state.refusal ?? seen.stopped) return { state };
+  if (seen.now < (state.setback?.retryAt ?? 0)) return { state, wakeAt: state.setback?.retryAt };
+  const claimed = { taken: plus(state.taken, ...pods.map(uidOf)), slots: [...state.slots, ...pods.map(nodeOf)] };
+  return { state: { ...state, ...claimed, recorded: true }, action: { type: "evict", pods, survivors: [] } };
 }
 
 function advance(state: State, seen: Observation, cleared: boolean): Transition {

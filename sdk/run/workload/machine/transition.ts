@@ -18,7 +18,7 @@ export interface Observation {
   readonly policy: Policy;
   readonly soak: number;
   readonly bake: number;
-  readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "exemption">;
+  readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "stuck" | "exemption">;
   /** Nothing new may start. */
   readonly stopped: boolean;
   /** Its template, less our own marks, is not the one that the entry has a digest of. */

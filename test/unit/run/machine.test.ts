@@ -1,0 +1,233 @@
+/** The transitions of one workload's restart: a state and an observation in, a phase and an action out. */
+
+import { describe, expect, test } from "vitest";
+import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
+import { restartPolicy } from "../../../sdk/model/policy.ts";
+import { learn, next } from "../../../sdk/run/workload/machine/index.ts";
+import { initialState } from "../../../sdk/run/workload/machine/state.ts";
+
+const NOW = 1_000_000;
+const SOAK = 30_000;
+const TIMEOUT = 600_000;
+
+/** Pods named "old…" are the old ones, and lack the injection. */
+const pod = (name: string, { ready = true, restarts = 0, terminating = false, stamp = undefined } = {}) => ({
+  metadata: {
+    name,
+    uid: name,
+    ...(terminating && { deletionTimestamp: "now" }),
+    annotations: stamp && { [STAMP_ANNOTATION]: stamp },
+  },
+  spec: { nodeName: "node-1", containers: [{ name: "app" }] },
+  status: {
+    conditions: [{ type: "Ready", status: ready ? "True" : "False" }],
+    containerStatuses: [{ name: "app", restartCount: restarts }],
+  },
+});
+const [old1, old2, new1, new2] = ["old1", "old2", "new1", "new2"].map((name) => pod(name));
+const starting = pod("new1", { ready: false });
+const crashed = pod("new1", { ready: false, restarts: 1 });
+
+function workloadOf(allPods, { replicas = 2, stamp = undefined, generation = 1 } = {}) {
+  const template = {
+    metadata: { annotations: stamp && { [STAMP_ANNOTATION]: stamp } },
+    spec: { containers: [{ name: "app" }] },
+  };
+  const strategy = { type: "RollingUpdate" };
+  const controller = {
+    metadata: { generation },
+    spec: { template, strategy },
+    status: { observedGeneration: generation },
+  };
+  const pods = allPods.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const identity = {
+    key: "apps/Deployment/web",
+    uid: "web",
+    namespace: "apps",
+    name: "web",
+    kind: "Deployment",
+    apiVersion: "apps/v1",
+  };
+  return { ...identity, controller, template, replicas, replicaSets: [], pods, allPods };
+}
+
+const readyFor = (ms: number, ...names: string[]) =>
+  new Map(names.map((name) => [name, { firstSeenAt: NOW - ms, ready: { since: NOW - ms, restarts: 0 } }]));
+
+interface Row {
+  state?: any;
+  pods: any[];
+  shape?: object;
+  seen?: object;
+}
+
+function step({ state = {}, pods, shape, seen }: Row) {
+  const workload: any = workloadOf(pods, shape);
+  const entry = {
+    uid: "web",
+    method: "evict",
+    replicas: workload.replicas,
+    oldPods: ["old1", "old2"],
+    fields: [],
+    ...state.entry,
+  };
+  const before = Object.freeze({ ...initialState(workload, entry, NOW), ...state, entry: Object.freeze(entry) });
+  const {
+    state: after,
+    action,
+    ...rest
+  } = next(before, {
+    now: NOW,
+    workload,
+    policy: restartPolicy.parse({ until: { confined: true } }),
+    soak: SOAK,
+    bake: 4 * SOAK,
+    injector: {
+      concerns: () => true,
+      standing: ({ metadata }) => (/^(old|bare)/.test(metadata.name) ? "stale" : "current"),
+      exemption: { by: "webhook" },
+    },
+    stopped: false,
+    redeployed: false,
+    written: 0,
+    gate: () => undefined,
+    allowsDowntime: () => false,
+    nodeState: () => "steady",
+    obstacleTo: () => undefined,
+    budgets: () => [],
+    ...seen,
+  } as any);
+  const { outcome, harm } = (action ?? {}) as any;
+  const why = outcome?.reason ?? outcome?.outcome ?? harm?.reason;
+  return { state: after, phase: after.phase, does: [action?.type, why].filter(Boolean).join(" "), ...rest };
+}
+
+const table = (rows: [string, Row, object][]) =>
+  test.each(rows)("%s", (_, row, expected) => expect(step(row)).toMatchObject(expected));
+
+const changed = { firstAt: 0, lastAt: 0 };
+const closed = (ms = 0) => ({ gate: () => ({ cause: "a gate", since: NOW - ms }) });
+
+describe("an eviction", () => {
+  const begun = { phase: "awaiting-first-pod", recorded: true, changed, taken: new Set(["old1"]), slots: ["node-1"] };
+  const soaking = { ...begun, histories: readyFor(1000, "new1") };
+  const soaked = { ...soaking, soaked: true };
+  const budget = { obstacleTo: () => ({ what: "a budget", ours: false }) };
+  // prettier-ignore
+  table([
+    ["reserves a pod, and has the step cleared", { pods: [old1, old2] }, { phase: "reserving", does: "clear", state: { slots: ["node-1"], recorded: true } }],
+    ["evicts once it is cleared", { state: { cleared: true }, pods: [old1, old2] }, { does: "evict" }],
+    ["gives its slot back if a gate has closed meanwhile", { state: { cleared: true, reserved: [old1], slots: ["node-1"] }, pods: [old1, old2], seen: closed() }, { does: "", waitsFor: "a gate", state: { slots: [] } }],
+    ["waits for a budget", { pods: [old1, old2], seen: budget }, { does: "", wakeAt: NOW + TIMEOUT, waitsOnOthers: true }],
+    ["gives up on it at podTimeout", { state: { blockedSince: NOW - TIMEOUT }, pods: [old1, old2], seen: budget }, { does: "finish blocked" }],
+    ["stops short when the run stops", { pods: [old1, old2], seen: { stopped: true } }, { does: "finish planned" }],
+    ["never takes the last pod", { pods: [old1], shape: { replicas: 1 } }, { does: "finish planned" }],
+    ["awaits its first pod", { state: begun, pods: [old2, starting] }, { phase: "awaiting-first-pod", does: "", wakeAt: NOW + TIMEOUT }],
+    ["fails one that is never Ready", { state: { ...begun, progressAt: NOW - TIMEOUT }, pods: [old2, starting] }, { phase: "rolling-back", does: "gather-evidence not-ready" }],
+    ["soaks it", { state: begun, pods: [old2, new1] }, { phase: "soaking", does: "", wakeAt: NOW + SOAK }],
+    ["confirms the soak by a fresh read", { state: { ...begun, histories: readyFor(SOAK, "new1") }, pods: [old2, new1] }, { does: "confirm-soak" }],
+    ["fails a pod that crashes in it", { state: soaking, pods: [old2, crashed] }, { phase: "rolling-back", does: "gather-evidence crashed" }],
+    ["tries once more if its node is leaving", { state: soaking, pods: [old2, crashed], seen: { nodeState: () => "leaving" } }, { does: "remove" }],
+    ["fails a pod that is not injected", { state: begun, pods: [old2, pod("bare")] }, { does: "gather-evidence not-injected" }],
+    ["goes on to the rest", { state: soaked, pods: [old2, new1] }, { phase: "replacing-rest", does: "clear" }],
+    ["finishes when all are new", { state: soaked, pods: [new1, new2] }, { does: "finish restarted" }],
+    ["leaves a redeployment alone", { state: soaking, pods: [old2, new1], seen: { redeployed: true } }, { does: "finish redeployed" }],
+    ["ends when it is scaled to zero", { state: soaking, pods: [], shape: { replicas: 0 } }, { does: "finish current" }],
+  ]);
+});
+
+const SURGE = {
+  method: "surge",
+  stamp: "s",
+  generation: 1,
+  undo: {},
+  fields: [{ field: "minReadySeconds", during: 3600 }],
+};
+const STAMPED = { replicas: 1, stamp: "s", generation: 2 };
+
+describe("a surge", () => {
+  const waiting = { entry: { method: "surge" } };
+  const held = {
+    entry: SURGE,
+    phase: "soaking",
+    recorded: true,
+    changed,
+    held: true,
+    histories: readyFor(SOAK, "new1"),
+    lastReadyAt: NOW - SOAK,
+  };
+  const soaked = { ...held, soaked: true };
+  const both = { pods: [old1, new1], shape: STAMPED };
+  // prettier-ignore
+  table([
+    ["records its hold before anything else", { state: waiting, pods: [old1], shape: { replicas: 1 } }, { does: "clear", state: { recorded: true, entry: { fields: [{ field: "minReadySeconds" }] } } }],
+    ["stamps once it is cleared", { state: { ...waiting, cleared: true }, pods: [old1], shape: { replicas: 1 } }, { does: "stamp" }],
+    ["is assessed afresh if its pods have changed", { state: waiting, pods: [new1], shape: { replicas: 1 } }, { does: "finish planned" }],
+    ["waits for its watch to show its own write", { state: soaked, ...both, seen: { written: 3 } }, { does: "" }],
+    ["releases the old pod after the soak", { state: soaked, ...both }, { does: "edit", state: { held: false } }],
+    ["keeps it while a gate is closed", { state: soaked, ...both, seen: closed() }, { does: "", wakeAt: NOW + TIMEOUT }],
+    ["is undone if that lasts", { state: soaked, ...both, seen: closed(TIMEOUT) }, { does: "undo-surge" }],
+    ["is held again if one closes midway", { state: { ...soaked, held: false }, ...both, seen: closed() }, { does: "edit", state: { held: true } }],
+    ["keeps it while its budget is overdrawn", { state: soaked, ...both, seen: { budgets: () => [{ key: "b", room: -1 }] } }, { does: "", waitsFor: "budget b" }],
+    ["finishes when the old pod has gone", { state: { ...soaked, held: false }, pods: [new1], shape: STAMPED }, { does: "finish restarted" }],
+    ["does not contest a stamp that was taken off", { state: held, pods: [old1], shape: { replicas: 1 } }, { does: "finish reverted" }],
+    ["takes back a change that came with its own stamp", { state: held, ...both, seen: { redeployed: true } }, { does: "revert-template" }],
+    ["but not somebody's later one", { state: held, ...both, shape: { ...STAMPED, generation: 3 }, seen: { redeployed: true } }, { does: "finish redeployed" }],
+  ]);
+});
+
+describe("after its turn, a workload", () => {
+  const watching = {
+    phase: "watching",
+    histories: readyFor(60_000, "new1", "new2"),
+    finished: { at: NOW, announced: true },
+  };
+  const ending = { ...watching, phase: "awaiting-termination" };
+  // prettier-ignore
+  table([
+    ["waits for its old pods to go", { state: ending, pods: [new1, new2, pod("old1", { terminating: true })] }, { phase: "awaiting-termination", wakeAt: NOW + TIMEOUT }],
+    ["is then watched", { state: ending, pods: [new1, new2] }, { phase: "watching", does: "" }],
+    ["fails on a relapse", { state: watching, pods: [crashed, new2] }, { phase: "rolling-back", state: { entry: { harm: { lasted: 60_000 } } } }],
+    ["but not on a node that is leaving", { state: watching, pods: [crashed, new2], seen: { nodeState: () => "leaving" } }, { phase: "watching" }],
+    ["fails when another's sickness points at it", { state: { ...watching, reported: { reason: "dependent-failed" } }, pods: [new1, new2] }, { does: "gather-evidence dependent-failed" }],
+    ["is let go once it is redeployed", { state: watching, pods: [crashed, new2], seen: { redeployed: true } }, { phase: "done" }],
+  ]);
+});
+
+describe("a rollback", () => {
+  const harm = { reason: "crashed", detail: "", blamed: true, podUid: "new1", lasted: 5000 };
+  const at = (rollback, entry = {}, rest = {}) => ({
+    phase: "rolling-back",
+    entry: { harm, ...entry },
+    rollback: { failedAt: NOW, ...rollback },
+    ...rest,
+  });
+  const replacing = (histories) =>
+    at({ step: "replace", result: "exempt", recovery: { startedAt: NOW, suspects: new Set(["new1"]), histories } });
+  const neverReady = { ...SURGE, harm: { ...harm, reason: "not-ready", lasted: 0 } };
+  const siblings = { passed: new Set(["new2"]), histories: readyFor(6000, "new2") };
+  // prettier-ignore
+  table([
+    ["undoes a surge whose old pod is still there", { state: at({ step: "undo-surge" }, SURGE), pods: [old1, crashed], shape: STAMPED }, { does: "undo-surge" }],
+    ["exempts the workload", { state: at({ step: "undo-surge" }), pods: [old2, crashed] }, { does: "exempt" }],
+    ["unless injection cannot be to blame", { state: at({ step: "undo-surge" }, { harm: { ...harm, blamed: false } }), pods: [old2, crashed] }, { does: "finish crashed" }],
+    ["tries a clean pod beside an old one that may hold a lock", { state: at({ step: "exempt", result: "exempt", undone: true }, neverReady), pods: [old1], shape: { replicas: 1 } }, { does: "roll" }],
+    ["removes the harmed pod", { state: at({ step: "replace" }), pods: [old2, crashed] }, { does: "remove" }],
+    ["and one that is only a little behind it", { state: at({ step: "replace" }, {}, siblings), pods: [old2, new2] }, { does: "remove" }],
+    ["but not past a budget", { state: at({ step: "replace" }, {}, siblings), pods: [old2, new2], seen: { budgets: () => [{ spare: 0 }] } }, { does: "" }],
+    ["gives the clean pod twice as long as the harmed one had", { state: replacing(new Map()), pods: [old2, new2] }, { does: "", wakeAt: NOW + 10_000 }],
+    ["and then ends", { state: replacing(readyFor(10_000, "new2")), pods: [old2, new2] }, { does: "finish crashed" }],
+    ["lifts the exemption if that pod fails too", { state: replacing(readyFor(1000, "new2")), pods: [old2, pod("new2", { restarts: 1 })] }, { does: "exempt", state: { rollback: { result: "blameless" } } }],
+  ]);
+});
+
+test.each([
+  [{ outcome: "restarted" }, [], "awaiting-termination"],
+  [{ outcome: "planned" }, ["new1"], "watching"],
+  [{ outcome: "planned" }, [], "done"],
+  [{ outcome: "skipped", reason: "redeployed" }, ["new1"], "done"],
+  [{ outcome: "failed" }, ["new1"], "done"],
+])("a turn that ends as %j with the new pods %j leads to %s", (outcome, passed, phase) => {
+  const { state } = step({ state: { passed: new Set(passed) }, pods: [old1, old2] });
+  expect(learn(state, { type: "finished", outcome } as any, NOW)).toMatchObject({ phase, slots: [], recorded: false });
+});
