@@ -89,9 +89,9 @@ export class Placement {
   #attempt(evicted: Pod | undefined, others: readonly Amounts[]): Attempt {
     const { pods, replicas } = this.#workload;
     const leaving = { surge: [], recreate: pods, evict: evicted ? [evicted] : [] }[this.#method];
-    // A surge starts its second pod while the first old one still stops, which matters only if it may preempt then.
-    const second = replicas > 1 && this.#mayPreempt() ? 1 : 0;
-    const own = { surge: second, recreate: Math.max(0, replicas - 1), evict: 0 }[this.#method];
+    // A surge starts each later pod while the old ones still stop, which matters only if it may preempt then.
+    const later = replicas > 1 && this.#mayPreempt() ? replicas - 1 : 0;
+    const own = { surge: later, recreate: Math.max(0, replicas - 1), evict: 0 }[this.#method];
     return {
       leaving,
       ties: tiesOf(this.#surroundings, this.#workload, evicted ?? pods[0]),

@@ -3,13 +3,24 @@ import os from "node:os";
 import { parseArgs } from "node:util";
 import type { Row } from "./result.ts";
 import { audit } from "./rows/audit.ts";
+import { lateFaults, ramp } from "./rows/late-faults.ts";
 import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
 import { run, runAndOneByOne } from "./rows/run.ts";
 import { scale } from "./rows/scale.ts";
 import { startup } from "./rows/startup.ts";
 
-const ROWS: Record<string, Row> = { startup, scale, pack, audit, plan, run, "one-by-one": runAndOneByOne };
+const ROWS: Record<string, Row> = {
+  startup,
+  scale,
+  pack,
+  audit,
+  plan,
+  run,
+  "one-by-one": runAndOneByOne,
+  "late-faults": lateFaults,
+  ramp,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
