@@ -6,10 +6,11 @@ import type { Work } from "./work.ts";
 
 const RECONFIRM = { first: SECOND / 4, longest: 30 * SECOND };
 
-/** Resolves with false if the run was stopped before all was seen to be well. */
-export async function bake(session: Session, work: Work, until: number): Promise<boolean> {
+/** It counts from the last change, `since`, so time between two runs counts too. False if it was cut short. */
+export async function bake(session: Session, work: Work, since: number | undefined, length: number): Promise<boolean> {
   const { clock, progress } = session;
-  const left = work.isWatching() ? until - clock.now() : 0;
+  const until = (since ?? -Infinity) + length;
+  const left = length > 0 && work.isWatching() ? until - clock.now() : 0;
   if (left > 0 && !session.stops.isUrgent) progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
   const baked = left <= 0 || ((await watchUntil(session, work, until)) && (await confirm(session, work)));
   await settle(session, work);

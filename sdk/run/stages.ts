@@ -74,8 +74,8 @@ async function runEach(session: Session, work: Work, stages: Iterable<Stage>): P
       progress.enter(name, stage.description ?? `Stage ${name}: ${plural(tasks.length, "workload")}.`);
       if (!(await scheduler.run(stage))) return stops.current ?? PAUSED;
     }
-    const bakedAt = (record.lastChange(name)?.at ?? -Infinity) + bakeAfter(policy, name);
-    if (!(await bake(session, work, bakedAt))) return stops.current ?? PAUSED;
+    if (!(await bake(session, work, record.lastChange(name)?.at, bakeAfter(policy, name))))
+      return stops.current ?? PAUSED;
   }
   return { state: "complete" };
 }
@@ -89,7 +89,7 @@ function awaitingApproval(through: string | undefined, next: string): Stop {
 async function finish(session: Session, work: Work, reached: Stop | Standstill): Promise<Stop | Standstill> {
   const { record, policy, stops } = session;
   const last = record.lastChange();
-  const baked = await bake(session, work, last ? last.at + finalBake(policy, last.stage) : -Infinity);
+  const baked = await bake(session, work, last?.at, finalBake(policy, last?.stage ?? ""));
   if (stops.error) throw stops.error;
   const claimsAllIsWell = reached.state === "complete" || reached.reason === "through";
   return baked || !claimsAllIsWell ? reached : (stops.current ?? PAUSED);
