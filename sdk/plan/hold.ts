@@ -78,3 +78,13 @@ export function holdRival(workload: Workload, soak: number): { manager: string; 
   const rival = rivals.find(({ manager }) => isReconciler(manager)) ?? rivals[0];
   return rival && { manager: rival.manager, reconciles: isReconciler(rival.manager) };
 }
+
+/** A reconciler that applies a rolling strategy of its own, and so would end a Recreate that was swapped in. */
+export function strategyRival({ controller }: Workload): string | undefined {
+  if (!controller) return undefined;
+  const meantIt = (field: HoldField): ManagedFieldsEntry[] => {
+    const isDefault = ["25%", "RollingUpdate"].includes(String(valueAt(controller, field)));
+    return ownersOf(controller, field).filter(({ operation }) => operation === "Apply" || !isDefault);
+  };
+  return STRATEGY_FIELDS.flatMap(meantIt).find(({ manager }) => isReconciler(manager))?.manager;
+}

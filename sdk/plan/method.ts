@@ -8,7 +8,7 @@ import { listSome } from "../model/wording.ts";
 import { budgetState } from "./budget.ts";
 import { allowsDowntime, stopsFirst, type Candidate } from "./candidate.ts";
 import type { Fleet } from "./fleet.ts";
-import { holdRival } from "./hold.ts";
+import { holdRival, strategyRival } from "./hold.ts";
 import { Placement, type Unplaced } from "./placement.ts";
 import { fullQuota } from "./quota.ts";
 import type { Amounts } from "./resources.ts";
@@ -84,6 +84,11 @@ function recreate(candidate: Candidate, byItsStrategy: boolean): Method | Skip {
   if (closed) {
     const detail = `${stopsAll}, which PodDisruptionBudget ${closed.metadata.name} forbids; relax that budget.`;
     return { reason: "needs-downtime", detail };
+  }
+  const rival = byItsStrategy ? undefined : strategyRival(workload);
+  if (rival !== undefined) {
+    const detail = `It is named in stopFirst, but ${rival} would put back its rolling strategy; make that Recreate at its source.`;
+    return { reason: "would-overlap", detail };
   }
   const rewrite = rewrites?.get(workload.key);
   if (rewrite !== undefined) {

@@ -9,7 +9,7 @@ import { Placement } from "./placement.ts";
 import { isTerminating } from "./pod.ts";
 import type { Amounts } from "./resources.ts";
 import { endangeredClaim } from "./volumes.ts";
-import type { Workload } from "./workload.ts";
+import { isKind, type Workload } from "./workload.ts";
 
 /** The replacement of one pod by an eviction, or of all by a stamp. */
 export interface Replacement {
@@ -56,7 +56,11 @@ function roomObstacle(context: Context, step: Replacement, underWay: readonly Re
   const placement = new Placement(context, step.workload, step.method);
   const unplaced = whyUnplaced(context.fleet, placement, step);
   if (unplaced) {
-    return { what: `a place, as ${unplaced.cause}`, ours: underWay.length > 0, nodeBound: step.method === "evict" };
+    return {
+      what: `a place, as ${unplaced.cause}`,
+      ours: underWay.length > 0,
+      nodeBound: isKind(step.workload, "DaemonSet"),
+    };
   }
   if (underWay.length === 0 || !context.fleet.knowsRoom) return undefined;
   // New pods race for room, so each of them must still fit if all the others are scheduled first.

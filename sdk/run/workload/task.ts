@@ -4,6 +4,7 @@ import { DELETED } from "../../plan/objections.ts";
 import { describe } from "../../plan/plan.ts";
 import { isLive } from "../../plan/pod.ts";
 import type { Limits, Step } from "../../plan/stages.ts";
+import { stepObstacle } from "../../plan/step-check.ts";
 import { findWorkload, type Workload } from "../../plan/workload.ts";
 import { betweenCrashes, injectedContainers } from "../health/symptoms.ts";
 import type { Obstacle } from "../live/capacity.ts";
@@ -39,7 +40,7 @@ export class RestartTask implements ScheduledTask {
       skip: () => this.#skip({ outcome: "skipped", ...blocked(obstacle.what, run.policy) }),
     });
     // While our own steps are in its way, there is no need to look at it more closely.
-    const early = this.#obstacleTo(this.#planned, limits);
+    const early = this.#obstacleTo(this.#planned, limits) ?? this.#crowdedOut();
     if (early?.ours) return waitFor(early);
 
     // What its last turn left has failed since.
@@ -66,6 +67,13 @@ export class RestartTask implements ScheduledTask {
     const serving = stale.filter((pod) => run.injector.stuck?.(pod) === undefined);
     const pods = method === "evict" ? serving.slice(-1) : workload.pods;
     return restarts.capacity.obstacleTo({ workload, method, pods, limits, alone });
+  }
+
+  /** Assessed while the run's other new pods fill the nodes, a surge would be given up for downtime, or skipped. */
+  #crowdedOut(): Obstacle | undefined {
+    const { run, situation, restarts } = this.#context;
+    const underWay = this.#planned.method === "surge" && run.fleet.knowsRoom ? restarts.capacity.underWay() : [];
+    return underWay.length > 0 ? stepObstacle(situation, this.#planned, underWay) : undefined;
   }
 
   /** A pod that is Ready between two crashes must not be counted on. */

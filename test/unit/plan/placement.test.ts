@@ -267,6 +267,18 @@ describe("owners and operators", () => {
     );
   });
 
+  test.each([
+    ["kustomize-controller", "Apply", /^would-overlap: .*kustomize-controller/],
+    ["argocd-controller", "Update", "recreate"],
+    ["kubectl", "Apply", "recreate"],
+  ])("stopFirst, where %s owns the default strategy by %s", (manager, operation, verdict) => {
+    const scene = one().add("web", ["a"]);
+    const { metadata, spec } = scene.fleet.get("Deployment", "web")!;
+    spec.strategy = { type: "RollingUpdate" };
+    metadata.managedFields = [{ manager, operation, fieldsV1: { "f:spec": { "f:strategy": { "f:type": {} } } } }];
+    expect(scene.verdict("web", { stopFirst: ["apps/web"] })).toMatch(verdict);
+  });
+
   test("the one pod behind a webhook that would refuse its successor is never taken down", () => {
     const scene = one().add("web", ["a"], { kind: "StatefulSet" });
     const backend = { webhook: "guard.example.com", namespace: "apps", selector: { app: "web" } };
