@@ -7,3 +7,6 @@ export function controllerBundle(): string {
   const root = path.dirname(createRequire(import.meta.url).resolve("pulumi-kubearmor/package.json"));
   return readFileSync(path.join(root, "dist", "controller.mjs"), "utf8");
 }
+
+/** Left to itself, V8 takes over twice the memory in a large cluster. No hard limit is set, so none can be outgrown. */
+export const NODE_FLAGS = ["--max-semi-space-size=1", "--heap-growing-percent=20", "--v8-pool-size=1"];

@@ -4,6 +4,7 @@ import { parseArgs } from "node:util";
 import type { Row } from "./result.ts";
 import { audit } from "./rows/audit.ts";
 import { lateFaults, ramp } from "./rows/late-faults.ts";
+import { controller } from "./rows/controller.ts";
 import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
 import { run, runAndOneByOne } from "./rows/run.ts";
@@ -12,6 +13,7 @@ import { startup } from "./rows/startup.ts";
 
 const ROWS: Record<string, Row> = {
   startup,
+  controller,
   scale,
   pack,
   audit,

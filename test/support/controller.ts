@@ -6,7 +6,7 @@ import https from "node:https";
 import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { text } from "node:stream/consumers";
-import { controllerBundle } from "../../sdk/controller/bundle.ts";
+import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
 import { type Certificate, selfSigned } from "../sandbox/certificate.ts";
 import { startProcess, temporaryDirectory } from "./processes.ts";
 import { waitFor } from "./wait.ts";
@@ -120,7 +120,7 @@ interface Upstream {
   token?: string;
 }
 
-export async function spawnController(api: Upstream, args: string[] = [], nodeArgs: string[] = []) {
+export async function spawnController(api: Upstream, args: string[] = []) {
   const folder = temporaryDirectory("controller");
   const certificate = await selfSigned("127.0.0.1");
   writeCertificate(folder, certificate);
@@ -133,13 +133,13 @@ export async function spawnController(api: Upstream, args: string[] = [], nodeAr
     KUBERNETES_SERVICE_HOST: "127.0.0.1",
     KUBERNETES_SERVICE_PORT: String(api.port),
   };
-  const running = startProcess(process.execPath, [...nodeArgs, "controller.mjs", ...flags], { cwd: folder, env });
+  const running = startProcess(process.execPath, [...NODE_FLAGS, "controller.mjs", ...flags], { cwd: folder, env });
   return { ...running, folder, certificate };
 }
 
 /** Resolves once it listens, which may be before it is Ready. */
-export async function startController(api: Upstream, args: string[] = [], nodeArgs: string[] = []) {
-  const running = await spawnController(api, args, nodeArgs);
+export async function startController(api: Upstream, args: string[] = []) {
+  const running = await spawnController(api, args);
   const listening = () => /^.*"listening".*\n/m.exec(running.output())?.[0];
   const { port, healthPort } = JSON.parse(await waitFor(() => `it to listen: ${running.output()}`, listening, 30_000));
   const health = (page: string) => fetch(`http://127.0.0.1:${healthPort}${page}`);

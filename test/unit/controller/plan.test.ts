@@ -8,6 +8,7 @@ import { APPARMOR } from "./world.ts";
 
 const ALL_KINDS = { statefulSets: "restart", daemonSets: "restart" } as const;
 const label = (sim: Simulation, node: string, labels: object) => sim.edit("Node", node, { metadata: { labels } });
+const uidOf = ({ metadata }: any): string => metadata.uid;
 const entryOf = async (sim: Simulation, policy = {}) =>
   (await sim.plan({ ...ALL_KINDS, ...policy })).report.workloads[0]!;
 
@@ -90,6 +91,18 @@ describe("a pod with a profile, on a node that turned out to have BPF-LSM", () =
     sim.addBudget({ name: "web", maxUnavailable: 0 });
     const notes = [expect.stringContaining(`${pod.metadata.name} cannot start`)];
     expect(await entryOf(sim)).toMatchObject({ outcome: "planned", method: "evict", pods: 1, notes });
+  });
+
+  test.each([1, 3])("is replaced by a run, alone, among %i under a budget that is closed", async (replicas) => {
+    const { sim, pod } = stuck({ replicas });
+    sim.addBudget({ name: "web", maxUnavailable: 0 });
+    const others = sim
+      .pods("apps/web")
+      .map(uidOf)
+      .filter((uid) => uid !== uidOf(pod));
+    expect(await sim.run()).toMatchObject({ state: "complete", workloads: [{ outcome: "restarted" }] });
+    expect(sim.pods("apps/web").map(({ status }) => status.phase)).toEqual(Array(replicas).fill("Running"));
+    expect(sim.pods("apps/web").map(uidOf)).toEqual(expect.arrayContaining(others));
   });
 
   test("is reported, with the command, where a run may not touch its workload", async () => {
