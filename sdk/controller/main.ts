@@ -6,7 +6,7 @@ import { Client } from "../cluster/client.ts";
 import { thisHost } from "../cluster/host.ts";
 import { inCluster } from "../cluster/in-cluster.ts";
 import { sleep, systemClock } from "../model/clock.ts";
-import { type Cluster, type ObjectRef, RESOURCES } from "../model/cluster.ts";
+import { type Cluster, RESOURCES } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { InputError, messageOf } from "../model/errors.ts";
 import type { Pod } from "../model/kubernetes.ts";
@@ -39,10 +39,10 @@ function connect(): Cluster {
   return new ApiCluster(new Client(target, new Reader(target), host, REQUESTS_PER_SECOND));
 }
 
-function readPod(cluster: Cluster, ref: ObjectRef): Promise<Pod | undefined> {
+function inTime<T>(read: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    const cancel = systemClock.after(READ_PATIENCE, () => reject(new Error("its pod could not be read in time")));
-    cluster.get<Pod>(RESOURCES.Pod, ref).then(resolve, reject).finally(cancel);
+    const cancel = systemClock.after(READ_PATIENCE, () => reject(new Error("the API server did not answer in time")));
+    read.then(resolve, reject).finally(cancel);
   });
 }
 
@@ -61,7 +61,8 @@ async function serve(options: Options): Promise<void> {
   const metrics = new Metrics();
   const reviewer: Reviewer = {
     surroundings: () => view.known && { ...view.known, mixedNodes, now: Date.now() },
-    readPod: (ref) => readPod(cluster, ref),
+    readPod: (ref) => inTime(cluster.get<Pod>(RESOURCES.Pod, ref)),
+    serverVersion: () => inTime(cluster.serverVersion()),
   };
   const webhook = new WebhookServer(certificate, reviewer, metrics);
   const health = healthServer({

@@ -6,6 +6,7 @@ import {
   omissionOn,
   type Surroundings,
 } from "../injectors/kubearmor/decision.ts";
+import { refusesAnnotatedBindings } from "../injectors/kubearmor/binding-support.ts";
 import type { NewMetadata } from "../injectors/kubearmor/profile-name.ts";
 import type { ObjectRef } from "../model/cluster.ts";
 import { messageOf } from "../model/errors.ts";
@@ -34,6 +35,7 @@ export interface Reviewer {
   /** Undefined while the nodes are not known. */
   surroundings(): Surroundings | undefined;
   readPod(ref: ObjectRef): Promise<Pod | undefined>;
+  serverVersion(): Promise<string>;
 }
 
 export interface Answer {
@@ -50,6 +52,8 @@ interface Binding {
 
 /** What the scheduler writes on a pod whose Binding the API server refused for its annotations. */
 const REFUSED = /may not add AppArmor annotations/;
+
+const DEFAULT_SCHEDULER = "default-scheduler";
 
 /** Undefined for anything that cannot be answered, since an answer must repeat the request's `uid`. */
 export function parseReview(text: string): ReviewRequest | undefined {
@@ -93,11 +97,18 @@ async function mutateBinding(
   if (omission) return { outcome: omission, patch: [] };
   const pod = await reviewer.readPod({ namespace: request.namespace, name: metadata.name });
   if (!pod) return { outcome: "left-alone", patch: [] };
-  if (REFUSED.test(conditionOf(pod, "PodScheduled")?.message ?? "")) return { outcome: "binding-refused", patch: [] };
   const decision = decideOnNode(pod, target.name, surroundings);
   if (decision.outcome !== "injected") return { outcome: decision.outcome, patch: [] };
+  if (await wouldBeRefused(pod, reviewer)) return { outcome: "binding-refused", patch: [] };
   const annotations = { ...metadata.annotations, ...profileAnnotations(decision.profiles) };
   return { outcome: "injected", patch: annotationPatch(metadata.annotations, annotations) };
+}
+
+async function wouldBeRefused(pod: Pod, reviewer: Reviewer): Promise<boolean> {
+  if (REFUSED.test(conditionOf(pod, "PodScheduled")?.message ?? "")) return true;
+  // Another scheduler may neither note a refusal on the pod nor try again, so its pods must never meet one.
+  const { schedulerName = DEFAULT_SCHEDULER } = pod.spec;
+  return schedulerName !== DEFAULT_SCHEDULER && refusesAnnotatedBindings(await reviewer.serverVersion());
 }
 
 function admit({ uid }: ReviewRequest, patch: Operation[]): string {

@@ -22,6 +22,8 @@ type Grouping = Map<string, Entry & { members: Set<string> }>;
 
 /** Each grouping holds every node's name, and is kept up to date. */
 const MOST_GROUPINGS = 32;
+/** In all. A label that differs on every node makes a group of each. */
+const MOST_GROUPS = 10_000;
 /** No label can have this value, nor any node this name. */
 const ANONYMOUS = "?";
 
@@ -112,16 +114,22 @@ export class NodeIndex {
 
   #grouping(keys: string[]): Grouping {
     const id = keys.join();
-    let known = this.#groupings.get(id);
-    if (!known) {
-      known = { keys, grouping: new Map() };
-      for (const entry of this.#entries.values()) join(known.grouping, keys, entry);
-    }
+    const known = this.#groupings.get(id) ?? this.#regroup(keys);
     // A Map keeps its order, so the first is the one that has gone unused for longest.
     this.#groupings.delete(id);
     this.#groupings.set(id, known);
-    const [oldest = id] = this.#groupings.keys();
-    if (this.#groupings.size > MOST_GROUPINGS) this.#groupings.delete(oldest);
     return known.grouping;
+  }
+
+  #regroup(keys: string[]): { keys: string[]; grouping: Grouping } {
+    const grouping: Grouping = new Map();
+    for (const entry of this.#entries.values()) join(grouping, keys, entry);
+    let groups = this.#groupings.values().reduce((sum, each) => sum + each.grouping.size, grouping.size);
+    for (const [id, oldest] of this.#groupings) {
+      if (this.#groupings.size < MOST_GROUPINGS && groups <= MOST_GROUPS) break;
+      this.#groupings.delete(id);
+      groups -= oldest.grouping.size;
+    }
+    return { keys, grouping };
   }
 }

@@ -6,11 +6,12 @@ import { APPARMOR, applyPatch, world } from "./world.ts";
 
 const cluster = world(["apparmor", "bpf", "broken"]);
 
-async function bind(node: string, read: () => any, binding = aBinding("web-1", node)) {
+async function bind(node: string, read: () => any, { binding = aBinding("web-1", node), version = "v1.37.3" } = {}) {
   const readPod = vi.fn(async () => read());
   const { outcome, body } = await answer(aReview(binding).request, {
     surroundings: () => cluster.surroundings,
     readPod,
+    serverVersion: async () => version,
   });
   const patch = JSON.parse(Buffer.from(JSON.parse(body).response.patch ?? "", "base64").toString() || "[]");
   return { outcome, annotations: applyPatch(binding, patch).metadata.annotations, reads: readPod.mock.calls.length };
@@ -18,7 +19,7 @@ async function bind(node: string, read: () => any, binding = aBinding("web-1", n
 
 test("a pod that got nothing when it was created gets its profile on the way to an AppArmor node", async () => {
   const binding = { ...aBinding("web-1", "n0"), metadata: { name: "web-1", annotations: { other: "kept" } } };
-  expect(await bind("n0", aPod, binding)).toEqual({
+  expect(await bind("n0", aPod, { binding })).toEqual({
     outcome: "injected",
     annotations: { other: "kept", [`${APPARMOR}app`]: "localhost/kubearmor-shop-web-app" },
     reads: 1,
@@ -41,6 +42,12 @@ test("once the server has refused a pod's Binding, the scheduler's next try goes
   const message = 'running Bind plugin "DefaultBinder": Binding "web-1" is invalid: may not add AppArmor annotations';
   const refused = { ...aPod(), status: { conditions: [{ type: "PodScheduled", status: "False", message }] } };
   expect(await bind("n0", () => refused)).toMatchObject({ outcome: "binding-refused", annotations: undefined });
+});
+
+test("a pod of another scheduler, which may never try again, is annotated only where the server's version takes it", async () => {
+  const pod = () => aPod({ schedulerName: "volcano" });
+  expect(await bind("n0", pod)).toMatchObject({ outcome: "binding-refused", annotations: undefined });
+  expect(await bind("n0", pod, { version: "v1.34.3" })).toMatchObject({ outcome: "injected" });
 });
 
 test("a pod that is gone, or cannot be read, is bound as it is", async () => {

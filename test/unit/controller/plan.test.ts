@@ -1,6 +1,6 @@
 /** What a plan makes of the controller's decisions. The simulated API server says that it is 1.37.3. */
 import { describe, expect, test } from "vitest";
-import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/path.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/binding-support.ts";
 import { Simulation, type WorkloadSpec } from "../../simulation/index.ts";
 import { SIDECAR, WEBHOOK } from "../../simulation/webhook.ts";
 import { ENFORCER } from "../../support/controller.ts";
