@@ -8,6 +8,8 @@ import { SECOND } from "../model/duration.ts";
 
 /** Three are the watches'. A burst of Bindings shares the rest, rather than pay for a handshake each. */
 const CONNECTIONS = 32;
+/** A page of nodes sets the peak of memory, and nothing waits for these lists but a replica's start. */
+const PAGE_SIZE = 50;
 /** Under the idle timeout of the common load balancers. */
 const KEEP_ALIVE = 30 * SECOND;
 
@@ -30,9 +32,10 @@ export class Reader implements Sender {
 
   send(request: ApiRequest, { authorization = "" }: Credential, signal: AbortSignal): Promise<ApiResponse> {
     const headers = { authorization, accept: "application/json", "user-agent": "kubearmor-controller" };
+    const query = { ...request.query, limit: request.query?.limit && PAGE_SIZE };
     const options = { agent: this.#agent, headers, signal, timeout: request.timeout };
     return new Promise((resolve, reject) => {
-      const call = get(this.route + pathAndQuery(request), options, (body) =>
+      const call = get(this.route + pathAndQuery({ ...request, query }), options, (body) =>
         resolve({ statusCode: body.statusCode ?? 0, headers: body.headers, body }),
       );
       call.on("error", reject).on("timeout", () => call.destroy(new Error("it did not answer in time")));
