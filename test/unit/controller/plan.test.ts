@@ -1,7 +1,9 @@
 /** What a plan makes of the controller's decisions. The simulated API server says that it is 1.37.3. */
 import { describe, expect, test } from "vitest";
 import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/binding-support.ts";
-import { Simulation, type WorkloadSpec } from "../../simulation/index.ts";
+import { forgetRun } from "../../../sdk/run/forget.ts";
+import { requestRetry } from "../../../sdk/run/requests.ts";
+import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";
 import { SIDECAR, WEBHOOK } from "../../simulation/webhook.ts";
 import { ENFORCER } from "../../support/controller.ts";
 import { APPARMOR } from "./world.ts";
@@ -118,9 +120,16 @@ describe("a pod with a profile, on a node that turned out to have BPF-LSM", () =
   });
 });
 
-test("a workload that a forgotten run exempted is still told as rolled back", async () => {
-  const sim = new Simulation().add({ name: "web", injected: { crashAfterMs: 0 } });
-  expect((await sim.run({}, { name: "earlier" })).state).toBe("halted");
+test("an exemption that outlived its run's record is told as a rollback, and retry lifts it", async () => {
+  let harmful = true;
+  const sim = new Simulation().add({ name: "web", injected: () => (harmful ? { crashAfterMs: 0 } : undefined) });
+  expect((await sim.run()).state).toBe("halted");
+  await sim.clock.until(sim.operate((cluster, { ref, record }) => forgetRun(cluster, record.name, ref.namespace)));
   const detail = expect.stringContaining("retry apps/Deployment/web");
-  expect(await entryOf(sim)).toMatchObject({ outcome: "skipped", reason: "rolled-back", detail });
+  expect((await sim.run()).workloads).toMatchObject([{ outcome: "skipped", reason: "rolled-back", detail }]);
+
+  harmful = false;
+  await sim.clock.until(sim.operate((cluster, stored) => requestRetry(cluster, stored, "apps/web")));
+  expect((await sim.run()).workloads).toMatchObject([{ outcome: "restarted" }]);
+  expect(sim.pods("apps/web").map(isInjected)).toEqual([true, true]);
 });
