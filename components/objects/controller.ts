@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
-import { controllerBundle } from "../../sdk/controller/bundle.ts";
+import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
 import type { Labels } from "../../sdk/model/kubernetes.ts";
 import { chosenServer, DEFAULT_WEBHOOK_PORT, type ControllerSettings } from "../settings/controller.ts";
@@ -90,7 +90,7 @@ function builtIn({ agent, port, healthPort, mixedNodes }: ControllerSettings): P
   return {
     image: agent.images.node ?? NODE_IMAGE,
     imagePullPolicy: agent.imagePullPolicy,
-    command: ["node", `${CODE.folder}/${CODE.file}`],
+    command: ["node", ...NODE_FLAGS, `${CODE.folder}/${CODE.file}`],
     args: [
       `--port=${port}`,
       `--health-port=${healthPort}`,

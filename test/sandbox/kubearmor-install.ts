@@ -1,5 +1,5 @@
 import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
-import { controllerBundle } from "../../sdk/controller/bundle.ts";
+import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
 import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";
 import { base64, selfSigned, type Certificate } from "./certificate.ts";
@@ -80,7 +80,7 @@ const ownController = ({ mixedNodes = "skip" }: InstallOptions) => ({
   ],
   container: {
     image: "node",
-    command: ["node", "/controller/controller.mjs"],
+    command: ["node", ...NODE_FLAGS, "/controller/controller.mjs"],
     args: ["--port=9443", "--health-port=8081", "--certificate-dir=/certificate", `--mixed-nodes=${mixedNodes}`],
     readinessProbe: { httpGet: { path: "/readyz", port: 8081 } },
     volumeMounts: [
