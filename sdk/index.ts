@@ -150,7 +150,9 @@ export async function verify(options: VerifyOptions = {}): Promise<Verification>
 export function status(run: RunAddress): Promise<Report> {
   return withRecord(run, async (cluster, stored) => {
     const { statusOrRecord } = await import("./run/status.ts");
-    return (await statusOrRecord(cluster, systemClock, stored)).report;
+    const { report } = await statusOrRecord(cluster, systemClock, stored);
+    if (!stored.record.policy.until?.confined) return report;
+    return (await import("./coverage/status.ts")).recountIfAllowed(cluster, report);
   });
 }
 

@@ -1,16 +1,15 @@
 /** `plan` and `status`, which change nothing in the cluster. */
 
-import { readNewPods, withoutUntracked } from "../coverage/status.ts";
-import { readInstalled } from "../install/installed.ts";
 import { setFlagsFromString } from "node:v8";
 import { networkHttp } from "../cluster/http.ts";
+import { recount } from "../coverage/status.ts";
+import { readInstalled } from "../install/installed.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
 import { type Policy, restartPolicy } from "../model/policy.ts";
 import type { RunView } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
-import { describeNewPods } from "../report/coverage-text.ts";
 import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
@@ -85,14 +84,8 @@ async function readStatus(
     ? withWayOut(await runStatus(cluster, clock, stored), stored)
     : await forecastOf(cluster, { ...policy, namespaceSelector });
   if (!installed) return { view, subject };
-  const report = withoutUntracked(view.report, installed);
-  const newPods = await readNewPods(cluster, installed);
-  if (newPods.confined !== false) return { view: { ...view, report }, subject };
-  const notes = [...(report.notes ?? []), describeNewPods(newPods)];
-  return {
-    view: { ...view, report: { ...report, notes } },
-    subject: { ...subject, newPodsUnconfined: newPods.detail },
-  };
+  const { report, newPodsUnconfined } = await recount(cluster, view.report, installed);
+  return { view: { ...view, report }, subject: { ...subject, newPodsUnconfined } };
 }
 
 function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {

@@ -112,7 +112,8 @@ function protection(facts: Facts, workload: Workload, foresee: (pod: Pod) => Ski
 
 function evidenceFor(pods: Pod[], nodes: AgentNodes): WorkloadCoverage["evidence"] {
   const onAppArmor = pods.filter(({ spec }) => nodes.enforcerOf(spec.nodeName) === "apparmor");
-  if (onAppArmor.some((pod) => nodes.kernelWord(pod) === "unreported")) return "spec";
+  if (onAppArmor.some((pod) => pod.status?.phase !== "Running" || nodes.kernelWord(pod) === "unreported"))
+    return "spec";
   return onAppArmor.length < pods.length ? "agent" : "kernel";
 }
 

@@ -84,6 +84,7 @@ export function slimPodSpec(spec: PodSpec): PodSpec {
     initContainers: spec.initContainers?.map(slimContainer),
     volumes: volumes?.length ? volumes : undefined,
     securityContext: appArmorProfile && { appArmorProfile },
+    runtimeClassName: spec.runtimeClassName,
     priority: spec.priority,
     preemptionPolicy: spec.preemptionPolicy,
     overhead: spec.overhead,

@@ -42,6 +42,9 @@ export function confinableContainers(pod: PodLike): Container[] {
   );
 }
 
+/** As under gVisor or Kata, by the usual names of their classes. The node's kernel does not see what such a pod does. */
+export const hasOwnKernel = ({ runtimeClassName = "" }: PodSpec): boolean => /gvisor|runsc|kata/.test(runtimeClassName);
+
 export function carriesProfile(pod: PodLike): boolean {
   return pod.spec.containers.some((container) => hasKubeArmorProfile(pod, container));
 }

@@ -2,7 +2,7 @@
 import type { Labels, NodeSelector, PodSpec } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { type Shunning, shunningOf } from "./affinity.ts";
-import { confinableContainers, ownProfile } from "./confinement.ts";
+import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
 import type { Fitness } from "./fitness.ts";
 import type { NodeGroup, NodeIndex } from "./node-index.ts";
 import { type NewMetadata, profileNameFor } from "./profile-name.ts";
@@ -48,7 +48,6 @@ export type Decision = { outcome: "injected"; profiles: Labels; shunning?: Shunn
 
 /** With so many nodes to choose from, a pod that must keep apart from others is taken to find one. */
 const PLENTY_OF_NODES = 10;
-const SANDBOXED_RUNTIME = /gvisor|runsc|kata/;
 
 export function decideAtCreation(pod: NewPod, surroundings: Surroundings): Decision {
   if (pod.spec.nodeName) return decideOnNode(pod, pod.spec.nodeName, surroundings);
@@ -88,12 +87,12 @@ function isLeftAlone({ metadata: { labels = {}, annotations = {} }, spec }: NewP
 
 /** Not on a node's own Linux kernel. */
 function runsElsewhere(spec: PodSpec, labels: Labels): boolean {
-  const { os, nodeSelector = {}, schedulerName, runtimeClassName = "", tolerations = [] } = spec;
+  const { os, nodeSelector = {}, schedulerName, tolerations = [] } = spec;
   return [
     (os?.name ?? nodeSelector["kubernetes.io/os"]) === "windows",
     schedulerName === "fargate-scheduler" || "eks.amazonaws.com/fargate-profile" in labels,
     tolerations.some(({ key }) => key === "virtual-kubelet.io/provider"),
-    SANDBOXED_RUNTIME.test(runtimeClassName),
+    hasOwnKernel(spec),
   ].includes(true);
 }
 

@@ -6,7 +6,7 @@ import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
 import { containerStatuses } from "../../plan/pod.ts";
 import { stuckSkip } from "../../plan/stuck.ts";
-import { carriesProfile, confinableContainers, hasKubeArmorProfile, isConfined } from "./confinement.ts";
+import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel, isConfined } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
 
 /** Why a pod is not protected. A restart mends `no-profile` and `lost-profile`, and none of the others. */
@@ -98,6 +98,10 @@ function ignoredByAgent({ metadata, spec }: Pod, nodes: AgentNodes, untracked?: 
       reason: "not-enforced",
       detail: `Its pods are annotated kubearmor-policy: ${mode}, so no policy blocks anything in them; remove that.`,
     };
+  }
+  if (hasOwnKernel(spec)) {
+    const detail = `Its runtime class ${spec.runtimeClassName} has a kernel of its own, into which the agent cannot see.`;
+    return { reason: "not-enforced", detail };
   }
   if (labels["io.cilium/app"] === undefined) return undefined;
   return { reason: "not-enforced", detail: "The agent only audits pods that have the label io.cilium/app." };

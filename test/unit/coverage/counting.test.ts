@@ -114,6 +114,14 @@ test("a pod that a restart would not confine, as the nodes are mixed, is not tol
   expect(reason()).toBe("mixed-nodes");
 });
 
+test("a pod with a kernel of its own is not protected by its node's BPF-LSM", async () => {
+  const sim = confinedFleet({ name: "web", podSpec: { runtimeClassName: "gvisor" } });
+  for (const { metadata } of sim.store.all("Node")) {
+    sim.edit("Node", metadata.name, { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
+  }
+  expect(await web(sim)).toMatchObject({ protected: false, reason: "not-enforced" });
+});
+
 test("lists the policies that select a workload, also one that has no pods", async () => {
   const sim = confinedFleet({ name: "web", replicas: 0 });
   const policy = (metadata: object, app: string) => ({
