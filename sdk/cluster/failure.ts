@@ -85,11 +85,16 @@ export function patienceFor(failure: Failure, known: Circumstances): number {
   const { code, message } = failure;
   if (isVerdict(failure)) return 0;
   if (code === 429) return OUTAGE;
-  if (code === 0) return known.established ? OUTAGE : message.includes("was lost") ? BRIEFLY : 0;
+  if (code === 0) return patienceForSilence(message, known);
   if (code === 401 || code === 403) return mayBeLetIn(failure, known) ? A_WHILE : 0;
   if (code !== 408 && code < 500) return 0;
   if (message.includes("failed calling webhook")) return BRIEFLY;
   return known.established ? OUTAGE : A_WHILE / 3;
+}
+
+function patienceForSilence(message: string, { established }: Circumstances): number {
+  if (established) return OUTAGE;
+  return message.includes("was lost") ? BRIEFLY : 0;
 }
 
 function mayBeLetIn({ code, message }: Failure, known: Circumstances): boolean {

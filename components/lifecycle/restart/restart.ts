@@ -73,8 +73,9 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     if (!last) return "update";
     if (isElsewhere(state, last)) throw new Error(otherClusterMessage(urn));
     if (last.state === "halted" && !last.due) log.warn(haltMessage(name, state.report, "holds", policy));
-    if (last.reason === "after" && !changed) log.warn(waitingMessage(last));
-    return changed || needsUpdate(state, policy, last) ? "update" : "none";
+    if (changed || needsUpdate(state, policy, last)) return "update";
+    if (last.reason === "after") log.warn(waitingMessage(last));
+    return "none";
   },
 
   async create(inputs, context) {

@@ -55,11 +55,7 @@ export async function checkPlan(run: ObservedRun, record: RunRecord, options: Op
   const foreseen = await foresee(run, steps);
   const open = steps.filter(({ workload }) => workload.template && !foreseen.has(workload));
   const trials = await mapFew(open.slice(0, most), (step) => tryStep(run, step));
-  for (const [workload, cause] of foreseen) {
-    // No update lifts a rollback's exemption.
-    const stands = cause.reason === "rolled-back" || !mayChange?.(workload);
-    if (stands) situation.admissions?.set(workload.key, { verdict: "bare", cause });
-  }
+  noteForeseen(situation, foreseen, mayChange);
 
   const bare = trials.filter(({ admission }) => admission.verdict === "bare");
   const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, trials));
@@ -72,13 +68,20 @@ export async function checkPlan(run: ObservedRun, record: RunRecord, options: Op
   if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
   for (const [workload, { detail }] of foreseen)
     addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
-  const notes = [
-    ...plan.warnings,
-    ...run.injector.assumptions,
-    ...(run.injector.caveats?.() ?? []),
-    ...uncheckedNotes(trials, open.length),
-  ];
-  return { situation, plan, notes: [...notes, ...(steps.length > 0 ? run.fleet.unchecked : [])], injectsNothing };
+  const unchecked = [...uncheckedNotes(trials, open.length), ...(steps.length > 0 ? run.fleet.unchecked : [])];
+  return { situation, plan, notes: [...plan.warnings, ...injectorNotes(run), ...unchecked], injectsNothing };
+}
+
+function injectorNotes({ injector }: ObservedRun): string[] {
+  return [...injector.assumptions, ...(injector.caveats?.() ?? [])];
+}
+
+function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, mayChange: Options["mayChange"]): void {
+  for (const [workload, cause] of foreseen) {
+    // No update lifts a rollback's exemption.
+    const stands = cause.reason === "rolled-back" || !mayChange?.(workload);
+    if (stands) admissions?.set(workload.key, { verdict: "bare", cause });
+  }
 }
 
 /** The workloads whose new pods are known not to be injected, and why. */

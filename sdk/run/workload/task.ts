@@ -40,7 +40,7 @@ export class RestartTask implements ScheduledTask {
       skip: () => this.#skip({ outcome: "skipped", ...blocked(obstacle.what, run.policy) }),
     });
     // While our own steps are in its way, there is no need to look at it more closely.
-    const early = this.#obstacleTo(this.#planned, limits) ?? this.#crowdedOut();
+    const early = this.#earlyObstacle(limits);
     if (early?.ours) return waitFor(early);
 
     // What its last turn left has failed since.
@@ -70,7 +70,9 @@ export class RestartTask implements ScheduledTask {
   }
 
   /** Assessed while the run's other new pods fill the nodes, a surge would be given up for downtime, or skipped. */
-  #crowdedOut(): Obstacle | undefined {
+  #earlyObstacle(limits: Limits): Obstacle | undefined {
+    const obstacle = this.#obstacleTo(this.#planned, limits);
+    if (obstacle) return obstacle;
     const { run, situation, restarts } = this.#context;
     const underWay = this.#planned.method === "surge" && run.fleet.knowsRoom ? restarts.capacity.underWay() : [];
     return underWay.length > 0 ? stepObstacle(situation, this.#planned, underWay) : undefined;
