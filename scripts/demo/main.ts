@@ -94,7 +94,7 @@ function printVerdict(sandbox: Sandbox, fleet: FleetFile[], verdict: Verdict): b
   console.log(`Workloads restarted: ${verdict.touched.length}, at most ${verdict.peak.workloads} at once`);
   console.log(`Pods with a KubeArmor profile: ${pods.filter(isConfined).length} of ${pods.length}`);
   for (const [harm, names] of Object.entries(harms)) console.log(`${harm}: ${names.join(", ") || "none"}`);
-  console.log("\nKubelets, containers and KubeArmor's webhook were simulated: no kernel enforced a profile.");
+  console.log("\nKubelets, containers and KubeArmor's agent were simulated: no kernel enforced a profile.");
   return Object.values(harms).flat().length === 0;
 }
 
