@@ -5,7 +5,7 @@ import { CONTROLLER_APP, type Server } from "../model/installation.ts";
 import type { Controller, Pod } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command, excerpt } from "../model/wording.ts";
-import { isReady, isTerminating } from "../plan/pod.ts";
+import { conditionOf, isReady, isTerminating } from "../plan/pod.ts";
 import { waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
 
@@ -71,10 +71,10 @@ function trouble(pods: Pod[], deployment: Controller | undefined): string {
   return `pod ${name} ${symptom(pod)}; see ${command("kubectl", "describe", "pod", "-n", namespace, name)}`;
 }
 
-function symptom({ status = {} }: Pod): string {
-  const { state, lastState } = status.containerStatuses?.[0] ?? {};
-  if (lastState?.terminated?.reason === "OOMKilled") return "runs out of memory, so raise controller.resources";
-  const unscheduled = status.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False");
-  const said = unscheduled?.message ?? state?.waiting?.reason;
+function symptom(pod: Pod): string {
+  const [container] = pod.status?.containerStatuses ?? [];
+  if (container?.lastState?.terminated?.reason === "OOMKilled")
+    return "runs out of memory, so raise controller.resources";
+  const said = container ? container.state?.waiting?.reason : conditionOf(pod, "PodScheduled")?.message;
   return said ? `waits (${excerpt(said)})` : "is not Ready";
 }

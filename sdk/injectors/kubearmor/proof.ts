@@ -62,6 +62,11 @@ export function serverOf({ metadata }: Registration): Server {
   return metadata.annotations?.[SERVER_ANNOTATION] === "built-in" ? "built-in" : "upstream";
 }
 
+/** An install of ours left the rule out, because the API server refuses upstream's Bindings. */
+function lacksBindings(registration: Registration | undefined): boolean {
+  return registration?.metadata.annotations?.[SERVER_ANNOTATION] !== undefined && !seesBindings(registration);
+}
+
 /** Whether these words of the API server refuse a Binding because of KubeArmor's webhook. */
 export function isOurRefusal(message: string): boolean {
   return message.includes("AppArmor annotations") || message.includes(`"${WEBHOOK_NAME}"`);
@@ -138,7 +143,7 @@ class Probe {
       bare.push(nodeName);
     }
     if (!this.#node) return ANSWERS;
-    if (registration?.metadata.annotations?.[SERVER_ANNOTATION] && !seesBindings(registration)) return NO_BINDINGS;
+    if (lacksBindings(registration)) return NO_BINDINGS;
     if (bare.length === 0) return this.#bind();
     return {
       verdict: "bare",
