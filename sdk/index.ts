@@ -8,23 +8,25 @@ import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { namespaceName, restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
+import type { WatchAlertsOptions } from "./policies/alerts/watch.ts";
 import type { Outlook } from "./run/forecast.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { Run } from "./run/live/context.ts";
 import type { StoredRun } from "./run/record/store.ts";
 
+export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Coverage, NodeCoverage, WorkloadCoverage } from "./model/coverage.ts";
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
-export type { Outlook };
 export {
   checkWebhooks,
   type CheckWebhooksOptions,
   repairWebhooks,
   type RepairWebhooksOptions,
 } from "./rules/webhooks/index.ts";
+export type { Outlook, WatchAlertsOptions };
 
 const identityFields = {
   name: z
@@ -105,9 +107,13 @@ export function planRestart(options: RestartOptions, outlook?: Outlook): Promise
 
 /** Restarts workloads in stages. It resolves with a halted report when they fail, and rejects only when it cannot start. */
 export function runRestart(options: RestartOptions): Promise<Report> {
-  return withRun(options, async (run) => {
-    const { executeRun } = await import("./run/run.ts");
-    return executeRun(run);
+  return withRun(options, async (run, connection) => {
+    const [{ executeRun }, { denialsIn }] = await Promise.all([
+      import("./run/run.ts"),
+      import("./policies/alerts/denials.ts"),
+    ]);
+    const denials = denialsIn(run.cluster, connection);
+    return executeRun({ ...run, denials }).finally(() => denials.close());
   });
 }
 
@@ -183,12 +189,19 @@ async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: St
   });
 }
 
-async function withRun<T>(options: RestartOptions, use: (run: Run) => Promise<T>): Promise<T> {
+/** Streams the agents' alerts until `signal` is aborted. It rejects only when none can be heard at the start. */
+export async function watchAlerts(options: WatchAlertsOptions): Promise<void> {
+  const { streamAlerts } = await import("./policies/alerts/watch.ts");
+  return streamAlerts(options);
+}
+
+async function withRun<T>(options: RestartOptions, use: (run: Run, connection: Connection) => Promise<T>): Promise<T> {
   const parsed = parseInput(restartOptions, options, "The restart policy");
   const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
   const { networkHttp } = await import("./cluster/http.ts");
-  return withCheckedCluster({ kubeconfig, context, cluster, requestsPerSecond, clusterUid }, (cluster) =>
-    use({ cluster, clock: systemClock, http: networkHttp(), name, policy, signal, onProgress }),
+  const connection = { kubeconfig, context, cluster, requestsPerSecond };
+  return withCheckedCluster({ ...connection, clusterUid }, (cluster) =>
+    use({ cluster, clock: systemClock, http: networkHttp(), name, policy, signal, onProgress }, connection),
   );
 }
 

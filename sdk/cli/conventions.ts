@@ -34,7 +34,7 @@ export function print(text: string): void {
 }
 
 /** JSON escapes only the first block of control characters. A terminal obeys the second too. */
-export function printJson(value: unknown): void {
+export function printJson(value: unknown, indent = 2): void {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  print(JSON.stringify(value, undefined, 2).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escape));
+  print(JSON.stringify(value, undefined, indent).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escape));
 }

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ApiError, CannotStartError, InputError, messageOf } from "../model/errors.ts";
 import { printable } from "../report/text.ts";
+import { registerAlerts } from "./alerts.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
 import { registerEvidenceCommands } from "./evidence-commands.ts";
@@ -23,6 +24,7 @@ const program = new Command("pulumi-kubearmor")
 
 registerRestartCommands(program);
 registerEvidenceCommands(program);
+registerAlerts(program);
 registerAudit(program);
 registerPolicyInit(program);
 

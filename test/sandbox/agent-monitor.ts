@@ -77,6 +77,12 @@ export class AgentMonitor {
     return acts.map((act) => this.#judge(pod, act, policies, namespace.metadata.annotations ?? {})).every(Boolean);
   }
 
+  /** The base profile's denial of a mount. It matches no policy, and so is only logged. */
+  denyMount(pod: any): void {
+    const event = { Operation: "File", ProcessName: "/bin/mount", Resource: "/mnt", Data: "syscall=SYS_MOUNT" };
+    this.#send("Log", pod, { ...event, Result: "Permission denied" });
+  }
+
   /** The event with which an agent says that it drops the pod's alerts. */
   throttle(pod: any): void {
     this.#send("Alert", pod, { Operation: "AlertThreshold", Type: "SystemEvent", DroppingAlertsInterval: 30 });
