@@ -11,6 +11,9 @@ import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts"
 import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { ENFORCER_LABEL } from "../sdk/model/names.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
+import { declareInstall } from "./policies/declared-install.ts";
+import { annotateNamespaces } from "./policies/namespace-postures.ts";
+import { liveConfigMap } from "./support/live-config-map.ts";
 import { parseArgs } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -99,8 +102,10 @@ export class Agent extends pulumi.ComponentResource {
     const needs = [
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
-      new k8s.core.v1.ConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
+      liveConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
     ];
+    declareInstall(this, settings);
+    annotateNamespaces(name, Object.keys(args.namespacePostures ?? {}), settings.namespacePostures, first);
 
     const checked = checkedTlsSecret(this, connection, after([home], settings));
     const { main, ready } = this.#deploy(name, checked, pools, { parent: this, dependsOn: needs });

@@ -21,10 +21,17 @@ export async function declaredInstall(policy: pulumi.Resource): Promise<AgentSet
 
 export function withDeclared(landscape: Landscape, settings: AgentSettings | undefined): Landscape {
   if (!settings) return landscape;
-  const { version, hostPolicies, visibility, hostVisibility, defaultPosture: postures } = settings;
+  const {
+    version,
+    hostPolicies,
+    visibility,
+    hostVisibility,
+    defaultPosture: postures,
+    namespacePostures: declared,
+  } = settings;
   const flags = [...settings.extraArgs, ...settings.unsafeArgs];
   const usbDevices = flags.some((flag) => /^-+enableUSBDeviceHandler(?:=true)?$/.test(flag));
   const untracked = [settings.namespace, ...settings.untrackedNamespaces].join(",");
-  const config = { version, hostPolicies, usbDevices, visibility, hostVisibility, postures, untracked };
+  const config = { version, hostPolicies, usbDevices, visibility, hostVisibility, postures, untracked, declared };
   return { ...landscape, config };
 }

@@ -63,6 +63,14 @@ const nodePool = z.strictObject({
 const posture = z.enum(["audit", "block"]).default("audit");
 const visibility = z.array(z.enum(["process", "file", "network", "capabilities", "dns", "ima"]));
 
+const ownPosture = posture.unwrap().optional();
+const namespacePosture = z.strictObject({
+  file: ownPosture.describe("For files and processes."),
+  network: ownPosture.describe("For the network."),
+  capabilities: ownPosture.describe("For capabilities."),
+  visibility: visibility.optional().describe("The events that are logged for its pods."),
+});
+
 const relay = z.strictObject({
   enabled: z.boolean().default(false).describe("Whether it runs. It must be a plain value."),
   version: releaseTag.default(DEFAULT_RELAY_VERSION).describe("Its release, which is numbered apart."),
@@ -105,6 +113,12 @@ export const installFields = {
     .prefault({})
     .describe("What happens to whatever an Allow policy leaves out."),
   visibility: visibility.default(["process", "network"]).describe("The events that are logged for pods."),
+  namespacePostures: z
+    .record(namespaceName, namespacePosture)
+    .default({})
+    .describe(
+      "By namespace: `file`, `network`, `capabilities` and `visibility` of its own. It must be a plain object.",
+    ),
   hostVisibility: visibility.default([]).describe("The events that are logged for nodes."),
   hostPolicies: z.boolean().default(false).describe("Enforces KubeArmorHostPolicy, which is ignored otherwise."),
   untrackedNamespaces: z
@@ -201,4 +215,4 @@ export const agentArgs = agentObject.superRefine((settings, context) =>
 );
 
 /** The arguments that decide which resources exist, and so cannot wait for an Output. */
-export const PLAIN_INSTALL_ARGS = ["createNamespace", "manageCrds", "relay.enabled"];
+export const PLAIN_INSTALL_ARGS = ["namespacePostures", "createNamespace", "manageCrds", "relay.enabled"];

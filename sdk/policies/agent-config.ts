@@ -5,6 +5,7 @@ import { type Cluster, RESOURCES } from "../model/cluster.ts";
 import type { ConfigMap, KubeObject } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import {
+  type NamespacePostures,
   POSTURE_ANNOTATIONS,
   type Postures,
   VISIBILITY_ANNOTATION,
@@ -21,7 +22,18 @@ export interface AgentConfig {
   postures: Postures;
   /** The untracked namespaces, with commas between, where the ConfigMap has them. */
   untracked?: string;
+  /** What the program is about to write on namespaces, which outranks what they have. */
+  declared?: NamespacePostures;
 }
+
+/** What an agent has where nothing else is said. */
+export const AGENT_DEFAULTS: AgentConfig = {
+  hostPolicies: false,
+  usbDevices: false,
+  visibility: ["process", "network"],
+  hostVisibility: [],
+  postures: { file: "audit", network: "audit", capabilities: "audit" },
+};
 
 const words = (list: string): string[] => list.split(",").map((word) => word.trim());
 const postureOf = (text: string | undefined): Postures["file"] => (text?.toLowerCase() === "block" ? "block" : "audit");
@@ -57,7 +69,7 @@ export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | u
 
 export function visibilityIn(namespace: KubeObject | undefined, config: AgentConfig): readonly string[] {
   const own = namespace?.metadata.annotations?.[VISIBILITY_ANNOTATION];
-  return own ? words(own) : config.visibility;
+  return config.declared?.[namespace?.metadata.name ?? ""]?.visibility ?? (own ? words(own) : config.visibility);
 }
 
 export function posturesIn(namespace: KubeObject | undefined, { postures }: AgentConfig): Postures {

@@ -10,3 +10,14 @@ export const VISIBILITY_ANNOTATION = "kubearmor-visibility";
 
 /** What becomes of whatever an Allow list leaves out. `file` covers processes too. */
 export type Postures = Record<keyof typeof POSTURE_ANNOTATIONS, "audit" | "block">;
+
+export type NamespacePostures = Record<string, Partial<Postures> & { visibility?: string[] }>;
+
+export function annotationsFor({ visibility, ...postures }: NamespacePostures[string] = {}): Record<string, string> {
+  const given = Object.entries(postures).filter(([, posture]) => posture !== undefined);
+  return {
+    ...Object.fromEntries(given.map(([kind, posture]) => [POSTURE_ANNOTATIONS[kind as keyof Postures], posture])),
+    // The agent reads an empty one as absent.
+    ...(visibility && { [VISIBILITY_ANNOTATION]: visibility.join(",") || "none" }),
+  };
+}
