@@ -4,6 +4,8 @@ import { adapt, type Provider } from "./host/provider-adapter.ts";
 
 const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Restart: async () => (await import("./restart/restart.ts")).restart,
+  Rollout: async () => (await import("./rollout/rollout.ts")).rollout,
+  RolloutCleanup: async () => (await import("./rollout/cleanup.ts")).rolloutCleanup,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,
   Readiness: async () => (await import("./install/readiness.ts")).readiness,

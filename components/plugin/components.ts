@@ -1,7 +1,8 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { stagedRestartArgs } from "../../sdk/model/policy.ts";
-import { Agent, Controller, KubeArmor, SecurityPolicy, StagedRestart, Webhook } from "../index.ts";
+import { Agent, Controller, HardeningBaseline, KubeArmor, SecurityPolicy, StagedRestart, Webhook } from "../index.ts";
+import { baselineArgs } from "../../sdk/policies/baseline.ts";
 import { securityPolicyArgs } from "../policies/args.ts";
 import { agentArgs, agentRef } from "../settings/agent.ts";
 import { controllerArgs, controllerRef } from "../settings/controller.ts";
@@ -62,6 +63,12 @@ export const COMPONENTS: Record<string, Served> = {
     description: "Replaces running pods in stages, within their disruption budgets, until each one is current.",
     args: stagedRestartArgs,
     outputs: { report: reportSchema },
+  }),
+  HardeningBaseline: serve({
+    type: HardeningBaseline,
+    description: "Cluster policies against what an intruder commonly does in a container. By default they only audit.",
+    args: baselineArgs,
+    outputs: { names: z.array(z.string()).describe("The names of its policies in the cluster.") },
   }),
   SecurityPolicy: serve({
     type: SecurityPolicy,

@@ -38,7 +38,7 @@ const warn = (message: string, component: pulumi.Resource): Promise<void> =>
   pulumi.log.warn(message.split("\n").map(printable).join("\n"), component);
 
 /** In a preview: what is wrong with the policy itself, and what it would do in the cluster. */
-export function showImpact(component: pulumi.ComponentResource, policy: pulumi.Output<PolicyObject>): void {
+export function showImpact(component: pulumi.ComponentResource, policy: pulumi.OutputInstance<PolicyObject>): void {
   if (!pulumi.runtime.isDryRun()) return;
   policy.apply(async (known) => {
     const findings = applyRules(POLICY_RULES, [{ apiVersion: POLICY_API_VERSION, ...known }], {});

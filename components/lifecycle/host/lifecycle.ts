@@ -3,7 +3,8 @@ import type { Connection } from "../../../sdk/model/cluster.ts";
 import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 
 /** The kinds of custom resource. They are part of type tokens and of the shim in users' state, so none can ever go. */
-export type Kind = "Restart" | "Certificate" | "Coverage" | "Installation" | "Readiness" | "Verification";
+export type Kind =
+  "Restart" | "Certificate" | "Coverage" | "Installation" | "Readiness" | "Verification" | "Rollout" | "RolloutCleanup";
 
 /** The Kubernetes provider only writes YAML files, so there is no cluster. */
 export const RENDER_ONLY = "render-only";

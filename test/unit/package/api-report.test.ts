@@ -86,6 +86,11 @@ async function resourceLines(): Promise<string[]> {
     opts,
   );
 
+  const rollout = { metadata: { name: "p", namespace: "shop" }, spec: { action: "Block" as const }, rollout: {} };
+  new own.SecurityPolicy("NAME", rollout, opts);
+  new own.HardeningBaseline("NAME", { rollout: {} }, opts);
+  new own.Agent("NAME", { namespacePostures: { shop: { file: "block" } } }, opts);
+
   const urns = await Promise.all(resources.map((resource: any) => resource.urn.promise()));
   return [...new Set(urns.map((urn) => urn.split("::").slice(2).join("  ")))].sort();
 }

@@ -1,15 +1,8 @@
 import type { Alert } from "../../../sdk/model/alert.ts";
 import { Fleet } from "../../../sdk/plan/fleet.ts";
-import type { AgentConfig } from "../../../sdk/policies/agent-config.ts";
+import { AGENT_DEFAULTS } from "../../../sdk/policies/agent-config.ts";
 
-export const CONFIG: AgentConfig = {
-  version: "v1.7.4",
-  hostPolicies: false,
-  usbDevices: false,
-  visibility: ["process", "network"],
-  hostVisibility: [],
-  postures: { file: "audit", network: "audit", capabilities: "audit" },
-};
+export const CONFIG = { ...AGENT_DEFAULTS, version: "v1.7.4" };
 
 const READY = { phase: "Running", conditions: [{ type: "Ready", status: "True" }] };
 

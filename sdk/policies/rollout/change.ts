@@ -1,0 +1,99 @@
+/** A change of policies, set against the cluster's other policies and its pods. */
+import { isDeepStrictEqual } from "node:util";
+import { AgentNodes } from "../../injectors/kubearmor/nodes.ts";
+import { untrackedGap } from "../../injectors/kubearmor/protection.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
+import { selects } from "../../model/security-policy/selects.ts";
+import type { Fleet } from "../../plan/fleet.ts";
+import { allWorkloads, type Workload } from "../../plan/workload.ts";
+import { type AgentConfig, posturesIn } from "../agent-config.ts";
+import { type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
+import { ROLLOUT_LABEL } from "./names.ts";
+
+export interface Change {
+  policy: PolicyObject;
+  /** Its spec in the cluster, if it is there. */
+  before?: PolicySpec;
+}
+
+const isSame = (a: PolicyObject, b: PolicyObject): boolean =>
+  a.kind === b.kind && a.metadata.name === b.metadata.name && a.metadata.namespace === b.metadata.namespace;
+
+export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): Change[] {
+  return wanted
+    .map((policy) => ({ policy, before: stored.find((other) => isSame(policy, other))?.spec }))
+    .filter(({ policy, before }) => !isDeepStrictEqual(policy.spec, before));
+}
+
+/** False for a policy that only audits, and replaces one that allowed nothing. */
+export function mayRestrict({ policy, before = {} }: Change): boolean {
+  const isAllowing = flatten(before).some(({ action }) => action === "Allow");
+  return isAllowing || flatten(policy.spec).some(({ action }) => action !== "Audit");
+}
+
+export interface Affected {
+  workload: Workload;
+  /** Its running pods that the change restricts, each with the restrictions of its containers. */
+  pods: { pod: Pod; restrictions: Restriction[] }[];
+}
+
+type Flattened = PolicyObject & { rules: NamedRule[] };
+
+const flattened = (policy: PolicyObject): Flattened => ({
+  ...policy,
+  rules: flatten(policy.spec).map((rule) => ({ ...rule, policy: policy.metadata.name })),
+});
+
+/** Whom a change restricts, and how. */
+export class Reach {
+  readonly nodes: AgentNodes;
+  readonly config: AgentConfig;
+  readonly #fleet: Fleet;
+  readonly #before: Flattened[];
+  readonly #after: Flattened[];
+  /** Replicas have the same labels, and so share an answer. */
+  readonly #known = new Map<string, Restriction | undefined>();
+
+  constructor(changes: Change[], stored: PolicyObject[], fleet: Fleet, config: AgentConfig) {
+    this.#fleet = fleet;
+    this.config = config;
+    this.nodes = new AgentNodes(fleet);
+    this.#before = stored.map(flattened);
+    const untouched = this.#before.filter((other) => !changes.some(({ policy }) => isSame(policy, other)));
+    this.#after = [...changes.map(({ policy }) => flattened(policy)), ...untouched];
+  }
+
+  of({ metadata: { namespace = "", labels }, spec: { nodeName } }: Pod, container: string): Restriction | undefined {
+    if (labels?.[ROLLOUT_LABEL] || untrackedGap(namespace, this.nodes.poolOf(nodeName), this.config.untracked)) {
+      return undefined;
+    }
+    const context = {
+      postures: posturesIn(this.#fleet.namespace(namespace), this.config),
+      enforcer: this.nodes.enforcerOf(nodeName),
+    };
+    const subject = { namespace, labels, containers: [container] };
+    const key = JSON.stringify([subject, context]);
+    if (!this.#known.has(key)) {
+      const rulesOf = (policies: Flattened[]): NamedRule[] =>
+        policies.filter((policy) => selects(policy, subject)).flatMap(({ rules }) => rules);
+      this.#known.set(key, restrictionOf(rulesOf(this.#before), rulesOf(this.#after), context));
+    }
+    return this.#known.get(key);
+  }
+
+  ofPod(pod: Pod): Restriction[] {
+    const containers = [...pod.spec.containers, ...(pod.spec.initContainers ?? [])];
+    return containers.flatMap(({ name }) => this.of(pod, name) ?? []);
+  }
+
+  affected(): Affected[] {
+    return allWorkloads(this.#fleet).flatMap((workload) => {
+      const pods = workload.pods
+        .filter(({ spec }) => spec.nodeName)
+        .map((pod) => ({ pod, restrictions: this.ofPod(pod) }))
+        .filter(({ restrictions }) => restrictions.length > 0);
+      return pods.length > 0 ? [{ workload, pods }] : [];
+    });
+  }
+}

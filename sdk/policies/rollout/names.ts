@@ -1,0 +1,24 @@
+/** What a rollout writes into a cluster. By these, any later release finds what a killed one left. */
+import { createHash } from "node:crypto";
+
+/** On each object that a rollout makes, with its id. */
+export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
+/** Beside it: "trial" or "stage". */
+export const PART_LABEL = "pulumi-kubearmor/rollout-part";
+/** On a policy whose selector a rollout has narrowed: how to put it back. */
+export const SUPERSEDED_ANNOTATION = "pulumi-kubearmor/superseded";
+/** On a namespace whose visibility a trial has widened: how to put it back. */
+export const WIDENED_ANNOTATION = "pulumi-kubearmor/widened-visibility";
+
+export type Part = "trial" | "stage";
+
+export const idOf = (run: string): string => createHash("sha256").update(run).digest("hex").slice(0, 10);
+
+export const labelsOf = (id: string, part: Part): Record<string, string> => ({
+  [ROLLOUT_LABEL]: id,
+  [PART_LABEL]: part,
+});
+
+/** Alerts name the copy, so its name begins with the policy's. */
+export const copyName = (policy: string, suffix: string): string =>
+  `${policy.slice(0, 200).replace(/\.$/, "")}-${suffix}`;

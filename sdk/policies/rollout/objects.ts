@@ -1,0 +1,134 @@
+/**
+ * The policies that a rollout reads and makes. It never writes the rules of the policy itself, which is Pulumi's: a
+ * copy enforces the new rules stage by stage, and the policy's selector makes way for it.
+ */
+import { isDeepStrictEqual } from "node:util";
+import { type Cluster, type Query, RESOURCES } from "../../model/cluster.ts";
+import { isApiError } from "../../model/errors.ts";
+import type { KubeObject } from "../../model/kubernetes.ts";
+import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
+import { restoreVisibility } from "../trial/visibility.ts";
+import { editBorrowed } from "./borrow.ts";
+import type { Change } from "./change.ts";
+import { copyName, labelsOf, type Part, PART_LABEL, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
+import { narrowed } from "./stages.ts";
+
+const KINDS = ["KubeArmorPolicy", "KubeArmorClusterPolicy"] as const;
+
+type Stored = KubeObject & PolicyObject;
+type Selector = NonNullable<PolicySpec["selector"]>;
+
+/** No pod has this label. */
+const NO_POD = { [SUPERSEDED_ANNOTATION]: "true" };
+
+interface Superseded {
+  id: string;
+  before?: Selector;
+  during: Selector;
+}
+
+async function listPolicies(cluster: Cluster, query?: Query): Promise<Stored[]> {
+  const list = async (kind: PolicyObject["kind"]): Promise<Stored[]> => {
+    const items = await cluster.list<Stored>(policyType(kind), query).catch((error: unknown) => {
+      if (isApiError(error, 404)) return [];
+      throw error;
+    });
+    return items.map((item) => ({ ...item, kind, spec: item.spec ?? {} }));
+  };
+  return (await Promise.all(KINDS.map(list))).flat();
+}
+
+function supersededOf({ metadata }: Stored): Superseded | undefined {
+  const text = metadata.annotations?.[SUPERSEDED_ANNOTATION];
+  return text === undefined ? undefined : (JSON.parse(text) as Superseded);
+}
+
+/** The selector without our mark on it. An apply since then may have replaced the rest, or all of it. */
+function ownSelector(policy: Stored): Selector | undefined {
+  const { selector } = policy.spec;
+  const superseded = supersededOf(policy);
+  if (!superseded || !selector) return selector;
+  if (isDeepStrictEqual(selector, superseded.during)) return superseded.before;
+  const { [SUPERSEDED_ANNOTATION]: mark, ...matchLabels } = selector.matchLabels ?? {};
+  return mark === undefined ? selector : { ...selector, matchLabels };
+}
+
+/** The cluster's policies for pods, as their owners wrote them. */
+export async function readPolicies(cluster: Cluster): Promise<PolicyObject[]> {
+  return (await listPolicies(cluster, { labelSelector: `!${ROLLOUT_LABEL}` })).map((policy) => {
+    const { kind, metadata, spec } = policy;
+    const { selector: _, ...rules } = spec;
+    const selector = ownSelector(policy);
+    return {
+      kind,
+      metadata: { name: metadata.name, namespace: metadata.namespace },
+      spec: { ...rules, ...(selector && { selector }) },
+    };
+  });
+}
+
+export async function writeCopy(cluster: Cluster, id: string, part: Part, policy: PolicyObject): Promise<void> {
+  const { kind, metadata, spec } = policy;
+  const object = { metadata: { ...metadata, labels: labelsOf(id, part) }, spec };
+  await cluster.patch(policyType(kind), metadata, object, { type: "apply" });
+}
+
+/**
+ * Puts the new rules in force in these namespaces, or in all, and then takes the old ones out of them. The agents
+ * handle the two writes in that order, so no pod is ever under neither.
+ */
+export async function enforce(cluster: Cluster, id: string, change: Change, namespaces?: string[]): Promise<void> {
+  const { kind, metadata, spec } = change.policy;
+  if (namespaces && metadata.namespace && !namespaces.includes(metadata.namespace)) return;
+  const isPartial = namespaces && !metadata.namespace;
+  const selector = isPartial
+    ? { matchExpressions: narrowed(spec.selector?.matchExpressions ?? [], "inside", namespaces) }
+    : spec.selector;
+  const name = copyName(metadata.name, `stage-${id}`);
+  await writeCopy(cluster, id, "stage", { kind, metadata: { ...metadata, name }, spec: { ...spec, selector } });
+
+  await editBorrowed<Stored>(cluster, policyType(kind), metadata, (stored) => {
+    const before = ownSelector({ ...stored, spec: stored.spec ?? {} });
+    const during = metadata.namespace
+      ? { ...before, matchLabels: { ...before?.matchLabels, ...NO_POD } }
+      : {
+          matchExpressions: narrowed(
+            before?.matchExpressions ?? [],
+            namespaces ? "outside" : "inside",
+            namespaces ?? [],
+          ),
+        };
+    const annotations = { [SUPERSEDED_ANNOTATION]: JSON.stringify({ id, before, during } satisfies Superseded) };
+    return { metadata: { annotations }, spec: { selector: during } };
+  });
+}
+
+function reinstate(cluster: Cluster, { kind, metadata }: Stored): Promise<void> {
+  return editBorrowed<Stored>(cluster, policyType(kind), metadata, (stored) => {
+    const own = ownSelector(stored);
+    const unmarked = metadata.namespace
+      ? { matchLabels: own?.matchLabels ? { [SUPERSEDED_ANNOTATION]: null } : null }
+      : { matchExpressions: own?.matchExpressions ?? null };
+    return { metadata: { annotations: { [SUPERSEDED_ANNOTATION]: null } }, spec: { selector: own ? unmarked : null } };
+  });
+}
+
+async function removeCopies(cluster: Cluster, labelSelector: string): Promise<void> {
+  const copies = await listPolicies(cluster, { labelSelector });
+  await Promise.all(copies.map(({ kind, metadata }) => cluster.delete(policyType(kind), metadata)));
+}
+
+/** Gives each policy its selector back, and only then removes the copies that stood in for it. */
+export async function removeStages(cluster: Cluster, id: string): Promise<void> {
+  const superseded = (await listPolicies(cluster)).filter((policy) => supersededOf(policy)?.id === id);
+  await Promise.all(superseded.map((policy) => reinstate(cluster, policy)));
+  await removeCopies(cluster, `${ROLLOUT_LABEL}=${id},${PART_LABEL}=stage`);
+}
+
+export async function removeTrial(cluster: Cluster, id: string): Promise<void> {
+  const labelSelector = `${ROLLOUT_LABEL}=${id},${PART_LABEL}=trial`;
+  const probes = await cluster.list(RESOURCES.Pod, { labelSelector });
+  await Promise.all(probes.map(({ metadata }) => cluster.delete(RESOURCES.Pod, metadata)));
+  await removeCopies(cluster, labelSelector);
+  await restoreVisibility(cluster, id);
+}

@@ -1,0 +1,80 @@
+/** What a trial has learnt, and so whether the policy may go on. */
+import type { Alert } from "../../model/alert.ts";
+import { matchesGlob, matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
+import type { Acceptance, Rollout } from "../../model/security-policy/rollout.ts";
+import { resourceOf } from "./matching.ts";
+import { editToPermit, type Restriction } from "./restriction.ts";
+
+/** Something that a workload did, and that would be blocked. */
+export interface Hit {
+  workload: string;
+  program: string;
+  resource: string;
+  count: number;
+  edit: string;
+}
+
+/** Something that a workload may have done unheard: to this resource, or else to any. */
+export interface Doubt {
+  workload: string;
+  resource?: string;
+  cause: string;
+}
+
+/** Past this many different hits, further ones are only counted. */
+const MOST_HITS = 1000;
+
+export class Findings {
+  readonly #accept: Acceptance[];
+  readonly #hits = new Map<string, Hit>();
+  readonly #doubts = new Map<string, Doubt>();
+  #unlisted = 0;
+  #accepted = 0;
+
+  constructor(accept: Rollout["accept"]) {
+    this.#accept = accept.map((entry) => (typeof entry === "string" ? { workload: entry } : entry));
+  }
+
+  /** Returns the hit, if it is the first of its kind. What is denied already would not newly be. */
+  see(workload: string, restriction: Restriction, alert: Alert): Hit | undefined {
+    const edit = alert.result === "Passed" ? editToPermit(restriction, alert) : undefined;
+    if (edit === undefined) return undefined;
+    const hit = { workload, program: alert.program, resource: resourceOf(alert) ?? "", count: 1, edit };
+    const key = JSON.stringify([workload, hit.program, hit.resource]);
+    const known = this.#hits.get(key);
+    if (known) known.count += 1;
+    else if (this.accepts(hit)) this.#accepted += 1;
+    else if (this.#hits.size >= MOST_HITS) this.#unlisted += 1;
+    else return this.#hits.set(key, hit).get(key);
+    return undefined;
+  }
+
+  doubt(doubt: Doubt): void {
+    const key = JSON.stringify([doubt.workload, doubt.resource]);
+    if (!this.#doubts.has(key) && !this.accepts(doubt)) this.#doubts.set(key, doubt);
+  }
+
+  /** An entry that names a program or a resource accepts nothing of which that is unknown. */
+  accepts({ workload, program, resource }: { workload: string; program?: string; resource?: string }): boolean {
+    const fits = (glob?: string, text?: string): boolean => !glob || (text !== undefined && matchesGlob(glob, text));
+    const ref = parseWorkloadKey(workload);
+    return this.#accept.some(
+      (entry) =>
+        matchesWorkload([entry.workload], ref) && fits(entry.program, program) && fits(entry.resource, resource),
+    );
+  }
+
+  get verdict(): "clean" | "hit" | "inconclusive" {
+    if (this.#hits.size > 0) return "hit";
+    return this.#doubts.size > 0 ? "inconclusive" : "clean";
+  }
+
+  get hasDoubts(): boolean {
+    return this.#doubts.size > 0;
+  }
+
+  get summary(): { hits: Hit[]; doubts: Doubt[]; unlisted: number; accepted: number } {
+    const hits = [...this.#hits.values()].sort((a, b) => b.count - a.count);
+    return { hits, doubts: [...this.#doubts.values()], unlisted: this.#unlisted, accepted: this.#accepted };
+  }
+}

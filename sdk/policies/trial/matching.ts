@@ -1,0 +1,84 @@
+/** Whether a rule is about something that a pod did. Where the two enforcers differ, it errs towards "blocked". */
+import type { Alert } from "../../model/alert.ts";
+import type { FlatRule } from "../../model/security-policy/flatten.ts";
+
+const RAW = ["raw", "icmp", "icmpv6", "packet"];
+
+/** The agent gives a socket one name, where the kernel also knows it by its type. */
+const ALSO_BLOCKED: Record<string, string[]> = {
+  stream: ["stream", "tcp", "sctp"],
+  seqpacket: ["seqpacket", "sctp"],
+  dgram: ["dgram", "udp", "icmp", "icmpv6"],
+  raw: RAW,
+  packet: RAW,
+  icmpv6: ["icmpv6", "icmp"],
+};
+
+/** The sockets, by the agent's names, that a rule can block. */
+export function socketsOf({ by, target }: FlatRule): string[] {
+  if (by === "capability") return target === "net_raw" ? RAW : [];
+  return by === "protocol" ? (ALSO_BLOCKED[target] ?? [target]) : [];
+}
+
+/** In the order in which the agent tries them. */
+const SOCKET_NAMES: [RegExp, string][] = [
+  [/protocol=TCP|SOCK_STREAM.*protocol=HOPOPT/, "tcp"],
+  [/protocol=UDP|SOCK_DGRAM.*protocol=HOPOPT/, "udp"],
+  [/protocol=IPv6-ICMP/, "icmpv6"],
+  [/protocol=ICMP/, "icmp"],
+  [/protocol=SCTP/, "sctp"],
+];
+
+function socketOf({ resource }: Alert): string | undefined {
+  const named = SOCKET_NAMES.find(([pattern]) => pattern.test(resource))?.[1];
+  return named ?? /SOCK_(RAW|STREAM|DGRAM|RDM|SEQPACKET|DCCP|PACKET)/.exec(resource)?.[1]?.toLowerCase();
+}
+
+/** What an `accept` entry names: never a command line, nor an address. */
+export function resourceOf(alert: Alert): string | undefined {
+  return alert.operation === "Network" ? socketOf(alert) : alert.target;
+}
+
+function coversPath({ by, target, recursive }: FlatRule, path: string): boolean {
+  if (by === "execname") return path.endsWith(`/${target}`);
+  if (by !== "dir") return by === "path" && path === target;
+  if (`${path}/` === target) return true;
+  return path.startsWith(target) && (recursive === true || !path.slice(target.length).includes("/"));
+}
+
+const isWrite = ({ operation, data }: Alert): boolean => operation === "File" && !data.includes("O_RDONLY");
+const isFrom = ({ source }: FlatRule, { program }: Alert): boolean => source === undefined || source === program;
+
+export function blocks(rule: FlatRule, alert: Alert): boolean {
+  const { operation, target, resource } = alert;
+  if (!isFrom(rule, alert)) return false;
+  if (operation === "Network") {
+    const socket = socketOf(alert);
+    return socket !== undefined && socketsOf(rule).some((name) => name === socket || name === "all");
+  }
+  if (rule.readOnly && !rule.ownerOnly && !isWrite(alert)) return false;
+  if (operation === "File") return rule.section === "file" && coversPath(rule, target);
+  // A program that may not be read cannot run. A script is run by its own path, and shows as its interpreter.
+  const paths = [target, resource.split(" ")[0] ?? ""];
+  return operation === "Process" && paths.some((path) => coversPath(rule, path));
+}
+
+export function allows(rule: FlatRule, alert: Alert): boolean {
+  if (rule.action !== "Allow" || !isFrom(rule, alert)) return false;
+  if (rule.section !== alert.operation.toLowerCase()) return false;
+  if (rule.by === "protocol") return rule.target === "all" || rule.target === socketOf(alert);
+  return coversPath(rule, alert.target) && !(rule.readOnly && isWrite(alert));
+}
+
+/** Whether the agent's monitor reports what the rule is about. It passes over /proc and /sys. */
+export function canBeAudited(rule: FlatRule): boolean {
+  if (socketsOf(rule).length > 0) return true;
+  return ["path", "execname", "dir"].includes(rule.by) && !/^\/(?:proc|sys)\//.test(rule.target);
+}
+
+/** The words of `visibility` that it takes to hear what the rule would block. */
+export function kindsFor(rule: FlatRule): string[] {
+  if (socketsOf(rule).length > 0) return ["network"];
+  if (rule.section === "process") return ["process"];
+  return rule.readOnly && !rule.ownerOnly ? ["file"] : ["file", "process"];
+}

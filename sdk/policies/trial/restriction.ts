@@ -1,0 +1,102 @@
+/** What a change of policies would newly keep one container from doing. */
+import type { Alert } from "../../model/alert.ts";
+import type { FlatRule } from "../../model/security-policy/flatten.ts";
+import type { Postures } from "../../model/security-policy/namespace-settings.ts";
+import { allows, blocks, canBeAudited, kindsFor, resourceOf } from "./matching.ts";
+
+export type NamedRule = FlatRule & { policy: string };
+
+export interface Restriction {
+  /** The rules that block, and did not before. */
+  blocking: NamedRule[];
+  /** The kinds of operation that an Allow list confines more narrowly than before, under the posture `block`. */
+  confined: ListKind[];
+  /** Every rule of the container after the change, from any policy. */
+  after: NamedRule[];
+}
+
+/** An Allow list of each kind, with the posture that governs it. */
+const POSTURE_OF = {
+  process: "file",
+  file: "file",
+  network: "network",
+  dns: "network",
+  capabilities: "capabilities",
+} as const;
+type ListKind = keyof typeof POSTURE_OF;
+
+/** With BPF-LSM, an Allow rule that has a qualifier denies what the qualifier leaves out, whatever the posture. */
+export function canBlock({ action, readOnly, ownerOnly, allowedArgs, pts }: FlatRule): boolean {
+  const qualified = readOnly === true || ownerOnly === true || allowedArgs !== undefined || pts === false;
+  return action === "Block" || (action === "Allow" && qualified);
+}
+
+export function identityOf(rule: FlatRule): string {
+  const { section, by, target, action, source, recursive, readOnly, ownerOnly, pts, allowedArgs } = rule;
+  return JSON.stringify([section, by, target, action, source, !!recursive, !!readOnly, !!ownerOnly, pts, allowedArgs]);
+}
+
+/** Those of `rules` that `others` lacks. */
+export function without<Rule extends FlatRule>(rules: Rule[], others: FlatRule[]): Rule[] {
+  const known = new Set(others.map(identityOf));
+  return rules.filter((rule) => !known.has(identityOf(rule)));
+}
+
+/** With AppArmor, files and programs are one list: allowing either leaves out the rest of both. */
+function listOf(rules: FlatRule[], kind: ListKind, enforcer: string | undefined): FlatRule[] {
+  const joined = enforcer !== "bpf" && POSTURE_OF[kind] === "file";
+  return rules.filter(({ action, section, by }) => {
+    const own = by === "domain" ? "dns" : section;
+    return action === "Allow" && (joined ? own === "file" || own === "process" : own === kind);
+  });
+}
+
+/** An Allow rule for one program makes an exception to a Block rule on the same target. */
+const exceptionsTo = (rule: FlatRule, rules: FlatRule[]): FlatRule[] =>
+  rules.filter(({ action, source, target }) => action === "Allow" && source && !rule.source && target === rule.target);
+
+export function restrictionOf(
+  before: FlatRule[],
+  after: NamedRule[],
+  { postures, enforcer }: { postures: Postures; enforcer?: string },
+): Restriction | undefined {
+  const dropped = without(before, after);
+  const added = new Set(without(after, before));
+  const blocking = after.filter(
+    (rule) => canBlock(rule) && (added.has(rule) || exceptionsTo(rule, dropped).length > 0),
+  );
+  const confined = (Object.keys(POSTURE_OF) as ListKind[]).filter((kind) => {
+    if (postures[POSTURE_OF[kind]] !== "block" || listOf(after, kind, enforcer).length === 0) return false;
+    return listOf(before, kind, enforcer).length === 0 || listOf(dropped, kind, enforcer).length > 0;
+  });
+  return blocking.length + confined.length > 0 ? { blocking, confined, after } : undefined;
+}
+
+/** What would block this, as the edit that would not. Undefined if nothing new would. */
+export function editToPermit({ blocking, confined, after }: Restriction, alert: Alert): string | undefined {
+  const rule = blocking.find(
+    (each) => blocks(each, alert) && !exceptionsTo(each, after).some((exception) => allows(exception, alert)),
+  );
+  if (rule) return `narrow or remove ${rule.field} of ${rule.policy}`;
+  const kind = confined.find((each) => each === alert.operation.toLowerCase());
+  const leftOut = kind && resourceOf(alert) !== undefined && !after.some((each) => allows(each, alert));
+  return leftOut ? `add an Allow rule for it under ${kind}` : undefined;
+}
+
+const isAudited = (kind: ListKind): boolean => kind !== "dns" && kind !== "capabilities";
+
+export function kindsToHear({ blocking, confined }: Restriction): string[] {
+  return [...new Set([...blocking.filter(canBeAudited).flatMap(kindsFor), ...confined.filter(isAudited)])];
+}
+
+/** The parts of the restriction of which no agent reports, each with the name by which it is accepted. */
+export function beyondHearing({ blocking, confined }: Restriction): { resource: string; what: string }[] {
+  return [
+    ...blocking
+      .filter((rule) => !canBeAudited(rule))
+      .map(({ target, field, policy }) => ({ resource: target, what: `${field} of ${policy}` })),
+    ...confined
+      .filter((kind) => !isAudited(kind))
+      .map((kind) => ({ resource: kind, what: `an Allow list of ${kind}` })),
+  ];
+}

@@ -1,0 +1,139 @@
+import { execFile } from "node:child_process";
+import { createPrivateKey } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import type { Alert } from "../../sdk/model/alert.ts";
+import { streamAlerts } from "../../sdk/policies/alerts/watch.ts";
+import { BASELINE_NAMES, type BaselineName } from "../../sdk/policies/baseline.ts";
+import type { Stack } from "../support/pulumi.ts";
+import { application, lacksAgent, MARKED, OTHER, startNode, tryToRead, tryToRun, tryToWrite } from "./harness/index.ts";
+import type { RealNode } from "./harness/index.ts";
+import { eventually, succeeds } from "./scenario.ts";
+
+const ROLLOUT = { trial: "20s", bake: "10s", probe: { timeout: "8m" } };
+const PLANTED = ["/usr/bin/apt", "/opt/nmap", "/opt/xmrig", "/tmp/dropped", "/etc/ssl/certs/ca.pem", "/etc/shadow"];
+
+/** For each policy of the baseline, something that it names. */
+const ATTEMPTS: Record<BaselineName, (pod: any) => Promise<string>> = {
+  "package-managers": (pod) => tryToRun(pod, "/usr/bin/apt"),
+  "service-account-token": (pod) => tryToRead(pod, "/var/run/secrets/kubernetes.io/serviceaccount/token"),
+  "system-binaries": (pod) => tryToWrite(pod, "/usr/bin/backdoor"),
+  "trusted-certificates": (pod) => tryToWrite(pod, "/etc/ssl/certs/ca.pem"),
+  accounts: (pod) => tryToWrite(pod, "/etc/shadow"),
+  "network-scanners": (pod) => tryToRun(pod, "/opt/nmap"),
+  "crypto-miners": (pod) => tryToRun(pod, "/opt/xmrig"),
+  "temporary-programs": (pod) => tryToRun(pod, "/tmp/dropped"),
+};
+
+const program = (component: string, args: object) =>
+  `import { ${component} } from "pulumi-kubearmor"; new ${component}("it", ${JSON.stringify(args)});`;
+
+const policy = (action: string, rollout?: object) =>
+  program("SecurityPolicy", {
+    metadata: { name: "marked", namespace: "shop" },
+    spec: { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: MARKED }] }, action },
+    rollout,
+  });
+
+async function authority(): Promise<object> {
+  const args = "req -x509 -newkey rsa:2048 -nodes -subj /CN=agents -keyout - -out -".split(" ");
+  const { stdout } = await promisify(execFile)("openssl", args);
+  const key = createPrivateKey(stdout).export({ type: "pkcs1", format: "pem" });
+  const stringData = { "tls.crt": stdout.slice(stdout.indexOf("-----BEGIN CERTIFICATE")), "tls.key": key };
+  return { apiVersion: "v1", kind: "Secret", type: "kubernetes.io/tls", metadata: { name: "agents" }, stringData };
+}
+
+describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s", (enforcer) => {
+  let node: RealNode;
+  let stack: Stack;
+  let web: any;
+
+  /** Keeps trying until the returned function is called, which gives each different outcome. */
+  function keepTrying(attempt: () => Promise<string>) {
+    const outcomes = new Set<string>();
+    let going = true;
+    const done = (async () => {
+      for (; going; await sleep(2000)) outcomes.add(await attempt());
+    })();
+    return () => ((going = false), done.then(() => [...outcomes]));
+  }
+
+  beforeAll(async () => {
+    node = await startNode(enforcer);
+    await node.apply([await authority()], "kubearmor");
+    await succeeds(
+      (await node.stack({ program: program("Agent", { tlsSecret: "agents", readyTimeout: "20m" }) })).up(),
+    );
+    // What the webhook would add. Doing without it spares the node the controller.
+    const profile = { "container.apparmor.security.beta.kubernetes.io/app": "localhost/kubearmor-shop-web-app" };
+    await node.deploy("shop", [
+      application("web", { replicas: 1, annotations: enforcer === "apparmor" ? profile : {} }),
+    ]);
+    [web] = await node.pods("shop", "app=web");
+    for (const file of PLANTED) expect(await tryToWrite(web, file)).toBe("written");
+    stack = await node.stack({ program: policy("Audit") });
+  });
+  afterAll(() => node?.stop());
+
+  /** Collects the alerts of the application until the test ends. */
+  function listen(): Alert[] {
+    const [alerts, stop] = [[] as Alert[], new AbortController()];
+    const options = { kubeconfig: node.kubeconfig, workloads: ["shop/web"], signal: stop.signal };
+    const done = streamAlerts({ ...options, onAlert: (alert) => alerts.push(alert) });
+    onTestFinished(() => (stop.abort(), done));
+    return alerts;
+  }
+
+  test("an Audit policy raises an alert, which arrives over TLS", async () => {
+    await succeeds(stack.up());
+    const alerts = listen();
+    await eventually(async () => [await tryToRun(web, MARKED), alerts.at(-1)]).toMatchObject([
+      "ran",
+      { workload: "shop/Deployment/web", policy: "marked", action: "Audit", program: "/app", target: MARKED },
+    ]);
+  });
+
+  test("an application that uses the binary is reported by the trial, and never denied", async () => {
+    const stop = keepTrying(() => tryToRun(web, MARKED));
+    stack.setProgram(policy("Block", ROLLOUT));
+    const { code, output } = await stack.up();
+    expect(await stop()).toEqual(["ran"]);
+    expect([code === 0, output]).toEqual([
+      false,
+      expect.stringMatching(/shop\/Deployment\/web +\/app +\/usr\/bin\/marked +\d+/),
+    ]);
+  });
+
+  test("once it stops, the policy is promoted and the kernel denies the binary", async () => {
+    expect(await succeeds(stack.up())).toContain("The trial is clean.");
+    const alerts = listen();
+    await eventually(async () => [await tryToRun(web, MARKED), alerts.at(-1)]).toMatchObject([
+      "denied",
+      { policy: "marked", action: "Block", target: MARKED, result: "Permission denied" },
+    ]);
+    expect(await tryToRun(web, OTHER)).toBe("ran");
+  });
+
+  const attemptAll = async () => {
+    const outcomes: Record<string, string> = {};
+    for (const name of BASELINE_NAMES) outcomes[name] = await ATTEMPTS[name](web).finally(() => sleep(500));
+    return outcomes;
+  };
+
+  test("the baseline's trial hears what each of its policies would block", async () => {
+    const stop = keepTrying(async () => Object.values(await attemptAll()).join());
+    stack.setProgram(program("HardeningBaseline", { action: "Block", rollout: { ...ROLLOUT, trial: "40s" } }));
+    const { output } = await stack.up();
+    expect(await stop()).toEqual(["ran,read,written,written,written,ran,ran,ran"]);
+    for (const resource of [...PLANTED, "/usr/bin/backdoor", "serviceaccount/"])
+      expect(output).toMatch(new RegExp(`resource: "[^"]*${resource}`));
+  });
+
+  test("promoted, each policy of the baseline blocks what it names, and the application carries on", async () => {
+    await succeeds(stack.up());
+    await eventually(attemptAll).toEqual(Object.fromEntries(BASELINE_NAMES.map((name) => [name, "denied"])));
+    const permitted = [tryToRun(web, OTHER), tryToRead(web, "/etc/ssl/certs/ca.pem"), tryToWrite(web, "/tmp/data")];
+    expect(await Promise.all(permitted)).toEqual(["ran", "read", "written"]);
+  });
+});

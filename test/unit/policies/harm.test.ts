@@ -1,0 +1,48 @@
+import { expect, test } from "vitest";
+import { HarmWatch } from "../../../sdk/policies/rollout/harm.ts";
+import { fleetOf } from "./fixtures.ts";
+
+const UNREADY = { conditions: [{ type: "Ready", status: "False" }] };
+const restarted = (reason: string) => ({
+  containerStatuses: [{ name: "app", restartCount: 1, lastState: { terminated: { reason, exitCode: 1 } } }],
+});
+
+function scene() {
+  const fleet = fleetOf({ "shop/web": {} });
+  const pod = fleet.get("Pod", "shop/web")!;
+  const change = (status: object, metadata = {}) =>
+    fleet.set("Pod", { ...pod, metadata: { ...pod.metadata, ...metadata }, status: { ...pod.status, ...status } });
+  const watch = (unwell: string[] = []) =>
+    new HarmWatch(fleet, ({ metadata }) => metadata.namespace === "shop", unwell);
+  return { fleet, change, watch };
+}
+
+test.each([
+  ["a restart", restarted("Error"), {}, "crashed"],
+  ["lost readiness", UNREADY, {}, "is no longer Ready"],
+  ["the crash of a new pod", { ...UNREADY, ...restarted("Error") }, { uid: "new" }, "crashed"],
+  ["a new pod that is starting", UNREADY, { uid: "new" }, undefined],
+  ["running out of memory", { ...UNREADY, ...restarted("OOMKilled") }, {}, undefined],
+  ["a pod that is being deleted", UNREADY, { deletionTimestamp: "now" }, undefined],
+  ["a job that is done", { ...UNREADY, phase: "Succeeded" }, {}, undefined],
+  ["an eviction", { ...UNREADY, phase: "Failed", reason: "Evicted" }, {}, undefined],
+])("%s is judged for what it is", (_, status, metadata, symptom) => {
+  const { change, watch } = scene();
+  const harm = watch();
+  change(status, metadata);
+  expect(harm.first?.detail).toBe(symptom && `Pod web of shop/Pod/web ${symptom}.`);
+});
+
+test("a pod that broke while nobody watched is found, unless its workload was unwell before", () => {
+  const { change, watch } = scene();
+  change({ ...UNREADY, ...restarted("Error") });
+  expect([watch().first?.podUid, watch(["shop/Pod/web"]).first]).toEqual(["shop/web", undefined]);
+});
+
+test("a node that goes down is not the policy's doing", () => {
+  const { fleet, change, watch } = scene();
+  const harm = watch();
+  fleet.set("Node", { ...fleet.node("bpf")!, status: UNREADY });
+  change(UNREADY);
+  expect(harm.first).toBeUndefined();
+});
