@@ -23,6 +23,8 @@ td b { color: var(--tone); }
 .reason .hint { display: block; }
 `;
 
+const NOT_COUNTED = "In a system or an excluded namespace, part of KubeArmor, or without a pod.";
+
 const EVIDENCE = { kernel: "by the kernel's word", agent: "by the agent's word", spec: "by the pods' spec" };
 
 export function formatCoveragePage(coverage: Coverage): string {
@@ -37,8 +39,8 @@ export function formatCoveragePage(coverage: Coverage): string {
     <p class="hint">Cluster ${describeCluster(coverage)} at ${takenAt}, read by pulumi-kubearmor.</p>
     ${figures(coverage)}
     ${gaps(inScope.filter((workload) => !workload.protected))}
-    ${workloadTable("in-scope", "In scope", "", inScope)}
-    ${workloadTable("not-counted", "Not counted", "In a system or an excluded namespace, part of KubeArmor, or without a pod.", others)}
+    ${workloadTable({ id: "in-scope", title: "In scope" }, inScope)}
+    ${workloadTable({ id: "not-counted", title: "Not counted", hint: NOT_COUNTED }, others)}
     ${nodeTable(nodes)}
     ${noteSection(notes)}`;
   return htmlDocument(`${title}, ${takenAt}`, body, STYLES);
@@ -81,12 +83,18 @@ function gaps(workloads: WorkloadCoverage[]): Content {
     </section>`;
 }
 
-function table(id: string, title: string, hint: string, head: string[], rows: Markup[]): Content {
+interface Section {
+  id: string;
+  title: string;
+  hint?: string;
+}
+
+function table({ id, title, hint }: Section, head: string[], rows: Markup[]): Content {
   if (rows.length === 0) return undefined;
   return markup`
     <section id="${id}">
       <h2>${title}</h2>
-      ${hint !== "" && markup`<p class="hint">${hint}</p>`}
+      ${hint && markup`<p class="hint">${hint}</p>`}
       <div class="scroll"><table>
         <thead><tr>${head.map((cell) => markup`<th scope="col">${cell}</th>`)}</tr></thead>
         <tbody>${rows}</tbody>
@@ -96,7 +104,7 @@ function table(id: string, title: string, hint: string, head: string[], rows: Ma
 
 const lines = (items: Content[]): Content => (items.length > 0 ? items.map((item) => markup`<div>${item}</div>`) : "-");
 
-function workloadTable(id: string, title: string, hint: string, workloads: WorkloadCoverage[]): Content {
+function workloadTable(section: Section, workloads: WorkloadCoverage[]): Content {
   const row = (workload: WorkloadCoverage): Markup => {
     const { evidence, reason, inScope, pods, unprotectedPods, enforcers, containers } = workload;
     const tone = evidence ? "complete" : inScope ? "failed" : "current";
@@ -115,7 +123,7 @@ function workloadTable(id: string, title: string, hint: string, workloads: Workl
       </tr>`;
   };
   const head = ["Workload", "Protected", "Pods", "Enforcer", "Agents", "Profiles", "Policies"];
-  return table(id, title, hint, head, workloads.map(row));
+  return table(section, head, workloads.map(row));
 }
 
 function nodeTable(nodes: NodeCoverage[]): Content {
@@ -125,5 +133,5 @@ function nodeTable(nodes: NodeCoverage[]): Content {
       <td class="${agent === "up" ? "complete" : "failed"}"><b>${agent}</b></td>
       <td>${kernelReports ? "yes" : "no"}</td>
     </tr>`;
-  return table("nodes", "Nodes", "", ["Node", "Enforcer", "Agent", "Kernel reports"], nodes.map(row));
+  return table({ id: "nodes", title: "Nodes" }, ["Node", "Enforcer", "Agent", "Kernel reports"], nodes.map(row));
 }
