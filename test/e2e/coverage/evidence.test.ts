@@ -118,7 +118,8 @@ describe("verify", () => {
     probesOnAppArmor({ stopMs: Infinity });
     const [proof] = (await prove({ timeout: "10s" })).proofs;
     expect(proof).toMatchObject({ outcome: "failed", detail: expect.stringContaining("takes no signal") });
-    sandbox.kubelets.change(sandbox.pods("default").find(isVerifyPod), { stopMs: 0 });
+    const stuck = (await leftovers()).find(({ spec }) => spec.nodeName === "apparmor");
+    sandbox.kubelets.change(stuck, { stopMs: 0 });
     await nothingLeft();
   });
 
