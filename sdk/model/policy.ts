@@ -68,7 +68,7 @@ const limits = {
     .int()
     .min(1)
     .optional()
-    .describe("Workloads in flight double, up to this, as earlier ones of the stage outlast the bake."),
+    .describe("Workloads in flight double, up to this, as earlier ones outlast the bake."),
   podsPerNode: limit.optional().describe("Pods in flight at once from any one node. A percentage gives at least 5."),
 };
 

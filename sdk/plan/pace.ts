@@ -19,6 +19,11 @@ export function bakeAfter(policy: Policy, stageName: string): number {
   return isCanary || hasOwn ? finalBake(policy, stageName) : 0;
 }
 
+/** Stages gather speed together, but one with a concurrency of its own starts from that. */
+export function sharesRamp({ stages }: Policy, stageName: string): boolean {
+  return !stages?.some(({ name, concurrency }) => name === stageName && concurrency !== undefined);
+}
+
 /** The limit on workloads doubles each time that as many as it allowed have outlasted the bake. */
 export function rampedLimit(base: number, rampTo: number | undefined, outlasted: number): number {
   const doublings = Math.floor(Math.log2(outlasted / base + 1));

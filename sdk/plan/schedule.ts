@@ -6,7 +6,7 @@ import type { Timeline } from "../model/report.ts";
 import { budgetKey, budgetState, type BudgetState } from "./budget.ts";
 import type { Situation } from "./candidate.ts";
 import type { Fleet } from "./fleet.ts";
-import { bakeAfter, finalBake, rampedLimit } from "./pace.ts";
+import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "./pace.ts";
 import { conditionOf, restartCount } from "./pod.ts";
 import type { Limits, PlannedStage, Step } from "./stages.ts";
 import { mostUnavailable, type Workload } from "./workload.ts";
@@ -113,6 +113,7 @@ class Forecast {
   readonly #policy: Policy;
   readonly #spans: Timeline["spans"] = [];
   readonly #changes = new Map<string, { lane: Lane; deltas: [at: number, pods: number][] }>();
+  readonly #provenAt: number[] = [];
   #lastStart = -Infinity;
   #end = 0;
   #lastStage?: string;
@@ -127,7 +128,8 @@ class Forecast {
     this.#lastStage = name;
     this.#end = start;
     const slots = new Slots(Math.min(limits.workloads, limits.pods), start);
-    const ramp: Ramp = { limits, bake: finalBake(this.#policy, name) / SECOND, ends: [] };
+    const bake = finalBake(this.#policy, name) / SECOND;
+    const ramp: Ramp = { limits, start, provenAt: sharesRamp(this.#policy, name) ? this.#provenAt : [] };
     const queues = new Map<Lane, Slots>();
     const queueOf = (lane: Lane): Slots => {
       if (!queues.has(lane)) queues.set(lane, new Slots(lane.width, start));
@@ -135,7 +137,7 @@ class Forecast {
     };
     for (const each of timed) {
       widen(slots, ramp);
-      ramp.ends.push(this.#place(each, slots, each.lanes.map(queueOf)));
+      ramp.provenAt.push(this.#place(each, slots, each.lanes.map(queueOf)) + bake);
     }
   }
 
@@ -175,18 +177,21 @@ class Forecast {
 
 interface Ramp {
   limits: Limits;
-  bake: number;
-  /** When each workload of the stage so far ends. */
-  ends: number[];
+  /** When its stage starts. */
+  start: number;
+  /** When each workload so far will have outlasted the bake. */
+  provenAt: number[];
 }
 
 /** Adds the slots that the ramp opens before the next of the present ones is free. */
-function widen(slots: Slots, { limits: { workloads, pods, rampTo }, bake, ends }: Ramp): void {
-  if (rampTo === undefined || slots.count >= Math.min(rampTo, pods, MOST_WORKLOADS_IN_FLIGHT)) return;
-  ends.sort((a, b) => a - b);
-  const last = ends.findIndex((_, index) => rampedLimit(workloads, rampTo, index + 1) > slots.count);
-  const at = (ends[last] ?? Infinity) + bake;
-  if (at <= slots.freeAt) slots.grow(Math.min(rampedLimit(workloads, rampTo, last + 1), pods), at);
+function widen(slots: Slots, { limits: { workloads, pods, rampTo = 0 }, start, provenAt }: Ramp): void {
+  while (slots.count < Math.min(rampTo, pods, MOST_WORKLOADS_IN_FLIGHT)) {
+    provenAt.sort((a, b) => a - b);
+    const last = provenAt.findIndex((_, index) => rampedLimit(workloads, rampTo, index + 1) > slots.count);
+    const at = Math.max(start, provenAt[last] ?? Infinity);
+    if (at > slots.freeAt) return;
+    slots.grow(Math.min(rampedLimit(workloads, rampTo, last + 1), pods), at);
+  }
 }
 
 /** Orders each stage's steps, and forecasts the run. `seconds` includes its bakes. */

@@ -3,7 +3,7 @@ import type { Injector } from "../injectors/injector.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { isInScope } from "../plan/assess.ts";
-import { finalBake } from "../plan/pace.ts";
+import { finalBake, sharesRamp } from "../plan/pace.ts";
 import { makePlan, stepsOf } from "../plan/plan.ts";
 import { takeSafest, type PlannedStage } from "../plan/stages.ts";
 import { allWorkloads } from "../plan/workload.ts";
@@ -25,6 +25,7 @@ export class RestartWork implements Work {
   readonly #earlierInjector: Injector;
   readonly #restarts: Restarts;
   #checked?: CheckedPlan;
+  #ramp?: Ramp;
   #plannedAt = -Infinity;
 
   /** What an earlier part of the run changed is judged by what that part asked for: by `earlierInjector`. */
@@ -90,7 +91,9 @@ export class RestartWork implements Work {
     const run = this.#run;
     const restarts = this.#restarts;
     const bake = finalBake(run.policy, name);
-    const ramp = new Ramp(limits, bake);
+    const isShared = sharesRamp(run.policy, name);
+    const ramp = new Ramp(limits, bake, isShared ? this.#ramp : undefined);
+    if (isShared) this.#ramp = ramp;
     restarts.onFailure(({ workload }) => ramp.remove(workload.key));
     const context = {
       run,

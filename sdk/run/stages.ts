@@ -13,8 +13,6 @@ import { buildReport } from "./report.ts";
 import { Scheduler, type Stage } from "./scheduler.ts";
 import type { Work } from "./work.ts";
 
-const PAUSED: Standstill = { state: "paused", reason: "operator" };
-
 /** Resolves with a halted report when something fails in mid-run, and rejects only when nothing could start. */
 export async function runStages(session: Session, work: Work, decision: Decision): Promise<Report> {
   const { record, policy, stops } = session;
@@ -62,22 +60,28 @@ async function plan(session: Session, work: Work): Promise<Iterable<Stage>> {
 async function runEach(session: Session, work: Work, stages: Iterable<Stage>): Promise<Stop | Standstill> {
   const { policy, stops, progress, record } = session;
   const scheduler = new Scheduler(session, () => work.unsettled());
-  let approved = true;
-  let previous: string | undefined;
+  const run = (stage: Stage): Promise<boolean> => {
+    progress.enter(stage.name, stage.description ?? `Stage ${stage.name}: ${plural(stage.tasks.length, "workload")}.`);
+    return scheduler.run(stage);
+  };
+  // A canary that proved nothing is followed by another stage of the same name.
+  const reached = new Set<string | undefined>();
   for (const stage of stages) {
     const { name, tasks } = stage;
-    if (name !== previous && previous !== undefined && previous === policy.through) approved = false;
-    previous = name;
+    const isApproved = name === policy.through || !reached.has(policy.through);
+    reached.add(name);
     if (tasks.length > 0) {
-      const stop = stops.current ?? (approved ? undefined : awaitingApproval(policy.through, name));
-      if (stop) return stop;
-      progress.enter(name, stage.description ?? `Stage ${name}: ${plural(tasks.length, "workload")}.`);
-      if (!(await scheduler.run(stage))) return stops.current ?? PAUSED;
+      if (!isApproved) return stops.current ?? awaitingApproval(policy.through, name);
+      if (stops.current ?? !(await run(stage))) return stopOf(session);
     }
-    if (!(await bake(session, work, record.lastChange(name)?.at, bakeAfter(policy, name))))
-      return stops.current ?? PAUSED;
+    if (!(await bake(session, work, record.lastChange(name)?.at, bakeAfter(policy, name)))) return stopOf(session);
   }
   return { state: "complete" };
+}
+
+/** A pause that cut the work short may have been taken back since. */
+function stopOf({ stops }: Session): Stop | Standstill {
+  return stops.current ?? { state: "paused", reason: "operator" };
 }
 
 function awaitingApproval(through: string | undefined, next: string): Stop {
@@ -92,7 +96,7 @@ async function finish(session: Session, work: Work, reached: Stop | Standstill):
   const baked = await bake(session, work, last?.at, finalBake(policy, last?.stage ?? ""));
   if (stops.error) throw stops.error;
   const claimsAllIsWell = reached.state === "complete" || reached.reason === "through";
-  return baked || !claimsAllIsWell ? reached : (stops.current ?? PAUSED);
+  return baked || !claimsAllIsWell ? reached : stopOf(session);
 }
 
 /** The record stays as a killed run would leave it, so the next run goes on by itself. */

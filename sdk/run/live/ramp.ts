@@ -1,14 +1,16 @@
 import { rampedLimit } from "../../plan/pace.ts";
 import type { Limits } from "../../plan/stages.ts";
 
-/** A stage's limits, which widen as its earlier workloads outlast the bake. */
+/** A stage's limits, which widen as earlier workloads outlast the bake. */
 export class Ramp {
   readonly #limits: Limits;
   readonly #bake: number;
-  /** When each workload will have outlasted the bake, in order. */
-  readonly #provenAt = new Map<string, number>();
+  /** When each workload will have outlasted the bake. */
+  readonly #provenAt: Map<string, number>;
 
-  constructor(limits: Limits, bake: number) {
+  /** With `earlier`, it goes on at the speed that an earlier stage has gathered. */
+  constructor(limits: Limits, bake: number, earlier?: Ramp) {
+    this.#provenAt = earlier ? earlier.#provenAt : new Map<string, number>();
     this.#limits = limits;
     this.#bake = bake;
   }
@@ -31,6 +33,6 @@ export class Ramp {
   }
 
   nextChange(now: number): number {
-    return this.#provenAt.values().find((time) => time > now) ?? Infinity;
+    return Math.min(...this.#provenAt.values().filter((time) => time > now));
   }
 }

@@ -413,4 +413,18 @@ describe("rampTo", () => {
     const inFlight = starts.map((at) => starts.filter((other) => other <= at && at - other < 32).length);
     expect(Math.max(...inFlight)).toBe(12);
   });
+
+  test.each([
+    ["carries over to the next stage", undefined, 4],
+    ["starts afresh in a stage with a concurrency of its own", { workloads: 1 }, 1],
+  ])("%s", async (_, own, atOnce) => {
+    const sim = fleetOf(12, () => ({ replicas: 1 }));
+    const stages = [
+      { name: "first", percent: 50 },
+      { name: "rest", concurrency: own },
+    ];
+    await sim.run({ ...NO_PREFLIGHT, stages, concurrency: { workloads: 1, rampTo: 4 } });
+    const starts = [...sim.witness.starts.values()].slice(6);
+    expect(starts.filter((at) => at - starts[0] < 1000)).toHaveLength(atOnce);
+  });
 });
