@@ -7,7 +7,6 @@ import { parseArgs } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
 import type { Inputs } from "./support/inputs.ts";
-import type { CertificateOutputs } from "./lifecycle/certificate/certificate.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from "./objects/certificate.ts";
 import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
@@ -27,18 +26,14 @@ import {
   type ControllerRef,
   type ControllerSettings,
 } from "./settings/controller.ts";
+import type { ObjectMeta } from "./objects/common.ts";
+import { issueCertificate, type ChildOptions, type Serving } from "./support/registration.ts";
 import { after } from "./support/survey.ts";
 
 export type ControllerArgs = Inputs<Omit<z.input<typeof controllerArgs>, "agent">> & {
   /** The controller starts once its agents are ready. */
   agent: Agent | Agent["ref"];
 };
-
-interface Serving {
-  resource: pulumi.Resource;
-  secretName: pulumi.Output<string>;
-  caBundle?: pulumi.Output<string>;
-}
 
 /** The controller that serves the webhook, with its certificate. It changes no pod until `Webhook` is made. */
 export class Controller extends pulumi.ComponentResource {
@@ -63,7 +58,7 @@ export class Controller extends pulumi.ComponentResource {
       caBundle = "",
     } = certManager
       ? requestCertificate(name, settings, issuerRef !== undefined, options)
-      : issueCertificate(name, settings, options);
+      : ownCertificate(name, settings, options);
 
     const server = settings.apply((known) => this.#choose(known));
     const dependsOn = [
@@ -114,29 +109,15 @@ export class Controller extends pulumi.ComponentResource {
   }
 }
 
-type ChildOptions = pulumi.CustomResourceOptions & { parent: pulumi.Resource };
-
-function issueCertificate(name: string, settings: pulumi.Output<ControllerSettings>, options: ChildOptions): Serving {
+function ownCertificate(name: string, settings: pulumi.Output<ControllerSettings>, options: ChildOptions): Serving {
   const { namespace } = settings.agent;
-  const issued = lifecycleResource<CertificateOutputs>(
-    "Certificate",
+  const metadata = (certificate: pulumi.Output<string>): pulumi.Output<ObjectMeta> =>
+    pulumi.all([namespace, certificate]).apply(([home, pem]) => certificateSecretMetadata(home, pem));
+  return issueCertificate(
     name,
-    { host: namespace.apply(serviceHost), validity: settings.certificate.validity },
-    { ...options, outputs: ["authority", "certificate", "key"], additionalSecretOutputs: ["key", "authorityKey"] },
+    { host: namespace.apply(serviceHost), validity: settings.certificate.validity, metadata },
+    options,
   );
-  const metadata = pulumi
-    .all([namespace, issued.certificate])
-    .apply(([home, pem]) => certificateSecretMetadata(home, pem));
-  const stringData = { "tls.crt": issued.certificate, "tls.key": issued.key };
-  return {
-    resource: new k8s.core.v1.Secret(
-      `${name}-certificate`,
-      { metadata, type: "kubernetes.io/tls", stringData },
-      options,
-    ),
-    secretName: metadata.name,
-    caBundle: issued.authority.apply((pem = "") => Buffer.from(pem).toString("base64")),
-  };
 }
 
 function requestCertificate(

@@ -1,22 +1,25 @@
-import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION, type Server } from "../sdk/model/installation.ts";
 import { withCluster } from "../sdk/cluster/index.ts";
 import { NO_BINDINGS, USE_BUILT_IN } from "../sdk/injectors/kubearmor/proof.ts";
 import { seemsToTakeProfileBindings, takesProfileBindings } from "../sdk/install/bindings.ts";
-import { checkWebhooks } from "../sdk/rules/webhooks/index.ts";
 import { checkPlainValues, parseArgs } from "./support/arguments.ts";
-import { from } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import type { Inputs } from "./support/inputs.ts";
 import type { Reach } from "../sdk/install/injection.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
-import { exemptWorkloads, webhookConfiguration } from "./objects/webhook.ts";
-import { injectedNamespaces, injectionArgs, webhookArgs, type Injection } from "./settings/injection.ts";
+import { webhookConfiguration } from "./objects/webhook.ts";
+import {
+  exemptWorkloads,
+  injectedNamespaces,
+  injectionArgs,
+  webhookArgs,
+  type Injection,
+} from "./settings/injection.ts";
 import { after, survey } from "./support/survey.ts";
-import { userError } from "./support/user-error.ts";
+import { register } from "./support/registration.ts";
 
 export type WebhookArgs = Inputs<Omit<z.input<typeof webhookArgs>, "controller">> & {
   /** The webhook is registered once its controller is ready. */
@@ -51,13 +54,11 @@ export class Webhook extends pulumi.ComponentResource {
     const server = pulumi.output(controller.server).apply((known) => known ?? "upstream");
     const bindings = server.apply((known) => known === "built-in" || this.#takesBindings(settings));
     const backend = pulumi.output({ server, bindings, mixedNodes: controller.mixedNodes });
-    const configuration = new k8s.admissionregistration.v1.MutatingWebhookConfiguration(
+    const configuration = register(
       name,
-      from(pulumi.all([settings, controller.certManager, backend]), ([known, certManager, backend]) =>
-        this.#checked(
-          webhookConfiguration(known, { ...backend, caBundle: certManager ? undefined : controller.caBundle }),
-        ),
-      ),
+      pulumi.all([settings, controller.certManager, backend]),
+      ([known, certManager, backend]) =>
+        webhookConfiguration(known, { ...backend, caBundle: certManager ? undefined : controller.caBundle }),
       options,
     );
     const coverage = lifecycleResource(
@@ -91,13 +92,6 @@ export class Webhook extends pulumi.ComponentResource {
       if (!takes) void pulumi.log.warn(`The webhook is not registered for Bindings: ${cause}`, this);
       return takes ?? false;
     });
-  }
-
-  /** Holds this webhook to the rules that the policy packs hold every other to. */
-  #checked<Configuration>(configuration: Configuration): Configuration {
-    const findings = checkWebhooks([configuration]).filter(({ severity }) => severity === "block");
-    if (findings.length === 0) return configuration;
-    throw userError(findings.map(({ rule, message }) => `${rule}: ${message}`).join("\n"), this);
   }
 }
 

@@ -8,6 +8,7 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   RolloutCleanup: async () => (await import("./rollout/cleanup.ts")).rolloutCleanup,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,
+  InjectorProof: async () => (await import("./install/injector-proof.ts")).injectorProof,
   Readiness: async () => (await import("./install/readiness.ts")).readiness,
   Verification: async () => (await import("./install/verification.ts")).verification,
   Installation: async () => (await import("./install/installation.ts")).installation,

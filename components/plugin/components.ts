@@ -1,11 +1,21 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { stagedRestartArgs } from "../../sdk/model/policy.ts";
-import { Agent, Controller, HardeningBaseline, KubeArmor, SecurityPolicy, StagedRestart, Webhook } from "../index.ts";
+import {
+  Agent,
+  Controller,
+  HardeningBaseline,
+  InjectionWebhook,
+  KubeArmor,
+  SecurityPolicy,
+  StagedRestart,
+  Webhook,
+} from "../index.ts";
 import { baselineArgs } from "../../sdk/policies/baseline.ts";
 import { securityPolicyArgs } from "../policies/args.ts";
 import { agentArgs, agentRef } from "../settings/agent.ts";
 import { controllerArgs, controllerRef } from "../settings/controller.ts";
+import { injectionWebhookArgs } from "../settings/injection-webhook.ts";
 import { webhookArgs } from "../settings/injection.ts";
 import { kubeArmorArgs } from "../settings/kubearmor.ts";
 import { reportSchema } from "./report-schema.ts";
@@ -57,6 +67,19 @@ export const COMPONENTS: Record<string, Served> = {
     description: "Registers the webhook that confines new pods. The last part of `KubeArmor`.",
     args: webhookArgs,
     outputs: { configurationName: z.string().describe("The name of its MutatingWebhookConfiguration.") },
+  }),
+  InjectionWebhook: serve({
+    type: InjectionWebhook,
+    description:
+      "Gives any vendor's injector a certificate and a registration that cannot lock a cluster, and proves it.",
+    args: injectionWebhookArgs,
+    outputs: {
+      configurationName: z.string().describe("For the `injector.webhook` of a `StagedRestart`."),
+      secretName: z
+        .string()
+        .describe("Its TLS Secret. Known only after the proof, so the injector must mount it by name."),
+      certificateRevision: z.string().describe("Changes with each renewal of the certificate."),
+    },
   }),
   StagedRestart: serve({
     type: StagedRestart,

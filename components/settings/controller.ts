@@ -15,12 +15,14 @@ const issuerRef = z.strictObject({
   group: text.default("cert-manager.io").describe("The issuer's API group."),
 });
 
+export const certificateValidity = duration
+  .refine((value) => milliseconds(value) >= HOUR && milliseconds(value) <= 3650 * 24 * HOUR, "expected 1h to 3650d")
+  .default("730d")
+  .describe("How long it is valid. It is renewed once half of that has passed.");
+
 export const certificate = z
   .strictObject({
-    validity: duration
-      .refine((value) => milliseconds(value) >= HOUR && milliseconds(value) <= 3650 * 24 * HOUR, "expected 1h to 3650d")
-      .default("730d")
-      .describe("How long it is valid. It is renewed once half of that has passed."),
+    validity: certificateValidity,
     certManager: z.boolean().default(false).describe("Has cert-manager issue and renew it. It must be a plain value."),
     issuerRef: issuerRef.optional().describe("With certManager, an issuer of yours in place of a private CA."),
   })

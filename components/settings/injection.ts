@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
 import { connectionFields } from "../../sdk/model/cluster.ts";
 import { matchesGlob } from "../../sdk/model/glob.ts";
 import { INFRASTRUCTURE_NAMESPACES } from "../../sdk/model/infrastructure.ts";
@@ -58,7 +59,7 @@ export function checkInjection({ namespace, excludeNamespaces, injection }: Inje
     if (name === namespace || SYSTEM_NAMESPACES.includes(name)) {
       refuse(
         path,
-        "the system namespaces and KubeArmor's own are never injected, or they could not recover; remove it",
+        "the system namespaces and the webhook's own are never injected, or they could not recover; remove it",
       );
     } else if (excludeNamespaces.includes(name)) refuse(path, "is also in excludeNamespaces; remove it from one");
   });
@@ -75,6 +76,13 @@ export const webhookArgs = z.strictObject({
   kubeconfig: connectionFields.kubeconfig.describe("For the webhook's test, in place of the provider's."),
   context: connectionFields.context.describe("For the webhook's test, in place of the provider's."),
 });
+
+export function exemptWorkloads({ injection }: Injection): ExemptWorkload[] {
+  return injection.exempt.map((workload) => {
+    const [namespace = "", second = "", third] = workload.split("/");
+    return third === undefined ? { namespace, name: second } : { namespace, kind: second, name: third };
+  });
+}
 
 export function excludedNamespaces({ namespace, excludeNamespaces, injection }: Injection): string[] {
   const infrastructure = INFRASTRUCTURE_NAMESPACES.filter((name) => !injection.namespaces?.includes(name));

@@ -3,21 +3,21 @@ import { Lexer } from "yaml";
 /** Each costs the parser some 500 bytes. 16 MiB of ordinary manifests have about half as many. */
 export const MOST_VALUES = 1_000_000;
 
-/** What begins an item of a list, a field of a mapping, or a document. */
-const BEGINS_VALUE = new Set(["-", ":", "?", ",", "[", "{", "---", "..."]);
+/** What begins an item of a list or a field of a mapping. */
+const BEGINS_VALUE = new Set(["-", ":", "?", ",", "[", "{"]);
+
+function occursTooOften(pattern: RegExp, text: string): boolean {
+  let count = 0;
+  while (count <= MOST_VALUES && pattern.test(text)) count++;
+  return count > MOST_VALUES;
+}
 
 /** Whether a YAML text has more than MOST_VALUES values or lines. It builds nothing, and stops at the limit. */
 export function isTooDense(text: string): boolean {
-  // Every value and every line takes one of these characters, and counting them is far quicker than the lexer.
-  const marks = /[-:?,[{\n]|\.\.\./g;
-  let marked = 0;
-  while (marked <= MOST_VALUES && marks.test(text)) marked++;
-  if (marked <= MOST_VALUES) return false;
-  let [values, lines] = [0, 0];
-  for (const token of new Lexer().lex(text)) {
-    if (BEGINS_VALUE.has(token)) values++;
-    else if (token === "\n" || token === "\r\n") lines++;
-    if (values > MOST_VALUES || lines > MOST_VALUES) return true;
-  }
+  if (occursTooOften(/\n/g, text)) return true;
+  // To count these characters wherever they stand is far quicker than the lexer, and clears nearly every file.
+  if (!occursTooOften(/[-:?,[{]/g, text)) return false;
+  let values = 0;
+  for (const token of new Lexer().lex(text)) if (BEGINS_VALUE.has(token) && ++values > MOST_VALUES) return true;
   return false;
 }

@@ -19,7 +19,7 @@ interface Surroundings {
 }
 
 export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
-  const { until, where, injector: { kubearmor, optOut } = {} } = policy;
+  const { until, where, injector: { kubearmor, webhook = kubearmor?.webhook, optOut } = {} } = policy;
   const nodes = new AgentNodes(fleet);
   const confined = (pod: Pod): boolean => {
     const enforcer = nodes.enforcerOf(pod.spec.nodeName);
@@ -43,6 +43,6 @@ export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: 
   return {
     ...base(),
     concerns: (pod) => !where || passes(pod, where),
-    exemption: kubearmor ? webhookExemption(cluster, kubearmor.webhook) : optOut && optOutExemption(optOut),
+    exemption: webhook ? webhookExemption(cluster, webhook) : optOut && optOutExemption(optOut),
   };
 }

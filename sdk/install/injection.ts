@@ -1,6 +1,6 @@
 import type { ExemptWorkload } from "../injectors/kubearmor/exemption-cel.ts";
 import { proveInjection, type Proof } from "../injectors/kubearmor/proof.ts";
-import { readRegistration, switchWebhook } from "../injectors/registration.ts";
+import { readRegistration, switchWebhook, type Registration } from "../injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { milliseconds } from "../model/duration.ts";
 import { AGENT_APP, WEBHOOK_CONFIGURATION, type Server } from "../model/installation.ts";
@@ -24,45 +24,76 @@ const PATIENCE = "90s";
 /** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
 const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
 
-export async function reachedNamespaces(cluster: Cluster, { namespaceSelector }: Reach): Promise<string[]> {
+export async function reachedNamespaces(
+  cluster: Cluster,
+  { namespaceSelector }: Pick<Reach, "namespaceSelector">,
+): Promise<string[]> {
   return (await cluster.list(RESOURCES.Namespace))
     .filter(({ metadata }) => !metadata.deletionTimestamp && matchesSelector(namespaceSelector, metadata.labels))
     .map(({ metadata }) => metadata.name);
 }
 
-/** Waits until the webhook is proved to work, or to be out of the way if injection is off. */
+export interface ProofWait {
+  /** The name of the MutatingWebhookConfiguration. */
+  configuration: string;
+  enabled: boolean;
+  timeout: string;
+  /** How a pod starts while the webhook is switched off, such as "unconfined". */
+  otherwise: string;
+}
+
+/**
+ * Waits until a webhook is proved to work, or to be out of the way if injection is off, and switches off one that keeps
+ * pods from running. `attempt` gives a proof, or says why there can be none yet.
+ */
+export async function awaitProof(
+  cluster: Cluster,
+  { configuration, enabled, timeout, otherwise }: ProofWait,
+  attempt: (registration: Registration | undefined) => Promise<Proof | string>,
+  { log, signal }: Progress,
+): Promise<void> {
+  log.status("Testing the webhook with dry runs");
+  let proof = { verdict: "untested", detail: "" } as Proof;
+  const obstacle = async (): Promise<string | undefined> => {
+    const result = await attempt(await readRegistration(cluster, configuration));
+    if (typeof result === "string") return result;
+    proof = result;
+    if (!enabled) return ["injects", "blocks"].includes(proof.verdict) ? "new pods are still injected." : undefined;
+    return TRANSIENT.includes(proof.verdict) ? `${proof.detail} Nothing was restarted.` : undefined;
+  };
+  await waitUntilClear(obstacle, timeout, signal);
+
+  await switchWebhook(cluster, configuration, proof.verdict === "blocks" ? "off" : "on");
+  if (proof.verdict === "blocks") {
+    throw new Error(
+      `The webhook kept pods from running: ${proof.detail}\nIt is switched off, so new pods start ${otherwise}, and ` +
+        "nothing was restarted. Remove the cause and run pulumi up again, which tests it and switches it on.",
+    );
+  }
+  if (proof.verdict === "untested" && enabled) log.warn(`The webhook could not be tested: ${proof.detail}`);
+}
+
+/** `awaitProof`, for KubeArmor's webhook. */
 export async function awaitInjection(
   cluster: Cluster,
   reach: Reach,
   timeout: string,
-  { log, signal }: Progress,
+  progress: Progress,
 ): Promise<void> {
   const patience = milliseconds(timeout) < milliseconds(PATIENCE) ? timeout : PATIENCE;
   const namespaces = await reachedNamespaces(cluster, reach);
-  log.status("Testing the webhook with dry runs");
-
-  let proof = { verdict: "untested", detail: "" } as Proof;
-  const obstacle = async (): Promise<string | undefined> => {
+  async function attempt(registration: Registration | undefined): Promise<Proof | string> {
     const { appArmor: nodes, unlabelled } = await agentNodes(cluster);
-    if (unlabelled.length > 0) {
-      return `the agents on ${listed(unlabelled)} have not labelled their nodes; see the log of their labeller container.`;
-    }
-    const registration = await readRegistration(cluster, WEBHOOK_CONFIGURATION);
-    proof = await proveInjection(cluster, { namespaces, nodes, registration, asIfOn: true });
-    if (!reach.enabled)
-      return ["injects", "blocks"].includes(proof.verdict) ? "new pods still get a profile." : undefined;
-    return TRANSIENT.includes(proof.verdict) ? `${proof.detail} Nothing was restarted.` : undefined;
-  };
-  await waitUntilClear(obstacle, patience, signal);
-
-  await switchWebhook(cluster, WEBHOOK_CONFIGURATION, proof.verdict === "blocks" ? "off" : "on");
-  if (proof.verdict === "blocks") {
-    throw new Error(
-      `The webhook kept pods from running: ${proof.detail}\nIt is switched off, so new pods start unconfined, and ` +
-        "nothing was restarted. Remove the cause and run pulumi up again, which tests it and switches it on.",
-    );
+    if (unlabelled.length === 0) return proveInjection(cluster, { namespaces, nodes, registration, asIfOn: true });
+    return `the agents on ${listed(unlabelled)} have not labelled their nodes; see the log of their labeller container.`;
   }
-  if (proof.verdict === "untested" && reach.enabled) log.warn(`The webhook could not be tested: ${proof.detail}`);
+  const wait = {
+    configuration: WEBHOOK_CONFIGURATION,
+    enabled: reach.enabled,
+    timeout: patience,
+    otherwise: "unconfined",
+  };
+  await awaitProof(cluster, wait, attempt, progress);
 }
 
 /** Nodes with a Ready agent, by their enforcer label. */

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { printable } from "./wording.ts";
 
 /** The user's input is wrong, and nothing was changed. The message names the field or file and the way out. */
 export class InputError extends Error {
@@ -41,7 +42,7 @@ export function parseInput<Schema extends z.ZodType>(
   const result = schema.safeParse(input);
   if (result.success) return result.data;
   const problems = result.error.issues.flatMap((issue) => describeIssue(issue, []));
-  throw new InputError(`${subject} is not valid:\n${problems.map((problem) => `  ${problem}`).join("\n")}`);
+  throw new InputError(`${subject} is not valid:\n${problems.map((problem) => `  ${printable(problem)}`).join("\n")}`);
 }
 
 function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[] {

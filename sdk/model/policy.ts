@@ -16,7 +16,7 @@ export const namespaceName = z
   .regex(/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/, "expected the exact name of a namespace, not a glob");
 const namespaceGlob = z.string().regex(/^[a-z0-9*-]+$/, "expected a namespace's name, in which only * is special");
 
-const podTest = z
+export const podTest = z
   .strictObject({
     confined: z.boolean().optional().describe("Whether KubeArmor confines the pod."),
     container: text.optional().describe("The name of a container or native sidecar."),
@@ -54,9 +54,15 @@ const optOut = z
 const injector = z
   .strictObject({
     kubearmor: kubearmorInjector.optional().describe("Exempt by a match condition on KubeArmor's webhook."),
+    webhook: text
+      .optional()
+      .describe("Exempt by a match condition on this MutatingWebhookConfiguration, such as an InjectionWebhook's."),
     optOut: optOut.optional().describe("Exempt by a label or annotation on the pod template."),
   })
-  .refine((kinds) => given(kinds.kubearmor, kinds.optOut) === 1, "give one of kubearmor and optOut");
+  .refine(
+    (kinds) => given(kinds.kubearmor, kinds.webhook, kinds.optOut) === 1,
+    "give one of kubearmor, webhook and optOut",
+  );
 
 const LIMIT = 'expected a whole number from 1, or a percentage such as "10%"';
 const limit = z.union([z.int().min(1, LIMIT), z.string().regex(/^(?:100|[1-9]\d?)%$/, LIMIT)], LIMIT);

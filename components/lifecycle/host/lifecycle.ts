@@ -4,7 +4,15 @@ import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 
 /** The kinds of custom resource. They are part of type tokens and of the shim in users' state, so none can ever go. */
 export type Kind =
-  "Restart" | "Certificate" | "Coverage" | "Installation" | "Readiness" | "Verification" | "Rollout" | "RolloutCleanup";
+  | "Restart"
+  | "Certificate"
+  | "Coverage"
+  | "Installation"
+  | "InjectorProof"
+  | "Readiness"
+  | "Verification"
+  | "Rollout"
+  | "RolloutCleanup";
 
 /** The Kubernetes provider only writes YAML files, so there is no cluster. */
 export const RENDER_ONLY = "render-only";

@@ -116,7 +116,7 @@ async function registrationOf({ cluster, injector: { exemption } }: LiveRun): Pr
   if (exemption?.by !== "webhook") return undefined;
   return (
     (await readRegistration(cluster, exemption.webhook)) ??
-    refuse(`injector.kubearmor.webhook names ${exemption.webhook}, but there is no such MutatingWebhookConfiguration`)
+    refuse(`injector names the webhook ${exemption.webhook}, but there is no such MutatingWebhookConfiguration`)
   );
 }
 

@@ -62,6 +62,15 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
     agent: { type: "kubearmor:Agent" },
     controller: { type: "kubearmor:Controller", properties: { agent: "${agent.ref}" } },
     webhook: { type: "kubearmor:Webhook", properties: { controller: "${controller.ref}" } },
+    injector: {
+      type: "kubearmor:InjectionWebhook",
+      properties: {
+        service: { namespace: "default", name: "injector" },
+        path: "/inject",
+        carries: { label: "injected" },
+        injection: { enabled: false },
+      },
+    },
     policy: {
       type: "kubearmor:SecurityPolicy",
       properties: {
@@ -84,6 +93,9 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
   await sandbox.deploy("later", [deployment("new")]);
   expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
   expect(await sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorpolicies")).toHaveLength(1);
+  expect(await sandbox.api.find("/api/v1/namespaces/default/secrets/injector-tls")).toMatchObject({
+    type: "kubernetes.io/tls",
+  });
 });
 
 async function setUpPython(context) {

@@ -38,12 +38,14 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
     new k8s.helm.v4.Chart("chart", { chart: ${chartOf(mutating("charted", { rules: [on("*", "secrets")] }))} });
     const typed = ${json(validating("typed", { ...onSecrets, failurePolicy: "Ignore", timeoutSeconds: 30 }))};
     typed.webhooks[0].clientConfig.caBundle = pulumi.secret(btoa("a private bundle"));
-    typed.webhooks[0].clientConfig.service.path = new k8s.core.v1.ConfigMap("later", {}).metadata.uid.apply((uid) => "/" + uid);
-    new admission.ValidatingWebhookConfiguration("typed", typed);`);
+    new admission.ValidatingWebhookConfiguration("typed", typed);
+    const late = ${json(validating("late", onSecrets))};
+    late.webhooks[0].clientConfig.service.path = new k8s.core.v1.ConfigMap("later", {}).id.apply((id) => "/" + id);
+    new admission.ValidatingWebhookConfiguration("late", late);`);
   const preview = await stack.preview(REMEDIATE, "--diff");
   expect(preview.code, preview.output).toBe(0);
   expect(preview.output).toMatch(/\[remediate\] +long-timeout/);
-  expect(preview.output).toMatch(/path +: \[unknown\]/);
+  expect(preview.output).toMatch(/path *: (?:\[unknown\]|output<string>)/);
   const up = await stack.up(REMEDIATE);
   expect(up.code, up.output).toBe(0);
   expect(await applied("mutating", "charted")).toMatchObject({
@@ -51,11 +53,14 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
     namespaceSelector: except("kube-system"),
     rules: [{ operations: ["CREATE", "UPDATE", "CONNECT"] }],
   });
-  const clientConfig = {
-    caBundle: btoa("a private bundle"),
-    service: { path: expect.stringMatching(/^\/(?!04da6b54)[\da-f-]{36}$/) },
-  };
-  expect(await applied("validating", "typed")).toMatchObject({ timeoutSeconds: 15, clientConfig });
+  expect(await applied("validating", "typed")).toMatchObject({
+    timeoutSeconds: 15,
+    clientConfig: { caBundle: btoa("a private bundle") },
+  });
+  expect(await applied("validating", "late")).toMatchObject({
+    namespaceSelector: except("kube-system"),
+    clientConfig: { service: { path: expect.stringContaining("/default/later") } },
+  });
   expect(preview.output + up.output + json(await stack.state())).not.toContain(btoa("a private bundle"));
   const again = await stack.preview(REMEDIATE, "--expect-no-changes");
   expect(again.code, again.output).toBe(0);

@@ -149,7 +149,9 @@ describe.concurrent("with backends that hang", () => {
       "/apis/apps/v1/namespaces/long/deployments",
       deployment("network", { replicas: 1 }),
     );
-    expect((await tryPod("long", "&timeout=25s")).code).toBe(504);
+    // When the client's time is up, the server either says so or hangs up.
+    const impatient = await tryPod("long", "&timeout=25s").catch(({ code }) => ({ code }));
+    expect([504, "ECONNRESET"]).toContain(impatient.code);
     const pod = await waitFor("the pod", () => sandbox.pods("long", "network").find(isReady));
     // Both are the server's own stamps, to the second.
     const scheduled = pod.status.conditions.find(({ type }: any) => type === "PodScheduled").lastTransitionTime;

@@ -80,7 +80,7 @@ test.each([
   [{ windows: [{ hours: "09:00-09:00" }] }, "windows[0].hours: expected two different times"],
   [{ windows: [{ timeZone: "Mars/Olympus" }] }, "windows[0].timeZone: expected an IANA time zone"],
   [{ windows: [{ days: ["Monday"] }] }, "windows[0].days[0]: "],
-  [{ injector: {} }, "injector: give one of kubearmor and optOut"],
+  [{ injector: {} }, "injector: give one of kubearmor, webhook and optOut"],
   [{ injector: { optOut: { value: "false" } } }, "injector.optOut: give one of label and annotation"],
   [{ preflight: { img: "pause" } }, "preflight.img: no such field"],
   [{ preflight: "yes" }, "preflight: expected true, false or an object"],

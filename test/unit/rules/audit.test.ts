@@ -230,6 +230,7 @@ describe("a pack's configuration", () => {
     const spared = gate({ namespaceSelector: except("kube-system") });
     expect(verdictOf(await under({ "system-lockout": { criticalNamespaces: ["cni"] } }, spared))).toBe(BLOCKED);
     await expect(under({ "system-lockuot": "disabled" })).rejects.toThrow("system-lockuot: no such field");
+    await expect(under({ "a\nPassed": "disabled" })).rejects.toThrow("  a Passed: no such field");
   });
 });
 

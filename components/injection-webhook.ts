@@ -1,0 +1,102 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { skipsControl } from "../sdk/injectors/generic-proof.ts";
+import { MANAGED_BY } from "../sdk/model/installation.ts";
+import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
+import { digest } from "./objects/controller.ts";
+import { safeRegistration, type Registration } from "./objects/registration.ts";
+import {
+  injectionOf,
+  injectionWebhookArgs,
+  injectionWebhookSettings,
+  type InjectionWebhookSettings,
+} from "./settings/injection-webhook.ts";
+import { injectedNamespaces } from "./settings/injection.ts";
+import { checkPlainValues, parseArgs } from "./support/arguments.ts";
+import { connectionOf } from "./support/connection.ts";
+import type { Inputs } from "./support/inputs.ts";
+import { issueCertificate, register } from "./support/registration.ts";
+import { after } from "./support/survey.ts";
+
+export type InjectionWebhookArgs = Inputs<z.input<typeof injectionWebhookArgs>>;
+
+const labels = { [MANAGED_BY.key]: MANAGED_BY.value };
+
+const hostOf = ({ service }: InjectionWebhookSettings): string => `${service.name}.${service.namespace}.svc`;
+const nameOf = (settings: InjectionWebhookSettings): string => settings.name ?? hostOf(settings);
+
+function registrationOf(settings: InjectionWebhookSettings, caBundle: pulumi.Input<string>): Registration {
+  const { service, path, injection } = settings;
+  return safeRegistration(injectionOf(settings), {
+    metadata: { name: nameOf(settings), labels },
+    name: hostOf(settings),
+    service: { name: service.name, path, port: service.port },
+    caBundle,
+    reinvoke: injection.reinvoke,
+    objectSelector: injection.selector,
+    conditions: { control: skipsControl(digest(settings)) },
+  });
+}
+
+/**
+ * Gives any vendor's injector a certificate and a registration that cannot lock a cluster, and waits until a dry run
+ * shows that it injects. The injector's pods need the certificate to start, so do not make this depend on them.
+ */
+export class InjectionWebhook extends pulumi.ComponentResource {
+  /** For a `StagedRestart`'s `injector.webhook`. Whatever uses it waits for the proof. */
+  readonly configurationName: pulumi.Output<string>;
+  /** The TLS Secret for the injector to mount, in the Service's namespace. */
+  readonly secretName: pulumi.Output<string>;
+  /** Changes with each renewal. As an annotation of its pods, it restarts an injector that reads its certificate once. */
+  readonly certificateRevision: pulumi.Output<string>;
+
+  constructor(name: string, args: InjectionWebhookArgs, opts?: pulumi.ComponentResourceOptions) {
+    const subject = `InjectionWebhook "${name}"`;
+    checkPlainValues(injectionWebhookArgs, args ?? {}, subject, []);
+    const { kubeconfig, context, ...rest } = args;
+    const settings = parseArgs(injectionWebhookSettings, rest, subject);
+    super("kubearmor:index:InjectionWebhook", name, {}, opts);
+    const options = { parent: this, dependsOn: opts?.dependsOn };
+
+    // Its name is fixed, so that a chart, or a program in another language, can mount it without waiting for an output.
+    const metadata = settings.apply(({ service, certificate }) => ({
+      name: certificate.secretName ?? `${service.name}-tls`,
+      namespace: service.namespace,
+      labels,
+    }));
+    const request = { host: settings.apply(hostOf), validity: settings.certificate.validity, metadata: () => metadata };
+    const { resource, secretName, caBundle, certificate } = issueCertificate(name, request, options);
+    this.secretName = after([resource], secretName);
+    this.certificateRevision = after(
+      [resource],
+      certificate.apply((pem = "") => digest(pem)),
+    );
+
+    const configuration = register(name, settings, (known) => registrationOf(known, caBundle), options);
+    const proof = lifecycleResource(
+      "InjectorProof",
+      name,
+      {
+        connection: connectionOf(this, { kubeconfig, context }),
+        configuration: settings.apply(nameOf),
+        webhookUid: configuration.metadata.apply((known) => known?.uid),
+        revision: this.certificateRevision,
+        readyTimeout: settings.readyTimeout,
+        trial: settings.apply((known) => ({
+          enabled: known.injection.enabled,
+          namespaceSelector: injectedNamespaces(injectionOf(known)),
+          revision: digest(known),
+          carries: known.carries,
+          probe: known.probe,
+        })),
+      },
+      { ...options, outputs: [] },
+    );
+    this.configurationName = after([proof], settings.apply(nameOf));
+    this.registerOutputs({
+      configurationName: this.configurationName,
+      secretName: this.secretName,
+      certificateRevision: this.certificateRevision,
+    });
+  }
+}
