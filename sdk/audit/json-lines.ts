@@ -7,6 +7,8 @@ interface Place {
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},\n]|[^\s"[\]{},:]+/g;
 
+const DEPTH_STEPS = new Map(Object.entries({ "[": 1, "{": 1, "]": -1, "}": -1 }));
+
 /** Where each member of the object or array at `start` begins: at its key, if it has one. */
 function membersAt(text: string, start: Place): Map<string, Place> {
   const members = new Map<string, Place>();
@@ -21,12 +23,13 @@ function membersAt(text: string, start: Place): Map<string, Place> {
       line++;
       continue;
     }
-    const closes = token === "]" || token === "}";
+    const step = DEPTH_STEPS.get(token) ?? 0;
+    const closes = step < 0;
     if (expected && !closes)
       members.set(inArray ? String(members.size) : (JSON.parse(token) as string), { offset, line });
     if (depth === 0) inArray = token === "[";
     const before = depth;
-    depth += closes ? -1 : Number(token === "[" || token === "{");
+    depth += step;
     expected = depth === 1 && (before === 0 || token === ",");
     if (depth <= 0 && (closes || token === ",")) break;
   }

@@ -1,4 +1,4 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, type Node, type YAMLMap } from "yaml";
+import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, type Node, type YAMLMap } from "yaml";
 
 /** The values that aliases may add to one document. Kubernetes stores no object with this many. */
 const MOST_ALIASED = 100_000;
@@ -30,20 +30,22 @@ export function findHazard(root: unknown): Hazard | undefined {
 
   function measure(node: unknown, strict: boolean): number {
     if (hazard || !isNode(node)) return 1;
-    if (isAlias(node)) {
-      const size = sizes.get(node.source);
-      if (size === undefined) flag(node, "an alias names no anchor that is complete before it");
-      aliased += size ?? 0;
-      if (aliased > MOST_ALIASED)
-        flag(node, `its aliases expand to over ${MOST_ALIASED.toLocaleString("en-US")} values`);
-      return size ?? 0;
-    }
+    if (isAlias(node)) return measureAlias(node);
     if (node.anchor) sizes.delete(node.anchor);
     let size = 1;
     if (isSeq(node)) for (const item of node.items) size += measure(item, strict);
     if (isMap(node)) size += measureMap(node, strict);
     if (node.anchor) sizes.set(node.anchor, size);
     return size;
+  }
+
+  function measureAlias(alias: Alias): number {
+    const size = sizes.get(alias.source);
+    if (size === undefined) flag(alias, "an alias names no anchor that is complete before it");
+    aliased += size ?? 0;
+    if (aliased > MOST_ALIASED)
+      flag(alias, `its aliases expand to over ${MOST_ALIASED.toLocaleString("en-US")} values`);
+    return size ?? 0;
   }
 
   function measureMap(map: YAMLMap, strict: boolean): number {
