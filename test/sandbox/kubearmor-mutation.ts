@@ -7,7 +7,12 @@ export function annotate(target: any, pod: any, namespace: string, nodeIsActive:
   annotations["kubearmor-policy"] ??= "enabled";
   annotations["kubearmor-visibility"] ??= "process,file,network,capabilities";
   if (!nodeIsActive || !pod) return;
+  for (const [container, profile] of profilesOf(pod, namespace)) {
+    if (profile !== "unconfined") annotations[APPARMOR + container] = `localhost/${profile}`;
+  }
+}
 
+function profilesOf(pod: any, namespace: string): Map<string, string> {
   const owner = controllerOf(pod) ? workloadOf(pod).name : (pod.metadata.name ?? "");
   const profiles = new Map<string, string>(
     pod.spec.containers.map(({ name }: any) => [name, `kubearmor-${namespace}-${owner}-${name}`]),
@@ -19,7 +24,5 @@ export function annotate(target: any, pod: any, namespace: string, nodeIsActive:
       throw new Error("panic: runtime error: index out of range [1] with length 1 [recovered]");
     profiles.set(key.slice(APPARMOR.length), profile);
   }
-  for (const [container, profile] of profiles) {
-    if (profile !== "unconfined") annotations[APPARMOR + container] = `localhost/${profile}`;
-  }
+  return profiles;
 }

@@ -160,7 +160,11 @@ class Replay {
 
     this.#measureDisturbance(workload);
     const wasReady = Boolean(before && isReady(before));
-    if (wasReady === (!deleted && isReady(pod))) return;
+    if (wasReady !== (!deleted && isReady(pod))) this.#readinessChanged(pod, workload, wasReady, at);
+  }
+
+  #readinessChanged(pod: any, workload: Workload, wasReady: boolean, at: number): void {
+    const history = this.histories.get(pod.metadata.uid)!;
     const cause = history.deletedAt === undefined ? "unready" : "deleted";
     const report = (type: Incident["type"], subject: string) =>
       wasReady && this.incidents.push({ type, subject, pod: history.name, cause, at });

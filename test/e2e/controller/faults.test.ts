@@ -1,0 +1,149 @@
+// Pods must start whatever becomes of the nodes, the agents and the controller.
+import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { base64, selfSigned } from "../../sandbox/certificate.ts";
+import { isConfined, podPath, waitFor, WEBHOOK_CONFIGURATION, type Sandbox } from "../../sandbox/index.ts";
+import { fitsAffinity } from "../../sandbox/kubelet-admission.ts";
+import { isAgent, kubeArmorProfiles } from "../../sandbox/pods.ts";
+import { barePod, deployment } from "../../support/workloads.ts";
+import { CONTROLLER, dryRun, enforcement, localClaim, secretOf, SERVICE_HOST } from "./cluster.ts";
+import { startCluster, untilOutcome } from "./cluster.ts";
+
+const NODES = ["a", "b", "c"];
+
+let sandbox: Sandbox;
+beforeAll(async () => {
+  ({ sandbox } = await startCluster({ nodes: NODES.map((name) => ({ name })) }));
+});
+afterAll(() => sandbox?.stop());
+
+const waitingReason = (namespace: string) =>
+  sandbox.pods(namespace)[0]?.status.containerStatuses?.[0].state.waiting?.reason;
+
+test("a container that a later webhook adds gets a profile too", async () => {
+  const mutate = (pod) => pod.spec.containers.push({ name: "proxy", image: "proxy:1" });
+  const mesh = await sandbox.addWebhook({ name: "linkerd", namespaces: ["mesh"], mutate });
+  await sandbox.deploy("mesh", deployment("web", { replicas: 1 }));
+  expect(sandbox.pods("mesh").map(kubeArmorProfiles)).toEqual([["kubearmor-mesh-web-app", "kubearmor-mesh-web-proxy"]]);
+  await mesh.remove();
+});
+
+describe("a node joins", () => {
+  /** The only open node is a new one, whose agent is still being pulled, and a pod with a profile has gone to it. */
+  async function join(name: string, enforcer: "apparmor" | "bpf") {
+    await Promise.all(NODES.map((node) => sandbox.nodes.cordon(node)));
+    sandbox.behave((pod) => isAgent(pod) && pod.spec.nodeName === name && { imagePullMs: Infinity });
+    await sandbox.nodes.add({ name, enforcer });
+    const agent = await waitFor("its agent", () =>
+      sandbox.pods("kubearmor").find((pod) => pod.spec.nodeName === name && pod.status.containerStatuses),
+    );
+    await untilOutcome(sandbox, "injected");
+    await sandbox.apply(deployment("web", { replicas: 1 }), name);
+    await waitFor("the pod to wait for its profile", () => waitingReason(name) === "CreateContainerError");
+    return { startAgent: () => sandbox.kubelets.change(agent, {}) };
+  }
+
+  afterEach(async () => {
+    await Promise.all(NODES.map((node) => sandbox.nodes.cordon(node, false)));
+    for (const node of sandbox.nodes.names().filter((it) => !NODES.includes(it))) await sandbox.nodes.remove(node);
+    await untilOutcome(sandbox, "injected");
+  });
+
+  test("as AppArmor: a pod that comes before the agent waits for it, and starts confined", async () => {
+    (await join("armor", "apparmor")).startAgent();
+    await sandbox.settled("armor");
+    expect(enforcement(sandbox, "armor")).toEqual(["armor: true"]);
+  });
+
+  test("as BPF-LSM: a pod that came before the agent is stuck, and its successor starts", async () => {
+    (await join("bpf", "bpf")).startAgent();
+    await untilOutcome(sandbox, "no-apparmor");
+    expect(waitingReason("bpf")).toBe("CreateContainerError");
+    await sandbox.api.delete(podPath(sandbox.pods("bpf")[0]));
+    await sandbox.settled("bpf");
+    expect(sandbox.pods("bpf").map(isConfined)).toEqual([false]);
+    expect(enforcement(sandbox, "bpf")).toEqual(["bpf: true"]);
+  });
+});
+
+describe("with one agent broken", () => {
+  beforeAll(async () => {
+    sandbox.agents.break("a");
+    await untilOutcome(sandbox, "agents-down", { nodeName: "a" });
+  });
+  afterAll(async () => {
+    for (const node of NODES) sandbox.agents.mend(node);
+    for (const nodeName of NODES) await untilOutcome(sandbox, "injected", { nodeName });
+  });
+
+  test("new pods are confined, on the other nodes", async () => {
+    const preference = { matchFields: [{ key: "metadata.name", operator: "In", values: ["a"] }] };
+    const nodeAffinity = { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] };
+    await sandbox.deploy("one", deployment("web", { replicas: 4, pod: { affinity: { nodeAffinity } } }));
+    expect(enforcement(sandbox, "one")).toEqual(Array(4).fill(expect.stringMatching(/^[bc]: true$/)));
+  });
+
+  test("a pod that a volume ties to that node starts there, unconfined", async () => {
+    await sandbox.apply([localClaim("default", "on-a", "a"), localClaim("default", "on-b", "b")]);
+    const volumes = [{ name: "data", persistentVolumeClaim: { claimName: "on-a" } }];
+    await untilOutcome(sandbox, "agents-down", { volumes });
+    await sandbox.deploy(
+      "default",
+      ["on-a", "on-b"].map((claim) => barePod(claim, { claim })),
+    );
+    expect(enforcement(sandbox, "default")).toEqual(["a: false", "b: true"]);
+  });
+
+  test("and then all of them, new pods start unconfined", async () => {
+    for (const node of NODES) sandbox.agents.break(node);
+    for (const nodeName of NODES) await untilOutcome(sandbox, "agents-down", { nodeName });
+    await sandbox.deploy("all", deployment("web", { replicas: 3 }));
+    expect(sandbox.pods("all").map(isConfined)).toEqual([false, false, false]);
+  });
+
+  test("a kubelet that came back from a reboot before its agent would admit an older pod again", async () => {
+    const [pod] = sandbox.pods("mesh");
+    const node = await sandbox.api.get(`/api/v1/nodes/${pod.spec.nodeName}`);
+    expect(node.metadata.labels["kubearmor.io/enforcer"]).toBe("apparmor-pending");
+    expect([isConfined(pod), fitsAffinity(pod, node)]).toEqual([true, true]);
+  });
+});
+
+describe("the controller", () => {
+  test("injects every pod while its replica is replaced", async () => {
+    const first = sandbox.webhook.calls.length;
+    const template = { metadata: { annotations: { restarted: "now" } } };
+    await sandbox.api.patch(CONTROLLER, { spec: { template } });
+    let replaced = false;
+    const rollout = sandbox.settled("kubearmor").finally(() => (replaced = true));
+    const outcomes = new Set();
+    await waitFor("the rollout", async () => outcomes.add((await dryRun(sandbox)).outcome) && replaced);
+    await rollout;
+    outcomes.add((await dryRun(sandbox)).outcome);
+    expect([...outcomes]).toEqual(["injected"]);
+    expect(new Set(sandbox.webhook.calls.slice(first).map(({ replica }) => replica)).size).toBe(2);
+  });
+
+  test("serves a renewed certificate without a restart", async () => {
+    const replicas = () =>
+      sandbox
+        .pods("kubearmor", "kubearmor-controller")
+        .map(({ metadata, status }) => [metadata.uid, status.containerStatuses[0].restartCount]);
+    const before = replicas();
+    const renewed = await selfSigned(SERVICE_HOST);
+    const trust = [{ op: "replace", path: "/webhooks/0/clientConfig/caBundle", value: base64(renewed.cert) }];
+    const configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    await sandbox.api.patch(`${configurations}/${WEBHOOK_CONFIGURATION}`, trust, "json");
+    await untilOutcome(sandbox, undefined);
+    await sandbox.apply(secretOf(renewed), "kubearmor");
+    await untilOutcome(sandbox, "injected");
+    expect(replicas()).toEqual(before);
+  });
+
+  test("keeps no pod from starting or stopping while it is down", async () => {
+    await sandbox.api.patch(CONTROLLER, { spec: { replicas: 0 } });
+    await sandbox.settled("kubearmor");
+    await sandbox.api.delete(podPath(sandbox.pods("mesh")[0]));
+    await sandbox.settled("mesh");
+    expect(sandbox.pods("mesh").map(isConfined)).toEqual([false]);
+  });
+});

@@ -1,0 +1,68 @@
+// A real node showed these faults of KubeArmor's agent. The sandbox has each of them unless the agent's pod has its cure.
+import { rmSync } from "node:fs";
+import path from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { kernelReport, kernelWord } from "../../../sdk/model/enforcer.ts";
+import { podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { BASE_RULES } from "../../sandbox/kernel.ts";
+import { APPARMOR } from "../../sandbox/pods.ts";
+import { barePod } from "../../support/workloads.ts";
+import { startCluster, type Cluster } from "../controller/cluster.ts";
+
+let cluster: Cluster;
+let sandbox: Sandbox;
+beforeAll(async () => {
+  ({ sandbox } = cluster = await startCluster({ nodes: [{ name: "node" }] }));
+});
+afterAll(() => sandbox?.stop());
+
+const node = () => sandbox.nodes.get("node")!;
+const wordOn = (pod) => kernelWord(kernelReport(sandbox.mirrors.nodes.all()[0]), pod.metadata.uid);
+const hasGone = (pod) => !sandbox.mirrors.pods.byUid(pod.metadata.uid);
+
+/** The pod names its own profile, so that it has one however the node is labelled. */
+async function start(name: string, behaviour = {}) {
+  sandbox.behave((pod) => pod.metadata.namespace === name && behaviour);
+  const annotations = { [`${APPARMOR}app`]: `localhost/kubearmor-${name}` };
+  return (await sandbox.deploy(name, barePod(name, { annotations })))[0];
+}
+
+describe.concurrent("with the agent's pod as it is installed", () => {
+  test("a pod keeps its profile, and the sidecar reports only one that lost it", async () => {
+    const kept = await start("kept");
+    const lost = await start("lost", { losesProfile: true });
+    await waitFor("the report", () => wordOn(lost) === "lost");
+    expect(node().kernel.label(kept)).toBe("kubearmor-kept (enforce)");
+    expect([node().kernel.enforces(kept), wordOn(kept)]).toEqual([true, "kept"]);
+  });
+
+  test("a confined pod can be stopped", async () => {
+    const pod = await start("stopped");
+    expect(node().kernel.refusesSignals(pod)).toBe(false);
+    await sandbox.api.delete(podPath(pod));
+    await waitFor("the pod to go", () => hasGone(pod));
+  });
+
+  test("a pod that the agent overlooked gets its rules", async () => {
+    const pod = await start("missed", { missedByAgent: true });
+    await waitFor("the rules", () => node().kernel.enforces(pod));
+    const { metadata } = await sandbox.api.get(podPath(pod));
+    expect(metadata.annotations).toHaveProperty(["pulumi-kubearmor/resync"]);
+  });
+});
+
+test("without the rule for signals a confined pod will not stop, until the next agent's pod writes it", async () => {
+  rmSync(path.join(node().root, BASE_RULES), { recursive: true });
+  const pod = await start("stuck");
+  await sandbox.api.delete(podPath(pod));
+  await expect(sandbox.settled("stuck", 500)).rejects.toThrow("Pod stuck/stuck");
+  await sandbox.api.delete(podPath(sandbox.pods("kubearmor", "kubearmor")[0]));
+  await waitFor("the pod to go", () => hasGone(pod));
+});
+
+test("with the agent left to unload profiles, a new pod loses its own, and the sidecar says so", async () => {
+  await cluster.install({ agent: { unsafeUnloadProfiles: true } });
+  const pod = await start("unloaded");
+  await waitFor("the report", () => wordOn(pod) === "lost");
+  expect([node().kernel.label(pod), node().kernel.enforces(pod)]).toEqual(["unconfined", false]);
+});
