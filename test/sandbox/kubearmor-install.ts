@@ -1,5 +1,6 @@
 import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
+import { MIXED_NODES_ANNOTATION, SERVER_ANNOTATION } from "../../sdk/model/installation.ts";
 import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";
 import { base64, selfSigned, type Certificate } from "./certificate.ts";
@@ -122,7 +123,10 @@ function controllerObjects(namespace: string, { cert, key }: Certificate, option
   ];
 }
 
-function registration(namespace: string, cert: string, { likeHelm, webhook }: InstallOptions): object {
+function registration(namespace: string, cert: string, options: InstallOptions): object {
+  const { likeHelm, webhook, mixedNodes = "skip" } = options;
+  // Plans and the proof of injection learn from these which controller serves the webhook.
+  const annotations = likeHelm ? {} : { [SERVER_ANNOTATION]: "built-in", [MIXED_NODES_ANNOTATION]: mixedNodes };
   const excluded = ["kube-system", "kube-public", "kube-node-lease", namespace];
   const narrowing = likeHelm
     ? { objectSelector: { matchExpressions: [{ key: "kubearmor-app", operator: "DoesNotExist" }] } }
@@ -137,7 +141,7 @@ function registration(namespace: string, cert: string, { likeHelm, webhook }: In
   return {
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: "MutatingWebhookConfiguration",
-    metadata: { name: WEBHOOK_CONFIGURATION },
+    metadata: { name: WEBHOOK_CONFIGURATION, annotations },
     webhooks: [
       {
         name: "annotation.kubearmor.com",
