@@ -1,7 +1,8 @@
 // Pods must start whatever becomes of the nodes, the agents and the controller.
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
 import { base64, selfSigned } from "../../sandbox/certificate.ts";
-import { isConfined, podPath, waitFor, WEBHOOK_CONFIGURATION, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, isReady, podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { fitsAffinity } from "../../sandbox/kubelet-admission.ts";
 import { isAgent, kubeArmorProfiles } from "../../sandbox/pods.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
@@ -142,8 +143,10 @@ describe("the controller", () => {
   test("keeps no pod from starting or stopping while it is down", async () => {
     await sandbox.api.patch(CONTROLLER, { spec: { replicas: 0 } });
     await sandbox.settled("kubearmor");
-    await sandbox.api.delete(podPath(sandbox.pods("mesh")[0]));
-    await sandbox.settled("mesh");
+    const [old] = sandbox.pods("mesh");
+    await sandbox.api.delete(podPath(old));
+    const isReplaced = () => !sandbox.mirrors.pods.byUid(old.metadata.uid) && sandbox.pods("mesh").some(isReady);
+    await waitFor("its successor", isReplaced);
     expect(sandbox.pods("mesh").map(isConfined)).toEqual([false]);
   });
 });
