@@ -34,6 +34,7 @@ POD_KEY_LENGTH = 12
 ENFORCERS = {"AppArmor": "apparmor", "BPFLSM": "bpf"}
 # How often the Node is written although nothing has changed, in case somebody else has changed it.
 REPAIR_SECONDS = 300
+STALE_SECONDS = 120
 REQUEST_ERRORS = (OSError, http.client.HTTPException, ValueError)
 
 env = os.environ
@@ -126,6 +127,12 @@ class PodWatch(threading.Thread):
         self.pods: dict[str, Pod] = {}
         self.listed = threading.Event()
         self.current = False
+        self.broken_at: float | None = None
+
+    def is_recent(self) -> bool:
+        """A report from an older view would vouch for pods that it has never seen."""
+        broken_at = self.broken_at
+        return self.current or (broken_at is not None and time.monotonic() - broken_at < STALE_SECONDS)
 
     def run(self) -> None:
         failures = 0
@@ -136,7 +143,8 @@ class PodWatch(threading.Thread):
             except REQUEST_ERRORS as error:
                 log(f"cannot watch the node's pods: {error}")
                 failures += 1
-            self.current = False
+            if self.current:
+                self.broken_at, self.current = time.monotonic(), False
             time.sleep(backoff(failures))
 
     def follow(self) -> None:
@@ -225,6 +233,10 @@ class Resync:
     PAUSE_SECONDS = 2
     # An update reaches one of a pod's containers, chosen at random.
     MAX_ATTEMPTS = 30
+    # BPF-LSM does not show its rules, and an agent that has just started may be minutes from a container. So a pod
+    # gets a fixed number of updates, each after a wait this many times as long as the one before.
+    BLIND_ATTEMPTS = 3
+    BLIND_BACKOFF = 5
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -251,7 +263,10 @@ class Resync:
 
     def settle(self, pod: Pod, apparmor: bool) -> None:
         debt = self.debts[pod.uid]
-        updated = debt.attempts > 0 and not (apparmor and any(map(lacks_rules, filter(None, pod.running.values()))))
+        if apparmor:
+            updated = debt.attempts > 0 and not any(map(lacks_rules, filter(None, pod.running.values())))
+        else:
+            updated = debt.attempts >= self.BLIND_ATTEMPTS
         if updated or debt.attempts >= self.MAX_ATTEMPTS:
             if not updated:
                 log(f"the agent has written no rules for {pod.namespace}/{pod.name}")
@@ -262,7 +277,7 @@ class Resync:
             metadata = {"uid": pod.uid, "annotations": {RESYNC_ANNOTATION: f"{time.time():.0f}"}}
             self.api.patch_metadata(f"/namespaces/{pod.namespace}/pods/{pod.name}", metadata)
             debt.attempts += 1
-            debt.due = time.monotonic() + self.delay
+            debt.due = time.monotonic() + self.delay * (1 if apparmor else self.BLIND_BACKOFF**debt.attempts)
         except REQUEST_ERRORS as error:
             log(f"cannot annotate {pod.namespace}/{pod.name}: {error}")
             debt.due = time.monotonic() + 12 * self.delay
@@ -381,13 +396,13 @@ def main() -> None:
             enforcer = "none" if fault else enforcer
             # Under BPF-LSM a pod is confined whatever its profile.
             lost = kernel.lost_pods([] if enforcer == "bpf" else pods)
-            node.publish(enforcer, kernel_report(lost, fault) if watch.listed.is_set() else None)
+            node.publish(enforcer, kernel_report(lost, fault) if watch.is_recent() else None)
             if watch.current:
                 list_profiles(pods)
                 resync.step(pods, enforcer)
             time.sleep(1)
     finally:
-        # A report that nobody keeps up would vouch for pods that it has never seen.
+        # Nobody will keep the report up.
         node.ready_file.unlink(missing_ok=True)
         any(node.write(None, None) for _ in range(2))
 

@@ -215,3 +215,12 @@ describe("the label", () => {
     await eventually(label).toBe("bpf");
   });
 });
+
+test("on BPF-LSM, whose rules cannot be seen, a pod is updated again, since the first update may come too soon", async () => {
+  for (const pod of await sandbox.api.list("/api/v1/namespaces/shop/pods")) {
+    await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
+  }
+  const pod = await runPod("unprofiled", [], {});
+  const first = await waitFor("an update", () => resyncOf(pod));
+  await eventually(() => resyncOf(pod)).not.toBe(first);
+});
