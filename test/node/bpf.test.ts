@@ -1,0 +1,47 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { verify } from "../../sdk/index.ts";
+import { application, lacksAgent, MARKED, NODE_NAME, OTHER, startNode, type RealNode } from "./harness/index.ts";
+import { agentPod, containerIds, eventually, HOST_MARKED, IN_SHOP, outcomes, program } from "./scenario.ts";
+import { runOnHost, stopAgent, succeeds } from "./scenario.ts";
+
+const REPLICAS = 3;
+const each = (outcome: string) => Array(REPLICAS).fill(outcome);
+
+describe.skipIf(lacksAgent)("on BPF-LSM", () => {
+  let node: RealNode;
+  let pods: any[];
+  const web = () => node.readyPods("shop", "app=web", REPLICAS);
+
+  beforeAll(async () => {
+    node = await startNode("bpf");
+    await node.vm.sh(`cp /usr/bin/true ${HOST_MARKED}`);
+    await node.deploy("shop", [application("web", { ...IN_SHOP, replicas: REPLICAS })]);
+    pods = await web();
+  });
+  afterAll(() => node?.stop());
+
+  test("up denies the marked binary to every replica, and restarts none", async () => {
+    expect(await outcomes(pods, MARKED)).toEqual(each("ran"));
+    const stack = await node.stack({ program: program({ restart: {} }, [MARKED]) });
+    await succeeds(stack.up());
+    expect((await stack.outputs()).enforcers).toEqual({ [NODE_NAME]: "bpf" });
+    await eventually(() => outcomes(pods, MARKED)).toEqual(each("denied"));
+    expect(await outcomes(pods, OTHER)).toEqual(each("ran"));
+    expect(containerIds(await web())).toEqual(containerIds(pods));
+  });
+
+  test("verify passes", async () => {
+    const proof = await verify({ kubeconfig: node.kubeconfig, timeout: "10m" });
+    expect(proof.outcome, JSON.stringify(proof)).toBe("passed");
+  });
+
+  test("after the agent restarts, every replica and the host are denied again", async () => {
+    await eventually(() => runOnHost(node)).toBe("denied");
+    await stopAgent(node);
+    // Its programs go with it, as the manual warns.
+    expect(await outcomes(pods, MARKED)).toEqual(each("ran"));
+    await agentPod(node);
+    await eventually(() => outcomes(pods, MARKED)).toEqual(each("denied"));
+    await eventually(() => runOnHost(node)).toBe("denied");
+  });
+});
