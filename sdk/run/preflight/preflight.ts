@@ -4,6 +4,7 @@ import { readRegistration, type Registration } from "../../injectors/registratio
 import { sleep } from "../../model/clock.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { CannotStartError } from "../../model/errors.ts";
+import { backOff } from "../../model/retry.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Admission } from "../../plan/candidate.ts";
 import { stepsOf } from "../../plan/plan.ts";
@@ -17,6 +18,7 @@ import { checkPlan, type CheckedPlan } from "../observe/checked-plan.ts";
 
 /** An injector that was installed a moment ago gets this long to start working. */
 const LONGEST_PATIENCE = MINUTE;
+const RETRIES = { first: SECOND / 4, longest: 4 * SECOND };
 const MOST_NAMESPACES_TRIED = 10;
 
 function refuse(cause: string): never {
@@ -24,19 +26,22 @@ function refuse(cause: string): never {
 }
 
 /** Tries until `attempt` finds nothing wrong, or the run is stopped; refuses when patience runs out. */
-async function insist(run: LiveRun, attempt: () => Promise<string | undefined> | string | undefined): Promise<void> {
+async function retryUntilFine(
+  run: LiveRun,
+  attempt: () => Promise<string | undefined> | string | undefined,
+): Promise<void> {
   const deadline = run.clock.now() + Math.min(milliseconds(run.policy.podTimeout), LONGEST_PATIENCE);
-  for (let pause = SECOND / 4; ; pause = Math.min(2 * pause, 4 * SECOND)) {
+  for (let retry = 0; ; retry++) {
     const cause = await attempt();
     if (cause === undefined || run.stops.current) return;
     if (run.clock.now() >= deadline) refuse(cause);
     run.progress.waitFor(`the injector: ${cause}`);
-    await sleep(run.clock, Math.min(pause, deadline - run.clock.now()));
+    await sleep(run.clock, Math.min(backOff(RETRIES, retry), deadline - run.clock.now()));
   }
 }
 
 export function awaitInjector(run: LiveRun): Promise<void> {
-  return insist(run, () => run.injector.trouble());
+  return retryUntilFine(run, () => run.injector.trouble());
 }
 
 /** Resolves with the plan as the dry runs have corrected it. */
@@ -63,7 +68,7 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPla
 /** KubeArmor's webhook takes any pod, and so must take the Job's. */
 async function awaitTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
   let trial: Trial | undefined;
-  await insist(run, async () => {
+  await retryUntilFine(run, async () => {
     const registration = await registrationOf(run);
     trial = await findTrial(run, steps);
     if (!run.policy.until?.confined) return undefined;
@@ -83,7 +88,7 @@ async function disproof(run: LiveRun, namespaces: string[], registration?: Regis
 
 async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<CheckedPlan> {
   let result = await checkPlan(run, run.record.view, { proven: trial?.injected });
-  await insist(run, async () => {
+  await retryUntilFine(run, async () => {
     if (result.injectsNothing) result = await checkPlan(run, run.record.view);
     return result.injectsNothing ? NOT_INJECTING : undefined;
   });
