@@ -87,6 +87,15 @@ export class Reach {
     return containers.flatMap(({ name }) => this.of(pod, name) ?? []);
   }
 
+  /** The workloads that it would restrict, by their templates, and that have no pod to hear. */
+  idle(): string[] {
+    return allWorkloads(this.#fleet).flatMap(({ key, uid, name, namespace, template, pods }) => {
+      if (!template || pods.some(({ spec }) => spec.nodeName)) return [];
+      const pod = { metadata: { ...template.metadata, uid, name, namespace }, spec: template.spec };
+      return this.ofPod(pod).length > 0 ? [key] : [];
+    });
+  }
+
   affected(): Affected[] {
     return allWorkloads(this.#fleet).flatMap((workload) => {
       const pods = workload.pods

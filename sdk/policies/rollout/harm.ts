@@ -19,14 +19,20 @@ interface Seen {
   wasReady: boolean;
 }
 
+/** A container that runs again keeps its last end, which says nothing of a later trouble. */
+function isOutOfMemory(pod: Pod, hasRestarted: boolean): boolean {
+  return containerStatuses(pod).some(({ state, lastState }) => {
+    const lastEnd = hasRestarted || state?.waiting ? lastState?.terminated : undefined;
+    return (state?.terminated ?? lastEnd)?.reason === "OOMKilled";
+  });
+}
+
 /** No policy takes a container's memory, and a pod that the kubelet turned away has a reason of its own. */
 function symptomOf(pod: Pod, { restarts, wasReady }: Seen): string | undefined {
-  const ends = containerStatuses(pod).flatMap(
-    ({ state, lastState }) => state?.terminated ?? lastState?.terminated ?? [],
-  );
-  if (pod.status?.reason || ends.some(({ reason }) => reason === "OOMKilled")) return undefined;
+  const hasRestarted = restartCount(pod) > restarts;
+  if (pod.status?.reason || isOutOfMemory(pod, hasRestarted)) return undefined;
   const hasFailed = containerStatuses(pod).some(({ state }) => state?.terminated?.exitCode);
-  if (hasFailed || restartCount(pod) > restarts) return "crashed";
+  if (hasFailed || hasRestarted) return "crashed";
   const isDone = conditionOf(pod, "Ready")?.reason === "PodCompleted" || pod.status?.phase === "Succeeded";
   return wasReady && !isReady(pod) && !isDone ? "is no longer Ready" : undefined;
 }

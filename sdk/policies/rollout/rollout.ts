@@ -72,6 +72,8 @@ async function tryOut(session: Session, subject: RolloutSubject, reach: Reach): 
   const { changes, rollout, openFeeds } = subject;
   const say = (message: string): void => progress.say(message);
   const affected = reach.affected();
+  const idle = reach.idle();
+  if (idle.length > 0) say(`Not tried, for want of a running pod: ${listSome(idle, 10)}.`);
   if (affected.length === 0) say(AT_ONCE);
   if (affected.length > 0 && milliseconds(rollout.trial) > 0) {
     const checkStop = (): void => {

@@ -51,6 +51,8 @@ export class Trial {
   readonly #probes = new Map<string, Probe>();
   /** Of the workloads that must be heard. */
   #needs: (Need & { workload: string })[] = [];
+  /** Nodes that got a pod during the trial. A new node's agent may still be starting, so it has until the end. */
+  readonly #lateAndUnheard = new Map<string, string>();
   #feeds?: Feeds;
   #feedNames: FeedName[] = ["alerts"];
   #announced = 0;
@@ -120,6 +122,7 @@ export class Trial {
     }
     // A feed is in order, so whatever happened within the trial has arrived before a probe's later alert.
     await this.#proveHearing();
+    for (const [source, cause] of this.#lateAndUnheard) this.#doubtNode(source, cause);
   }
 
   async #audit(): Promise<void> {
@@ -226,14 +229,20 @@ export class Trial {
   }
 
   #miss({ reason, source, detail: cause, namespace, pod }: Missed): void {
-    const { fleet, reach } = this.#setting;
+    const { reach } = this.#setting;
     if (reason === "throttled") {
       const known = this.#pods.get(`${namespace}/${pod}`);
       if (known && reach.ofPod(known.pod).length > 0) this.#findings.doubt({ workload: known.workload, cause });
       return;
     }
-    if (reason !== "unreachable" || !this.#needs.some(({ node }) => nodeSource(node) === source)) return;
-    // A node that was drained before its agent went has nothing left to hear.
+    if (reason === "reconnected") this.#lateAndUnheard.delete(source);
+    else if (this.#needs.some(({ node }) => nodeSource(node) === source)) this.#doubtNode(source, cause);
+    else this.#lateAndUnheard.set(source, cause);
+  }
+
+  /** A node that was drained before its agent went has nothing left to hear. */
+  #doubtNode(source: string, cause: string): void {
+    const { fleet, reach } = this.#setting;
     const present = [...this.#pods.values()].filter(({ pod: { metadata, spec } }) => {
       return nodeSource(spec.nodeName ?? "") === source && fleet.get("Pod", metadata.uid);
     });

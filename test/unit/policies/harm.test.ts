@@ -39,6 +39,14 @@ test("a pod that broke while nobody watched is found, unless its workload was un
   expect([watch().first?.podUid, watch(["shop/Pod/web"]).first]).toEqual(["shop/web", undefined]);
 });
 
+test("having run out of memory once does not excuse a later loss of readiness", () => {
+  const { change, watch } = scene();
+  change(restarted("OOMKilled"));
+  const harm = watch();
+  change({ ...UNREADY, ...restarted("OOMKilled") });
+  expect(harm.first?.detail).toMatch(/no longer Ready/);
+});
+
 test("a node that goes down is not the policy's doing", () => {
   const { fleet, change, watch } = scene();
   const harm = watch();

@@ -9,7 +9,7 @@ import { narrowed, planStages } from "../../../sdk/policies/rollout/stages.ts";
 import { auditCopies } from "../../../sdk/policies/trial/audit-copy.ts";
 import { Findings } from "../../../sdk/policies/trial/findings.ts";
 import { kindsToHear } from "../../../sdk/policies/trial/restriction.ts";
-import { CONFIG, event, fleetOf, podPolicy } from "./fixtures.ts";
+import { CONFIG, event, fleetOf, NO_APT, podPolicy } from "./fixtures.ts";
 
 const PATHS = ["/bin/a", "/bin/b", "/bin/x/a", "/etc/a"];
 const PROGRAMS = ["/bin/sh", "/main"];
@@ -163,6 +163,16 @@ test("a trial is clean only if nothing that a workload did, and that was not acc
   // A trial that always stopped would keep the promise too.
   expect(tally.clean).toBeGreaterThan(tally.hit);
   expect(tally.hit).toBeGreaterThan(100);
+});
+
+test("a workload that is scaled to zero is named, since no trial can hear it", () => {
+  const fleet = fleetOf({ "shop/web": {} });
+  const template = { metadata: { labels: { app: "batch" } }, spec: { containers: [{ name: "app" }] } };
+  fleet.set("Deployment", {
+    metadata: { name: "batch", namespace: "shop", uid: "batch" },
+    spec: { replicas: 0, template },
+  });
+  expect(new Reach(changesOf([podPolicy(NO_APT)], []), [], fleet, CONFIG).idle()).toEqual(["shop/Deployment/batch"]);
 });
 
 const NAMESPACES = ["a", "b", "c", "d"];
