@@ -24,7 +24,8 @@ export async function requestRetry(
 ): Promise<string[]> {
   const globs = [parseInput(workloadGlob, glob, "The workload")];
   // An exemption outlives the record of the run that made it.
-  const webhook = record.policy.injector?.kubearmor?.webhook;
+  const { injector } = record.policy;
+  const webhook = injector?.webhook ?? injector?.kubearmor?.webhook;
   const exemption = webhook === undefined ? undefined : webhookExemption(cluster, webhook);
   const exempt = exemption?.by === "webhook" ? await exemption.list().catch(noneIfForbidden) : [];
   const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed), ...exempt])];

@@ -139,7 +139,8 @@ export function nextRecord(
   const unlessRetried = <T>(entries: Record<string, T>): Record<string, T> =>
     Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
   // Lifting an exemption on the webhook is harmless where there is none, and another run may have made it.
-  const mayBeExempt = (key: string): boolean => key in last.rolledBack || policy.injector?.kubearmor !== undefined;
+  const mayBeExempt = (key: string): boolean =>
+    key in last.rolledBack || (policy.injector !== undefined && !policy.injector.optOut);
   const begun = {
     ...blank,
     since: differs(last.policy, policy, ["triggers", "until"]) ? startedAt : last.since,

@@ -43,7 +43,9 @@ function only(kept: Keys | true, value: unknown): unknown {
 
 /** Gates are left out: no release acts on the recorded ones, which lack their credentials. */
 function firstPolicy(policy: Policy): unknown {
-  return only(FIRST_POLICY, policy);
+  // An injector of a later kind would be left with no key, which that release refuses too.
+  const isKnown = (policy.injector?.kubearmor ?? policy.injector?.optOut) !== undefined;
+  return only(FIRST_POLICY, { ...policy, injector: isKnown ? policy.injector : undefined });
 }
 
 function encodeEntry(entry: Entry): object {

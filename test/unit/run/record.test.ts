@@ -44,6 +44,13 @@ test("release 0.1.0 can open every version of the record that a run with the new
   expect(await sim.run({ ...NEW_KEYS, maxFailures: 1 })).toMatchObject({ idle: true });
 });
 
+test("an injector of a kind that release 0.1.0 lacks is kept from it whole, as it refuses an empty one", async () => {
+  const sim = fleetOf(1);
+  await sim.run({ injector: { webhook: "kubearmor" } });
+  const { policy, wholePolicy } = JSON.parse(records(sim)[0].data.record);
+  expect([policy.injector, wholePolicy.injector]).toEqual([undefined, { webhook: "kubearmor" }]);
+});
+
 test("the records of release 0.1.0 start no run and keep their halt under today's defaults", async () => {
   const sim = new Simulation();
   const stored = fixture("releases/0.1.0/records.json");
