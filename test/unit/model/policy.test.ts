@@ -38,6 +38,7 @@ test("the defaults are the cautious ones", () => {
     maxFailures: 0,
     rollback: true,
     onDrift: "warn",
+    whileHalted: "warn",
     preflight: true,
     gates: [],
     recordNamespace: "kube-system",

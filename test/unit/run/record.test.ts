@@ -91,7 +91,7 @@ describe.each([
     await sim.run({}, { name: "dev/bad" });
     rewrite(sim, spoil);
     expect((await sim.run({}, { name: "dev/good" })).state).toBe("complete");
-    const choose = (name) => sim.clock.until(chooseRun(sim.connect(), name));
+    const choose = (name) => sim.clock.until(chooseRun(sim.connect(), { run: name }));
     expect((await choose("good")).open().record.name).toBe("dev/good");
     const bad = await choose("bad");
     expect(() => bad.open()).toThrow(refusal);
