@@ -29,6 +29,12 @@ export interface Tunnel {
   close(): void;
 }
 
+/** The library's WebSocket, whose types are not installed. */
+interface Link {
+  terminate(): void;
+  on(event: "close", listener: () => void): void;
+}
+
 /** With `idleTimeout`, a connection that carries nothing for that long is taken for dead. */
 export type Forward = (pod: PodPort, idleTimeout?: number) => Promise<Tunnel>;
 
@@ -57,8 +63,7 @@ export function portForwarder(connection: Connection, signal: AbortSignal, host:
       },
     });
     const carry = async (accepted: Socket): Promise<void> => {
-      const opened = await forward.portForward(pod.namespace, pod.name, [pod.port], accepted, errors, accepted);
-      const link = opened as { terminate(): void; on(event: "close", listener: () => void): void };
+      const link = (await forward.portForward(pod.namespace, pod.name, [pod.port], accepted, errors, accepted)) as Link;
       link.on("close", () => fail("the port forward was closed"));
       if (accepted.destroyed) link.terminate();
       accepted.on("close", () => link.terminate());

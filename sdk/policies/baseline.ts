@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
 import { namespaceName } from "../model/policy.ts";
-import type { PolicyObject, PolicySpec } from "../model/security-policy/flatten.ts";
+import type { PolicyObject } from "../model/security-policy/flatten.ts";
 import { rolloutSettings } from "../model/security-policy/rollout.ts";
 
 const words = (list: string): string[] => list.split(" ");

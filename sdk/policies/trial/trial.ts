@@ -185,8 +185,7 @@ export class Trial {
         this.#probes.delete(key);
         continue;
       }
-      const pod = this.#pods.get(key)?.pod;
-      const obstacle = pod && (pod.status?.reason ?? containerStatuses(pod)[0]?.state?.waiting?.reason);
+      const obstacle = whyNotRunning(this.#pods.get(key)?.pod);
       const cause =
         `For ${this.#setting.rollout.probe.timeout}, the agent on node ${probe.node} raised no ${listSome(kinds)} alert ` +
         `for a probe in ${probe.namespace}${obstacle ? `, which is not running (${obstacle}); see rollout.probe` : ""}.`;
@@ -250,6 +249,10 @@ export class Trial {
       if (reach.ofPod(each).length > 0) this.#findings.doubt({ workload, cause });
     }
   }
+}
+
+function whyNotRunning(pod: Pod | undefined): string | undefined {
+  return pod && (pod.status?.reason ?? containerStatuses(pod)[0]?.state?.waiting?.reason);
 }
 
 function unheard({ kinds, heard }: Probe, since: number): string[] {

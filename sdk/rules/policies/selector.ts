@@ -62,7 +62,11 @@ function whyIgnored(expression: Field, all: Field[]): string | undefined {
     const outranked = operator.raw === "NotIn" && all.some((other) => is(other, "namespace", "In"));
     return outranked ? "an In on namespaces outranks every NotIn" : undefined;
   }
-  if (key.raw !== "label") return undefined;
+  return key.raw === "label" ? whyLabelsIgnored(expression, all) : undefined;
+}
+
+function whyLabelsIgnored(expression: Field, all: Field[]): string | undefined {
+  const operator = expression.at("operator");
   const hasValues = (one: Field): boolean => one.at("values").items().length > 0;
   if (!hasValues(expression)) return "it has no values";
   const first = all.find((other) => other.at("key").raw === "label" && hasValues(other))?.at("operator");
