@@ -140,6 +140,7 @@ export interface PodSpec {
     whenUnsatisfiable: string;
     labelSelector?: LabelSelector;
     matchLabelKeys?: string[];
+    nodeAffinityPolicy?: string;
     nodeTaintsPolicy?: string;
   }[];
 }

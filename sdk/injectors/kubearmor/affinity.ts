@@ -34,17 +34,16 @@ export function requiredAffinity({ affinity }: PodSpec): NodeSelector | undefine
   return affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
 }
 
+export const isPending = ({ node }: NodeGroup): boolean => node.metadata.labels?.[ENFORCER_LABEL] === PENDING;
+
 const admits = (matchExpressions: Requirement[], { node }: NodeGroup): boolean =>
   matchesSelector({ matchExpressions }, node.metadata.labels);
 
 /**
- * What keeps a pod off the nodes of other kinds, and off `unfit`; undefined if nothing safely can.
- *
- * A kubelet that restarts fails each pod whose affinity its node no longer meets, and a node comes back from a reboot
- * labelled `apparmor-pending`. So that value is shunned only if one of `unfit` has it, or the pod `mayWait` for long.
+ * What keeps a pod off the nodes of other kinds, and off `unfit`; undefined if nothing safely can. Nodes whose agents
+ * are down are shunned by their label if `pending`, and otherwise by name.
  */
-export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], mayWait: boolean): Shunning | undefined {
-  const pending = mayWait || unfit.some(({ node }) => node.metadata.labels?.[ENFORCER_LABEL] === PENDING);
+export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pending: boolean): Shunning | undefined {
   const matchExpressions = [
     notIn(ENFORCER_LABEL, ...OTHER_KINDS, ...(pending ? [PENDING] : [])),
     ...AGENTLESS.filter((requirement) => unfit.some((group) => !admits([requirement], group))),

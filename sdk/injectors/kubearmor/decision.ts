@@ -1,7 +1,7 @@
 /** What a pod gets when it is created, and when it is bound. Pure: the controller acts on it, and plans foresee it. */
 import type { Labels, NodeSelector, PodSpec } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { type Shunning, shunningOf } from "./affinity.ts";
+import { isPending, type Shunning, shunningOf } from "./affinity.ts";
 import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
 import type { Fitness } from "./fitness.ts";
 import type { NodeGroup, NodeIndex } from "./node-index.ts";
@@ -113,29 +113,42 @@ function place(pod: NewPod, { nodes, volumes, mixedNodes }: Surroundings): Shunn
   if (other > 0 && mixedNodes === "skip") return omission;
   const needed = claims.mayBeTied ? Infinity : nodesNeeded(pod.spec, other > 0);
   if (down + other > 0 && loads < needed) return omission;
-  return shun(pod.spec, reach, judged) ?? omission;
+  return shun(pod, reach, judged) ?? omission;
 }
 
 /** A closed node whose agent is down is mostly dead, or on its way out, so it is shunned only if it was judged by. */
-function shun(spec: PodSpec, { open, closed }: Reach, judged: NodeGroup[]): Shunning | undefined {
+function shun({ metadata, spec }: NewPod, { open, closed }: Reach, judged: NodeGroup[]): Shunning | undefined {
   const all = [...open, ...closed];
   const unfit = [
     ...judged.filter(({ fitness }) => fitness === "down"),
     ...all.filter(({ fitness }) => fitness === "other"),
   ];
-  return shunningOf(unfit, all, isGated(spec));
+  // A kubelet that restarts fails each pod whose affinity its node no longer meets, and a node may come back from a
+  // reboot labelled as pending. So that label is shunned only at need, and never by a pod that nothing would replace.
+  const isReplaced = metadata.ownerReferences?.some(({ controller }) => controller) ?? false;
+  return shunningOf(unfit, all, isReplaced && (isGated(spec) || unfit.some(isPending)));
 }
 
 const isGated = ({ schedulingGates = [] }: PodSpec): boolean => schedulingGates.length > 0;
 
+/** It follows other pods, or spreads over domains that would still count once it could no longer go to them. */
+function needsEveryNode({ affinity, topologySpreadConstraints = [] }: PodSpec): boolean {
+  return (
+    Boolean(affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) ||
+    topologySpreadConstraints.some(
+      ({ whenUnsatisfiable, minDomains = 1, nodeAffinityPolicy }) =>
+        whenUnsatisfiable === "DoNotSchedule" && (minDomains > 1 || nodeAffinityPolicy === "Ignore"),
+    )
+  );
+}
+
 /** How many nodes must be left to a pod for it to be kept off the others. It may need the very ones that it loses. */
 function nodesNeeded(spec: PodSpec, steered: boolean): number {
-  const { podAffinity, podAntiAffinity } = spec.affinity ?? {};
-  if (podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) return Infinity;
+  if (needsEveryNode(spec)) return Infinity;
   // Whoever lifts a gate may first narrow the pod to a pool of their choice.
   if (isGated(spec)) return steered ? Infinity : PLENTY_OF_NODES;
   const keepsApart =
-    Boolean(podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) ||
+    Boolean(spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) ||
     spec.containers.some(({ ports }) => ports?.some(({ hostPort }) => hostPort ?? spec.hostNetwork));
   return keepsApart ? PLENTY_OF_NODES : 1;
 }

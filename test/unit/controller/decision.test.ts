@@ -120,6 +120,24 @@ describe("the affinity", () => {
     expect(selectsNode(pod.spec, world(["broken"]).nodes[0])).toBe(false);
   });
 
+  test("keeps a pod that nothing would replace off a broken node by name, which no reboot changes", () => {
+    const cluster = world(["apparmor", "broken"]);
+    const { pod } = cluster.admit(aPod({}, { name: "debug", ownerReferences: undefined }));
+    expect([world(["broken"]).nodes[0], cluster.nodes[1]].map((node) => selectsNode(pod.spec, node))).toEqual([
+      true,
+      false,
+    ]);
+  });
+
+  test.each([
+    [{}, "n0"],
+    [{ minDomains: 2 }, "agents-down"],
+    [{ nodeAffinityPolicy: "Ignore" }, "agents-down"],
+  ])("takes a node from a pod that spreads with %o only if its domain then stops counting", (rest, expected) => {
+    const spread = { topologyKey: "kubernetes.io/hostname", maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", ...rest };
+    expect(fate(["apparmor", "broken"], { topologySpreadConstraints: [spread] })).toBe(expected);
+  });
+
   test("never names nodes where Karpenter would then make none", () => {
     const managed = { sort: "apparmor", labels: { "karpenter.sh/nodepool": "default" } } as const;
     expect(fate([managed, "broken"])).toBe("n0");
