@@ -8,6 +8,7 @@ interface Place {
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},\n]|[^\s"[\]{},:]+/g;
 
 const DEPTH_STEPS = new Map(Object.entries({ "[": 1, "{": 1, "]": -1, "}": -1 }));
+const depthStep = (token: string): number => DEPTH_STEPS.get(token) ?? 0;
 
 /** Where each member of the object or array at `start` begins: at its key, if it has one. */
 function membersAt(text: string, start: Place): Map<string, Place> {
@@ -23,7 +24,7 @@ function membersAt(text: string, start: Place): Map<string, Place> {
       line++;
       continue;
     }
-    const step = DEPTH_STEPS.get(token) ?? 0;
+    const step = depthStep(token);
     const closes = step < 0;
     if (expected && !closes)
       members.set(inArray ? String(members.size) : (JSON.parse(token) as string), { offset, line });

@@ -89,7 +89,8 @@ describe("mutual-lockout", () => {
           ({ operator, values }: any) => values.includes(to.metadata.name) === (operator === "In"),
         );
       let down = configurations;
-      for (const _ of names) down = down.filter((to) => down.some((from) => catches(from, to)));
+      for (let round = 0; round < names.length; round++)
+        down = down.filter((to) => down.some((from) => catches(from, to)));
       return down.length > 0;
     };
     const gate = fc.tuple(fc.subarray(names, { maxLength: 2 }), fc.boolean());
