@@ -9,7 +9,6 @@ import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
 import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
-import { ENFORCER_LABEL } from "../sdk/model/names.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";

@@ -68,8 +68,10 @@ export function planPools(
   const eligible = { matchLabels: { ...settings.nodeSelector, "kubernetes.io/os": "linux" } };
   const nodesOf = (terms: Requirement[][]): Node[] =>
     nodes.filter((node) => matchesSelector(eligible, node.metadata.labels) && isIn(terms, node));
-  const whileEmpty = (name: string, given: HostSettings): Host =>
-    (isDetected(given) ? installed.get(name) : undefined) ?? hostOf(given);
+  const hostAndSize = (name: string, given: HostSettings, group?: Group): Pick<Pool, "host" | "size"> =>
+    group
+      ? { host: group.host, size: group.nodes.length }
+      : { host: (isDetected(given) ? installed.get(name) : undefined) ?? hostOf(given), size: 0 };
   const carve = (picks: Requirement[]): Requirement[][] => {
     const terms = rest.map((term) => [...term, ...picks]);
     rest = rest.flatMap((term) => picks.map((pick) => [...term, { ...pick, operator: "NotIn" as const }]));
@@ -82,12 +84,7 @@ export function planPools(
     const given = inherit(pool, settings);
     const [group, other] = groupByHost(given, nodesOf(terms));
     if (group && other) throw mixedError(`nodePools[${index}]`, group, other);
-    pools.push({
-      name: pool.name,
-      host: group?.host ?? whileEmpty(pool.name, given),
-      terms,
-      size: group?.nodes.length ?? 0,
-    });
+    pools.push({ name: pool.name, terms, ...hostAndSize(pool.name, given, group) });
   }
 
   const groups = groupByHost(settings, nodesOf(rest));
@@ -111,8 +108,7 @@ export function planPools(
       size: members.size,
     });
   }
-  const host = main?.host ?? whileEmpty(DEFAULT_POOL, settings);
-  return [...pools, { name: DEFAULT_POOL, host, terms: rest, size: main?.nodes.length ?? 0 }];
+  return [...pools, { name: DEFAULT_POOL, terms: rest, ...hostAndSize(DEFAULT_POOL, settings, main) }];
 }
 
 const isAutomatic = (pool: string): boolean => pool === DEFAULT_POOL || pool.startsWith("auto-");

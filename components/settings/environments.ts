@@ -37,17 +37,21 @@ export function detectEnvironment({ metadata, status }: Node): EnvironmentName {
   const { osImage = "", containerRuntimeVersion: runtime = "", kubeletVersion = "" } = status?.nodeInfo ?? {};
   const labelled = (prefix: string): boolean =>
     Object.keys(metadata.labels ?? {}).some((key) => key.startsWith(prefix));
-  if (runtime.startsWith("cri-o:")) return "cri-o";
-  if (runtime.startsWith("docker:")) return labelled("minikube.k8s.io/") ? "minikube" : "docker";
-  if (osImage.startsWith("Bottlerocket")) return "bottlerocket";
-  if (osImage.startsWith("Talos")) return "talos";
-  if (kubeletVersion.includes("+k3s")) return "k3s";
-  if (kubeletVersion.includes("+rke2")) return "rke2";
-  if (kubeletVersion.includes("+k0s")) return "k0s";
-  if (labelled("microk8s.io/")) return "microk8s";
-  if (kubeletVersion.includes("-gke.")) return "gke";
-  if (kubeletVersion.includes("-eks-")) return "eks";
-  return labelled("kubernetes.azure.com/") ? "aks" : "generic";
+  const signs: [EnvironmentName, boolean][] = [
+    ["cri-o", runtime.startsWith("cri-o:")],
+    ["minikube", runtime.startsWith("docker:") && labelled("minikube.k8s.io/")],
+    ["docker", runtime.startsWith("docker:")],
+    ["bottlerocket", osImage.startsWith("Bottlerocket")],
+    ["talos", osImage.startsWith("Talos")],
+    ["k3s", kubeletVersion.includes("+k3s")],
+    ["rke2", kubeletVersion.includes("+rke2")],
+    ["k0s", kubeletVersion.includes("+k0s")],
+    ["microk8s", labelled("microk8s.io/")],
+    ["gke", kubeletVersion.includes("-gke.")],
+    ["eks", kubeletVersion.includes("-eks-")],
+    ["aks", labelled("kubernetes.azure.com/")],
+  ];
+  return signs.find(([, isShown]) => isShown)?.[0] ?? "generic";
 }
 
 /** A Node does not say. Distributions have built BTF in since about Linux 5.8, and RHEL 8 has it on 4.18. */

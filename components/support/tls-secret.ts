@@ -16,9 +16,9 @@ export function checkedTlsSecret(
   connection: pulumi.Output<Target>,
   settings: pulumi.Output<AgentSettings>,
 ): pulumi.Output<AgentSettings> {
-  return settings.apply((known) => {
+  return settings.apply<AgentSettings>((known) => {
     const { namespace, tlsSecret: name, readyTimeout } = known;
-    if (name === undefined) return pulumi.output(known);
+    if (name === undefined) return settings;
     const isPreview = pulumi.runtime.isDryRun();
     const patience = isPreview ? 0 : Math.min(milliseconds(readyTimeout), MINUTE);
     const finding = survey(component, connection, `the Secret ${namespace}/${name}`, (target) =>
@@ -29,5 +29,5 @@ export function checkedTlsSecret(
       if (found && (found.unreadable || !isPreview)) void pulumi.log.warn(found.message, component);
       return known;
     });
-  }) as pulumi.Output<AgentSettings>;
+  });
 }
