@@ -60,7 +60,7 @@ export function judgeStopped(pod: Pod): Verdict {
 }
 
 function messageOf(pod: Pod): string {
-  return (stateOf(pod)?.terminated as { message?: string } | undefined)?.message ?? "";
+  return stateOf(pod)?.terminated?.message ?? "";
 }
 
 function judgeEnded(pod: Pod): Verdict {

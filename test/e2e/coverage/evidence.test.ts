@@ -4,7 +4,7 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { coverage, verify } from "../../../sdk/index.ts";
-import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/path.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
@@ -115,11 +115,13 @@ describe("verify", () => {
   });
 
   test.runIf(FULL)("a pod that will not stop fails it", async () => {
-    probesOnAppArmor({ stopMs: Infinity });
+    const mend = probesOnAppArmor({ stopMs: Infinity });
     const [proof] = (await prove({ timeout: "10s" })).proofs;
     expect(proof).toMatchObject({ outcome: "failed", detail: expect.stringContaining("takes no signal") });
     const stuck = (await leftovers()).find(({ spec }) => spec.nodeName === "apparmor");
     sandbox.kubelets.change(stuck, { stopMs: 0 });
+    mend();
+    expect((await prove()).outcome).toBe("passed");
     await nothingLeft();
   });
 
