@@ -35,7 +35,7 @@ export function isInScope(
     : named(policy.namespaces ?? ["*"]);
   return (
     included &&
-    !isPreflightJob(workload) &&
+    !isOfPreflight(workload) &&
     !named(policy.excludeNamespaces) &&
     matchesSelector(policy.namespaceSelector ?? {}, fleet.namespace(namespace)?.metadata.labels) &&
     hasLabels(workload, policy.selector) &&
@@ -43,9 +43,11 @@ export function isInScope(
   );
 }
 
-/** A run's own Job, which is there while the run plans, or after it was killed. */
-function isPreflightJob({ kind, pods }: Workload): boolean {
-  return kind === "Job" && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined);
+/** A run's own Job or probe pod, which is there while the run plans, or after it was killed. */
+function isOfPreflight({ kind, pods }: Workload): boolean {
+  return (
+    (kind === "Job" || kind === "Pod") && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined)
+  );
 }
 
 /** A workload's labels are those of its pods, overlaid with its own. */

@@ -1,6 +1,7 @@
 import { inspect } from "node:util";
 import { afterAll, beforeAll, expect } from "vitest";
 import { type Report, runRestart } from "../../../sdk/index.ts";
+import { PROBE_POD } from "../../../sdk/injectors/admission-path.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { isConfined, type Sandbox, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { type Exchange, type FaultProxy, startProxy } from "../../sandbox/proxy.ts";
@@ -115,7 +116,11 @@ async function createScenario(sandbox: Sandbox, namespace: string, fleet: any[])
     expect(verdict.incidents).toEqual([]);
     expect(twice.filter((name) => !replacedTwice.includes(name))).toEqual([]);
 
-    for (const { verb, resource, body } of writes().filter(({ resource }) => resource?.startsWith("pods"))) {
+    // Preflight makes and removes one pod of its own, to try a Binding with.
+    const onPods = writes().filter(
+      ({ resource, name, body }) => resource?.startsWith("pods") && (name ?? body?.metadata?.name) !== PROBE_POD,
+    );
+    for (const { verb, resource, body } of onPods) {
       const uid = (body.deleteOptions ?? body).preconditions?.uid;
       const pod = verdict.pods.find((each) => each.uid === uid);
       expect(pod, `${verb} ${resource} names a pod of this fleet by UID`).toBeDefined();

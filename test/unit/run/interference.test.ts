@@ -1,6 +1,7 @@
 /** What a run makes of a cluster that others change, and of each way in which a pod can fail. */
 
 import { describe, expect, test } from "vitest";
+import { probePod } from "../../../sdk/injectors/admission-path.ts";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { forecast } from "../../../sdk/run/forecast.ts";
@@ -120,6 +121,12 @@ test.each([
   expect(touched(sim)).toEqual(["w01"]);
   expect(sim.witness.removals).toHaveLength(1);
   expect(client.openWatches).toBe(0);
+});
+
+test("a plan leaves out a probe pod that preflight has just removed, or a killed run left", async () => {
+  const sim = fleetOf(1).install();
+  sim.addObject({ apiVersion: "v1", kind: "Pod", ...probePod("apps"), status: { phase: "Pending" } });
+  expect(outcomes((await sim.plan()).report)).toEqual({ w01: "planned" });
 });
 
 test("a plan that is made beside a run leaves out that run's preflight Job", async () => {

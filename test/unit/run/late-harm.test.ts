@@ -174,7 +174,7 @@ describe("the bake", () => {
 
 describe("a workload that was well, and sickens beside a restart,", () => {
   /** The pods of `victim` that `affects` picks are Ready only while no pod of `cause` is injected and Ready. */
-  function depends(sim: Simulation, victim: string, cause: string, affects = (_) => true) {
+  function depends(sim: Simulation, victim: string, cause: string, affects: (pod) => boolean = () => true) {
     sim.install().store.listen("Pod", () =>
       sim.clock.after(1000, () => {
         const isBroken = sim.pods(`apps/${cause}`).some((pod) => isInjected(pod) && isServing(pod));

@@ -19,7 +19,7 @@ function rollout(sim = new Simulation()) {
     failure: () => (broken.has(name) ? "It blocks too much." : undefined),
     undo: () => note(`undo ${name}`).then(() => "It was taken back."),
   });
-  const run = (extra = {}, client = sim.connect(), plan = async (_session) => {}) => {
+  const run = (extra = {}, client = sim.connect(), plan: (session) => Promise<unknown> = async () => {}) => {
     const stages = [{ name: "a", percent: 50 }, { name: "b" }];
     const policy = restartPolicy.parse({ triggers: ["v1"], stages, ...extra });
     const running = runTasks(

@@ -29,14 +29,14 @@ export interface Observation {
   readonly retrying: boolean;
   /** The value that an opt-out replaced in its template. */
   readonly overwritten?: string;
-  gate(): Closure | undefined;
-  allowsDowntime(): boolean;
-  nodeState(name: string | undefined): NodeState;
+  readonly gate: () => Closure | undefined;
+  readonly allowsDowntime: () => boolean;
+  readonly nodeState: (name: string | undefined) => NodeState;
   /** What stands in the way of taking these pods, if the workload claimed this. */
-  obstacleTo(pods: Pod[], claim: Claim): Obstacle | undefined;
+  readonly obstacleTo: (pods: Pod[], claim: Claim) => Obstacle | undefined;
   /** For each budget over these pods, how many more can go: by the run's own account, and by Ready pods alone. */
-  budgets(pods: Pod[], claim: Claim): { key: string; room: number; spare: number }[];
-  surgeObstacle(): string | undefined;
+  readonly budgets: (pods: Pod[], claim: Claim) => { key: string; room: number; spare: number }[];
+  readonly surgeObstacle: () => string | undefined;
 }
 
 export type Action =
