@@ -7,10 +7,11 @@ import { gapOf } from "../injectors/kubearmor/protection.ts";
 import { isMeantToBeConfined, type Installed } from "../install/installed.ts";
 import type { WorkloadCoverage } from "../model/coverage.ts";
 import type { KubeObject, Pod } from "../model/kubernetes.ts";
-import { KUBEARMOR_APP_LABEL, PREFLIGHT_LABEL } from "../model/names.ts";
+import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { NO_PODS, type Skip } from "../model/reasons.ts";
 import { selects, type SelectingPolicy } from "../model/security-policy/selects.ts";
 import type { Fleet } from "../plan/fleet.ts";
+import { isOfPreflight } from "../plan/assess.ts";
 import { allWorkloads, type Workload } from "../plan/workload.ts";
 
 export type Policy = KubeObject & SelectingPolicy & { spec?: { action?: string } };
@@ -52,10 +53,8 @@ export const enforcerName = (nodes: AgentNodes, name: string): string => nodes.e
 export function coverWorkloads(facts: Facts): WorkloadCoverage[] {
   const injector = kubearmorInjector(facts.nodes);
   const policiesIn = facts.policies && Map.groupBy(facts.policies, ({ metadata }) => metadata.namespace);
-  const isThrowaway = ({ kind, pods }: Workload): boolean =>
-    kind === "Job" && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined);
   return allWorkloads(facts.fleet)
-    .filter((workload) => !isThrowaway(workload))
+    .filter((workload) => !isOfPreflight(workload))
     .sort((a, b) => (a.key < b.key ? -1 : 1))
     .map((workload) => {
       const policies = policiesIn && [

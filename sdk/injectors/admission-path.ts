@@ -59,13 +59,13 @@ export async function tryBinding(
 ): Promise<BindingResult> {
   const ref = { namespace: pod.metadata.namespace, name: pod.metadata.name };
   const bind = (): Promise<void> => cluster.dryRunBinding(ref, node, annotations);
+  let waiting: Pod;
   try {
-    // Without the rights to bind and to delete it, no pod is created.
+    // Without the right to bind it, no pod is created.
     await bind().catch((error: unknown) => {
       if (isApiError(error, 403)) throw error;
     });
-    await cluster.delete(RESOURCES.Pod, ref);
-    await cluster.create(RESOURCES.Pod, { ...pod, spec: { ...pod.spec, schedulerName: PROBE_POD } });
+    waiting = await createWaiting(cluster, pod);
   } catch (error) {
     if (!isApiError(error, 400, 403, 404, 409, 422)) throw error;
     return { verdict: "untested", message: excerpt(error.message, 500) };
@@ -77,6 +77,19 @@ export async function tryBinding(
     if (!isApiError(error) || error.code === 0) throw error;
     return { verdict: isApiError(error, 404, 409) ? "untested" : "refused", message: excerpt(error.message, 500) };
   } finally {
-    await cluster.delete(RESOURCES.Pod, ref);
+    await cluster.delete(RESOURCES.Pod, ref, { uid: waiting.metadata.uid }).catch((error: unknown) => {
+      if (!isApiError(error, 409)) throw error;
+    });
+  }
+}
+
+/** A probe that was killed, or a request whose answer was lost, may have made it already. */
+async function createWaiting(cluster: Cluster, pod: Pod): Promise<Pod> {
+  try {
+    return await cluster.create<Pod>(RESOURCES.Pod, { ...pod, spec: { ...pod.spec, schedulerName: PROBE_POD } });
+  } catch (error) {
+    const found = isApiError(error, 409) ? await cluster.get<Pod>(RESOURCES.Pod, pod.metadata) : undefined;
+    if (found?.spec.schedulerName !== PROBE_POD) throw error;
+    return found;
   }
 }

@@ -44,7 +44,7 @@ export function isInScope(
 }
 
 /** A run's own Job or probe pod, which is there while the run plans, or after it was killed. */
-function isOfPreflight({ kind, pods }: Workload): boolean {
+export function isOfPreflight({ kind, pods }: Workload): boolean {
   return (
     (kind === "Job" || kind === "Pod") && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined)
   );

@@ -38,7 +38,7 @@ test("with renderYamlToDirectory, the parts used apart write a whole install, an
       const agent = new Agent("parts", { environment: "k3s" }, opts);
       const controller = new Controller("parts", { agent: agent.ref, certificate: { certManager: true } }, opts);
       new Webhook("parts", { controller: controller.ref }, opts);
-      new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", metadata: { name: "all" }, spec: { action: "Audit" } }, opts);`,
+      new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", metadata: { name: "all" }, spec: { action: "Audit", process: { matchPaths: [{ path: "/usr/bin/apt" }] } } }, opts);`,
   });
   await succeeds(stack.up());
 

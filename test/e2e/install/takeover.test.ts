@@ -22,6 +22,7 @@ import {
   listCustom,
   podUids,
   policiesIn,
+  PROFILE,
   program,
   succeeds,
 } from "./support.ts";
@@ -103,7 +104,9 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
   test("from the operator: it is stopped first, then its webhook goes, then the rest, and the CRDs are let go", async () => {
     await sandbox.apply(await readManifests(sharedManifest("kubearmor/crds.yaml")));
     await sandbox.installKubeArmor({ likeHelm: true });
-    await sandbox.deploy("shop", [deployment("web"), POLICY]);
+    // A current API server would refuse the Binding by which upstream's controller adds the profile.
+    const annotations = { [PROFILE]: "localhost/kubearmor-shop-web-app" };
+    await sandbox.deploy("shop", [deployment("web", { annotations }), POLICY]);
     kept = await survivors();
     const labels = { "kubearmor-app": "kubearmor-operator" };
     const [operator] = await sandbox.deploy("kubearmor", [
