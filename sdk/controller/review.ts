@@ -6,7 +6,7 @@ import {
   omissionOn,
   type Surroundings,
 } from "../injectors/kubearmor/decision.ts";
-import { refusesAnnotatedBindings } from "../injectors/kubearmor/binding-support.ts";
+import { refusesAnnotatedBindings } from "../model/binding-support.ts";
 import type { NewMetadata } from "../injectors/kubearmor/profile-name.ts";
 import type { ObjectRef } from "../model/cluster.ts";
 import { messageOf } from "../model/errors.ts";

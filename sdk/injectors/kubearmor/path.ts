@@ -3,7 +3,7 @@ import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { seesBindings } from "../registration.ts";
-import { refusesAnnotatedBindings } from "./binding-support.ts";
+import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import { MIXED_NODES, type MixedNodes } from "./decision.ts";
 
 export const isBuiltIn = ({ metadata }: KubeObject): boolean =>

@@ -1,3 +1,4 @@
+import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import type { Fix } from "../../model/finding.ts";
 import { SERVER_ANNOTATION } from "../../model/installation.ts";
 import type { Webhook } from "../admission/webhook.ts";
@@ -7,21 +8,11 @@ import { MUTATING, type Subject } from "../subject.ts";
 import type { Truth } from "../truth.ts";
 import { webhookRule } from "../webhooks/caught.ts";
 import { anyPodRequest, isEverCalled } from "../webhooks/mutation.ts";
-import { isVersionIn } from "./parts.ts";
 import { isInjector } from "./webhook.ts";
 
 /** What the API server says of such a Binding, and the scheduler repeats in the pod's PodScheduled condition. */
 export const BINDING_REFUSAL = "may not add AppArmor annotations";
 const REFUSING = "1.35.11, 1.36.7 and 1.37.3";
-
-/** Whether this version of Kubernetes refuses a Binding that adds an AppArmor annotation, backports aside. */
-export function refusesAnnotatedBindings(version: string): boolean {
-  return (
-    isVersionIn(version, [1, 35, 11], [1, 36, 0]) ||
-    isVersionIn(version, [1, 36, 7], [1, 37, 0]) ||
-    isVersionIn(version, [1, 37, 3], [Infinity])
-  );
-}
 
 const serverOf = ({ body }: Subject): unknown => body.at("metadata", "annotations", SERVER_ANNOTATION).raw;
 

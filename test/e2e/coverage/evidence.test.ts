@@ -4,7 +4,7 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { coverage, verify } from "../../../sdk/index.ts";
-import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/binding-support.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
@@ -138,19 +138,19 @@ describe("verify", () => {
     },
   );
 
-  test("a lost profile fails it, and then no restart begins until it passes", async () => {
+  test("a lost profile fails it, and the failure stands until it passes", async () => {
     const mend = probesOnAppArmor({ losesProfile: true });
     const { code, stdout } = await cli("verify");
     expect(code).toBe(1);
     expect(stdout).toMatch(/failed on apparmor .*lost it: the kernel calls it "unconfined"/);
     expect((await cover()).newPods).toMatchObject({ confined: false, detail: expect.stringContaining("lost it") });
 
-    const fleet = await podUids(sandbox, "shop");
-    await stack.setProgram(program({ ...ARGS, restart: { podTimeout: "1s" } }));
-    expect(await fails(stack.up())).toMatch(/nothing was restarted: the proof that a policy blocks has failed/);
-    expect(await podUids(sandbox, "shop")).toEqual(fleet);
-
     if (FULL) {
+      const fleet = await podUids(sandbox, "shop");
+      await stack.setProgram(program({ ...ARGS, restart: { podTimeout: "1s" } }));
+      expect(await fails(stack.up())).toMatch(/nothing was restarted: the proof that a policy blocks has failed/);
+      expect(await podUids(sandbox, "shop")).toEqual(fleet);
+
       await stack.setProgram(program({ ...ARGS, verify: "require" }));
       expect(await fails(stack.up())).toContain('verify is "require"');
       await stack.setProgram(program({ ...ARGS, verify: "off" }));
@@ -292,10 +292,11 @@ describe("coverage", () => {
     expect(status.stdout).toMatch(/confined for now\. New pods would not be: KubeArmor's webhook is not registered/);
   });
 
-  test("destroy counts the pods that keep a profile, and none of them is protected", async () => {
-    const carrying = ["shop", "quiet"].flatMap((namespace) => sandbox.pods(namespace, undefined));
-    expect(carrying.filter(isConfined).length).toBeGreaterThan(0);
-    expect(await succeeds(stack.destroy())).toMatch(/\d pods still carry a KubeArmor profile/);
+  test("once the agents are gone, no pod is protected, though some keep their profile", async () => {
+    if (FULL) expect(await succeeds(stack.destroy())).toMatch(/\d pods still carry a KubeArmor profile/);
+    else await sandbox.api.delete("/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor");
+    await waitFor("the agents to go", async () => (await cover()).nodes.every(({ agent }) => agent === "absent"));
+    expect(sandbox.pods("shop", "web").map(isConfined)).toEqual([true]);
     const result = await cover();
     expect(new Set(Object.values(reasons(result)))).toEqual(new Set(["no-agent"]));
     expect(figureIn(await cli("status"))).toBe(`0 of ${result.summary.inScope}`);

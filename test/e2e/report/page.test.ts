@@ -73,7 +73,7 @@ describe.skipIf(!executablePath)("in Chromium", () => {
     page.locator(selector).evaluateAll((all) => all.map((element) => element.getBoundingClientRect().toJSON()));
 
   test("a plan has a bar for each workload, stage after stage, and a chart for each budget", async () => {
-    const view = await fleetOf(24).plan(POLICY);
+    const view = await fleetOf(24).plan({ ...POLICY, bake: "0s" });
     const page = await open("plan", view, { kind: "plan" });
     expect(await page.title()).toBe("Restart plan: fleet/prod/armor");
     expect(await page.locator(".stage h3").allInnerTexts()).toEqual(["1canary", "2stateless", "3stateful"]);

@@ -1,6 +1,6 @@
 /** What a plan makes of the controller's decisions. The simulated API server says that it is 1.37.3. */
 import { describe, expect, test } from "vitest";
-import { refusesAnnotatedBindings } from "../../../sdk/injectors/kubearmor/binding-support.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { forgetRun } from "../../../sdk/run/forget.ts";
 import { requestRetry } from "../../../sdk/run/requests.ts";
 import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";

@@ -3,6 +3,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { coverWorkloads } from "../../../sdk/coverage/workloads.ts";
 import { AgentNodes } from "../../../sdk/injectors/kubearmor/nodes.ts";
+import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../../sdk/model/verification.ts";
@@ -120,6 +121,12 @@ test("a pod with a kernel of its own is not protected by its node's BPF-LSM", as
     sim.edit("Node", metadata.name, { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
   }
   expect(await web(sim)).toMatchObject({ protected: false, reason: "not-enforced" });
+});
+
+test("whoever removes KubeArmor is told how many pods keep a profile, if any do", async () => {
+  const describe = (sim: Simulation) => sim.clock.until(describeLeftoverProfiles(sim.connect()));
+  expect(await describe(confinedFleet({ name: "web", replicas: 3 }))).toMatch(/^3 pods still carry .* in apps\./);
+  expect(await describe(new Simulation().add({ name: "web" }))).toBeUndefined();
 });
 
 test("lists the policies that select a workload, also one that has no pods", async () => {
