@@ -169,8 +169,10 @@ describe("stages", () => {
   const CURL = { run: "/usr/bin/curl" };
   const before = clusterPolicy({ process: { matchPaths: [{ path: CURL.run }] }, ...inNamespaces("shop", "dev") });
   const after = clusterPolicy({ ...NO_APT, ...inNamespaces("shop", "dev") });
+  // A pod that has just crashed has no process to deny, so in shop the one that is asked is not the one that crashes.
+  const witness = (namespace: string) => pod(namespace, namespace === "shop" ? "api" : "web");
   const permitted = (namespace: string) =>
-    Promise.all([CURL, APT].map((act) => scene.monitor.act(pod(namespace), act)));
+    Promise.all([CURL, APT].map((act) => scene.monitor.act(witness(namespace), act)));
   const command = (...args: string[]) => runCommand(...args, "--kubeconfig", scene.sandbox.kubeconfig, "--run", "p");
 
   test("can be paused, with the new policy in the stages that are done and the old one elsewhere", async () => {
