@@ -108,7 +108,8 @@ test("mutual-lockout: three backends that are down together stay down, until one
   await remove(gates);
 });
 
-describe.concurrent("with backends that hang", () => {
+// These wait out real timeouts, for over a minute.
+describe.runIf(process.env.FULL)("with backends that hang", { concurrent: true }, () => {
   /** Mutators that fail open on the pods of a critical namespace of their own. */
   async function hanging(name: string, ...timeouts: (number | undefined)[]) {
     await sandbox.apply([namespace(name)]);
