@@ -113,7 +113,7 @@ async function createScenario(sandbox: Sandbox, namespace: string, fleet: any[])
     const verdict = await watcher.verdict();
     const shortName = (name: string) => name.slice(namespace.length + 1);
     const twice = verdict.replacedTwice.map(shortName);
-    expect(verdict.incidents).toEqual([]);
+    expect(verdict.incidents, JSON.stringify(verdict.pods)).toEqual([]);
     expect(twice.filter((name) => !replacedTwice.includes(name))).toEqual([]);
 
     // Preflight makes and removes one pod of its own, to try a Binding with.

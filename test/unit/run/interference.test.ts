@@ -123,6 +123,16 @@ test.each([
   expect(client.openWatches).toBe(0);
 });
 
+test("the last old pod is not given up for one that still shows Ready on a node that has gone silent", async () => {
+  const sim = fleetOf(1);
+  after(sim, 20, () => {
+    const { nodeName } = sim.pods("apps/w01").at(-1).spec;
+    sim.edit("Node", nodeName, { status: { conditions: [{ type: "Ready", status: "Unknown" }] } });
+  });
+  await sim.run(POLICY);
+  expect(sim.witness.removals).toHaveLength(1);
+});
+
 test("a plan leaves out a probe pod that preflight has just removed, or a killed run left", async () => {
   const sim = fleetOf(1).install();
   sim.addObject({ apiVersion: "v1", kind: "Pod", ...probePod("apps"), status: { phase: "Pending" } });

@@ -38,6 +38,12 @@ function watchedGeneration({ run, state }: Scene): number | undefined {
   return findWorkload(run.fleet, state.entry.uid)?.controller?.metadata.generation;
 }
 
+/** A pod still shows Ready for a while after its node has gone silent. */
+function isAlive({ run }: Scene, pod: Pod): boolean {
+  const node = run.fleet.node(pod.spec.nodeName);
+  return isReady(pod) && node !== undefined && isReady(node);
+}
+
 /** A watch can lag behind a scale-down, or behind the death of the one pod that would be left. */
 async function watchIsCurrent(scene: Scene, counted: Pod | undefined): Promise<boolean> {
   const { cluster } = scene.run;
@@ -47,7 +53,7 @@ async function watchIsCurrent(scene: Scene, counted: Pod | undefined): Promise<b
     workload.controller && cluster.get(typeOf(workload), workload),
     survivor && cluster.get<Pod>(RESOURCES.Pod, survivor),
   ]);
-  const survives = !survivor || (pod?.metadata.uid === survivor.uid && isReady(pod));
+  const survives = !survivor || (pod?.metadata.uid === survivor.uid && isAlive(scene, pod));
   return survives && controller?.metadata.generation === watchedGeneration(scene);
 }
 

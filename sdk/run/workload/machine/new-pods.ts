@@ -149,7 +149,16 @@ export function afterRetry(state: State, answer: Extract<Answer, { type: "remove
   const histories = new Map(state.histories);
   histories.delete(uidOf(pod));
   const dismissed = plus(state.dismissed, uidOf(pod));
-  return { ...state, retriedOnce: true, dismissed, histories, progressAt: now, notes: [...state.notes, note] };
+  const reported = state.reported?.podUid === uidOf(pod) ? undefined : state.reported;
+  return {
+    ...state,
+    retriedOnce: true,
+    reported,
+    dismissed,
+    histories,
+    progressAt: now,
+    notes: [...state.notes, note],
+  };
 }
 
 /** Bounds the wait for a pod. `waiting` says whether one is awaited at all. */
