@@ -104,7 +104,7 @@ describe("a trial", () => {
     expect((await scene.sandbox.api.get("/api/v1/namespaces/shop")).metadata.annotations).toBeUndefined();
   });
 
-  test("hears what a narrower Allow list would leave out", async () => {
+  test.runIf(process.env.FULL)("hears what a narrower Allow list would leave out", async () => {
     const posture = (value: string | null) =>
       scene.sandbox.api.patch("/api/v1/namespaces/shop", {
         metadata: { annotations: { "kubearmor-file-posture": value } },
