@@ -24,13 +24,15 @@ const PATIENCE = "90s";
 /** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
 const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
 
+/** `default` comes first, so that a probe stays out of the applications' namespaces where it can. */
 export async function reachedNamespaces(
   cluster: Cluster,
   { namespaceSelector }: Pick<Reach, "namespaceSelector">,
 ): Promise<string[]> {
   return (await cluster.list(RESOURCES.Namespace))
     .filter(({ metadata }) => !metadata.deletionTimestamp && matchesSelector(namespaceSelector, metadata.labels))
-    .map(({ metadata }) => metadata.name);
+    .map(({ metadata }) => metadata.name)
+    .sort((a, b) => Number(b === "default") - Number(a === "default"));
 }
 
 export interface ProofWait {
