@@ -83,10 +83,8 @@ test("what it cannot repair it blocks, later rules included, which enforce only 
   expect(await sandbox.api.find(pathOf("validating", "nodes"))).toBeUndefined();
 });
 
-test.runIf(process.env.FULL)(
-  "the transform makes the same edits with no pack, in a chart and where a fix rests on an output",
-  async () => {
-    const stack = await stackOf(`
+test("the transform makes the same edits with no pack, in a chart and where a fix rests on an output", async () => {
+  const stack = await stackOf(`
     import { safeWebhooks } from "pulumi-kubearmor";
     const transforms = [safeWebhooks({ criticalNamespaces: ["cni"] })];
     new k8s.helm.v4.Chart("chart", { chart: ${chartOf(mutating("transformed", { rules: [on("*", "secrets")] }))} }, { transforms });
@@ -94,19 +92,18 @@ test.runIf(process.env.FULL)(
     own.webhooks[0].clientConfig.service.namespace = new k8s.core.v1.Namespace("own", { metadata: { name: "own" } }).id;
     own.webhooks[0].clientConfig.caBundle = pulumi.secret(btoa("a private bundle"));
     new admission.ValidatingWebhookConfiguration("own", own, { transforms });`);
-    const { code, output } = await stack.run("up", "--yes");
-    expect(code, output).toBe(0);
-    expect(await applied("mutating", "transformed")).toMatchObject({
-      namespaceSelector: except("kube-system"),
-      rules: [{ operations: ["CREATE", "UPDATE", "CONNECT"] }],
-    });
-    expect(await applied("validating", "own")).toMatchObject({
-      failurePolicy: "Fail",
-      namespaceSelector: except("own", "kube-system", "cni"),
-    });
-    expect(json(await stack.state())).not.toContain(btoa("a private bundle"));
-  },
-);
+  const { code, output } = await stack.run("up", "--yes");
+  expect(code, output).toBe(0);
+  expect(await applied("mutating", "transformed")).toMatchObject({
+    namespaceSelector: except("kube-system"),
+    rules: [{ operations: ["CREATE", "UPDATE", "CONNECT"] }],
+  });
+  expect(await applied("validating", "own")).toMatchObject({
+    failurePolicy: "Fail",
+    namespaceSelector: except("own", "kube-system", "cni"),
+  });
+  expect(json(await stack.state())).not.toContain(btoa("a private bundle"));
+});
 
 test.skipIf(lacksSharedManifests)(
   "k-rail, repaired and with its backend down, lets pods be deleted and system pods created",
