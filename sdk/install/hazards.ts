@@ -51,6 +51,7 @@ const HAZARDS: Hazard[] = [
       "It turns runtime/default into localhost/default. Use the container's appArmorProfile field, or injection.exempt.",
   },
   {
+    upstreamOnly: true,
     applies: (pod) =>
       ["Localhost", "Unconfined"].includes(pod.spec.securityContext?.appArmorProfile?.type ?? "") &&
       profilesOf(pod).length === 0,

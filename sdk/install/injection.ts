@@ -1,6 +1,6 @@
 import type { ExemptWorkload } from "../injectors/kubearmor/exemption-cel.ts";
 import { proveInjection, type Proof } from "../injectors/kubearmor/proof.ts";
-import { readRegistration, switchWebhook, type Registration } from "../injectors/registration.ts";
+import { isSwitchedOff, readRegistration, switchWebhook, type Registration } from "../injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { milliseconds } from "../model/duration.ts";
 import { AGENT_APP, WEBHOOK_CONFIGURATION, type Server } from "../model/installation.ts";
@@ -60,11 +60,18 @@ export async function awaitProof(
     const result = await attempt(await readRegistration(cluster, configuration));
     if (typeof result === "string") return result;
     proof = result;
-    if (!enabled) return ["injects", "blocks"].includes(proof.verdict) ? "new pods are still injected." : undefined;
+    if (!enabled) return proof.verdict === "injects" ? "new pods are still injected." : undefined;
     return TRANSIENT.includes(proof.verdict) ? `${proof.detail} Nothing was restarted.` : undefined;
   };
   await waitUntilClear(obstacle, timeout, signal);
 
+  if (!enabled) return switchWebhook(cluster, configuration, "on");
+  if (proof.verdict === "untested") {
+    const registration = await readRegistration(cluster, configuration);
+    const stays =
+      registration && isSwitchedOff(registration) ? `, so it stays switched off and new pods start ${otherwise}` : "";
+    return log.warn(`The webhook could not be tested${stays}: ${proof.detail}`);
+  }
   await switchWebhook(cluster, configuration, proof.verdict === "blocks" ? "off" : "on");
   if (proof.verdict === "blocks") {
     throw new Error(
@@ -72,7 +79,6 @@ export async function awaitProof(
         "nothing was restarted. Remove the cause and run pulumi up again, which tests it and switches it on.",
     );
   }
-  if (proof.verdict === "untested" && enabled) log.warn(`The webhook could not be tested: ${proof.detail}`);
 }
 
 /** `awaitProof`, for KubeArmor's webhook. */

@@ -112,7 +112,7 @@ class Probe {
 
   /** The same pod with a profile of its own, which the webhook leaves alone, is admitted. */
   async isRefusedForItsProfile(): Promise<boolean> {
-    if (!this.#isBuiltIn) return false;
+    if (!this.#isBuiltIn || !this.#node) return false;
     return (
       typeof (await this.create({ securityContext: { appArmorProfile: { type: "RuntimeDefault" } } })) !== "string"
     );

@@ -10,10 +10,10 @@ import { applyInstall, dryRunProfile, enforcerLabels } from "./support.ts";
 let sandbox, reissue;
 const ADMISSION = "/apis/admissionregistration.k8s.io/v1";
 
-function prove(timeout = "90s") {
-  const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": "shop" } };
+function prove(timeout = "90s", { namespace = "shop", warn = expect.unreachable as any } = {}) {
+  const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": namespace } };
   const reach = { enabled: true, namespaceSelector, exempt: [], server: "built-in" } as const;
-  const progress: any = { log: { status() {}, warn: expect.unreachable }, signal: new AbortController().signal };
+  const progress: any = { log: { status() {}, warn }, signal: new AbortController().signal };
   return withCluster({ kubeconfig: sandbox.kubeconfig }, (cluster) =>
     awaitInjection(cluster, reach, timeout, progress),
   );
@@ -60,6 +60,10 @@ test("a webhook whose profiles the cluster refuses is switched off, and on again
   await expect(prove()).rejects.toThrow(/kept pods from running.*no-local-profiles[^]*switched off/);
   await waitFor("pods to be admitted", async () => (await tryPod()).code === 201);
   await expect(prove()).rejects.toThrow("kept pods from running");
+
+  const warnings = [];
+  await prove("1s", { namespace: "no-such-namespace", warn: (message) => warnings.push(message) });
+  expect(warnings).toEqual([expect.stringContaining("stays switched off")]);
 
   await sandbox.api.delete(`${ADMISSION}/validatingadmissionpolicybindings/no-local-profiles`);
   await waitFor("the proof to pass", () =>

@@ -37,10 +37,12 @@ test.each([
   expect(await hazardsOf(pod, [{ namespace: "shop", kind: "DaemonSet", name: "agent" }])).toEqual([]);
 });
 
-test.each([{ own: { "kubearmor-policy": "audited" } }, { profile: "" }, { profile: "runtime/default" }])(
-  "%j is not, with the built-in controller",
-  async (pod) => expect(await hazardsOf(pod, [], "built-in")).toEqual([]),
-);
+test.each([
+  { own: { "kubearmor-policy": "audited" } },
+  { profile: "" },
+  { profile: "runtime/default" },
+  { pod: { securityContext: { appArmorProfile: { type: "Unconfined" } } } },
+])("%j is not, with the built-in controller", async (pod) => expect(await hazardsOf(pod, [], "built-in")).toEqual([]));
 
 test.each([
   { kind: "StatefulSet", securityContext: PRIVILEGED },
