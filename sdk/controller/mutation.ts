@@ -8,7 +8,7 @@ import {
   withShunning,
 } from "../injectors/kubearmor/affinity.ts";
 import { type Decision, decideAtCreation, type NewPod, type Surroundings } from "../injectors/kubearmor/decision.ts";
-import { PROFILE_PREFIX } from "../injectors/kubearmor/profile-name.ts";
+import { fitsFormula, profileNameFor } from "../injectors/kubearmor/profile-name.ts";
 import type { AppArmorProfile, Container, Labels } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../model/names.ts";
 
@@ -24,7 +24,7 @@ export interface Mutation {
 }
 
 export function mutatePod(given: NewPod, surroundings: Surroundings): Mutation {
-  const original = beforeInjection(given);
+  const original = beforeInjection(given, surroundings.now);
   const decision = decideAtCreation(original, surroundings);
   const { outcome } = decision;
   const pod = decision.outcome === "injected" ? inject(original, decision) : original;
@@ -63,23 +63,25 @@ function inject({ metadata, spec }: NewPod, { profiles, shunning }: Decision & {
  * A pod may come with an earlier answer in it: it was changed by a later webhook, or copied, or restored from a backup.
  * It may since have been sent where that answer would strand it, so it is decided afresh.
  */
-function beforeInjection(pod: NewPod): NewPod {
+function beforeInjection(pod: NewPod, now: number): NewPod {
   const { metadata, spec } = pod;
-  const required = requiredAffinity(spec);
-  if (!hasShunning(required)) return pod;
+  const ours = spec.containers.filter((container) => hasOurProfile(pod, container, now));
+  if (ours.length === 0) return pod;
   const annotations = { ...metadata.annotations };
-  const containers = spec.containers.map((container) => {
-    const name = container.securityContext?.appArmorProfile?.localhostProfile;
-    if (!name?.startsWith(PROFILE_PREFIX)) return container;
-    delete annotations[APPARMOR_ANNOTATION_PREFIX + container.name];
-    return withProfile(container, undefined);
-  });
-  // With no such profile, the affinity is the owner's own.
-  if (containers.every((container, index) => container === spec.containers[index])) return pod;
-  return {
-    metadata: { ...metadata, annotations },
-    spec: { ...withRequiredAffinity(spec, withoutShunning(required)), containers },
-  };
+  for (const { name } of ours) delete annotations[APPARMOR_ANNOTATION_PREFIX + name];
+  const containers = spec.containers.map((each) => (ours.includes(each) ? withProfile(each, undefined) : each));
+  const required = requiredAffinity(spec);
+  const placed = hasShunning(required) ? withRequiredAffinity(spec, withoutShunning(required)) : spec;
+  return { metadata: { ...metadata, annotations }, spec: { ...placed, containers } };
+}
+
+/** As field and as annotation, by the name that it would get here, or beside our affinity by that of another pod. */
+function hasOurProfile({ metadata, spec }: NewPod, container: Container, now: number): boolean {
+  const name = container.securityContext?.appArmorProfile?.localhostProfile;
+  if (!name || metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name] !== `localhost/${name}`)
+    return false;
+  if (name === profileNameFor(metadata, container, now)) return true;
+  return hasShunning(requiredAffinity(spec)) && fitsFormula(name, container);
 }
 
 function change(path: string, from: unknown, to: unknown): Operation[] {

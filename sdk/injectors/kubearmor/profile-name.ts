@@ -21,7 +21,7 @@ const LONGEST_FILE_NAME = 255;
 const SCHEDULED = /^(.+)-(\d{8,9})$/;
 const MINUTES_IN_A_YEAR = 525_600;
 
-export const PROFILE_PREFIX = "kubearmor-";
+const PROFILE_PREFIX = "kubearmor-";
 
 function cronJobOf(job: string, now: number): string | undefined {
   const [, cronJob, minute] = SCHEDULED.exec(job) ?? [];
@@ -62,4 +62,14 @@ export function profileNameFor(metadata: NewMetadata, container: Container, now:
   if (owner !== undefined && owner.length <= room) return head + owner + tail;
   if (isPrivileged(container)) return undefined;
   return head + (owner ?? metadata.generateName?.replace(/-$/, "") ?? "pod").slice(0, room) + tail;
+}
+
+/** Whether it could be this container's profile in some namespace, under some owner. */
+export function fitsFormula(name: string, container: Container): boolean {
+  const tail = `-${container.name}`;
+  return (
+    name.startsWith(PROFILE_PREFIX) &&
+    name.endsWith(tail) &&
+    name.slice(PROFILE_PREFIX.length, -tail.length).includes("-")
+  );
 }

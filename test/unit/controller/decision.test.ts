@@ -308,6 +308,26 @@ describe("asked again", () => {
     ]);
   });
 
+  test("after a later webhook replaced its affinity, it shuns anew, or takes the profile back", () => {
+    const { pod } = admit(aPod());
+    const sentTo = (...pools: string[]) =>
+      admit({ ...pod, spec: { ...pod.spec, ...requiring({ matchExpressions: [oneOf("pool", ...pools)] }) } }).pod;
+    expect(termsOf(sentTo("a", "b"))).toEqual([{ matchExpressions: [oneOf("pool", "a", "b"), OTHER_KINDS] }]);
+    expect([sentTo("b").metadata.annotations, termsOf(sentTo("b"))]).toEqual([
+      {},
+      [{ matchExpressions: [oneOf("pool", "b")] }],
+    ]);
+  });
+
+  test("it keeps the owner's own profile, though that is named like KubeArmor's", () => {
+    const appArmorProfile = { type: "Localhost", localhostProfile: "kubearmor-custom" };
+    const containers = [{ name: "app" }, { name: "custom", securityContext: { appArmorProfile } }];
+    const { pod } = admit(
+      aPod({ containers }, { annotations: { [`${APPARMOR}custom`]: "localhost/kubearmor-custom" } }),
+    );
+    expect(admit(pod)).toMatchObject({ outcome: "injected", patch: [] });
+  });
+
   test("for a pod restored into another namespace, it names the profile afresh", () => {
     const { pod } = admit(aPod());
     const restored = admit({ ...pod, metadata: { ...pod.metadata, namespace: "copy" } }).pod;
