@@ -123,7 +123,8 @@ test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
   },
 );
 
-const EXTRAS = /webhookconfigurations|persistentvolumes$/;
+/** What a run asks for, and does without. */
+const EXTRAS = /^list (\w+webhookconfigurations|persistentvolumes|events)$|^create pods\/binding$/;
 
 test("the fuller role leaves nothing unchecked", async () => {
   await grantOnly(grants);
@@ -154,7 +155,7 @@ test("under exactly the least role, a plan, a restart with preflight, a rollback
 
   expect(await watcher.verdict()).toMatchObject({ outages: [], brokenBudgets: [] });
   const made = requests().filter(({ at }) => at >= since);
-  const isExtra = ({ resource, name }) => EXTRAS.test(resource) || name === "cluster-autoscaler-status";
+  const isExtra = (request) => EXTRAS.test(nameOf(request)) || request.name === "cluster-autoscaler-status";
   expect(made.filter((request) => request.code === 403 && !isExtra(request))).toEqual([]);
   // These two come only when an answer is lost, and when the run lasts long enough to renew its lease.
   const unused = grants.map(nameOf).filter((name) => !made.some((request) => nameOf(request) === name));
