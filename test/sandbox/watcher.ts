@@ -6,10 +6,15 @@ export interface Watcher {
   verdict(): Promise<Verdict>;
 }
 
+/** The proof of injection creates this pod and deletes it again. No scheduler serves it, so it never runs. */
+const isProbe = ({ kind, metadata, spec }: any) =>
+  kind === "Pod" && metadata.name === "pulumi-kubearmor-probe" && !spec.nodeName;
+
 /** Records every change to pods, workloads and budgets, as the API server reports them. */
 export async function startWatcher(mirrors: Mirrors, namespaces: string[]): Promise<Watcher> {
   const watched = [mirrors.pods, mirrors.budgets, ...workloadMirrors(mirrors)];
-  const inScope = (object: any) => namespaces.length === 0 || namespaces.includes(object.metadata.namespace);
+  const inScope = (object: any) =>
+    (namespaces.length === 0 || namespaces.includes(object.metadata.namespace)) && !isProbe(object);
   const catchUp = () =>
     Promise.all(watched.map((it) => it.catchUp(namespaces.length === 1 ? namespaces[0] : undefined)));
 
