@@ -134,7 +134,7 @@ describe("verify", () => {
       const running = startProcess(process.execPath, args, { env: ISOLATED });
       await waitFor("two of each", async () => (await leftovers()).length === 6);
       await running.kill();
-      await expect.poll(leftovers, { timeout: 240_000, interval: 1000 }).toEqual([]);
+      await expect.poll(() => leftovers(), { timeout: 240_000, interval: 1000 }).toEqual([]);
     },
   );
 
