@@ -15,9 +15,8 @@ export default defineConfig({
       {
         test: {
           name: "install-1.34",
-          include: ["test/e2e/install/*.test.ts"],
-          // These choose their own versions.
-          exclude: ["**/{upgrade,upstream}.test.ts"],
+          // Those that depend on the server's version, and do not choose it themselves.
+          include: ["test/e2e/install/{life,objects,proof,restart-cases,takeover}.test.ts"],
           env: { KUBERNETES_VERSION: "1.34" },
           ...inSandbox,
         },

@@ -87,7 +87,9 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
     const lists: (string | null)[] = [];
     const ghost = { ...s.originals[0], metadata: { ...s.originals[0].metadata, name: "ghost", uid: "ghost" } };
     s.proxy.inject((exchange) => {
-      if (exchange.path !== "/api/v1/pods" || exchange.isWatch) return exchange.forward();
+      // A run also lists the agents, by their label.
+      const isOfFleet = exchange.path === "/api/v1/pods" && !exchange.query.has("labelSelector");
+      if (!isOfFleet || exchange.isWatch) return exchange.forward();
       const turn = lists.push(exchange.query.get("continue"));
       if (turn === 1) return exchange.answer(200, { metadata: { continue: "next" }, items: [ghost] });
       return turn === 2 ? exchange.answer(410, status(410, "continue token is too old")) : exchange.forward();

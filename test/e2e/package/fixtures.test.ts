@@ -66,6 +66,19 @@ test.runIf(UPDATING)("writes this release's state and records: one run complete,
   );
 });
 
+/** The preview of an update is a dry run on the live object. A Secret's inputs are encrypted, and none is updated. */
+async function restoreObjects(resources) {
+  for (const { type, inputs, outputs } of resources) {
+    if (!type.startsWith("kubernetes:") || inputs.kind === "Secret") continue;
+    const collection = await sandbox.api.collectionOf(inputs);
+    await sandbox.api.patch(
+      `${collection}/${inputs.metadata.name}?fieldManager=${outputs.__fieldManager}`,
+      inputs,
+      "apply",
+    );
+  }
+}
+
 const releases = existsSync(RELEASES) ? readdirSync(RELEASES) : [];
 
 test.skipIf(UPDATING).each([...new Set([...releases, manifest.version])])(
@@ -79,6 +92,7 @@ test.skipIf(UPDATING).each([...new Set([...releases, manifest.version])])(
     writeFileSync(state, stored("state.json").replaceAll('"__provider":"', '"__provider":"/* earlier */ '));
     await succeeding(stack.run("stack", "import", "--file", state));
     for (const record of JSON.parse(stored("records.json"))) await sandbox.apply([record], record.metadata.namespace);
+    await restoreObjects(JSON.parse(stored("state.json")).deployment.resources);
 
     const { steps, diagnostics } = JSON.parse((await stack.preview("--json", "--show-sames")).stdout);
 

@@ -35,5 +35,5 @@ test("a Deployment's pods match however much of their name the API server cuts",
     const name = "a".repeat(length);
     expect(matches({ kind: "Deployment", name }, `shop/${`${name}-${hash}-`.slice(0, 58)}${suffix}`)).toBe(true);
   });
-  fc.assert(property, { seed: 5, numRuns: 1000 });
+  return fc.assert(property, { seed: 5, numRuns: 1000 });
 });

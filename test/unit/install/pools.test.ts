@@ -153,5 +153,5 @@ test("every node, present or future, is in exactly one pool; each present one ha
       ]);
     }
   });
-  fc.assert(property, { seed: 5, numRuns: 200 });
+  return fc.assert(property, { seed: 5, numRuns: 200 });
 });

@@ -10,7 +10,7 @@ test("a glob matches what the same pattern matches as a regular expression", () 
     const pattern = new RegExp(`^${glob.replaceAll(".", "\\.").replaceAll("*", ".*")}$`);
     expect(matchesGlob(glob, subject)).toBe(pattern.test(subject));
   });
-  fc.assert(agrees, { seed: 1, numRuns: 3000 });
+  return fc.assert(agrees, { seed: 1, numRuns: 3000 });
 });
 
 test.each([

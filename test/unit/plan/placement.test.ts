@@ -47,7 +47,7 @@ test("the load that is kept as pods come, change and go equals one counted afres
     ];
     expect(view(kept)).toEqual(view(new NodeLoad(fleet.all("Pod"))));
   });
-  fc.assert(property, { seed: 1 });
+  return fc.assert(property, { seed: 1 });
 });
 
 describe("on full nodes", () => {

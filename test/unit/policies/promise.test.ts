@@ -132,7 +132,7 @@ const scenario = fc.record({
   accept: fc.constantFrom([], [], ["shop/api"], [{ workload: "shop/*", resource: "/bin/a" }]),
 });
 
-test("a trial is clean only if nothing that a workload did, and that was not accepted, would be denied", () => {
+test("a trial is clean only if nothing that a workload did, and that was not accepted, would be denied", async () => {
   const tally = { clean: 0, hit: 0, inconclusive: 0 };
   const property = fc.property(scenario, ({ before, after, other, acts, accept, ...world }) => {
     const pods = Object.fromEntries(APPS.map((app) => [`shop/${app}`, { node: world.node }]));
@@ -159,7 +159,7 @@ test("a trial is clean only if nothing that a workload did, and that was not acc
     const harmed = passed.filter((done) => isDenied([other, after], done, world) && !isAccepted(done));
     if (findings.verdict === "clean") expect(harmed).toEqual([]);
   });
-  fc.assert(property, { seed: 14, numRuns: process.env.FULL ? 50_000 : 2000 });
+  await fc.assert(property, { seed: 14, numRuns: process.env.FULL ? 50_000 : 2000 });
   // A trial that always stopped would keep the promise too.
   expect(tally.clean).toBeGreaterThan(tally.hit);
   expect(tally.hit).toBeGreaterThan(100);
@@ -193,7 +193,7 @@ test("in any stage, a namespace is under the old policy or under the new one's c
     expect(picked(narrowed(expressions, "inside", staged))).toEqual(whole.filter((name) => staged.includes(name)));
     expect(picked(narrowed(expressions, "outside", staged))).toEqual(whole.filter((name) => !staged.includes(name)));
   });
-  fc.assert(property, { seed: 14, numRuns: 300 });
+  return fc.assert(property, { seed: 14, numRuns: 300 });
 });
 
 test("stages begin with the smallest namespace, and leave none out", () => {

@@ -26,5 +26,5 @@ test("whatever the spans, time runs left to right inside the chart, and no two t
     expect(places).not.toContain(NaN);
     ticks.slice(1).forEach((at, index) => expect(position(at) - position(ticks[index])).toBeGreaterThan(8));
   });
-  fc.assert(holds, { seed: 1, numRuns: 200 });
+  return fc.assert(holds, { seed: 1, numRuns: 200 });
 });
