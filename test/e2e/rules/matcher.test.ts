@@ -32,6 +32,8 @@ test("the matcher agrees with the API server on random webhooks and real request
   const tally = { called: 0, skipped: 0, refused: 0, unknown: 0 };
   const disagreements: object[] = [];
   const called = new Set<number>();
+  // From 1.37 the server keeps reviews from webhooks. The matcher still counts them, for the sake of older ones.
+  const exemptsReviews = Number(sandbox.version.split(".")[1]) >= 37;
 
   for (let round = 0; round < ROUNDS; round++) {
     const sample = <T>(arbitrary: fc.Arbitrary<T>, numRuns: number) =>
@@ -57,6 +59,10 @@ test("the matcher agrees with the API server on random webhooks and real request
       // Anything else that stops a request would stop it short of the validating webhooks.
       if (!refused && described.operation !== "CONNECT")
         expect(answer.code, JSON.stringify(answer.body)).toBeLessThan(300);
+      if (exemptsReviews && described.resource === "tokenreviews") {
+        expect({ refused, called: [...called] }).toEqual({ refused: false, called: [] });
+        continue;
+      }
 
       for (const [index, webhook] of webhooks.entries()) {
         // A refusal hides what the others would have done.
