@@ -110,7 +110,12 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
     kept = await survivors();
     const labels = { "kubearmor-app": "kubearmor-operator" };
     const [operator] = await sandbox.deploy("kubearmor", [
-      deployment("kubearmor-operator", { replicas: 1, labels, metadata: { annotations: RELEASE } }),
+      deployment("kubearmor-operator", {
+        replicas: 1,
+        labels,
+        annotations: { [PROFILE]: "unconfined" },
+        metadata: { annotations: RELEASE },
+      }),
       helmRecord("kubearmor-operator"),
     ]);
     const ownerReferences = [
