@@ -109,7 +109,7 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     expect(output).toContain("the kubeconfig is not known until the update");
   });
 
-  test("I5: if an agent never becomes ready, the update fails with no webhook registered and nothing restarted", async () => {
+  test("if an agent never becomes ready, the update fails with no webhook registered and nothing restarted", async () => {
     const before = await podUids(sandbox, "shop");
     const undo = sandbox.behave(
       (pod) => pod.metadata.namespace === "kubearmor" && pod.spec.nodeName === "rocket" && { neverReady: true },

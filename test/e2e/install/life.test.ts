@@ -81,7 +81,7 @@ describe("the first install", () => {
     expect(await sandbox.api.list(CRDS)).toEqual([]);
   });
 
-  test("I1, I24: one update installs it, with a policy, and no pod changes", async () => {
+  test("one update installs it, with a policy, and no pod changes", async () => {
     const output = await succeeds(stack.up("--policy-pack", ENFORCE_PACK));
     expect(await dryRunProfile(sandbox, "shop", "apparmor")).toBe("localhost/kubearmor-shop-probe-app");
     expect(await podUids(sandbox, "shop")).toEqual(fleet);
@@ -95,7 +95,7 @@ describe("the first install", () => {
     expect(dependencies).toEqual([expect.stringContaining("NamespacePatch")]);
   });
 
-  test("I11, I14, I21: every node is labelled, a tainted one too, and the outputs say how", async () => {
+  test("every node is labelled, a tainted one too, and the outputs say how", async () => {
     const expected = { apparmor: "apparmor", bpf: "bpf", none: "none" };
     const { enforcers, report } = await stack.outputs();
     expect(await enforcerLabels(sandbox)).toEqual(expected);
@@ -104,7 +104,7 @@ describe("the first install", () => {
     expect([outcomeOf("web"), outcomeOf("on-bpf")]).toEqual(["planned", "current"]);
   });
 
-  test("I6: new pods are confined, but not in an excluded namespace, nor when exempt", async () => {
+  test("new pods are confined, but not in an excluded namespace, nor when exempt", async () => {
     await sandbox.deploy("legacy", [barePod("new", { pod: onAppArmor })]);
     await sandbox.deploy("shop", [deployment("api-gateway", { replicas: 1, pod: onAppArmor })]);
     await sandbox.api.delete(podPath(sandbox.pods("shop", "api")[0]));
@@ -131,7 +131,7 @@ describe("the first install", () => {
     }
   });
 
-  test("I1, I20: its accounts may read what they need, and may restart nothing", async () => {
+  test("its accounts may read what they need, and may restart nothing", async () => {
     const allowed = async (part: string, verb: string, target: string) => {
       const [group, resource, subresource] = target.split("/");
       const user = `system:serviceaccount:kubearmor:kubearmor-${part}`;
@@ -234,7 +234,7 @@ describe("node labels, with no further update", () => {
 });
 
 describe("later updates", () => {
-  test("I2, I24: an upgrade with a new certificate rolls the agents one by one, and keeps pods and policies", async () => {
+  test("an upgrade with a new certificate rolls the agents one by one, and keeps pods and policies", async () => {
     const read = async () => ({
       policy: (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid,
       schema: (await sandbox.api.get(`${CRDS}/kubearmorpolicies.security.kubearmor.com`)).spec.versions[0].schema,
@@ -270,7 +270,7 @@ describe("later updates", () => {
     expect(config.data.defaultFilePosture).toBe("block");
   });
 
-  test("I2, I14: a restart evicts each unconfined pod once, and only on AppArmor nodes", async () => {
+  test("a restart evicts each unconfined pod once, and only on AppArmor nodes", async () => {
     const watcher = await sandbox.watch("shop");
     const untouched = () =>
       ["on-bpf", "api"].flatMap((name) => sandbox.pods("shop", name).map((pod) => pod.metadata.uid));
@@ -311,7 +311,7 @@ describe("later updates", () => {
 describe("removal", () => {
   let policy: string;
 
-  test("I25: destroy removes the webhook first, stops the agents gracefully, and restarts nothing", async () => {
+  test("destroy removes the webhook first, stops the agents gracefully, and restarts nothing", async () => {
     policy = (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid;
     fleet = await podUids(sandbox, "shop");
     const seen = sandbox.auditLog().length;
@@ -338,7 +338,7 @@ describe("removal", () => {
     expect(await sandbox.api.find("/api/v1/namespaces/kubearmor")).toBeUndefined();
   });
 
-  test("I26: new pods carry no annotation, and those still confined can be listed", async () => {
+  test("new pods carry no annotation, and those still confined can be listed", async () => {
     const { planRestart } = await import("../../../sdk/index.ts");
     await sandbox.deploy("staging", [barePod("new", { pod: onAppArmor })]);
     expect(confinedIn("staging")).toEqual(["left"]);

@@ -69,7 +69,7 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-test("I11: with no node labelled, nothing is restarted or reported as protected", async () => {
+test("with no node labelled, nothing is restarted or reported as protected", async () => {
   const before = await podUids(sandbox, "i11");
   await expect(restart("i11", { podTimeout: "1s" })).rejects.toThrow("no node has the label kubearmor.io/enforcer");
   expect(await podUids(sandbox, "i11")).toEqual(before);
@@ -81,7 +81,7 @@ describe("once installed", () => {
     for (const node of ["a", "b"]) await waitFor(`injection on ${node}`, () => dryRunProfile(sandbox, "default", node));
   });
 
-  test("I3: with one AppArmor node's agent down, the restart does not begin, and names the node", async () => {
+  test("with one AppArmor node's agent down, the restart does not begin, and names the node", async () => {
     const before = await podUids(sandbox, "i3");
     await stopAgent("b");
     await expect(restart("i3", { podTimeout: "1s" })).rejects.toThrow("agent is not Ready on node b");
@@ -89,7 +89,7 @@ describe("once installed", () => {
     expect(await podUids(sandbox, "i3")).toEqual(before);
   });
 
-  test("I4: a first-stage workload that crashes once confined halts the run, and later stages are untouched", async () => {
+  test("a first-stage workload that crashes once confined halts the run, and later stages are untouched", async () => {
     const before = uidsOf("i4", "later");
     sandbox.behave(
       (pod) => pod.metadata.namespace === "i4" && pod.metadata.labels.app && isConfined(pod) && { crashAfterMs: 0 },
@@ -100,7 +100,7 @@ describe("once installed", () => {
     expect(uidsOf("i4", "later")).toEqual(before);
   });
 
-  test("I7: a brief profile error passes; a lasting one fails the stage, which quotes it", async () => {
+  test("a brief profile error passes; a lasting one fails the stage, which quotes it", async () => {
     const errorMs = { brief: 500, lasting: Infinity };
     sandbox.behave(
       (pod) =>
@@ -112,7 +112,7 @@ describe("once installed", () => {
     expect(workloads[0].detail).toContain("apparmor profile not found");
   });
 
-  test("I8, I10: each kind ends up confined or is listed with a reason, and what nothing recreates stays", async () => {
+  test("each kind ends up confined or is listed with a reason, and what nothing recreates stays", async () => {
     const lone = () => ["bare", "mirror", "job"].map((name) => uidsOf("i10", name));
     const before = lone();
     const report = await restart("i10", { statefulSets: "restart", daemonSets: "restart" });
@@ -128,7 +128,7 @@ describe("once installed", () => {
     expect(lone()).toEqual(before);
   });
 
-  test("I12: with the controller Ready but unreachable, pods are admitted, the proof fails, and nothing restarts", async () => {
+  test("with the controller Ready but unreachable, pods are admitted, the proof fails, and nothing restarts", async () => {
     sandbox.webhook.setMode("down");
     try {
       await sandbox.deploy("i12", [barePod("new", ON_A)]);
@@ -142,13 +142,13 @@ describe("once installed", () => {
     }
   });
 
-  test("I13: a container with its own profile is reported as opted out, and no run restarts it", async () => {
+  test("a container with its own profile is reported as opted out, and no run restarts it", async () => {
     const before = await podUids(sandbox, "i13");
     for (const run of [1, 2]) expect(outcomes(await restart("i13", { triggers: [run] }))).toEqual({ own: "opted-out" });
     expect(await podUids(sandbox, "i13")).toEqual(before);
   });
 
-  test("I23: an agent that dies in mid-run stops the next stage", async () => {
+  test("an agent that dies in mid-run stops the next stage", async () => {
     const before = uidsOf("i23", "later");
     // The first stage's last pod turns Ready only once the agent is gone.
     let started = 0;

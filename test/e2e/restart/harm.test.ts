@@ -10,7 +10,7 @@ const ONE_BY_ONE = { stages: [{ name: "all" }], concurrency: { workloads: 1 } };
 const LONG_SOAK = "1m";
 const uids = (pods) => pods.map((pod) => pod.metadata.uid).sort();
 
-test("R3: pods that cannot start on one node halt the run, naming it, and that workload is rolled back", async () => {
+test("pods that cannot start on one node halt the run, naming it, and that workload is rolled back", async () => {
   // Each pod has a node to itself, so the successor of the pod on node-2 goes to node-2.
   const spread = (name) => ({
     affinity: {
@@ -44,7 +44,7 @@ test("R3: pods that cannot start on one node halt the run, naming it, and that w
   expect(r3.pods(failed.name).filter(isReady)).toHaveLength(2);
 });
 
-test("R10: a workload with an unready pod is reported as unhealthy, and its Ready pod is not taken", async () => {
+test("a workload with an unready pod is reported as unhealthy, and its Ready pod is not taken", async () => {
   const r10 = await scene("r10", [deployment("web"), budget("web", { maxUnavailable: 1 })], async (sandbox) => {
     sandbox.kubelets.change(sandbox.pods("r10")[0], { neverReady: true });
     await waitFor("an unready pod", () => !sandbox.pods("r10").every(isReady));
@@ -54,7 +54,7 @@ test("R10: a workload with an unready pod is reported as unhealthy, and its Read
   expect(r10.writes()).toEqual([]);
 });
 
-test("R12: a StatefulSet whose injected pod crashes ends with three Ready pods, and retry lifts its exemption", async () => {
+test("a StatefulSet whose injected pod crashes ends with three Ready pods, and retry lifts its exemption", async () => {
   const r12 = await scene("r12", [statefulSet("db", { replicas: 3 }), budget("db", { maxUnavailable: 1 })]);
   const { spec } = await r12.get("statefulsets", "db");
   const cure = r12.behave((pod) => isConfined(pod) && { crashAfterMs: 300 });
@@ -118,7 +118,7 @@ test("rollbacks share one match condition, and maxFailures lets the run go on", 
   ]);
 });
 
-test("R16: the first bare successor halts the run and blames the webhook", async () => {
+test("the first bare successor halts the run and blames the webhook", async () => {
   const r16 = await scene(
     "r16",
     ["a", "b", "c", "d", "e"].map((name) => deployment(name)),

@@ -6,7 +6,7 @@ import { customOwner, entry, NO_HARM, outcomes, useScenes } from "./scene.ts";
 const scene = useScenes();
 const ONE_STAGE = { stages: [{ name: "all" }] };
 
-test("R1, R17: 30 Deployments are restarted in stages within the limit, and a second run does nothing", async () => {
+test("30 Deployments are restarted in stages within the limit, and a second run does nothing", async () => {
   const fleet = Array.from({ length: 30 }, (_, index) => [
     deployment(`app-${index}`, { replicas: 1 + (index % 3) }),
     index % 4 === 1 ? [budget(`app-${index}`, { minAvailable: 1 })] : [],
@@ -31,14 +31,14 @@ test("R1, R17: 30 Deployments are restarted in stages within the limit, and a se
   expect(r1.writes()).toEqual(writes);
 });
 
-test("R2, R11: each pod of a StatefulSet, a lone ReplicaSet and a DaemonSet is evicted exactly once", async () => {
+test("each pod of a StatefulSet, a lone ReplicaSet and a DaemonSet is evicted exactly once", async () => {
   const r2 = await scene("r2", [statefulSet("db", { replicas: 3 }), replicaSet("lone"), daemonSet("logs")]);
   expect(outcomes(await r2.run())).toEqual({ db: "restarted evict", lone: "restarted evict", logs: "restarted evict" });
   await r2.expectConfinedWithoutHarm();
   expect(r2.writes().filter((write) => write !== "create events")).toEqual(Array(8).fill("create pods/eviction"));
 });
 
-test("R4: two one-pod StatefulSets under one budget go one after the other", async () => {
+test("two one-pod StatefulSets under one budget go one after the other", async () => {
   const one = (name) => statefulSet(name, { replicas: 1, labels: { tier: "db" } });
   const r4 = await scene("r4", [one("a"), one("b"), budget("db", { minAvailable: 1 }, { tier: "db" })]);
   r4.behave(() => ({ startMs: 500 }));
@@ -48,7 +48,7 @@ test("R4: two one-pod StatefulSets under one budget go one after the other", asy
   expect(budgets["r4/db"].map(({ ready }) => ready)).toEqual([2, 1, 2, 1, 2]);
 });
 
-test("R5: a one-pod Deployment surges; a one-pod Rollout waits for consent, and is then evicted", async () => {
+test("a one-pod Deployment surges; a one-pod Rollout waits for consent, and is then evicted", async () => {
   const r5 = await scene("r5", [deployment("web", { replicas: 1 })], async (sandbox) => {
     const owner = await customOwner(sandbox, "argoproj.io/Rollout", { namespace: "r5", name: "canary" });
     await sandbox.deploy("r5", replicaSet("canary-5d4f8", { replicas: 1, metadata: { ownerReferences: [owner] } }));
@@ -61,7 +61,7 @@ test("R5: a one-pod Deployment surges; a one-pod Rollout waits for consent, and 
   expect(r5.pods().every(isConfined)).toBe(true);
 });
 
-test("R6: a budget that never opens is surged past, one pod at a time", async () => {
+test("a budget that never opens is surged past, one pod at a time", async () => {
   const r6 = await scene("r6", [
     [deployment("one", { replicas: 1 }), budget("one", { minAvailable: 1 })],
     [deployment("four", { replicas: 4 }), budget("four", { maxUnavailable: 0 })],
@@ -71,7 +71,7 @@ test("R6: a budget that never opens is surged past, one pod at a time", async ()
   expect(r6.writes()).not.toContain("create pods/eviction");
 });
 
-test("R7: a ReadWriteOnce claim needs consent, and is then evicted, never surged", async () => {
+test("a ReadWriteOnce claim needs consent, and is then evicted, never surged", async () => {
   const r7 = await scene("r7", [claim("blog-data"), deployment("blog", { replicas: 1, claim: "blog-data" })]);
   expect(entry(await r7.plan(), "blog")).toMatchObject({
     reason: "needs-downtime",
@@ -81,7 +81,7 @@ test("R7: a ReadWriteOnce claim needs consent, and is then evicted, never surged
   expect(r7.writes()).not.toContain("patch deployments");
 });
 
-test("R8: a full quota is named, and no stamp is left", async () => {
+test("a full quota is named, and no stamp is left", async () => {
   const quota = { apiVersion: "v1", kind: "ResourceQuota", metadata: { name: "tight" }, spec: { hard: { pods: "1" } } };
   const r8 = await scene("r8", [deployment("web", { replicas: 1 })], async (sandbox) => {
     await sandbox.apply(quota, "r8");
@@ -98,7 +98,7 @@ test("R8: a full quota is named, and no stamp is left", async () => {
   expect(outcomes(await r8.run({ preflight: true, allowDowntime: ["r8/web"] }))).toEqual({ web: "restarted evict" });
 });
 
-test("R9: two budgets over one pod are both named, and the other workloads proceed", async () => {
+test("two budgets over one pod are both named, and the other workloads proceed", async () => {
   const twice = ["first", "second"].map((name) => budget(name, { maxUnavailable: 1 }, { app: "web" }));
   // The budgets come last: when a pod changes, their controller counts it for only one of them.
   const r9 = await scene("r9", [deployment("web", { replicas: 3 }), deployment("api")], (it) => it.apply(twice, "r9"));
@@ -108,7 +108,7 @@ test("R9: two budgets over one pod are both named, and the other workloads proce
   expect(r9.writes().filter((write) => write.includes("pods"))).toHaveLength(2);
 });
 
-test("R13: an OnDelete StatefulSet is evicted pod by pod, unless an operator owns it", async () => {
+test("an OnDelete StatefulSet is evicted pod by pod, unless an operator owns it", async () => {
   const spec = { updateStrategy: { type: "OnDelete" } };
   const r13 = await scene("r13", [statefulSet("plain", { replicas: 3, spec })], async (sandbox) => {
     const type = "elasticsearch.k8s.elastic.co/Elasticsearch";

@@ -14,7 +14,7 @@ const applyAs = ({ api }, manager, namespace, object, force = false) =>
     "apply",
   );
 
-test("R14: a stamp that another writer strips is reported as reverted, with no contest", async () => {
+test("a stamp that another writer strips is reported as reverted, with no contest", async () => {
   const r14 = await scene("r14", [deployment("web", { replicas: 1 })]);
   const { spec } = await r14.get("deployments", "web");
   const running = r14.run({ soak: "1m" });
@@ -29,7 +29,7 @@ test("R14: a stamp that another writer strips is reported as reverted, with no c
   expect((await r14.get("deployments", "web")).spec).toEqual(spec);
 });
 
-test("R15: the stamp belongs to no kubectl manager, so stripping theirs restarts nothing", async () => {
+test("the stamp belongs to no kubectl manager, so stripping theirs restarts nothing", async () => {
   const r15 = await scene("r15", [deployment("web", { replicas: 1 })]);
   await r15.run();
   const { managedFields } = (await r15.get("deployments", "web")).metadata;
@@ -45,7 +45,7 @@ test("R15: the stamp belongs to no kubectl manager, so stripping theirs restarts
   await r15.expectConfinedWithoutHarm();
 });
 
-test("R18: a Deployment halfway through a rollout is skipped", async () => {
+test("a Deployment halfway through a rollout is skipped", async () => {
   const strategy = { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } };
   const r18 = await scene("r18", [deployment("web", { spec: { strategy } })]);
   r18.behave(() => ({ neverReady: true }));
@@ -55,7 +55,7 @@ test("R18: a Deployment halfway through a rollout is skipped", async () => {
   expect(r18.writes()).toEqual([]);
 });
 
-test("R19: a Deployment at zero, and one scaled to zero midway, finish at once", async () => {
+test("a Deployment at zero, and one scaled to zero midway, finish at once", async () => {
   const r19 = await scene("r19", [deployment("parked", { replicas: 0 }), deployment("web")]);
   const running = r19.run({ soak: "10m" });
   await waitFor("a successor", () => r19.pods().some(isConfined));

@@ -162,11 +162,14 @@ test("lease-timeout: a hanging webhook that fails open unseats a real controller
 });
 
 test("lease-timeout: two waits of 3 s outlast a renewal, and 1 s with 3 s do not", async () => {
-  await sandbox.apply({ apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata: { name: "w6" } }, "kube-system");
+  await sandbox.apply(
+    { apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata: { name: "renewed" } },
+    "kube-system",
+  );
   const renew = () =>
     sandbox.api.request(
       "PATCH",
-      "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/w6?timeout=5s",
+      "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/renewed?timeout=5s",
       { spec: { holderIdentity: "leader" } },
       { "content-type": "application/merge-patch+json" },
     );
@@ -240,7 +243,7 @@ describe("an audit of the live cluster", () => {
       matchExpressions: [...term("exempt", "DoesNotExist").matchExpressions, ...except("kube-system").matchExpressions],
     };
     await sandbox.apply([
-      validating("w10", { rules: ingresses, clientConfig: at("gone") }),
+      validating("orphaned", { rules: ingresses, clientConfig: at("gone") }),
       validating("idle", { rules: ingresses, clientConfig: at("empty"), failurePolicy: "Ignore" }),
       validating("healthy", { rules: ingresses }),
       validating("labelled", { rules: [on("CREATE", "pods")], namespaceSelector: exempt }),
@@ -251,7 +254,7 @@ describe("an audit of the live cluster", () => {
     const auditor = await sandbox.user("auditor");
     const { code, about } = await audit(auditor.kubeconfig);
     expect(code).toBe(1);
-    expect(about("w10")).toMatchObject([
+    expect(about("orphaned")).toMatchObject([
       { rule: "backend-down", severity: "block", message: expect.stringContaining("hooks/gone does not exist") },
     ]);
     expect(about("idle")).toMatchObject([
@@ -271,7 +274,7 @@ describe("an audit of the live cluster", () => {
     const configurations = { apiGroups: ["admissionregistration.k8s.io"], resources: ["*"], verbs: ["list"] };
     const { code, findings, about } = await audit((await sandbox.user("narrow", [configurations])).kubeconfig);
     expect(code).toBe(0);
-    expect(about("w10")).toEqual([]);
+    expect(about("orphaned")).toEqual([]);
     expect(verdictOf(about("labelled"))).toBe("warn:self-lockout");
     expect(findings).toContainEqual(expect.objectContaining({ rule: "unchecked", object: "Service" }));
 

@@ -13,12 +13,12 @@ const hostPaths = (args) => agentPod(args).volumes.flatMap(({ hostPath }) => hos
 const flags = (args = {}) => agentPod(args).containers[0].args;
 
 describe("the agent", () => {
-  test("I9: host policy is off unless it is asked for", () => {
+  test("host policy is off unless it is asked for", () => {
     expect(flags().join(" ")).not.toMatch(/HostPolicy/);
     expect(flags({ hostPolicies: true })).toContain("-enableKubeArmorHostPolicy=true");
   });
 
-  test("I16: with BTF it mounts no kernel headers and compiles nothing; without, it does both", () => {
+  test("with BTF it mounts no kernel headers and compiles nothing; without, it does both", () => {
     expect(hostPaths({ btf: true }).filter((path) => /^\/(usr|lib)|os-release/.test(path))).toEqual([]);
     expect(agentPod({ btf: true }).initContainers.map(({ name }) => name)).toEqual(["prepare"]);
     expect(JSON.stringify(agentPod({ btf: true }))).not.toContain("/opt/kubearmor/BPF");
@@ -30,17 +30,14 @@ describe("the agent", () => {
     );
   });
 
-  test.each([true, false])(
-    "I17: on Bottlerocket it mounts nothing under /usr/share or /etc/apparmor.d (BTF: %s)",
-    (btf) => {
-      expect(
-        hostPaths({ environment: "bottlerocket", btf }).filter((path) => /^\/(usr\/share|etc\/apparmor)/.test(path)),
-      ).toEqual([]);
-      expect(hostPaths({ environment: "eks", btf })).toContain("/etc/apparmor.d");
-    },
-  );
+  test.each([true, false])("on Bottlerocket it mounts nothing under /usr/share or /etc/apparmor.d (BTF: %s)", (btf) => {
+    expect(
+      hostPaths({ environment: "bottlerocket", btf }).filter((path) => /^\/(usr\/share|etc\/apparmor)/.test(path)),
+    ).toEqual([]);
+    expect(hostPaths({ environment: "eks", btf })).toContain("/etc/apparmor.d");
+  });
 
-  test("I18: it is unprivileged, and its security context can be overridden field by field", () => {
+  test("it is unprivileged, and its security context can be overridden field by field", () => {
     const context = (securityContext?) => agentPod({ agent: { securityContext } }).containers[0].securityContext;
     expect(context()).toMatchObject({ privileged: false, capabilities: { drop: ["ALL"] } });
     expect(context().capabilities.add.filter((name) => name.startsWith("CAP_"))).toEqual([]);
@@ -60,7 +57,7 @@ describe("the agent", () => {
     [["microk8s"], "/var/snap/microk8s/common/run/containerd.sock", "/var/snap/microk8s/common/run"],
     [["minikube", "docker"], "/var/run/docker.sock", "/var/run/docker.sock"],
     [["cri-o"], "/var/run/crio/crio.sock", "/var/run/crio"],
-  ])("I19: %j use %s, unless a socket is given", (environments, socket, mounted) => {
+  ])("%j use %s, unless a socket is given", (environments, socket, mounted) => {
     for (const environment of environments) {
       expect(flags({ environment })).toContain(`-criSocket=unix://${socket}`);
       expect(agentPod({ environment }).containers[0].volumeMounts).toContainEqual({
@@ -102,7 +99,7 @@ describe("the agent", () => {
 });
 
 describe("the controller", () => {
-  test("I15: it runs as a numeric user other than root", () => {
+  test("it runs as a numeric user other than root", () => {
     expect(controller().template.spec.containers[0].securityContext).toMatchObject({
       runAsNonRoot: true,
       runAsUser: 1000,
@@ -151,13 +148,13 @@ describe("every pod", () => {
     relay: { enabled: true, ...settings("r") },
   });
 
-  test("I21: the agent tolerates every taint, and each part takes its own tolerations", () => {
+  test("the agent tolerates every taint, and each part takes its own tolerations", () => {
     expect(agentPod().tolerations).toEqual([{ operator: "Exists" }]);
     const specs = podSpecs(each((key) => ({ tolerations: [{ key }] })));
     expect(specs.map(({ tolerations }) => tolerations)).toEqual([[{ key: "a" }], [{ key: "r" }], [{ key: "c" }]]);
   });
 
-  test("I22: every image comes from the mirror, with the pull secret and a pinned tag", () => {
+  test("every image comes from the mirror, with the pull secret and a pinned tag", () => {
     const specs = podSpecs({ ...RELAY, btf: false, registry: "mirror.example:5000/ka", imagePullSecrets: ["pull"] });
     const images = specs.flatMap(({ containers, initContainers = [] }) =>
       [...initContainers, ...containers].map(({ image }) => image),
@@ -185,7 +182,7 @@ describe("every pod", () => {
     expect(used({ server: "upstream" })).toEqual([...common, images.controller]);
   });
 
-  test("I23: each part takes its own resources, node selector and priority class", () => {
+  test("each part takes its own resources, node selector and priority class", () => {
     const memory = { a: "1Gi", r: "2Gi", c: "3Gi" };
     const specs = podSpecs(
       each((key) => ({

@@ -21,7 +21,7 @@ const CLEAN = yamlOf(gate());
 const JSON_TEXT = JSON.stringify(gate(), undefined, "\t");
 const BLOCKED = "block:system-lockout";
 
-test.for(CASES)("$id", async ({ objects, verdict }) => {
+test.for(CASES)("judges $id as $verdict", async ({ objects, verdict }) => {
   expect(await verdictIn(fileOf(yamlOf(...objects)))).toBe(verdict);
 });
 

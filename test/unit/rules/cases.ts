@@ -10,7 +10,7 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
   ...["Fail", "Ignore"].map((failurePolicy) => ({
     id: `a mutator on DELETE, under ${failurePolicy}`,
     objects: [
-      mutating(`w1-${failurePolicy.toLowerCase()}`, {
+      mutating(`on-delete-${failurePolicy.toLowerCase()}`, {
         failurePolicy,
         rules: [on("DELETE", "pods")],
         namespaceSelector: safe,
@@ -20,33 +20,33 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
   })),
   {
     id: "a closed mutator on DELETE and on system pods",
-    objects: [mutating("w2", { rules: [on("CREATE DELETE", "pods")], namespaceSelector: except("hooks") })],
+    objects: [mutating("system-delete", { rules: [on("CREATE DELETE", "pods")], namespaceSelector: except("hooks") })],
     verdict: "block:mutating-delete block:system-lockout",
   },
   {
     id: "a closed webhook on every pod",
-    objects: [validating("w3", { rules: [on("CREATE", "pods")] })],
+    objects: [validating("every-pod", { rules: [on("CREATE", "pods")] })],
     verdict: "block:self-lockout block:system-lockout",
   },
   {
     id: "an open webhook on everything",
-    objects: [validating("w4", { ...open, rules: [on("CREATE UPDATE", "*", "*")] })],
+    objects: [validating("everything", { ...open, rules: [on("CREATE UPDATE", "*", "*")] })],
     verdict: "block:lease-timeout",
   },
   {
     id: "5 s on leases",
-    objects: [validating("w5", { ...open, rules: [leases], timeoutSeconds: 5 })],
+    objects: [validating("slow-leases", { ...open, rules: [leases], timeoutSeconds: 5 })],
     verdict: "block:lease-timeout",
   },
   {
     id: "3 s on leases",
-    objects: [validating("w5-quick", { ...open, rules: [leases], timeoutSeconds: 3 })],
+    objects: [validating("quick-leases", { ...open, rules: [leases], timeoutSeconds: 3 })],
     verdict: "",
   },
   {
     id: "twice 3 s on leases",
     objects: [mutating, validating].map((make, index) =>
-      make(`w6-${index}`, {
+      make(`twice-${index}`, {
         ...open,
         rules: [leases],
         timeoutSeconds: 3,
@@ -57,27 +57,29 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
   },
   {
     id: "30 s on pods",
-    objects: [validating("w7", { ...open, rules: [on("CREATE", "pods")], clientConfig: BY_URL, timeoutSeconds: 30 })],
+    objects: [
+      validating("slow-pods", { ...open, rules: [on("CREATE", "pods")], clientConfig: BY_URL, timeoutSeconds: 30 }),
+    ],
     verdict: "block:long-timeout",
   },
   {
     id: "a closed webhook on Namespaces",
-    objects: [validating("w8", { rules: [on("CREATE UPDATE", "namespaces")] })],
+    objects: [validating("namespaces", { rules: [on("CREATE UPDATE", "namespaces")] })],
     verdict: "warn:system-dependency",
   },
   {
     id: "a mutator on pod updates",
-    objects: [mutating("w9", { ...open, rules: [on("UPDATE", "pods")], namespaceSelector: safe })],
+    objects: [mutating("pod-updates", { ...open, rules: [on("UPDATE", "pods")], namespaceSelector: safe })],
     verdict: "warn:pod-update-mutation",
   },
   {
     id: "a missing backend, without a cluster",
-    objects: [validating("w10", { rules: [on("CREATE UPDATE", "ingresses", "networking.k8s.io")] })],
+    objects: [validating("ingresses", { rules: [on("CREATE UPDATE", "ingresses", "networking.k8s.io")] })],
     verdict: "",
   },
   {
     id: "a closed webhook that spares only itself",
-    objects: [validating("w11", { rules: [on("CREATE", "pods")], namespaceSelector: except("hooks") })],
+    objects: [validating("spares-itself", { rules: [on("CREATE", "pods")], namespaceSelector: except("hooks") })],
     verdict: "block:system-lockout",
   },
 ];

@@ -25,7 +25,7 @@ const byUrl = (webhook: object) => validating("hook", { clientConfig: BY_URL, ..
 const both = (...selectors: any[]) => ({ matchExpressions: selectors.flatMap((it) => it.matchExpressions) });
 const open = { failurePolicy: "Ignore" };
 
-test.for(CASES)("$id", ({ objects, verdict: expected }) => {
+test.for(CASES)("judges $id as $verdict", ({ objects, verdict: expected }) => {
   expect(verdict(...objects)).toBe(expected);
 });
 

@@ -87,7 +87,7 @@ test.each([
   expect(sim.witness.outages).toEqual([]);
 });
 
-test("I7: a profile error that passes is no failure", async () => {
+test("a profile error that passes is no failure", async () => {
   const sim = fleetOf(1, () => ({ injected: { error: "CreateContainerError", errorMs: 20_000 } }));
   expect(outcomes(await sim.run(POLICY))).toEqual({ w01: "restarted" });
 });

@@ -156,7 +156,7 @@ describe("after a complete run", () => {
     return sim;
   }
 
-  test("R17: the same inputs, or a new pace, start nothing, even though a pod has slipped past the webhook", async () => {
+  test("the same inputs, or a new pace, start nothing, even though a pod has slipped past the webhook", async () => {
     const sim = await complete();
     await expectIdle(sim, {}, "complete");
     drift(sim, "apps/w01");

@@ -27,7 +27,7 @@ function isExcused({ sim: { witness } }, { at, cause }, among) {
   );
 }
 
-/** Promise 3. */
+/** No budget goes below its minimum, and no workload to zero Ready pods without consent. */
 export function expectNoHarm(world) {
   const { sim, workloads } = world;
   const under = (budget) => workloads.filter(({ key, group }) => key === budget || `apps/${group}` === budget);
@@ -44,7 +44,7 @@ export function expectNoHarm(world) {
   ).toEqual([]);
 }
 
-/** Promise 4. It lets two hours pass, in which what is called restarted must stay well. */
+/** It lets two hours pass, in which what is called restarted must stay well. */
 export function expectRestartedToBeTrue({ sim, workloads, scenario }, reports) {
   sim.clock.advance(2 * 3_600_000);
   const last = reports.at(-1);
@@ -61,7 +61,6 @@ export function expectRestartedToBeTrue({ sim, workloads, scenario }, reports) {
   }
 }
 
-/** Promise 5. */
 export function expectFailuresToStopTheFleet({ sim: { witness }, workloads, policy }, reports) {
   const knownToHaveFailed = undisturbed(workloads)
     .filter(
@@ -77,13 +76,12 @@ export function expectFailuresToStopTheFleet({ sim: { witness }, workloads, poli
   expect(late, "starts after the halt").toEqual([]);
 }
 
-/** Promise 6. */
 export function expectOnlyWhatWasPlanned({ sim: { witness } }, plan) {
   const planned = plan.workloads.filter(({ outcome }) => outcome === "planned").map(({ name }) => `apps/${name}`);
   expect(planned, "the plan").toEqual(expect.arrayContaining([...witness.starts.keys()]));
 }
 
-/** Promise 7. A surge that a closed gate has had undone is rolled back too. */
+/** A surge that a closed gate has had undone is rolled back too. */
 export function expectNoPodReplacedTwice({ sim, workloads, scenario }) {
   if (scenario.gateClosed?.forMs === Infinity) return;
   const failed = sim.store

@@ -148,7 +148,7 @@ describe("gates", () => {
   });
 });
 
-test("R16: a webhook that stops injecting halts the run at the first bare pod, which stays", async () => {
+test("a webhook that stops injecting halts the run at the first bare pod, which stays", async () => {
   const sim = fleetOf(5);
   after(sim, 20, () => (sim.webhook.up = false));
   const report = await sim.run(ONE_BY_ONE);
