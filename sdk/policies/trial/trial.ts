@@ -1,16 +1,9 @@
 /** Audits what a change would newly block, and listens. It blocks nothing, and leaves nothing behind. */
-import { randomUUID } from "node:crypto";
-import { gapOf } from "../../injectors/kubearmor/protection.ts";
 import type { Alert, Missed } from "../../model/alert.ts";
-import { type Clock, sleep } from "../../model/clock.ts";
-import { type Cluster, RESOURCES } from "../../model/cluster.ts";
-import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
-import { messageOf } from "../../model/errors.ts";
+import { sleep } from "../../model/clock.ts";
+import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import type { Rollout } from "../../model/security-policy/rollout.ts";
-import { excerpt, listSome, plural } from "../../model/wording.ts";
-import type { Fleet } from "../../plan/fleet.ts";
-import { containerStatuses } from "../../plan/pod.ts";
+import { plural } from "../../model/wording.ts";
 import { findWorkload, workloadUidOf } from "../../plan/workload.ts";
 import type { FeedName } from "../alerts/protocol.ts";
 import type { Feeds, OpenFeeds } from "../alerts/listener.ts";
@@ -20,23 +13,18 @@ import { copyName } from "../rollout/names.ts";
 import { removeTrial, writeCopy } from "../rollout/objects.ts";
 import { auditCopies } from "./audit-copy.ts";
 import { Findings } from "./findings.ts";
+import { Hearing, type HearingSetting } from "./hearing.ts";
 import { describeHit } from "./messages.ts";
-import { kindProved, type Need, placeProbes, type Probe, probePod, probePolicy } from "./probes.ts";
-import { beyondHearing, kindsToHear } from "./restriction.ts";
+import { needsOf, type WorkloadNeed } from "./needs.ts";
+import { type Need, probePolicy } from "./probes.ts";
 import { widenVisibility } from "./visibility.ts";
 
 const LOOK_EVERY = SECOND / 4;
 const MOST_ANNOUNCED = 5;
 
-export interface TrialSetting {
-  cluster: Cluster;
-  clock: Clock;
-  /** It follows the cluster. */
-  fleet: Fleet;
-  id: string;
+export interface TrialSetting extends HearingSetting {
   changes: Change[];
   reach: Reach;
-  rollout: Rollout;
   openFeeds: OpenFeeds;
   say: (message: string) => void;
   /** Throws once the run is to stop. */
@@ -48,9 +36,9 @@ export class Trial {
   readonly #findings: Findings;
   /** By "namespace/name". An alert can outlive its pod, so none is forgotten. */
   readonly #pods = new Map<string, { pod: Pod; workload: string }>();
-  readonly #probes = new Map<string, Probe>();
+  readonly #hearing: Hearing;
   /** Of the workloads that must be heard. */
-  #needs: (Need & { workload: string })[] = [];
+  #needs: WorkloadNeed[] = [];
   /** Nodes that got a pod during the trial. A new node's agent may still be starting, so it has until the end. */
   readonly #lateAndUnheard = new Map<string, string>();
   #feeds?: Feeds;
@@ -60,11 +48,12 @@ export class Trial {
   constructor(setting: TrialSetting) {
     this.#setting = setting;
     this.#findings = new Findings(setting.rollout.accept);
+    this.#hearing = new Hearing(setting, this.#findings);
   }
 
   async run(affected: Affected[]): Promise<Findings> {
-    const { cluster, fleet, id, openFeeds } = this.#setting;
-    this.#needs = affected.flatMap((each) => this.#needsOf(each));
+    const { cluster, fleet, id, reach, openFeeds } = this.#setting;
+    this.#needs = affected.flatMap((each) => needsOf(each, reach, this.#findings));
     if (this.#findings.hasDoubts || this.#needs.length === 0) return this.#findings;
     // What an Allow list leaves out matches no rule, and so is only logged.
     const hasList = affected.some(({ pods }) =>
@@ -87,30 +76,13 @@ export class Trial {
     return this.#findings;
   }
 
-  /** What it takes to hear a workload. Whatever rules that out from the start becomes a doubt. */
-  #needsOf({ workload: { key: workload, namespace }, pods }: Affected): (Need & { workload: string })[] {
-    const { nodes, config } = this.#setting.reach;
-    if (this.#findings.accepts({ workload })) return [];
-    return pods.flatMap(({ pod, restrictions }) => {
-      const gap = gapOf(pod, nodes, config.untracked);
-      // No policy is ever enforced on these.
-      if (gap?.reason === "part-of-kubearmor" || gap?.reason === "not-enforced") return [];
-      if (gap) this.#findings.doubt({ workload, cause: `It is not protected (${gap.reason}). ${gap.detail}` });
-      for (const { resource, what } of restrictions.flatMap(beyondHearing)) {
-        this.#findings.doubt({ workload, resource, cause: `The agent cannot audit ${what}.` });
-      }
-      const kinds = [...new Set(restrictions.flatMap(kindsToHear))];
-      return kinds.length > 0 ? [{ workload, namespace, node: pod.spec.nodeName ?? "", kinds }] : [];
-    });
-  }
-
   async #listen(feeds: Feeds): Promise<void> {
     const { clock, rollout, say } = this.#setting;
     const nodes = new Set(this.#needs.map(({ node }) => node));
     await Promise.all([...nodes].map((node) => feeds.listen(nodeSource(node), this.#feedNames)));
     if (this.#findings.hasDoubts) return;
     await this.#audit();
-    await this.#startProbes(feeds);
+    await this.#hearing.start(this.#needs, new Map(feeds.sources().map(({ node, image }) => [node, image])));
     if (!(await this.#proveHearing())) return;
 
     const workloads = plural(new Set(this.#needs.map(({ workload }) => workload)).size, "workload");
@@ -118,7 +90,7 @@ export class Trial {
     const end = clock.now() + milliseconds(rollout.trial);
     while (clock.now() < end && !this.#findings.hasDoubts) {
       await this.#pause();
-      this.#doubtSilence(clock.now() - milliseconds(rollout.probe.timeout));
+      this.#hearing.doubtSilence(clock.now() - milliseconds(rollout.probe.timeout));
     }
     // A feed is in order, so whatever happened within the trial has arrived before a probe's later alert.
     await this.#proveHearing();
@@ -144,30 +116,14 @@ export class Trial {
     if (failed) throw failed.reason;
   }
 
-  async #startProbes(feeds: Feeds): Promise<void> {
-    const { cluster, id, rollout } = this.#setting;
-    const seconds = Math.ceil(
-      (milliseconds(rollout.trial) + 2 * milliseconds(rollout.probe.timeout) + 10 * MINUTE) / SECOND,
-    );
-    const images = new Map(feeds.sources().map(({ node, image }) => [node, image]));
-    const start = async (probe: Probe): Promise<void> => {
-      this.#probes.set(`${probe.namespace}/${probe.name}`, probe);
-      const image = rollout.probe.image ?? images.get(probe.node);
-      await cluster
-        .create(RESOURCES.Pod, probePod(id, probe, { ...rollout.probe, image, seconds }))
-        .catch((error: unknown) => this.#doubtProbe(probe, `A probe was refused. ${excerpt(messageOf(error), 500)}.`));
-    };
-    await Promise.all(placeProbes(this.#needs, `kubearmor-probe-${randomUUID().slice(0, 8)}`).map(start));
-  }
-
   /** Waits until each probe has been heard anew, in every kind. */
   async #proveHearing(): Promise<boolean> {
     const { clock, rollout } = this.#setting;
     const since = clock.now();
     const deadline = since + milliseconds(rollout.probe.timeout);
-    const isWaiting = (): boolean => [...this.#probes.values()].some((probe) => unheard(probe, since).length > 0);
-    while (isWaiting() && clock.now() < deadline && !this.#findings.hasDoubts) await this.#pause();
-    if (!this.#findings.hasDoubts) this.#doubtSilence(since);
+    while (!this.#hearing.provedSince(since) && clock.now() < deadline && !this.#findings.hasDoubts)
+      await this.#pause();
+    if (!this.#findings.hasDoubts) this.#hearing.doubtSilence(since);
     return !this.#findings.hasDoubts;
   }
 
@@ -176,52 +132,25 @@ export class Trial {
     this.#setting.checkStop();
   }
 
-  #doubtSilence(since: number): void {
-    for (const [key, probe] of this.#probes) {
-      const kinds = unheard(probe, since);
-      if (kinds.length === 0) continue;
-      if (!this.#setting.fleet.node(probe.node) && probe.heard.size > 0) {
-        // Its node has left the cluster, with every pod that there was to hear.
-        this.#probes.delete(key);
-        continue;
-      }
-      const obstacle = whyNotRunning(this.#pods.get(key)?.pod);
-      const cause =
-        `For ${this.#setting.rollout.probe.timeout}, the agent on node ${probe.node} raised no ${listSome(kinds)} alert ` +
-        `for a probe in ${probe.namespace}${obstacle ? `, which is not running (${obstacle}); see rollout.probe` : ""}.`;
-      this.#doubtProbe(probe, cause);
-    }
-  }
-
-  /** A probe stands for its node and for its namespace. */
-  #doubtProbe(probe: Probe, cause: string): void {
-    const concerned = this.#needs.filter(({ node, namespace }) => node === probe.node || namespace === probe.namespace);
-    const onNode = concerned.filter(({ node }) => node === probe.node);
-    const isAlone = ![...this.#probes.values()].some((other) => other !== probe && other.namespace === probe.namespace);
-    for (const { workload } of isAlone ? concerned : onNode) this.#findings.doubt({ workload, cause });
-  }
-
   #remember(pod: Pod): void {
     const { fleet, reach } = this.#setting;
     const { namespace, name } = pod.metadata;
     const key = `${namespace}/${name}`;
-    const isRestricted = pod.spec.nodeName !== undefined && reach.ofPod(pod).length > 0;
-    if (!isRestricted && !this.#probes.has(key)) return;
+    this.#hearing.seePod(pod);
+    if (pod.spec.nodeName === undefined || reach.ofPod(pod).length === 0) return;
     const workload =
       this.#pods.get(key)?.workload ??
       findWorkload(fleet, workloadUidOf(fleet, pod))?.key ??
       `${namespace}/Pod/${name}`;
     this.#pods.set(key, { pod, workload });
     // A pod that comes later is listened to as well, though nothing proves that it is heard.
-    if (isRestricted) void this.#feeds?.listen(nodeSource(pod.spec.nodeName ?? ""), this.#feedNames);
+    void this.#feeds?.listen(nodeSource(pod.spec.nodeName), this.#feedNames);
   }
 
   #take(alert: Alert): void {
-    const { clock, reach, say } = this.#setting;
-    const key = `${alert.namespace}/${alert.pod}`;
-    const proved = kindProved(alert);
-    if (proved) this.#probes.get(key)?.heard.set(proved, clock.now());
-    const known = this.#pods.get(key);
+    const { reach, say } = this.#setting;
+    this.#hearing.seeAlert(alert);
+    const known = this.#pods.get(`${alert.namespace}/${alert.pod}`);
     const restriction = known && reach.of(known.pod, alert.container ?? "");
     const hit = known && restriction && this.#findings.see(known.workload, restriction, alert);
     if (hit && ++this.#announced <= MOST_ANNOUNCED) say(describeHit(hit));
@@ -249,12 +178,4 @@ export class Trial {
       if (reach.ofPod(each).length > 0) this.#findings.doubt({ workload, cause });
     }
   }
-}
-
-function whyNotRunning(pod: Pod | undefined): string | undefined {
-  return pod && (pod.status?.reason ?? containerStatuses(pod)[0]?.state?.waiting?.reason);
-}
-
-function unheard({ kinds, heard }: Probe, since: number): string[] {
-  return kinds.filter((kind) => (heard.get(kind) ?? -Infinity) < since);
 }
