@@ -1,5 +1,5 @@
 # In this folder, first:
-#   npm install PATH/pulumi-kubearmor-0.1.0.tgz
+#   npm install PATH/pulumi-kubearmor-0.2.0.tgz
 #   pulumi package add ./node_modules/.bin/pulumi-resource-kubearmor
 name: kubearmor-go
 description: Installs KubeArmor and confines the running fleet, from Go.

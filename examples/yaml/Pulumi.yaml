@@ -1,4 +1,4 @@
-# Run `npm install PATH/pulumi-kubearmor-0.1.0.tgz` in this folder first: it brings the plugin.
+# Run `npm install PATH/pulumi-kubearmor-0.2.0.tgz` in this folder first: it brings the plugin.
 name: kubearmor-yaml
 description: Installs KubeArmor and confines the running fleet, from YAML.
 runtime: yaml
