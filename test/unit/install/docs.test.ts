@@ -12,7 +12,8 @@ import { podFields } from "../../../components/settings/pod.ts";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { fieldsOf } from "../package/schema-fields.ts";
 
-const PAGE = fileURLToPath(new URL("../../../docs/install.md", import.meta.url));
+const fileOf = (name: string) => fileURLToPath(new URL(`../../../docs/${name}.md`, import.meta.url));
+const PAGE = fileOf("install-arguments");
 const HEADING = "## Every field\n";
 const page = readFileSync(PAGE, "utf8");
 
@@ -35,7 +36,7 @@ test("every argument has a description", () => {
   expect(all.filter(({ description }) => !description).map(({ path }) => path)).toEqual([]);
 });
 
-test("docs/install.md lists the schema's fields, types and defaults (`vitest -u` rewrites the tables)", async () => {
+test("docs/install-arguments.md lists the schema's fields, types and defaults (`vitest -u` rewrites the tables)", async () => {
   const ofPods = fields.filter((field) => isOfPods(field) && field.path.startsWith("controller."));
   const tables = [
     HEADING,
@@ -49,12 +50,13 @@ test("docs/install.md lists the schema's fields, types and defaults (`vitest -u`
   );
 });
 
-test("it lists the namespaces that are left alone, and each environment's socket", () => {
-  expect(page.replaceAll("\n", " ")).toContain(
+test("the manual lists the namespaces that are left alone, and each environment's socket", () => {
+  const [webhook, nodes] = ["webhook", "nodes"].map((name) => readFileSync(fileOf(name), "utf8"));
+  expect(webhook!.replaceAll("\n", " ")).toContain(
     `  ${INFRASTRUCTURE_NAMESPACES.map((name) => `\`${name}\``).join(", ")}  `,
   );
   for (const [name, { socket }] of Object.entries(ENVIRONMENTS)) {
-    expect(page.split("\n").find((line) => line.startsWith("| `") && line.includes(`\`${name}\``))).toContain(
+    expect(nodes!.split("\n").find((line) => line.startsWith("| `") && line.includes(`\`${name}\``))).toContain(
       `\`${socket}\``,
     );
   }
