@@ -7,6 +7,13 @@ import { layers } from "./scripts/lint-layers.js";
 
 const SOURCE = ["sdk/**/*.ts", "components/**/*.ts", "policy-packs/**/*.ts"];
 
+const PULUMI_INTERNALS = [
+  "CallExpression > MemberExpression.callee[property.name=/^(promise|allResources)$/]",
+  "MemberExpression[property.name=/^(isKnown|__pulumi.*)$/]",
+  "MemberExpression[object.property.name='runtime'][property.name=/Engine|Monitor|Options|Rpc|^special/]",
+  "Literal[value=/^@pulumi.(pulumi|policy)./]",
+];
+
 export default defineConfig(
   { ignores: ["dist", "test/fixtures"] },
   js.configs.recommended,
@@ -33,6 +40,16 @@ export default defineConfig(
       "max-depth": ["error", 3],
       "max-params": ["error", 4],
       "max-lines": ["error", { max: 300, skipBlankLines: true, skipComments: true }],
+    },
+  },
+  {
+    files: ["components/**/*.ts", "policy-packs/**/*.ts"],
+    ignores: ["components/lifecycle/host/internals.ts", "policy-packs/internals.ts"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        ...PULUMI_INTERNALS.map((selector) => ({ selector, message: "Use Pulumi's internals through internals.ts." })),
+      ],
     },
   },
   { files: ["test/**", "scripts/demo/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },

@@ -6,7 +6,7 @@ import { type Judge, patched, repair } from "../sdk/rules/fixes/repair.ts";
 import { subjectsOfResource } from "../sdk/rules/resource.ts";
 import type { Rule } from "../sdk/rules/rule.ts";
 import type { Subject } from "../sdk/rules/subject.ts";
-import { unguarded } from "./stack-memory.ts";
+import { unguarded } from "./internals.ts";
 
 const throughSecrets: Through = (value, edit) =>
   value instanceof Secret ? new Secret(throughSecrets(value.value, edit)) : edit(value);

@@ -4,8 +4,8 @@ import { InputError, messageOf } from "../sdk/model/errors.ts";
 import { RULES } from "../sdk/rules/all.ts";
 import { parsePackConfiguration } from "../sdk/rules/pack-configuration.ts";
 import { policies } from "./index.ts";
+import { shareProperties } from "./internals.ts";
 import type { Policy } from "./rule-policies.ts";
-import { shareProperties } from "./share-properties.ts";
 
 export interface PackOptions {
   /** Nothing blocks, unless the configuration says so. */

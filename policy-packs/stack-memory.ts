@@ -3,6 +3,7 @@ import { Inventory } from "../sdk/rules/inventory.ts";
 import { subjectsOfResource, subjectTypeOf } from "../sdk/rules/resource.ts";
 import { POLICY_BINDINGS, type Subject, WORKLOADS } from "../sdk/rules/subject.ts";
 import { RULES } from "../sdk/rules/all.ts";
+import { unguarded, unguardedAt } from "./internals.ts";
 
 type AnyResource = ResourceValidationArgs | PolicyResource;
 
@@ -22,16 +23,6 @@ export interface Member {
   inventory: Inventory;
 }
 
-/**
- * Reading an unknown value through Pulumi's proxy would abandon the whole policy. Descriptors give the values as they
- * are, and the rules treat each unknown one by itself.
- */
-export function unguarded(props: object): Record<string, unknown> {
-  return Object.fromEntries(
-    Object.entries(Object.getOwnPropertyDescriptors(props)).map(([key, { value }]) => [key, value as unknown]),
-  );
-}
-
 function declare({ type, name, urn, props, provider }: AnyResource): Declared {
   return { urn, provider: provider?.urn ?? "", subjects: subjectsOfResource({ type, name, props: unguarded(props) }) };
 }
@@ -40,8 +31,7 @@ const isWanted = (token: string): boolean => WANTED.has(subjectTypeOf(token) ?? 
 
 /** An object of any kind may be an admission policy's parameter, and for that its metadata is enough. */
 function declareIdentity(resource: AnyResource): Declared {
-  const metadata: unknown = Object.getOwnPropertyDescriptor(resource.props, "metadata")?.value;
-  return declare({ ...resource, props: { metadata } });
+  return declare({ ...resource, props: { metadata: unguardedAt(resource.props, "metadata") } });
 }
 
 /** What a verdict before the stack is complete may rest on. With more, it would turn on the order of arrival. */

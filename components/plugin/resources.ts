@@ -1,10 +1,9 @@
-import * as pulumi from "@pulumi/pulumi";
+import type * as pulumi from "@pulumi/pulumi";
 import { pluginToken } from "../lifecycle/host/dynamic.ts";
+import { isWrappedSecret, wrapSecret } from "../lifecycle/host/internals.ts";
 import type { Kind } from "../lifecycle/host/lifecycle.ts";
 import type { Properties, Provider } from "../lifecycle/host/provider-adapter.ts";
 import { providerFor } from "../lifecycle/provider.ts";
-
-const { isRpcSecret, specialSecretSig, specialSigKey, unwrapRpcSecret } = pulumi.runtime;
 
 /**
  * The lifecycle resources, as a plugin serves them. Pulumi hands a dynamic provider plain values and marks its results
@@ -51,22 +50,24 @@ function isObject(value: unknown): value is Properties {
 }
 
 function reveal<Value>(value: Value): Value {
-  if (isRpcSecret(value)) return reveal(unwrapRpcSecret(value) as Value);
+  if (isWrappedSecret(value)) return reveal(value.value as Value);
   if (Array.isArray(value)) return value.map(reveal) as Value;
   if (!isObject(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, reveal(inner)])) as Value;
 }
 
 function holdsSecret(value: unknown): boolean {
-  return isRpcSecret(value) || (typeof value === "object" && value !== null && Object.values(value).some(holdsSecret));
+  return (
+    isWrappedSecret(value) || (typeof value === "object" && value !== null && Object.values(value).some(holdsSecret))
+  );
 }
 
 /** Marks as secret each of `properties` that is, or holds, a secret under the same key in `source`. */
 function conceal(properties: Properties, source: Properties): Properties {
   const concealed = Object.entries(properties).map(([key, value]): [string, unknown] => {
     const original = source[key];
-    if (isObject(value) && isObject(original) && !isRpcSecret(original)) return [key, conceal(value, original)];
-    return [key, holdsSecret(original) ? { [specialSigKey]: specialSecretSig, value } : value];
+    if (isObject(value) && isObject(original) && !isWrappedSecret(original)) return [key, conceal(value, original)];
+    return [key, holdsSecret(original) ? wrapSecret(value) : value];
   });
   return Object.fromEntries(concealed);
 }

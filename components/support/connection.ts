@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Connection } from "../../sdk/model/cluster.ts";
+import { providerSetting } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
 import { userError } from "./user-error.ts";
 
@@ -16,7 +17,7 @@ export function connectionOf(component: pulumi.ComponentResource, args: Connecti
   const { kubeconfig, context, cluster, requestsPerSecond } = args;
   const provider = component.getProvider("kubernetes:core/v1:Namespace");
   const settings = Object.fromEntries(
-    SETTINGS.map((key) => [key, provider ? providerSetting(provider, key) : defaultProviderSetting(key)]),
+    SETTINGS.map((key) => [key, provider ? settingOf(provider, key) : defaultProviderSetting(key)]),
   );
   const both = pulumi.output({ given: { kubeconfig, context, cluster, requestsPerSecond }, settings });
   return pulumi.secret(both.apply(({ given, settings }) => choose(given, settings)));
@@ -34,17 +35,9 @@ function defaultProviderSetting(key: string): pulumi.Output<string> | undefined 
   return new pulumi.Config("kubernetes").getSecret(key);
 }
 
-interface Inspectable extends pulumi.OutputInstance<string | undefined> {
-  promise(withUnknowns: true): Promise<string | undefined>;
-}
-
-/** A provider's settings are Outputs at run time, though its typings leave them out. */
-function providerSetting(provider: pulumi.ProviderResource, key: string): pulumi.Input<string | undefined> {
-  const setting = (provider as unknown as Record<string, Inspectable | undefined>)[key];
-  if (!setting) {
-    const reason = `The Kubernetes provider's ${key} cannot be read, so its cluster is unknown. Pass a k8s.Provider.`;
-    throw userError(reason, provider);
-  }
-  // A preview marks a setting that was left out as unknown. Only its raw value tells it from one that really is.
-  return pulumi.runtime.isDryRun() ? provider.urn.apply(() => setting.promise(true)) : setting;
+function settingOf(provider: pulumi.ProviderResource, key: string): pulumi.Output<string | undefined> {
+  const setting = providerSetting(provider, key);
+  if (setting) return setting;
+  const reason = `The Kubernetes provider's ${key} cannot be read, so its cluster is unknown. Pass a k8s.Provider.`;
+  throw userError(reason, provider);
 }

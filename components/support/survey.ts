@@ -3,6 +3,7 @@ import { RESOURCES, type Cluster, type Connection } from "../../sdk/model/cluste
 import { messageOf } from "../../sdk/model/errors.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
 import { printable } from "../../sdk/model/wording.ts";
+import { hasEngine } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
 import { userError } from "./user-error.ts";
 
@@ -26,7 +27,7 @@ export function survey<Result>(
   const registered = new Promise((resolve) => component.urn.apply(resolve));
   // Only the connection is secret, not what is read through it.
   return pulumi.unsecret(connection).apply(async (target) => {
-    if (target === RENDER_ONLY || !pulumi.runtime.getEngine()) return undefined;
+    if (target === RENDER_ONLY || !hasEngine()) return undefined;
     await registered;
     try {
       return await read(target);

@@ -2,12 +2,10 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import { printableLines } from "../../../sdk/model/wording.ts";
+import { engineAddress, rowOf } from "./internals.ts";
 import type { Context } from "./lifecycle.ts";
 
 const PROBE_INTERVAL_MS = 250;
-
-/** Pulumi starts every provider with the address of its engine as the last argument. */
-const engine = /^(?<host>127\.0\.0\.1):(?<port>\d+)$/.exec(process.argv.at(-1) ?? "");
 
 const cancellation = new AbortController();
 let inFlight = 0;
@@ -26,14 +24,12 @@ export async function withContext<Result>(
   urn: string,
   operation: (context: Context) => Promise<Result>,
 ): Promise<Result> {
-  // A provider's host is not connected to the engine. Without this, messages go to stdout and belong to no resource.
-  if (engine && !pulumi.runtime.hasEngine()) pulumi.runtime.resetOptions("", "", 0, engine[0], "", false, "");
-  const row = { urn: pulumi.output(urn) } as pulumi.Resource;
+  const row = rowOf(urn);
   let delivered = Promise.resolve();
   const log: Context["log"] = {
     info: (message) => void (delivered = pulumi.log.info(printableLines(message), row)),
     warn: (message) => void (delivered = pulumi.log.warn(printableLines(message), row)),
-    status: (message) => void (engine && (delivered = pulumi.log.info(printableLines(message), row, undefined, true))),
+    status: (message) => void (row && (delivered = pulumi.log.info(printableLines(message), row, undefined, true))),
   };
 
   const finished = new AbortController();
@@ -62,8 +58,9 @@ async function cancelWhenOrphaned(finished: AbortSignal): Promise<void> {
 }
 
 function engineListens(): Promise<boolean> {
-  if (!engine?.groups) return Promise.resolve(true);
-  const socket = connect({ host: engine.groups.host, port: Number(engine.groups.port) });
+  const engine = engineAddress();
+  if (!engine) return Promise.resolve(true);
+  const socket = connect(engine);
   return new Promise<boolean>((resolve) => {
     socket.on("connect", () => resolve(true));
     socket.on("error", (error: NodeJS.ErrnoException) => resolve(error.code !== "ECONNREFUSED"));
