@@ -8,6 +8,7 @@ import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
 import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
+import { issueLogCertificates } from "./support/log-tls.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
@@ -98,7 +99,9 @@ export class Agent extends pulumi.ComponentResource {
       ),
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(`${name}-${each}`, guardBinding(each), first),
     ]);
+    const tls = args.logTls ? issueLogCertificates(name, settings.namespace, { parent: this, dependsOn: [home] }) : [];
     const needs = [
+      ...tls,
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
       liveConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
@@ -109,7 +112,7 @@ export class Agent extends pulumi.ComponentResource {
     const checked = checkedTlsSecret(this, connection, after([home], settings));
     const { main, ready } = this.#deploy(name, checked, pools, { parent: this, dependsOn: needs });
     const hasRelay = (args.relay as { enabled?: boolean } | undefined)?.enabled;
-    const relay = hasRelay ? this.#deployRelay(name, settings, home) : [];
+    const relay = hasRelay ? this.#deployRelay(name, settings, [home, ...tls]) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     // In a preview the pools may be unknown, which must not hide the controller and the webhook from the policy packs.
     this.ref = after([main, ...relay], pulumi.runtime.isDryRun() ? shared : ready.apply(() => shared));
@@ -168,8 +171,8 @@ export class Agent extends pulumi.ComponentResource {
     return { main, ready: main.urn.apply(() => others) };
   }
 
-  #deployRelay(name: string, settings: pulumi.Output<AgentSettings>, home: pulumi.Resource): pulumi.Resource[] {
-    const options = { parent: this, dependsOn: [home] };
+  #deployRelay(name: string, settings: pulumi.Output<AgentSettings>, needs: pulumi.Resource[]): pulumi.Resource[] {
+    const options = { parent: this, dependsOn: needs };
     const dependsOn = grantAccess(name, "relay", settings.namespace, options);
     return [
       new k8s.apps.v1.Deployment(`${name}-relay`, from(settings, relayDeployment), { parent: this, dependsOn }),

@@ -7,6 +7,7 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Rollout: async () => (await import("./rollout/rollout.ts")).rollout,
   RolloutCleanup: async () => (await import("./rollout/cleanup.ts")).rolloutCleanup,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
+  LogCertificates: async () => (await import("./certificate/log-certificates.ts")).logCertificates,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,
   InjectorProof: async () => (await import("./install/injector-proof.ts")).injectorProof,
   Readiness: async () => (await import("./install/readiness.ts")).readiness,

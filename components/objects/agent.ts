@@ -3,7 +3,7 @@ import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
 import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
-import { DEFAULT_POOL, type AgentSettings } from "../settings/agent.ts";
+import { DEFAULT_POOL, tlsSecrets, type AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
 import {
   cleanUp,
@@ -125,7 +125,7 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
   const port = healthPort(settings);
   // The kubelet's gRPC probe cannot speak TLS, which covers the health service too where it shares the feed's port.
   const check = (service: string): object =>
-    settings.tlsSecret && !hasHealthPort(settings) ? { tcpSocket: { port } } : { grpc: { port, service } };
+    tlsSecrets(settings).agent && !hasHealthPort(settings) ? { tcpSocket: { port } } : { grpc: { port, service } };
   return {
     name: "kubearmor",
     ...image(settings, "kubearmor"),
@@ -172,7 +172,7 @@ function flags(settings: AgentSettings, host: Host): string[] {
   return [
     `-gRPC=${settings.logPort}`,
     ...(hasHealthPort(settings) ? [`-gRPCHealthPort=${settings.healthPort}`] : []),
-    `-tlsEnabled=${settings.tlsSecret !== undefined}`,
+    `-tlsEnabled=${tlsSecrets(settings).agent !== undefined}`,
     `-procfsMount=${HOST_PROC.mountPath}`,
     `-criSocket=unix://${host.socket}`,
     `-lsm=${LSM_ORDER[settings.enforcer]}`,
@@ -187,7 +187,8 @@ function hostPath(name: string, from: string, type: string, mount: Partial<Mount
   return { name, mountPath: from, source: { hostPath: { path: from, type } }, ...mount };
 }
 
-function agentMounts({ tlsSecret }: AgentSettings, { socket, appArmor }: Host): Mount[] {
+function agentMounts(settings: AgentSettings, { socket, appArmor }: Host): Mount[] {
+  const tlsSecret = tlsSecrets(settings).agent;
   const items = [
     { key: "tls.crt", path: "ca.crt" },
     { key: "tls.key", path: "ca.key" },

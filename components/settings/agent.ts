@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
+import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/policy.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
 import { DEFAULT_REGISTRY, images } from "./images.ts";
@@ -134,6 +135,10 @@ export const installFields = {
     })
     .prefault({})
     .describe("Limits a flood of alerts."),
+  logTls: z
+    .boolean()
+    .default(false)
+    .describe("Puts the log feeds behind mutual TLS, with certificates that it makes. It must be a plain value."),
   relay: relay.prefault({}).describe("Gathers the agents' feeds behind one Service. It plays no part in enforcement."),
 };
 
@@ -153,11 +158,11 @@ export const agentFields = {
     )
     .default(1)
     .describe("How many of a pool's agents an upgrade replaces at once."),
-  logPort: port.default(32767).describe("The log feed, on each node's addresses. It is open to all without tlsSecret."),
+  logPort: port.default(32767).describe("The log feed, on each node's addresses. It is open to all without logTls."),
   healthPort: port.default(32766).describe("The health service, on each node's addresses."),
   tlsSecret: objectName
     .optional()
-    .describe("A kubernetes.io/tls Secret holding a CA. The log feed then needs a client certificate from it."),
+    .describe("In place of logTls: a kubernetes.io/tls Secret holding your own CA, for the feed and its clients."),
   extraArgs: extraArgs({
     annotateResources: "this flag makes every agent patch pod templates, which restarts workloads",
     procfsMount: "without the host's /proc, a restarting agent unloads profiles that are in use",
@@ -167,7 +172,7 @@ export const agentFields = {
     criSocket: setBy("socket"),
     gRPC: setBy("logPort"),
     gRPCHealthPort: setBy("healthPort"),
-    tlsEnabled: setBy("tlsSecret"),
+    tlsEnabled: setBy("logTls or tlsSecret"),
     enableKubeArmorHostPolicy: setBy("hostPolicies"),
     untrackedNs: setBy("untrackedNamespaces"),
     visibility: setBy("visibility"),
@@ -203,11 +208,20 @@ export function refuser(context: z.RefinementCtx, ...prefix: PropertyKey[]): Ref
 }
 
 export function checkAgent(settings: AgentSettings, refuseOwn: Refuse, refuseInstall: Refuse): void {
-  const { logPort, healthPort, tlsSecret, relay } = settings;
+  const { logPort, healthPort, logTls, tlsSecret, relay } = settings;
   if (logPort === healthPort) refuseOwn(["healthPort"], "must differ from logPort");
-  if (relay.enabled && (tlsSecret === undefined) !== (relay.tlsSecret === undefined)) {
+  if (logTls && (tlsSecret ?? relay.tlsSecret) !== undefined) {
+    refuseInstall(["logTls"], "makes its own certificates; remove it, or the tlsSecret of the agent and the relay");
+  } else if (relay.enabled && (tlsSecret === undefined) !== (relay.tlsSecret === undefined)) {
     refuseInstall(["relay", "tlsSecret"], "the relay and the agent must both have a tlsSecret, or neither");
   }
+}
+
+/** The Secret that each part mounts for the log feed's TLS. */
+export function tlsSecrets({ logTls, tlsSecret, relay }: AgentSettings): { agent?: string; relay?: string } {
+  return logTls
+    ? { agent: LOG_TLS_SECRETS.authority, relay: LOG_TLS_SECRETS.certificates }
+    : { agent: tlsSecret, relay: relay.tlsSecret };
 }
 
 export const agentArgs = agentObject.superRefine((settings, context) =>
@@ -215,4 +229,4 @@ export const agentArgs = agentObject.superRefine((settings, context) =>
 );
 
 /** The arguments that decide which resources exist, and so cannot wait for an Output. */
-export const PLAIN_INSTALL_ARGS = ["namespacePostures", "createNamespace", "manageCrds", "relay.enabled"];
+export const PLAIN_INSTALL_ARGS = ["namespacePostures", "createNamespace", "manageCrds", "logTls", "relay.enabled"];

@@ -6,8 +6,6 @@ import type { KubeObject, Labels, Pod } from "../model/kubernetes.ts";
 import { isReady } from "../plan/pod.ts";
 import type { Registration } from "./registration.ts";
 
-const SECRET = { apiVersion: "v1", kind: "Secret", plural: "secrets" };
-
 /** `unreachable` is the advice for when nothing else is found wrong. */
 export async function explainSilence(
   cluster: Cluster,
@@ -39,7 +37,7 @@ async function findCause(cluster: Cluster, ref: { namespace: string; name: strin
 
   const volumes = pods.flatMap(({ spec }) => (spec.volumes ?? []) as { secret?: { secretName: string } }[]);
   for (const secretName of new Set(volumes.flatMap(({ secret }) => secret?.secretName ?? []))) {
-    const secret = await cluster.get<{ data?: Labels }>(SECRET, { namespace, name: secretName });
+    const secret = await cluster.get<{ data?: Labels }>(RESOURCES.Secret, { namespace, name: secretName });
     const end = expiryOf(secret?.data?.["tls.crt"]);
     if (end && end.getTime() <= (await cluster.serverTime())) {
       return (

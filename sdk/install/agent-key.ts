@@ -1,12 +1,10 @@
 /** The agent reads its CA's key only as RSA in PKCS#1, and exits on any other. */
 import { createPrivateKey } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Cluster, ResourceType } from "../model/cluster.ts";
+import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
-
-const SECRET: ResourceType = { apiVersion: "v1", kind: "Secret", plural: "secrets" };
 
 export interface KeyFinding {
   /** The key was seen, and the agent could not read it. Otherwise it could not be seen. */
@@ -38,7 +36,7 @@ export async function awaitAgentKey(
   const deadline = Date.now() + patience;
   try {
     for (; ; await sleep(SECOND)) {
-      const secret = await cluster.get<KubeObject & { data?: Record<string, string> }>(SECRET, ref);
+      const secret = await cluster.get<KubeObject & { data?: Record<string, string> }>(RESOURCES.Secret, ref);
       const problem = secret && keyProblem(Buffer.from(secret.data?.["tls.key"] ?? "", "base64").toString());
       if (secret && !problem) return undefined;
       if (Date.now() < deadline) continue;

@@ -5,8 +5,6 @@ import type { Controller, KubeObject, Labels, Node } from "../model/kubernetes.t
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { isReady } from "../plan/pod.ts";
 
-export const SECRET: ResourceType = { apiVersion: "v1", kind: "Secret", plural: "secrets" };
-
 export interface HelmRelease {
   namespace: string;
   name: string;
@@ -69,7 +67,10 @@ async function findReleases(cluster: Cluster, objects: KubeObject[]): Promise<He
   return Promise.all(
     [...new Map(references).values()].map(async ({ namespace, name }) => {
       const labelSelector = `owner=helm,name=${name}`;
-      const records = await cluster.list<KubeObject & { data?: Labels }>(SECRET, { namespace, labelSelector });
+      const records = await cluster.list<KubeObject & { data?: Labels }>(RESOURCES.Secret, {
+        namespace,
+        labelSelector,
+      });
       return { namespace, name, records, chart: records.map(({ data }) => chartOf(data?.release)).find(Boolean) };
     }),
   );

@@ -6,7 +6,7 @@ import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command } from "../model/wording.ts";
 import { RECONCILERS } from "../model/reconcilers.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
-import { describeExisting, isOurs, isUpstreamChart, SECRET, type Existing } from "./existing.ts";
+import { describeExisting, isOurs, isUpstreamChart, type Existing } from "./existing.ts";
 
 const rbac = (kind: string): ResourceType => ({
   apiVersion: "rbac.authorization.k8s.io/v1",
@@ -21,7 +21,7 @@ const LEFTOVERS: [ResourceType, string[]][] = [
   [SERVICE_ACCOUNT, [...PARTS, "kubearmor-snitch"]],
   [RESOURCES.Service, ["kubearmor", "kubearmor-controller-webhook-service", "kubearmor-controller-metrics-service"]],
   [RESOURCES.ConfigMap, ["kubearmor-config"]],
-  [SECRET, ["kubearmor-controller-webhook-server-cert"]],
+  [RESOURCES.Secret, ["kubearmor-controller-webhook-server-cert"]],
 ];
 
 /** Its roles can delete pods. The operator makes these, and each chart marks its own. */
@@ -127,7 +127,7 @@ export async function takeOver(
 
   // `helm uninstall` deletes what its record lists, whatever the live CRDs say. So the record has to go.
   await remove(
-    SECRET,
+    RESOURCES.Secret,
     releases.flatMap(({ records }) => records),
   );
   const annotations = { "meta.helm.sh/release-name": null, "meta.helm.sh/release-namespace": null };

@@ -29,6 +29,7 @@ export const RESOURCES = {
   Pod: type("v1", "Pod", "pods"),
   ReplicationController: type("v1", "ReplicationController", "replicationcontrollers"),
   ResourceQuota: type("v1", "ResourceQuota", "resourcequotas"),
+  Secret: type("v1", "Secret", "secrets"),
   Service: type("v1", "Service", "services"),
   DaemonSet: type("apps/v1", "DaemonSet", "daemonsets"),
   Deployment: type("apps/v1", "Deployment", "deployments"),

@@ -6,6 +6,9 @@ export const MANAGED_BY = { key: "app.kubernetes.io/managed-by", value: "pulumi-
 /** The value of `kubearmor-app` by which upstream's controller, relay and CLI find the agents. */
 export const AGENT_APP = "kubearmor";
 
+/** The Secrets of `logTls`: the authority that the agents mount, and the certificates of clients and the relay. */
+export const LOG_TLS_SECRETS = { authority: "kubearmor-log-authority", certificates: "kubearmor-log-certificates" };
+
 export const WEBHOOK_CONFIGURATION = "kubearmor";
 export const WEBHOOK_NAME = "annotation.kubearmor.com";
 

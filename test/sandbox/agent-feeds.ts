@@ -42,8 +42,8 @@ const method = (feed: Feed): any => ({
  * clients of that node's agent, and to those of the relay.
  */
 export class AgentFeeds {
-  /** With it, a feed takes only clients that have a certificate of this authority. Set it before the first client. */
-  tls?: Certificate;
+  /** With it, a feed takes only clients that have a certificate of `ca`, or else of this. Set it before the first client. */
+  tls?: Certificate & { ca?: string };
   readonly #sandbox: Sandbox;
   readonly #servers = new Map<string, Promise<{ server: Server; port: number }>>();
   readonly #calls = new Set<{ host: string; feed: Feed; call: ServerWritableStream<any, object> }>();
@@ -125,9 +125,11 @@ export class AgentFeeds {
       call.on("cancelled", () => this.#calls.delete(entry));
     };
     server.addService({ Alert: method("Alert"), Log: method("Log") }, { Alert: watch("Alert"), Log: watch("Log") });
-    const [cert, key] = [this.tls?.cert, this.tls?.key].map((pem) => Buffer.from(pem ?? ""));
+    const [ca, cert, key] = [this.tls?.ca ?? this.tls?.cert, this.tls?.cert, this.tls?.key].map((pem) =>
+      Buffer.from(pem ?? ""),
+    );
     const security = this.tls
-      ? ServerCredentials.createSsl(cert!, [{ cert_chain: cert!, private_key: key! }], true)
+      ? ServerCredentials.createSsl(ca!, [{ cert_chain: cert!, private_key: key! }], true)
       : ServerCredentials.createInsecure();
     const port = await new Promise<number>((resolve, reject) =>
       server.bindAsync("127.0.0.1:0", security, (error, bound) => (error ? reject(error) : resolve(bound))),

@@ -1,5 +1,5 @@
 import "reflect-metadata";
-import { webcrypto } from "node:crypto";
+import { createPrivateKey, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";
 import { HOUR } from "../../../sdk/model/duration.ts";
 
@@ -9,21 +9,43 @@ export interface KeyPair {
   key: string;
 }
 
-const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
+const ECDSA = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
+const RSA = { name: "RSASSA-PKCS1-v1_5", modulusLength: 3072, publicExponent: Uint8Array.of(1, 0, 1), hash: "SHA-256" };
+type Algorithm = typeof ECDSA | typeof RSA;
 
-/** RFC 5280's "no expiry". The authority is trusted for one webhook only, and its key never enters the cluster. */
+/** RFC 5280's "no expiry". Each authority is trusted for one purpose, in one cluster. */
 const NEVER = new Date("9999-12-31T23:59:59Z");
 
-/** The API server's clock may be behind this machine's. */
+/** The cluster's clocks may be behind this machine's. */
 const backdated = (): Date => new Date(Date.now() - 24 * HOUR);
 
-export async function newAuthority(): Promise<KeyPair> {
-  const keys = await newKeys();
+/** A webhook's authority. Its key never enters the cluster. */
+export function newAuthority(): Promise<KeyPair> {
+  return selfSign("CN=kubearmor-webhook-ca", ECDSA);
+}
+
+export function newServingCertificate(authority: KeyPair, host: string, notAfter: Date): Promise<KeyPair> {
+  return sign(authority, { subject: "CN=kubearmor-webhook", hosts: [host], notAfter });
+}
+
+/** The log feeds' authority. The agent reads its key only as RSA in PKCS#1. */
+export async function newLogAuthority(): Promise<KeyPair> {
+  const { certificate, key } = await selfSign("CN=kubearmor-log-ca", RSA);
+  return { certificate, key: createPrivateKey(key).export({ type: "pkcs1", format: "pem" }).toString() };
+}
+
+/** With `hosts` a server's, and without them a client's. It does not expire, as nothing in the cluster would renew it. */
+export function newLogCertificate(authority: KeyPair, name: string, hosts?: string[]): Promise<KeyPair> {
+  return sign(authority, { subject: `CN=${name}`, hosts, notAfter: NEVER });
+}
+
+async function selfSign(name: string, algorithm: Algorithm): Promise<KeyPair> {
+  const keys = await newKeys(algorithm);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: "CN=kubearmor-webhook-ca",
+    name,
     notBefore: backdated(),
     notAfter: NEVER,
-    signingAlgorithm: ALGORITHM,
+    signingAlgorithm: algorithm,
     keys,
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
@@ -34,30 +56,34 @@ export async function newAuthority(): Promise<KeyPair> {
   return toPem(certificate, keys);
 }
 
-export async function newServingCertificate(authority: KeyPair, host: string, notAfter: Date): Promise<KeyPair> {
+async function sign(
+  authority: KeyPair,
+  { subject, hosts, notAfter }: { subject: string; hosts?: string[]; notAfter: Date },
+): Promise<KeyPair> {
   const issuer = new x509.X509Certificate(authority.certificate);
-  const issuerKey = x509.PemConverter.decodeFirst(authority.key);
-  const keys = await newKeys();
+  const issuerKey = createPrivateKey(authority.key);
+  const algorithm = issuerKey.asymmetricKeyType === "rsa" ? RSA : ECDSA;
+  const keys = await newKeys(ECDSA);
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: "CN=kubearmor-webhook",
+    subject,
     issuer: issuer.subjectName,
     notBefore: backdated(),
     notAfter,
-    signingAlgorithm: ALGORITHM,
+    signingAlgorithm: algorithm,
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey("pkcs8", issuerKey, ALGORITHM, false, ["sign"]),
+    signingKey: issuerKey.toCryptoKey(algorithm, false, ["sign"]),
     extensions: [
-      new x509.SubjectAlternativeNameExtension([{ type: "dns", value: host }]),
+      ...(hosts ? [new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: "dns", value })))] : []),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage[hosts ? "serverAuth" : "clientAuth"]]),
       await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
     ],
   });
   return toPem(certificate, keys);
 }
 
-function newKeys(): Promise<webcrypto.CryptoKeyPair> {
-  return webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
+function newKeys(algorithm: Algorithm): Promise<webcrypto.CryptoKeyPair> {
+  return webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
 }
 
 async function toPem(certificate: x509.X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): Promise<KeyPair> {

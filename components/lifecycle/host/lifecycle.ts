@@ -6,6 +6,7 @@ import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 export type Kind =
   | "Restart"
   | "Certificate"
+  | "LogCertificates"
   | "Coverage"
   | "Installation"
   | "InjectorProof"

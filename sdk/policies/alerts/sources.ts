@@ -1,7 +1,6 @@
 /** The pods that serve a feed, and what it takes to talk to one. */
-import { SECRET } from "../../install/existing.ts";
-import type { Cluster } from "../../model/cluster.ts";
-import { AGENT_APP } from "../../model/installation.ts";
+import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { AGENT_APP, LOG_TLS_SECRETS } from "../../model/installation.ts";
 import type { Container, KubeObject, Labels, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { isLive } from "../../plan/pod.ts";
@@ -65,8 +64,11 @@ const TLS_LAYOUTS = [
 
 export async function readTls(cluster: Cluster, { namespace, tlsSecrets }: Source): Promise<ClientTls | undefined> {
   if (!tlsSecrets) return undefined;
-  for (const name of tlsSecrets) {
-    const { data = {} } = (await cluster.get<KubeObject & { data?: Labels }>(SECRET, { namespace, name })) ?? {};
+  for (const mounted of tlsSecrets) {
+    // With `logTls` a listener needs no right to the authority's key.
+    const name = mounted === LOG_TLS_SECRETS.authority ? LOG_TLS_SECRETS.certificates : mounted;
+    const { data = {} } =
+      (await cluster.get<KubeObject & { data?: Labels }>(RESOURCES.Secret, { namespace, name })) ?? {};
     const layout = TLS_LAYOUTS.find((keys) => keys.every((key) => data[key])) ?? [];
     const [ca, cert, key] = layout.map((entry) => Buffer.from(data[entry] ?? "", "base64"));
     if (ca && cert && key) return { ca, cert, key };

@@ -1,6 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { afterEach, expect, test, vi } from "vitest";
 import { certificate } from "../../../components/lifecycle/certificate/certificate.ts";
+import { logCertificates } from "../../../components/lifecycle/certificate/log-certificates.ts";
 
 const DAY = 86_400_000;
 const inputs = { host: "hook.kubearmor.svc", validity: "730d" };
@@ -42,4 +43,16 @@ test("it is valid already for an API server whose clock is behind", async () => 
   for (const pem of [issued.authority, issued.certificate]) {
     expect(new X509Certificate(pem).validFromDate.getTime()).toBeLessThan(Date.now() - DAY / 2);
   }
+});
+
+test("the log feeds' certificates each serve one side, and keep their authority when the relay's name changes", async () => {
+  const first = { hosts: ["a"], ...(await logCertificates.create({ hosts: ["a"] }, context)) };
+  expect(await logCertificates.diff(first, { hosts: ["a"] }, context)).toBe("none");
+  expect(await logCertificates.diff(first, { hosts: ["b"] }, context)).toBe("update");
+  const second = await logCertificates.update(first, { hosts: ["b"] }, context);
+  const [client, server] = [new X509Certificate(second.client), new X509Certificate(second.server)];
+  const { publicKey } = new X509Certificate(first.authority);
+  expect([client.verify(publicKey), server.verify(publicKey), server.checkHost("b")]).toEqual([true, true, "b"]);
+  const [SERVER_AUTH, CLIENT_AUTH] = ["1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2"];
+  expect([client.keyUsage, server.keyUsage]).toEqual([[CLIENT_AUTH], [SERVER_AUTH]]);
 });

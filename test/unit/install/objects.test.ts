@@ -85,6 +85,7 @@ describe("the agent", () => {
     expect(probe({}).grpc.port).toBe(32766);
     expect(probe({ version: "v1.7.3" }).grpc.port).toBe(32767);
     expect(probe({ version: "v1.7.3", agent: { tlsSecret: "ca" } }).tcpSocket).toEqual({ port: 32767 });
+    expect(probe({ version: "v1.7.3", logTls: true }).tcpSocket).toEqual({ port: 32767 });
     expect(flags({ version: "v1.7.3" }).join(" ")).not.toContain("HealthPort");
   });
 

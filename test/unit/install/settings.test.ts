@@ -29,6 +29,8 @@ test.each([
   [{ agent: { extraArgs: ["-logPath", "stdout"] } }, "agent.extraArgs[1]: expected one flag"],
   [{ agent: { extraArgs: ["-lsm=none"] } }, "set by enforcer"],
   [{ agent: { healthPort: 32767 } }, "agent.healthPort: must differ"],
+  [{ logTls: true, agent: { tlsSecret: "ca" } }, "logTls: makes its own certificates"],
+  [{ logTls: true, relay: { enabled: true, tlsSecret: "ca" } }, "logTls: makes its own certificates"],
   [{ agent: { tlsSecret: "ca" }, relay: { enabled: true } }, "relay.tlsSecret: "],
   [
     { version: "v1.5.3", controller: { port: 10250 }, injection: { server: "upstream" } },
