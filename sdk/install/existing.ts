@@ -1,5 +1,5 @@
 import { gunzipSync } from "node:zlib";
-import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
+import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CRD, crdName, MANAGED_BY, policyKinds, AGENT_APP, WEBHOOK_NAME } from "../model/installation.ts";
 import type { Controller, KubeObject, Labels, Node } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
