@@ -54,28 +54,50 @@ const checkConfiguration: Check = (configuration, { inventory, live }) => {
   return [...unresolved, ...gaps];
 };
 
-/** A role for everything says nothing of what its holder does, so the group or the resource must be named. */
+/** Whether it names the group or the resource, which shows that its holder means to register something. */
 function registersAdmission(rule: Field): boolean {
-  const [groups, resources, verbs] = [
-    rule.at("apiGroups").texts(),
-    rule.at("resources").texts(),
-    rule.at("verbs").texts(),
-  ];
+  const [groups, resources] = [rule.at("apiGroups").texts(), rule.at("resources").texts()];
   const named = resources.some(
     (name) => typeof name === "string" && /(?:webhookconfigurations|admissionpolicybindings)$/.test(name),
   );
   const covered = groups.includes("admissionregistration.k8s.io")
     ? named || resources.includes("*")
     : named && groups.includes("*");
-  return covered && (verbs.includes("create") || verbs.includes("*"));
+  return covered && mayCreate(rule);
 }
 
+function mayCreate(rule: Field): boolean {
+  return rule
+    .at("verbs")
+    .texts()
+    .some((verb) => verb === "create" || verb === "*");
+}
+
+const createsAnything = (rule: Field): boolean =>
+  ["apiGroups", "resources"].every((key) => rule.at(key).texts().includes("*")) && mayCreate(rule);
+
+const REGISTERS =
+  "create webhook configurations or policy bindings. What a controller registers at run time is in no manifest, and " +
+  `is unchecked. Once it is installed, ${AUDIT}.`;
+
 const checkRole: Check = ({ body }, { live }) => {
-  const rule = live ? undefined : body.at("rules").items().find(registersAdmission);
-  const message =
-    "It lets its holder create webhook configurations or policy bindings. What a controller registers at run time is " +
-    `in no manifest, and is unchecked. Once it is installed, ${AUDIT}.`;
-  return rule ? [{ severity: "warn", message, path: rule.path }] : [];
+  const rules = live ? [] : body.at("rules").items();
+  const named = rules.find(registersAdmission);
+  const rule = named ?? rules.find(createsAnything);
+  return rule
+    ? [{ severity: named ? "warn" : "note", message: `It lets its holder ${REGISTERS}`, path: rule.path }]
+    : [];
+};
+
+/** Such a chart has no role of its own to be judged by. People who are given cluster-admin register nothing by themselves. */
+const checkRoleBinding: Check = ({ body }, { live }) => {
+  if (live || body.at("roleRef", "name").raw !== "cluster-admin") return [];
+  const toAccount = body
+    .at("subjects")
+    .items()
+    .some((subject) => subject.at("kind").raw === "ServiceAccount");
+  const message = `It makes a service account cluster-admin, which may ${REGISTERS}`;
+  return toAccount ? [{ severity: "warn", message, path: ["roleRef"] }] : [];
 };
 
 const checkBinding: Check = (binding, context) => {
@@ -122,6 +144,7 @@ const CHECKS = new Map<string, Check>([
   [VALIDATING, checkConfiguration],
   [HELM_RELEASE, checkRelease],
   ["ClusterRole.rbac.authorization.k8s.io", checkRole],
+  ["ClusterRoleBinding.rbac.authorization.k8s.io", checkRoleBinding],
   ...Object.entries(ADMISSION_POLICY_OF).flatMap(
     ([binding, policy]) =>
       [

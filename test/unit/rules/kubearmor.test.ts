@@ -96,7 +96,7 @@ describe("permissions", () => {
     expect(
       verdict(...custom, daemonSet("any", { container: { image: AGENT }, pod: { serviceAccountName: "guard" } })),
     ).toBe(WARNED);
-    expect(verdict(binding("cluster-admin", "kubearmor-controller"))).toBe(WARNED);
+    expect(verdict(binding("cluster-admin", "kubearmor-controller"))).toBe(`${WARNED} warn:unchecked`);
   });
 
   test("reading is fine, and so is the restart's own role", () => {

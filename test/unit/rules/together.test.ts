@@ -252,7 +252,23 @@ describe("what is not judged is said", () => {
     ]);
     expect(verdict(role(GROUP, ["*"], ["*"]))).toBe("warn:unchecked");
     expect(verdict(role(GROUP, ["mutatingwebhookconfigurations"], ["get", "patch"]))).toBe("");
-    expect(verdict(role(["*"], ["*"], ["*"]))).toBe("");
+    expect(verdict(role(["*"], ["*"], ["*"]))).toBe("note:unchecked");
+    expect(verdict(role(["*"], ["*"], ["get", "list"]))).toBe("");
+  });
+
+  test.for([
+    ["cluster-admin", "ServiceAccount", "warn:unchecked"],
+    ["cluster-admin", "Group", ""],
+    ["view", "ServiceAccount", ""],
+  ])("a chart with no role of its own, which gives %s to a %s, is judged %j", ([name, kind, expected]) => {
+    const binding = {
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      kind: "ClusterRoleBinding",
+      metadata: { name: "manager" },
+      roleRef: { kind: "ClusterRole", name },
+      subjects: [{ kind, name: "manager" }],
+    };
+    expect(verdict(binding)).toBe(expected);
   });
 
   test("so does an object that has a controller install others", () => {
