@@ -6,11 +6,12 @@ import { listSome } from "../model/wording.ts";
 import type { Candidate } from "./candidate.ts";
 import { holdRival } from "./hold.ts";
 import { longestSoak } from "./method.ts";
+import { newPodOf, whyClosed } from "./new-pod.ts";
 import { Placement } from "./placement.ts";
 import { areAllStuck } from "./stuck.ts";
-import { volumesLost, writableVolumes } from "./volumes.ts";
+import { dataOnHost, volumesLost, writableVolumes } from "./volumes.ts";
 import { webhooksServedBy } from "./webhook-backends.ts";
-import { isStampable, startsBeforeStop } from "./workload.ts";
+import { isKind, isStampable, startsBeforeStop } from "./workload.ts";
 
 type Note = (candidate: Candidate, method: Method, spec: PodSpec) => string | false | undefined;
 
@@ -18,6 +19,17 @@ const lostData: Note = ({ workload: { namespace, name } }, _, spec) => {
   const { data } = volumesLost(spec);
   const wayOut = `add "${namespace}/${name}" to \`exclude\` to keep it`;
   return data.length > 0 && warning(`What looks like real data, in ${listSome(data)}, is lost; ${wayOut}.`);
+};
+
+const strandedData: Note = (candidate, _, spec) => {
+  const { fleet, workload } = candidate;
+  const paths = isKind(workload, "DaemonSet") ? [] : dataOnHost(spec);
+  if (paths.length === 0) return undefined;
+  const taken = new Set(workload.pods.map((pod) => pod.spec.nodeName));
+  const next = newPodOf(candidate, workload).spec;
+  const other = fleet.all("Node").find((node) => !taken.has(node.metadata.name) && !whyClosed(next, node));
+  const cause = `What looks like real data, in ${listSome(paths)}, stays behind if a new pod goes to another node`;
+  return other && warning(`${cause}, such as ${other.metadata.name}; pin it to its node, or add it to \`exclude\`.`);
 };
 
 const lostScratch: Note = (_, __, spec) => {
@@ -89,6 +101,7 @@ const servesWebhook: Note = ({ fleet, workload }) => {
 
 const NOTES = [
   lostData,
+  strandedData,
   floatingImage,
   sharedData,
   lostScratch,

@@ -1,5 +1,5 @@
 /** What a pod's volumes mean for its replacement: what would be lost, and what two pods would share. */
-import type { PersistentVolume, Pod, PodSpec, Volume } from "../model/kubernetes.ts";
+import type { PersistentVolume, Pod, PodSpec, Volume, VolumeClaim } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { isTerminating } from "./pod.ts";
 
@@ -22,10 +22,15 @@ export function endangeredClaim(fleet: Fleet, pod: Pod): string | undefined {
     const volume = volumeOf(fleet, pod, name);
     if (!claim) return `claim ${name} no longer exists`;
     if (isTerminating(claim)) return `claim ${name} is being deleted, and lasts only while a pod holds it`;
+    if (goesWith(claim, pod)) return `claim ${name} is owned by its pod, and is deleted with it`;
     if (claim.status?.phase === "Lost") return `claim ${name} has lost its volume`;
     if (volume && isTerminating(volume)) return `claim ${name} has a volume that is being deleted`;
   }
   return undefined;
+}
+
+function goesWith({ metadata: { ownerReferences = [] } }: VolumeClaim, pod: Pod): boolean {
+  return ownerReferences.length > 0 && ownerReferences.every(({ uid }) => uid === pod.metadata.uid);
 }
 
 /** Whether it has data that stays on its node without the scheduler knowing, or on a volume that was not read. */
@@ -42,12 +47,16 @@ function mountsOf(spec: PodSpec, { name }: Volume): { mountPath: string; readOnl
   return containers.flatMap(({ volumeMounts = [] }) => volumeMounts.filter((mount) => mount.name === name));
 }
 
+function isReadOnly(spec: PodSpec, volume: Volume): boolean {
+  const mounts = mountsOf(spec, volume);
+  return mounts.length > 0 && mounts.every(({ readOnly }) => readOnly);
+}
+
 /** The claims and host paths that a pod may write to, each as a sentence would name it. */
 export function writableVolumes(spec: PodSpec): string[] {
   return (spec.volumes ?? []).flatMap((volume) => {
     const { hostPath, persistentVolumeClaim: claim } = volume;
-    const mounts = mountsOf(spec, volume);
-    if (mounts.length > 0 && mounts.every(({ readOnly }) => readOnly)) return [];
+    if (isReadOnly(spec, volume)) return [];
     if (claim && !claim.readOnly) return [`claim ${claim.claimName}`];
     return hostPath && !/Socket|Device/.test(hostPath.type ?? "") ? [`host path ${hostPath.path}`] : [];
   });
@@ -59,17 +68,30 @@ const DATA = /(?:data|(?:^|[/_.-])db|storage|database|persistence)(?:$|[/_.-])/;
 const STORES =
   /^\/(?:bitnami|prometheus|loki)|^\/var\/lib\/(?:mysql|maria|postgres|pgsql|mongo|redis|cassandra|rabbitmq|etcd|kafka|zookeeper|clickhouse|influx|grafana|registry)/;
 
-/** The volumes that go with the pod. Their names and mount paths are all there is to tell data from scratch space. */
+/** A volume's name and mount paths are all there is to tell data from scratch space. */
+function holdsData(spec: PodSpec, volume: Volume): boolean {
+  const paths = mountsOf(spec, volume).map(({ mountPath }) => mountPath.toLowerCase());
+  if (SCRATCH.test(volume.name) || (paths.length > 0 && paths.every((path) => SCRATCH.test(path)))) return false;
+  return DATA.test(volume.name) || paths.some((path) => DATA.test(path) || STORES.test(path));
+}
+
+/** The host paths where a pod seems to keep data, which would not follow it to another node. */
+export function dataOnHost(spec: PodSpec): string[] {
+  return (spec.volumes ?? []).flatMap((volume) =>
+    volume.hostPath && !isReadOnly(spec, volume) && holdsData(spec, volume)
+      ? [`host path ${volume.hostPath.path}`]
+      : [],
+  );
+}
+
+/** The volumes that go with the pod. */
 export function volumesLost(spec: PodSpec): { data: string[]; scratch: string[] } {
-  const holdsData = (volume: Volume): boolean => {
-    const paths = mountsOf(spec, volume).map(({ mountPath }) => mountPath.toLowerCase());
-    if (SCRATCH.test(volume.name) || (paths.length > 0 && paths.every((path) => SCRATCH.test(path)))) return false;
-    return DATA.test(volume.name) || paths.some((path) => DATA.test(path) || STORES.test(path));
-  };
   const lost = { data: [] as string[], scratch: [] as string[] };
   for (const volume of spec.volumes ?? []) {
     if (!volume.emptyDir && !volume.ephemeral) continue;
-    lost[holdsData(volume) ? "data" : "scratch"].push(`${volume.emptyDir ? "emptyDir" : "volume"} ${volume.name}`);
+    lost[holdsData(spec, volume) ? "data" : "scratch"].push(
+      `${volume.emptyDir ? "emptyDir" : "volume"} ${volume.name}`,
+    );
   }
   return lost;
 }

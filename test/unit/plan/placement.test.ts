@@ -194,6 +194,7 @@ describe("a pod is kept when it could not come back", () => {
 
   test.each([
     ["PersistentVolumeClaim", "data", { metadata: { deletionTimestamp: "now" } }, "is being deleted"],
+    ["PersistentVolumeClaim", "data", { metadata: { ownerReferences: [{ uid: "web-0" }] } }, "is owned by its pod"],
     ["PersistentVolumeClaim", "data", { status: { phase: "Lost" } }, "has lost its volume"],
     ["PersistentVolume", "pv", { metadata: { deletionTimestamp: "now" } }, "has a volume that is being deleted"],
   ])("or would not find its data: %s %s with %j", (kind, name, state, cause) => {

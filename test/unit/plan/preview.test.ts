@@ -52,6 +52,16 @@ describe("what stands to be lost", () => {
     expect(notesOf(mounted("d", "/d", source, readOnly), nodes)).toEqual(shared ? [warning] : []);
   });
 
+  test.each([
+    ["a database that may go elsewhere", "/var/lib/mysql", {}, true],
+    ["one that is pinned", "/var/lib/mysql", { nodeSelector: { "kubernetes.io/hostname": "a" } }, false],
+    ["logs", "/var/log", {}, false],
+  ])("a host path with %s is said to stay behind: %j %j %s", (_, path, pin, warned) => {
+    const spec = { ...mounted("files", path, { hostPath: { path: "/srv" } }), ...pin };
+    const notes = new Scene({ a: "9", b: "9" }).add("web", ["a", "a"], { spec }).notes("web");
+    expect(notes).toEqual(warned ? [expect.stringMatching(/^Warning: .*host path \/srv, stays behind.* b;/)] : []);
+  });
+
   test("is never the canary while anything else can be, and shows in the summary of a large fleet", async () => {
     const sim = new Simulation().add(
       { name: "a-db", replicas: 1, podSpec: mounted("data", "/var/lib/mysql") },
