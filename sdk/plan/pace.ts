@@ -11,11 +11,9 @@ export function finalBake({ stages, bake, soak }: Policy, stageName: string): nu
   return given === undefined ? SOAKS_IN_A_BAKE * milliseconds(stage?.soak ?? soak) : milliseconds(given);
 }
 
-/** The bake between this stage and the next. Of the user's own stages, the first is the canary. */
-export function bakeAfter(policy: Policy, stageName: string): number {
-  const { stages } = policy;
-  const isCanary = stageName === (stages?.[0]?.name ?? "canary");
-  const hasOwn = stages?.some(({ name, bake }) => name === stageName && bake !== undefined);
+/** The bake between this stage and the next. Whatever its name, a stage is the canary if none before it restarted anything. */
+export function bakeAfter(policy: Policy, stageName: string, { isCanary }: { isCanary: boolean }): number {
+  const hasOwn = policy.stages?.some(({ name, bake }) => name === stageName && bake !== undefined);
   return isCanary || hasOwn ? finalBake(policy, stageName) : 0;
 }
 

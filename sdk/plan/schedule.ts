@@ -8,7 +8,7 @@ import type { Situation } from "./candidate.ts";
 import type { Fleet } from "./fleet.ts";
 import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "./pace.ts";
 import { conditionOf, restartCount } from "./pod.ts";
-import type { Limits, PlannedStage, Step } from "./stages.ts";
+import { takenBy, type Limits, type PlannedStage, type Step } from "./stages.ts";
 import { mostUnavailable, type Workload } from "./workload.ts";
 
 const ASSUMED_START = 10 * SECOND;
@@ -117,14 +117,16 @@ class Forecast {
   #lastStart = -Infinity;
   #end = 0;
   #lastStage?: string;
+  #nextBake = 0;
 
   constructor(policy: Policy) {
     this.#policy = policy;
   }
 
-  addStage({ name, limits }: PlannedStage, timed: Timed[]): void {
+  addStage({ name, limits }: PlannedStage, timed: Timed[], isCanary: boolean): void {
     if (timed.length === 0) return;
-    const start = this.#end + (this.#lastStage === undefined ? 0 : bakeAfter(this.#policy, this.#lastStage) / SECOND);
+    const start = this.#end + this.#nextBake;
+    this.#nextBake = bakeAfter(this.#policy, name, { isCanary }) / SECOND;
     this.#lastStage = name;
     this.#end = start;
     const slots = new Slots(Math.min(limits.workloads, limits.pods), start);
@@ -196,13 +198,15 @@ function widen(slots: Slots, { limits: { workloads, pods, rampTo = 0 }, start, p
 
 /** Orders each stage's steps, and forecasts the run. `seconds` includes its bakes. */
 export function schedule(
-  { fleet, policy }: Situation,
+  situation: Situation,
   stages: PlannedStage[],
 ): { stages: PlannedStage[]; timeline: Timeline; seconds: number } {
+  const { fleet, policy } = situation;
   const forecast = new Forecast(policy);
+  const canary = stages.find(({ name, steps }) => steps.length > 0 || takenBy(situation, name) > 0);
   const ordered = stages.map((stage) => {
     const timed = longestFirst(timeSteps(fleet, stage));
-    forecast.addStage(stage, timed);
+    forecast.addStage(stage, timed, stage === canary);
     return { ...stage, steps: timed.map(({ step }) => step) };
   });
   return { stages: ordered, timeline: forecast.timeline, seconds: forecast.seconds };

@@ -34,6 +34,16 @@ export function stageNames(policy: Policy): readonly string[] {
   return policy.stages?.map(({ name }) => name) ?? DEFAULT_STAGES;
 }
 
+/** Those of a plan's stages that `through` lets a run enter. */
+export function approvedStages({ through }: Policy, stages: PlannedStage[]): PlannedStage[] {
+  return stages.slice(0, stages.findIndex(({ name }) => name === through) + 1 || undefined);
+}
+
+/** How many workloads the stage has taken in earlier parts of the run. It may be named like a member of Object. */
+export function takenBy({ takenByStage = {} }: Pick<Situation, "takenByStage">, name: string): number {
+  return Object.hasOwn(takenByStage, name) ? (takenByStage[name] ?? 0) : 0;
+}
+
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
 function risk({ workload, method, notes, alone }: Step): number {
   const { kind, replicas, operator } = workload;
@@ -64,8 +74,8 @@ function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
 
 /** Puts each step in the first stage that picks it. */
 export function arrange(situation: Situation, steps: Step[]): { stages: PlannedStage[]; unpicked: Step[] } {
-  const { policy, takenByStage = {} } = situation;
-  const taken = (name: string): number => (Object.hasOwn(takenByStage, name) ? (takenByStage[name] ?? 0) : 0);
+  const { policy } = situation;
+  const taken = (name: string): number => takenBy(situation, name);
   const definitions: Stage[] = policy.stages ?? DEFAULT_STAGES.map((name) => ({ name }));
   const totals = { workloads: steps.length, pods: steps.reduce((sum, step) => sum + step.stale.length, 0) };
   let rest = steps

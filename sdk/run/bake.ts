@@ -7,14 +7,22 @@ import type { Work } from "./work.ts";
 const RECONFIRM = { first: SECOND / 4, longest: 30 * SECOND };
 
 /** It counts from the last change, `since`, so time between two runs counts too. False if it was cut short. */
-export async function bake(session: Session, work: Work, since: number | undefined, length: number): Promise<boolean> {
-  const { clock, progress } = session;
-  const until = (since ?? -Infinity) + length;
-  const left = length > 0 && work.isWatching() ? until - clock.now() : 0;
-  if (left > 0 && !session.stops.isUrgent) progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
-  const baked = left <= 0 || ((await watchUntil(session, work, until)) && (await confirm(session, work)));
-  await settle(session, work);
-  return baked;
+export type Bake = (since: number | undefined, length: number) => Promise<boolean>;
+
+export function bakesOf(session: Session, work: Work): Bake {
+  const { clock, progress, stops } = session;
+  let confirmed = -Infinity;
+  return async (since = -Infinity, length) => {
+    const until = since + length;
+    // One whose time ran out while no run was there has yet to be confirmed.
+    const isDue = length > 0 && until > confirmed && work.isWatching();
+    const left = isDue ? until - clock.now() : 0;
+    if (left > 0 && !stops.isUrgent) progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
+    const baked = !isDue || ((await watchUntil(session, work, until)) && (await confirm(session, work)));
+    if (isDue && baked) confirmed = until;
+    await settle(session, work);
+    return baked;
+  };
 }
 
 /** Waits for every step and rollback that is under way, however the run was stopped. */
@@ -36,12 +44,13 @@ function watchUntil({ waiters, stops, progress }: Session, work: Work, time: num
   });
 }
 
-/** A bake ends on fresh readings. On a busy fleet some pod is always starting, so that wait is bounded. */
+/** A bake ends on fresh readings. On a busy fleet some pod is always starting, so later ones are not waited for. */
 async function confirm(session: Session, work: Work): Promise<boolean> {
   const { clock, gates, policy, stops } = session;
-  const deadline = clock.now() + milliseconds(policy.podTimeout);
+  const endedAt = clock.now();
+  const deadline = endedAt + milliseconds(policy.podTimeout);
   for (let retry = 0; work.isWatching(); retry++) {
-    const [unconfirmed] = await Promise.all([work.unconfirmed(), gates.read()]);
+    const [unconfirmed] = await Promise.all([work.unconfirmed(endedAt), gates.read()]);
     if (unconfirmed === undefined || clock.now() > deadline) break;
     if (stops.current || !(await watchUntil(session, work, clock.now() + backOff(RECONFIRM, retry)))) return false;
   }

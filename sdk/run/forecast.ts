@@ -8,6 +8,7 @@ import { isOpen } from "../model/window.ts";
 import { listSome, plural } from "../model/wording.ts";
 import { isInScope } from "../plan/assess.ts";
 import { stepsOf, type Plan } from "../plan/plan.ts";
+import { approvedStages } from "../plan/stages.ts";
 import type { Workload } from "../plan/workload.ts";
 import type { Run, ObservedRun } from "./live/context.ts";
 import { decide, nextRecord } from "./record/decision.ts";
@@ -90,11 +91,10 @@ function caveats(run: ObservedRun, plan: Plan, inFlight: string[]): string[] {
   ].filter((note) => note !== false);
 }
 
-function stopsEarly({ through }: Policy, { stages }: Plan): string | false {
-  const later = stages.slice(stages.findIndex(({ name }) => name === through) + 1).flatMap(({ steps }) => steps);
+function stopsEarly(policy: Policy, { stages }: Plan): string | false {
+  const later = stages.slice(approvedStages(policy, stages).length).flatMap(({ steps }) => steps);
   return (
-    through !== undefined &&
     later.length > 0 &&
-    `The run stops after stage ${through}, leaving ${plural(later.length, "workload")} until through changes.`
+    `The run stops after stage ${policy.through}, leaving ${plural(later.length, "workload")} until through changes.`
   );
 }

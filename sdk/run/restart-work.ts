@@ -5,7 +5,7 @@ import { parseWorkloadKey } from "../model/glob.ts";
 import { isInScope } from "../plan/assess.ts";
 import { finalBake, sharesRamp } from "../plan/pace.ts";
 import { makePlan, stepsOf } from "../plan/plan.ts";
-import { takeSafest, type PlannedStage } from "../plan/stages.ts";
+import { approvedStages, takeSafest, type PlannedStage } from "../plan/stages.ts";
 import { allWorkloads } from "../plan/workload.ts";
 import type { LiveRun } from "./live/context.ts";
 import { Ramp } from "./live/ramp.ts";
@@ -63,8 +63,8 @@ export class RestartWork implements Work {
     return this.#restarts.isWatching();
   }
 
-  unconfirmed(): Promise<string | undefined> {
-    return this.#restarts.unconfirmed();
+  unconfirmed(at: number): Promise<string | undefined> {
+    return this.#restarts.unconfirmed(at);
   }
 
   end(): ReturnType<Work["end"]> {
@@ -80,7 +80,7 @@ export class RestartWork implements Work {
       yield this.#stageOf(stage, checked);
       // A canary that was skipped, or failed within maxFailures, has proved nothing, so the next safest takes its place.
       while (!policy.stages && stage.name === "canary" && !record.view.takenByStage.canary) {
-        const steps = takeSafest(stages.filter((each) => each !== stage));
+        const steps = takeSafest(approvedStages(policy, stages).filter((each) => each !== stage));
         if (steps.length === 0) break;
         yield this.#stageOf({ ...stage, steps }, checked);
       }
@@ -112,8 +112,7 @@ export class RestartWork implements Work {
     if (!stops.current) await this.#liftExemptions();
     const situation = situationOf(run, record.view);
     const plan = makePlan(situation);
-    const approved = plan.stages.findIndex(({ name }) => name === policy.through) + 1 || undefined;
-    const steps = stepsOf({ ...plan, stages: plan.stages.slice(0, approved) });
+    const steps = stepsOf({ ...plan, stages: approvedStages(policy, plan.stages) });
     run.progress.expect(plan.timeline);
     if (stops.current || steps.length === 0) return { situation, plan, notes: [], injectsNothing: false };
     return policy.preflight ? preflight(run, steps) : checkPlan(run, record.view);

@@ -4,7 +4,8 @@ import type { Stop } from "../model/reasons.ts";
 import type { Report } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
 import { bakeAfter, finalBake } from "../plan/pace.ts";
-import { bake, settle } from "./bake.ts";
+import { takenBy } from "../plan/stages.ts";
+import { bakesOf, settle, type Bake } from "./bake.ts";
 import type { Session } from "./live/context.ts";
 import type { Decision, Standstill } from "./record/decision.ts";
 import { haltForFailures } from "./record/failures.ts";
@@ -22,8 +23,9 @@ export async function runStages(session: Session, work: Work, decision: Decision
     underway = false;
     const stages = typeof decision === "object" ? [] : await plan(session, work);
     underway = true;
-    const reached = typeof decision === "object" ? decision : await runEach(session, work, stages);
-    const end = await finish(session, work, reached);
+    const bake = bakesOf(session, work);
+    const reached = typeof decision === "object" ? decision : await runEach(session, work, stages, bake);
+    const end = await finish(session, bake, reached);
     const outcomes = work.end();
     // A failure outranks a pause that was met first, and now has its rollback to tell of.
     const halt = stops.current?.state === "halted" ? stops.current : undefined;
@@ -57,7 +59,7 @@ async function plan(session: Session, work: Work): Promise<Iterable<Stage>> {
   }
 }
 
-async function runEach(session: Session, work: Work, stages: Iterable<Stage>): Promise<Stop | Standstill> {
+async function runEach(session: Session, work: Work, stages: Iterable<Stage>, bake: Bake): Promise<Stop | Standstill> {
   const { policy, stops, progress, record } = session;
   const scheduler = new Scheduler(session, () => work.unsettled());
   const run = (stage: Stage): Promise<boolean> => {
@@ -66,15 +68,17 @@ async function runEach(session: Session, work: Work, stages: Iterable<Stage>): P
   };
   // A canary that proved nothing is followed by another stage of the same name.
   const reached = new Set<string | undefined>();
+  let isCanary = true;
   for (const stage of stages) {
     const { name, tasks } = stage;
     const isApproved = name === policy.through || !reached.has(policy.through);
     reached.add(name);
     if (tasks.length > 0) {
-      if (!isApproved) return stops.current ?? awaitingApproval(policy.through, name);
+      if (!isApproved) return stops.current ?? awaitingApproval(policy.through, name, isCanary);
       if (stops.current ?? !(await run(stage))) return stopOf(session);
     }
-    if (!(await bake(session, work, record.lastChange(name)?.at, bakeAfter(policy, name)))) return stopOf(session);
+    if (!(await bake(record.lastChange(name)?.at, bakeAfter(policy, name, { isCanary })))) return stopOf(session);
+    if (takenBy(record.view, name) > 0) isCanary = false;
   }
   return { state: "complete" };
 }
@@ -84,16 +88,17 @@ function stopOf({ stops }: Session): Stop | Standstill {
   return stops.current ?? { state: "paused", reason: "operator" };
 }
 
-function awaitingApproval(through: string | undefined, next: string): Stop {
-  const detail = `It has done every stage through ${through}; change through to approve ${next}.`;
+function awaitingApproval(through: string | undefined, next: string, isUnproved: boolean): Stop {
+  const unproved = isUnproved ? " No canary was restarted, so nothing is proved yet." : "";
+  const detail = `It has done every stage through ${through}; change through to approve ${next}.${unproved}`;
   return { state: "paused", reason: "through", detail };
 }
 
 /** A run that has halted bakes too: what it restarted just before may be about to fail in the same way. */
-async function finish(session: Session, work: Work, reached: Stop | Standstill): Promise<Stop | Standstill> {
+async function finish(session: Session, bake: Bake, reached: Stop | Standstill): Promise<Stop | Standstill> {
   const { record, policy, stops } = session;
   const last = record.lastChange();
-  const baked = await bake(session, work, last?.at, finalBake(policy, last?.stage ?? ""));
+  const baked = await bake(last?.at, finalBake(policy, last?.stage ?? ""));
   if (stops.error) throw stops.error;
   const claimsAllIsWell = reached.state === "complete" || reached.reason === "through";
   return baked || !claimsAllIsWell ? reached : stopOf(session);

@@ -11,8 +11,8 @@ export interface Work {
   unsettled(): string | undefined;
   /** Whether anything that it changed is still there to be watched. */
   isWatching(): boolean;
-  /** Reads afresh what it watches, as a watch can die silently. Resolves with what is yet to be seen well, if anything. */
-  unconfirmed(): Promise<string | undefined>;
+  /** Reads afresh what it watches, as a watch can die silently. Of what was there `at`, names one that is not yet seen well. */
+  unconfirmed(at: number): Promise<string | undefined>;
   /** Stops watching, and gives each outcome by key. */
   end(): { workloads: ReadonlyMap<string, WorkloadReport>; notes?: Report["notes"] };
 }

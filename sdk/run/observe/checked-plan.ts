@@ -1,10 +1,11 @@
 /** A plan for a real cluster: the pure plan, corrected by what dry runs show. */
 import { isApiError } from "../../model/errors.ts";
+import type { Policy } from "../../model/policy.ts";
 import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
 import type { Admission, Situation } from "../../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../../plan/plan.ts";
-import type { Step } from "../../plan/stages.ts";
+import { takenBy, type Step } from "../../plan/stages.ts";
 import type { Workload } from "../../plan/workload.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp, type StampTrial } from "./stamp-trial.ts";
@@ -26,10 +27,18 @@ export function situationOf({ fleet, policy, injector, name, clock }: ObservedRu
   const rolledBack = Object.entries(skipped).map(
     ([key, reason]) => [key, rolledBackDetail(name, key, reason)] as const,
   );
-  const { retrying, takenByStage } = record;
+  const { retrying } = record;
+  const takenByStage = placesTaken(record, policy);
   const dryRuns = { admissions: new Map(), rewrites: new Map() };
   const now = (): number => clock.now();
   return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
+}
+
+/** In the last stage that is approved a failure keeps its place, as another workload in it would be one too many. */
+function placesTaken(record: RunRecord, { through }: Policy): RunRecord["takenByStage"] {
+  if (through === undefined) return record.takenByStage;
+  const failed = Object.values(record.failed).filter(({ stage }) => stage === through).length;
+  return { ...record.takenByStage, [through]: takenBy(record, through) + failed };
 }
 
 const rolledBackDetail = (run: string, key: string, reason: string): string =>

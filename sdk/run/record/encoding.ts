@@ -63,10 +63,24 @@ function mapValues<T>(entries: Record<string, T>, map: (value: T) => unknown): o
   return Object.fromEntries(Object.entries(entries).map(([key, value]) => [key, map(value)]));
 }
 
+/** Later failures are stored without their detail, which the report of the run and the workloads' Events still have. */
+const MOST_DETAILS = 100;
+
+function encodeFailures(failed: RunRecord["failed"]): object {
+  const brief = { detail: "See its Events." };
+  return Object.fromEntries(
+    Object.entries(failed).map(([key, failure], index) => [
+      key,
+      index < MOST_DETAILS ? failure : { ...failure, ...brief },
+    ]),
+  );
+}
+
 export function encodeRecord(record: RunRecord): string {
   const { policy, inFlight } = record;
   return JSON.stringify({
     ...record,
+    failed: encodeFailures(record.failed),
     policy: firstPolicy(policy),
     wholePolicy: policy,
     inFlight: mapValues(inFlight, encodeEntry),

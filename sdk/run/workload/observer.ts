@@ -30,6 +30,7 @@ export interface Setting {
 export interface Shared {
   capacity: Capacity;
   nodeState: (name: string | undefined) => NodeState;
+  rollbacksAreFull: () => boolean;
 }
 
 /** Puts what the run knows of one workload into the form that its state machine reads. */
@@ -43,7 +44,7 @@ export class Observer {
 
   /** Undefined once the workload is deleted. */
   observe(state: State, now: number, written: number): Observation | undefined {
-    const { run, pace, capacity, nodeState, situation } = this.#setting;
+    const { run, pace, capacity, nodeState, rollbacksAreFull, situation } = this.#setting;
     const { fleet, policy, injector, record } = run;
     const workload = this.#find(state);
     if (!workload) return undefined;
@@ -58,6 +59,7 @@ export class Observer {
       soak: pace.soak,
       bake: pace.bake,
       stopped: run.stops.current !== undefined,
+      rollbacksAreFull: rollbacksAreFull(),
       redeployed: this.#isRedeployed(state, workload),
       retrying: record.view.retrying.includes(workload.key),
       overwritten: record.view.overwritten[workload.key],

@@ -23,6 +23,7 @@ export class Restarts {
   /** Those with a step or a rollback under way, or old pods to wait for. */
   readonly #active = new Set<Driver>();
   readonly #watching = new Set<Driver>();
+  readonly #rollingBack = new Set<Driver>();
   readonly #turns = new Map<Driver, PromiseWithResolvers<State>>();
   readonly #results = new Map<string, WorkloadReport>();
   readonly #listeners: ((state: State) => void)[] = [];
@@ -30,7 +31,12 @@ export class Restarts {
   constructor(run: LiveRun) {
     this.#run = run;
     this.capacity = new Capacity(run.fleet);
-    this.#shared = { capacity: this.capacity, nodeState: trackNodes(run.fleet, run.clock) };
+    this.#shared = {
+      capacity: this.capacity,
+      nodeState: trackNodes(run.fleet, run.clock),
+      // By then they are past any maxFailures, so no halt waits for a rollback that has yet to begin.
+      rollbacksAreFull: () => this.#rollingBack.size > MOST_WORKLOADS_IN_FLIGHT,
+    };
     this.#sampler = new BudgetSampler(run.fleet, run.record);
     const sample = (): void => this.#sampler.sampleChanged(this.#active.values().map(({ state }) => state.workload));
     void run.waiters.until(sample, { last: true }).catch(() => undefined);
@@ -47,6 +53,7 @@ export class Restarts {
       // Its entry stays in the record, and its claim stands, so the next run takes it up as it would after a kill.
       this.#active.delete(driver);
       this.#watching.delete(driver);
+      this.#leaveRollbacks(driver);
       this.#run.stops.fail(error);
       turn.resolve(driver.state);
     });
@@ -94,13 +101,15 @@ export class Restarts {
     return this.#watching.size > 0;
   }
 
-  async unconfirmed(): Promise<string | undefined> {
+  async unconfirmed(at: number): Promise<string | undefined> {
     const watched = [...this.#watching];
     const lagging = await laggingPod(
       this.#run,
       watched.map(({ state }) => state.workload),
     );
-    return lagging ?? watched.find(({ waitsFor }) => waitsFor !== undefined)?.waitsFor;
+    const isStarting = ({ state, waitsFor }: Driver): boolean =>
+      waitsFor !== undefined && state.histories.values().some(({ ready, firstSeenAt }) => !ready && firstSeenAt <= at);
+    return lagging ?? watched.find(isStarting)?.waitsFor;
   }
 
   /** Stops watching, and gives how each workload that had a turn ended, by key. */
@@ -111,15 +120,26 @@ export class Restarts {
 
   #follow(driver: Driver, before: State): void {
     const { state } = driver;
-    const isActive = isInFlight(state) || state.phase === "awaiting-termination" || isSuspected(state);
+    const isActive = isInFlight(state) || state.phase === "awaiting-termination" || isAboutToFail(state);
     if (isActive !== this.#active.has(driver)) this.#setActive(driver, isActive);
     if (state.phase === "watching") this.#watching.add(driver);
     else this.#watching.delete(driver);
-    if (!isActive) this.#turns.get(driver)?.resolve(state);
-    if (!isActive) this.#turns.delete(driver);
+    if (state.phase === "rolling-back") this.#rollingBack.add(driver);
+    else this.#leaveRollbacks(driver);
+    if (!isActive) {
+      this.#turns.get(driver)?.resolve(state);
+      this.#turns.delete(driver);
+    }
     if (state.finished !== before.finished && state.finished?.outcome.outcome === "failed") {
       for (const listener of this.#listeners) listener(state);
     }
+  }
+
+  #leaveRollbacks(driver: Driver): void {
+    if (!this.#rollingBack.delete(driver)) return;
+    const waiting = this.#active.values().filter(({ state }) => isAboutToFail(state));
+    const room = MOST_WORKLOADS_IN_FLIGHT + 1 - this.#rollingBack.size;
+    this.#run.waiters.wake(...waiting.take(Math.max(0, room)).map(({ state }) => state.entry.uid));
   }
 
   #setActive(driver: Driver, isActive: boolean): void {
@@ -132,9 +152,9 @@ export class Restarts {
   }
 }
 
-/** It fails at its next look, and the run must not end before that. */
-function isSuspected({ phase, reported }: State): boolean {
-  return phase === "watching" && reported?.reason === "dependent-failed";
+/** Its rollback has yet to begin, and the run must not end before that. */
+function isAboutToFail({ phase, reported, relapsed }: State): boolean {
+  return phase === "watching" && (relapsed !== undefined || reported?.reason === "dependent-failed");
 }
 
 /** Undefined if it stopped short, and so stands as planned. */

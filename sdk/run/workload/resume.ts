@@ -1,6 +1,7 @@
 /** Takes up what earlier parts of a run left. Their phases are not read back, but worked out from the pods. */
-import { milliseconds } from "../../model/duration.ts";
+import { milliseconds, SECOND } from "../../model/duration.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
+import type { Pod } from "../../model/kubernetes.ts";
 import { plural } from "../../model/wording.ts";
 import { finalBake } from "../../plan/pace.ts";
 import { isLive, isReady, restartCount } from "../../plan/pod.ts";
@@ -97,18 +98,28 @@ function stateWatching({ injector, policy, record }: LiveRun, workload: Workload
     ...initialState(workload, entry, at),
     phase: "watching",
     soaked: true,
-    histories: historiesSince(at, pods, ending.watch?.restarts ?? Infinity),
+    histories: historiesSince(at, pods, {
+      serverTime: Date.parse(record.view.startedAt) + endedAt * SECOND,
+      restarts: ending.watch?.restarts ?? Infinity,
+    }),
     changed: { firstAt: record.timeOf(startedAt), lastAt: at },
     finished: { outcome: { outcome: "planned" }, at, announced: true },
   };
 }
 
 /** The pods as they were at `since`. More restarts than there were then tell of a crash that nobody was there to see. */
-function historiesSince(since: number, pods: Workload["pods"], restartsThen: number): Map<string, PodHistory> {
-  const crashed = pods.reduce((sum, pod) => sum + restartCount(pod), 0) > restartsThen;
+function historiesSince(
+  since: number,
+  pods: Workload["pods"],
+  then: { serverTime: number; restarts: number },
+): Map<string, PodHistory> {
+  const crashed = pods.reduce((sum, pod) => sum + restartCount(pod), 0) > then.restarts;
+  // A turn ends only once its pods are Ready. Creation times are in whole seconds, and so is the run's start.
+  const wasReady = ({ metadata }: Pod): boolean =>
+    Date.parse(metadata.creationTimestamp ?? "") < then.serverTime - SECOND;
   return new Map(
     pods
-      .filter((pod) => isReady(pod) || restartCount(pod) > 0)
+      .filter((pod) => isReady(pod) || restartCount(pod) > 0 || wasReady(pod))
       .map((pod) => {
         const ready = { since, transition: readyTransition(pod), restarts: crashed ? 0 : restartCount(pod) };
         return [uidOf(pod), { firstSeenAt: since, ready }];

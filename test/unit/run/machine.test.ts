@@ -129,6 +129,7 @@ describe("an eviction", () => {
     ["fails a pod that crashes in it", { state: soaking, pods: [old2, crashed] }, { phase: "rolling-back", does: "gather-evidence crashed" }],
     ["tries once more if its node is leaving", { state: soaking, pods: [old2, crashed], seen: { nodeState: () => "leaving" } }, { does: "remove" }],
     ["fails a pod that is not injected", { state: begun, pods: [old2, pod("bare")] }, { does: "gather-evidence not-injected" }],
+    ["fails when pods that had passed keep being removed", { state: { ...soaked, passed: new Set(["new1"]), churn: { count: 3, since: NOW - TIMEOUT, oldLeft: 1 } }, pods: [old2] }, { does: "gather-evidence pods-removed" }],
     ["goes on to the rest", { state: soaked, pods: [old2, new1] }, { phase: "replacing-rest", does: "clear" }],
     ["finishes when all are new", { state: soaked, pods: [new1, new2] }, { does: "finish restarted" }],
     ["leaves a redeployment alone", { state: soaking, pods: [old2, new1], seen: { redeployed: true } }, { does: "finish redeployed" }],
@@ -188,7 +189,9 @@ describe("after its turn, a workload", () => {
     ["waits for its old pods to go", { state: ending, pods: [new1, new2, pod("old1", { terminating: true })] }, { phase: "awaiting-termination", wakeAt: NOW + TIMEOUT }],
     ["is then watched", { state: ending, pods: [new1, new2] }, { phase: "watching", does: "" }],
     ["fails on a relapse", { state: watching, pods: [crashed, new2] }, { phase: "rolling-back", state: { entry: { harm: { lasted: 60_000 } } } }],
-    ["but not on a node that is leaving", { state: watching, pods: [crashed, new2], seen: { nodeState: () => "leaving" } }, { phase: "watching" }],
+    ["holds its rollback while the record is full of others", { state: watching, pods: [crashed, new2], seen: { rollbacksAreFull: true } }, { phase: "watching", does: "", state: { relapsed: { reason: "crashed" } } }],
+    ["and then fails, though its pods seem well by then", { state: { ...watching, relapsed: { reason: "crashed" } }, pods: [new1, new2] }, { does: "gather-evidence crashed" }],
+    ["fails for no relapse on a node that is leaving", { state: watching, pods: [crashed, new2], seen: { nodeState: () => "leaving" } }, { phase: "watching" }],
     ["fails when another's sickness points at it", { state: { ...watching, reported: { reason: "dependent-failed" } }, pods: [new1, new2] }, { does: "gather-evidence dependent-failed" }],
     ["is let go once it is redeployed", { state: watching, pods: [crashed, new2], seen: { redeployed: true } }, { phase: "done" }],
   ]);

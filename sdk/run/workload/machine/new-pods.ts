@@ -71,6 +71,7 @@ export function checkNewPods(before: State, seen: Observation): Transition {
     state,
     (each) => ({ ...countLosses(before, each, seen), wakeAt }),
     (each) => boundLosses(each, seen),
+    (each) => boundChurn(before, each, seen),
     ...unpassed.map((pod) => (each: State) => advanceSoak(each, seen, pod)),
   );
 }
@@ -90,6 +91,19 @@ function boundLosses(state: State, { now, policy }: Observation): Transition {
   const deadline = losses.firstAt + milliseconds(policy.podTimeout);
   if (losses.count < MOST_LOSSES && now < deadline) return { state, wakeAt: deadline };
   const detail = `Something else removed ${losses.count} of its new pods in a row before they had soaked; see its Events.`;
+  return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
+}
+
+/** Pods that last long enough to pass can still keep a workload from ever having all of them Ready at once. */
+function boundChurn(before: State, state: State, { now, workload, policy }: Observation): Transition {
+  const oldLeft = workload.pods.filter((pod) => isOld(state, pod)).length;
+  const churn = state.churn?.oldLeft === oldLeft && state.progressAt !== Infinity ? state.churn : undefined;
+  const isLoss = before.histories.keys().some((uid) => state.passed.has(uid) && !state.histories.has(uid));
+  if (!isLoss) return { state: churn === state.churn ? state : { ...state, churn } };
+  const { count = 0, since = now } = churn ?? {};
+  if (count < MOST_LOSSES || now < since + milliseconds(policy.podTimeout))
+    return { state: { ...state, churn: { count: count + 1, since, oldLeft } } };
+  const detail = `For ${policy.podTimeout}, something else kept removing its new pods, so that they were never all Ready; see its Events.`;
   return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
 }
 

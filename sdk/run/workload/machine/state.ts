@@ -62,6 +62,8 @@ export interface State {
   readonly retriedOnce: boolean;
   /** New pods in a row that were removed by others while they soaked. */
   readonly losses?: { count: number; firstAt: number; lastAt: number };
+  /** New pods that had passed and were removed by others, while `oldLeft` old ones stayed and a pod was always awaited. */
+  readonly churn?: { count: number; since: number; oldLeft: number };
   readonly setback?: { what: string; count: number; retryAt: number };
   /** How many old pods were terminating at the last look. */
   readonly stopping: number;
@@ -75,6 +77,8 @@ export interface State {
 
   /** Harm that was learnt outside its own watch: by a fresh read, or from another workload. */
   readonly reported?: Harm;
+  /** Harm after its turn, whose rollback waits for others to end. */
+  readonly relapsed?: Harm;
   /** It is to end so, as soon as its pods have settled. */
   readonly refusal?: Outcome;
   /** How its turn ended. A relapse replaces that. */

@@ -21,6 +21,8 @@ export interface Observation {
   readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "stuck" | "exemption">;
   /** Nothing new may start. */
   readonly stopped: boolean;
+  /** As many are under way as the run record can hold. */
+  readonly rollbacksAreFull: boolean;
   /** Its template, less our own marks, is not the one that the entry has a digest of. */
   readonly redeployed: boolean;
   /** The generation that our last write to it made. */

@@ -11,10 +11,12 @@ import { fail, inTurn, type Observation, type Transition } from "./transition.ts
 export function afterFinish(state: State, outcome: Outcome, now: number): State {
   const isGone = outcome.outcome === "skipped" && ["deleted", "redeployed", "reverted"].includes(outcome.reason);
   const hasNewPods = outcome.outcome !== "failed" && !isGone && state.passed.size > 0;
+  // A relapse puts the entry back in the record, where pods that are gone would only take room.
+  const oldPods = state.workload.allPods.map(uidOf).filter((uid) => state.old.has(uid));
   return {
     ...state,
     phase: outcome.outcome === "restarted" ? "awaiting-termination" : hasNewPods ? "watching" : "done",
-    entry: { ...state.entry, fields: [], undo: undefined },
+    entry: { ...state.entry, fields: [], undo: undefined, oldPods },
     recorded: false,
     slots: [],
     keepsSlot: false,
@@ -26,12 +28,18 @@ export function afterFinish(state: State, outcome: Outcome, now: number): State 
 export function nextWatch(state: State, seen: Observation): Transition {
   // Its pods are another rollout's from here on.
   if (seen.redeployed) return { state: { ...state, phase: "done" } };
-  return inTurn(
-    state,
-    (each) => checkForRelapse(each, seen),
-    (each) => checkLatecomers(each, seen),
-    (each) => (each.phase === "awaiting-termination" ? awaitTermination(each, seen) : { state: each }),
-  );
+  const transition = state.relapsed
+    ? fail(state, state.relapsed, seen.now)
+    : inTurn(
+        state,
+        (each) => checkForRelapse(each, seen),
+        (each) => checkLatecomers(each, seen),
+        (each) => (each.phase === "awaiting-termination" ? awaitTermination(each, seen) : { state: each }),
+      );
+  // One fault can hit every workload that the run has restarted, and the record has no room for all of them at once.
+  const { entry, harmed } = transition.state;
+  if (!entry.harm || !seen.rollbacksAreFull) return transition;
+  return { state: { ...state, phase: "watching", harmed, relapsed: entry.harm }, waitsFor: "other rollbacks to end" };
 }
 
 function checkForRelapse(before: State, seen: Observation): Transition {
