@@ -188,3 +188,25 @@ test("a stamp that a webhook would add to is never made", async () => {
   expect(await verdict()).toMatchObject({ ...NO_HARM, touched: ["rewritten/pair"] });
   expect((await get("deployments", "solo")).metadata.generation).toBe(1);
 });
+
+test("a change that a webhook adds to the real stamp alone is taken back with it, and the old pod stays", async () => {
+  const { run, verdict, get, pods } = await scene("reverted", [deployment("solo", { replicas: 1 })]);
+  const [{ spec }, [old]] = [await get("deployments", "solo"), pods()];
+  const webhook = await sandbox.addWebhook({
+    namespaces: ["reverted"],
+    webhook: {
+      rules: [{ apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: ["UPDATE"] }],
+    },
+    mutate({ spec: { template } }, { dryRun }) {
+      if (dryRun || !template.metadata.annotations) return;
+      template.metadata.labels.release = "next";
+      template.spec.containers[0].env = [{ name: "RELEASE", value: "next" }];
+    },
+  });
+  onTestFinished(() => webhook.remove());
+  expect(outcomes(await run(QUICK))).toEqual({ solo: "skipped pending-change" });
+  await sandbox.settled("reverted");
+  expect((await get("deployments", "solo")).spec).toEqual(spec);
+  expect(pods().map(({ metadata }) => metadata.uid)).toEqual([old.metadata.uid]);
+  expect(await verdict()).toMatchObject({ outages: [], touched: [] });
+});

@@ -96,8 +96,11 @@ test("drift is acted on only after a refresh, and only if `onDrift` says so", as
   expect(await failing(stack.refresh("--expect-no-changes"))).toContain("Drift: 1 workload");
 
   change({ onDrift: "restart" });
-  const { touched, verdict } = await up("--refresh");
+  const { touched, verdict, output } = await up("--refresh");
   expect(touched).toEqual(["shop/web"]);
+  // The refresh still has the old arguments, so what it says must hold for a program that has just set `onDrift`.
+  expect(output).toContain('An update restarts them if its program has onDrift: "restart"');
+  expect(output).not.toMatch(/set onDrift/i);
   expect(verdict.pods.filter((pod) => pod.deletedAt)).toHaveLength(1);
   await succeeding(stack.refresh("--expect-no-changes"));
   const state = JSON.stringify(await stack.state());
