@@ -54,11 +54,11 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPla
   const trial = await awaitTrial(run, steps);
   // The Job runs beside the dry runs, unless its pod could make a quota look full to them.
   if (trial?.injected && run.fleet.within("ResourceQuota", trial.namespace).length === 0) {
-    const both = [surveyInjection(run, trial), runJob(run, trial)] as const;
+    const both = [awaitInjectedPlan(run, trial), runJob(run, trial)] as const;
     await Promise.allSettled(both);
     return (await Promise.all(both))[0];
   }
-  const result = await surveyInjection(run, trial);
+  const result = await awaitInjectedPlan(run, trial);
   if (stepsOf(result.plan).length === 0 || run.stops.current) return result;
   if (trial) await runJob(run, trial);
   if (!trial?.injected) result.notes.push(trial ? JOB_NOT_INJECTED : NO_JOB);
@@ -86,7 +86,7 @@ async function disproof(run: LiveRun, namespaces: string[], registration?: Regis
   return verdict === "injects" || verdict === "answers" || verdict === "untested" ? undefined : refuse(detail);
 }
 
-async function surveyInjection(run: LiveRun, trial: Trial | undefined): Promise<CheckedPlan> {
+async function awaitInjectedPlan(run: LiveRun, trial: Trial | undefined): Promise<CheckedPlan> {
   let result = await checkPlan(run, run.record.view, { proven: trial?.injected });
   await retryUntilFine(run, async () => {
     if (result.injectsNothing) result = await checkPlan(run, run.record.view);
