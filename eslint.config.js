@@ -52,5 +52,6 @@ export default defineConfig(
       ],
     },
   },
+  { files: ["components/types/*.ts"], rules: { "max-lines": "off" } },
   { files: ["test/**", "scripts/demo/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
 );

@@ -1,6 +1,5 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import { withCluster } from "../sdk/cluster/index.ts";
 import type { Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
@@ -14,10 +13,12 @@ import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";
 import { liveConfigMap } from "./support/live-config-map.ts";
-import { parseArgs } from "./support/arguments.ts";
+import { Arguments, secretOnlyIf } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
-import type { Inputs } from "./support/inputs.ts";
+import { warn } from "./support/log.ts";
+import type { AgentArgs } from "./types/inputs.ts";
+import type { AgentRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { findAgents, isOurs } from "../sdk/install/existing.ts";
 import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
@@ -26,13 +27,11 @@ import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
 import { guard, GUARD_NAMES, guardBinding } from "./objects/agent-guards.ts";
 import { HOSTNAME_LABEL, planPools, type InstalledPools, type Pool } from "./objects/pools.ts";
 import { relayDeployment, relayService } from "./objects/relay.ts";
-import { agentArgs, agentRef, PLAIN_INSTALL_ARGS, type AgentSettings, type SharedSettings } from "./settings/agent.ts";
+import { agentArgs, agentRef, type AgentSettings } from "./settings/agent.ts";
 import { after, listNodes, survey } from "./support/survey.ts";
 import { userError } from "./support/user-error.ts";
 
 const TYPE = "kubearmor:index:Agent";
-
-export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
 
 /**
  * KubeArmor's agent on every node, with the CRDs, the namespace and the node labels. On BPF-LSM nodes this alone
@@ -40,7 +39,7 @@ export type AgentArgs = Inputs<z.input<typeof agentArgs>>;
  */
 export class Agent extends pulumi.ComponentResource {
   /** What `Controller` needs. Whatever uses it waits until the agents are ready. */
-  readonly ref: pulumi.Output<SharedSettings>;
+  readonly ref: pulumi.Output<AgentRef>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
   /** Where it is installed. It resolves before the agents start, so it can place a Secret that they need. */
@@ -49,8 +48,10 @@ export class Agent extends pulumi.ComponentResource {
   readonly crds: pulumi.Resource[];
 
   constructor(name: string, args: AgentArgs = {}, opts?: pulumi.ComponentResourceOptions) {
-    const settings = parseArgs(agentArgs, args, `Agent "${name}"`, PLAIN_INSTALL_ARGS);
+    const given = new Arguments("Agent", name, args, opts);
     super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
+    given.belongTo(this);
+    const settings = given.parse(agentArgs);
     const connection = connectionOf(this);
     const layout = survey(this, connection, "the cluster's nodes", readLayout);
     const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));
@@ -77,7 +78,9 @@ export class Agent extends pulumi.ComponentResource {
     // Patches create what is missing and take on what is there, whichever version of the provider runs them.
     const first = { parent: this, dependsOn: [installation] };
     this.crds = (args.manageCrds === false ? [] : policyKinds).map((kind) => {
-      const definition = from(settings.version, (version) => policyDefinition(kind, version));
+      const definition = from(secretOnlyIf(args.version, settings.version), (version) =>
+        policyDefinition(kind, version),
+      );
       const crd = `${name}-${POLICY_KINDS[kind].plural}`;
       return new k8s.apiextensions.v1.CustomResourceDefinitionPatch(crd, definition, {
         ...first,
@@ -88,7 +91,7 @@ export class Agent extends pulumi.ComponentResource {
       args.createNamespace === false
         ? installation
         : new k8s.core.v1.NamespacePatch(name, from(settings.namespace, namespace), first);
-    this.namespace = after([home], settings.namespace);
+    this.namespace = after([home], secretOnlyIf(args.namespace, settings.namespace));
 
     // The guards are in place before the rights that they narrow, and outlast them.
     const guards = GUARD_NAMES.flatMap((each) => [
@@ -111,8 +114,7 @@ export class Agent extends pulumi.ComponentResource {
 
     const checked = checkedTlsSecret(this, connection, after([home], settings));
     const { main, ready } = this.#deploy(name, checked, pools, { parent: this, dependsOn: needs });
-    const hasRelay = (args.relay as { enabled?: boolean } | undefined)?.enabled;
-    const relay = hasRelay ? this.#deployRelay(name, settings, [home, ...tls]) : [];
+    const relay = args.relay?.enabled ? this.#deployRelay(name, settings, [home, ...tls]) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     // In a preview the pools may be unknown, which must not hide the controller and the webhook from the policy packs.
     this.ref = after([main, ...relay], pulumi.runtime.isDryRun() ? shared : ready.apply(() => shared));
@@ -134,7 +136,7 @@ export class Agent extends pulumi.ComponentResource {
       throw userError(messageOf(error), this);
     }
     const warning = unloadingWarning(settings, layout);
-    if (warning) void pulumi.log.warn(warning, this);
+    if (warning) void warn(warning, this);
     const byName = pools.find(
       ({ name, terms }) => name.startsWith("auto-") && terms[0]?.at(-1)?.key === HOSTNAME_LABEL,
     );
@@ -142,7 +144,7 @@ export class Agent extends pulumi.ComponentResource {
       const message =
         `No label sets the nodes of the detected pool ${byName.name} apart, so it lists them by name, and a node of ` +
         "that kind that joins later needs another update. Give them a label, and a pool in nodePools.";
-      void pulumi.log.warn(message, this);
+      void warn(message, this);
     }
     return pools;
   }
@@ -181,7 +183,7 @@ export class Agent extends pulumi.ComponentResource {
   }
 
   #enforcersOf(nodes: Node[]): Record<string, string> {
-    for (const message of enforcerWarnings(nodes, pulumi.runtime.isDryRun())) void pulumi.log.warn(message, this);
+    for (const message of enforcerWarnings(nodes, pulumi.runtime.isDryRun())) void warn(message, this);
     const nameOf = (state?: EnforcerState): string => (state?.pending ? "pending" : (state?.enforcer ?? "none"));
     return Object.fromEntries(nodes.map((node) => [node.metadata.name, nameOf(enforcerState(node))]));
   }

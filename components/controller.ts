@@ -1,12 +1,13 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import type { Server } from "../sdk/model/installation.ts";
 import { Agent } from "./agent.ts";
-import { parseArgs } from "./support/arguments.ts";
+import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
-import type { Inputs } from "./support/inputs.ts";
+import { warn } from "./support/log.ts";
+import type { ControllerArgs } from "./types/inputs.ts";
+import type { ControllerRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from "./objects/certificate.ts";
 import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
@@ -18,40 +19,30 @@ import {
   digest,
   serviceHost,
 } from "./objects/controller.ts";
-import {
-  chosenServer,
-  controllerArgs,
-  whyUpstream,
-  PLAIN_CERTIFICATE_ARGS,
-  type ControllerRef,
-  type ControllerSettings,
-} from "./settings/controller.ts";
+import { chosenServer, controllerArgs, whyUpstream, type ControllerSettings } from "./settings/controller.ts";
 import type { ObjectMeta } from "./objects/common.ts";
 import { issueCertificate, type ChildOptions, type Serving } from "./support/registration.ts";
 import { after } from "./support/survey.ts";
-
-export type ControllerArgs = Inputs<Omit<z.input<typeof controllerArgs>, "agent">> & {
-  /** The controller starts once its agents are ready. */
-  agent: Agent | Agent["ref"];
-};
 
 /** The controller that serves the webhook, with its certificate. It changes no pod until `Webhook` is made. */
 export class Controller extends pulumi.ComponentResource {
   /** What `Webhook` needs. Whatever uses it waits until the controller is ready. */
   readonly ref: pulumi.Output<ControllerRef>;
   /** The same, field by field, so that a first preview knows all but the certificate. @internal */
-  readonly fields: Inputs<ControllerRef>;
+  readonly fields: { [Key in keyof ControllerRef]: pulumi.Input<ControllerRef[Key]> };
 
   constructor(name: string, args: ControllerArgs, opts?: pulumi.ComponentResourceOptions) {
-    const agent = args?.agent instanceof Agent ? args.agent.ref : args?.agent;
-    const settings = parseArgs(controllerArgs, { ...args, agent }, `Controller "${name}"`, PLAIN_CERTIFICATE_ARGS);
+    const given = new Arguments("Controller", name, args, opts);
     super("kubearmor:index:Controller", name, {}, opts);
+    given.belongTo(this);
+    const { agent } = given.values;
+    const settings = given.parse(controllerArgs, {
+      ...given.values,
+      agent: agent instanceof Agent ? agent.ref : agent,
+    });
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
-    const { certManager = false, issuerRef } = (args.certificate ?? {}) as {
-      certManager?: boolean;
-      issuerRef?: unknown;
-    };
+    const { certManager = false, issuerRef } = args.certificate ?? {};
     const {
       resource,
       secretName,
@@ -103,7 +94,7 @@ export class Controller extends pulumi.ComponentResource {
         "Upstream's controller serves the webhook. It confines no new pod on Kubernetes 1.35.11, 1.36.7, 1.37.3 or " +
         "later, and an upgrade to one of those stops scheduling on AppArmor nodes until the next pulumi up.\n" +
         `It was kept because ${reason}, to get the built-in controller.`;
-      void pulumi.log.warn(message, this);
+      void warn(message, this);
     }
     return chosenServer(settings);
   }

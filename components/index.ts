@@ -1,10 +1,22 @@
 export type { Outcome, Report, WorkloadReport } from "../sdk/model/report.ts";
-export { StagedRestart, type StagedRestartArgs } from "./staged-restart.ts";
-export { Agent, type AgentArgs } from "./agent.ts";
-export { Controller, type ControllerArgs } from "./controller.ts";
-export { HardeningBaseline, type HardeningBaselineArgs } from "./hardening-baseline.ts";
-export { InjectionWebhook, type InjectionWebhookArgs } from "./injection-webhook.ts";
-export { KubeArmor, type KubeArmorArgs } from "./kubearmor.ts";
+export { StagedRestart } from "./staged-restart.ts";
+export { Agent } from "./agent.ts";
+export { Controller } from "./controller.ts";
+export { HardeningBaseline } from "./hardening-baseline.ts";
+export { InjectionWebhook } from "./injection-webhook.ts";
+export { KubeArmor } from "./kubearmor.ts";
 export { safeWebhooks } from "./safe-webhooks.ts";
-export { SecurityPolicy, type SecurityPolicyArgs } from "./security-policy.ts";
-export { Webhook, type WebhookArgs } from "./webhook.ts";
+export { SecurityPolicy } from "./security-policy.ts";
+export { Webhook } from "./webhook.ts";
+export type {
+  AgentArgs,
+  ControllerArgs,
+  HardeningBaselineArgs,
+  InjectionWebhookArgs,
+  KubeArmorArgs,
+  SecurityPolicyArgs,
+  StagedRestartArgs,
+  WebhookArgs,
+} from "./types/inputs.ts";
+export type * as inputs from "./types/inputs.ts";
+export type { AgentRef, ControllerRef } from "./types/outputs.ts";

@@ -1,24 +1,16 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import { skipsControl } from "../sdk/injectors/generic-proof.ts";
 import { MANAGED_BY } from "../sdk/model/installation.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { digest } from "./objects/controller.ts";
 import { safeRegistration, type Registration } from "./objects/registration.ts";
-import {
-  injectionOf,
-  injectionWebhookArgs,
-  injectionWebhookSettings,
-  type InjectionWebhookSettings,
-} from "./settings/injection-webhook.ts";
+import { injectionOf, injectionWebhookSettings, type InjectionWebhookSettings } from "./settings/injection-webhook.ts";
 import { injectedNamespaces } from "./settings/injection.ts";
-import { checkPlainValues, parseArgs } from "./support/arguments.ts";
+import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
-import type { Inputs } from "./support/inputs.ts";
+import type { InjectionWebhookArgs } from "./types/inputs.ts";
 import { issueCertificate, register } from "./support/registration.ts";
 import { after } from "./support/survey.ts";
-
-export type InjectionWebhookArgs = Inputs<z.input<typeof injectionWebhookArgs>>;
 
 const labels = { [MANAGED_BY.key]: MANAGED_BY.value };
 
@@ -51,11 +43,11 @@ export class InjectionWebhook extends pulumi.ComponentResource {
   readonly certificateRevision: pulumi.Output<string>;
 
   constructor(name: string, args: InjectionWebhookArgs, opts?: pulumi.ComponentResourceOptions) {
-    const subject = `InjectionWebhook "${name}"`;
-    checkPlainValues(injectionWebhookArgs, args ?? {}, subject, []);
-    const { kubeconfig, context, ...rest } = args;
-    const settings = parseArgs(injectionWebhookSettings, rest, subject);
+    const given = new Arguments("InjectionWebhook", name, args, opts);
     super("kubearmor:index:InjectionWebhook", name, {}, opts);
+    given.belongTo(this);
+    const { kubeconfig, context, ...rest } = given.values;
+    const settings = given.parse(injectionWebhookSettings, rest);
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
     // Its name is fixed, so that a chart, or a program in another language, can mount it without waiting for an output.
@@ -67,10 +59,7 @@ export class InjectionWebhook extends pulumi.ComponentResource {
     const request = { host: settings.apply(hostOf), validity: settings.certificate.validity, metadata: () => metadata };
     const { resource, secretName, caBundle, certificate } = issueCertificate(name, request, options);
     this.secretName = after([resource], secretName);
-    this.certificateRevision = after(
-      [resource],
-      certificate.apply((pem = "") => digest(pem)),
-    );
+    this.certificateRevision = after([resource], certificate.apply(digest));
 
     const configuration = register(name, settings, (known) => registrationOf(known, caBundle), options);
     const proof = lifecycleResource(

@@ -1,28 +1,22 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { Agent } from "./agent.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
-import { checkPlainValues, parseArgs } from "./support/arguments.ts";
+import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import { coverageReport } from "./support/coverage-report.ts";
-import type { Inputs } from "./support/inputs.ts";
+import { isPending } from "./support/pending.ts";
+import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
 import { verification } from "./support/verification.ts";
-import { agentFields, installFields, PLAIN_INSTALL_ARGS } from "./settings/agent.ts";
-import { controllerFields, PLAIN_CERTIFICATE_ARGS, serverFields } from "./settings/controller.ts";
+import { agentFields, installFields } from "./settings/agent.ts";
+import { controllerFields, serverFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
-import { kubeArmorArgs } from "./settings/kubearmor.ts";
-import { StagedRestart, type StagedRestartArgs } from "./staged-restart.ts";
+import { StagedRestart } from "./staged-restart.ts";
 import { Webhook } from "./webhook.ts";
 
-type Plain = z.input<typeof kubeArmorArgs>;
-
-export type KubeArmorArgs = Inputs<Omit<Plain, "restart">> & { restart?: Inputs<NonNullable<Plain["restart"]>> };
-
 const TYPE = "kubearmor:index:KubeArmor";
-const PLAIN_ARGS = [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, "restart"];
 
 /**
  * Installs KubeArmor: its agents, then its controller, then its webhook. That restarts nothing, and pods created
@@ -39,24 +33,22 @@ export class KubeArmor extends pulumi.ComponentResource {
   readonly crds: pulumi.Resource[];
 
   constructor(name: string, args: KubeArmorArgs = {}, opts?: pulumi.ComponentResourceOptions) {
-    checkPlainValues(kubeArmorArgs, args, `KubeArmor "${name}"`, PLAIN_ARGS);
+    const given = new Arguments("KubeArmor", name, args, opts);
     // The arguments may hold credentials, so they go only to the children.
     super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
-    const injection = webhookInjection(args);
-    const { excludeNamespaces, certificate, verify, restart, kubeconfig, context } = args;
+    given.belongTo(this);
+    const { values } = given;
+    const injection = webhookInjection(values);
+    const { excludeNamespaces, certificate, verify, restart, kubeconfig, context } = values;
 
-    const agentArgs = { ...pick(args, installFields), ...pick(args.agent, agentFields) };
-    const agent = new Agent(name, agentArgs, { parent: this, dependsOn: opts?.dependsOn });
+    const agentArgs = { ...pick(values, installFields), ...pick(values.agent, agentFields) };
+    const agent = new Agent(name, agentArgs, partOf(this, { dependsOn: opts?.dependsOn }));
     const controller = new Controller(
       name,
-      { ...pick(args.controller, controllerFields), ...pick(args.injection, serverFields), agent, certificate },
-      { parent: this },
+      { ...pick(values.controller, controllerFields), ...pick(values.injection, serverFields), agent, certificate },
+      partOf(this),
     );
-    const webhook = new Webhook(
-      name,
-      { controller, excludeNamespaces, injection, kubeconfig, context },
-      { parent: this },
-    );
+    const webhook = new Webhook(name, { controller, excludeNamespaces, injection, kubeconfig, context }, partOf(this));
 
     const connection = connectionOf(this, { kubeconfig, context });
     const { readyTimeout } = controller.fields;
@@ -67,9 +59,9 @@ export class KubeArmor extends pulumi.ComponentResource {
       webhook,
     );
 
-    const policy = restartPolicy(name, args);
+    const policy = restartPolicy(given);
     this.report = restart
-      ? new StagedRestart(name, { ...policy, kubeconfig, context }, { parent: this, dependsOn: [webhook, proof] })
+      ? new StagedRestart(name, { ...policy, kubeconfig, context }, partOf(this, { dependsOn: [webhook, proof] }))
           .report
       : coverageReport(
           this,
@@ -86,12 +78,11 @@ export class KubeArmor extends pulumi.ComponentResource {
 
 /** The arguments that these fields describe, out of an object that may itself be an Output. */
 function pick(args: unknown, fields: object): object {
-  const isLater = pulumi.Output.isInstance(args) || args instanceof Promise;
   const valueOf = (object: unknown, key: string): unknown => (object as Record<string, unknown> | undefined)?.[key];
   return Object.fromEntries(
     Object.keys(fields).map((key) => [
       key,
-      isLater ? pulumi.output(args).apply((known) => valueOf(known, key)) : valueOf(args, key),
+      isPending(args) ? pulumi.output(args as object).apply((known) => valueOf(known, key)) : valueOf(args, key),
     ]),
   );
 }
@@ -102,17 +93,17 @@ function webhookInjection({ injection }: KubeArmorArgs): object {
 }
 
 /** Nothing of the install enters it but its scope, so that an upgrade starts no run. */
-function restartPolicy(name: string, args: KubeArmorArgs): StagedRestartArgs {
-  const { namespace, excludeNamespaces, enforcer, restart = {} } = args;
-  const injection = webhookInjection(args);
-  const settings = parseArgs(injectionArgs, { namespace, excludeNamespaces, injection }, `KubeArmor "${name}"`);
+function restartPolicy(given: Arguments<KubeArmorArgs>): StagedRestartArgs {
+  const { namespace, excludeNamespaces, enforcer, restart = {} } = given.values;
+  const injection = webhookInjection(given.values);
+  const settings = given.parse(injectionArgs, { namespace, excludeNamespaces, injection });
   const wanted = pick(restart, {
     namespaces: 0,
     excludeNamespaces: 0,
     namespaceSelector: 0,
     exclude: 0,
-  }) as Inputs<Scope>;
-  const scope = pulumi.all([settings, pulumi.output(wanted)]).apply(([known, given]) => restartScope(known, given));
+  }) as Scope;
+  const scope = pulumi.all([settings, pulumi.output(wanted)]).apply(([known, asked]) => restartScope(known, asked));
   const { enabled } = settings.injection;
   return {
     ...restart,
@@ -122,6 +113,6 @@ function restartPolicy(name: string, args: KubeArmorArgs): StagedRestartArgs {
     excludeNamespaces: scope.excludeNamespaces,
     namespaceSelector: scope.namespaceSelector,
     exclude: scope.exclude,
-    recordNamespace: restart.recordNamespace ?? settings.namespace,
+    recordNamespace: pulumi.all([restart.recordNamespace, settings.namespace]).apply(([own, home]) => own ?? home),
   };
 }

@@ -6,6 +6,7 @@ import { isRecord, MalformedError } from "../sdk/rules/field.ts";
 import { subjectTypeOf } from "../sdk/rules/resource.ts";
 import { MUTATING, VALIDATING } from "../sdk/rules/subject.ts";
 import { repairWebhooks, type RepairWebhooksOptions } from "../sdk/rules/webhooks/index.ts";
+import { isPending } from "./support/pending.ts";
 
 type Entry = Record<string, unknown>;
 type Repair = (webhooks: unknown) => Entry[] | undefined;
@@ -17,8 +18,6 @@ const optionsSchema = z
 
 /** The fields of a webhook that a fix may change. */
 const EDITED = ["failurePolicy", "matchConditions", "namespaceSelector", "rules", "timeoutSeconds"];
-
-const isPending = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
 
 function holdsPending(value: unknown): boolean {
   return isPending(value) || (typeof value === "object" && value !== null && Object.values(value).some(holdsPending));

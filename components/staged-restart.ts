@@ -1,13 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import { stagedRestartArgs } from "../sdk/model/policy.ts";
 import type { Report } from "../sdk/model/report.ts";
+import { Arguments } from "./support/arguments.ts";
+import { UNREAD } from "./support/coverage-report.ts";
 import { connectionOf } from "./support/connection.ts";
-import type { Inputs } from "./support/inputs.ts";
+import type { StagedRestartArgs } from "./types/inputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import type { RestartOutputs } from "./lifecycle/restart/restart.ts";
-
-export type StagedRestartArgs = Inputs<z.input<typeof stagedRestartArgs>>;
 
 /**
  * Replaces running pods in stages, within their disruption budgets, until each carries what `until` asks for. A
@@ -18,9 +17,11 @@ export class StagedRestart extends pulumi.ComponentResource {
   readonly report: pulumi.Output<Report>;
 
   constructor(name: string, args: StagedRestartArgs, opts?: pulumi.ComponentResourceOptions) {
+    const given = new Arguments("StagedRestart", name, args, opts);
     // The arguments may hold credentials, so they go only to the child, which marks them secret.
     super("kubearmor:index:StagedRestart", name, {}, opts);
-    const { kubeconfig, context, cluster, requestsPerSecond, gates, after, ...policy } = args ?? {};
+    given.belongTo(this);
+    const { kubeconfig, context, cluster, requestsPerSecond, gates, after, ...policy } = given.values;
     const restart = lifecycleResource<RestartOutputs>(
       "Restart",
       name,
@@ -32,7 +33,8 @@ export class StagedRestart extends pulumi.ComponentResource {
       // A component's own `dependsOn` does not hold its children back in every version of Pulumi.
       { parent: this, dependsOn: opts?.dependsOn, outputs: ["report"] },
     );
-    this.report = restart.report;
+    // Under Pulumi's mocks nothing runs, and so nothing reports.
+    this.report = restart.report.apply((report: Report | undefined) => report ?? UNREAD);
     this.registerOutputs({ report: this.report });
   }
 }

@@ -1,30 +1,19 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { z } from "zod";
 import { WEBHOOK_CONFIGURATION, type Server } from "../sdk/model/installation.ts";
 import { withCluster } from "../sdk/cluster/index.ts";
 import { NO_BINDINGS, USE_BUILT_IN } from "../sdk/injectors/kubearmor/proof.ts";
 import { seemsToTakeProfileBindings, takesProfileBindings } from "../sdk/install/bindings.ts";
-import { checkPlainValues, parseArgs } from "./support/arguments.ts";
+import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
-import type { Inputs } from "./support/inputs.ts";
+import { warn } from "./support/log.ts";
+import type { WebhookArgs } from "./types/inputs.ts";
 import type { Reach } from "../sdk/install/injection.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { webhookConfiguration } from "./objects/webhook.ts";
-import {
-  exemptWorkloads,
-  injectedNamespaces,
-  injectionArgs,
-  webhookArgs,
-  type Injection,
-} from "./settings/injection.ts";
+import { exemptWorkloads, injectedNamespaces, injectionArgs, type Injection } from "./settings/injection.ts";
 import { after, survey } from "./support/survey.ts";
 import { register } from "./support/registration.ts";
-
-export type WebhookArgs = Inputs<Omit<z.input<typeof webhookArgs>, "controller">> & {
-  /** The webhook is registered once its controller is ready. */
-  controller: Controller | Controller["ref"];
-};
 
 const UNASKED =
   "no dry run could show that the API server takes those of upstream's controller, so new pods on AppArmor nodes run " +
@@ -39,16 +28,13 @@ export class Webhook extends pulumi.ComponentResource {
   readonly configurationName: pulumi.Output<string>;
 
   constructor(name: string, args: WebhookArgs, opts?: pulumi.ComponentResourceOptions) {
-    const subject = `Webhook "${name}"`;
-    checkPlainValues(webhookArgs, args ?? {}, subject, []);
-    const { controller: given, excludeNamespaces, injection, kubeconfig, context } = args;
-    const controller = given instanceof Controller ? given.fields : pulumi.output(given);
-    const settings = parseArgs(
-      injectionArgs,
-      { namespace: controller.namespace, excludeNamespaces, injection },
-      subject,
-    );
+    const given = new Arguments("Webhook", name, args, opts);
     super("kubearmor:index:Webhook", name, {}, opts);
+    given.belongTo(this);
+    const { excludeNamespaces, injection, kubeconfig, context } = given.values;
+    // Not the checked one, of which a first preview would know nothing for want of the certificate.
+    const controller = args.controller instanceof Controller ? args.controller.fields : pulumi.output(args.controller);
+    const settings = given.parse(injectionArgs, { namespace: controller.namespace, excludeNamespaces, injection });
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
     const server = pulumi.output(controller.server).apply((known) => known ?? "upstream");
@@ -89,7 +75,7 @@ export class Webhook extends pulumi.ComponentResource {
     );
     return answer.apply((takes) => {
       const cause = takes === false ? NO_BINDINGS.detail : UNASKED;
-      if (!takes) void pulumi.log.warn(`The webhook is not registered for Bindings: ${cause}`, this);
+      if (!takes) void warn(`The webhook is not registered for Bindings: ${cause}`, this);
       return takes ?? false;
     });
   }

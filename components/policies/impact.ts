@@ -9,6 +9,7 @@ import { printable } from "../../sdk/report/text.ts";
 import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
 import { applyRules } from "../../sdk/rules/rule.ts";
 import { connectionOf } from "../support/connection.ts";
+import * as log from "../support/log.ts";
 import { survey } from "../support/survey.ts";
 import { userError } from "../support/user-error.ts";
 import { POLICY_API_VERSION } from "./args.ts";
@@ -26,7 +27,7 @@ function landscapeFor(component: pulumi.Resource, connection: Connection): Promi
     return withCluster(connection, readLandscape);
   };
   const giveUp = async (error: unknown): Promise<undefined> => {
-    await pulumi.log.warn(`The impact of policies cannot be shown. ${messageOf(error)}`, component);
+    await log.warn(`The impact of policies cannot be shown. ${messageOf(error)}`, component);
   };
   const key = JSON.stringify(connection);
   const landscape = landscapes.get(key) ?? read().catch(giveUp);
@@ -35,7 +36,7 @@ function landscapeFor(component: pulumi.Resource, connection: Connection): Promi
 }
 
 const warn = (message: string, component: pulumi.Resource): Promise<void> =>
-  pulumi.log.warn(message.split("\n").map(printable).join("\n"), component);
+  log.warn(message.split("\n").map(printable).join("\n"), component);
 
 /** In a preview: what is wrong with the policy itself, and what it would do in the cluster. */
 export function showImpact(component: pulumi.ComponentResource, policy: pulumi.OutputInstance<PolicyObject>): void {
@@ -50,7 +51,7 @@ export function showImpact(component: pulumi.ComponentResource, policy: pulumi.O
       if (!landscape) return;
       const { impactOf } = await import("../../sdk/policies/impact/impact.ts");
       const { summary, warnings } = impactOf(known, withDeclared(landscape, await declaredInstall(component)));
-      await pulumi.log.info(printable(summary), component);
+      await log.info(printable(summary), component);
       for (const warning of warnings) await warn(warning, component);
     });
   });

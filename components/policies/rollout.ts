@@ -1,17 +1,16 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
-import type { RolloutInput } from "../../sdk/model/security-policy/rollout.ts";
 import { lifecycleResource } from "../lifecycle/host/dynamic.ts";
 import type { RolloutOutputs } from "../lifecycle/rollout/rollout.ts";
 import { connectionOf } from "../support/connection.ts";
-import type { Inputs } from "../support/inputs.ts";
+import type { PolicyRollout } from "../types/inputs.ts";
 
 type DependsOn = pulumi.ResourceOptions["dependsOn"];
 
 interface Rollout {
   run: pulumi.Input<string>;
   policies: pulumi.OutputInstance<PolicyObject[]>;
-  settings: Inputs<RolloutInput>;
+  settings: PolicyRollout;
 }
 
 /**

@@ -128,6 +128,4 @@ export const controllerRef = z.strictObject({
   mixedNodes: z.enum(MIXED_NODES).optional().describe("What the built-in one does where nodes differ."),
 });
 
-export type ControllerRef = z.output<typeof controllerRef>;
-
-export const PLAIN_CERTIFICATE_ARGS = ["certificate.certManager", "certificate.issuerRef.kind"];
+export const PLAIN_CERTIFICATE_ARGS = ["certificate.certManager", "certificate.issuerRef"];

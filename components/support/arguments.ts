@@ -1,64 +1,86 @@
 import * as pulumi from "@pulumi/pulumi";
-import { z } from "zod";
-import { InputError, parseInput } from "../../sdk/model/errors.ts";
-import { userError } from "./user-error.ts";
+import type { z } from "zod";
+import { problemsOf, type Problem } from "../../sdk/model/errors.ts";
+import { hide, keepSecrets, secretsOf } from "../lifecycle/host/secrets.ts";
+import { SIGNATURES, type ComponentName, type Signature } from "../settings/signatures.ts";
+import { mapPending, problemsSoFar } from "./pending.ts";
+import { secretTexts } from "./secret-texts.ts";
+import { argumentsError } from "./user-error.ts";
 
-/** Stands for an Output or a promise while the plain values around it are checked. */
-const LATER = Symbol("later");
+type Options = pulumi.ComponentResourceOptions;
+
+const partOptions = new WeakSet<Options>();
 
 /**
- * Checks a component's arguments and fills in their defaults. Plain values are checked at once, so that a mistake
- * fails even a preview in which an Output beside it is unknown. The fields at the dotted paths in `plain` decide which
- * resources exist, and may not be Outputs.
+ * The options of a component that another makes. One secret makes all that is derived beside it secret too, so a part
+ * hides what its whole was given as a secret, and not all that it is given itself.
  */
-export function parseArgs<Schema extends z.ZodType>(
-  schema: Schema,
-  args: unknown,
-  subject: string,
-  plain: readonly string[] = [],
-): pulumi.Output<z.output<Schema>> {
-  checkPlainValues(schema, args, subject, plain);
-  return pulumi.output(args as object).apply((values) => parse(schema, values, subject));
+export function partOf(parent: pulumi.Resource, more: Options = {}): Options {
+  const options = { ...more, parent };
+  partOptions.add(options);
+  return options;
 }
 
-export function checkPlainValues(schema: z.ZodType, args: unknown, subject: string, plain: readonly string[]): void {
-  const masked = mask(args);
-  const decidable = z.unknown().superRefine((_, context) => {
-    for (const path of plain.map((field) => field.split("."))) {
-      const message = "decides which resources exist, so neither it nor an object around it can be an Output";
-      if (valueAt(masked, path) === LATER) context.addIssue({ code: "custom", path, message });
-    }
-    for (const issue of schema.safeParse(masked).error?.issues ?? []) {
-      if (issue.code === "unrecognized_keys" || !holdsLater(valueAt(masked, issue.path)))
-        context.addIssue({ ...issue });
-    }
-  });
-  parse(decidable, masked, subject);
-}
+/**
+ * A component's arguments. Plain values are checked at once and each Output as it resolves, so a mistake fails even a
+ * preview in which a value beside it is unknown. Make it before `super()`, and call `belongTo` after.
+ */
+export class Arguments<Args extends object> {
+  /** As they were given, but an Output that is wrong fails, and so whatever is made from it is never registered. */
+  readonly values: Args;
+  readonly #subject: string;
+  readonly #signature: Signature;
+  readonly #secrets: Set<string>;
+  /** Pulumi reports one error once, however many Outputs fail with it. */
+  #failure?: Error;
 
-function parse<Schema extends z.ZodType>(schema: Schema, values: unknown, subject: string): z.output<Schema> {
-  try {
-    return parseInput(schema, values, subject);
-  } catch (error) {
-    throw error instanceof InputError ? userError(error.message) : error;
+  constructor(component: ComponentName, name: string, given: Args | undefined, opts?: Options) {
+    this.#subject = `${component} "${name}"`;
+    this.#signature = SIGNATURES[component];
+    const args = given ?? {};
+    const isPart = opts !== undefined && partOptions.has(opts);
+    // A Controller's messages may quote what its Agent was given.
+    const kin = isPart ? [opts.parent] : (Object.values(args) as pulumi.Resource[]);
+    this.#secrets = kin.map(secretsOf).find(Boolean) ?? new Set();
+    this.#refuse(problemsSoFar(this.#signature, args));
+
+    const resolved = new Map<object, unknown>();
+    this.values = mapPending(args, (pending, path) => {
+      const output = pulumi.output(pending);
+      return output.apply(async (value) => {
+        if (!isPart && (await pulumi.isSecret(output))) {
+          for (const text of secretTexts(this.#signature.schema, value, path)) this.#secrets.add(text);
+        }
+        resolved.set(pending, value);
+        const soFar = mapPending(args, (each) => (resolved.has(each) ? resolved.get(each) : each));
+        this.#refuse(problemsSoFar(this.#signature, soFar));
+        return value;
+      });
+    }) as Args;
+  }
+
+  /** From now on, the messages of `component` and its resources hide the arguments that are secret. */
+  belongTo(component: pulumi.Resource): void {
+    keepSecrets(component, this.#secrets);
+  }
+
+  /** The values with their defaults, once all are known. It is secret if any of them is. */
+  parse<Schema extends z.ZodType>(schema: Schema, values: object = this.values): pulumi.Output<z.output<Schema>> {
+    return pulumi.output(values).apply((known) => {
+      const { data, error } = schema.safeParse(known);
+      this.#refuse(problemsOf(error?.issues ?? []));
+      return data as z.output<Schema>;
+    });
+  }
+
+  #refuse(problems: Problem[]): void {
+    if (problems.length === 0) return;
+    const shown = problems.map(({ field, reason }) => ({ field, reason: hide(reason, this.#secrets) }));
+    throw (this.#failure ??= argumentsError(this.#subject, shown));
   }
 }
 
-function mask(value: unknown): unknown {
-  if (pulumi.Output.isInstance(value) || pulumi.Resource.isInstance(value) || value instanceof Promise) return LATER;
-  if (Array.isArray(value)) return value.map(mask);
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, mask(inner)]));
-}
-
-function valueAt(root: unknown, path: readonly PropertyKey[]): unknown {
-  return path.reduce((value, key) => (isObject(value) ? value[key] : value === LATER ? LATER : undefined), root);
-}
-
-function holdsLater(value: unknown): boolean {
-  return value === LATER || (isObject(value) && Object.values(value).some(holdsLater));
-}
-
-function isObject(value: unknown): value is Record<PropertyKey, unknown> {
-  return typeof value === "object" && value !== null;
+/** `value` waits for all the arguments, but is secret only if the one that it comes from is. */
+export function secretOnlyIf<Value>(argument: unknown, value: pulumi.Output<Value>): pulumi.Output<Value> {
+  return pulumi.output(argument as object).apply(() => pulumi.unsecret(value));
 }

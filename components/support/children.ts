@@ -1,14 +1,23 @@
 import * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
+import { withoutEmptySecrets } from "../lifecycle/host/secrets.ts";
 import { access, type Part } from "../objects/access.ts";
 
 /**
- * A resource's arguments, built from settings that may not be known yet. An Output has a property for each of its
- * value's, so it can stand where the arguments do; only its type does not say so.
+ * A resource's arguments, built from settings that may be secret or not known yet. Which keys they have is not known
+ * either, so each key that the resource asks for gives an Output.
  */
-export function from<Settings, Args>(settings: pulumi.Output<Settings>, build: (known: Settings) => Args): Args {
-  return (settings as pulumi.OutputInstance<Settings>).apply(build) as Args;
+export function from<Settings, Args extends object>(
+  settings: pulumi.Output<Settings>,
+  build: (known: Settings) => Args,
+): Args {
+  const built = (settings as pulumi.OutputInstance<Settings>).apply(build) as pulumi.OutputInstance<Args>;
+  return new Proxy({} as Args, {
+    get: (_, key) => withoutEmptySecrets(built.apply((args) => args[key as keyof Args])),
+  });
 }
+
+type Access = ReturnType<typeof access>;
 
 /** A part's ServiceAccount, with its role and binding. */
 export function grantAccess(
@@ -17,10 +26,11 @@ export function grantAccess(
   namespace: pulumi.Output<string>,
   options: pulumi.CustomResourceOptions,
 ): pulumi.Resource[] {
-  const objects = from(namespace, (name) => access(part, name));
+  const object = <Key extends keyof Access>(key: Key): Access[Key] =>
+    from(namespace, (home) => access(part, home)[key]);
   return [
-    new k8s.core.v1.ServiceAccount(`${name}-${part}`, objects.account, options),
-    new k8s.rbac.v1.ClusterRole(`${name}-${part}`, objects.role, options),
-    new k8s.rbac.v1.ClusterRoleBinding(`${name}-${part}`, objects.binding, options),
+    new k8s.core.v1.ServiceAccount(`${name}-${part}`, object("account"), options),
+    new k8s.rbac.v1.ClusterRole(`${name}-${part}`, object("role"), options),
+    new k8s.rbac.v1.ClusterRoleBinding(`${name}-${part}`, object("binding"), options),
   ];
 }

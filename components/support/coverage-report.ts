@@ -5,10 +5,16 @@ import { plural } from "../../sdk/model/wording.ts";
 import { listed } from "../../sdk/install/obstacles.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import { capReport } from "../lifecycle/restart/report.ts";
-import type { StagedRestartArgs } from "../staged-restart.ts";
+import type { StagedRestartArgs } from "../types/inputs.ts";
+import { warn } from "./log.ts";
 import { survey } from "./survey.ts";
 
-const UNREAD: Report = { state: "planned", counts: countOutcomes([]), notes: ["No cluster was read."], workloads: [] };
+export const UNREAD: Report = {
+  state: "planned",
+  counts: countOutcomes([]),
+  notes: ["No cluster was read."],
+  workloads: [],
+};
 
 /** For an install with no `restart`: what one would do, and a warning that counts the workloads left as they were. */
 export function coverageReport(
@@ -24,7 +30,7 @@ export function coverageReport(
       // A name of its own, so that the record of a restart that is being removed has no say.
       const report = await planRestart({ ...policy, ...target, name: `${name}/coverage` });
       const warning = leftBehind(report.workloads, policy.until?.confined === true);
-      if (warning) await pulumi.log.warn(warning, component);
+      if (warning) await warn(warning, component);
       return capReport(report);
     }).apply((report) => report ?? UNREAD),
   );

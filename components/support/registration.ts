@@ -29,14 +29,16 @@ export function issueCertificate(
   request: CertificateRequest,
   options: ChildOptions,
 ): Required<Serving> & { certificate: pulumi.Output<string> } {
-  const { authority, certificate, key } = lifecycleResource<CertificateOutputs>(
+  const issued = lifecycleResource<CertificateOutputs>(
     "Certificate",
     name,
     { host: request.host, validity: request.validity },
     { ...options, outputs: ["authority", "certificate", "key"], additionalSecretOutputs: ["key", "authorityKey"] },
   );
+  // Under Pulumi's mocks nothing is issued.
+  const certificate = issued.certificate.apply((pem = "") => pem);
   const metadata = request.metadata(certificate);
-  const stringData = { "tls.crt": certificate, "tls.key": key };
+  const stringData = { "tls.crt": certificate, "tls.key": issued.key };
   return {
     resource: new k8s.core.v1.Secret(
       `${name}-certificate`,
@@ -44,7 +46,7 @@ export function issueCertificate(
       options,
     ),
     secretName: metadata.name,
-    caBundle: authority.apply((pem = "") => Buffer.from(pem).toString("base64")),
+    caBundle: issued.authority.apply((pem = "") => Buffer.from(pem).toString("base64")),
     certificate,
   };
 }

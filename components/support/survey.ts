@@ -5,6 +5,7 @@ import type { Node } from "../../sdk/model/kubernetes.ts";
 import { printable } from "../../sdk/model/wording.ts";
 import { hasEngine } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { warn } from "./log.ts";
 import { userError } from "./user-error.ts";
 
 /** Resolves once these resources are in place, and makes whatever uses it depend on them. It is known in a preview. */
@@ -34,7 +35,7 @@ export function survey<Result>(
     } catch (error) {
       const message = `Cannot read ${subject}: ${printable(messageOf(error))}`;
       if (!pulumi.runtime.isDryRun()) throw userError(message, component);
-      await pulumi.log.warn(`${message}\nThe update will try again, and may differ from this preview.`, component);
+      await warn(`${message}\nThe update will try again, and may differ from this preview.`, component);
       return undefined;
     }
   });

@@ -4,6 +4,7 @@ import { awaitAgentKey } from "../../sdk/install/agent-key.ts";
 import { milliseconds, MINUTE } from "../../sdk/model/duration.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import type { AgentSettings } from "../settings/agent.ts";
+import { warn } from "./log.ts";
 import { survey } from "./survey.ts";
 import { userError } from "./user-error.ts";
 
@@ -26,7 +27,7 @@ export function checkedTlsSecret(
     );
     return finding.apply((found) => {
       if (found?.unreadable && !isPreview) throw userError(`${found.message} No agent was changed.`, component);
-      if (found && (found.unreadable || !isPreview)) void pulumi.log.warn(found.message, component);
+      if (found && (found.unreadable || !isPreview)) void warn(found.message, component);
       return known;
     });
   });

@@ -41,21 +41,36 @@ export function parseInput<Schema extends z.ZodType>(
 ): z.output<Schema> {
   const result = schema.safeParse(input);
   if (result.success) return result.data;
-  const problems = result.error.issues.flatMap((issue) => describeIssue(issue, []));
-  throw new InputError(`${subject} is not valid:\n${problems.map((problem) => `  ${printable(problem)}`).join("\n")}`);
+  throw new InputError(describeProblems(subject, problemsOf(result.error.issues)));
 }
 
-function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[] {
+export interface Problem {
+  /** A path such as `stages[0].name`. It is empty if the whole input is meant. */
+  field: string;
+  reason: string;
+}
+
+export function problemsOf(issues: readonly z.core.$ZodIssue[]): Problem[] {
+  return issues.flatMap((issue) => describeIssue(issue, []));
+}
+
+export function describeProblems(subject: string, problems: readonly Problem[]): string {
+  const lines = problems.map(({ field, reason }) => `  ${printable(field ? `${field}: ${reason}` : reason)}`);
+  return `${subject} is not valid:\n${lines.join("\n")}`;
+}
+
+function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): Problem[] {
   const path = [...parent, ...issue.path];
   if (issue.code === "unrecognized_keys") {
-    return issue.keys.map((key) => `${fieldName([...path, key])}: no such field; check its spelling, or remove it`);
+    const reason = "no such field; check its spelling, or remove it";
+    return issue.keys.map((key) => ({ field: fieldName([...path, key]), reason }));
   }
   if (issue.code === "invalid_union") {
     // When just one alternative has the input's type, its complaints are the useful ones.
     const [fitting, ...others] = issue.errors.filter((issues) => !issues.some(isWrongType));
     if (fitting && others.length === 0) return fitting.flatMap((inner) => describeIssue(inner, path));
   }
-  return [path.length > 0 ? `${fieldName(path)}: ${issue.message}` : issue.message];
+  return [{ field: fieldName(path), reason: issue.message }];
 }
 
 function isWrongType(issue: z.core.$ZodIssue): boolean {

@@ -1,8 +1,11 @@
 import { z } from "zod";
 
 export interface WorkloadRef {
+  /** The workload's namespace. */
   namespace: string;
+  /** Its kind, such as "Deployment". */
   kind: string;
+  /** Its name. */
   name: string;
 }
 

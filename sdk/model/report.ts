@@ -3,12 +3,17 @@ import type { WorkloadRef } from "./glob.ts";
 export type Outcome = "planned" | "restarted" | "current" | "skipped" | "failed";
 export type Method = "evict" | "surge" | "recreate";
 
+/** What became, or will become, of one workload. */
 export interface WorkloadReport extends WorkloadRef {
+  /** Where it stands. `reason` says why it was skipped or failed. */
   outcome: Outcome;
+  /** The stage that it belongs to. */
   stage?: string;
+  /** How its pods are replaced. */
   method?: Method;
   /** In `status`, while the run has it in hand: "soaking", "watching", … */
   phase?: string;
+  /** Whether its failure was undone. */
   rolledBack?: boolean;
   /** A stable code, such as "needs-downtime". */
   reason?: string;
@@ -20,13 +25,17 @@ export interface WorkloadReport extends WorkloadRef {
   notes?: string[];
 }
 
+/** What a restart did, or would do. */
 export interface Report {
+  /** How the run ended, or "planned" if none has. */
   state: "planned" | "complete" | "paused" | "halted";
   /** Why paused or halted: "through", "max-duration", "window", "operator", "workload-failed", … */
   reason?: string;
+  /** Why paused or halted, in a sentence. */
   detail?: string;
   /** Nothing was, or will be, started: `state` is how the last run ended, and that still holds. */
   idle?: boolean;
+  /** How many workloads have each outcome, those that `workloads` leaves out included. */
   counts: Record<Outcome, number>;
   /** The names of the stages, in order. */
   stages?: string[];
@@ -36,6 +45,7 @@ export interface Report {
   notes?: string[];
   /** A stack output lists at most 200 workloads, failures and skips first; `status` has all. */
   truncated?: boolean;
+  /** The workloads in scope. */
   workloads: WorkloadReport[];
 }
 

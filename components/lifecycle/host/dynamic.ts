@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Kind } from "./lifecycle.ts";
+import { secretsOf, withoutEmptySecrets } from "./secrets.ts";
 
 /**
  * The dynamic provider as Pulumi stores it: source text that only loads the installed package. Pulumi's closure
@@ -32,7 +33,7 @@ export type LifecycleResource<Outputs> = pulumi.CustomResource & {
   readonly [Key in keyof Outputs]: pulumi.Output<Outputs[Key]>;
 };
 
-/** Registers a resource that the lifecycle of this kind manages. `logUrn` and `preview` are reserved input names. */
+/** Registers a resource that the lifecycle of this kind manages. The inputs `logUrn`, `preview` and `secrets` are reserved. */
 export function lifecycleResource<Outputs>(
   kind: Kind,
   name: string,
@@ -42,7 +43,8 @@ export function lifecycleResource<Outputs>(
   const type = pluginVersion ? pluginToken(kind) : dynamicToken(kind);
   const properties = {
     ...Object.fromEntries(outputs.map((output) => [output, undefined])),
-    ...inputs,
+    ...withoutEmptySecrets(inputs),
+    secrets: secretsToHide(inputs, options),
     // Pulumi tells a dynamic provider neither of these. The host drops `preview` before anything is stored.
     // As an Output, the URN would make the resource depend on its parent, and so on siblings that depend on it.
     logUrn: new Promise((resolve) => pulumi.createUrn(name, type, options.parent).apply(resolve)),
@@ -55,6 +57,18 @@ export function lifecycleResource<Outputs>(
     deleteBeforeReplace: true,
   });
   return resource as LifecycleResource<Outputs>;
+}
+
+/** For the provider, which is handed secrets as plain text. They are gathered once all that comes before has resolved. */
+async function secretsToHide(
+  inputs: pulumi.Inputs,
+  { parent, dependsOn }: Omit<LifecycleOptions<object>, "outputs">,
+): Promise<unknown> {
+  const before = pulumi.output(dependsOn).apply((all) => pulumi.all([all ?? []].flat().map(({ urn }) => urn)));
+  // Unlike `apply`, this waits for an unknown value too.
+  await pulumi.isSecret(pulumi.output([inputs, before]));
+  const secrets = [...(secretsOf(parent) ?? [])].sort();
+  return secrets.length > 0 ? pulumi.secret(secrets) : undefined;
 }
 
 class Resource extends pulumi.CustomResource {}

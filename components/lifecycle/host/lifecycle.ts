@@ -42,6 +42,8 @@ export interface Lifecycle<Inputs extends object = object, Outputs extends objec
   diff(state: Inputs & Outputs, inputs: Inputs, context: Context): Promise<Change>;
   create(inputs: Inputs, context: Context): Promise<Outputs>;
   update(state: Inputs & Outputs, inputs: Inputs, context: Context): Promise<Outputs>;
+  /** Passes each output that may quote an argument through `hide`, which takes the secrets out. */
+  rewrite?(outputs: Outputs, hide: (text: string) => string): Outputs;
   /** A refresh. Returns the outputs that differ. */
   read(state: Inputs & Outputs, context: Context): Promise<Partial<Outputs>>;
   delete(state: Inputs & Outputs, context: Context): Promise<void>;

@@ -2,8 +2,9 @@ import type * as pulumi from "@pulumi/pulumi";
 import { InputError, messageOf } from "../../../sdk/model/errors.ts";
 import { printableLines } from "../../../sdk/model/wording.ts";
 import { hasUnknowns, PartialFailure } from "./lifecycle.ts";
-import type { Context, Kind, Lifecycle } from "./lifecycle.ts";
+import type { Context, Kind, Lifecycle, Log } from "./lifecycle.ts";
 import { withContext } from "./provider-engine.ts";
+import { hide } from "./secrets.ts";
 
 export type Properties = Record<string, unknown>;
 export type Provider = Required<Omit<pulumi.dynamic.ResourceProvider<Properties, Properties>, "configure">>;
@@ -17,12 +18,14 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
 
   /** The state after `create` or `update`. */
   async function apply(news: Properties, operation: (context: Context) => Promise<object>): Promise<Properties> {
+    const stateWith = (outputs: object): Properties =>
+      toJson({ ...news, ...(lifecycle.rewrite?.(outputs, hiding(news)) ?? outputs) });
     try {
-      return toJson({ ...news, ...(await within(news, operation)) });
+      return stateWith(await within(news, operation));
     } catch (error) {
       if (!(error instanceof PartialFailure)) throw error;
-      const properties = toJson({ ...news, ...error.outputs });
-      const reason = printableLines(error.message);
+      const properties = stateWith(error.outputs);
+      const reason = printableLines(hiding(news)(error.message));
       throw Object.assign(new Error(reason), { id, properties, reasons: [reason] });
     }
   }
@@ -36,10 +39,10 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
             previewed.add(context.urn);
             await lifecycle.preview?.(inputs, context);
           }
-          return { inputs: toJson({ ...inputs, logUrn: news.logUrn }) };
+          return { inputs: toJson({ ...inputs, logUrn: news.logUrn, secrets: news.secrets }) };
         } catch (error) {
           if (!(error instanceof InputError)) throw error;
-          return { inputs: news, failures: [{ property: "", reason: printableLines(error.message) }] };
+          return { inputs: news, failures: [{ property: "", reason: printableLines(hiding(news)(error.message)) }] };
         }
       }),
 
@@ -67,17 +70,25 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
 }
 
 async function within<Result>(props: Properties, operation: (context: Context) => Promise<Result>): Promise<Result> {
+  const hidden = hiding(props);
   try {
-    return await withContext(String(props.logUrn), operation);
+    return await withContext(String(props.logUrn), ({ log, ...context }) => {
+      const level = (name: keyof Log) => (message: string) => log[name](hidden(message));
+      return operation({ ...context, log: { info: level("info"), warn: level("warn"), status: level("status") } });
+    });
   } catch (error) {
     if (error instanceof PartialFailure) throw error;
     // The host prints the stack, and takes a numeric `code`, such as an HTTP status, for a gRPC one.
-    throw Object.assign(new Error(printableLines(messageOf(error))), { stack: "" });
+    throw Object.assign(new Error(printableLines(hidden(messageOf(error)))), { stack: "" });
   }
 }
 
+function hiding({ secrets }: Properties): (text: string) => string {
+  return (text) => hide(text, secrets as string[] | undefined);
+}
+
 /** The properties that are the lifecycle's, not the host's. */
-function own({ __provider, logUrn, ...properties }: Properties): Properties {
+function own({ __provider, logUrn, secrets, ...properties }: Properties): Properties {
   return properties;
 }
 

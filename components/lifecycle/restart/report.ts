@@ -15,3 +15,19 @@ export function capReport(report: Report): Report {
     workloads: ranked.slice(0, MAX_WORKLOADS),
   };
 }
+
+/** Rewrites the names and sentences of a report, and leaves its codes. */
+export function rewriteReport(report: Report, rewrite: (text: string) => string): Report {
+  const sentences = ({ detail, notes }: Pick<Report, "detail" | "notes">): Pick<Report, "detail" | "notes"> => ({
+    detail: detail && rewrite(detail),
+    notes: notes?.map(rewrite),
+  });
+  const workloads = report.workloads.map((workload) => ({
+    ...workload,
+    ...sentences(workload),
+    namespace: rewrite(workload.namespace),
+    name: rewrite(workload.name),
+    stage: workload.stage && rewrite(workload.stage),
+  }));
+  return { ...report, ...sentences(report), stages: report.stages?.map(rewrite), workloads };
+}

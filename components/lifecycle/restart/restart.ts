@@ -18,7 +18,7 @@ import { asWritten, reportAsWritten, rewording } from "./advice.ts";
 import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage, waitingMessage } from "./messages.ts";
 import { forecast, previewRestart } from "./preview.ts";
 import { showProgress } from "./progress.ts";
-import { capReport } from "./report.ts";
+import { capReport, rewriteReport } from "./report.ts";
 
 export interface RestartInputs {
   /** The name of the run, and so of its record. */
@@ -87,6 +87,8 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
   },
 
   update: (state, inputs, context) => run(inputs, state, context),
+
+  rewrite: (outputs, hide) => ({ ...outputs, report: rewriteReport(outputs.report, hide) }),
 
   async read(state, context) {
     const { urn, log } = rewording(context);

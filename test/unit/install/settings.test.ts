@@ -1,6 +1,4 @@
-import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";
-import { checkPlainValues } from "../../../components/support/arguments.ts";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { injectedNamespaces, injectionArgs, restartScope } from "../../../components/settings/injection.ts";
 import { kubeArmorArgs } from "../../../components/settings/kubearmor.ts";
@@ -72,39 +70,6 @@ test.each([
 test("a safe release is accepted with or without its v, and any flag through unsafeArgs", () => {
   expect(["1.5.3", "v1.8.0-rc1"].map((version) => parse({ version }).version)).toEqual(["v1.5.3", "v1.8.0-rc1"]);
   expect(parse({ agent: { unsafeArgs: ["-annotateResources"] } }).agent.unsafeArgs).toEqual(["-annotateResources"]);
-});
-
-describe("beside an Output", () => {
-  const later = pulumi.output("later");
-  const check = (args) => () => checkPlainValues(kubeArmorArgs, args, "KubeArmor", ["relay.enabled"]);
-
-  test("a mistake is found at once", () => {
-    expect(check({ registry: later, agent: { priorityClassName: later, logport: 1 } })).toThrow(
-      /valid:\n {2}agent.logport: no such field[^\n]*$/,
-    );
-    expect(check({ excludeNamespaces: [later, "*"] })).toThrow("excludeNamespaces[1]: ");
-  });
-
-  test("its error has no stack for Pulumi to spin on", () => {
-    expect(check({ registry: 1 })).toThrow(expect.objectContaining({ stack: "" }));
-  });
-
-  test("the Output itself is left for later, at any depth", () => {
-    const restart = {
-      soak: later,
-      preflight: { image: later },
-      triggers: [{ a: later }],
-      concurrency: { pods: later },
-    };
-    expect(
-      check({ namespace: later, version: later, injection: later, imagePullSecrets: [Promise.resolve("a")], restart }),
-    ).not.toThrow();
-  });
-
-  test("what decides which resources exist must be plain", () => {
-    for (const relay of [later, { enabled: later }])
-      expect(check({ relay })).toThrow("relay.enabled: decides which resources exist");
-  });
 });
 
 describe("the injected namespaces", () => {

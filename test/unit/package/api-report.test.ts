@@ -109,6 +109,7 @@ test(
       ...entryPoints.map(([entry, file]) =>
         section(`Exports of ${path.posix.join(manifest.name, entry)}`, exportsOf(file)),
       ),
+      section("Interfaces under inputs", exportsOf("components/types/inputs.js")),
       ...Object.entries(COMPONENTS).flatMap(([name, { args, outputs }]) => [
         section(`Arguments of ${name}`, fieldLines(args)),
         section(`Outputs of ${name}`, fieldLines(z.object(outputs))),

@@ -19,7 +19,8 @@ declare global {
 /** Each TypeScript block of a page as a module of its own, padded so that its lines keep their numbers. */
 function samplesOf(page, markdown): [string, string][] {
   return [...markdown.matchAll(/^ *```(?:ts|typescript)\n(.*?)^ *```/gms)].map((block, index) => [
-    `${page}.${index}.ts`,
+    // One whose first line names a file can be imported by that name.
+    `${page}.samples/${/^\/\/ (\S+\.ts)\n/.exec(block[1])?.[1] ?? `${index}.ts`}`,
     `${"\n".repeat(markdown.slice(0, block.index).split("\n").length)}${block[1]}export {};`,
   ]);
 }
@@ -37,7 +38,7 @@ function compile(samples): string[] {
     .map((file) => program.getSourceFile(file))
     .flatMap((file) => [...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file)])
     .map(({ file, start, messageText }) => {
-      const page = path.relative(ROOT, file!.fileName).replace(/\.\d+\.ts$/, "");
+      const page = path.relative(ROOT, file!.fileName).replace(/\.samples\/.*/, "");
       const { line } = file!.getLineAndCharacterOfPosition(start!);
       return `${page}:${line + 1}: ${ts.flattenDiagnosticMessageText(messageText, " ")}`;
     });
