@@ -596,7 +596,7 @@ export interface AlertThrottling {
 }
 
 /** See {@link KubeArmorArgs.relay} and {@link AgentArgs.relay}. */
-export interface Relay {
+export interface Relay extends NotAnOutput {
   /**
    * Whether it runs. It must be a plain value.
    * @default false
@@ -851,7 +851,7 @@ export interface KubeArmorController {
 }
 
 /** See {@link KubeArmorArgs.certificate} and {@link ControllerArgs.certificate}. */
-export interface Certificate {
+export interface Certificate extends NotAnOutput {
   /**
    * How long it is valid. It is renewed once half of that has passed.
    * @default "730d"
@@ -867,7 +867,7 @@ export interface Certificate {
 }
 
 /** See {@link Certificate.issuerRef}. */
-export interface CertificateIssuerRef {
+export interface CertificateIssuerRef extends NotAnOutput {
   /** The issuer's name. */
   name: Input<string>;
   /**
@@ -883,7 +883,7 @@ export interface CertificateIssuerRef {
 }
 
 /** See {@link KubeArmorArgs.restart}. */
-export interface KubeArmorRestart {
+export interface KubeArmorRestart extends NotAnOutput {
   /**
    * A change starts a new run.
    * @default []
@@ -1768,7 +1768,7 @@ export interface PolicyMetadata {
 }
 
 /** See {@link KubeArmorPolicyArgs.rollout} and {@link KubeArmorClusterPolicyArgs.rollout}, among others. */
-export interface PolicyRollout {
+export interface PolicyRollout extends NotAnOutput {
   /**
    * How long what would be blocked is only audited. "0s" skips the trial.
    * @default "10m"
@@ -2207,4 +2207,10 @@ export interface HardeningBaselineOverride {
    * @default []
    */
   excludePods?: Input<Input<string>[] | undefined>;
+}
+
+/** An object that decides which resources exist, and so cannot itself be an Output. */
+export interface NotAnOutput {
+  /** Not an argument. It makes the compiler refuse an Output here. */
+  apply?: never;
 }

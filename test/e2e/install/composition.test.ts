@@ -76,7 +76,8 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     const given = ${JSON.stringify(readFileSync(kubeconfig, "utf8"))};
     const cluster = new pulumi.CustomResource("pulumi-nodejs:dynamic:Resource", "cluster", { __provider, given, kubeconfig: undefined });
     const provider = new k8s.Provider("cluster", { kubeconfig: cluster.kubeconfig });
-    const armor = new KubeArmor("armor", { clusterName: cluster.id, ...${JSON.stringify(args)} }, { provider });
+    const mirror = { registry: pulumi.secret("hush.example/kubearmor"), images: { node: "mirror.example/node:24" } };
+    const armor = new KubeArmor("armor", { clusterName: cluster.id, ...mirror, ...${JSON.stringify(args)} }, { provider });
     export const { report, enforcers } = armor;
     ${more}`;
 
@@ -132,6 +133,11 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     ]);
     expect(sandbox.pods("shop").map(isConfined)).toEqual([true, true]);
     expect((await stack.outputs()).enforcers).toEqual({ plain: "apparmor", rocket: "bpf" });
+  });
+
+  test("its secret registry reaches the pods, and is encrypted in the state", async () => {
+    expect(sandbox.pods("kubearmor", "kubearmor")[0].spec.containers[0].image).toMatch(/^hush\.example\/kubearmor\//);
+    expect(JSON.stringify(await stack.state())).not.toContain("hush.example");
   });
 
   test.runIf(FULL)("new credentials, a new version and a pool that goes start no run", async () => {
