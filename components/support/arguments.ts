@@ -40,7 +40,7 @@ export class Arguments<Args extends object> {
     const args = given ?? {};
     const isPart = opts !== undefined && partOptions.has(opts);
     // A Controller's messages may quote what its Agent was given.
-    const kin = isPart ? [opts.parent] : (Object.values(args) as pulumi.Resource[]);
+    const kin = isPart ? [opts.parent] : Object.values<pulumi.Resource>(args);
     this.#secrets = kin.map(secretsOf).find(Boolean) ?? new Set();
     this.#refuse(problemsSoFar(this.#signature, args));
 

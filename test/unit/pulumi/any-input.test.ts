@@ -96,7 +96,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
       const random = randomFrom(seed);
       if (unreached.size > 0) wrapSome(schema, draw(schema, random), { random, plain, wrap });
     });
-    fc.assert(property, { seed: SEED, numRuns: 300 });
+    fc.assert(property, { seed: SEED, numRuns: 1500 });
     expect([...unreached]).toEqual([]);
   });
 });

@@ -78,7 +78,8 @@ function object(schema: any, random: Random): object {
   const isOptional = (key): boolean => schema.shape[key]?.safeParse(undefined).success;
   const keys = Object.keys(schema.shape).filter((key) => !isOptional(key) || chance(random, 75));
   const value = Object.fromEntries(keys.map((key) => [key, draw(schema.shape[key], random)]));
-  if ("through" in value) value.through = value.stages?.[0].name ?? "canary";
+  // It names a stage, and no mark may stand in two places.
+  if ("through" in value) value.through = (value.stages?.[0] ?? {}).name = "canary";
   for (let issue; (issue = schema.safeParse(value).error?.issues[0]);) {
     const spare = Object.keys(value).filter(isOptional);
     if (spare.length === 0) break;
