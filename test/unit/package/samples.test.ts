@@ -33,6 +33,8 @@ function compile(samples): string[] {
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
   const host = ts.createCompilerHost(options);
   host.readFile = (file) => files.get(file) ?? ts.sys.readFile(file);
+  host.fileExists = (file) => files.has(file) || ts.sys.fileExists(file);
+  host.directoryExists = (folder) => folder.endsWith(".samples") || ts.sys.directoryExists(folder);
   const program = ts.createProgram([...files.keys()], options, host);
   return [...files.keys()]
     .map((file) => program.getSourceFile(file))
