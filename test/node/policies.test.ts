@@ -1,7 +1,4 @@
-import { execFile } from "node:child_process";
-import { createPrivateKey } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import type { Alert } from "../../sdk/model/alert.ts";
 import { streamAlerts } from "../../sdk/policies/alerts/watch.ts";
@@ -36,14 +33,6 @@ const policy = (action: string, rollout?: object) =>
     rollout,
   });
 
-async function authority(): Promise<object> {
-  const args = "req -x509 -newkey rsa:2048 -nodes -subj /CN=agents -keyout - -out -".split(" ");
-  const { stdout } = await promisify(execFile)("openssl", args);
-  const key = createPrivateKey(stdout).export({ type: "pkcs1", format: "pem" });
-  const stringData = { "tls.crt": stdout.slice(stdout.indexOf("-----BEGIN CERTIFICATE")), "tls.key": key };
-  return { apiVersion: "v1", kind: "Secret", type: "kubernetes.io/tls", metadata: { name: "agents" }, stringData };
-}
-
 describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s", (enforcer) => {
   let node: RealNode;
   let stack: Stack;
@@ -61,10 +50,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
 
   beforeAll(async () => {
     node = await startNode(enforcer);
-    await node.apply([await authority()], "kubearmor");
-    await succeeds(
-      (await node.stack({ program: program("Agent", { tlsSecret: "agents", readyTimeout: "20m" }) })).up(),
-    );
+    await succeeds((await node.stack({ program: program("Agent", { logTls: true, readyTimeout: "20m" }) })).up());
     // What the webhook would add. Doing without it spares the node the controller.
     const profile = { "container.apparmor.security.beta.kubernetes.io/app": "localhost/kubearmor-shop-web-app" };
     await node.deploy("shop", [
