@@ -34,9 +34,12 @@ function socketOf({ resource }: Alert): string | undefined {
   return named ?? /SOCK_(RAW|STREAM|DGRAM|RDM|SEQPACKET|DCCP|PACKET)/.exec(resource)?.[1]?.toLowerCase();
 }
 
-/** What an `accept` entry names: never a command line, nor an address. */
+/** The kubelet keeps a Secret's, ConfigMap's or token's files in a folder like this, which each update replaces. */
+const VOLUME_VERSION = /\/\.\.\d{4}(?:_\d\d){5}\.\d+(?=\/|$)/;
+
+/** What an `accept` entry names: never a command line, nor an address, nor what the next pod will call otherwise. */
 export function resourceOf(alert: Alert): string | undefined {
-  return alert.operation === "Network" ? socketOf(alert) : alert.target;
+  return alert.operation === "Network" ? socketOf(alert) : alert.target.replace(VOLUME_VERSION, "/*");
 }
 
 function coversPath({ by, target, recursive }: FlatRule, path: string): boolean {
