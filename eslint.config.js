@@ -15,7 +15,7 @@ const PULUMI_INTERNALS = [
 ];
 
 export default defineConfig(
-  { ignores: ["dist", "test/fixtures"] },
+  { ignores: ["dist", "api-docs", "test/fixtures"] },
   js.configs.recommended,
   tseslint.configs.recommended,
   {

@@ -58,6 +58,15 @@ export const TOOLS = {
     byHand: "micromamba",
     onDemand: true,
   },
+  actionlint: {
+    version: "1.7.12",
+    binaries: ["actionlint", "shellcheck"],
+    suitable: atLeast("1.7.12"),
+    steps: [conda("actionlint=1.7.12", "shellcheck")],
+    takes: "a few seconds",
+    byHand: "actionlint 1.7.12 or later and shellcheck, in one folder",
+    onDemand: true,
+  },
   // conda-forge has nothing newer than 1.34.
   "kubernetes-1.37": kubernetes("1.37", {
     steps: SERVERS.map((binary) =>

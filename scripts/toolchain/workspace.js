@@ -15,8 +15,9 @@ export async function ensurePackages() {
     return;
   }
   // The install script of @pulumi/kubernetes would download a plugin into the user's own Pulumi home.
+  // Under `npm pack --dry-run`, that flag would be inherited.
   await announce("Installing the npm packages", "half a minute", () =>
-    runQuietly("npm", ["ci", "--ignore-scripts", "--include=dev"], { cwd: ROOT }),
+    runQuietly("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-dry-run"], { cwd: ROOT }),
   );
 }
 
