@@ -1,9 +1,22 @@
 import { z } from "zod";
+import { parseInput } from "../../sdk/model/errors.ts";
 import { COMPONENTS } from "./components.ts";
 import { TypeTable } from "./schema-types.ts";
 
+const GO_IMPORT_PATH = "PULUMI_KUBEARMOR_GO_IMPORT_PATH";
+
+/** Pulumi's generator takes the last element for the package, and the rest for the module. */
+const goImportPath = z
+  .string()
+  .regex(
+    /^[a-z0-9][a-z0-9.-]*(\/\w([\w.~-]*\w)?)*\/kubearmor$/,
+    'expected a Go module\'s path followed by /kubearmor, such as "example.com/platform/sdks/kubearmor"',
+  )
+  .default("example.com/pulumi-kubearmor/sdk/go/kubearmor");
+
 /** The Pulumi package schema, from which each language's SDK is generated. */
-export function packageSchema(version: string): object {
+export function packageSchema(version: string, env: NodeJS.ProcessEnv = process.env): object {
+  const importBasePath = parseInput(goImportPath, env[GO_IMPORT_PATH] || undefined, GO_IMPORT_PATH);
   const table = new TypeTable();
   const resources = Object.entries(COMPONENTS).map(([name, { description, args, outputs }]): [string, object] => {
     const { properties: inputProperties, required: requiredInputs } = table.fieldsOf(args, name);
@@ -20,7 +33,7 @@ export function packageSchema(version: string): object {
     description: "Install KubeArmor and confine a running fleet in stages, without an outage.",
     license: "Apache-2.0",
     language: {
-      go: { respectSchemaVersion: true, importBasePath: "example.com/pulumi-kubearmor/sdk/go/kubearmor" },
+      go: { respectSchemaVersion: true, importBasePath },
       python: { respectSchemaVersion: true },
     },
     resources: Object.fromEntries(resources),

@@ -34,3 +34,24 @@ test("SecurityPolicy has the fields of every kind, and requires only what all of
   );
   expect(typeOf(args.spec).required ?? []).not.toContain("nodeSelector");
 });
+
+const goImportPath = (given?: string) =>
+  (packageSchema("1.2.3", { PULUMI_KUBEARMOR_GO_IMPORT_PATH: given }) as any).language.go.importBasePath;
+
+test.each([
+  [undefined, "example.com/pulumi-kubearmor/sdk/go/kubearmor"],
+  ["", "example.com/pulumi-kubearmor/sdk/go/kubearmor"],
+  ["git.example.org/Platform/go-sdks/kubearmor", "git.example.org/Platform/go-sdks/kubearmor"],
+])("with the Go import path set to %j, the SDK is %s", (given, expected) => {
+  expect(goImportPath(given)).toBe(expected);
+});
+
+test.each([
+  "kubearmor",
+  "example.org/sdks",
+  "https://example.org/kubearmor",
+  "example.org/../kubearmor",
+  "a b/kubearmor",
+])("%j is refused as the Go import path", (given) =>
+  expect(() => goImportPath(given)).toThrow(/PULUMI_KUBEARMOR_GO_IMPORT_PATH[^]*followed by \/kubearmor/),
+);
