@@ -1,3 +1,7 @@
+/**
+ * The components, for a Pulumi program.
+ * @module pulumi-kubearmor
+ */
 export type { Outcome, Report, WorkloadReport } from "../sdk/model/report.ts";
 export { StagedRestart } from "./staged-restart.ts";
 export { Agent } from "./agent.ts";

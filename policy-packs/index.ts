@@ -1,3 +1,7 @@
+/**
+ * The safety rules, for a policy pack of your own.
+ * @module pulumi-kubearmor/policy
+ */
 import { RULES } from "../sdk/rules/all.ts";
 import { canBlock } from "../sdk/rules/levels.ts";
 import { type Policy, policiesOf } from "./rule-policies.ts";

@@ -1,4 +1,7 @@
-/** The library. The engine and the Kubernetes client load only when a cluster is asked for. */
+/**
+ * The library. The engine and the Kubernetes client load only when a cluster is asked for.
+ * @module pulumi-kubearmor/sdk
+ */
 import { z } from "zod";
 import { systemClock } from "./model/clock.ts";
 import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
