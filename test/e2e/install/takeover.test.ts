@@ -52,7 +52,41 @@ const helmRecord = (chart: string) => ({
   stringData: { release: gzipSync(JSON.stringify({ chart: { metadata: { name: chart } } })).toString("base64") },
 });
 
-describe.skipIf(lacksSharedManifests)("taking over", () => {
+/** A CRD as another installer left it: with a schema that is not ours. */
+const foreignDefinition = ([kind, scope]: string[]) => {
+  const plural = kind!.toLowerCase().replace(/y$/, "ies");
+  const spec = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  const schema = { openAPIV3Schema: { type: "object", properties: { spec } } };
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.security.kubearmor.com` },
+    spec: {
+      group: "security.kubearmor.com",
+      scope,
+      names: { kind, plural },
+      versions: [{ name: "v1", served: true, storage: true, schema }],
+    },
+  };
+};
+
+const KINDS = [
+  ["KubeArmorPolicy", "Namespaced"],
+  ["KubeArmorClusterPolicy", "Cluster"],
+  ["KubeArmorHostPolicy", "Cluster"],
+  ["KubeArmorNetworkPolicy", "Cluster"],
+];
+
+const OLD_INSTALLS = [
+  { name: "minimal CRDs", skip: false, crds: () => KINDS.map(foreignDefinition) },
+  {
+    name: "upstream's CRDs",
+    skip: !FULL || lacksSharedManifests,
+    crds: () => readManifests(sharedManifest("kubearmor/crds.yaml")),
+  },
+];
+
+describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name", ({ crds }) => {
   let sandbox: Sandbox;
   let stack: Stack;
   let kept: object;
@@ -102,7 +136,7 @@ describe.skipIf(lacksSharedManifests)("taking over", () => {
   });
 
   test("from the operator: it is stopped first, then its webhook goes, then the rest, and the CRDs are let go", async () => {
-    await sandbox.apply(await readManifests(sharedManifest("kubearmor/crds.yaml")));
+    await sandbox.apply(await crds());
     await sandbox.installKubeArmor({ likeHelm: true });
     // A current API server would refuse the Binding by which upstream's controller adds the profile.
     const annotations = { [PROFILE]: "localhost/kubearmor-shop-web-app" };
