@@ -12,4 +12,5 @@ const armor = new KubeArmor("armor", {
   restart: config.getObject("restart"),
 });
 
-export const report = armor.report;
+// Pulumi prints every export, and the whole report lists every workload. `pulumi-kubearmor status` shows those.
+export const summary = armor.report.apply(({ state, reason, counts }) => ({ state, reason, ...counts }));

@@ -1,34 +1,62 @@
+import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { deployFleet, readFleet } from "../../scripts/demo/fleet.ts";
 import { ROOT } from "../../scripts/toolchain/programs.js";
+import { status } from "../../sdk/index.ts";
 import { isConfined, podPath, startSandbox, workloadOf } from "../sandbox/index.ts";
+import { expectQuoted } from "../support/manual.ts";
 import { createStack, ENFORCE_PACK } from "../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../support/shared.ts";
 import { barePod, deployment } from "../support/workloads.ts";
+import { FULL } from "./install/support.ts";
 
-const APPS = ["online-boutique", "zookeeper", "argo-cd-ha"];
-const NEED_DOWNTIME = ["argocd-application-controller", "argocd-notifications-controller"];
+const FLEETS = [
+  {
+    name: "a small shop and intranet",
+    skip: false,
+    files: ["scripts/demo/shop.yaml", "test/fixtures/intranet.yaml"].map((file) => path.join(ROOT, file)),
+    workloads: 9,
+    needDowntime: ["ledger", "mailer"],
+    noRoomToSurge: "shop/gateway",
+    quorum: { namespace: "intranet", workload: "search", budget: "search" },
+    deletingWebhook: path.join(ROOT, "test/fixtures/deleting-webhook.yaml"),
+    inGuides: true,
+  },
+  {
+    name: "three real applications",
+    skip: !FULL || lacksSharedManifests,
+    files: ["online-boutique", "zookeeper", "argo-cd-ha"].map((app) => sharedManifest(`apps/${app}.yaml`)),
+    workloads: 21,
+    needDowntime: ["argocd-application-controller", "argocd-notifications-controller"],
+    noRoomToSurge: "argo-cd-ha/argocd-redis-ha-haproxy",
+    quorum: { namespace: "zookeeper", workload: "zk", budget: "zk-pdb" },
+    deletingWebhook: sharedManifest("webhooks/k-rail.yaml"),
+    inGuides: false,
+  },
+];
 const RESTART = { statefulSets: "restart", soak: "500ms" };
 
 // One stack goes through its whole life, so each test builds on the one before.
-describe.skipIf(lacksSharedManifests)("the root project, on three real applications", () => {
+describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (fleet) => {
+  const { needDowntime, quorum } = fleet;
+  const namespaces = fleet.files.map((file) => path.parse(file).name);
+  const quoted: typeof expectQuoted = fleet.inGuides ? expectQuoted : () => {};
   let sandbox, stack;
 
   beforeAll(async () => {
     sandbox = await startSandbox({ nodes: 3, audit: true });
-    const fleet = await readFleet(APPS.map((app) => sharedManifest(`apps/${app}.yaml`)));
-    await deployFleet(sandbox, fleet);
+    await deployFleet(sandbox, await readFleet(fleet.files));
     await sandbox.settled();
     sandbox.behave((pod) => isConfined(pod) && { startMs: 100 });
     stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
   });
   afterAll(() => sandbox?.stop());
 
-  const fleetPods = () => APPS.flatMap((namespace) => sandbox.pods(namespace));
+  const fleetPods = () => namespaces.flatMap((namespace) => sandbox.pods(namespace));
 
   /** Runs a Pulumi command under the eyes of the watcher and the audit log. */
   async function observe(command) {
-    const watcher = await sandbox.watch(...APPS, "fragile");
+    const watcher = await sandbox.watch(...namespaces, "fragile");
     const earlier = sandbox.auditLog().length;
     const result = await command();
     const writes = sandbox
@@ -58,14 +86,15 @@ describe.skipIf(lacksSharedManifests)("the root project, on three real applicati
     const { code, output, verdict } = await observe(stack.up);
     expect(code, output).toBe(0);
     expectNoPodReplaced(verdict);
-    expect(output).toMatch(/warning: .*\b21 workloads/);
+    expect(output).toMatch(new RegExp(`warning: ${fleet.workloads} workloads`));
+    quoted("first-rollout", "unprotected", output);
 
     await sandbox.deploy("later", deployment("newcomer"));
     expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
   });
 
   test("pods older than the install can still be updated", async () => {
-    for (const pod of sandbox.pods("zookeeper")) {
+    for (const pod of sandbox.pods(quorum.namespace, quorum.workload)) {
       const updated = await sandbox.api.patch(podPath(pod), { metadata: { labels: { updated: "yes" } } });
       expect(updated.metadata.labels.updated).toBe("yes");
     }
@@ -84,31 +113,40 @@ describe.skipIf(lacksSharedManifests)("the root project, on three real applicati
   });
 
   test("with restart, the preview passes the pack, lists the stages and changes nothing", async () => {
-    stack.setConfig({ restart: RESTART });
+    stack.setConfig({ restart: { statefulSets: "restart" } });
     const { code, output, writes, verdict } = await observe(() => stack.preview("--policy-pack", ENFORCE_PACK));
     expect(code, output).toBe(0);
     expect(output).toMatch(/canary[^]*stateless[^]*stateful/);
-    for (const name of NEED_DOWNTIME) expect(output).toContain(name);
+    for (const name of needDowntime) expect(output).toContain(name);
+    quoted("first-rollout", "Stage 1", output);
     expect(writes).toEqual([]);
     expectNoPodReplaced(verdict);
   });
 
   test("up confines all that can be confined, with no outage and no broken budget", async () => {
+    stack.setConfig({ restart: RESTART });
     const { code, output, verdict } = await observe(stack.up);
     expect(code, output).toBe(0);
     expect(verdict).toMatchObject({ outages: [], brokenBudgets: [], replacedTwice: [], gaps: 0 });
-    expect(verdict.touched).toHaveLength(19);
-    expect(verdict.touched).toContain("argo-cd-ha/argocd-redis-ha-haproxy");
-    expect(Math.min(...verdict.budgets["zookeeper/zk-pdb"].map(({ ready }) => ready))).toBe(2);
+    expect(verdict.touched).toHaveLength(fleet.workloads - needDowntime.length);
+    expect(verdict.touched).toContain(fleet.noRoomToSurge);
+    expect(Math.min(...verdict.budgets[`${quorum.namespace}/${quorum.budget}`].map(({ ready }) => ready))).toBe(2);
+    quoted("first-rollout", "is complete", output);
 
     await sandbox.settled();
     const unconfined = fleetPods().filter((pod) => !isConfined(pod));
-    expect(unconfined.map((pod) => workloadOf(pod).name).sort()).toEqual(NEED_DOWNTIME);
-    const { report } = await stack.outputs();
+    expect(unconfined.map((pod) => workloadOf(pod).name).sort()).toEqual(needDowntime);
+    expect(await stack.outputs()).toEqual({
+      summary: expect.objectContaining({ state: "complete", restarted: verdict.touched.length, skipped: 2, failed: 0 }),
+    });
+    const report = await status({
+      name: "quickstart/test/armor",
+      recordNamespace: "kubearmor",
+      kubeconfig: sandbox.kubeconfig,
+    });
     const skipped = report.workloads.filter(({ outcome }) => outcome === "skipped");
-    expect(report.state).toBe("complete");
     expect(skipped.map(({ name, reason }) => [name, reason]).sort()).toEqual(
-      NEED_DOWNTIME.map((name) => [name, "needs-downtime"]),
+      needDowntime.map((name) => [name, "needs-downtime"]),
     );
   });
 
@@ -135,6 +173,7 @@ describe.skipIf(lacksSharedManifests)("the root project, on three real applicati
     expect(output).toMatch(/fragile\/(Deployment\/)?allergic/);
     expect(output).toMatch(/CrashLoopBackOff|crash/);
     expect(output).toContain("pulumi-kubearmor resume");
+    quoted("halted-run", "halted", output);
     expect(verdict).toMatchObject({ touched: ["fragile/allergic"], outages: [] });
   });
 
@@ -146,17 +185,20 @@ describe.skipIf(lacksSharedManifests)("the root project, on three real applicati
     expectNoPodReplaced(verdict);
   });
 
-  test("destroy restarts nothing", async () => {
+  test("destroy restarts nothing, and counts the pods that keep a profile", async () => {
     const { code, output, verdict } = await observe(stack.destroy);
     expect(code, output).toBe(0);
     expectNoPodReplaced(verdict);
+    const confined = [...fleetPods(), ...sandbox.pods("later")].filter(isConfined);
+    expect(output).toContain(`${confined.length} pods still carry a KubeArmor profile`);
+    quoted("leaving", "still carry", output);
     expect(await sandbox.api.list("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations")).toEqual([]);
   });
 
-  test("the pack blocks a stack that holds k-rail's webhook", async () => {
+  test("the pack blocks a stack that holds a webhook on deletions", async () => {
     const program = `
       import * as k8s from "@pulumi/kubernetes";
-      new k8s.yaml.v2.ConfigFile("k-rail", { file: ${JSON.stringify(sharedManifest("webhooks/k-rail.yaml"))} });`;
+      new k8s.yaml.v2.ConfigFile("webhook", { file: ${JSON.stringify(fleet.deletingWebhook)} });`;
     const other = await createStack({ program, kubeconfig: sandbox.kubeconfig });
     const { code, output } = await other.preview("--policy-pack", ENFORCE_PACK);
     expect(code, output).not.toBe(0);

@@ -1,5 +1,5 @@
 // The `kubearmor` plugin, from the tarball, under real language hosts. FULL=1 installs the hosts, which are optional.
-import { cpSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterEach, beforeAll, expect, test } from "vitest";
 import { ensureTool, findTool } from "../../../scripts/toolchain/install.js";
@@ -153,14 +153,22 @@ test("from Python, with a provider: a halt keeps secrets secret, and the first C
   expect(touched).toHaveLength(1);
 });
 
-test.runIf(FULL)("the Go example installs and confines", { timeout: 1_200_000 }, async (context) => {
-  const { bin, directory, stack } = await setUp("go", context, { CGO_ENABLED: "0" });
-  const [sdk, schema] = [temporaryDirectory("sdk"), path.join(directory, "schema.json")];
-  writeFileSync(schema, (await stack.run("package", "get-schema", PLUGIN)).stdout);
-  await succeeding(run(sdk, ["/bin/sh", "-c", '"$0" < "$1"', path.join(bin, "generate-go-sdk"), schema]));
-  await succeeding(run(directory, ["go", "mod", "edit", `-replace=example.com/pulumi-kubearmor/sdk/go=${sdk}`]));
-  await succeeding(run(directory, ["go", "mod", "tidy"]));
+test.runIf(FULL)(
+  "the Go example installs and confines, with the SDK at an import path of the user's",
+  { timeout: 1_200_000 },
+  async (context) => {
+    const module = "git.example.org/platform/sdks";
+    const env = { CGO_ENABLED: "0", PULUMI_KUBEARMOR_GO_IMPORT_PATH: `${module}/kubearmor` };
+    const { bin, directory, stack } = await setUp("go", context, env);
+    const main = path.join(directory, "main.go");
+    writeFileSync(main, readFileSync(main, "utf8").replace("example.com/pulumi-kubearmor/sdk/go", module));
+    const [sdk, schema] = [temporaryDirectory("sdk"), path.join(directory, "schema.json")];
+    writeFileSync(schema, (await stack.run("package", "get-schema", PLUGIN)).stdout);
+    await succeeding(run(sdk, ["/bin/sh", "-c", '"$0" < "$1"', path.join(bin, "generate-go-sdk"), schema]));
+    await succeeding(run(directory, ["go", "mod", "edit", `-replace=${module}=${sdk}`]));
+    await succeeding(run(directory, ["go", "mod", "tidy"]));
 
-  await expectConfinement(stack);
-  expect(await stack.outputs()).toEqual({ state: "complete", restarted: 2 });
-});
+    await expectConfinement(stack);
+    expect(await stack.outputs()).toEqual({ state: "complete", restarted: 2 });
+  },
+);

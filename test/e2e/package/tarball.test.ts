@@ -1,3 +1,4 @@
+import { globSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { succeeding } from "../pulumi/support.ts";
@@ -6,14 +7,16 @@ import { pack, run } from "./installed.ts";
 let tarball;
 beforeAll(async () => void (tarball = await pack()));
 
-test("holds the built code and the packs, and no tests, sandbox or sources", async () => {
+test("holds the built code, the packs, the manual and the examples, and no tests, sandbox or sources", async () => {
   const files = (await succeeding(run(ROOT, ["tar", "-tzf", tarball]))).trim().split("\n");
   const expected =
-    /^package\/(dist\/controller\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|package\.json|README\.md|LICENSE)$/;
+    /^package\/(dist\/controller\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|docs\/.*\.(md|png)|examples\/.*|package\.json|(README|CONTRIBUTING|SECURITY)\.md|LICENSE)$/;
 
   expect(files.filter((file) => !expected.test(file))).toEqual([]);
   expect(files).toContain("package/dist/controller.mjs");
   expect(files).toContain("package/policy-packs/enforce/PulumiPolicy.yaml");
+  const manual = globSync(["docs/**/*.md", "examples/*/*.ts"], { cwd: ROOT });
+  expect(files).toEqual(expect.arrayContaining(manual.map((file) => `package/${file}`)));
 });
 
 test("passes publint", async () => {

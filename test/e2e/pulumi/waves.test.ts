@@ -1,7 +1,7 @@
 import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
-import { pause, resume, retry, status } from "../../../sdk/index.ts";
+import { inspectRestart, pause, resume, retry, status } from "../../../sdk/index.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
@@ -61,20 +61,28 @@ test("production waits through a retry of the pipeline while staging is halted, 
     counts: { failed: 1 },
     notes: [expect.stringContaining("may not read")],
   });
-  const command = (...flags) =>
+  const command = (...words) =>
     startProcess(process.execPath, [
       path.join(ROOT, "dist/sdk/cli/main.js"),
-      "status",
+      ...words,
       `--kubeconfig=${run.kubeconfig}`,
-      ...flags,
     ]).exited;
-  expect(await failing(command())).toContain("add --record-namespace");
-  expect(await command("--record-namespace=kube-system")).toMatchObject({
+  expect(await failing(command("status"))).toContain("add --record-namespace");
+  expect(await command("status", "--record-namespace=kube-system")).toMatchObject({
     code: 1,
     output: expect.stringContaining("halted"),
   });
+  for (const words of [["resume"], ["retry", "shop/web"]]) {
+    await succeeding(command(...words, "--record-namespace=kube-system"));
+  }
+  const next = { ...run, kubeconfig: staging.kubeconfig, triggers: ["1"] };
   await pause(run);
+  expect(await inspectRestart(next)).toMatchObject({ due: false });
   expect(await retry(run, "shop/*")).toEqual(["shop/Deployment/web"]);
+  await resume(run);
+  expect(await inspectRestart(next)).toMatchObject({ due: true });
+  await succeeding(command("pause", "--record-namespace=kube-system"));
+  expect(await inspectRestart(next)).toMatchObject({ due: false });
   await resume(run);
 
   expect((await watched(production, "shop", () => succeeding(stack.up()))).touched).toEqual(["shop/web"]);
