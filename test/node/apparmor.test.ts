@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { enforcerState, kernelReport } from "../../sdk/model/enforcer.ts";
 import { coverage, verify } from "../../sdk/index.ts";
 import type { Stack } from "../support/pulumi.ts";
+import { waitFor } from "../support/wait.ts";
 import {
   application,
   isReady,
@@ -12,6 +13,7 @@ import {
   MARKED,
   NODE_NAME,
   OTHER,
+  PATIENCE_MS,
   profileOf,
   startNode,
 } from "./harness/index.ts";
@@ -108,7 +110,8 @@ describe.skipIf(lacksAgent)("on AppArmor", () => {
     });
     afterAll(async () => {
       await node.api.delete("/apis/apps/v1/namespaces/lists/deployments/tool");
-      await eventually(() => node.api.list("/api/v1/namespaces/lists/pods")).toEqual([]);
+      const gone = async () => (await node.api.list("/api/v1/namespaces/lists/pods")).length === 0;
+      await waitFor("its pod to go", gone, PATIENCE_MS);
     });
 
     test("fromSource holds for a process that the container starts, but not for its entry point", async () => {
