@@ -1,6 +1,10 @@
 // Each test goes on from the one before. The default suite has a secret registry in composition.test.ts.
+import { readFileSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
+import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { fails, FULL, podUids, succeeds } from "./support.ts";
@@ -81,3 +85,31 @@ describe.runIf(FULL)("an install whose arguments are secrets", () => {
     expect(await pods()).toEqual(before);
   });
 });
+
+test.runIf(FULL)(
+  "through the plugin, a secret may stand inside restart, and a wrong argument is listed once",
+  async () => {
+    const home = temporaryDirectory("plugin");
+    const launcher = `#!/bin/sh\nexec node ${JSON.stringify(path.join(ROOT, "dist/components/plugin/main.js"))} "$@"\n`;
+    writeFileSync(path.join(home, "pulumi-resource-kubearmor"), launcher, { mode: 0o755 });
+    const config = { "kubernetes:renderYamlToDirectory": path.join(home, "rendered") };
+    // The provider refuses to render while it has a kubeconfig.
+    const stack = await createStack({ program: "", config, env: { KUBECONFIG: undefined, HOME: home } });
+    const settings = path.join(stack.directory, "Pulumi.yaml");
+    const plugins = { providers: [{ name: "kubearmor", path: home }] };
+    writeFileSync(settings, JSON.stringify({ ...JSON.parse(readFileSync(settings, "utf8")), plugins }));
+    // What a generated SDK does.
+    const remote = (args: string) => `import * as pulumi from "@pulumi/pulumi";
+    new pulumi.ComponentResource("kubearmor:index:KubeArmor", "armor", ${args}, {}, true);`;
+
+    stack.setProgram(remote("{ agent: { logPort: 0 } }"));
+    const refusal = await fails(stack.preview());
+    expect(refusal.match(/agent\.logPort/g), refusal).toHaveLength(1);
+
+    stack.setProgram(
+      remote('{ registry: pulumi.secret("hush.example"), restart: { exclude: [pulumi.secret("hush/*")] } }'),
+    );
+    expect(await succeeds(stack.up("--diff"))).not.toContain(WORD);
+    expect(JSON.stringify(await stack.state())).not.toContain(WORD);
+  },
+);
