@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { Agent } from "./agent.ts";
+import { settled } from "./lifecycle/host/secrets.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -42,7 +43,8 @@ export class KubeArmor extends pulumi.ComponentResource {
     const { excludeNamespaces, certificate, verify, restart, kubeconfig, context } = values;
 
     const agentArgs = { ...pick(values, installFields), ...pick(values.agent, agentFields) };
-    const agent = new Agent(name, agentArgs, partOf(this, { dependsOn: opts?.dependsOn }));
+    const dependsOn = checked(values).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
+    const agent = new Agent(name, agentArgs, partOf(this, { dependsOn }));
     const controller = new Controller(
       name,
       { ...pick(values.controller, controllerFields), ...pick(values.injection, serverFields), agent, certificate },
@@ -74,6 +76,14 @@ export class KubeArmor extends pulumi.ComponentResource {
     this.crds = agent.crds;
     this.registerOutputs({ report: this.report, enforcers: this.enforcers, namespace: this.namespace });
   }
+}
+
+/**
+ * Resolves once each Output has passed its check or is unknown, so that a wrong one of a later part leaves no half
+ * install. What only starts a run, such as an earlier wave, is not waited for.
+ */
+function checked({ restart, ...install }: KubeArmorArgs): Promise<unknown> {
+  return settled([install, { ...restart, after: undefined, triggers: undefined }]);
 }
 
 /** The arguments that these fields describe, out of an object that may itself be an Output. */

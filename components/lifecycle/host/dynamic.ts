@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Kind } from "./lifecycle.ts";
-import { secretsOf, withoutEmptySecrets } from "./secrets.ts";
+import { secretsOf, settled, withoutEmptySecrets } from "./secrets.ts";
 
 /**
  * The dynamic provider as Pulumi stores it: source text that only loads the installed package. Pulumi's closure
@@ -65,8 +65,7 @@ async function secretsToHide(
   { parent, dependsOn }: Omit<LifecycleOptions<object>, "outputs">,
 ): Promise<unknown> {
   const before = pulumi.output(dependsOn).apply((all) => pulumi.all([all ?? []].flat().map(({ urn }) => urn)));
-  // Unlike `apply`, this waits for an unknown value too.
-  await pulumi.isSecret(pulumi.output([inputs, before]));
+  await settled([inputs, before]);
   const secrets = [...(secretsOf(parent) ?? [])].sort();
   return secrets.length > 0 ? pulumi.secret(secrets) : undefined;
 }

@@ -45,6 +45,11 @@ export function withoutEmptySecrets<Value>(input: Value): Value {
   return Object.fromEntries(Object.entries(input).map(([key, inner]) => [key, withoutEmptySecrets(inner)])) as Value;
 }
 
+/** Resolves when all of `inputs` has. Unlike `apply` it does so for an unknown too, and passes on no secrecy. */
+export function settled(inputs: object): Promise<unknown> {
+  return pulumi.isSecret(pulumi.output(inputs));
+}
+
 function isPlainObject(value: unknown): value is object {
   return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 }

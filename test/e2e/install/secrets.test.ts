@@ -45,9 +45,7 @@ describe.runIf(FULL)("an install whose arguments are secrets", () => {
   test("is refused for a wrong one, once and by name, before anything is made", async () => {
     stack.setProgram(program("pulumi.secret", 'controller: { priorityClassName: mark("HUSH!") },'));
     const output = await fails(stack.up());
-    expect(output.match(/error: .*\s+.*/g)![0]).toMatch(
-      /^error: KubeArmor "armor" is not valid:\s+controller\.priority/,
-    );
+    expect(output).toMatch(/error: KubeArmor "armor" is not valid:[^]*controller\.priorityClassName: expected/);
     expect(output).not.toMatch(/HUSH|unhandled|serializing|Controller "armor"/);
     expect(await sandbox.api.find("/api/v1/namespaces/security")).toBeUndefined();
   });

@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";
+import { Agent, KubeArmor, type KubeArmorArgs } from "../../../components/index.ts";
 import { construct } from "../../../components/plugin/construct.ts";
 import { COMPONENTS } from "../../../components/plugin/components.ts";
 import { Arguments } from "../../../components/support/arguments.ts";
@@ -92,6 +93,27 @@ test.each([
 
 test("the arguments as a whole cannot be an Output", () => {
   expect(refusalOf("StagedRestart", pulumi.secret({ triggers: [1] })).message).toContain("give a plain object");
+});
+
+test("an install makes nothing until the Outputs of its later parts are checked, but waits for no trigger", async () => {
+  const [replicas, trigger] = [Promise.withResolvers(), Promise.withResolvers()];
+  const args = { controller: { replicas: replicas.promise }, restart: { triggers: [trigger.promise] } };
+  const made: string[] = [];
+  const newResource = ({ type, name, inputs, custom }: pulumi.runtime.MockResourceArgs) => {
+    if (custom) made.push(type);
+    return { id: name, state: inputs };
+  };
+  await pulumi.runtime.setMocks({ newResource, call: () => ({}) });
+  const armor = new KubeArmor("it", args as KubeArmorArgs);
+  // One that waits for nothing is the measure of how far this one could have come.
+  await pulumi.isSecret(new Agent("other").ref);
+  expect(made.filter((type) => type.endsWith(":Installation"))).toHaveLength(1);
+
+  replicas.resolve(3);
+  await pulumi.isSecret(armor.enforcers);
+  expect(made.filter((type) => type.endsWith(":Installation"))).toHaveLength(2);
+  trigger.resolve(1);
+  await pulumi.runtime.disconnect();
 });
 
 test("a trigger may be anything that Pulumi can send", async () => {
