@@ -26,6 +26,8 @@ const { outputFiles, metafile } = await build({
   minify: true,
   lineLimit: 500,
   legalComments: "eof",
+  // Loaded only for logs and credential plugins, and the controller uses neither.
+  external: ["@kubernetes/client-node"],
   plugins: [shakeZod],
   metafile: true,
   write: false,

@@ -13,6 +13,18 @@ const atLeast = (minimum) => (output) =>
 
 const SERVERS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
+const fromKubernetes = (binary) =>
+  go({
+    module: "kubernetes",
+    main: `k8s.io/kubernetes/cmd/${binary}`,
+    binary,
+    ldflags: Object.entries({ gitVersion: "v1.37.3", gitMajor: "1", gitMinor: "37" })
+      .map(([name, value]) => `-X k8s.io/component-base/version.${name}=${value}`)
+      .join(" "),
+    // Debug information only slows the build.
+    flags: ["-gcflags=all=-dwarf=false"],
+  });
+
 const kubernetes = (version, differences) => ({
   version: "servers",
   binaries: SERVERS,
@@ -69,18 +81,7 @@ export const TOOLS = {
   },
   // conda-forge has nothing newer than 1.34.
   "kubernetes-1.37": kubernetes("1.37", {
-    steps: SERVERS.map((binary) =>
-      go({
-        module: "kubernetes",
-        main: `k8s.io/kubernetes/cmd/${binary}`,
-        binary,
-        ldflags: Object.entries({ gitVersion: "v1.37.3", gitMajor: "1", gitMinor: "37" })
-          .map(([name, value]) => `-X k8s.io/component-base/version.${name}=${value}`)
-          .join(" "),
-        // Debug information only slows the build.
-        flags: ["-gcflags=all=-dwarf=false"],
-      }),
-    ),
+    steps: SERVERS.map(fromKubernetes),
     takes: "seven minutes",
   }),
   "kubernetes-1.34": kubernetes("1.34"),
@@ -93,6 +94,17 @@ export const TOOLS = {
     steps: [conda("kubernetes-client=1.34")],
     takes: "a few seconds",
     byHand: "kubectl 1.34 or later",
+  },
+  // kuberc's policy on credential plugins came with 1.35.
+  "kubectl-kuberc": {
+    version: "1.37",
+    binaries: ["kubectl"],
+    versionArgs: ["version", "--client"],
+    suitable: atLeast("1.37.0"),
+    steps: [fromKubernetes("kubectl")],
+    takes: "two minutes",
+    byHand: "kubectl 1.37 or later",
+    onDemand: true,
   },
   // For the real node. It may be three minor versions behind the API server.
   kubelet: {

@@ -6,6 +6,7 @@ import { ApiError } from "../model/errors.ts";
 import { decodeText } from "../model/text.ts";
 import { codeOf, type Host } from "./host.ts";
 import type { ClusterEntry, ExecEntry } from "./kubeconfig-file.ts";
+import { permittedCommand } from "./kuberc.ts";
 import { readPem } from "./pem.ts";
 
 const UNATTENDED_LIMIT = MINUTE;
@@ -32,6 +33,7 @@ export async function runExecPlugin(
   host: Host,
   signal: AbortSignal,
 ): Promise<ExecStatus> {
+  const command = await permittedCommand(exec.command, host);
   const interactive = host.hasTerminal && exec.interactiveMode !== "Never";
   if (exec.interactiveMode === "Always" && !interactive) {
     throw failure(exec, "needs a terminal, and there is none", "Use credentials that need no prompt.");
@@ -42,7 +44,7 @@ export async function runExecPlugin(
     ...Object.fromEntries(exec.env.map(({ name, value }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec }),
   };
-  const output = await capture(exec, { ...host, env }, interactive, signal);
+  const output = await capture({ ...exec, command }, { ...host, env }, interactive, signal);
   try {
     return execCredential.parse(JSON.parse(decodeText(output))).status;
   } catch {

@@ -1,7 +1,7 @@
 import path from "node:path";
-import { parseAllDocuments } from "yaml";
 import { z } from "zod";
-import { InputError, parseInput } from "../model/errors.ts";
+import { parseInput } from "../model/errors.ts";
+import { parseYamlDocuments } from "./yaml-documents.ts";
 
 const text = z.string().optional();
 const flag = z.boolean().optional();
@@ -62,24 +62,6 @@ export type UserEntry = Kubeconfig["users"][number]["user"];
 export type ExecEntry = NonNullable<UserEntry["exec"]>;
 
 export function parseKubeconfig(source: string, folder: string, subject: string): Kubeconfig {
-  return parseInput(kubeconfigSchema(folder), parseYaml(source, subject) ?? {}, subject);
-}
-
-/** The parser's messages quote the text around a mistake, which may be a token, so only the position is passed on. */
-function parseYaml(source: string, subject: string): unknown {
-  const [document] = parseAllDocuments(source, { uniqueKeys: false, merge: true, logLevel: "silent" });
-  const position = document?.errors[0]?.linePos?.[0];
-  const where = position ? ` at line ${position.line}, column ${position.col}` : "";
-  const invalid = new InputError(`${subject} is not valid YAML${where}. Correct it, or generate it again.`);
-  if (document?.errors.length) throw invalid;
-  try {
-    return document?.toJS({ reviver: dropUnset });
-  } catch {
-    throw invalid;
-  }
-}
-
-/** To kubectl, a field that is null or empty is not set. An empty item of a list, such as an argument, stays. */
-function dropUnset(this: unknown, _key: unknown, value: unknown): unknown {
-  return !Array.isArray(this) && (value === null || value === "") ? undefined : value;
+  const [first] = parseYamlDocuments(source, subject);
+  return parseInput(kubeconfigSchema(folder), first ?? {}, subject);
 }
