@@ -115,6 +115,8 @@ export function runRestart(options: RestartOptions): Promise<Report> {
       import("./run/run.ts"),
       import("./policies/alerts/denials.ts"),
     ]);
+    // Now, rather than between a failure and its rollback.
+    if (run.policy.logTail > 0) await (await import("./cluster/pod-log.ts")).loadLogReader();
     const denials = denialsIn(run.cluster, connection);
     return executeRun({ ...run, denials }).finally(() => denials.close());
   });

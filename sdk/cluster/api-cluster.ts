@@ -18,6 +18,7 @@ import { FIELD_MANAGER } from "../model/names.ts";
 import { address, groupPath } from "./address.ts";
 import { type Client, readBody } from "./client.ts";
 import { readCollection } from "./list.ts";
+import { readLog } from "./pod-log.ts";
 import type { ApiRequest } from "./transport.ts";
 import { Watch } from "./watch.ts";
 
@@ -26,8 +27,6 @@ const READ = { method: "GET", timeout: 20 * SECOND } as const;
 const write = ({ reconfirm }: WriteOptions = {}) => ({ timeout: 40 * SECOND, reconfirm });
 /** A renewal that waits in the queue, or on a dead connection, loses the lease. */
 const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
-
-const LONGEST_LOG = 64 * 1024;
 
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
@@ -124,10 +123,8 @@ export class ApiCluster implements Cluster {
     });
   }
 
-  async readLog(pod: ObjectRef, { container, lines, previous }: LogTail): Promise<string> {
-    const { action, path } = address("read the log of", RESOURCES.Pod, pod);
-    const query = { container, tailLines: lines, previous: String(previous), limitBytes: LONGEST_LOG };
-    return this.#client.send({ action, path: `${path}/log`, query, ...READ }, readBody);
+  readLog(pod: ObjectRef, tail: LogTail): Promise<string> {
+    return readLog(this.#client, pod, tail);
   }
 
   async resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined> {

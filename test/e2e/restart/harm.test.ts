@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
 import { isConfined, isReady, waitFor, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
+import { serveLogs } from "../../sandbox/logs.ts";
 import { budget, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
 import { entry, NO_HARM, outcomes, useScenes } from "./scene.ts";
 
@@ -100,6 +101,23 @@ test("a one-pod Deployment whose new pod crashes within the soak never loses its
   // The exemption of api does not reach api-gateway.
   await fragile.ask(requestResume);
   expect(outcomes(await fragile.run())).toEqual({ api: "skipped rolled-back", "api-gateway": "restarted evict" });
+});
+
+test("the end of a crashed pod's log is read through the API server, and is printed but not stored", async () => {
+  const noisy = await scene("noisy", [deployment("api")]);
+  noisy.behave((pod) => isConfined(pod) && { crashAfterMs: 300 });
+  const asked = await serveLogs(noisy.sandbox, "starting\npassword=hunter2\nopen /etc/key: permission denied\n");
+
+  const said: string[] = [];
+  const report = await noisy.run({ soak: LONG_SOAK, logTail: 2, onProgress: ({ message = "" }) => said.push(message) });
+  expect(outcomes(report)).toEqual({ api: "failed crashed" });
+  const crashed = /new pod (\S+)/.exec(entry(report, "api").detail)[1];
+  expect(asked).toEqual([{ namespace: "noisy", pod: crashed, container: "app", previous: true }]);
+  expect(said.join("\n")).toContain(
+    `${crashed}, container app, ends:\npassword=hunter2\nopen /etc/key: permission denied`,
+  );
+  const stored = await Promise.all(["configmaps", "events"].map((kind) => noisy.sandbox.api.list(`/api/v1/${kind}`)));
+  expect(JSON.stringify([report, stored])).not.toContain("hunter2");
 });
 
 test("rollbacks share one match condition, and maxFailures lets the run go on", async () => {

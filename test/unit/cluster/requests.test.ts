@@ -28,6 +28,24 @@ describe("a request", () => {
     expect(sockets.length).toBeLessThanOrEqual(2);
   });
 
+  test("for a log is repeated like any other, and its answer stays text", async () => {
+    const json = plain(200, '{"level":"fatal"}\n', { "content-type": "application/json" });
+    const { cluster, seen } = await mockCluster([hangUp, json, status(403, "pods/log is forbidden")]);
+    const read = () => cluster.readLog(web, { container: "app", lines: 5, previous: true });
+    expect(await read()).toBe('{"level":"fatal"}\n');
+    expect(seen[1]).toMatchObject({
+      path: "/api/v1/namespaces/shop/pods/web/log",
+      query: { container: "app", tailLines: "5", previous: "true" },
+    });
+    await expect(read()).rejects.toThrow("Cannot read the log of Pod web in shop: pods/log is forbidden (HTTP 403).");
+  });
+
+  test("for a log of very long lines keeps its end", async () => {
+    const { cluster, seen } = await mockCluster([plain(200, `${"x".repeat(100_000)}\npanic\n`)]);
+    const log = await cluster.readLog(web, { container: "app", lines: 2, previous: false });
+    expect([log.length, log.slice(-8), seen[0].query.limitBytes]).toEqual([65_536, "x\npanic\n", undefined]);
+  });
+
   test("keeps users' text out of the path and the query", async () => {
     const { cluster, seen } = await mockCluster([ok({ metadata: {}, items: [] })]);
     await cluster.get(Pod, { namespace: "a b", name: "x?watch=1#" });
