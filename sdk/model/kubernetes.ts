@@ -189,7 +189,7 @@ export interface Controller extends KubeObject {
     paused?: boolean;
     minReadySeconds?: number;
     progressDeadlineSeconds?: number;
-    strategy?: UpdateStrategy;
+    strategy?: { type?: string; rollingUpdate?: { maxSurge?: IntOrPercent; maxUnavailable?: IntOrPercent } };
     updateStrategy?: UpdateStrategy;
     podManagementPolicy?: string;
     volumeClaimTemplates?: { metadata: { name: string } }[];

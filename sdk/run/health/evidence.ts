@@ -19,7 +19,7 @@ export interface Evidence {
   shown: string[];
 }
 
-interface Event extends KubeObject {
+export interface Event extends KubeObject {
   reason?: string;
   message?: string;
   lastTimestamp?: string;

@@ -14,7 +14,7 @@ const RENEW_EVERY = 4 * SECOND;
 const TRUSTED_FOR = 12 * SECOND;
 const RETRY_EVERY = SECOND;
 
-interface LeaseObject extends KubeObject {
+export interface LeaseObject extends KubeObject {
   spec?: { holderIdentity?: string; renewTime?: string; leaseDurationSeconds?: number };
 }
 
