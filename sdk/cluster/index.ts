@@ -1,8 +1,7 @@
 /**
- * A thin client on undici, rather than @kubernetes/client-node. That library opens a connection for each request, has
- * no retries or deadlines, ignores `tokenFile`, keeps a plugin's token after a 401, merges KUBECONFIG in the opposite
- * order to kubectl, falls back to localhost:8080, and quotes headers in its errors. Working around each would leave
- * only its generated models, which are slow to load, drop unknown fields and copy every object of a list.
+ * A thin client on undici. @kubernetes/client-node reads logs, forwards ports and applies kuberc, each loaded on demand.
+ * Lists, watches, retries and the kubeconfig are ours: test/e2e/cluster/like-kubectl.test.ts shows what the library
+ * would do in their place.
  */
 import type { Cluster, Connection } from "../model/cluster.ts";
 import { ApiCluster } from "./api-cluster.ts";
