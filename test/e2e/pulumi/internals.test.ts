@@ -12,7 +12,9 @@ test("a preview reads a provider's settings, and a lifecycle's message lands on 
       new StagedRestart(name, { triggers: [1] }, { provider: new k8s.Provider(name, settings) });
     restart("rendered", { renderYamlToDirectory: ${JSON.stringify(temporaryDirectory("rendered"))} });
     restart("later", { kubeconfig: pulumi.output(pulumi.unknown).apply(JSON.stringify) });`;
-  const { code, stdout, output } = await (await createStack({ program })).preview("--json");
+  // The provider refuses to render while it has a kubeconfig.
+  const stack = await createStack({ program, env: { KUBECONFIG: undefined, HOME: temporaryDirectory("home") } });
+  const { code, stdout, output } = await stack.preview("--json");
   expect(code, output).toBe(0);
 
   const { diagnostics } = JSON.parse(stdout);
