@@ -29,7 +29,7 @@ describe.runIf(FULL)("KubeArmor on two clusters in one stack", () => {
 
   test("the preview has both plans, and assumes that staging completes", async () => {
     const output = await succeeding(stack.preview());
-    expect(output.match(/1 workload \(2 pods\) to restart/g), output).toHaveLength(2);
+    expect(output.match(/Stage 1, canary: 1 workload, 2 pods/g), output).toHaveLength(2);
     expect(output).toContain("assumes that it completes");
   });
 
