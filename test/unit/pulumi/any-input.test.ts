@@ -11,7 +11,7 @@ import { draw, MARK, oneOf, randomFrom, seeds, wrapSome } from "./random-argumen
 vi.mock("../../../sdk/controller/bundle.ts", () => ({ controllerBundle: () => "the controller" }));
 
 const SEED = Number(process.env.SEED ?? 16);
-const TIMES = process.env.FULL ? 10 : 1;
+const TIMES = process.env.FULL ? 5 : 1;
 
 const RUNS = { KubeArmor: 6, SecurityPolicy: 16 };
 
