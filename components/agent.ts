@@ -8,6 +8,7 @@ import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
 import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
 import { issueLogCertificates } from "./support/log-tls.ts";
+import { allOf, constraintsFor, quotaFor } from "./support/admission.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
@@ -21,6 +22,7 @@ import type { AgentArgs } from "./types/inputs.ts";
 import type { AgentRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { findAgents, isOurs } from "../sdk/install/existing.ts";
+import { isOpenShift } from "../sdk/install/platform.ts";
 import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
@@ -55,6 +57,9 @@ export class Agent extends pulumi.ComponentResource {
     const connection = connectionOf(this);
     const layout = survey(this, connection, "the cluster's nodes", readLayout);
     const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));
+    const openShift = settings.apply(({ environment }) =>
+      layout.apply((found) => environment === "openshift" || found?.openShift === true),
+    );
 
     const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
@@ -102,19 +107,28 @@ export class Agent extends pulumi.ComponentResource {
       ),
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(`${name}-${each}`, guardBinding(each), first),
     ]);
-    const tls = args.logTls ? issueLogCertificates(name, settings.namespace, { parent: this, dependsOn: [home] }) : [];
+    const atHome = { parent: this, dependsOn: [home] };
+    const podsNeed = allOf(
+      args.logTls ? issueLogCertificates(name, settings.namespace, atHome) : [],
+      constraintsFor(name, settings, openShift, first),
+    );
+    const quota = quotaFor(name, "agent", { pod: settings, namespace: settings.namespace }, atHome);
     const needs = [
-      ...tls,
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
-      liveConfigMap(`${name}-config`, from(settings, configMap), { parent: this, dependsOn: [home] }),
+      liveConfigMap(`${name}-config`, from(settings, configMap), atHome),
     ];
     declareInstall(this, settings);
     annotateNamespaces(name, Object.keys(args.namespacePostures ?? {}), settings.namespacePostures, first);
 
     const checked = checkedTlsSecret(this, connection, after([home], settings));
-    const { main, ready } = this.#deploy(name, checked, pools, { parent: this, dependsOn: needs });
-    const relay = args.relay?.enabled ? this.#deployRelay(name, settings, [home, ...tls]) : [];
+    const { main, ready } = this.#deploy(
+      name,
+      checked,
+      { pools, openShift },
+      { parent: this, dependsOn: allOf(needs, podsNeed, quota) },
+    );
+    const relay = args.relay?.enabled ? this.#deployRelay(name, settings, atHome, podsNeed) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     // In a preview the pools may be unknown, which must not hide the controller and the webhook from the policy packs.
     this.ref = after([main, ...relay], pulumi.runtime.isDryRun() ? shared : ready.apply(() => shared));
@@ -153,14 +167,15 @@ export class Agent extends pulumi.ComponentResource {
   #deploy(
     name: string,
     settings: pulumi.Output<AgentSettings>,
-    pools: pulumi.Output<Pool[]>,
+    { pools, openShift }: { pools: pulumi.Output<Pool[]>; openShift: pulumi.Output<boolean> },
     options: pulumi.CustomResourceOptions,
   ): { main: pulumi.Resource; ready: pulumi.Output<unknown> } {
-    const objectOf = (pool: Pool): k8s.apps.v1.DaemonSetArgs => from(settings, (known) => daemonSet(known, pool));
+    const objectOf = (pool: Pool): k8s.apps.v1.DaemonSetArgs =>
+      from(pulumi.all([settings, openShift]), ([known, openShift]) => daemonSet(known, pool, { openShift }));
     // The default pool is always there, so it shows even in a preview that cannot see the nodes.
     const main = new k8s.apps.v1.DaemonSet(
       `${name}-agent`,
-      from(pulumi.all([settings, pools]), ([known, all]) => daemonSet(known, all.at(-1) as Pool)),
+      from(pools, (all) => objectOf(all.at(-1) as Pool)),
       options,
     );
     const others = pools.apply((all) =>
@@ -173,9 +188,18 @@ export class Agent extends pulumi.ComponentResource {
     return { main, ready: main.urn.apply(() => others) };
   }
 
-  #deployRelay(name: string, settings: pulumi.Output<AgentSettings>, needs: pulumi.Resource[]): pulumi.Resource[] {
-    const options = { parent: this, dependsOn: needs };
-    const dependsOn = grantAccess(name, "relay", settings.namespace, options);
+  #deployRelay(
+    name: string,
+    settings: pulumi.Output<AgentSettings>,
+    options: pulumi.CustomResourceOptions,
+    needs: pulumi.Output<pulumi.Resource[]>,
+  ): pulumi.Resource[] {
+    const { relay: pod, namespace } = settings;
+    const dependsOn = allOf(
+      needs,
+      grantAccess(name, "relay", namespace, options),
+      quotaFor(name, "relay", { pod, namespace }, options),
+    );
     return [
       new k8s.apps.v1.Deployment(`${name}-relay`, from(settings, relayDeployment), { parent: this, dependsOn }),
       new k8s.core.v1.Service(`${name}-relay`, from(settings, relayService), options),
@@ -194,11 +218,21 @@ interface Layout {
   installed: InstalledPools;
   /** Some agent of ours is installed that unloads AppArmor profiles. */
   unloading: boolean;
+  openShift: boolean;
 }
 
 function readLayout(connection: Connection): Promise<Layout> {
   return withCluster(connection, async (cluster) => {
-    const [nodes, agents] = await Promise.all([listNodes(cluster), findAgents(cluster)]);
-    return { nodes, installed: installedPools(agents), unloading: agents.filter(isOurs).some(unloadsProfiles) };
+    const [nodes, agents, openShift] = await Promise.all([
+      listNodes(cluster),
+      findAgents(cluster),
+      isOpenShift(cluster),
+    ]);
+    return {
+      nodes,
+      openShift,
+      installed: installedPools(agents),
+      unloading: agents.filter(isOurs).some(unloadsProfiles),
+    };
   });
 }

@@ -2,6 +2,7 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { Server } from "../sdk/model/installation.ts";
 import { Agent } from "./agent.ts";
+import { allOf, quotaFor } from "./support/admission.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
@@ -52,11 +53,15 @@ export class Controller extends pulumi.ComponentResource {
       : ownCertificate(name, settings, options);
 
     const server = settings.apply((known) => this.#choose(known));
-    const dependsOn = [
+    const needs = [
       resource,
       new k8s.core.v1.ConfigMap(`${name}-controller`, from(settings, controllerCode), options),
       ...grantAccess(name, "controller", settings.agent.namespace, options),
     ];
+    const dependsOn = allOf(
+      needs,
+      quotaFor(name, "controller", { pod: settings, namespace: settings.agent.namespace }, options),
+    );
     const object = from(settings, (known) => controllerDeployment(known, secretName));
     const deployment = new k8s.apps.v1.Deployment(`${name}-controller`, object, { parent: this, dependsOn });
 

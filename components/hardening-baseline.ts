@@ -1,8 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
-import { BASELINE_NAMES, baselineArgs, type BaselineName, baselinePolicy } from "../sdk/policies/baseline.ts";
+import { withCluster } from "../sdk/cluster/index.ts";
+import { providerNamespaces } from "../sdk/install/platform.ts";
+import { BASELINE_NAMES, baselineArgs, type Baseline, type BaselineName, baselinePolicy } from "../sdk/policies/baseline.ts";
 import { behindRollout } from "./policies/rollout.ts";
 import { SecurityPolicy } from "./security-policy.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
+import { connectionOf } from "./support/connection.ts";
+import { survey } from "./support/survey.ts";
 import type { HardeningBaselineArgs, SecurityPolicyArgs } from "./types/inputs.ts";
 
 /**
@@ -17,7 +21,8 @@ export class HardeningBaseline extends pulumi.ComponentResource {
     const given = new Arguments("HardeningBaseline", name, args, opts);
     super("kubearmor:index:HardeningBaseline", name, {}, opts);
     given.belongTo(this);
-    const settings = given.parse(baselineArgs);
+    const asked = given.parse(baselineArgs);
+    const settings = asked.apply((known) => this.#sparingProvider(known));
     const chosen: BaselineName[] = args.policies ?? BASELINE_NAMES;
 
     const create = (dependsOn: pulumi.ComponentResourceOptions["dependsOn"]): SecurityPolicy[] =>
@@ -27,12 +32,20 @@ export class HardeningBaseline extends pulumi.ComponentResource {
         return new SecurityPolicy(`${name}-${each}`, policy, partOf(this, { dependsOn }));
       });
     const rollout = given.values.rollout && {
-      run: settings.prefix.apply((prefix) => `baseline/${prefix}`),
+      run: asked.prefix.apply((prefix) => `baseline/${prefix}`),
       policies: settings.apply((known) => chosen.map((each) => baselinePolicy(known, each))),
       settings: given.values.rollout,
     };
     const policies = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
     this.names = pulumi.all(policies.map((policy) => policy.name));
     this.registerOutputs({ names: this.names });
+  }
+
+  /** A policy's selector takes only exact names, so the provider's namespaces are looked up. */
+  #sparingProvider(baseline: Baseline): pulumi.Output<Baseline> {
+    if (baseline.namespaces) return pulumi.output(baseline);
+    return survey(this, connectionOf(this), "the cluster's namespaces", (connection) =>
+      withCluster(connection, providerNamespaces),
+    ).apply((found = []) => ({ ...baseline, excludeNamespaces: [...baseline.excludeNamespaces, ...found] }));
   }
 }

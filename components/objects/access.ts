@@ -30,6 +30,7 @@ const RULES = {
 } satisfies Record<string, PolicyRule[]>;
 
 export type Part = keyof typeof RULES;
+export const PARTS = Object.keys(RULES) as Part[];
 
 export const accountName = (part: Part): string => `kubearmor-${part}`;
 

@@ -30,6 +30,7 @@ const INIT_CAPABILITIES = [
   "DAC_OVERRIDE",
   "DAC_READ_SEARCH",
 ];
+export const AGENT_CAPABILITIES = [...INIT_CAPABILITIES, "NET_ADMIN"];
 
 /** An order of preference: a node that lacks the first falls back on the second. */
 const LSM_ORDER = { auto: "bpf,apparmor", bpf: "bpf,apparmor", apparmor: "apparmor,bpf" };
@@ -79,7 +80,7 @@ function rolloutLength({ maxUnavailable }: AgentSettings, { size }: Pool): numbe
 
 export const daemonSetName = ({ name }: Pool): string => (name === DEFAULT_POOL ? "kubearmor" : `kubearmor-${name}`);
 
-export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.DaemonSetArgs {
+export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = false } = {}): k8s.apps.v1.DaemonSetArgs {
   const selector = { ...appLabel(AGENT_APP), [POOL_LABEL]: pool.name };
   const annotations = {
     ...readyWithin(settings, rolloutLength(settings, pool)),
@@ -106,6 +107,8 @@ export function daemonSet(settings: AgentSettings, pool: Pool): k8s.apps.v1.Daem
       template: podTemplate(settings, settings, selector, {
         serviceAccountName: accountName("agent"),
         hostNetwork: true,
+        // SELinux would keep an ordinary container from the runtime's socket, the host's /proc and BPF.
+        ...(openShift && { securityContext: { seLinuxOptions: { type: "spc_t" } } }),
         dnsPolicy: "ClusterFirstWithHostNet",
         // Only an agent that stops cleanly resets its profiles; a killed one leaves its last rules in force.
         terminationGracePeriodSeconds: 60,
@@ -143,7 +146,7 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
     // This service turns SERVING once the policies are read and the pods are watched.
     readinessProbe: { ...check("feeder.LogService"), periodSeconds: 5, timeoutSeconds: 5 },
     resources: settings.resources,
-    securityContext: privileges(settings, [...INIT_CAPABILITIES, "NET_ADMIN"]),
+    securityContext: privileges(settings, AGENT_CAPABILITIES),
     terminationMessagePolicy: "FallbackToLogsOnError",
     ...(host.appArmor && { lifecycle: cleanUp() }),
     volumeMounts: mounts

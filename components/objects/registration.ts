@@ -1,6 +1,7 @@
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
 import { exemptionConditions } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
+import { OUTSIDE_PROVIDERS, selectsByName } from "../../sdk/model/provider-namespaces.ts";
 import { exemptWorkloads, injectedNamespaces, type Injection } from "../settings/injection.ts";
 import type { ObjectMeta } from "./common.ts";
 
@@ -23,16 +24,21 @@ export interface InjectorEntry {
   conditions: Record<string, string | false>;
 }
 
-/** It fails open, sees only pods that are being created, and spares the system namespaces and its own. */
+/** It fails open, sees only pods that are being created, and spares the system's and the provider's namespaces and its own. */
 export function safeRegistration(settings: Injection, entry: InjectorEntry): Registration {
   const { namespace, injection } = settings;
   const { metadata, name, service, caBundle, bindings, reinvoke, objectSelector } = entry;
-  // Switched off and not removed: Pulumi deletes last, which would be after the restart that is to undo the injection.
-  const conditions = { ...entry.conditions, enabled: !injection.enabled && "false" };
+  const namespaceSelector = injectedNamespaces(settings);
+  const conditions = {
+    ...entry.conditions,
+    "outside-providers": !selectsByName(namespaceSelector) && OUTSIDE_PROVIDERS.condition,
+    // Switched off and not removed: Pulumi deletes last, which would be after the restart that is to undo the injection.
+    enabled: !injection.enabled && "false",
+  };
   return {
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: "MutatingWebhookConfiguration",
-    // AKS would otherwise edit the selector, and the next update would conflict with it.
+    // AKS would otherwise edit the selector, and the next update would conflict with it. Ours has its term.
     metadata: { ...metadata, annotations: { ...metadata.annotations, "admissions.enforcer/disabled": "true" } },
     webhooks: [
       {
@@ -53,7 +59,7 @@ export function safeRegistration(settings: Injection, entry: InjectorEntry): Reg
             scope: "Namespaced",
           },
         ],
-        namespaceSelector: injectedNamespaces(settings),
+        namespaceSelector,
         ...(objectSelector && { objectSelector }),
         matchConditions: [
           ...Object.entries(conditions).flatMap(([name, expression]) =>

@@ -11,6 +11,7 @@ export interface Environment {
 
 const CONTAINERD = "/var/run/containerd/containerd.sock";
 const K3S = "/run/k3s/containerd/containerd.sock";
+const CRIO = "/var/run/crio/crio.sock";
 const DOCKER = "/var/run/docker.sock";
 
 export const ENVIRONMENTS = {
@@ -26,7 +27,9 @@ export const ENVIRONMENTS = {
   microk8s: { socket: "/var/snap/microk8s/common/run/containerd.sock" },
   minikube: { socket: DOCKER },
   docker: { socket: DOCKER },
-  "cri-o": { socket: "/var/run/crio/crio.sock" },
+  "cri-o": { socket: CRIO },
+  // Never detected from a Node: the API server tells OpenShift. It is for a program that has none to ask.
+  openshift: { socket: CRIO },
 } satisfies Record<string, Environment>;
 
 export type EnvironmentName = keyof typeof ENVIRONMENTS;

@@ -6,7 +6,8 @@ import { INFRASTRUCTURE_NAMESPACES } from "../../sdk/model/infrastructure.ts";
 import type { LabelSelector } from "../../sdk/model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../sdk/model/names.ts";
 import { namespaceName, type Policy } from "../../sdk/model/policy.ts";
-import { labelSelector } from "../../sdk/model/selector.ts";
+import { OUTSIDE_PROVIDERS, selectsByName } from "../../sdk/model/provider-namespaces.ts";
+import { labelSelector, NAME_LABEL } from "../../sdk/model/selector.ts";
 import { installFields, refuser, type Refuse } from "./agent.ts";
 import { controllerRef, serverFields } from "./controller.ts";
 
@@ -96,15 +97,18 @@ function requirements({ matchLabels = {}, matchExpressions = [] }: LabelSelector
 
 type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
-/** Selects the namespaces that are injected. */
+/** Selects the namespaces that are injected, as `reachesNamespace` reads it. */
 export function injectedNamespaces(settings: Injection): LabelSelector {
   const { namespaces, namespaceSelector } = settings.injection;
-  const key = "kubernetes.io/metadata.name";
+  const matchExpressions = [
+    { key: NAME_LABEL, operator: "NotIn", values: excludedNamespaces(settings) },
+    ...(namespaces ? [{ key: NAME_LABEL, operator: "In", values: namespaces }] : []),
+    ...requirements(namespaceSelector),
+  ];
   return {
     matchExpressions: [
-      { key, operator: "NotIn", values: excludedNamespaces(settings) },
-      ...(namespaces ? [{ key, operator: "In", values: namespaces }] : []),
-      ...requirements(namespaceSelector),
+      ...matchExpressions,
+      ...(selectsByName({ matchExpressions }) ? [] : [OUTSIDE_PROVIDERS.requirement]),
     ],
   };
 }

@@ -86,7 +86,7 @@ function coverNodes({ fleet, nodes }: Facts): NodeCoverage[] {
 function notesOnRights({ forbidden }: Installed, policies: Policy[] | undefined): string[] {
   const notes = [
     forbidden.includes(RESOURCES.MutatingWebhookConfiguration.kind) &&
-      "The caller may not list webhooks, so every namespace but the system's counts as in scope.",
+      "The caller may not list webhooks, so every namespace but the system's and the provider's counts as in scope.",
     forbidden.includes(RESOURCES.ConfigMap.kind) &&
       "The caller may not list ConfigMaps, so the untracked namespaces are taken from the agents' flags.",
     !policies && "The caller may not list KubeArmor's policies, so none is shown.",

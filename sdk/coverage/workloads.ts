@@ -33,7 +33,8 @@ const HAS_NO_PODS: Reason = { reason: NO_PODS, detail: "No pod of it is on a nod
 
 const NOT_INJECTED: Reason = {
   reason: "not-injected",
-  detail: "Its namespace is one of the system's, or the webhook is not registered for it, so its pods get no profile.",
+  detail:
+    "Its namespace is the system's or the provider's, or the webhook is not registered for it, so its pods get no profile.",
 };
 
 const EXEMPT: Reason = {

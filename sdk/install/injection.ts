@@ -6,7 +6,7 @@ import { milliseconds } from "../model/duration.ts";
 import { AGENT_APP, WEBHOOK_CONFIGURATION, type Server } from "../model/installation.ts";
 import type { LabelSelector, Node, Pod } from "../model/kubernetes.ts";
 import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../model/names.ts";
-import { matchesSelector } from "../model/selector.ts";
+import { reachesNamespace } from "../model/provider-namespaces.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
 
@@ -30,7 +30,7 @@ export async function reachedNamespaces(
   { namespaceSelector }: Pick<Reach, "namespaceSelector">,
 ): Promise<string[]> {
   return (await cluster.list(RESOURCES.Namespace))
-    .filter(({ metadata }) => !metadata.deletionTimestamp && matchesSelector(namespaceSelector, metadata.labels))
+    .filter(({ metadata }) => !metadata.deletionTimestamp && reachesNamespace(namespaceSelector, metadata))
     .map(({ metadata }) => metadata.name)
     .sort((a, b) => Number(b === "default") - Number(a === "default"));
 }

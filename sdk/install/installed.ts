@@ -6,7 +6,7 @@ import { isApiError } from "../model/errors.ts";
 import { AGENT_APP, WEBHOOK_NAME } from "../model/installation.ts";
 import type { ConfigMap, KubeObject, LabelSelector, Node, Pod } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL, SYSTEM_NAMESPACES } from "../model/names.ts";
-import { matchesSelector } from "../model/selector.ts";
+import { reachesNamespace } from "../model/provider-namespaces.ts";
 import { Fleet } from "../plan/fleet.ts";
 import { slimNode, slimObject, slimPod } from "../plan/slim.ts";
 import { findAgents } from "./existing.ts";
@@ -49,9 +49,9 @@ export async function readInstalled(cluster: Cluster): Promise<Installed> {
   };
 }
 
-/** Whether the install means to confine this namespace. Where there is no webhook to say, all but the system's. */
+/** Whether the install means to confine this namespace. Where there is no webhook to say, all but the system's and the provider's. */
 export function isMeantToBeConfined({ namespaceSelector = {} }: Installed, { metadata }: KubeObject): boolean {
-  return !SYSTEM_NAMESPACES.includes(metadata.name) && matchesSelector(namespaceSelector, metadata.labels);
+  return !SYSTEM_NAMESPACES.includes(metadata.name) && reachesNamespace(namespaceSelector, metadata);
 }
 
 /** A fleet of just the namespaces, the nodes and the agents, which is all that `AgentNodes` looks at. */

@@ -1,6 +1,6 @@
 /**
  * The usual homes of network and storage agents. KubeArmor's base profile denies `mount` and most writes under /proc
- * and /sys, which they need. The list is part of the restart's scope, so a change to it starts a run.
+ * and /sys, which they need. The list is part of the restart's scope, so taking a name out of it starts a run.
  */
 export const INFRASTRUCTURE_NAMESPACES: readonly string[] = [
   "calico-apiserver",

@@ -112,7 +112,7 @@ export const restartFields = {
   namespaces: z
     .array(namespaceGlob)
     .optional()
-    .describe("Only these namespaces (globs). A system namespace is reached only by its exact name."),
+    .describe("Only these namespaces (globs). The system's and the provider's are reached only by exact name."),
   excludeNamespaces: z.array(namespaceGlob).default([]).describe("Never these namespaces (globs)."),
   namespaceSelector: labelSelector.optional().describe("Only namespaces with these labels."),
   exclude: z.array(workloadGlob).default([]).describe("Never these workloads (globs)."),

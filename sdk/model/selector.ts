@@ -1,6 +1,9 @@
 import { z } from "zod";
 import type { LabelSelector, Labels } from "./kubernetes.ts";
 
+/** The one label that every Namespace has. */
+export const NAME_LABEL = "kubernetes.io/metadata.name";
+
 const requirement = z
   .strictObject({
     key: z.string().min(1).describe("The label's key."),

@@ -2,6 +2,7 @@ import { matchesGlob } from "../model/glob.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import { PREFLIGHT_LABEL, SYSTEM_NAMESPACES } from "../model/names.ts";
 import type { Policy } from "../model/policy.ts";
+import { providerOf, selectsByName, type NamedNamespace } from "../model/provider-namespaces.ts";
 import { NO_PODS, type Skip } from "../model/reasons.ts";
 import type { Method } from "../model/report.ts";
 import { matchesSelector } from "../model/selector.ts";
@@ -30,17 +31,28 @@ export function isInScope(
 ): boolean {
   const { namespace } = workload;
   const named = (globs: string[]): boolean => globs.some((glob) => matchesGlob(glob, namespace));
+  const labels = fleet.namespace(namespace)?.metadata.labels;
   const included = SYSTEM_NAMESPACES.includes(namespace)
     ? policy.namespaces?.includes(namespace) === true
     : named(policy.namespaces ?? ["*"]);
   return (
     included &&
+    !isLeftToProvider(policy, { name: namespace, labels }) &&
     !isOfPreflight(workload) &&
     !named(policy.excludeNamespaces) &&
-    matchesSelector(policy.namespaceSelector ?? {}, fleet.namespace(namespace)?.metadata.labels) &&
+    matchesSelector(policy.namespaceSelector ?? {}, labels) &&
     hasLabels(workload, policy.selector) &&
     (!policy.where || workload.pods.some((pod) => goal.concerns(pod)))
   );
+}
+
+export function isLeftToProvider(
+  { namespaces, namespaceSelector = {}, until }: Policy,
+  namespace: NamedNamespace,
+): boolean {
+  if (!providerOf(namespace) || namespaces?.includes(namespace.name) || selectsByName(namespaceSelector)) return false;
+  // On the way out, a pod there that was once confined still has to lose its profile.
+  return until?.confined !== false;
 }
 
 /** A run's own Job or probe pod, which is there while the run plans, or after it was killed. */

@@ -5,6 +5,7 @@ import { INFRASTRUCTURE_NAMESPACES } from "../model/infrastructure.ts";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
 import { warning } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
+import { isLeftToProvider } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import type { Workload } from "./workload.ts";
 
@@ -31,7 +32,18 @@ export function unmatchedNames({ fleet, policy }: Situation, workloads: readonly
     ...namespaceLists.flatMap(([list, globs]) =>
       describe(list, "namespace", globs.filter(noNamespace), () => namespaces),
     ),
+    ...globsOverProviders({ fleet, policy }),
   ];
+}
+
+function globsOverProviders({ fleet, policy }: Pick<Situation, "fleet" | "policy">): string[] {
+  return (policy.namespaces ?? []).flatMap((glob) => {
+    const matched = [...fleet.all("Namespace")].filter(({ metadata }) => matchesGlob(glob, metadata.name));
+    if (matched.length === 0 || !matched.every(({ metadata }) => isLeftToProvider(policy, metadata))) return [];
+    return warning(
+      `In \`namespaces\`, "${glob}" matches only the provider's own namespaces, which no glob reaches. Name each that you mean.`,
+    );
+  });
 }
 
 function describe(list: string, noun: string, globs: string[], namesFor: (glob: string) => string[]): string[] {

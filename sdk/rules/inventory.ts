@@ -1,4 +1,5 @@
-import { NAME_LABEL, type SeenLabels } from "./admission/selector.ts";
+import { NAME_LABEL } from "../model/selector.ts";
+import type { SeenLabels } from "./admission/selector.ts";
 import { podTemplateOf, type Subject, WORKLOADS } from "./subject.ts";
 import { isKnown, type Maybe } from "./truth.ts";
 

@@ -2,6 +2,7 @@ import { milliseconds } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
 import { restartFields } from "../model/policy.ts";
+import { providerOf } from "../model/provider-namespaces.ts";
 import { type Field, pathName } from "./field.ts";
 import { listed, type Rule, type Settings, type Violation, violationIf } from "./rule.ts";
 import { STAGED_RESTART } from "./subject.ts";
@@ -34,13 +35,27 @@ const systemNamespaces = restartRule(
         not(some(policy.at("excludeNamespaces").texts(), (glob) => matchesGlob(glob, namespace))),
       );
     const named = SYSTEM_NAMESPACES.filter((namespace) => reaches(namespace) === true);
-    return violationIf(some(SYSTEM_NAMESPACES, reaches), {
+    const { path } = policy.at("namespaces");
+    const providers = policy
+      .at("namespaces")
+      .texts()
+      .filter(isKnown)
+      .filter((name) => !name.includes("*") && providerOf({ name }) && reaches(name) === true);
+    const ofProvider = violationIf(providers.length > 0, {
+      severity: "warn",
+      path,
+      message:
+        `It restarts pods in ${listed(providers)}, which the cluster's provider runs, and which you may be unable to ` +
+        "repair. To fix it, take that name out of namespaces.",
+    });
+    const ofSystem = violationIf(some(SYSTEM_NAMESPACES, reaches), {
       severity: "block",
-      path: policy.at("namespaces").path,
+      path,
       message:
         `It restarts pods in ${listed(named) || "a system namespace"}. A network or DNS pod that does not come back ` +
         "takes every workload with it, and the rollback too. To fix it, take that name out of namespaces.",
     });
+    return [...ofSystem, ...ofProvider];
   },
 );
 

@@ -11,6 +11,7 @@ import { describeExisting, findAgents, findExisting, isOurs, type Existing } fro
 import { mayStopScheduling, resumeScheduling } from "../../../sdk/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/namespace.ts";
 import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
+import { isAutopilot, refuseAutopilot } from "../../../sdk/install/platform.ts";
 import { refusePruning } from "../../../sdk/install/pruning.ts";
 import { describeTakeover, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
@@ -66,9 +67,15 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
       log.warn(`The cluster cannot be searched for another KubeArmor until the update: ${messageOf(error)}`);
     const found = await withCluster(connection, async (cluster) => {
       const existing = await findExisting(cluster);
-      return { existing, takeover: await describeTakeover(cluster, existing), home: await homeOf(cluster, namespace) };
+      const [takeover, home, autopilot] = await Promise.all([
+        describeTakeover(cluster, existing),
+        homeOf(cluster, namespace),
+        isAutopilot(cluster),
+      ]);
+      return { existing, takeover, home, autopilot };
     }).catch(cannotLook);
     if (!found) return;
+    refuseAutopilot(found.autopilot);
     refuseConflict(found.existing, takeOver);
     if (createNamespace) refuseOwnPodSecurity(found.home);
     if (describeExisting(found.existing).length > 0) log.warn(found.takeover);
@@ -136,6 +143,7 @@ async function makeRoom(
   { home, isFirst }: { home?: KubeObject; isFirst: boolean },
   { log, signal }: Context,
 ): Promise<void> {
+  refuseAutopilot(await isAutopilot(cluster));
   const existing = await findExisting(cluster);
   const found = describeExisting(existing);
   if (!isFirst && found.length > 0) {

@@ -19,15 +19,16 @@ export function candidateNamespaces(
   installed: Installed,
   samples: Sample[],
   chosen?: string,
-): string[] {
+): KubeObject[] {
   const isTracked = (name: string): boolean =>
     samples.every(({ daemonSet }) => !untrackedGap(name, daemonSet, installed.untracked));
-  const names = all
+  const homes = all
     .filter((namespace) => !isTerminating(namespace) && isMeantToBeConfined(installed, namespace))
-    .map(({ metadata }) => metadata.name)
-    .filter(isTracked);
-  if (chosen === undefined) return names.sort((a, b) => Number(b === "default") - Number(a === "default"));
-  if (names.includes(chosen)) return [chosen];
+    .filter(({ metadata }) => isTracked(metadata.name));
+  const isDefault = ({ metadata }: KubeObject): number => Number(metadata.name === "default");
+  if (chosen === undefined) return homes.sort((a, b) => isDefault(b) - isDefault(a));
+  const home = homes.find(({ metadata }) => metadata.name === chosen);
+  if (home) return [home];
   throw new InputError(
     `namespace: ${chosen} does not exist, or KubeArmor leaves it alone, so nothing can be proved there. ` +
       "Name one that is confined, or none.",
@@ -36,17 +37,17 @@ export function candidateNamespaces(
 
 export async function admittingNamespace(
   cluster: Cluster,
-  candidates: string[],
+  candidates: KubeObject[],
   sample: Sample,
   patience: Patience,
-): Promise<{ namespace: string } | { refusal: string }> {
+): Promise<{ home: KubeObject } | { refusal: string }> {
   let refusal: string | undefined;
-  for (const namespace of candidates.slice(0, MOST_TRIED)) {
-    const name = trialName();
-    const { metadata, spec } = podTemplate(name, sample, patience);
+  for (const home of candidates.slice(0, MOST_TRIED)) {
+    const [namespace, name] = [home.metadata.name, trialName()];
+    const { metadata, spec } = podTemplate(home, name, sample, patience);
     try {
       await cluster.create(RESOURCES.Pod, { metadata: { ...metadata, namespace, name }, spec }, { dryRun: true });
-      return { namespace };
+      return { home };
     } catch (error) {
       if (!isApiError(error, 400, 403, 404, 422)) throw error;
       refusal ??= `No namespace that was tried admits the pod; in ${namespace}: ${excerpt(error.message)}.`;

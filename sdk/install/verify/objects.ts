@@ -2,8 +2,9 @@
 import type { ResourceType } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { POLICY_GROUP, POLICY_KINDS } from "../../model/installation.ts";
-import type { Metadata } from "../../model/kubernetes.ts";
+import type { KubeObject, Metadata } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
+import { podUserIn } from "../../model/pod-user.ts";
 import { VERIFY_LABEL } from "../../model/verification.ts";
 import { answering, type Patience } from "./patience.ts";
 import { MARKED_PATHS, readProbe, READY_PORT } from "./probe.ts";
@@ -21,7 +22,12 @@ export const CONTAINER = "verify";
 const NO_MESH = { labels: { "sidecar.istio.io/inject": "false" }, annotations: { "linkerd.io/inject": "disabled" } };
 
 /** Meets Pod Security `restricted`, and any quota that demands requests and limits. */
-export function podTemplate(name: string, sample: Sample, patience: Patience): { metadata: object; spec: object } {
+export function podTemplate(
+  home: KubeObject,
+  name: string,
+  sample: Sample,
+  patience: Patience,
+): { metadata: object; spec: object } {
   const onItsNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [sample.node] }] };
   return {
     metadata: {
@@ -42,7 +48,7 @@ export function podTemplate(name: string, sample: Sample, patience: Patience): {
       tolerations: sample.taints.map(({ key, effect }) => ({ key, effect, operator: "Exists" })),
       securityContext: {
         runAsNonRoot: true,
-        runAsUser: 65535,
+        runAsUser: podUserIn(home),
         runAsGroup: 65535,
         seccompProfile: { type: "RuntimeDefault" },
       },
@@ -80,12 +86,12 @@ function container({ image, enforcer }: Sample, patience: Patience): object {
 }
 
 /** Should we be killed, the cluster ends the Job and then deletes it, with its pod and its policy. */
-export function job(namespace: string, name: string, sample: Sample, patience: Patience): object {
+export function job(home: KubeObject, name: string, sample: Sample, patience: Patience): object {
   const longest = patience.placing + patience.starting + answering(patience) + patience.stopping;
   return {
-    metadata: { namespace, name, labels: { [VERIFY_LABEL]: name } },
+    metadata: { namespace: home.metadata.name, name, labels: { [VERIFY_LABEL]: name } },
     spec: {
-      template: podTemplate(name, sample, patience),
+      template: podTemplate(home, name, sample, patience),
       backoffLimit: 0,
       activeDeadlineSeconds: Math.ceil(longest / SECOND),
       ttlSecondsAfterFinished: 10,

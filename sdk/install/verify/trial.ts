@@ -23,7 +23,8 @@ import type { Sample } from "./samples.ts";
 
 export interface Trial {
   cluster: Cluster;
-  namespace: string;
+  /** The Namespace in which it runs. */
+  home: KubeObject;
   sample: Sample;
   patience: Patience;
   signal?: AbortSignal;
@@ -42,7 +43,8 @@ const TICK = 50;
 export const trialName = (): string => `kubearmor-verify-${randomUUID().slice(0, 8)}`;
 
 export async function runTrial(trial: Trial): Promise<Verdict> {
-  const { cluster, namespace, sample, patience } = trial;
+  const { cluster, home, sample, patience } = trial;
+  const namespace = home.metadata.name;
   const ref = { namespace, name: trialName() };
   const seen: Seen = {};
   let stopWatching: (() => void) | undefined;
@@ -53,7 +55,7 @@ export async function runTrial(trial: Trial): Promise<Verdict> {
       { set: (pod) => (seen.pod = pod), delete: () => (seen.gone = true), fail: (error) => (seen.error = error) },
     );
     // The Job comes first, so that the policy never exists without the owner that takes it away.
-    const owner = await createOnce(cluster, RESOURCES.Job, ref, job(namespace, ref.name, sample, patience));
+    const owner = await createOnce(cluster, RESOURCES.Job, ref, job(home, ref.name, sample, patience));
     await createOnce(cluster, POLICY, ref, policy(owner.metadata));
     const answer = await awaitAnswer(trial, seen);
     if (answer !== "denied") return answer;

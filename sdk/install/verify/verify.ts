@@ -42,12 +42,13 @@ async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Veri
   const place = await admittingNamespace(cluster, candidates, samples[0], patience);
   if ("refusal" in place) return { outcome: "unproven", proofs: [], notes: [...notes, place.refusal] };
 
-  const { namespace } = place;
+  const { home } = place;
+  const namespace = home.metadata.name;
   const whole = notes.length === 0;
   settings.onStatus?.(`Proving that a policy blocks, on ${listSome(samples.map(({ node }) => node))}`);
   const prove = async (sample: Sample): Promise<Proof> => {
     const { node, enforcer, pool, daemonSet } = sample;
-    const verdict = await runTrial({ cluster, namespace, sample, patience, signal: settings.signal });
+    const verdict = await runTrial({ cluster, home, sample, patience, signal: settings.signal });
     const proof = { node, enforcer, pool, ...verdict };
     const note = await recordProof(cluster, proof, daemonSet);
     if (note !== undefined) notes.push(note);

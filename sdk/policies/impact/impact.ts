@@ -1,8 +1,8 @@
 /** What a policy would do in a cluster as it is now. */
 import { type Gap, gapOf } from "../../injectors/kubearmor/protection.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
+import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
-import { matchesSelector } from "../../model/selector.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import type { Workload } from "../../plan/workload.ts";
 import { type AgentConfig, visibilityIn } from "../agent-config.ts";
@@ -88,7 +88,7 @@ function gapFor(pod: Pod, { fleet, nodes, config, injected }: Landscape): Gap | 
   const gap = gapOf(pod, nodes, config?.untracked);
   const { namespace = "" } = pod.metadata;
   if (gap?.reason !== "no-profile") return gap;
-  if (injected && matchesSelector(injected, fleet.namespace(namespace)?.metadata.labels)) return gap;
+  if (injected && reachesNamespace(injected, fleet.namespace(namespace)?.metadata ?? { name: namespace })) return gap;
   const detail = injected
     ? `The namespace ${namespace} is never injected, so its pods get no AppArmor profile; see excludeNamespaces and injection.`
     : "KubeArmor's webhook is not registered, so no pod gets an AppArmor profile.";

@@ -5,6 +5,7 @@ import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
+import { podUserIn } from "../../model/pod-user.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../plan/fleet.ts";
@@ -37,7 +38,7 @@ export class Hearing {
 
   /** `agentImages` is by node. Unless told otherwise a probe runs that image, which its node is sure to have. */
   async start(needs: WorkloadNeed[], agentImages: Map<string | undefined, string | undefined>): Promise<void> {
-    const { cluster, id, rollout } = this.#setting;
+    const { cluster, fleet, id, rollout } = this.#setting;
     this.#needs = needs;
     const seconds = Math.ceil(
       (milliseconds(rollout.trial) + 2 * milliseconds(rollout.probe.timeout) + 10 * MINUTE) / SECOND,
@@ -45,8 +46,9 @@ export class Hearing {
     const start = async (probe: Probe): Promise<void> => {
       this.#probes.set(`${probe.namespace}/${probe.name}`, probe);
       const image = rollout.probe.image ?? agentImages.get(probe.node);
+      const user = podUserIn(fleet.namespace(probe.namespace), 65534);
       await cluster
-        .create(RESOURCES.Pod, probePod(id, probe, { ...rollout.probe, image, seconds }))
+        .create(RESOURCES.Pod, probePod(id, probe, { ...rollout.probe, image, seconds, user }))
         .catch((error: unknown) => this.#doubt(probe, `A probe was refused. ${excerpt(messageOf(error), 500)}.`));
     };
     await Promise.all(placeProbes(needs, `kubearmor-probe-${randomUUID().slice(0, 8)}`).map(start));

@@ -71,7 +71,7 @@ export function probePolicy(id: string, namespace: string): PolicyObject {
 export function probePod(
   id: string,
   { name, namespace, node }: Probe,
-  { image, imagePullSecrets = [], seconds }: Rollout["probe"] & { seconds: number },
+  { image, imagePullSecrets = [], seconds, user }: Rollout["probe"] & { seconds: number; user: number },
 ): object {
   const resources = { requests: { cpu: "1m", memory: "8Mi" }, limits: { cpu: "100m", memory: "32Mi" } };
   return {
@@ -94,7 +94,7 @@ export function probePod(
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       imagePullSecrets: imagePullSecrets.map((secret) => ({ name: secret })),
-      securityContext: { runAsNonRoot: true, runAsUser: 65534, seccompProfile: { type: "RuntimeDefault" } },
+      securityContext: { runAsNonRoot: true, runAsUser: user, seccompProfile: { type: "RuntimeDefault" } },
       containers: [
         {
           ...{ name: "probe", image, imagePullPolicy: "IfNotPresent", command: ["bash", "-c", SCRIPT], resources },

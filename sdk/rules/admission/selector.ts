@@ -1,9 +1,6 @@
 import type { Field } from "../field.ts";
 import { every, type Maybe, not, some, type Truth, Unknown, when } from "../truth.ts";
 
-/** The one label that every Namespace has. */
-export const NAME_LABEL = "kubernetes.io/metadata.name";
-
 export interface SeenLabels {
   known: ReadonlyMap<string, Maybe<string>>;
   /** Whose labels these are, when there may be more than `known`. */

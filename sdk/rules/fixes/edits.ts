@@ -1,6 +1,7 @@
 import type { Fix } from "../../model/finding.ts";
+import { NAME_LABEL } from "../../model/selector.ts";
 import type { Request } from "../admission/request.ts";
-import { NAME_LABEL, readSelector } from "../admission/selector.ts";
+import { readSelector } from "../admission/selector.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import type { Field } from "../field.ts";
 import { listed } from "../rule.ts";

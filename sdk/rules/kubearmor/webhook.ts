@@ -1,7 +1,9 @@
+import type { Labels } from "../../model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../model/names.ts";
+import { providerOf } from "../../model/provider-namespaces.ts";
+import { NAME_LABEL } from "../../model/selector.ts";
 import { builtInRequest } from "../admission/builtin.ts";
 import { isCalled } from "../admission/match.ts";
-import { NAME_LABEL } from "../admission/selector.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
 import type { Inventory } from "../inventory.ts";
 import { listed, type Rule, type Violation, violationIf } from "../rule.ts";
@@ -37,11 +39,25 @@ function lacksExclusions(namespaces: string): string {
   );
 }
 
+/** Those of the provider's namespaces that are in sight, and that the webhook does not ask for by name. */
+function providerNamespaces({ namespaceSelector }: Webhook, inventory: Inventory): string[] {
+  if (namespaceSelector.some((term) => isKnown(term) && term.key === NAME_LABEL && term.operator === "In")) return [];
+  const labelsOf = (name: string): Labels =>
+    Object.fromEntries(
+      [...inventory.namespaceLabels(name).known].filter((label): label is [string, string] => isKnown(label[1])),
+    );
+  return inventory
+    .of("Namespace")
+    .map(({ name }) => name)
+    .filter((name) => providerOf({ name, labels: labelsOf(name) }));
+}
+
 function checkInjector(webhook: Webhook, inventory: Inventory): Violation[] {
   const operations = webhook.rules.flatMap((rule) => rule.operations).filter(isKnown);
   const others = operations.filter((operation) => operation !== "CREATE");
   const own = knownService(webhook)?.namespace;
-  const reached = [...new Set([...SYSTEM_NAMESPACES, ...(own ? [own] : [])])].filter((name) => {
+  const spared = [...SYSTEM_NAMESPACES, ...(own ? [own] : []), ...providerNamespaces(webhook, inventory)];
+  const reached = [...new Set(spared)].filter((name) => {
     const namespace = { name, labels: inventory.namespaceLabels(name) };
     const calls = (target: string): boolean => isCalled(webhook, builtInRequest("CREATE", target, namespace)) === true;
     return calls("pods") || calls("pods/binding");

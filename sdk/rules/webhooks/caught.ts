@@ -1,8 +1,8 @@
 import type { Fix } from "../../model/finding.ts";
+import { NAME_LABEL } from "../../model/selector.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import type { Reach } from "../admission/match.ts";
 import { describeRequest, type Request } from "../admission/request.ts";
-import { NAME_LABEL } from "../admission/selector.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
 import { pointerTo } from "../fixes/patch.ts";
 import { type Context, listed, type Rule, type Settings, type Violation } from "../rule.ts";

@@ -1,8 +1,9 @@
 import type { Fix } from "../../model/finding.ts";
+import { NAME_LABEL } from "../../model/selector.ts";
 import { builtInRequest } from "../admission/builtin.ts";
 import { reach } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
-import { NAME_LABEL, NO_LABELS, type SeenLabels } from "../admission/selector.ts";
+import { NO_LABELS, type SeenLabels } from "../admission/selector.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { setField, spare } from "../fixes/edits.ts";
 import { type Inventory, podLabels, type ServiceRef } from "../inventory.ts";

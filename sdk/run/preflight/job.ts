@@ -5,6 +5,7 @@ import { milliseconds, SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
+import { podUserIn } from "../../model/pod-user.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
 import { isReady, isTerminating, restartCount } from "../../plan/pod.ts";
 import type { LiveRun, Run, ObservedRun } from "../live/context.ts";
@@ -21,7 +22,7 @@ export function preflightSettings({ preflight }: Policy): PreflightSettings {
 }
 
 /** Meets Pod Security `restricted`, and any quota that demands requests and limits. */
-export function preflightTemplate({ policy, injector }: ObservedRun): PodTemplate {
+export function preflightTemplate({ policy, injector, fleet }: ObservedRun, namespace: string): PodTemplate {
   const { image, imagePullSecrets, labels, annotations } = preflightSettings(policy);
   const size = { cpu: "50m", memory: "32Mi" };
   const container = {
@@ -39,7 +40,7 @@ export function preflightTemplate({ policy, injector }: ObservedRun): PodTemplat
     nodeSelector: { ...injector.nodeSelector },
     securityContext: {
       runAsNonRoot: true,
-      runAsUser: 65535,
+      runAsUser: podUserIn(fleet.namespace(namespace)),
       runAsGroup: 65535,
       seccompProfile: { type: "RuntimeDefault" },
     },

@@ -139,7 +139,7 @@ async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined
   const [node] = run.injector.probeNodes();
   let admitted: Trial | undefined;
   for (const [namespace, [first]] of firsts) {
-    const plain = preflightTemplate(run);
+    const plain = preflightTemplate(run, namespace);
     const { nodeSelector, tolerations } = first?.workload.template?.spec ?? {};
     const spec = { ...plain.spec, tolerations, nodeSelector: { ...nodeSelector, ...plain.spec.nodeSelector } };
     const trial = { namespace, template: { ...plain, spec } };

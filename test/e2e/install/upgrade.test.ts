@@ -63,6 +63,8 @@ function releasedStack() {
     await sandbox.deploy("shop", deployment("newcomer"));
     expect(sandbox.pods("shop", "fragile").map(isConfined)).toEqual([false]);
     expect(sandbox.pods("shop", "newcomer").map(isConfined)).toEqual([true, true]);
+    await sandbox.deploy("openshift-dns", barePod("theirs"));
+    expect(sandbox.pods("openshift-dns").map(isConfined)).toEqual([false]);
   };
 
   beforeAll(async () => {

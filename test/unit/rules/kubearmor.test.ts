@@ -6,8 +6,9 @@ import { kubearmorBinding } from "../../../sdk/rules/kubearmor/binding.ts";
 import { subjectsOfResource } from "../../../sdk/rules/resource.ts";
 import { toFinding } from "../../../sdk/rules/rule.ts";
 import { subjectsOf } from "../../../sdk/rules/subject.ts";
+import { installObjects } from "../../support/install-objects.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
-import { except, mutating, on, service, verdictOf } from "./objects.ts";
+import { except, mutating, NAME, namespace, on, service, term, verdictOf } from "./objects.ts";
 
 const verdict = (...objects: object[]) => verdictOf(checkObjects(objects));
 const running = (image: string, container = {}, options = {}) =>
@@ -242,5 +243,35 @@ describe("a registration for Bindings", () => {
 
   test("a refused pod outranks the version", () => {
     expect(onCluster({ version: "v1.34.2", refusedPod: "shop/web" })).toBe("block");
+  });
+});
+
+describe("the provider's namespaces", () => {
+  const present = [
+    namespace("openshift-dns"),
+    namespace("add-on", { "kubernetes.azure.com/managedby": "aks" }),
+    namespace("shop"),
+  ];
+  const messages = (...objects: object[]) =>
+    checkObjects([...objects, ...present]).flatMap(({ rule, message }) =>
+      rule === "kubearmor-webhook" ? message : [],
+    );
+  const injector = (namespaceSelector: object) =>
+    mutating("any", {
+      name: "annotation.kubearmor.com",
+      failurePolicy: "Ignore",
+      rules: [on("CREATE", "pods")],
+      namespaceSelector,
+    });
+
+  test("are reported where KubeArmor's webhook catches them, unless it names them", () => {
+    expect(messages(injector(except("kube-system", "kube-public", "kube-node-lease", "hooks")))).toEqual([
+      expect.stringContaining("catches pods in openshift-dns and add-on."),
+    ]);
+    expect(messages(injector(term(NAME, "In", "openshift-dns")))).toEqual([]);
+  });
+
+  test("are not caught by this package's", () => {
+    expect(messages(...installObjects())).toEqual([]);
   });
 });

@@ -229,6 +229,8 @@ describe.for(["pulumi-nodejs:dynamic/kubearmor:Restart", "kubearmor:lifecycle:Re
     [{ namespaces: ["*", "kube-*"] }, []],
     [{ namespaces: ["kube-system"] }, ["restart-system-namespaces"]],
     [{ namespaces: ["kube-system"], excludeNamespaces: ["kube-*"] }, []],
+    [{ namespaces: ["openshift-dns"] }, ["restart-system-namespaces-warning"]],
+    [{ namespaces: ["openshift-*"] }, []],
     [{ namespaces: UNRESOLVED }, ["restart-system-namespaces-warning"]],
     [{ allowDowntime: ["*/*"] }, ["restart-downtime-everywhere"]],
     [{ stopFirst: ["*/*"] }, ["restart-downtime-everywhere"]],
