@@ -8,7 +8,7 @@ import type {
 } from "@pulumi/policy";
 import { z } from "zod";
 import { parseInput } from "../sdk/model/errors.ts";
-import { printable } from "../sdk/report/text.ts";
+import { printable } from "../sdk/model/wording.ts";
 import {
   applyWaivers,
   configurationFields,

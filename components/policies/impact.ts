@@ -5,7 +5,7 @@ import type { PolicyKind } from "../../sdk/model/installation.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
 import { usesExpressions, whyRefused } from "../../sdk/policies/impact/unenforced.ts";
-import { printable } from "../../sdk/report/text.ts";
+import { printable } from "../../sdk/model/wording.ts";
 import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
 import { applyRules } from "../../sdk/rules/rule.ts";
 import { connectionOf } from "../support/connection.ts";

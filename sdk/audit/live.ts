@@ -1,3 +1,4 @@
+import { findRefusedPod, isProfileRefusal } from "../injectors/kubearmor/refused-binding.ts";
 import { type Cluster, type Query, RESOURCES, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
@@ -5,7 +6,7 @@ import { parameterKindOf } from "../rules/admission/parameters.ts";
 import { policyOf } from "../rules/admission/policy.ts";
 import { webhooksOf } from "../rules/admission/webhook.ts";
 import { Inventory, type ServiceRef } from "../rules/inventory.ts";
-import { annotatesBindings, BINDING_REFUSAL } from "../rules/kubearmor/binding.ts";
+import { annotatesBindings } from "../rules/kubearmor/binding.ts";
 import type { Live } from "../rules/rule.ts";
 import { podTemplateOf, POLICY_BINDINGS, type Subject, subjectsOf, typeOf } from "../rules/subject.ts";
 import { knownService } from "../rules/webhooks/lockout.ts";
@@ -56,12 +57,16 @@ class Reader {
   }
 
   async list(type: ResourceType, query?: Query, keep = slim): Promise<Subject[]> {
+    return subjectsOf((await this.#unlessForbidden(type, this.#cluster.list(type, query, keep))) ?? [], type);
+  }
+
+  async #unlessForbidden<T>({ kind }: ResourceType, reading: Promise<T>): Promise<T | undefined> {
     try {
-      return subjectsOf(await this.#cluster.list(type, query, keep), type);
+      return await reading;
     } catch (error) {
       if (!isApiError(error, 403)) throw error;
-      this.unread.set(type.kind, error.message);
-      return [];
+      this.unread.set(kind, error.message);
+      return undefined;
     }
   }
 
@@ -108,20 +113,8 @@ class Reader {
 
   /** Vendors backport the refusal, so a pod that has met it counts for more than the version. */
   async bindings(): Promise<Live["bindings"]> {
-    const unscheduled = await this.list(RESOURCES.Pod, { fieldSelector: "spec.nodeName=" }, (pod) => ({
-      ...pod,
-      spec: undefined,
-    }));
-    const refused = unscheduled.find(({ body }) =>
-      body
-        .at("status", "conditions")
-        .items()
-        .some((condition) => condition.at("message").knownText()?.includes(BINDING_REFUSAL)),
-    );
-    return {
-      version: await this.#cluster.serverVersion(),
-      refusedPod: refused && `${refused.namespace}/${refused.name}`,
-    };
+    const refusedPod = await this.#unlessForbidden(RESOURCES.Pod, findRefusedPod(this.#cluster, isProfileRefusal));
+    return { version: await this.#cluster.serverVersion(), refusedPod };
   }
 }
 

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import type { Alert } from "../model/alert.ts";
-import { listSome } from "../model/wording.ts";
-import { printable } from "../report/text.ts";
+import { listSome, printable } from "../model/wording.ts";
 import { addCommonOptions, type CommonOptions, print, printJson } from "./conventions.ts";
 
 interface Options extends CommonOptions {

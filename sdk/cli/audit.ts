@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Scope } from "../audit/scope.ts";
 import { InputError } from "../model/errors.ts";
-import { printable } from "../report/text.ts";
+import { printable } from "../model/wording.ts";
 import { addCommonOptions, type CommonOptions, EXIT, print, printJson, withCluster } from "./conventions.ts";
 
 interface Options extends CommonOptions {

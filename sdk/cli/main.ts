@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ApiError, CannotStartError, InputError, messageOf } from "../model/errors.ts";
-import { printable } from "../report/text.ts";
+import { printable } from "../model/wording.ts";
 import { registerAlerts } from "./alerts.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";

@@ -8,6 +8,7 @@ import {
 } from "../injectors/kubearmor/decision.ts";
 import { refusesAnnotatedBindings } from "../model/binding-support.ts";
 import type { NewMetadata } from "../injectors/kubearmor/profile-name.ts";
+import { isProfileRefusal } from "../injectors/kubearmor/refused-binding.ts";
 import type { ObjectRef } from "../model/cluster.ts";
 import { messageOf } from "../model/errors.ts";
 import type { Pod } from "../model/kubernetes.ts";
@@ -49,9 +50,6 @@ interface Binding {
   metadata: NewMetadata & { name: string };
   target: { name: string };
 }
-
-/** What the scheduler writes on a pod whose Binding the API server refused for its annotations. */
-const REFUSED = /may not add AppArmor annotations/;
 
 const DEFAULT_SCHEDULER = "default-scheduler";
 
@@ -105,7 +103,7 @@ async function mutateBinding(
 }
 
 async function wouldBeRefused(pod: Pod, reviewer: Reviewer): Promise<boolean> {
-  if (REFUSED.test(conditionOf(pod, "PodScheduled")?.message ?? "")) return true;
+  if (isProfileRefusal(conditionOf(pod, "PodScheduled")?.message ?? "")) return true;
   // Another scheduler may neither note a refusal on the pod nor try again, so its pods must never meet one.
   const { schedulerName = DEFAULT_SCHEDULER } = pod.spec;
   return schedulerName !== DEFAULT_SCHEDULER && refusesAnnotatedBindings(await reviewer.serverVersion());

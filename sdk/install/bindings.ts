@@ -3,12 +3,12 @@
  * stays Pending. Vendors backport that, so the server is asked, and its version is not.
  */
 import { PROBE_CONTAINER, probePod, tryBinding } from "../injectors/admission-path.ts";
-import { isOurRefusal, serverOf } from "../injectors/kubearmor/proof.ts";
+import { serverOf } from "../injectors/kubearmor/proof.ts";
+import { findRefusedPod, isOurRefusal } from "../injectors/kubearmor/refused-binding.ts";
 import { isSwitchedOff, readRegistration, seesBindings, switchWebhook } from "../injectors/registration.ts";
 import type { Registration } from "../injectors/registration.ts";
-import { RESOURCES, type Cluster } from "../model/cluster.ts";
+import type { Cluster } from "../model/cluster.ts";
 import { SERVER_ANNOTATION, WEBHOOK_CONFIGURATION } from "../model/installation.ts";
-import type { Pod } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../model/names.ts";
 import { isOurs } from "./existing.ts";
 import type { Log } from "./progress.ts";
@@ -29,12 +29,7 @@ export async function seemsToTakeProfileBindings(cluster: Cluster): Promise<bool
 }
 
 async function hasRefusedPods(cluster: Cluster): Promise<boolean> {
-  const waiting = await cluster.list<Pod>(RESOURCES.Pod, { fieldSelector: "spec.nodeName=" }, (pod) => ({
-    metadata: { name: pod.metadata.name, uid: pod.metadata.uid },
-    spec: { containers: [] },
-    status: { conditions: pod.status?.conditions },
-  }));
-  return waiting.some(({ status }) => status?.conditions?.some(({ message }) => isOurRefusal(message ?? "")));
+  return (await findRefusedPod(cluster, isOurRefusal)) !== undefined;
 }
 
 /** Our registration, if it hands Bindings to upstream's controller. */

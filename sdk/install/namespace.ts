@@ -3,11 +3,10 @@ import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts"
 import { InputError } from "../model/errors.ts";
 import { POD_SECURITY_LABELS } from "../model/installation.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
+import { PULUMI_MANAGER } from "../model/reconcilers.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command } from "../model/wording.ts";
 import { listed } from "./obstacles.ts";
-
-const PULUMI = /^pulumi-(?:resource-)?kubernetes/;
 
 /** What would be lost with the namespace, and could not be made again from a program. */
 const CONTENTS: ResourceType[] = [
@@ -37,7 +36,9 @@ export function refuseOwnPodSecurity(namespace: KubeObject | undefined): void {
 
 /** Somebody made it between a first update that failed and the next: it is there, and the install never labelled it. */
 export function isAnothers(namespace: KubeObject | undefined): boolean {
-  return namespace !== undefined && !namespace.metadata.managedFields?.some(({ manager }) => PULUMI.test(manager));
+  return (
+    namespace !== undefined && !namespace.metadata.managedFields?.some(({ manager }) => PULUMI_MANAGER.test(manager))
+  );
 }
 
 /** Why a namespace that was missing before the install has to outlast it, if it has to. */
@@ -46,7 +47,7 @@ export async function whyKeep(cluster: Cluster, { metadata }: KubeObject): Promi
   const creator = metadata.managedFields?.find(
     ({ fieldsV1 }) => fieldsV1?.["f:metadata"]?.["f:labels"]?.["f:kubernetes.io/metadata.name"],
   );
-  if (creator && !PULUMI.test(creator.manager)) return `${creator.manager} created it`;
+  if (creator && !PULUMI_MANAGER.test(creator.manager)) return `${creator.manager} created it`;
   const found = await Promise.all(
     CONTENTS.map(async (type) =>
       (await cluster.list(type, { namespace: metadata.name, labelSelector: `!${KUBEARMOR_APP_LABEL}` }))

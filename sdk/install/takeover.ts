@@ -4,7 +4,7 @@ import { CRD } from "../model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command } from "../model/wording.ts";
-import { RECONCILERS } from "../model/reconcilers.ts";
+import { PULUMI_MANAGER, RECONCILERS } from "../model/reconcilers.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import { describeExisting, isOurs, isUpstreamChart, type Existing } from "./existing.ts";
 
@@ -57,7 +57,7 @@ const RELEASED = "pulumi-kubearmor/released";
 
 /** Each knows its objects by name, and would delete ours and the CRDs, or put its own back. */
 const DEPLOYERS = {
-  Pulumi: /^pulumi-(?:resource-)?kubernetes/,
+  Pulumi: PULUMI_MANAGER,
   ...RECONCILERS,
 };
 

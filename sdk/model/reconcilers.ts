@@ -1,3 +1,6 @@
+/** The field managers of Pulumi's Kubernetes provider. */
+export const PULUMI_MANAGER = /^pulumi-(?:resource-)?kubernetes/;
+
 /** Tools that keep putting back what Git says, each with the field managers, labels and annotations that it leaves. */
 export const RECONCILERS = {
   "Argo CD": /argocd/i,

@@ -1,7 +1,7 @@
 import type { Coverage, WorkloadCoverage } from "../model/coverage.ts";
 import { workloadKey } from "../model/glob.ts";
-import { plural } from "../model/wording.ts";
-import { alignColumns, printable } from "./text.ts";
+import { plural, printable } from "../model/wording.ts";
+import { alignColumns } from "./text.ts";
 
 const MOST_PODS_NAMED = 20;
 

@@ -1,7 +1,7 @@
 import type { Audit, AuditFinding } from "../audit/audit.ts";
 import type { Extent } from "../audit/extent.ts";
-import { listSome, plural } from "../model/wording.ts";
-import { alignColumns, printable } from "./text.ts";
+import { listSome, plural, printable } from "../model/wording.ts";
+import { alignColumns } from "./text.ts";
 
 const INDENT = " ".repeat("block  ".length);
 const WIDTH = 110;

@@ -1,8 +1,8 @@
 import { workloadKey } from "../model/glob.ts";
 import { isWarning, withoutMark, type Report, type WorkloadReport } from "../model/report.ts";
-import { plural } from "../model/wording.ts";
+import { plural, printable } from "../model/wording.ts";
 import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
-import { alignColumns, printable } from "./text.ts";
+import { alignColumns } from "./text.ts";
 
 /** A preview lists this many workloads at most. Past that it gives totals, with a few examples of each. */
 const LISTED_IN_FULL = 60;

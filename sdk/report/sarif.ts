@@ -9,7 +9,7 @@ import { displayName, STANDARD_INPUT } from "../audit/text-file.ts";
 import type { Fix } from "../model/finding.ts";
 import type { Rule } from "../rules/rule.ts";
 import { describeExtent } from "./findings-table.ts";
-import { printable } from "./text.ts";
+import { printable } from "../model/wording.ts";
 
 const LEVELS = { block: "error", warn: "warning", note: "note" } as const;
 

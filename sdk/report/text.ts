@@ -1,7 +1,5 @@
 import { printable } from "../model/wording.ts";
 
-export { printable };
-
 /** One line for each row, in aligned columns. A row's last cell is never padded, so it may be a sentence. */
 export function alignColumns(rows: readonly (readonly string[])[]): string[] {
   const cells = rows.map((row) => row.map(printable));

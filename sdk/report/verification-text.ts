@@ -1,5 +1,5 @@
 import type { Verification } from "../model/verification.ts";
-import { printable } from "./text.ts";
+import { printable } from "../model/wording.ts";
 
 const HEADLINES = {
   passed: "A policy blocks on every node that was tried.",

@@ -1,7 +1,7 @@
 import { SECOND } from "../../../sdk/model/duration.ts";
 import type { Progress } from "../../../sdk/model/report.ts";
 import { formatProgress } from "../../../sdk/report/progress-line.ts";
-import { printable } from "../../../sdk/report/text.ts";
+import { printable } from "../../../sdk/model/wording.ts";
 import type { Log } from "../host/lifecycle.ts";
 
 /** Without a terminal Pulumi prints every status on a line of its own, so a busy run must not send each one. */

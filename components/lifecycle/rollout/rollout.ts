@@ -4,7 +4,7 @@ import { parseInput } from "../../../sdk/model/errors.ts";
 import type { PolicyObject } from "../../../sdk/model/security-policy/flatten.ts";
 import { type RolloutInput, rolloutSettings } from "../../../sdk/model/security-policy/rollout.ts";
 import { isUnfinished } from "../../../sdk/policies/rollout/cleanup.ts";
-import { printable } from "../../../sdk/report/text.ts";
+import { printable } from "../../../sdk/model/wording.ts";
 import { type Context, hasUnknowns, type Lifecycle, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
 
 export interface RolloutInputs {

@@ -1,6 +1,6 @@
 /** The proof that KubeArmor's webhook works, for the install, for a run's preflight and for `coverage`. */
 import type { Cluster } from "../../model/cluster.ts";
-import { SERVER_ANNOTATION, WEBHOOK_NAME, type Server } from "../../model/installation.ts";
+import { SERVER_ANNOTATION, type Server } from "../../model/installation.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, PROBE_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
@@ -8,6 +8,7 @@ import { probePod, tryBinding, tryCreation, type ProbeOptions } from "../admissi
 import { isSwitchedOff, seesBindings, type Registration } from "../registration.ts";
 import { explainSilence } from "../silence.ts";
 import { carriesProfile } from "./confinement.ts";
+import { isOurRefusal } from "./refused-binding.ts";
 
 export interface ProofOptions {
   /** Injected namespaces. The first that admits the probe is used. */
@@ -65,11 +66,6 @@ export function serverOf({ metadata }: Registration): Server {
 /** An install of ours left the rule out, because the API server refuses upstream's Bindings. */
 function lacksBindings(registration: Registration | undefined): boolean {
   return registration?.metadata.annotations?.[SERVER_ANNOTATION] !== undefined && !seesBindings(registration);
-}
-
-/** Whether these words of the API server refuse a Binding because of KubeArmor's webhook. */
-export function isOurRefusal(message: string): boolean {
-  return message.includes("AppArmor annotations") || message.includes(`"${WEBHOOK_NAME}"`);
 }
 
 /** One attempt. A webhook that was registered a moment ago may need another. */

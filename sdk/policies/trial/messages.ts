@@ -1,5 +1,5 @@
-import { excerpt, listSome, plural } from "../../model/wording.ts";
-import { alignColumns, printable } from "../../report/text.ts";
+import { excerpt, listSome, plural, printable } from "../../model/wording.ts";
+import { alignColumns } from "../../report/text.ts";
 import type { Doubt, Findings, Hit } from "./findings.ts";
 
 const MOST_LISTED = 20;

@@ -1,4 +1,4 @@
-import { printable } from "../text.ts";
+import { printable } from "../../model/wording.ts";
 
 /** HTML that is safe to insert as it is. Any plain string is text, and is escaped. */
 export class Markup {

@@ -10,8 +10,6 @@ import { webhookRule } from "../webhooks/caught.ts";
 import { anyPodRequest, isEverCalled } from "../webhooks/mutation.ts";
 import { isInjector } from "./webhook.ts";
 
-/** What the API server says of such a Binding, and the scheduler repeats in the pod's PodScheduled condition. */
-export const BINDING_REFUSAL = "may not add AppArmor annotations";
 const REFUSING = "1.35.11, 1.36.7 and 1.37.3";
 
 const serverOf = ({ body }: Subject): unknown => body.at("metadata", "annotations", SERVER_ANNOTATION).raw;
