@@ -29,20 +29,25 @@ export function isInScope(
   { fleet, policy, goal }: Pick<Situation, "fleet" | "policy" | "goal">,
   workload: Workload,
 ): boolean {
-  const { namespace } = workload;
-  const named = (globs: string[]): boolean => globs.some((glob) => matchesGlob(glob, namespace));
-  const labels = fleet.namespace(namespace)?.metadata.labels;
-  const included = SYSTEM_NAMESPACES.includes(namespace)
-    ? policy.namespaces?.includes(namespace) === true
+  const name = workload.namespace;
+  return (
+    takesNamespace(policy, { name, labels: fleet.namespace(name)?.metadata.labels }) &&
+    !isOfPreflight(workload) &&
+    hasLabels(workload, policy.selector) &&
+    (!policy.where || workload.pods.some((pod) => goal.concerns(pod)))
+  );
+}
+
+function takesNamespace(policy: Policy, { name, labels }: NamedNamespace): boolean {
+  const named = (globs: string[]): boolean => globs.some((glob) => matchesGlob(glob, name));
+  const included = SYSTEM_NAMESPACES.includes(name)
+    ? policy.namespaces?.includes(name) === true
     : named(policy.namespaces ?? ["*"]);
   return (
     included &&
-    !isLeftToProvider(policy, { name: namespace, labels }) &&
-    !isOfPreflight(workload) &&
     !named(policy.excludeNamespaces) &&
-    matchesSelector(policy.namespaceSelector ?? {}, labels) &&
-    hasLabels(workload, policy.selector) &&
-    (!policy.where || workload.pods.some((pod) => goal.concerns(pod)))
+    !isLeftToProvider(policy, { name, labels }) &&
+    matchesSelector(policy.namespaceSelector ?? {}, labels)
   );
 }
 
