@@ -1,7 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
 import { providerNamespaces } from "../sdk/install/platform.ts";
-import { BASELINE_NAMES, baselineArgs, type Baseline, type BaselineName, baselinePolicy } from "../sdk/policies/baseline.ts";
+import {
+  BASELINE_NAMES,
+  baselineArgs,
+  type Baseline,
+  type BaselineName,
+  baselinePolicy,
+} from "../sdk/policies/baseline.ts";
 import { behindRollout } from "./policies/rollout.ts";
 import { SecurityPolicy } from "./security-policy.ts";
 import { Arguments, partOf } from "./support/arguments.ts";

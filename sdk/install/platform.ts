@@ -1,7 +1,7 @@
 /** The managed platforms that an install has to tell apart. */
 import { probePod, tryCreation } from "../injectors/admission-path.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
-import { InputError } from "../model/errors.ts";
+import { InputError, messageOf } from "../model/errors.ts";
 import { providerOf } from "../model/provider-namespaces.ts";
 
 export const SCC = { apiVersion: "security.openshift.io/v1", kind: "SecurityContextConstraints" };
@@ -21,7 +21,7 @@ export async function isAutopilot(cluster: Cluster): Promise<boolean> {
   if (nodes.length > 0) return nodes.every(({ metadata }) => metadata.name.startsWith("gk3-"));
   // An idle Autopilot cluster has no node. Its admission webhook, whose rules are named autogke-*, still answers.
   if (!(await cluster.resolve("auto.gke.io/v1", "AllowlistedWorkload"))) return false;
-  const answer = await tryCreation(cluster, probePod("default", { spec: { hostNetwork: true } }));
+  const answer = await tryCreation(cluster, probePod("default", { spec: { hostNetwork: true } })).catch(messageOf);
   return typeof answer === "string" && /autogke-|Autopilot/.test(answer);
 }
 

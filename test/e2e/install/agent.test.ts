@@ -55,7 +55,7 @@ test("a tlsSecret whose key the agent cannot read is refused before any agent ro
 });
 
 test("with logTls, a trial and a listener who may not read the authority's key hear the agents", async () => {
-  stack.setProgram(program({ logTls: true, maxUnavailable: 3 }));
+  stack.setProgram(program({ logTls: true, maxUnavailable: 3, readyTimeout: "1m" }));
   const output = await succeeds(stack.up());
   const { containers, volumes } = (await sandbox.api.get(AGENTS)).spec.template.spec;
   expect(containers[0].args).toContain("-tlsEnabled=true");
@@ -99,5 +99,5 @@ test("with logTls, a trial and a listener who may not read the authority's key h
   });
   stop.abort();
   await listening;
-  expect(alerts[0]).toMatchObject({ policy: "no-apt", action: "Block", node: "bpf" });
+  expect(alerts[0]).toMatchObject({ target: "/usr/bin/apt", action: "Block", node: "bpf" });
 });

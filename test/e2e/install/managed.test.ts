@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { coverage } from "../../../sdk/index.ts";
 import { isAutopilot } from "../../../sdk/install/platform.ts";
@@ -8,11 +8,13 @@ import { barePod, deployment } from "../../support/workloads.ts";
 import { addWarden, dressAsOpenShift, gkeQuotaFlags, project, SCCS, serveKind } from "./providers.ts";
 import { CRDS, dryRunProfile, fails, FULL, listCustom, podUids, program, succeeds } from "./support.ts";
 
+const HOME = "/api/v1/namespaces/kubearmor";
 const PROVIDERS = ["openshift-dns", "gke-managed-cim", "gmp-system", "app-routing-system"];
 const ARGS = {
   agent: { priorityClassName: "system-node-critical" },
   controller: { priorityClassName: "system-cluster-critical" },
   verify: "require",
+  readyTimeout: "1m",
   restart: { soak: "200ms", bake: "0s" },
 };
 const BASELINE = `
@@ -35,9 +37,8 @@ const seemsAutopilot = () => withCluster({ kubeconfig: sandbox.kubeconfig }, isA
 test("with no node, Autopilot is told from Standard by what it refuses", async () => {
   await serveKind(sandbox, "auto.gke.io", "AllowlistedWorkload", "allowlistedworkloads");
   expect(await seemsAutopilot()).toBe(false);
-  const warden = await addWarden(sandbox);
+  onTestFinished((await addWarden(sandbox)).remove);
   expect(await seemsAutopilot()).toBe(true);
-  await warden.remove();
 });
 
 test("Autopilot is refused before anything is made, and a Standard cluster with one of its nodes is not", async () => {
@@ -97,6 +98,13 @@ test.runIf(FULL)("it is stable, injects a namespace that is named, and takes its
   );
   await succeeds(stack.up());
   expect(PROVIDERS.filter((name) => sandbox.pods(name, "web").every(isConfined))).toEqual(named);
+
+  // Changing the keys of logTls leaves the agents in place.
+  const authority = async () => (await sandbox.api.get(`${HOME}/secrets/kubearmor-log-authority`)).data["tls.crt"];
+  const [old, pods] = [await authority(), await podUids(sandbox, "kubearmor")];
+  const { urn } = (await stack.state()).resources.find(({ type }) => type.endsWith(":LogCertificates"));
+  await succeeds(stack.up("--replace", urn));
+  expect([(await authority()) === old, await podUids(sandbox, "kubearmor")]).toEqual([false, pods]);
 
   await succeeds(stack.destroy());
   expect([await sandbox.api.list(SCCS), await sandbox.api.list("/api/v1/resourcequotas")]).toEqual([[], []]);
