@@ -18,7 +18,7 @@ export interface StagedRestartArgs {
    * @default []
    */
   triggers?: Input<unknown[] | undefined>;
-  /** Only these namespaces (globs). A system namespace is reached only by its exact name. */
+  /** Only these namespaces (globs). The system's and the provider's are reached only by exact name. */
   namespaces?: Input<Input<string>[] | undefined>;
   /**
    * Never these namespaces (globs).
@@ -423,6 +423,7 @@ export interface KubeArmorArgs {
     | "minikube"
     | "docker"
     | "cri-o"
+    | "openshift"
     | undefined
   >;
   /** Whether the kernels have BTF. Without it, it is judged by their versions. */
@@ -537,6 +538,7 @@ export interface NodePool {
     | "minikube"
     | "docker"
     | "cri-o"
+    | "openshift"
     | undefined
   >;
   /** Whether the kernels have BTF. Without it, it is judged by their versions. */
@@ -889,7 +891,7 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default []
    */
   triggers?: Input<unknown[] | undefined>;
-  /** Only these namespaces (globs). A system namespace is reached only by its exact name. */
+  /** Only these namespaces (globs). The system's and the provider's are reached only by exact name. */
   namespaces?: Input<Input<string>[] | undefined>;
   /**
    * Never these namespaces (globs).
@@ -1084,6 +1086,7 @@ export interface AgentArgs {
     | "minikube"
     | "docker"
     | "cri-o"
+    | "openshift"
     | undefined
   >;
   /** Whether the kernels have BTF. Without it, it is judged by their versions. */
