@@ -73,7 +73,8 @@ test("the install gets past OpenShift's and GKE's admission, and leaves the prov
   expect(refused).toEqual(["a"]);
   const { report } = await stack.outputs();
   expect(report).toMatchObject({ state: "complete", workloads: [{ namespace: "shop", outcome: "restarted" }] });
-  expect(report.notes.join()).not.toContain("preflight");
+  // A note would say that no namespace admits the preflight Job.
+  expect(report.notes).toBeUndefined();
   expect(sandbox.pods("shop", "web").map(isConfined)).toEqual([true]);
   expect(sandbox.pods("kubearmor", "kubearmor")[0].spec.securityContext.seLinuxOptions).toEqual({ type: "spc_t" });
 
