@@ -8,7 +8,10 @@ import { mapSecrets, revealed, underMocks, UNKNOWN, unknownOutput, type Mocked }
 import { draw, MARK, oneOf, randomFrom, seeds, wrapSome } from "./random-arguments.ts";
 
 // Hashing and sending the real one would take most of each run.
-vi.mock("../../../sdk/controller/bundle.ts", () => ({ controllerBundle: () => "the controller" }));
+vi.mock("../../../sdk/controller/bundle.ts", async (original) => ({
+  ...(await original<object>()),
+  controllerBundle: () => "the controller",
+}));
 
 const SEED = Number(process.env.SEED ?? 16);
 const TIMES = process.env.FULL ? 5 : 1;

@@ -73,10 +73,12 @@ function candidate(schema: any, random: Random): unknown {
   }
 }
 
-/** Most fields are given, and then those are taken out that a check across fields complains of. */
+/** Some fields are given, and then those are taken out that a check across fields complains of. */
 function object(schema: any, random: Random): object {
   const isOptional = (key): boolean => schema.shape[key]?.safeParse(undefined).success;
-  const keys = Object.keys(schema.shape).filter((key) => !isOptional(key) || chance(random, 75));
+  // Some paths are taken only without certain fields, as the built-in controller is without flags.
+  const share = oneOf(random, [20, 85]);
+  const keys = Object.keys(schema.shape).filter((key) => !isOptional(key) || chance(random, share));
   const value = Object.fromEntries(keys.map((key) => [key, draw(schema.shape[key], random)]));
   // It names a stage, and no mark may stand in two places.
   if ("through" in value) value.through = (value.stages?.[0] ?? {}).name = "canary";
