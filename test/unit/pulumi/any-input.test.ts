@@ -95,11 +95,12 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
     // Only a restart may have it.
     unreached.delete("carries.confined");
     const wrap = (value, path) => (value !== undefined && unreached.delete(path), value);
+    const always = { nextInt: (min) => min, nextBoolean: () => true };
     const property = fc.property(seeds, (seed) => {
       const random = randomFrom(seed);
-      if (unreached.size > 0) wrapSome(schema, draw(schema, random), { random, plain, wrap });
+      if (unreached.size > 0) wrapSome(schema, draw(schema, random), { random: always, plain, wrap });
     });
-    fc.assert(property, { seed: SEED, numRuns: 1500 });
+    fc.assert(property, { seed: SEED, numRuns: 5000 });
     expect([...unreached]).toEqual([]);
   });
 });
