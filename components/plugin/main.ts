@@ -17,7 +17,8 @@ await pulumi.provider.main(
     ...resourceMethods,
     version,
     construct: (...args) => Promise.resolve(construct(...args)),
-    getSchema: () => Promise.resolve(JSON.stringify(packageSchema(version))),
+    // Pulumi shows a rejection's message, but calls whatever is thrown at once "Unknown error".
+    getSchema: () => Promise.resolve().then(() => JSON.stringify(packageSchema(version))),
     cancel: () => Promise.resolve(cancel()),
   },
   process.argv.slice(2),

@@ -39,6 +39,19 @@ async function expectConfinement(stack) {
   expect(sandbox.pods("shop").map(isConfined)).toEqual([true, true, true, true]);
 }
 
+test("the plugin takes the Go import path from the environment, and says what is wrong with a bad one", async () => {
+  const stack = await createStack({ program: "" });
+  const directory = temporaryDirectory("plugin");
+  await installOffline(tarball, directory);
+  const schemaWith = (importPath: string) => {
+    stack.env.PULUMI_KUBEARMOR_GO_IMPORT_PATH = importPath;
+    return stack.run("package", "get-schema", path.join(directory, PLUGIN));
+  };
+
+  expect(await succeeding(schemaWith("example.org/sdks/kubearmor"))).toContain('"example.org/sdks/kubearmor"');
+  expect(await failing(schemaWith("example.org/sdks"))).toMatch(/GO_IMPORT_PATH is not valid[^]*by \/kubearmor/);
+});
+
 test("the YAML example previews, installs and confines, and then changes nothing", async (context) => {
   const { stack } = await setUp("yaml", context);
   await succeeding(stack.run("package", "add", PLUGIN));
