@@ -15,6 +15,7 @@ import { manifest, run } from "./installed.ts";
 const RELEASES = path.join(ROOT, "test", "fixtures", "releases");
 const PROGRAM = path.join(ROOT, "test", "fixtures", "release-program.ts");
 const CLUSTER_UID = "00000000-0000-4000-8000-000000000000";
+const BUNDLE = "controller.mjs";
 const UPDATING = Boolean(process.env.UPDATE_FIXTURES);
 
 let sandbox, clusterUid;
@@ -43,10 +44,11 @@ test.runIf(UPDATING)("writes this release's state and records: one run complete,
   const folder = path.join(RELEASES, manifest.version);
   const local = ["sourcePosition", "stackTrace", "managedFields", "plugins"];
   const save = (name: string, value: object) => {
-    const text = JSON.stringify(value, (key, inner) => (local.includes(key) ? undefined : inner)).replaceAll(
-      '{"urn":',
-      '\n{"urn":',
-    );
+    // The controller's bundle is large, and every later release has another, under another name.
+    const kept = (key: string, inner: unknown) => (key === BUNDLE ? "// An earlier bundle." : inner);
+    const text = JSON.stringify(value, (key, inner) => (local.includes(key) ? undefined : kept(key, inner)))
+      .replaceAll(/kubearmor-controller-[0-9a-f]{10}\b/g, "kubearmor-controller-0000000000")
+      .replaceAll('{"urn":', '\n{"urn":');
     expect([ROOT, `${os.tmpdir()}/pulumi`].filter((place) => text.includes(place))).toEqual([]);
     writeFileSync(path.join(folder, name), `${text.replaceAll(clusterUid, CLUSTER_UID)}\n`);
   };
@@ -97,8 +99,9 @@ test.skipIf(UPDATING).each([...new Set([...releases, manifest.version])])(
     const { steps, diagnostics } = JSON.parse((await stack.preview("--json", "--show-sames")).stdout);
 
     expect(diagnostics.filter(({ severity }) => severity === "error")).toEqual([]);
-    // A later release may add resources, and change them in place.
-    expect(steps.filter(({ op }) => /replace|delete/.test(op)).map(({ op, urn }) => `${op} ${urn}`)).toEqual([]);
+    // A later release may add resources, and change them in place. Only its controller's code is a new object.
+    const lost = steps.filter(({ op, oldState }) => /replace|delete/.test(op) && !oldState?.inputs?.data?.[BUNDLE]);
+    expect(lost.map(({ op, urn }) => `${op} ${urn}`)).toEqual([]);
     expect(steps.filter(({ urn }) => urn.includes("kubearmor:Restart::")).map(({ op }) => op)).toEqual([
       "same",
       "same",
