@@ -1,13 +1,14 @@
 // The `kubearmor` plugin, from the tarball, under real language hosts. FULL=1 installs the hosts, which are optional.
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterEach, beforeAll, expect, test } from "vitest";
 import { ensureTool, findTool } from "../../../scripts/toolchain/install.js";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
-import { TOOLS } from "../../../scripts/toolchain/tools.js";
+import { KUBERNETES, TOOLS } from "../../../scripts/toolchain/tools.js";
 import { isConfined, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
+import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { failing, outcomes, restartingNothing, succeeding, watched } from "../pulumi/support.ts";
 import { FULL, installOffline, pack, run } from "./installed.ts";
@@ -18,7 +19,7 @@ let tarball, sandbox;
 beforeAll(async () => void (tarball = await pack()));
 afterEach(() => sandbox?.stop());
 
-async function setUp(language: string, { skip }, env = {}) {
+async function setUp(language: string, { skip }, { env = {}, version = KUBERNETES } = {}) {
   const tool = `pulumi-${language}`;
   const bin = await (FULL ? ensureTool : findTool)(tool);
   if (!bin) skip(`${tool} is not installed; FULL=1 installs it`);
@@ -26,7 +27,7 @@ async function setUp(language: string, { skip }, env = {}) {
   cpSync(path.join(ROOT, "examples", language), directory, { recursive: true });
   await installOffline(tarball, directory);
 
-  sandbox = await startSandbox({ nodes: 2 });
+  sandbox = await startSandbox({ nodes: 2, version });
   await sandbox.deploy("shop", [deployment("web"), statefulSet("db")]);
   await sandbox.deploy("legacy", [deployment("old")]);
   const options = { kubeconfig: sandbox.kubeconfig, directory, plugins: [tool], config: { soak: "1s" }, env };
@@ -66,6 +67,26 @@ test("the YAML example previews, installs and confines, and then changes nothing
   const state = JSON.stringify(await stack.state());
   expect(state).toContain("kubearmor:lifecycle:Restart");
   expect(state).not.toMatch(/pulumi-nodejs|PRIVATE KEY/);
+  await restartingNothing(sandbox, "shop", () => stack.destroy());
+});
+
+test.runIf(FULL && !lacksHistory)("a stack of the first release's plugin upgrades in place", async (context) => {
+  // That release needs a server that takes annotated Bindings.
+  const { directory, stack } = await setUp("yaml", context, { version: "1.34" });
+  const [plugin, today] = [path.join(directory, PLUGIN), path.join(directory, "today")];
+  const earlier = path.join(await buildRelease(FIRST_RELEASE), "dist/components/plugin/main.js");
+  chmodSync(earlier, 0o755);
+  renameSync(plugin, today);
+  symlinkSync(earlier, plugin);
+  await expectConfinement(stack);
+
+  renameSync(today, plugin);
+  const output = await restartingNothing(sandbox, "shop", () => stack.up("--refresh"));
+  expect(output).toMatch(/~ \d+ updated/);
+  const { report } = await stack.outputs();
+  expect([report.state, outcomes(report)]).toEqual(["complete", { web: "restarted", db: "restarted" }]);
+  await sandbox.deploy("later", [deployment("new")]);
+  expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
   await restartingNothing(sandbox, "shop", () => stack.destroy());
 });
 
@@ -172,7 +193,7 @@ test.runIf(FULL)(
   async (context) => {
     const module = "git.example.org/platform/sdks";
     const env = { CGO_ENABLED: "0", PULUMI_KUBEARMOR_GO_IMPORT_PATH: `${module}/kubearmor` };
-    const { bin, directory, stack } = await setUp("go", context, env);
+    const { bin, directory, stack } = await setUp("go", context, { env });
     const main = path.join(directory, "main.go");
     writeFileSync(main, readFileSync(main, "utf8").replace("example.com/pulumi-kubearmor/sdk/go", module));
     const [sdk, schema] = [temporaryDirectory("sdk"), path.join(directory, "schema.json")];
