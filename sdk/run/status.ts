@@ -7,6 +7,7 @@ import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.
 import { operatorPause } from "./record/decision.ts";
 import { MOST_DRY_RUNS_IN_A_LOOK } from "./forecast.ts";
 import { ownLease, runnerOf } from "./record/lease.ts";
+import type { RunRecord } from "./record/record.ts";
 import type { StoredRun } from "./record/store.ts";
 import { buildReport, endedTasks } from "./report.ts";
 import { readFleet } from "./observe/snapshot.ts";
@@ -20,7 +21,7 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
   const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
   const injector = injectorFor(policy, { cluster, fleet, since });
   const run = { cluster, clock, name, policy, fleet, injector };
-  const { plan, notes } = await checkPlan(run, record, { most: MOST_DRY_RUNS_IN_A_LOOK });
+  const { plan, notes } = await checkPlan(run, withPlacesInFlight(record), { most: MOST_DRY_RUNS_IN_A_LOOK });
   const report = buildReport(
     { ...stateOf(stored, runningAs), notes },
     policy,
@@ -28,6 +29,13 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
     record.failed,
   );
   return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
+}
+
+/** A workload in flight has its place in a stage, which a new plan would give to another. */
+function withPlacesInFlight(record: RunRecord): RunRecord {
+  const taken = new Map(Object.entries(record.takenByStage));
+  for (const { stage } of Object.values(record.inFlight)) taken.set(stage, (taken.get(stage) ?? 0) + 1);
+  return { ...record, takenByStage: Object.fromEntries(taken) };
 }
 
 const RECORD_ONLY =

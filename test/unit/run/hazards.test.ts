@@ -403,6 +403,17 @@ test("status shows the phase of each workload that the run has in hand", async (
   expect(phases).toEqual(["awaiting-first-pod", "soaking", "replacing-rest", "watching"]);
 });
 
+test("status gives no other workload the stage's place of one that is in flight", async () => {
+  const sim = fleetOf(3, () => ({ replicas: 1, fate: { startMs: 20_000 } }));
+  let stages;
+  after(sim, 10, async () => {
+    const { report } = await sim.operate((cluster, stored) => runStatus(cluster, cluster.clock, stored));
+    stages = report.workloads.map(({ stage }) => stage).sort();
+  });
+  await sim.run(NO_PREFLIGHT);
+  expect(stages).toEqual(["canary", "stateless", "stateless"]);
+});
+
 describe("rampTo", () => {
   test("doubles the workloads in flight as earlier ones outlast the bake, up to its limit", async () => {
     const sim = fleetOf(90, () => ({ replicas: 1 }));
