@@ -67,7 +67,8 @@ export function decide(stored: StoredRun | undefined, policy: Policy, { drifted 
 function awaitedWave({ after = [] }: Policy): Standstill | undefined {
   const awaited = after.flatMap(({ state, reason }, index) => {
     const stands = state === undefined ? "gave no report" : `is ${state}${reason ? ` (${reason})` : ""}`;
-    return state === "complete" ? [] : [`after[${index}], which ${stands}`];
+    const why = state === "planned" ? " but has not run, as when its KubeArmor has no restart" : "";
+    return state === "complete" ? [] : [`after[${index}], which ${stands}${why}`];
   });
   if (awaited.length === 0) return undefined;
   const detail = `It waits for ${awaited.join(", and for ")}; it starts in the first update that finds each complete.`;
