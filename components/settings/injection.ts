@@ -7,7 +7,8 @@ import type { LabelSelector } from "../../sdk/model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../sdk/model/names.ts";
 import { namespaceName, type Policy } from "../../sdk/model/policy.ts";
 import { OUTSIDE_PROVIDERS, selectsByName } from "../../sdk/model/provider-namespaces.ts";
-import { labelSelector, NAME_LABEL } from "../../sdk/model/selector.ts";
+import { labelSelector } from "../../sdk/model/selection-schemas.ts";
+import { NAME_LABEL } from "../../sdk/model/selector.ts";
 import { installFields, refuser, type Refuse } from "./agent.ts";
 import { controllerRef, serverFields } from "./controller.ts";
 

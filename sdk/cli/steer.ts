@@ -3,7 +3,7 @@
 import { systemClock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { InputError, parseInput } from "../model/errors.ts";
-import { workloadGlob } from "../model/glob.ts";
+import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome, ownCommand, printable } from "../model/wording.ts";
 import type { FoundRun } from "../run/record/store.ts";
 import { requestPause, requestResume, requestRetry } from "../run/requests.ts";

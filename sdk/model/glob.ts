@@ -1,5 +1,3 @@
-import { z } from "zod";
-
 export interface WorkloadRef {
   /** The workload's namespace. */
   namespace: string;
@@ -32,13 +30,6 @@ export function matchesGlob(glob: string, text: string): boolean {
   }
   return text.length - tail.length >= position && text.endsWith(tail);
 }
-
-export const workloadGlob = z
-  .string()
-  .regex(
-    /^[a-z0-9*-]+\/(?:[A-Za-z0-9*]+\/)?[a-z0-9*.-]+$/,
-    'expected "namespace/name" or "namespace/kind/name", in which only * is special',
-  );
 
 export function matchesWorkload(globs: readonly string[], workload: WorkloadRef): boolean {
   return globs.some((glob) => {

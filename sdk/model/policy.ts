@@ -2,8 +2,7 @@ import { z } from "zod";
 import { connectionFields } from "./cluster.ts";
 import { duration, milliseconds } from "./duration.ts";
 import { gate } from "./gate.ts";
-import { workloadGlob } from "./glob.ts";
-import { labelSelector } from "./selector.ts";
+import { labelSelector, workloadGlob } from "./selection-schemas.ts";
 import { window } from "./window.ts";
 
 export const DEFAULT_STAGES = ["canary", "stateless", "stateful", "daemons"] as const;

@@ -2,7 +2,8 @@
 import { webhookExemption } from "../injectors/kubearmor/exemption.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, isApiError, parseInput } from "../model/errors.ts";
-import { matchesWorkload, parseWorkloadKey, workloadGlob } from "../model/glob.ts";
+import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
+import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome } from "../model/wording.ts";
 import type { RecordRef, StoredRun } from "./record/store.ts";
 

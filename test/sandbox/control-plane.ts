@@ -16,7 +16,7 @@ const USERS = ["admin", "sandbox", "system:kube-controller-manager", "system:kub
 const CONTROLLERS =
   `clusterrole-aggregation cronjob daemonset deployment disruption endpoint endpointslice garbagecollector
   job namespace persistentvolume-binder podgc pv-protection pvc-protection replicaset replicationcontroller resourcequota
-  serviceaccount statefulset`.split(/\s+/);
+  serviceaccount statefulset ttl-after-finished`.split(/\s+/);
 
 export interface ControlPlaneOptions {
   /** Of Kubernetes: "1.37", "1.34" or "1.30". @default KUBERNETES_VERSION, or else the newest */

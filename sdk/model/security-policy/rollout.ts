@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { duration } from "../duration.ts";
-import { workloadGlob } from "../glob.ts";
+import { workloadGlob } from "../selection-schemas.ts";
 import { checkStages, restartFields } from "../policy.ts";
 
 const glob = z.string().min(1);

@@ -5,7 +5,8 @@ import { withCluster } from "../../cluster/index.ts";
 import type { Alert, Missed } from "../../model/alert.ts";
 import { connectionFields } from "../../model/cluster.ts";
 import { CannotStartError, parseInput } from "../../model/errors.ts";
-import { matchesGlob, matchesWorkload, parseWorkloadKey, workloadGlob } from "../../model/glob.ts";
+import { matchesGlob, matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
+import { workloadGlob } from "../../model/selection-schemas.ts";
 import { type Feeds, feedsOf } from "./listener.ts";
 import type { Source } from "./sources.ts";
 

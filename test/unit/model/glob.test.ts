@@ -1,6 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { matchesGlob, matchesWorkload, parseWorkloadKey, workloadGlob, workloadKey } from "../../../sdk/model/glob.ts";
+import { matchesGlob, matchesWorkload, parseWorkloadKey, workloadKey } from "../../../sdk/model/glob.ts";
+import { workloadGlob } from "../../../sdk/model/selection-schemas.ts";
 
 const cart = { namespace: "shop", kind: "StatefulSet", name: "cart.v2" };
 

@@ -81,8 +81,8 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
       const wrap = (value) => (random.nextInt(1, often) === 1 ? later() : value);
       const actual = inputsOf(await underMocks(name, () => wrapSome(schema, args, { random, plain, wrap }), true));
 
-      // Pools follow from the values, so only the default one is sure to be there.
-      const isSure = (key) => !/:DaemonSet it-agent-/.test(key);
+      // The values decide whether these exist: pools besides the default one, OpenShift's SCC and the quotas.
+      const isSure = (key) => !/:(DaemonSet it-agent-|SecurityContextConstraints |ResourceQuota )/.test(key);
       expect(Object.keys(actual).filter(isSure).sort()).toEqual(Object.keys(expected).filter(isSure).sort());
       expect(expected).toMatchObject(JSON.parse(JSON.stringify(completed(actual, expected))));
     });
