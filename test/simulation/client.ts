@@ -1,5 +1,6 @@
-import type { Clock } from "../../sdk/model/clock.ts";
-import { type Cluster, type ObjectRef, type Query, RESOURCES, type ResourceType } from "../../sdk/model/cluster.ts";
+import { type Clock, sleep } from "../../sdk/model/clock.ts";
+import type { Cluster, ObjectRef, PatchOptions, Query, ResourceType } from "../../sdk/model/cluster.ts";
+import { RESOURCES } from "../../sdk/model/cluster.ts";
 import { ApiError } from "../../sdk/model/errors.ts";
 import type { Simulation } from "./index.ts";
 import { PATCHES } from "./patch.ts";
@@ -99,8 +100,11 @@ export class Client implements Cluster {
   }
 
   /** Field ownership is not modelled; the sandbox tests it. */
-  patch({ kind }: ResourceType, ref: ObjectRef, body: object, { type = "merge", dryRun = false } = {}) {
-    const { store, witness } = this.#simulation;
+  async patch({ kind }: ResourceType, ref: ObjectRef, body: object, options: PatchOptions = {}) {
+    const { store, witness, patchHeldUpMs } = this.#simulation;
+    const { type = "merge", dryRun = false, reconfirm } = options;
+    const heldUp = dryRun ? 0 : patchHeldUpMs(kind);
+    if (heldUp > 0) await sleep(this.clock, heldUp).then(reconfirm);
     return this.#send({ verb: dryRun ? "dry-run" : "patch", kind, ref }, () => {
       const patch = overTheWire(body);
       const before = store.get(kind, ref);

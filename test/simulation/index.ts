@@ -71,6 +71,8 @@ export class Simulation {
   readonly watchLagMs: (kind: string) => number;
   /** Sees each request before it is served, and may throw the server's answer. */
   intercept: (request: Request) => void = () => {};
+  /** How long a patch of this kind waits to be sent, as it does while the API server is busy or away. */
+  patchHeldUpMs: (kind: string) => number = () => 0;
   /** The answer to an access review. */
   allows: (attributes: { verb: string; resource: string; subresource?: string }) => boolean = () => true;
   /** What http and prometheus gates read. */

@@ -1,5 +1,5 @@
 import { RESOURCES, type Cluster, type ResourceType } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
+import { ApiError, isApiError } from "../../model/errors.ts";
 import type { WorkloadRef } from "../../model/glob.ts";
 import type { Controller } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
@@ -56,7 +56,11 @@ export class Editor {
     const { metadata, spec } = change(controller) ?? {};
     if (Object.keys({ ...metadata, ...spec }).length === 0) return controller;
     const patch = { metadata: { ...metadata, resourceVersion: controller.metadata.resourceVersion }, spec };
-    return this.#note(await this.#cluster.patch<Controller>(typeOf(this.#ref), this.#ref, patch));
+    // A patch that was held up may have lost its reason. As after a conflict, a fresh read then decides.
+    const reconfirm = async (): Promise<void> => {
+      if (!change(controller)) throw new ApiError(409, "things changed while the API server was busy or away");
+    };
+    return this.#note(await this.#cluster.patch<Controller>(typeOf(this.#ref), this.#ref, patch, { reconfirm }));
   }
 
   async #read(): Promise<Controller | undefined> {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { HOUR } from "../../../sdk/model/duration.ts";
 import { requestPause, requestResume } from "../../../sdk/run/requests.ts";
 import { isInjected, isServing, type Simulation } from "../../simulation/index.ts";
-import { after, CRASHES, fleetOf, ONE_BY_ONE, ONE_STAGE, outcomes, secondsIn, touched } from "./fleets.ts";
+import { after, CRASHES, fleetOf, gateOf, ONE_BY_ONE, ONE_STAGE, outcomes, secondsIn, touched } from "./fleets.ts";
 
 const lastRemoval = (sim: Simulation) => secondsIn(sim.witness.removals.at(-1).at);
 
@@ -65,6 +65,38 @@ test("a signal that is already aborted lets nothing start", async () => {
   const sim = fleetOf(2);
   expect(await sim.run({}, { signal: AbortSignal.abort() })).toMatchObject({ state: "paused", reason: "interrupted" });
   expect(touched(sim)).toEqual([]);
+});
+
+describe("a stamp that the API server holds up", () => {
+  /** One replica, so that it surges. Its first stamp waits a minute. */
+  function heldUp() {
+    const sim = fleetOf(1, () => ({ replicas: 1 }));
+    let stamps = 0;
+    sim.patchHeldUpMs = (kind) => (kind === "Deployment" && stamps++ === 0 ? 60_000 : 0);
+    return sim;
+  }
+
+  test("is dropped if the run has stopped meanwhile, and the next run goes on", async () => {
+    const sim = heldUp();
+    after(sim, 40, () => sim.operate(requestPause));
+    expect(await sim.run(ONE_STAGE)).toMatchObject({ state: "paused", counts: { planned: 1 } });
+    expect(touched(sim)).toEqual([]);
+    await sim.clock.until(sim.operate(requestResume));
+    expect(await sim.run(ONE_STAGE)).toMatchObject({ state: "complete", counts: { restarted: 1 } });
+  });
+
+  test("waits for a gate that has closed meanwhile", async () => {
+    const sim = heldUp();
+    const report = await sim.run({ ...ONE_STAGE, gates: gateOf(sim, [20, 150]) });
+    expect(report).toMatchObject({ state: "complete", counts: { restarted: 1 } });
+    expect(secondsIn(sim.witness.starts.get("apps/w01"))).toBeGreaterThanOrEqual(150);
+  });
+
+  test("is sent if nothing has changed", async () => {
+    const sim = heldUp();
+    expect(await sim.run(ONE_STAGE)).toMatchObject({ state: "complete", counts: { restarted: 1 } });
+    expect(secondsIn(sim.witness.starts.get("apps/w01"))).toBeLessThan(90);
+  });
 });
 
 describe("pause", () => {

@@ -16,15 +16,15 @@ import { isStamped, replacing, unstamping } from "../template.ts";
 import { refusalOf } from "./pods.ts";
 import type { Performer } from "./scene.ts";
 
-export const stamp: Performer<"stamp"> = async ({ editor, state: { entry, workload } }, { metadata }) => {
+export const stamp: Performer<"stamp"> = async ({ run, editor, state: { entry, workload } }, { metadata }) => {
   const spec = { ...holdPatch(entry.fields), template: { metadata } };
   try {
     let outdated = false;
     const result = await editor.edit((controller) => {
-      const isAsPlanned = controller.metadata.generation === entry.generation;
+      const mayStart = controller.metadata.generation === entry.generation && !run.stops.current && !run.gates.closed;
       // If it is stamped, our own first attempt has landed.
-      outdated = !isAsPlanned && !isStamped(controller, entry);
-      return isAsPlanned ? { spec } : undefined;
+      outdated = !mayStart && !isStamped(controller, entry);
+      return mayStart ? { spec } : undefined;
     }, workload.controller);
     if (!result) return { type: "refused", outcome: { outcome: "skipped", ...DELETED } };
     return outdated ? { type: "refused", outcome: { outcome: "planned" } } : { type: "stamped" };
