@@ -13,7 +13,7 @@ import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";
-import { liveConfigMap } from "./support/live-config-map.ts";
+import { liveConfigMap } from "./support/live-data.ts";
 import { Arguments, secretOnlyIf } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";

@@ -56,12 +56,19 @@ export class InjectionWebhook extends pulumi.ComponentResource {
       namespace: service.namespace,
       labels,
     }));
-    const request = { host: settings.apply(hostOf), validity: settings.certificate.validity, metadata: () => metadata };
+    const request = {
+      host: settings.apply(hostOf),
+      validity: settings.certificate.validity,
+      metadata: () => metadata,
+      inPlace: true,
+    };
     const { resource, secretName, caBundle, certificate } = issueCertificate(name, request, options);
     this.secretName = after([resource], secretName);
     this.certificateRevision = after([resource], certificate.apply(digest));
 
-    const configuration = register(name, settings, (known) => registrationOf(known, caBundle), options);
+    // Under a new name it would otherwise stand beside the old one, and each pod would be injected twice.
+    const alone = { ...options, deleteBeforeReplace: true };
+    const configuration = register(name, settings, (known) => registrationOf(known, caBundle), alone);
     const proof = lifecycleResource(
       "InjectorProof",
       name,

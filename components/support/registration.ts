@@ -6,6 +6,7 @@ import { lifecycleResource } from "../lifecycle/host/dynamic.ts";
 import type { ObjectMeta } from "../objects/common.ts";
 import type { Registration } from "../objects/registration.ts";
 import { from } from "./children.ts";
+import { liveSecret } from "./live-data.ts";
 import { userError } from "./user-error.ts";
 
 export type ChildOptions = pulumi.CustomResourceOptions & { parent: pulumi.Resource };
@@ -21,6 +22,8 @@ export interface CertificateRequest {
   validity: pulumi.Input<string>;
   /** That of the Secret, given the certificate in PEM. */
   metadata(certificate: pulumi.Output<string>): pulumi.Output<ObjectMeta>;
+  /** For a Secret whose name outlasts a renewal. Replacing it would first delete each Deployment that mounts it. */
+  inPlace?: boolean;
 }
 
 /** A serving certificate from a private authority, in a TLS Secret. */
@@ -39,12 +42,9 @@ export function issueCertificate(
   const certificate = issued.certificate.apply((pem = "") => pem);
   const metadata = request.metadata(certificate);
   const stringData = { "tls.crt": certificate, "tls.key": issued.key };
+  const secret = [`${name}-certificate`, { metadata, type: "kubernetes.io/tls", stringData }, options] as const;
   return {
-    resource: new k8s.core.v1.Secret(
-      `${name}-certificate`,
-      { metadata, type: "kubernetes.io/tls", stringData },
-      options,
-    ),
+    resource: request.inPlace ? liveSecret(...secret) : new k8s.core.v1.Secret(...secret),
     secretName: metadata.name,
     caBundle: issued.authority.apply((pem = "") => Buffer.from(pem).toString("base64")),
     certificate,

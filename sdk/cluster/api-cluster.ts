@@ -63,6 +63,7 @@ export class ApiCluster implements Cluster {
       method: "POST",
       query: { fieldManager: FIELD_MANAGER, dryRun: options?.dryRun ? "All" : undefined },
       body: { ...object, apiVersion: type.apiVersion, kind: type.kind },
+      suspectsWebhook: options?.suspectsWebhook,
       ...write(options),
     });
   }

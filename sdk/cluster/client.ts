@@ -65,7 +65,7 @@ export class Client {
       if (result && "value" in result) return result.value;
       if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
       const mayBeStale = attempt === 0 && this.#mayHaveExpired(result);
-      if (this.#hasRunOut(result.failure, failingSince) && !mayBeStale) {
+      if (this.#hasRunOut(request, result.failure, failingSince) && !mayBeStale) {
         throw givenUp(request, result.failure, this.clock.now() - Math.min(...failingSince.values()));
       }
       await this.pause(this.#delayAfter(result.failure, request.urgent ? Math.min(attempt, 3) : attempt), signal);
@@ -77,9 +77,9 @@ export class Client {
   }
 
   /** Notes the failure, and returns whether such failures have lasted for as long as they are waited out. */
-  #hasRunOut(failure: Failure, failingSince: Map<number, number>): boolean {
+  #hasRunOut(request: ApiRequest, failure: Failure, failingSince: Map<number, number>): boolean {
     const now = this.clock.now();
-    const patience = this.#patienceFor(failure);
+    const patience = this.#patienceFor(request, failure);
     const since = failingSince.get(patience) ?? now;
     failingSince.set(patience, since);
     return now - since >= patience;
@@ -151,8 +151,9 @@ export class Client {
     return failure;
   }
 
-  #patienceFor(failure: Failure): number {
+  #patienceFor({ suspectsWebhook }: ApiRequest, failure: Failure): number {
     return patienceFor(failure, {
+      suspectsWebhook,
       established: this.#established,
       renewableCredentials: this.#credentials.renewable,
       justBack: this.clock.now() - this.#unreachableAt < STARTING_UP,

@@ -19,6 +19,8 @@ export interface Circumstances {
   renewableCredentials: boolean;
   /** The server was unreachable a moment ago. */
   justBack: boolean;
+  /** A webhook's patch that does not apply comes back as a 500, in words that do not name it. */
+  suspectsWebhook?: boolean;
 }
 
 /** Outlasts a restart of the API server. */
@@ -88,8 +90,12 @@ export function patienceFor(failure: Failure, known: Circumstances): number {
   if (code === 0) return patienceForSilence(message, known);
   if (code === 401 || code === 403) return mayBeLetIn(failure, known) ? A_WHILE : 0;
   if (code !== 408 && code < 500) return 0;
-  if (message.includes("failed calling webhook")) return BRIEFLY;
+  if (isWebhookFault(failure, known)) return BRIEFLY;
   return known.established ? OUTAGE : A_WHILE / 3;
+}
+
+function isWebhookFault({ code, message }: Failure, { suspectsWebhook = false }: Circumstances): boolean {
+  return message.includes("failed calling webhook") || (code === 500 && suspectsWebhook);
 }
 
 function patienceForSilence(message: string, { established }: Circumstances): number {

@@ -32,6 +32,7 @@ export interface ApiRequest extends WriteOptions {
   large?: boolean;
   /** Goes ahead of the rate limit. */
   urgent?: boolean;
+  suspectsWebhook?: boolean;
   signal?: AbortSignal;
 }
 

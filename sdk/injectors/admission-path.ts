@@ -33,14 +33,20 @@ export function probePod(namespace: string, { image = PREFLIGHT_IMAGE, ...option
   return pod as Pod;
 }
 
-/** The pod as admission would leave it, or the words with which it was refused. */
-export async function tryCreation(cluster: Cluster, pod: Pod): Promise<Pod | string> {
+/**
+ * The pod as admission would leave it, or the words with which it was refused. With `suspectsWebhook` a 500 is a refusal
+ * too: `Ignore` does not cover a patch that cannot be applied.
+ */
+export async function tryCreation(cluster: Cluster, pod: Pod, { suspectsWebhook = false } = {}): Promise<Pod | string> {
   // A pod that an earlier probe left behind must not be in the way.
   const metadata = { ...pod.metadata, name: `${PROBE_POD}-dry-run` };
   try {
-    return await cluster.create<Pod>(RESOURCES.Pod, { ...pod, metadata }, { dryRun: true });
+    return await cluster.create<Pod>(RESOURCES.Pod, { ...pod, metadata }, { dryRun: true, suspectsWebhook });
   } catch (error) {
-    if (!isApiError(error, 400, 403, 404, 422)) throw error;
+    if (!isApiError(error)) throw error;
+    // A webhook may deny with any code.
+    const isRefusal = [400, 403, 404, 422].includes(error.code) || error.message.includes("denied the request");
+    if (!isRefusal && !(suspectsWebhook && error.code === 500)) throw error;
     return excerpt(error.message, 500);
   }
 }

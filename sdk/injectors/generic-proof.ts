@@ -1,6 +1,6 @@
 /** The proof that an injector works, where it is known only by what it leaves on a pod. */
 import type { Cluster } from "../model/cluster.ts";
-import type { Labels, Pod } from "../model/kubernetes.ts";
+import type { Labels, Pod, PodSpec } from "../model/kubernetes.ts";
 import type { PodTest } from "../model/policy.ts";
 import { probePod, tryCreation } from "./admission-path.ts";
 import { carries } from "./generic.ts";
@@ -31,10 +31,16 @@ export interface InjectorTrial {
 const MOST_NAMESPACES = 25;
 
 const UNREACHABLE =
-  "Check carries, path and probe; that the injector serves the certificate in its Secret; and that the API server can reach its pods.";
+  "Check carries (an init container that ends does not count), path and probe; that the injector serves the certificate in its Secret; and that the API server can reach its pods.";
+
+/** Some sidecars use the pod's token, or inherit its security context. */
+const LIKE_AN_APPLICATION = {
+  automountServiceAccountToken: undefined,
+  securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+} as Partial<PodSpec>;
 
 function podFor(namespace: string, { labels, annotations, image }: InjectorTrial["probe"], more?: Labels): Pod {
-  const pod = probePod(namespace, { image });
+  const pod = probePod(namespace, { image, spec: LIKE_AN_APPLICATION });
   return { ...pod, metadata: { ...pod.metadata, labels: { ...pod.metadata.labels, ...labels, ...more }, annotations } };
 }
 
@@ -42,7 +48,7 @@ async function proveIn(cluster: Cluster, namespace: string, trial: InjectorTrial
   const control = await tryCreation(cluster, podFor(namespace, trial.probe, { [CONTROL_LABEL]: trial.revision }));
   if (typeof control === "string")
     return { verdict: "untested", detail: `the cluster refuses a dry-run pod: ${control}.` };
-  const pod = await tryCreation(cluster, podFor(namespace, trial.probe));
+  const pod = await tryCreation(cluster, podFor(namespace, trial.probe), { suspectsWebhook: true });
   if (typeof pod === "string") {
     return {
       verdict: "blocks",
@@ -57,6 +63,12 @@ async function proveIn(cluster: Cluster, namespace: string, trial: InjectorTrial
   };
 }
 
+/** A refusal switches the webhook off, so a moment's trouble of the API server's own must not count as one. */
+async function proveTwiceIfRefused(cluster: Cluster, namespace: string, trial: InjectorTrial): Promise<Proof> {
+  const proof = await proveIn(cluster, namespace, trial);
+  return proof.verdict === "blocks" ? proveIn(cluster, namespace, trial) : proof;
+}
+
 /** One attempt, by dry runs alone. It is enough that one of `namespaces` is injected, if none has its pods refused. */
 export async function proveInjector(
   cluster: Cluster,
@@ -65,7 +77,7 @@ export async function proveInjector(
   trial: InjectorTrial,
 ): Promise<Proof> {
   const proofs = await Promise.all(
-    namespaces.slice(0, MOST_NAMESPACES).map((namespace) => proveIn(cluster, namespace, trial)),
+    namespaces.slice(0, MOST_NAMESPACES).map((namespace) => proveTwiceIfRefused(cluster, namespace, trial)),
   );
   const [proof] = ["blocks", "injects", "bare", "silent", "untested"].flatMap((wanted) =>
     proofs.filter(({ verdict }) => verdict === wanted),

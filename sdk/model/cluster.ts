@@ -79,6 +79,8 @@ export interface WriteOptions {
 
 export interface CreateOptions extends WriteOptions {
   dryRun?: boolean;
+  /** Repeats a 500 only briefly, for a caller that suspects a webhook of causing it. */
+  suspectsWebhook?: boolean;
 }
 
 export interface LogTail {

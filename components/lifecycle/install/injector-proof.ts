@@ -1,5 +1,7 @@
+import { withCluster } from "../../../sdk/cluster/index.ts";
 import { proveInjector, type InjectorTrial } from "../../../sdk/injectors/generic-proof.ts";
 import { awaitProof, reachedNamespaces, type Reach } from "../../../sdk/install/injection.ts";
+import { hasUnknowns, RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";
 
 export interface InjectorProofInputs extends ProofInputs {
@@ -7,11 +9,41 @@ export interface InjectorProofInputs extends ProofInputs {
   trial: InjectorTrial & Pick<Reach, "enabled" | "namespaceSelector">;
 }
 
-export const injectorProof = proving<InjectorProofInputs>(
+interface Outputs {
+  /** There was no namespace to try it in, so the proof is still owed. */
+  awaitsNamespace?: true;
+}
+
+const proof = proving<InjectorProofInputs>(
   ({ configuration }) => configuration,
-  async (cluster, { configuration, trial, readyTimeout }, context) => {
+  async (cluster, { configuration, trial, readyTimeout }, context): Promise<Outputs> => {
     const namespaces = await reachedNamespaces(cluster, trial);
     const wait = { configuration, enabled: trial.enabled, timeout: readyTimeout, otherwise: "without it" };
     await awaitProof(cluster, wait, (registration) => proveInjector(cluster, namespaces, registration, trial), context);
+    return namespaces.length === 0 ? { awaitsNamespace: true } : {};
   },
 );
+
+export const injectorProof: Lifecycle<InjectorProofInputs, Outputs> = {
+  ...proof,
+
+  check(inputs, previous, { log }) {
+    const { configuration } = inputs;
+    if (previous && !hasUnknowns(configuration) && previous.configuration !== configuration) {
+      log.warn(
+        `The registration ${previous.configuration} is replaced by ${configuration}, so workloads that a rollback ` +
+          "exempted from it are injected again. List any such in injection.exempt.",
+      );
+    }
+    return inputs;
+  },
+
+  async diff({ awaitsNamespace, ...state }, inputs, context) {
+    const change = await proof.diff(state, inputs, context);
+    if (change !== "none" || !awaitsNamespace || inputs.connection === RENDER_ONLY) return change;
+    const namespaces = await withCluster(inputs.connection, (cluster) =>
+      reachedNamespaces(cluster, inputs.trial),
+    ).catch(() => []);
+    return namespaces.length > 0 ? "update" : "none";
+  },
+};

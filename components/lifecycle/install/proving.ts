@@ -19,11 +19,11 @@ export interface ProofInputs {
  */
 export function proving<Inputs extends ProofInputs>(
   configurationOf: (inputs: Inputs) => string,
-  prove: (cluster: Cluster, inputs: Inputs, context: Context) => Promise<void>,
+  prove: (cluster: Cluster, inputs: Inputs, context: Context) => Promise<object | void>,
 ): Lifecycle<Inputs, object> {
   async function verify(inputs: Inputs, context: Context): Promise<object> {
     if (inputs.connection === RENDER_ONLY) return {};
-    await withCluster(inputs.connection, async (cluster) => {
+    return withCluster(inputs.connection, async (cluster) => {
       const webhook = await readRegistration(cluster, configurationOf(inputs));
       if (!webhook || webhook.metadata.uid !== inputs.webhookUid) {
         throw new Error(
@@ -32,9 +32,8 @@ export function proving<Inputs extends ProofInputs>(
             "run pulumi up --refresh.",
         );
       }
-      await prove(cluster, inputs, context);
+      return (await prove(cluster, inputs, context)) ?? {};
     });
-    return {};
   }
 
   return {

@@ -96,7 +96,8 @@ function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, 
 /** The workloads whose new pods are known not to be injected, and why. */
 async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): Promise<Map<Workload, Skip>> {
   const { exemption } = injector;
-  const asks = steps.length > 0 && exemption?.by === "webhook" && policy.until?.confined === true;
+  const injects = policy.until !== undefined && policy.until.confined !== false;
+  const asks = steps.length > 0 && exemption?.by === "webhook" && injects;
   // An exemption outlives the record of the run that made it.
   const exempt = new Set(asks ? await exemption.list().catch(unlessForbidden) : []);
   const causeFor = (workload: Workload): Skip | undefined => {

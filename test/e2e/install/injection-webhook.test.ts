@@ -1,17 +1,23 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import { pipeline } from "node:stream";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { withCluster } from "../../../sdk/cluster/index.ts";
+import { planRestart } from "../../../sdk/index.ts";
+import { proveInjector, skipsControl } from "../../../sdk/injectors/generic-proof.ts";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import type { ContainerContext } from "../../sandbox/containers.ts";
 import { isReady, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { serviceRoute } from "../../sandbox/services.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
-import { namespace } from "../../unit/rules/objects.ts";
+import { namespace, on } from "../../unit/rules/objects.ts";
+import { startBackend } from "../rules/backend.ts";
 
+const EXAMPLE = path.join(ROOT, "examples", "sidecar-injector");
 const CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 let sandbox: Sandbox;
@@ -68,7 +74,7 @@ test("the example installs an injector and rolls its sidecar out, and a workload
   const configure = (...namespaces: string[]) => ({ namespaces, soak: "0s" });
   const stack = await createStack({
     kubeconfig: sandbox.kubeconfig,
-    directory: path.join(ROOT, "examples", "sidecar-injector"),
+    directory: EXAMPLE,
     config: configure("shop"),
   });
   const watcher = await sandbox.watch("shop", "legacy");
@@ -111,6 +117,118 @@ test("the example installs an injector and rolls its sidecar out, and a workload
     ],
   ).toContain("fragile");
   expect(await watcher.verdict()).toMatchObject({ outages: [], brokenBudgets: [] });
+
+  const policy = {
+    namespaces: ["legacy"],
+    until: { container: "sidecar" },
+    injector: { webhook: "injector.injector.svc" },
+  };
+  const another = await planRestart({ kubeconfig: sandbox.kubeconfig, name: "another", ...policy });
+  expect(another.workloads).toMatchObject([{ name: "fragile", outcome: "skipped", reason: "rolled-back" }]);
+});
+
+test.runIf(process.env.FULL)(
+  "a proof waits for its namespace, and neither a renewal nor a new name disturbs the injector",
+  async () => {
+    const example = readFileSync(path.join(EXAMPLE, "index.ts"), "utf8")
+      .replace('new URL("injector.ts", import.meta.url)', JSON.stringify(path.join(EXAMPLE, "injector.ts")))
+      .replace('name: "injector" } }).metadata', 'name: "second" } }).metadata')
+      .replace(/const rollout[^]*/, "");
+    const withArgs = (args: string) => example.replace('path: "/inject",', `$& readyTimeout: "1m", ${args}`);
+    const stack = await createStack({
+      kubeconfig: sandbox.kubeconfig,
+      program: withArgs(""),
+      config: { namespaces: ["late"] },
+    });
+    async function up(...flags: string[]) {
+      const { code, output } = await stack.run("up", "--yes", ...flags);
+      expect(code, output).toBe(0);
+      return output;
+    }
+    const standing = () =>
+      Promise.all(
+        ["/apis/apps/v1/namespaces/second/deployments/injector", "/api/v1/namespaces/second/secrets/injector-tls"].map(
+          (object) => sandbox.api.get(object),
+        ),
+      );
+
+    expect(await up()).toContain("no namespace is injected yet");
+    await up("--expect-no-changes");
+    await sandbox.apply([namespace("late")]);
+    expect(await up()).toMatch(/1 updated/);
+    await up("--expect-no-changes");
+
+    const before = await standing();
+    stack.setProgram(withArgs('certificate: { validity: "100d" },'));
+    await up();
+    const renewed = await standing();
+    expect(renewed.map(({ metadata }) => metadata.uid)).toEqual(before.map(({ metadata }) => metadata.uid));
+    expect(renewed[1].data["tls.crt"]).not.toBe(before[1].data["tls.crt"]);
+    await up("--refresh");
+    expect((await standing())[1].data).toEqual(renewed[1].data);
+    expect(JSON.stringify(await stack.state())).not.toContain(renewed[1].data["tls.key"]);
+
+    stack.setProgram(withArgs('certificate: { validity: "100d" }, name: "renamed",'));
+    expect(await up()).toContain("second.svc is replaced by renamed");
+    expect((await tryPod("late")).body.spec.initContainers).toHaveLength(1);
+    expect((await stack.destroy()).code).toBe(0);
+  },
+);
+
+describe("the proof", () => {
+  let backend;
+  beforeAll(async () => {
+    backend = await startBackend(sandbox);
+    const restricted = { name: "proved", labels: { "pod-security.kubernetes.io/enforce": "restricted" } };
+    await sandbox.apply([{ ...namespace("proved"), metadata: restricted }]);
+    await waitFor("its service account", () => sandbox.api.find("/api/v1/namespaces/proved/serviceaccounts/default"));
+  });
+  afterAll(() => backend?.stop());
+
+  async function verdictOn(inject) {
+    const webhook = {
+      name: "vendor.example.test",
+      clientConfig: backend.serve(inject),
+      rules: [on("CREATE", "pods")],
+      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "proved" } },
+      matchConditions: [{ name: "control", expression: skipsControl("1") }],
+      failurePolicy: "Ignore",
+      sideEffects: "None",
+      admissionReviewVersions: ["v1"],
+    };
+    await backend.register({ kind: "MutatingWebhookConfiguration", metadata: { name: "vendor" }, webhooks: [webhook] });
+    const trial = {
+      revision: "1",
+      carries: { container: "agent" },
+      probe: { labels: {}, annotations: {}, image: "app" },
+    };
+    const proof = await withCluster({ kubeconfig: sandbox.kubeconfig }, (cluster) =>
+      proveInjector(cluster, ["proved"], undefined, trial),
+    );
+    return proof.verdict;
+  }
+  const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } };
+  const addAgent = (pod) => pod.spec.containers.push({ name: "agent", image: "agent", securityContext });
+  const fail = () => {
+    throw new Error("out of order");
+  };
+
+  test("passes a sidecar that needs the pod's token, and inherits its security context", async () => {
+    const hasToken = (pod) => pod.spec.volumes?.some(({ name }) => name.startsWith("kube-api-access"));
+    expect(await verdictOn((pod) => (hasToken(pod) ? addAgent(pod) : fail()))).toBe("injects");
+  });
+
+  test.each([
+    ["denies with a 500", fail],
+    ["answers with a patch that cannot be applied", (pod) => (pod.spec.containers = "none")],
+  ])("sees that pods are blocked by one that %s", async (_, inject) => {
+    expect(await verdictOn(inject)).toBe("blocks");
+  });
+
+  test("does not take a single refusal for that", async () => {
+    let calls = 0;
+    expect(await verdictOn((pod) => (calls++ === 0 ? fail() : addAgent(pod)))).toBe("injects");
+  });
 });
 
 test("an injector that never answers fails the update with the cause, and stops no pod", async () => {
