@@ -44,5 +44,6 @@ function standings(after: NonNullable<StagedRestartArgs["after"]>): unknown {
   const { element } = stagedRestartArgs.shape.after.unwrap();
   const standing = (report: unknown): unknown => pulumi.output(report as object).apply((known) => element.parse(known));
   const ofList = (list: unknown): unknown => (Array.isArray(list) ? list.map(standing) : list);
-  return Array.isArray(after) ? ofList(after) : pulumi.output(after).apply(ofList);
+  // Another stack's output that is not there yet stands for a wave of which nothing is known.
+  return Array.isArray(after) ? ofList(after) : pulumi.output(after).apply((list) => ofList(list ?? [undefined]));
 }

@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import path from "node:path";
 import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { Agent, Controller } from "../../../components/index.ts";
 import { COMPONENTS } from "../../../components/plugin/components.ts";
@@ -63,4 +64,15 @@ describe.each(PROGRAMS)("under mocks that only echo, %s", (name, args) => {
     expect([...resources.keys()]).toContain(`kubearmor:index:${name} it`);
     expect(connections).toBe(0);
   });
+});
+
+test("a list of waves that resolves to nothing holds the restart, as a missing report does", async () => {
+  const afterOf = async (after) => {
+    const { resources } = await underMocks("StagedRestart", () => ({ triggers: [1], after }));
+    return [...resources.values()].find((inputs) => inputs.policy).policy.after;
+  };
+  const missing = await afterOf([pulumi.output(undefined)]);
+  expect(missing).toHaveLength(1);
+  expect(await afterOf(pulumi.output(undefined))).toEqual(missing);
+  expect(await afterOf(undefined)).toBeUndefined();
 });
