@@ -71,6 +71,7 @@ class TaskWork implements Work {
   readonly #watched = new Map<Task, string>();
   /** The tasks that are being undone. */
   readonly #unsettled = new Map<Task, string>();
+  readonly #applying = new Set<Promise<void>>();
   #lease?: Lease;
 
   constructor(session: Session, plan: (session: Session) => Promise<TaskStage[]>) {
@@ -152,7 +153,9 @@ class TaskWork implements Work {
     await gates.read();
     if (gates.closed ?? stops.current) return "again";
     const startedAt = record.elapsed();
-    await task.apply();
+    const applying = task.apply();
+    this.#applying.add(applying);
+    await applying.finally(() => this.#applying.delete(applying));
     this.#watched.set(task, stage);
     // It is stored at once, so that the next run watches it whatever becomes of this one.
     const note = (): void => record.noteTask(task.key, { stage, outcome: "restarted", startedAt });
@@ -188,6 +191,8 @@ class TaskWork implements Work {
     progress.say(`${task.key} failed. ${detail}`);
     try {
       await record.save();
+      // A later task may build on this one, and what it wrote after the undo would stay.
+      await Promise.allSettled(this.#applying);
       if (policy.rollback) note(`${detail} ${await task.undo()}`, true);
     } catch (error) {
       stops.fail(error as Error);

@@ -4,6 +4,7 @@ import { parseInput } from "../../../sdk/model/errors.ts";
 import type { PolicyObject } from "../../../sdk/model/security-policy/flatten.ts";
 import { type RolloutInput, rolloutSettings } from "../../../sdk/model/security-policy/rollout.ts";
 import { isUnfinished } from "../../../sdk/policies/rollout/cleanup.ts";
+import { refuseNarrowingRename } from "../../../sdk/policies/rollout/rename.ts";
 import { printable } from "../../../sdk/model/wording.ts";
 import { type Context, hasUnknowns, type Lifecycle, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
 
@@ -39,7 +40,10 @@ async function pass(inputs: RolloutInputs, { log, signal }: Context): Promise<Ro
 }
 
 export const rollout: Lifecycle<RolloutInputs, RolloutOutputs> = {
-  check: (inputs) => inputs,
+  check(inputs, previous) {
+    if (previous && !hasUnknowns(inputs.policies)) refuseNarrowingRename(previous.policies, inputs.policies);
+    return inputs;
+  },
 
   async preview(inputs, { log }) {
     const { policies, connection } = inputs;

@@ -10,15 +10,13 @@ import { allWorkloads, type Workload } from "../../plan/workload.ts";
 import { type AgentConfig, posturesIn } from "../agent-config.ts";
 import { type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
+import { isSame } from "./rename.ts";
 
 export interface Change {
   policy: PolicyObject;
   /** Its spec in the cluster, if it is there. */
   before?: PolicySpec;
 }
-
-const isSame = (a: PolicyObject, b: PolicyObject): boolean =>
-  a.kind === b.kind && a.metadata.name === b.metadata.name && a.metadata.namespace === b.metadata.namespace;
 
 export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): Change[] {
   return wanted

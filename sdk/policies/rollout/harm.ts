@@ -1,3 +1,4 @@
+import { SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { conditionOf, containerStatuses, isReady, isTerminating, restartCount } from "../../plan/pod.ts";
@@ -27,6 +28,12 @@ function isOutOfMemory(pod: Pod, hasRestarted: boolean): boolean {
   });
 }
 
+/** A kubelet's first status of a pod gives it its start time and says that it is not Ready, each to the second. */
+function isStillStarting(pod: Pod): boolean {
+  const since = Date.parse(conditionOf(pod, "Ready")?.lastTransitionTime ?? "");
+  return !isReady(pod) && restartCount(pod) === 0 && since <= Date.parse(pod.status?.startTime ?? "") + SECOND;
+}
+
 /** No policy takes a container's memory, and a pod that the kubelet turned away has a reason of its own. */
 function symptomOf(pod: Pod, { restarts, wasReady }: Seen): string | undefined {
   const hasRestarted = restartCount(pod) > restarts;
@@ -51,7 +58,7 @@ export class HarmWatch {
     for (const pod of fleet.all("Pod").filter(isWatched)) {
       const { uid } = pod.metadata;
       // After a kill, a pod of a workload that was well may have broken while nobody watched.
-      const hasRun = pod.status?.phase === "Running";
+      const hasRun = pod.status?.phase === "Running" && !isStillStarting(pod);
       this.#seen.set(uid, { restarts: restartCount(pod), wasReady: hasRun });
       if (pod.status?.phase === "Failed") failed.add(uid);
       else this.#look(pod);

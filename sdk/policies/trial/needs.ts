@@ -1,4 +1,5 @@
 import { gapOf } from "../../injectors/kubearmor/protection.ts";
+import type { Pod } from "../../model/kubernetes.ts";
 import type { Affected, Reach } from "../rollout/change.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./probes.ts";
@@ -6,6 +7,15 @@ import { beyondHearing, kindsToHear } from "./restriction.ts";
 
 export interface WorkloadNeed extends Need {
   workload: string;
+}
+
+const isNeverEnforced = (gap: ReturnType<typeof gapOf>): boolean =>
+  gap?.reason === "part-of-kubearmor" || gap?.reason === "not-enforced";
+
+/** The kinds of operation that the agent would have to report of this pod, and are not among `visible`. */
+export function unseenKinds(pod: Pod, reach: Reach, visible: string[]): string[] {
+  if (isNeverEnforced(gapOf(pod, reach.nodes, reach.config.untracked))) return [];
+  return [...new Set(reach.ofPod(pod).flatMap(kindsToHear))].filter((kind) => !visible.includes(kind));
 }
 
 /** What it takes to hear a workload. Whatever rules that out from the start becomes a doubt in `findings`. */
@@ -17,8 +27,7 @@ export function needsOf(
   if (findings.accepts({ workload })) return [];
   return pods.flatMap(({ pod, restrictions }) => {
     const gap = gapOf(pod, nodes, config.untracked);
-    // No policy is ever enforced on these.
-    if (gap?.reason === "part-of-kubearmor" || gap?.reason === "not-enforced") return [];
+    if (isNeverEnforced(gap)) return [];
     if (gap) findings.doubt({ workload, cause: `It is not protected (${gap.reason}). ${gap.detail}` });
     for (const { resource, what } of restrictions.flatMap(beyondHearing)) {
       findings.doubt({ workload, resource, cause: `The agent cannot audit ${what}.` });

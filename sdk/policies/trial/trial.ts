@@ -3,8 +3,10 @@ import type { Alert, Missed } from "../../model/alert.ts";
 import { sleep } from "../../model/clock.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
+import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
 import { plural } from "../../model/wording.ts";
 import { findWorkload, workloadUidOf } from "../../plan/workload.ts";
+import { visibilityIn } from "../agent-config.ts";
 import type { FeedName } from "../alerts/protocol.ts";
 import type { Feeds, OpenFeeds } from "../alerts/listener.ts";
 import { nodeSource } from "../alerts/sources.ts";
@@ -15,7 +17,7 @@ import { auditCopies } from "./audit-copy.ts";
 import { Findings } from "./findings.ts";
 import { Hearing, type HearingSetting } from "./hearing.ts";
 import { describeHit } from "./messages.ts";
-import { needsOf, type WorkloadNeed } from "./needs.ts";
+import { needsOf, unseenKinds, type WorkloadNeed } from "./needs.ts";
 import { type Need, probePolicy } from "./probes.ts";
 import { widenVisibility } from "./visibility.ts";
 
@@ -142,9 +144,21 @@ export class Trial {
       this.#pods.get(key)?.workload ??
       findWorkload(fleet, workloadUidOf(fleet, pod))?.key ??
       `${namespace}/Pod/${name}`;
+    if (this.#feeds && !this.#pods.has(key)) this.#doubtVisibility(pod, workload);
     this.#pods.set(key, { pod, workload });
     // A pod that comes later is listened to as well, though nothing proves that it is heard.
     void this.#feeds?.listen(nodeSource(pod.spec.nodeName), this.#feedNames);
+  }
+
+  /** Visibility is turned on only for the pods that were there at the start. */
+  #doubtVisibility(pod: Pod, workload: string): void {
+    const { fleet, reach } = this.#setting;
+    const { namespace = "" } = pod.metadata;
+    const turnedOn = this.#needs.filter((need) => need.namespace === namespace).flatMap(({ kinds }) => kinds);
+    const unseen = unseenKinds(pod, reach, [...turnedOn, ...visibilityIn(fleet.namespace(namespace), reach.config)]);
+    if (unseen.length === 0) return;
+    const cause = `It got a pod during the trial, and its namespace's visibility lacks ${unseen.join(" and ")}. Add that to the namespace's annotation ${VISIBILITY_ANNOTATION}.`;
+    this.#findings.doubt({ workload, cause });
   }
 
   #take(alert: Alert): void {

@@ -153,6 +153,14 @@ describe("a trial is inconclusive", () => {
     await expectDoubt(outcome, /shop\/Deployment\/web: .* too many alerts/);
   });
 
+  test("when a pod comes to a namespace whose visibility lacks what the policy names", async () => {
+    const rules = { file: { matchPaths: [{ path: "/etc/secret" }] } };
+    const { outcome, said } = start(clusterPolicy({ ...rules, ...inNamespaces("dev", "nightly") }), LONG);
+    await said(/^The trial hears/);
+    await scene.sandbox.deploy("nightly", [deployment("job", { replicas: 1, ...on("bpf") })]);
+    await expectDoubt(outcome, /nightly\/Deployment\/job.*visibility lacks file/s);
+  });
+
   test("when pods are not confined, until they are accepted by name", async () => {
     const policy = clusterPolicy({ ...NO_APT, ...inNamespaces("old", "dev") });
     await expectDoubt(start(policy, LONG).outcome, /old\/Deployment\/web: It is not protected/);

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { slimPod } from "../../../sdk/plan/slim.ts";
 import { HarmWatch } from "../../../sdk/policies/rollout/harm.ts";
 import { fleetOf } from "./fixtures.ts";
 
@@ -11,7 +12,10 @@ function scene() {
   const fleet = fleetOf({ "shop/web": {} });
   const pod = fleet.get("Pod", "shop/web")!;
   const change = (status: object, metadata = {}) =>
-    fleet.set("Pod", { ...pod, metadata: { ...pod.metadata, ...metadata }, status: { ...pod.status, ...status } });
+    fleet.set(
+      "Pod",
+      slimPod({ ...pod, metadata: { ...pod.metadata, ...metadata }, status: { ...pod.status, ...status } }),
+    );
   const watch = (unwell: string[] = []) =>
     new HarmWatch(fleet, ({ metadata }) => metadata.namespace === "shop", unwell);
   return { fleet, change, watch };
@@ -37,6 +41,18 @@ test("a pod that broke while nobody watched is found, unless its workload was un
   const { change, watch } = scene();
   change({ ...UNREADY, ...restarted("Error") });
   expect([watch().first?.podUid, watch(["shop/Pod/web"]).first]).toEqual(["shop/web", undefined]);
+});
+
+test.each([
+  ["is only starting is no harm", "10:00:00", undefined],
+  ["lost its readiness meanwhile is", "10:05:00", "shop/web"],
+])("when a rollout goes on, a pod that %s", (_, unreadySince, harmed) => {
+  const { change, watch } = scene();
+  change({
+    conditions: [{ type: "Ready", status: "False", lastTransitionTime: `2026-01-01T${unreadySince}Z` }],
+    startTime: "2026-01-01T10:00:00Z",
+  });
+  expect(watch().first?.podUid).toBe(harmed);
 });
 
 test("having run out of memory once does not excuse a later loss of readiness", () => {

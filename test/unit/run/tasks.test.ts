@@ -1,6 +1,7 @@
 /** A run of tasks that are not restarts. */
 
 import { expect, test } from "vitest";
+import { sleep } from "../../../sdk/model/clock.ts";
 import { LEASE } from "../../../sdk/model/names.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { requestResume } from "../../../sdk/run/requests.ts";
@@ -9,13 +10,13 @@ import { Simulation } from "../../simulation/index.ts";
 import { after, gateOf, outcomes, secondsIn } from "./fleets.ts";
 
 /** One task in each of the stages a and b. */
-function rollout(sim = new Simulation()) {
+function rollout(sim = new Simulation(), applyMs = 0) {
   const done: string[] = [];
   const broken = new Set<string>();
   const note = async (what) => void done.push(`${what} at ${Math.round(secondsIn(sim.clock.now()))}`);
   const task = (name) => ({
     key: `apps/Policy/${name}`,
-    apply: () => note(`apply ${name}`),
+    apply: () => sleep(sim.clock, applyMs).then(() => note(`apply ${name}`)),
     failure: () => (broken.has(name) ? "It blocks too much." : undefined),
     undo: () => note(`undo ${name}`).then(() => "It was taken back."),
   });
@@ -54,6 +55,16 @@ test("a task that fails after a kill is undone by the next run, which halts unti
   broken.clear();
   await sim.clock.until(sim.operate(requestResume));
   expect(outcomes(await run())).toEqual({ a: "restarted", b: "restarted" });
+});
+
+test("a task is undone only once the next has finished writing", async () => {
+  const { sim, done, broken, run } = rollout(new Simulation(), 100_000);
+  after(sim, 150, () => {
+    broken.add("a");
+    sim.addObject({ apiVersion: "v1", kind: "Namespace", metadata: { name: "any-change" } });
+  });
+  expect((await run({ soak: "0s", bake: "0s" })).state).toBe("halted");
+  expect(done.map((line) => line.split(" at ")[0])).toEqual(["apply a", "apply b", "undo a"]);
 });
 
 test("planning leaves the cluster's lease free, and what it keeps outlasts its failure", async () => {
