@@ -57,9 +57,10 @@ export class Editor {
     if (Object.keys({ ...metadata, ...spec }).length === 0) return controller;
     const patch = { metadata: { ...metadata, resourceVersion: controller.metadata.resourceVersion }, spec };
     // A patch that was held up may have lost its reason. As after a conflict, a fresh read then decides.
-    const reconfirm = async (): Promise<void> => {
-      if (!change(controller)) throw new ApiError(409, "things changed while the API server was busy or away");
-    };
+    const reconfirm = (): Promise<void> =>
+      change(controller)
+        ? Promise.resolve()
+        : Promise.reject(new ApiError(409, "things changed while the API server was busy or away"));
     return this.#note(await this.#cluster.patch<Controller>(typeOf(this.#ref), this.#ref, patch, { reconfirm }));
   }
 
