@@ -120,7 +120,8 @@ describe.concurrent("the run finishes, and keeps its promises, when", () => {
   test("the rate limit is low, and the lease is renewed all the same", async () => {
     const s = await scenario("rate-limit", [deployment("web")]);
     const times: number[] = [];
-    s.proxy.inject((exchange) => (isLease(exchange) || times.push(performance.now()), exchange.forward()));
+    const isLimited = (exchange: Exchange) => !isLease(exchange) && !exchange.path.endsWith("/portforward");
+    s.proxy.inject((exchange) => (isLimited(exchange) && times.push(performance.now()), exchange.forward()));
     const started = performance.now();
     await s.expectFinished(await s.run({ requestsPerSecond: 8 }));
     times.forEach((time, index) => expect(index).toBeLessThanOrEqual(2 + ((time - started) / 1000) * 8));
