@@ -1,5 +1,5 @@
 import { generateKeyPairSync } from "node:crypto";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { newLogCertificate } from "../../../components/lifecycle/certificate/issuer.ts";
 import { watchAlerts, type Alert } from "../../../sdk/index.ts";
 import { keyProblem } from "../../../sdk/install/agent-key.ts";
@@ -8,6 +8,7 @@ import { rollOutPolicies } from "../../../sdk/policies/rollout/entry.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { AgentMonitor } from "../../sandbox/agent-monitor.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { test } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";

@@ -1,5 +1,6 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { startSandbox, waitFor } from "../../sandbox/index.ts";
+import { test } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { fails, podUids, succeeds, WEBHOOK } from "./support.ts";

@@ -91,14 +91,17 @@ function releasedStack() {
 describe.skipIf(lacksHistory)("a stack of the first release", () => {
   const it = releasedStack();
 
-  test("keeps its old controller if the new image cannot be pulled, and is told which argument to set", async () => {
-    it.stack.setProgram(program({ ...ARGS, images: { node: MISSING_IMAGE }, readyTimeout: "30s" }));
-    const output = await it.whileCreatingPods(fails(it.stack.up()));
-    expect(output).toMatch(/cannot be pulled \(mirror.example\/node:24.0.0.*Set images\.node/);
-    expect(it.commands()).toEqual(["/manager", "/manager"]);
-    await it.sandbox.deploy("meanwhile", barePod("new"));
-    expect(it.sandbox.pods("meanwhile").map(isConfined)).toEqual([true]);
-  });
+  test.runIf(FULL)(
+    "keeps its old controller if the new image cannot be pulled, and is told which argument to set",
+    async () => {
+      it.stack.setProgram(program({ ...ARGS, images: { node: MISSING_IMAGE }, readyTimeout: "30s" }));
+      const output = await it.whileCreatingPods(fails(it.stack.up()));
+      expect(output).toMatch(/cannot be pulled \(mirror.example\/node:24.0.0.*Set images\.node/);
+      expect(it.commands()).toEqual(["/manager", "/manager"]);
+      await it.sandbox.deploy("meanwhile", barePod("new"));
+      expect(it.sandbox.pods("meanwhile").map(isConfined)).toEqual([true]);
+    },
+  );
 
   test("that a newer API server has stopped from scheduling is repaired by one update", async () => {
     const { sandbox } = it;

@@ -1,7 +1,8 @@
 import path from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox } from "../../sandbox/index.ts";
+import { test } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { restartingNothing, succeeding, watched } from "./support.ts";

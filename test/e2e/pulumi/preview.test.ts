@@ -1,6 +1,7 @@
 // A preview meets the webhook as it is, while `up` restarts through the webhook that the same update has changed.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
+import { test } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { restartingNothing, succeeding, watched } from "./support.ts";
