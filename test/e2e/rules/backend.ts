@@ -75,3 +75,11 @@ export async function startBackend(sandbox: Sandbox) {
 }
 
 export type Backend = Awaited<ReturnType<typeof startBackend>>;
+
+/** A request's status, or "timed out": when its time is up, the API server either answers 504 or hangs up. */
+export async function outcomeOf(request: Promise<{ code: number }>) {
+  const { code } = await request.catch((error) =>
+    error.code === "ECONNRESET" ? { code: 504 } : Promise.reject(error),
+  );
+  return code === 504 ? "timed out" : code;
+}

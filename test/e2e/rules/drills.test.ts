@@ -21,7 +21,7 @@ import {
   validating,
   verdictOf,
 } from "../../unit/rules/objects.ts";
-import { type Backend, startBackend } from "./backend.ts";
+import { type Backend, outcomeOf, startBackend } from "./backend.ts";
 
 let sandbox: Sandbox;
 let backend: Backend;
@@ -184,11 +184,11 @@ test("lease-timeout: two waits of 3 s outlast a renewal, and 1 s with 3 s do not
   );
   expect(adviceOn("lease-timeout", ...pair)).toContain("until the sum is 4 or less");
   for (const configuration of pair) await backend.register(configuration);
-  expect((await renew()).code).toBe(504);
+  expect(await outcomeOf(renew())).toBe("timed out");
 
   pair[0].webhooks[0].timeoutSeconds = 1;
   await backend.register(pair[0]);
-  await waitFor("a renewal", async () => (await renew()).code === 200);
+  await waitFor("a renewal", async () => (await outcomeOf(renew())) === 200);
   expect(checkWebhooks(pair)).toEqual([]);
   for (const configuration of pair) await backend.unregister(configuration);
 });

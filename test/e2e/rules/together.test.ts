@@ -20,7 +20,7 @@ import {
   validating,
   verdictOf,
 } from "../../unit/rules/objects.ts";
-import { type Backend, startBackend } from "./backend.ts";
+import { type Backend, outcomeOf, startBackend } from "./backend.ts";
 
 let sandbox: Sandbox;
 let backend: Backend;
@@ -135,7 +135,7 @@ describe.runIf(process.env.FULL)("with backends that hang", { concurrent: true }
 
   test("timeout-sum: four that each fail open fail a pod together, and with the edits it is admitted", async () => {
     const findings = blocksOf("timeout-sum", await hanging("sum", undefined, undefined, undefined, undefined), ["sum"]);
-    expect((await tryPod("sum")).code).toBe(504);
+    expect(await outcomeOf(tryPod("sum"))).toBe("timed out");
     const fixed = await fixAll(findings, "sum");
     expect((await tryPod("sum")).code).toBe(201);
     await remove(fixed);
@@ -150,9 +150,7 @@ describe.runIf(process.env.FULL)("with backends that hang", { concurrent: true }
       "/apis/apps/v1/namespaces/long/deployments",
       deployment("network", { replicas: 1 }),
     );
-    // When the client's time is up, the server either says so or hangs up.
-    const impatient = await tryPod("long", "&timeout=25s").catch(({ code }) => ({ code }));
-    expect([504, "ECONNRESET"]).toContain(impatient.code);
+    expect(await outcomeOf(tryPod("long", "&timeout=25s"))).toBe("timed out");
     const pod = await waitFor("the pod", () => sandbox.pods("long", "network").find(isReady));
     // Both are the server's own stamps, to the second.
     const scheduled = pod.status.conditions.find(({ type }: any) => type === "PodScheduled").lastTransitionTime;
