@@ -4,11 +4,11 @@ import { deployFleet, readFleet } from "../../scripts/demo/fleet.ts";
 import { ROOT } from "../../scripts/toolchain/programs.js";
 import { status } from "../../sdk/index.ts";
 import { isConfined, podPath, startSandbox, workloadOf } from "../sandbox/index.ts";
+import { FULL } from "../support/long.ts";
 import { expectQuoted } from "../support/manual.ts";
 import { createStack, ENFORCE_PACK } from "../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../support/shared.ts";
 import { barePod, deployment } from "../support/workloads.ts";
-import { FULL } from "./install/support.ts";
 
 const FLEETS = [
   {

@@ -11,8 +11,9 @@ import {
   waitFor,
   WEBHOOK_CONFIGURATION,
 } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../../support/workloads.ts";
-import { FULL, outcomes } from "../faults/scenario.ts";
+import { outcomes } from "../faults/scenario.ts";
 
 const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
 // The sandbox names its webhook as upstream's chart does.

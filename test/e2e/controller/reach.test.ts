@@ -3,12 +3,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NodeIndex } from "../../../sdk/injectors/kubearmor/node-index.ts";
 import { reachOf } from "../../../sdk/injectors/kubearmor/reach.ts";
 import { isConfined, isReady, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { barePod } from "../../support/workloads.ts";
 import { dryRun, untilOutcome } from "./cluster.ts";
 import { NODES, randomPlacements } from "./random-pods.ts";
 
 const SEED = Number(process.env.SEED ?? 11);
-const PLACEMENTS = await randomPlacements(SEED, process.env.FULL ? 600 : 80);
+const PLACEMENTS = await randomPlacements(SEED, FULL ? 600 : 80);
 
 const NAMES = NODES.map(({ name }) => name);
 const LOADING = NAMES.filter((name) => name.startsWith("armor") || name === "cordoned");

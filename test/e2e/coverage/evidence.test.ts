@@ -10,10 +10,11 @@ import type { Behaviour } from "../../sandbox/kubelets.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
+import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
-import { fails, FULL, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
+import { fails, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
 
 const ARGS = {
   excludeNamespaces: ["legacy"],

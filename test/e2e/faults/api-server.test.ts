@@ -4,10 +4,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { isReady, waitFor } from "../../sandbox/index.ts";
 import type { Exchange, Fault } from "../../sandbox/proxy.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { deployment } from "../../support/workloads.ts";
 import { kubeconfigOf, mockTunnel } from "../../unit/cluster/mock-server.ts";
-import { FULL, isEviction, isLease, outcomes, type Scenario, seeded, useScenarios } from "./scenario.ts";
+import { isEviction, isLease, outcomes, type Scenario, seeded, useScenarios } from "./scenario.ts";
 
 const scenario = useScenarios();
 const status = (code: number, message: string) => ({ kind: "Status", status: "Failure", code, message });

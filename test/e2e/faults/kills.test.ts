@@ -3,10 +3,11 @@ import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { isConfined, isReady, waitFor } from "../../sandbox/index.ts";
 import type { Exchange } from "../../sandbox/proxy.ts";
+import { FULL } from "../../support/long.ts";
 import { type RunningProcess, startProcess, temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { budget, deployment, statefulSet } from "../../support/workloads.ts";
-import { FULL, isEviction, isLease, type Scenario, seeded, useScenarios } from "./scenario.ts";
+import { isEviction, isLease, type Scenario, seeded, useScenarios } from "./scenario.ts";
 
 const scenario = useScenarios();
 const SDK = new URL("../../../dist/sdk/index.js", import.meta.url);

@@ -7,8 +7,6 @@ import { isConfined, type Sandbox, startSandbox, waitFor, WEBHOOK_CONFIGURATION 
 import { type Exchange, type FaultProxy, startProxy } from "../../sandbox/proxy.ts";
 import { budget, deployment } from "../../support/workloads.ts";
 
-export const FULL = Boolean(process.env.FULL);
-
 /** One workload to evict under a budget, and one to surge. */
 export const mixedFleet = () => [
   deployment("web", { replicas: 3 }),

@@ -1,5 +1,5 @@
 import { generateKeyPairSync } from "node:crypto";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { newLogCertificate } from "../../../components/lifecycle/certificate/issuer.ts";
 import { watchAlerts, type Alert } from "../../../sdk/index.ts";
 import { keyProblem } from "../../../sdk/install/agent-key.ts";
@@ -8,7 +8,7 @@ import { rollOutPolicies } from "../../../sdk/policies/rollout/entry.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { AgentMonitor } from "../../sandbox/agent-monitor.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
-import { test } from "../../support/long.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
@@ -33,12 +33,12 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-test("a node that could load no profile is not labelled apparmor, and a warning says why", async () => {
+test.runIf(FULL)("a node that could load no profile is not labelled apparmor, and a warning says why", async () => {
   expect(await succeeds(stack.up())).toMatch(/No pod is confined on kind\. .*lacks tunables\/global/);
   expect((await stack.outputs()).enforcers).toEqual({ real: "apparmor", kind: "none", bpf: "bpf" });
 });
 
-test("a tlsSecret whose key the agent cannot read is refused before any agent rolls", async () => {
+test.runIf(FULL)("a tlsSecret whose key the agent cannot read is refused before any agent rolls", async () => {
   const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
   const key = privateKey.export({ type: "pkcs8", format: "pem" }).toString();
   const stringData = { "tls.crt": "", "tls.key": key };
@@ -55,50 +55,53 @@ test("a tlsSecret whose key the agent cannot read is refused before any agent ro
   });
 });
 
-test("with logTls, a trial and a listener who may not read the authority's key hear the agents", async () => {
-  stack.setProgram(program({ logTls: true, maxUnavailable: 3, readyTimeout: "1m" }));
-  const output = await succeeds(stack.up());
-  const { containers, volumes } = (await sandbox.api.get(AGENTS)).spec.template.spec;
-  expect(containers[0].args).toContain("-tlsEnabled=true");
-  const { secretName } = volumes.find(({ secret }) => secret).secret;
-  const { data } = await sandbox.api.get(`/api/v1/namespaces/kubearmor/secrets/${secretName}`);
-  const [ca, caKey] = ["tls.crt", "tls.key"].map((file) => atob(data[file])) as [string, string];
-  expect(keyProblem(caKey)).toBeUndefined();
-  const state = JSON.stringify(await stack.state());
-  expect(output + state).not.toContain("PRIVATE KEY");
+test.runIf(FULL)(
+  "with logTls, a trial and a listener who may not read the authority's key hear the agents",
+  async () => {
+    stack.setProgram(program({ logTls: true, maxUnavailable: 3, readyTimeout: "1m" }));
+    const output = await succeeds(stack.up());
+    const { containers, volumes } = (await sandbox.api.get(AGENTS)).spec.template.spec;
+    expect(containers[0].args).toContain("-tlsEnabled=true");
+    const { secretName } = volumes.find(({ secret }) => secret).secret;
+    const { data } = await sandbox.api.get(`/api/v1/namespaces/kubearmor/secrets/${secretName}`);
+    const [ca, caKey] = ["tls.crt", "tls.key"].map((file) => atob(data[file])) as [string, string];
+    expect(keyProblem(caKey)).toBeUndefined();
+    const state = JSON.stringify(await stack.state());
+    expect(output + state).not.toContain("PRIVATE KEY");
 
-  // As an agent does, the feed signs a certificate for itself with the authority that it mounts.
-  const feeds = await new AgentFeeds(sandbox).start();
-  onTestFinished(() => feeds.stop());
-  const own = await newLogCertificate({ certificate: ca, key: caKey }, "kubearmor", ["node"]);
-  feeds.tls = { ca, cert: own.certificate, key: own.key };
-  const monitor = new AgentMonitor(sandbox, feeds);
-  await sandbox.deploy("shop", [deployment("web", { replicas: 1, ...on("bpf") })]);
+    // As an agent does, the feed signs a certificate for itself with the authority that it mounts.
+    const feeds = await new AgentFeeds(sandbox).start();
+    onTestFinished(() => feeds.stop());
+    const own = await newLogCertificate({ certificate: ca, key: caKey }, "kubearmor", ["node"]);
+    feeds.tls = { ca, cert: own.certificate, key: own.key };
+    const monitor = new AgentMonitor(sandbox, feeds);
+    await sandbox.deploy("shop", [deployment("web", { replicas: 1, ...on("bpf") })]);
 
-  const messages: string[] = [];
-  await rollOutPolicies(
-    { kubeconfig: sandbox.kubeconfig },
-    {
-      name: "policy/p",
-      policies: [podPolicy(NO_APT, "shop", "no-apt")],
-      rollout: rolloutSettings.parse({ trial: "200ms", bake: "0s" }),
-      say: (message) => void messages.push(message),
-    },
-  );
-  expect(messages).toContain("The trial is clean.");
+    const messages: string[] = [];
+    await rollOutPolicies(
+      { kubeconfig: sandbox.kubeconfig },
+      {
+        name: "policy/p",
+        policies: [podPolicy(NO_APT, "shop", "no-apt")],
+        rollout: rolloutSettings.parse({ trial: "200ms", bake: "0s" }),
+        say: (message) => void messages.push(message),
+      },
+    );
+    expect(messages).toContain("The trial is clean.");
 
-  const { kubeconfig } = await sandbox.user("listener", [
-    { apiGroups: [""], resources: ["pods"], verbs: ["list", "watch"] },
-    { apiGroups: [""], resources: ["pods/portforward"], verbs: ["get", "create"] },
-    { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
-  ]);
-  const [alerts, stop] = [[] as Alert[], new AbortController()];
-  const listening = watchAlerts({ kubeconfig, signal: stop.signal, onAlert: (alert) => alerts.push(alert) });
-  await waitFor("an alert", async () => {
-    await monitor.act(sandbox.pods("shop", "web")[0], { run: "/usr/bin/apt" });
-    return alerts.length > 0;
-  });
-  stop.abort();
-  await listening;
-  expect(alerts[0]).toMatchObject({ target: "/usr/bin/apt", action: "Block", node: "bpf" });
-});
+    const { kubeconfig } = await sandbox.user("listener", [
+      { apiGroups: [""], resources: ["pods"], verbs: ["list", "watch"] },
+      { apiGroups: [""], resources: ["pods/portforward"], verbs: ["get", "create"] },
+      { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
+    ]);
+    const [alerts, stop] = [[] as Alert[], new AbortController()];
+    const listening = watchAlerts({ kubeconfig, signal: stop.signal, onAlert: (alert) => alerts.push(alert) });
+    await waitFor("an alert", async () => {
+      await monitor.act(sandbox.pods("shop", "web")[0], { run: "/usr/bin/apt" });
+      return alerts.length > 0;
+    });
+    stop.abort();
+    await listening;
+    expect(alerts[0]).toMatchObject({ target: "/usr/bin/apt", action: "Block", node: "bpf" });
+  },
+);

@@ -4,11 +4,12 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import { isConfined, readManifests, startSandbox, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { simulateCertManager } from "./cert-manager.ts";
-import { CRDS, dryRunProfile, fails, FULL, listCustom, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { CRDS, dryRunProfile, fails, listCustom, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 const IMPORTS = `
   import * as k8s from "@pulumi/kubernetes";

@@ -12,6 +12,7 @@ import { checkObjects } from "../../../sdk/rules/check.ts";
 import type { ContainerContext } from "../../sandbox/containers.ts";
 import { isReady, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { serviceRoute } from "../../sandbox/services.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { namespace, on } from "../../unit/rules/objects.ts";
@@ -127,7 +128,7 @@ test("the example installs an injector and rolls its sidecar out, and a workload
   expect(another.workloads).toMatchObject([{ name: "fragile", outcome: "skipped", reason: "rolled-back" }]);
 });
 
-test.runIf(process.env.FULL)(
+test.runIf(FULL)(
   "a proof waits for its namespace, and neither a renewal nor a new name disturbs the injector",
   async () => {
     const example = readFileSync(path.join(EXAMPLE, "index.ts"), "utf8")

@@ -2,13 +2,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { agentOn } from "../../sandbox/agent-containers.ts";
 import { Api } from "../../sandbox/api.ts";
 import { isConfined, isReady, podPath, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK, type Stack } from "../../support/pulumi.ts";
 import { barePod, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
 import {
   CRDS,
   dryRunProfile,
   enforcerLabels,
-  FULL,
   podUids,
   policiesIn,
   PROFILE,

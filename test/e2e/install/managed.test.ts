@@ -3,10 +3,11 @@ import { withCluster } from "../../../sdk/cluster/index.ts";
 import { coverage } from "../../../sdk/index.ts";
 import { isAutopilot } from "../../../sdk/install/platform.ts";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { addWarden, dressAsOpenShift, gkeQuotaFlags, project, SCCS, serveKind } from "./providers.ts";
-import { CRDS, dryRunProfile, fails, FULL, listCustom, podUids, program, succeeds } from "./support.ts";
+import { CRDS, dryRunProfile, fails, listCustom, podUids, program, succeeds } from "./support.ts";
 
 const HOME = "/api/v1/namespaces/kubearmor";
 const PROVIDERS = ["openshift-dns", "gke-managed-cim", "gmp-system", "app-routing-system"];

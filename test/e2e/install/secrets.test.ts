@@ -4,10 +4,11 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
-import { fails, FULL, podUids, succeeds } from "./support.ts";
+import { fails, podUids, succeeds } from "./support.ts";
 
 /** Every secret holds this word. */
 const WORD = "hush";

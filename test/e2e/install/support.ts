@@ -13,7 +13,6 @@ export const policiesIn = (namespace: string) =>
   `/apis/security.kubearmor.com/v1/namespaces/${namespace}/kubearmorpolicies`;
 
 /** The long forms, which `npm run test:full` adds. */
-export const FULL = Boolean(process.env.FULL);
 
 /** A program of one `KubeArmor`, named `armor`, and whatever else is given. */
 export const program = (args: object, more = "") => `

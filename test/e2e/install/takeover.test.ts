@@ -10,6 +10,7 @@ import {
   WEBHOOK_CONFIGURATION,
   type Sandbox,
 } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
@@ -18,7 +19,6 @@ import {
   dryRunProfile,
   enforcerLabels,
   fails,
-  FULL,
   listCustom,
   podUids,
   policiesIn,

@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
-import { fails, FULL, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 const ARGS = { restart: { namespaces: ["shop"], soak: "1s" } };
 const MISSING_IMAGE = "mirror.example/node:24.0.0";

@@ -1,9 +1,10 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { runRestart } from "../../../sdk/index.ts";
 import { isConfined, startSandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
-import { FULL, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 // A program with a mirror and no Node.js image keeps upstream's controller. Each test goes on from the one before.
 

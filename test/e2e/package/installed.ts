@@ -4,7 +4,6 @@ import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { startProcess, temporaryDirectory } from "../../support/processes.ts";
 import { succeeding } from "../pulumi/support.ts";
 
-export const FULL = Boolean(process.env.FULL);
 export const manifest = JSON.parse(readFileSync(path.join(ROOT, "package.json"), "utf8"));
 
 export const run = (cwd: string, [command, ...args]: string[], env = process.env) =>

@@ -6,12 +6,13 @@ import { ensureTool, findTool } from "../../../scripts/toolchain/install.js";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { KUBERNETES, TOOLS } from "../../../scripts/toolchain/tools.js";
 import { isConfined, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { failing, outcomes, restartingNothing, succeeding, watched } from "../pulumi/support.ts";
-import { FULL, installOffline, pack, run } from "./installed.ts";
+import { installOffline, pack, run } from "./installed.ts";
 
 const PLUGIN = "./node_modules/.bin/pulumi-resource-kubearmor";
 

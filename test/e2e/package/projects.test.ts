@@ -8,11 +8,12 @@ import { afterEach, beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { TOOLS } from "../../../scripts/toolchain/tools.js";
 import { isConfined, startSandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { failing, succeeding, watched } from "../pulumi/support.ts";
-import { FULL, installOffline, manifest, pack, run } from "./installed.ts";
+import { installOffline, manifest, pack, run } from "./installed.ts";
 
 const IMPORTS = `
 import * as k8s from "@pulumi/kubernetes";

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
@@ -100,29 +101,26 @@ test("destroy leaves nothing of a first trial that was killed", async () => {
   expect((await scene.sandbox.api.get("/api/v1/namespaces/shop")).metadata.annotations).toBeUndefined();
 });
 
-test.runIf(process.env.FULL)(
-  "killed in a stage, the next up goes on with no second trial, or takes the change back",
-  async () => {
-    const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: program([CURL.run], QUICK) });
-    onTestFinished(async () => void (await stack.destroy()));
-    await succeeds(stack.up());
-    expect(await succeeds(stack.up("--expect-no-changes"))).not.toContain("trial");
+test.runIf(FULL)("killed in a stage, the next up goes on with no second trial, or takes the change back", async () => {
+  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: program([CURL.run], QUICK) });
+  onTestFinished(async () => void (await stack.destroy()));
+  await succeeds(stack.up());
+  expect(await succeeds(stack.up("--expect-no-changes"))).not.toContain("trial");
 
-    for (const [paths, isAptPermitted] of [
-      [[CURL.run], true],
-      [[CURL.run, APT.run], false],
-    ] as const) {
-      stack.setProgram(program([CURL.run, APT.run], { ...QUICK, bake: "1h" }));
-      await killAt(stack, /^p$/);
-      stack.setProgram(program([...paths], QUICK));
-      expect(await succeeds(stack.up())).not.toContain("The trial hears");
-      expect([await scene.monitor.act(web, APT), await scene.monitor.act(web, CURL)]).toEqual([isAptPermitted, false]);
-      expect(await leftovers(scene)).toEqual([]);
-    }
-  },
-);
+  for (const [paths, isAptPermitted] of [
+    [[CURL.run], true],
+    [[CURL.run, APT.run], false],
+  ] as const) {
+    stack.setProgram(program([CURL.run, APT.run], { ...QUICK, bake: "1h" }));
+    await killAt(stack, /^p$/);
+    stack.setProgram(program([...paths], QUICK));
+    expect(await succeeds(stack.up())).not.toContain("The trial hears");
+    expect([await scene.monitor.act(web, APT), await scene.monitor.act(web, CURL)]).toEqual([isAptPermitted, false]);
+    expect(await leftovers(scene)).toEqual([]);
+  }
+});
 
-test.runIf(process.env.FULL)("a baseline audits at first, and then blocks after one trial for all", async () => {
+test.runIf(FULL)("a baseline audits at first, and then blocks after one trial for all", async () => {
   const baseline = (args: object) =>
     `import { HardeningBaseline } from "pulumi-kubearmor"; export const { names } = new HardeningBaseline("base", ${JSON.stringify(args)});`;
   const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: baseline({}) });

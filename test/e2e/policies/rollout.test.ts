@@ -5,6 +5,7 @@ import { rollOutPolicies } from "../../../sdk/policies/rollout/entry.ts";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { waitFor } from "../../sandbox/index.ts";
 import { runCommand } from "../../support/command.ts";
+import { FULL } from "../../support/long.ts";
 import { deployment } from "../../support/workloads.ts";
 import { clusterPolicy, NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { GROUP, keepDoing, leftovers, on, type Scene, startScene } from "./scene.ts";
@@ -104,7 +105,7 @@ describe("a trial", () => {
     expect((await scene.sandbox.api.get("/api/v1/namespaces/shop")).metadata.annotations).toBeUndefined();
   });
 
-  test.runIf(process.env.FULL)("hears what a narrower Allow list would leave out", async () => {
+  test.runIf(FULL)("hears what a narrower Allow list would leave out", async () => {
     const posture = (value: string | null) =>
       scene.sandbox.api.patch("/api/v1/namespaces/shop", {
         metadata: { annotations: { "kubearmor-file-posture": value } },

@@ -5,6 +5,7 @@ import http from "node:http";
 import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { podPath, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
@@ -142,7 +143,7 @@ test("a renamed stack keeps its run, and `destroy` removes the record and restar
   expect(await sandbox.api.list(RECORDS)).toEqual([]);
 });
 
-test.runIf(process.env.FULL)("the `--replace` that a refusal suggests starts afresh on the other cluster", async () => {
+test.runIf(FULL)("the `--replace` that a refusal suggests starts afresh on the other cluster", async () => {
   const kubeconfig = path.join(temporaryDirectory("moving"), "kubeconfig");
   copyFileSync(sandbox.kubeconfig, kubeconfig);
   const program = restartProgram({ triggers: [1], namespaces: ["moved"], soak: "0s", preflight: false });

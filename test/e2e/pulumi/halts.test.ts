@@ -1,6 +1,7 @@
 // The row "halted" of "When `pulumi up` restarts pods", through the real CLI. The tests of a group tell one story.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { isConfined, isReady, startSandbox, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { budget, deployment, statefulSet } from "../../support/workloads.ts";
 import {
@@ -119,23 +120,20 @@ describe("two workloads that crash once confined", () => {
   });
 });
 
-test.runIf(process.env.FULL)(
-  "a halt is also lifted by an `exclude` that names the failure, or by new `triggers`",
-  async () => {
-    const policy = { ...confining, namespaces: ["bank"], stages: stagesFor("first", "second"), triggers: [1] };
-    const stack = await createStack({ kubeconfig: sandbox.kubeconfig, stack: "bank", program: restartProgram(policy) });
-    const up = (change, expected) => {
-      stack.setProgram(restartProgram(Object.assign(policy, change)));
-      return watched(sandbox, "bank", () => expected(stack.up()));
-    };
+test.runIf(FULL)("a halt is also lifted by an `exclude` that names the failure, or by new `triggers`", async () => {
+  const policy = { ...confining, namespaces: ["bank"], stages: stagesFor("first", "second"), triggers: [1] };
+  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, stack: "bank", program: restartProgram(policy) });
+  const up = (change, expected) => {
+    stack.setProgram(restartProgram(Object.assign(policy, change)));
+    return watched(sandbox, "bank", () => expected(stack.up()));
+  };
 
-    const first = await up({}, failing);
-    expect(first.touched).toEqual(["bank/first"]);
-    expect(first.output).toContain('add "bank/Deployment/first" to `exclude`');
-    await sandbox.settled("bank");
-    expect((await up({ exclude: ["bank/unrelated"] }, succeeding)).touched).toEqual([]);
-    expect((await up({ exclude: ["bank/Deployment/first"] }, failing)).touched).toEqual(["bank/second"]);
-    await sandbox.settled("bank");
-    expect((await up({ triggers: [2] }, succeeding)).touched).toEqual(["bank/sound"]);
-  },
-);
+  const first = await up({}, failing);
+  expect(first.touched).toEqual(["bank/first"]);
+  expect(first.output).toContain('add "bank/Deployment/first" to `exclude`');
+  await sandbox.settled("bank");
+  expect((await up({ exclude: ["bank/unrelated"] }, succeeding)).touched).toEqual([]);
+  expect((await up({ exclude: ["bank/Deployment/first"] }, failing)).touched).toEqual(["bank/second"]);
+  await sandbox.settled("bank");
+  expect((await up({ triggers: [2] }, succeeding)).touched).toEqual(["bank/sound"]);
+});

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
@@ -40,7 +41,7 @@ async function setUp(namespace: string, { hold = false, ...more }: any = {}) {
   };
 }
 
-test.runIf(process.env.FULL)("paused by `windows` or `maxDuration`, a plain `up` goes on", async () => {
+test.runIf(FULL)("paused by `windows` or `maxDuration`, a plain `up` goes on", async () => {
   const inThreeDays = new Date(Date.now() + 3 * 86_400_000).toUTCString().slice(0, 3);
   const { stack, change, up, held, release, left } = await setUp("timed", {
     hold: true,
@@ -110,7 +111,7 @@ test.runIf(process.platform === "linux")(
 );
 
 // It waits for the dead run's lease to expire.
-test.runIf(process.env.FULL)("a run that is killed outright is finished by the next `up`", async () => {
+test.runIf(FULL)("a run that is killed outright is finished by the next `up`", async () => {
   const { stack, held, release, left } = await setUp("crashed", { hold: true });
   const watcher = await sandbox.watch("crashed");
   const running = stack.start("up", "--yes", "--skip-preview");

@@ -3,11 +3,11 @@ import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { isConfined, startSandbox, workloadOf, type Sandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { blocksOf, expectQuoted } from "../../support/manual.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
-import { FULL } from "../install/support.ts";
 import { failing, restartingNothing, runSuggested, succeeding, watched } from "./support.ts";
 
 const [program, exported, referring] = blocksOf("waves", "ts");

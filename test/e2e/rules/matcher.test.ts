@@ -9,13 +9,14 @@ import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { Unknown } from "../../../sdk/rules/truth.ts";
 import { recoveryProbes, repairProbes } from "../../../sdk/rules/webhooks/critical-requests.ts";
 import { type Sandbox, startSandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { mutating, validating } from "../../unit/rules/objects.ts";
 import { type Backend, startBackend } from "./backend.ts";
 import { closedWebhook, openWebhook } from "./random-webhooks.ts";
 import { createTargets, REAL_REQUESTS } from "./real-requests.ts";
 
 const SEED = Number(process.env.SEED ?? 1);
-const ROUNDS = process.env.FULL ? 60 : 6;
+const ROUNDS = FULL ? 60 : 6;
 const WEBHOOKS_PER_ROUND = 20;
 
 let sandbox: Sandbox;

@@ -3,6 +3,7 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { readManifests, type Sandbox, startSandbox } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
@@ -68,8 +69,7 @@ async function verdictsOf(files: string[], apart: string[] = []) {
     return verdicts;
   };
   const verdicts = [];
-  for (const group of process.env.FULL ? files.map((file) => [file]) : [files])
-    verdicts.push(...(await preview(group)));
+  for (const group of FULL ? files.map((file) => [file]) : [files]) verdicts.push(...(await preview(group)));
   return verdicts;
 }
 

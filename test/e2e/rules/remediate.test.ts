@@ -2,6 +2,7 @@ import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { barePod } from "../../support/workloads.ts";
@@ -66,27 +67,22 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
   expect(again.code, again.output).toBe(0);
 });
 
-test.runIf(process.env.FULL)(
-  "what it cannot repair it blocks, later rules included, which enforce only reports",
-  async () => {
-    const declare = (objects: any[]) =>
-      objects.map((object) => `new admission.${object.kind}("${object.metadata.name}", ${json(object)});`).join("\n");
-    const ring = await stackOf(declare([podGate("a"), podGate("b")]));
-    const nodes = await stackOf(
-      declare([validating("nodes", { clientConfig: BY_URL, rules: [on("CREATE", "nodes")] })]),
-    );
-    const [strict, lenient, named] = [
-      await ring.preview(REMEDIATE),
-      await ring.preview(`--policy-pack=${ENFORCE_PACK}`),
-      await nodes.up(REMEDIATE),
-    ];
-    expect(strict.output).toMatch(/\[mandatory\] +mutual-lockout/);
-    expect(lenient.output).toMatch(/\[advisory\] +mutual-lockout/);
-    expect(named.output).toMatch(/\[mandatory\] +system-lockout/);
-    expect([strict, lenient, named].map(({ code }) => code === 0)).toEqual([false, true, false]);
-    expect(await sandbox.api.find(pathOf("validating", "nodes"))).toBeUndefined();
-  },
-);
+test.runIf(FULL)("what it cannot repair it blocks, later rules included, which enforce only reports", async () => {
+  const declare = (objects: any[]) =>
+    objects.map((object) => `new admission.${object.kind}("${object.metadata.name}", ${json(object)});`).join("\n");
+  const ring = await stackOf(declare([podGate("a"), podGate("b")]));
+  const nodes = await stackOf(declare([validating("nodes", { clientConfig: BY_URL, rules: [on("CREATE", "nodes")] })]));
+  const [strict, lenient, named] = [
+    await ring.preview(REMEDIATE),
+    await ring.preview(`--policy-pack=${ENFORCE_PACK}`),
+    await nodes.up(REMEDIATE),
+  ];
+  expect(strict.output).toMatch(/\[mandatory\] +mutual-lockout/);
+  expect(lenient.output).toMatch(/\[advisory\] +mutual-lockout/);
+  expect(named.output).toMatch(/\[mandatory\] +system-lockout/);
+  expect([strict, lenient, named].map(({ code }) => code === 0)).toEqual([false, true, false]);
+  expect(await sandbox.api.find(pathOf("validating", "nodes"))).toBeUndefined();
+});
 
 test("the transform makes the same edits with no pack, in a chart and where a fix rests on an output", async () => {
   const stack = await stackOf(`

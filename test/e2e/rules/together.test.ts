@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Finding } from "../../../sdk/model/finding.ts";
 import { checkWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { isReady, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { command } from "../../unit/rules/command.ts";
 import {
@@ -109,7 +110,7 @@ test("mutual-lockout: three backends that are down together stay down, until one
 });
 
 // These wait out real timeouts, for over a minute.
-describe.runIf(process.env.FULL)("with backends that hang", { concurrent: true }, () => {
+describe.runIf(FULL)("with backends that hang", { concurrent: true }, () => {
   /** Mutators that fail open on the pods of a critical namespace of their own. */
   async function hanging(name: string, ...timeouts: (number | undefined)[]) {
     await sandbox.apply([namespace(name)]);

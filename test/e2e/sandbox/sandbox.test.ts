@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { isConfined, isReady, podPath, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { APPARMOR } from "../../sandbox/pods.ts";
+import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { barePod, budget, claim, deployment, job, statefulSet } from "../../support/workloads.ts";
 
@@ -186,7 +187,7 @@ test("a node joins, is drained and is lost", async () => {
   await sandbox.nodes.remove(node);
 });
 
-test.runIf(process.env.FULL)("the kubelets and the webhook go on after the API server restarts", async () => {
+test.runIf(FULL)("the kubelets and the webhook go on after the API server restarts", async () => {
   await sandbox.restartApiServer();
   await sandbox.deploy("afterwards", deployment("web", onNode("node-1")));
   expect(sandbox.pods("afterwards").map(isConfined)).toEqual([true, true]);
