@@ -3,7 +3,6 @@
  * @module pulumi-kubearmor/policy
  */
 import { RULES } from "../sdk/rules/all.ts";
-import { canBlock } from "../sdk/rules/levels.ts";
 import { type Policy, policiesOf } from "./rule-policies.ts";
 import { StackMemory } from "./stack-memory.ts";
 
@@ -13,6 +12,6 @@ const memory = new StackMemory();
 export const policies: Policy[] = RULES.filter(({ needs }) => needs !== "cluster").flatMap((rule) =>
   policiesOf(rule, memory).map((policy): Policy => ({
     ...policy,
-    enforcementLevel: policy.name === rule.id && canBlock(rule) ? "mandatory" : "advisory",
+    enforcementLevel: policy.name === rule.id && rule.severity === "block" ? "mandatory" : "advisory",
   })),
 );

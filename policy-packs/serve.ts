@@ -10,7 +10,7 @@ import type { Policy } from "./rule-policies.ts";
 export interface PackOptions {
   /** Nothing blocks, unless the configuration says so. */
   advisory?: boolean;
-  /** Every rule has its true level, and makes its automatic fixes. */
+  /** The rules make their automatic fixes. */
   remediate?: boolean;
   /** Levels, settings and waivers that are part of the pack. */
   configFile?: string;
@@ -29,9 +29,9 @@ function levelOf(
   { advisory, remediate }: PackOptions,
 ): EnforcementLevel | undefined {
   if (advisory) return "advisory";
-  const rule = RULES.find(({ id }) => id === name);
-  if (!remediate || rule?.severity !== "block") return enforcementLevel;
-  return rule.repairable ? "remediate" : "mandatory";
+  const repairs =
+    remediate && RULES.some(({ id, severity, repairable }) => id === name && severity === "block" && repairable);
+  return repairs ? "remediate" : enforcementLevel;
 }
 
 /** Starts a pack's server, which a process can do only once. */

@@ -60,7 +60,7 @@ export function register<Settings>(
 ): k8s.admissionregistration.v1.MutatingWebhookConfiguration {
   const checked = (known: Settings): Registration => {
     const registration = build(known);
-    const blocks = checkWebhooks([registration], { strict: true }).filter(({ severity }) => severity === "block");
+    const blocks = checkWebhooks([registration]).filter(({ severity }) => severity === "block");
     if (blocks.length === 0) return registration;
     throw userError(blocks.map(({ rule, message }) => `${rule}: ${message}`).join("\n"), options.parent);
   };

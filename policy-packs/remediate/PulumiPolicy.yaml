@@ -1,2 +1,2 @@
 runtime: nodejs
-description: Repairs webhooks that can lock a cluster, and blocks what it cannot repair, with every rule at its true level.
+description: Repairs webhooks that can lock a cluster, and blocks what it cannot repair.

@@ -1,11 +1,11 @@
 import type { Finding, PatchOperation, Severity } from "../model/finding.ts";
 import { OBJECT_RULES } from "../rules/check.ts";
-import { MalformedError } from "../rules/field.ts";
+import { Field, MalformedError } from "../rules/field.ts";
 import { type Judge, repair } from "../rules/fixes/repair.ts";
 import { Inventory } from "../rules/inventory.ts";
-import { atDefaultLevel } from "../rules/levels.ts";
 import { type Rule, type Settings, toFinding, type Violation } from "../rules/rule.ts";
 import { STAGED_RESTART, type Subject } from "../rules/subject.ts";
+import { strictly, unchecked } from "../rules/unchecked.ts";
 import type { Configuration } from "./configuration.ts";
 import { type Extent, extentOf } from "./extent.ts";
 import { locate } from "./files.ts";
@@ -28,7 +28,7 @@ export interface Audit extends Extent {
 export interface AuditOptions {
   configuration?: Configuration;
   criticalNamespaces?: readonly string[];
-  /** Rules that came after the first release count at their true level. */
+  /** What could not be checked blocks too. */
   strict?: boolean;
 }
 
@@ -40,11 +40,16 @@ function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [
   return (rule, subject, inventory) => {
     const check = (settings: Settings): Violation[] => {
       const criticalNamespaces = [...(settings.criticalNamespaces ?? []), ...critical];
-      return rule.check(subject, { inventory, live, settings: { ...settings, criticalNamespaces } });
+      const violations = rule.check(subject, { inventory, live, settings: { ...settings, criticalNamespaces } });
+      return strict ? violations.map((violation) => strictly(rule.id, violation)) : violations;
     };
-    if (configuration) return configuration.apply(rule, { subject, stack, now }, check, strict);
-    return check({}).map((violation) => atDefaultLevel(rule, violation, strict));
+    return configuration ? configuration.apply(rule, { subject, stack, now }, check) : check({});
   };
+}
+
+/** Stands for all objects of a kind that could not be read, so that levels and waivers apply to that finding too. */
+function kindAsSubject(kind: string): Subject {
+  return { id: kind, name: kind, type: kind, apiVersion: "", body: new Field(kind, {}), partial: false, path: [] };
 }
 
 function auditScope(
@@ -72,9 +77,11 @@ function auditScope(
       .filter(({ types }) => types.includes(member.subject.type))
       .flatMap((rule) => judge(rule, member.subject, inventory).map((violation) => report(rule, member, violation))),
   );
-  const gaps = [...(live?.unread ?? [])].map(([kind, reason]): Finding => {
+  const gaps = [...(live?.unread ?? [])].flatMap(([kind, reason]) => {
     const message = `What rests on objects of this kind is unchecked. ${reason}`;
-    return { rule: "unchecked", severity: "warn", object: kind, message };
+    const rule: Rule = { ...unchecked, check: () => [{ severity: "warn", message }] };
+    const subject = kindAsSubject(kind);
+    return judge(rule, subject, inventory).map((violation) => toFinding(rule, subject, violation));
   });
   return [...findings, ...gaps];
 }

@@ -1,13 +1,12 @@
 import { InputError } from "../model/errors.ts";
 import { applyWaivers, inherit, type Occasion, warningPolicyOf } from "../rules/configuration.ts";
-import { atDefaultLevel } from "../rules/levels.ts";
 import { type Entry, parsePackConfiguration } from "../rules/pack-configuration.ts";
 import type { Rule, Settings, Violation } from "../rules/rule.ts";
 import { readDocuments } from "./documents.ts";
 
 export interface Configuration {
   /** Runs `check` with the rule's settings, and applies its levels and waivers to what that finds. */
-  apply(rule: Rule, occasion: Occasion, check: (settings: Settings) => Violation[], strict?: boolean): Violation[];
+  apply(rule: Rule, occasion: Occasion, check: (settings: Settings) => Violation[]): Violation[];
 }
 
 export async function readConfiguration(file: string): Promise<Configuration> {
@@ -21,24 +20,21 @@ export async function readConfiguration(file: string): Promise<Configuration> {
     return violations
       .map((violation): Violation => {
         if (level === undefined || (level === "advisory" && violation.severity === "note")) return violation;
-        return { ...violation, severity: level === "advisory" ? "warn" : "block", blocksWhenStrict: undefined };
+        return { ...violation, severity: level === "advisory" ? "warn" : "block" };
       })
       .map((violation) => applyWaivers(violation, waivers, occasion));
   }
 
   return {
-    apply(rule, occasion, check, strict) {
-      const ofBlocks = rule.severity === "block" ? (entries[rule.id] ?? {}) : {};
-      const ofWarnings = inherit(ofBlocks, entries[warningPolicyOf(rule)] ?? {});
-      const blocks = check(ofBlocks).filter(({ severity }) => severity === "block");
+    apply(rule, occasion, check) {
+      const entry = entries[rule.id] ?? {};
+      // A rule that cannot block is one policy, whose findings `strict` may have raised.
+      if (rule.severity !== "block") return under(rule.id, check(entry), entry, occasion);
+      const ofWarnings = inherit(entry, entries[warningPolicyOf(rule)] ?? {});
+      const blocks = check(entry).filter(({ severity }) => severity === "block");
       const warnings = check(ofWarnings).filter(({ severity }) => severity !== "block");
       return [
-        ...under(
-          rule.id,
-          blocks.map((block) => atDefaultLevel(rule, block, strict)),
-          ofBlocks,
-          occasion,
-        ),
+        ...under(rule.id, blocks, entry, occasion),
         ...under(warningPolicyOf(rule), warnings, ofWarnings, occasion),
       ];
     },

@@ -59,7 +59,7 @@ export function registerAudit(program: Command): void {
     .addOption(
       new Option("--patch", "print the automatic fixes, as a Kustomize component").conflicts(["json", "sarif"]),
     )
-    .option("--strict", "count the rules that came after the first release at their true level")
+    .option("--strict", "fail on what could not be checked, too")
     .option("--config <file>", "levels, settings and waivers, as for --policy-pack-config")
     .option("--critical-namespace <name>", "a namespace whose pods nodes depend on; repeat it for more", addNamespace)
     .action((files: string[], options: Options) => run(files, options, program.version()));

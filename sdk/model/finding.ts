@@ -24,6 +24,4 @@ export interface Finding {
   webhook?: string;
   message: string;
   fix?: Fix;
-  /** A warning only because its rule came after the first release. */
-  blocksWhenStrict?: true;
 }

@@ -46,11 +46,9 @@ export function formatFindings(audit: Audit): string {
   const verdict = count("block") > 0 ? "Blocked" : count("warn") > 0 ? "Passed with warnings" : "Passed";
   const tally = [plural(count("block"), "block"), plural(count("warn"), "warning"), plural(count("note"), "note")];
   const read = `${plural(objects, "object")}, ${plural(configurations, "webhook configuration")} among them`;
-  const strict = findings.filter(({ blocksWhenStrict }) => blocksWhenStrict).length;
   return [
     ...findings.flatMap((finding, index) => [rows[index], ...wrapped(finding.message), ...fixLines(finding), ""]),
     ...describeExtent(audit),
-    ...(strict > 0 ? [`With --strict, ${plural(strict, "warning")} would block.`] : []),
     `${verdict}: ${tally.join(", ")}. Read ${read}.`,
   ].join("\n");
 }

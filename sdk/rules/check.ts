@@ -22,7 +22,7 @@ export const OBJECT_RULES: readonly Rule[] = [
   unchecked,
 ];
 
-/** As `checkWebhooks`, with the rules for KubeArmor too, and each at its true level. */
+/** As `checkWebhooks`, with the rules for KubeArmor too. */
 export function checkObjects(objects: readonly unknown[]): Finding[] {
-  return applyRules(OBJECT_RULES, objects, {}, true);
+  return applyRules(OBJECT_RULES, objects, {});
 }

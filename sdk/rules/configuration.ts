@@ -79,7 +79,7 @@ export function applyWaivers(
   const valid = covering.find(({ expires = today }) => expires >= today);
   if (valid) {
     const message = `Waived${valid.expires ? ` until ${valid.expires}` : ""} (${valid.reason}). ${violation.message}`;
-    return { ...violation, severity: "note", message, fix: undefined, blocksWhenStrict: undefined, waived: true };
+    return { ...violation, severity: "note", message, fix: undefined, waived: true };
   }
   const [expired] = covering;
   return expired

@@ -2,7 +2,6 @@ import type { Finding, Fix, Severity } from "../model/finding.ts";
 import { listSome } from "../model/wording.ts";
 import type { Path } from "./field.ts";
 import { Inventory } from "./inventory.ts";
-import { atDefaultLevel } from "./levels.ts";
 import { type Subject, subjectsOf } from "./subject.ts";
 import { isKnown, type Truth } from "./truth.ts";
 
@@ -13,7 +12,6 @@ export interface Violation {
   /** The part of the object that is at fault. */
   path?: Path;
   fix?: Fix;
-  blocksWhenStrict?: true;
 }
 
 /** What an organisation can set. Each rule reads only the settings that it lists. */
@@ -72,7 +70,7 @@ export function violationIf(truth: Truth, violation: Violation): Violation[] {
 }
 
 export function toFinding(rule: Rule, subject: Subject, violation: Violation): Finding {
-  const { severity, webhook, message, fix, blocksWhenStrict } = violation;
+  const { severity, webhook, message, fix } = violation;
   return {
     rule: rule.id,
     severity,
@@ -80,27 +78,17 @@ export function toFinding(rule: Rule, subject: Subject, violation: Violation): F
     ...(webhook !== undefined && { webhook }),
     message,
     ...(fix && { fix }),
-    ...(blocksWhenStrict && { blocksWhenStrict }),
   };
 }
 
 /** Judges plain Kubernetes objects that are bound for one cluster. */
-export function applyRules(
-  rules: readonly Rule[],
-  objects: readonly unknown[],
-  settings: Settings,
-  strict?: boolean,
-): Finding[] {
+export function applyRules(rules: readonly Rule[], objects: readonly unknown[], settings: Settings): Finding[] {
   const subjects = subjectsOf(objects);
   const context = { inventory: new Inventory(subjects), settings };
   return subjects.flatMap((subject) =>
     rules
       .filter(({ needs, types }) => needs !== "cluster" && types.includes(subject.type))
-      .flatMap((rule) =>
-        rule
-          .check(subject, context)
-          .map((violation) => toFinding(rule, subject, atDefaultLevel(rule, violation, strict))),
-      ),
+      .flatMap((rule) => rule.check(subject, context).map((violation) => toFinding(rule, subject, violation))),
   );
 }
 

@@ -166,3 +166,8 @@ export const unchecked: Rule = {
   types: [...CHECKS.keys()],
   check: (subject, context) => CHECKS.get(subject.type)?.(subject, context) ?? [],
 };
+
+/** The finding as `strict` counts it: what could not be checked blocks. */
+export function strictly<T extends Pick<Violation, "severity">>(ruleId: string, finding: T): T {
+  return ruleId === unchecked.id ? { ...finding, severity: "block" } : finding;
+}

@@ -4,7 +4,7 @@ import { applyPatch, under } from "../fixes/patch.ts";
 import { repair } from "../fixes/repair.ts";
 import { applyRules, type Rule } from "../rule.ts";
 import { subjectsOf } from "../subject.ts";
-import { unchecked } from "../unchecked.ts";
+import { strictly, unchecked } from "../unchecked.ts";
 import { selfLockout, systemDependency, systemLockout } from "./lockout.ts";
 import { bindingObjectSelector, mutatingDelete, podUpdateMutation, systemMutation } from "./mutation.ts";
 import { mutualLockout } from "./mutual-lockout.ts";
@@ -32,7 +32,7 @@ export const WEBHOOK_RULES: readonly Rule[] = [
 export interface CheckWebhooksOptions {
   /** Namespaces besides `kube-system` whose pods the cluster needs in order to recover, such as its network's. */
   criticalNamespaces?: readonly string[];
-  /** Rules that came after the first release count at their true level, and not as warnings. @default false */
+  /** What could not be checked, which the rule `unchecked` reports, is a block too. @default false */
   strict?: boolean;
 }
 
@@ -50,7 +50,8 @@ export interface RepairWebhooksOptions extends Pick<CheckWebhooksOptions, "criti
  * @throws InputError if a field that a verdict rests on has a shape that the API server would refuse.
  */
 export function checkWebhooks(objects: readonly unknown[], options: CheckWebhooksOptions = {}): Finding[] {
-  return applyRules([...WEBHOOK_RULES, unchecked], objects, options, options.strict);
+  const findings = applyRules([...WEBHOOK_RULES, unchecked], objects, options);
+  return options.strict ? findings.map((finding) => strictly(finding.rule, finding)) : findings;
 }
 
 /**

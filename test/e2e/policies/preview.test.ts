@@ -19,13 +19,13 @@ const PROGRAM = `
     new SecurityPolicy(app, { metadata: { namespace: "shop" }, spec });
   }`;
 
-test("a preview gives each policy's impact from one read of the cluster, and the pack flags the worst", async () => {
+test("a preview gives each policy's impact from one read of the cluster, and the pack blocks the worst", async () => {
   const { kubeconfig, username } = await scene.sandbox.user("previewer");
   const stack = await createStack({ kubeconfig, program: PROGRAM });
   const { code, output } = await stack.preview("--policy-pack", ENFORCE_PACK);
-  expect(code, output).toBe(0);
+  expect(code, output).not.toBe(0);
   expect(output).toMatch(/It selects 4 workloads in 2 namespaces .* of which 2 are protected/);
-  expect(output).toMatch(/advisory.*policy-blocks-everything/);
+  expect(output).toMatch(/mandatory.*policy-blocks-everything/);
   expect(output).toContain("matchPatterns is ignored on the BPF-LSM node bpf");
   expect(output).toContain("its selector matches no pod in shop");
   const reads = scene.sandbox

@@ -10,16 +10,7 @@ import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
 import { CASES, PROJECTS } from "../../unit/rules/cases.ts";
 import { command, fileOf, folderOf } from "../../unit/rules/command.ts";
-import {
-  except,
-  mutating,
-  namespace,
-  ofFirstRelease,
-  on,
-  term,
-  validating,
-  verdictOf,
-} from "../../unit/rules/objects.ts";
+import { except, mutating, namespace, on, term, validating, verdictOf } from "../../unit/rules/objects.ts";
 
 let sandbox: Sandbox;
 beforeAll(async () => {
@@ -51,8 +42,14 @@ function findingsIn(output: string) {
   }));
 }
 
+/** These join the objects of cases that share a preview, and have tests of their own. */
+const JOINT_RULES = ["mutual-lockout", "timeout-sum"];
 const verdictOn = (output: string, ...names: string[]) =>
-  verdictOf(ofFirstRelease(findingsIn(output)).filter(({ object }) => names.includes(object.split("/").at(-1)!)));
+  verdictOf(
+    findingsIn(output).filter(
+      ({ rule, object }) => !JOINT_RULES.includes(rule) && names.includes(object.split("/").at(-1)!),
+    ),
+  );
 const namesOf = (objects: any[]) => objects.map(({ metadata }) => metadata.name);
 
 /** Several files share a preview, each judged by its own objects. `FULL=1` gives each a preview to itself. */
@@ -85,10 +82,7 @@ describe("a real preview gives the audit's verdicts", { timeout: 1_800_000 }, ()
   test.skipIf(lacksSharedManifests)("on twelve real projects", async () => {
     const names = Object.keys(PROJECTS);
     const verdicts = await verdictsOf(names.map((name) => sharedManifest(`webhooks/${name}.yaml`)));
-    expect(Object.fromEntries(verdicts.map((verdict, index) => [names[index], verdict]))).toEqual({
-      ...PROJECTS,
-      kubearmor: PROJECTS.kubearmor!.replace(" warn:kubearmor-binding", ""),
-    });
+    expect(Object.fromEntries(verdicts.map((verdict, index) => [names[index], verdict]))).toEqual(PROJECTS);
   });
 });
 

@@ -67,20 +67,20 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
   expect(again.code, again.output).toBe(0);
 });
 
-test.runIf(FULL)("what it cannot repair it blocks, later rules included, which enforce only reports", async () => {
+test.runIf(FULL)("what it cannot repair it blocks, as enforce does", async () => {
   const declare = (objects: any[]) =>
     objects.map((object) => `new admission.${object.kind}("${object.metadata.name}", ${json(object)});`).join("\n");
   const ring = await stackOf(declare([podGate("a"), podGate("b")]));
   const nodes = await stackOf(declare([validating("nodes", { clientConfig: BY_URL, rules: [on("CREATE", "nodes")] })]));
-  const [strict, lenient, named] = [
+  const [remediated, enforced, named] = [
     await ring.preview(REMEDIATE),
     await ring.preview(`--policy-pack=${ENFORCE_PACK}`),
     await nodes.up(REMEDIATE),
   ];
-  expect(strict.output).toMatch(/\[mandatory\] +mutual-lockout/);
-  expect(lenient.output).toMatch(/\[advisory\] +mutual-lockout/);
+  expect(remediated.output).toMatch(/\[mandatory\] +mutual-lockout/);
+  expect(enforced.output).toMatch(/\[mandatory\] +mutual-lockout/);
   expect(named.output).toMatch(/\[mandatory\] +system-lockout/);
-  expect([strict, lenient, named].map(({ code }) => code === 0)).toEqual([false, true, false]);
+  expect([remediated, enforced, named].map(({ code }) => code === 0)).toEqual([false, false, false]);
   expect(await sandbox.api.find(pathOf("validating", "nodes"))).toBeUndefined();
 });
 

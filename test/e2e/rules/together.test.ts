@@ -39,9 +39,7 @@ const remove = (objects: any[]) =>
   Promise.all(objects.map(({ kind, metadata }) => sandbox.api.delete(pathOf(`${kind}/${metadata.name}`))));
 
 function blocksOf(rule: string, objects: object[], criticalNamespaces?: string[]) {
-  const findings = checkWebhooks(objects, { strict: true, criticalNamespaces }).filter(
-    (finding) => finding.rule === rule,
-  );
+  const findings = checkWebhooks(objects, { criticalNamespaces }).filter((finding) => finding.rule === rule);
   expect(verdictOf(findings)).toBe(`block:${rule}`);
   return findings;
 }
@@ -61,7 +59,7 @@ const answers = (code: number, send: () => Promise<{ code: number }>) =>
   waitFor(`a ${code}`, async () => (await send()).code === code);
 
 async function auditCluster() {
-  const { stdout, stderr } = await command(["audit", "--json", "--strict", "--kubeconfig", sandbox.kubeconfig]);
+  const { stdout, stderr } = await command(["audit", "--json", "--kubeconfig", sandbox.kubeconfig]);
   expect(stderr).toBe("");
   return JSON.parse(stdout) as Finding[];
 }
@@ -130,7 +128,7 @@ describe.runIf(FULL)("with backends that hang", { concurrent: true }, () => {
   async function fixAll(findings: Finding[], name: string) {
     const fixed = await Promise.all(findings.map(makeFix));
     await backend.inForce("MutatingWebhookConfiguration");
-    expect(verdictOf(checkWebhooks(fixed, { strict: true, criticalNamespaces: [name] }))).toBe("warn:system-mutation");
+    expect(verdictOf(checkWebhooks(fixed, { criticalNamespaces: [name] }))).toBe("warn:system-mutation");
     return fixed;
   }
 

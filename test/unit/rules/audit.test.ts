@@ -7,6 +7,7 @@ import { readConfiguration } from "../../../sdk/audit/configuration.ts";
 import { readFiles } from "../../../sdk/audit/files.ts";
 import { LARGEST_FILE } from "../../../sdk/audit/text-file.ts";
 import { applyPatch } from "../../../sdk/rules/fixes/patch.ts";
+import { checkWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { CASES, PROJECTS } from "./cases.ts";
 import { command, fileOf, folderOf } from "./command.ts";
@@ -246,21 +247,45 @@ describe.concurrent("the command", () => {
     expect(warned).toMatchObject({ code: 0, stdout: expect.stringContaining("Passed with warnings") });
   });
 
-  test("a later rule warns, and blocks with --strict or where the configuration says so", async () => {
-    const input = yamlOf(podGate("a"), podGate("b"));
-    const mandatory = fileOf({ "mutual-lockout": "mandatory" }, "config.json");
-    const [plain, strict, configured] = await Promise.all(
-      [[], ["--strict"], ["--config", mandatory]].map((flags) => command(["audit", ...flags, "-"], { input })),
+  test("a ring of webhooks and a policy that blocks everything fail it, unless the configuration says otherwise", async () => {
+    const everything = {
+      apiVersion: "security.kubearmor.com/v1",
+      kind: "KubeArmorClusterPolicy",
+      metadata: { name: "all" },
+      spec: { action: "Block", process: { matchDirectories: [{ dir: "/", recursive: true }] } },
+    };
+    const input = yamlOf(podGate("a"), podGate("b"), everything);
+    const advisory = fileOf({ "mutual-lockout": "advisory", "policy-blocks-everything": "advisory" }, "config.json");
+    const [plain, configured] = await Promise.all(
+      [[], ["--config", advisory]].map((flags) => command(["audit", ...flags, "-"], { input })),
     );
     expect(plain).toMatchObject({
-      code: 0,
-      stdout: expect.stringMatching(/^warn +mutual-lockout[^]*With --strict, 1 warning would block/),
-    });
-    expect(strict).toMatchObject({
       code: 1,
-      stdout: expect.stringMatching(/^block +mutual-lockout[^]*\n +\[\{"op":"test"/),
+      stdout: expect.stringMatching(
+        /^block +mutual-lockout[^]*\n +\[\{"op":"test"[^]*\nblock +policy-blocks-everything/,
+      ),
     });
-    expect(configured!.code).toBe(1);
+    expect(configured).toMatchObject({ code: 0, stdout: expect.stringContaining("0 blocks, 2 warnings") });
+  });
+
+  test("--strict fails it on what is unchecked, unless that is waived, and on no other warning", async () => {
+    const release = { apiVersion: "helm.toolkit.fluxcd.io/v2", kind: "HelmRelease", metadata: { name: "mesh" } };
+    const input = yamlOf(gate({ rules: [on("UPDATE", "namespaces")] }), release);
+    const waived = fileOf({ unchecked: { waivers: [{ object: "mesh", reason: "Audited apart" }] } }, "config.json");
+    const runs = await Promise.all(
+      [[], ["--strict"], ["--strict", "--config", waived]].map((flags) =>
+        command(["audit", "--json", ...flags, "-"], { input }),
+      ),
+    );
+    expect(runs.map(({ code, stdout }) => [code, verdictOf(JSON.parse(stdout))])).toEqual([
+      [0, "note:unchecked warn:system-dependency"],
+      [1, "block:unchecked warn:system-dependency"],
+      [0, "note:unchecked warn:system-dependency"],
+    ]);
+    expect([false, true].map((strict) => verdictOf(checkWebhooks([release], { strict })))).toEqual([
+      "note:unchecked",
+      "block:unchecked",
+    ]);
   });
 
   test("a pass says what it covered, and what it did not", async () => {

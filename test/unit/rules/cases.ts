@@ -94,7 +94,7 @@ export const PROJECTS: Record<string, string> = {
   keda: "",
   "knative-serving": "note:runtime-rules",
   kubearmor:
-    "warn:binding-object-selector warn:kubearmor-binding warn:kubearmor-webhook warn:pod-update-mutation warn:system-mutation",
+    "block:kubearmor-binding warn:binding-object-selector warn:kubearmor-webhook warn:pod-update-mutation warn:system-mutation",
   kyverno: "",
   "linkerd-ha": "warn:self-lockout",
   metallb: "",

@@ -11,8 +11,7 @@ import { checkWebhooks, repairWebhooks } from "../../../sdk/rules/webhooks/index
 import { openWebhook } from "../../e2e/rules/random-webhooks.ts";
 import { BY_URL, except, mutating, NAME, on, term, validating, verdictOf } from "./objects.ts";
 
-const blocks = (objects: object[]) =>
-  checkWebhooks(objects, { strict: true }).filter(({ severity }) => severity === "block");
+const blocks = (objects: object[]) => checkWebhooks(objects).filter(({ severity }) => severity === "block");
 const repaired = (configuration: any, options = {}) => repairWebhooks([configuration], options)[0].webhooks[0];
 const byUrl = (webhook: object) => validating("hook", { clientConfig: BY_URL, ...webhook });
 const open = { failurePolicy: "Ignore", namespaceSelector: except("kube-system", "kube-node-lease") };

@@ -92,7 +92,3 @@ export const podGate = (name: string, more = {}) =>
     namespaceSelector: except("kube-system", name),
     ...more,
   });
-
-/** Less the later rules on webhooks, some of which join the objects of cases that share a preview. */
-export const ofFirstRelease = <T extends { rule: string }>(findings: T[]) =>
-  findings.filter(({ rule }) => !["mutual-lockout", "timeout-sum", "kubearmor-binding"].includes(rule));

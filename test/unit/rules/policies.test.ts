@@ -1,6 +1,7 @@
 import { Secret } from "@pulumi/policy";
 import { unknownCheckingProxy } from "@pulumi/policy/proxy.js";
 import { beforeEach, describe, expect, test, vi } from "vitest";
+import { RULES } from "../../../sdk/rules/all.ts";
 import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { deployment } from "../../support/workloads.ts";
 import {
@@ -49,11 +50,12 @@ function deploy(resources: [type: string, props: object][], configuration: Recor
 const names = (said: string[]) => said.map((line) => line.split(":")[0]);
 const lockout = (more = {}) => validating("gate", { clientConfig: BY_URL, rules: [on("CREATE", "pods")], ...more });
 
-test("the mandatory policies are those of the first release, each with a twin for its warnings", () => {
+test("every rule that can block is a mandatory policy, with an advisory one for what is not certain", () => {
   const mandatory = policies.filter(({ enforcementLevel }) => enforcementLevel === "mandatory");
-  expect(mandatory.map(({ name }) => name).join(" ")).toBe(
-    "mutating-delete self-lockout system-lockout lease-timeout long-timeout kubearmor-controller-restarts " +
-      "kubearmor-agent-patches restart-system-namespaces restart-downtime-everywhere restart-pace",
+  const blocking = RULES.filter(({ severity, needs }) => severity === "block" && needs !== "cluster");
+  expect(mandatory.map(({ name }) => name)).toEqual(blocking.map(({ id }) => id));
+  expect(mandatory.map(({ name }) => name)).toEqual(
+    expect.arrayContaining(["mutual-lockout", "policy-blocks-everything"]),
   );
   for (const { name, validateResource } of mandatory) {
     expect(validateResource, name).toBeDefined();

@@ -91,7 +91,7 @@ test.for([
     parseAllDocuments(source).flatMap(
       (document) => (expect(document.errors).toEqual([]), document.toJS().items ?? document.toJS()),
     );
-  const results = accepted(toSarif(await audit(await readFiles([fileOf(text)]), { strict: true }), "1.0.0"));
+  const results = accepted(toSarif(await audit(await readFiles([fileOf(text)])), "1.0.0"));
   const fixed = results.filter(({ properties }) => properties);
   expect(new Set(fixed.map(({ ruleId }) => ruleId)).size).toBe(7);
   const starts = [0, ...[...text!.matchAll(/\n/g)].map(({ index }) => index + 1)];

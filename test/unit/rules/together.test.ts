@@ -22,7 +22,7 @@ import {
   verdictOf,
 } from "./objects.ts";
 
-const findings = (...objects: object[]) => checkWebhooks(objects, { strict: true });
+const findings = (...objects: object[]) => checkWebhooks(objects);
 const verdict = (...objects: object[]) => verdictOf(findings(...objects));
 const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));
@@ -45,7 +45,6 @@ describe("mutual-lockout", () => {
         fix: { description: "exclude a by name", automatic: true },
       },
     ]);
-    expect(checkWebhooks([podGate("a"), podGate("b")])).toMatchObject([{ severity: "warn", blocksWhenStrict: true }]);
   });
 
   test.for([3, 9, 2000])("a ring of %i is found, and a chain of as many is not", (length) => {
