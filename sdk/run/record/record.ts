@@ -1,7 +1,4 @@
-/**
- * The run record's format. Releases share it in both directions, so a reader ignores keys that it does not know, and a
- * writer puts what is new under new keys.
- */
+/** The run record's format. A field that is added must be optional, since the records of earlier releases lack it. */
 import { z } from "zod";
 import type { FAILURE_REASONS } from "../../model/reasons.ts";
 import { HOLD_FIELDS } from "../../plan/hold.ts";

@@ -2,19 +2,16 @@
 
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { z } from "zod";
 import { chooseRun } from "../../../sdk/cli/choose-run.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { decide } from "../../../sdk/run/record/decision.ts";
+import { decodeRecord } from "../../../sdk/run/record/encoding.ts";
 import { findRuns } from "../../../sdk/run/record/store.ts";
 import { requestPause } from "../../../sdk/run/requests.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { CRASHES, fleetOf, ONE_BY_ONE, outcomes } from "./fleets.ts";
 
 const fixture = (path) => JSON.parse(readFileSync(new URL(`../../fixtures/${path}`, import.meta.url), "utf8"));
-
-/** The schema with which release 0.1.0 opens a record, exported from its build by `z.toJSONSchema`. */
-const firstReader = z.fromJSONSchema(fixture("readers/0.1.0-record.schema.json"));
 
 const records = (sim) => sim.store.all("ConfigMap");
 const rewrite = (sim, change) => {
@@ -32,35 +29,45 @@ const NEW_KEYS = {
   stages: [{ name: "all", bake: "2m", concurrency: { rampTo: 2 } }],
 };
 
-test("release 0.1.0 can open every version of the record that a run with the newer arguments writes", async () => {
+test("the policy is stored once and whole, so that the same arguments start no second run", async () => {
   const sim = fleetOf(2, (name) => ({ replicas: 1, ...(name === "w02" && CRASHES) }));
-  const written = [];
-  sim.store.listen("ConfigMap", ({ data }) => written.push(JSON.parse(data.record)));
-  await sim.run({ ...NEW_KEYS, maxFailures: 1 });
-  expect(written.some(({ inFlight }) => Object.keys(inFlight).length > 0)).toBe(true);
-  expect(written.flatMap((record) => firstReader.safeParse(record).error?.issues ?? [])).toEqual([]);
-  const last = written.at(-1);
-  expect(firstReader.safeParse({ ...last, policy: last.wholePolicy }).success).toBe(false);
-  expect(await sim.run({ ...NEW_KEYS, maxFailures: 1 })).toMatchObject({ idle: true });
+  const policy = { ...NEW_KEYS, maxFailures: 1 };
+  await sim.run(policy);
+  const record = JSON.parse(records(sim)[0].data.record);
+  expect(record.policy).toEqual(sim.policy(policy));
+  expect(record).not.toHaveProperty("wholePolicy");
+  expect(await sim.run(policy)).toMatchObject({ idle: true });
 });
 
-test("an injector of a kind that release 0.1.0 lacks is kept from it whole, as it refuses an empty one", async () => {
-  const sim = fleetOf(1);
-  await sim.run({ injector: { webhook: "kubearmor" } });
-  const { policy, wholePolicy } = JSON.parse(records(sim)[0].data.record);
-  expect([policy.injector, wholePolicy.injector]).toEqual([undefined, { webhook: "kubearmor" }]);
-});
+test.each(["0.1.0", "0.2.0"])(
+  "the records of release %s open whole, start no run and keep their halt under today's defaults",
+  async (release) => {
+    const sim = new Simulation();
+    const stored = fixture(`releases/${release}/records.json`);
+    for (const record of stored) sim.addObject(record);
+    const runs = (await sim.clock.until(findRuns(sim.connect()))).map((run) => run.open());
+    const written = stored.map(({ data }) => JSON.parse(data.record));
+    const policies = written.map(({ policy, wholePolicy }) => wholePolicy ?? policy);
+    expect(runs.map(({ record }) => record)).toMatchObject(
+      written.map(({ wholePolicy, recent, ...record }, index) => ({ ...record, policy: policies[index] })),
+    );
+    expect(runs.map((run, index) => decide(run, restartPolicy.parse(policies[index])))).toMatchObject([
+      { state: "complete" },
+      { state: "halted", reason: "workload-failed" },
+    ]);
+  },
+);
 
-test("the records of release 0.1.0 start no run and keep their halt under today's defaults", async () => {
-  const sim = new Simulation();
-  const stored = fixture("releases/0.1.0/records.json");
-  for (const record of stored) sim.addObject(record);
-  const found = await sim.clock.until(findRuns(sim.connect()));
-  const policies = stored.map(({ data }) => restartPolicy.parse(JSON.parse(data.record).policy));
-  expect(found.map((run, index) => decide(run.open(), policies[index]))).toMatchObject([
-    { state: "complete" },
-    { state: "halted", reason: "workload-failed" },
-  ]);
+test("what release 0.2.0 left in flight opens with the harm and the fields that it stored apart", () => {
+  const [{ data }] = fixture("releases/0.2.0/records.json");
+  const harm = { reason: "dependent-failed", detail: "", blamed: true };
+  const fields = [{ field: "strategy.type", before: "RollingUpdate", during: "Recreate", owners: [] }];
+  const entry = { uid: "1", stage: "all", method: "recreate", startedAt: 0, pods: 1, replicas: 1, oldPods: [] };
+  const reduced = { ...entry, template: "", fields: [], harm: { ...harm, reason: "not-ready" } };
+  const inFlight = { web: { ...reduced, whole: { harm, fields } } };
+  expect(decodeRecord({ ...JSON.parse(data.record), inFlight }).data?.inFlight).toEqual({
+    web: { ...reduced, harm, fields },
+  });
 });
 
 test.each([
@@ -71,14 +78,14 @@ test.each([
 ])("a recorded policy with %s neither starts a run nor stops one", async (_, change) => {
   const sim = fleetOf(1);
   await sim.run();
-  rewrite(sim, (record) => ({ ...record, later: 1, wholePolicy: change(record.wholePolicy) }));
+  rewrite(sim, (record) => ({ ...record, later: 1, policy: change(record.policy) }));
   expect(await sim.run()).toMatchObject({ state: "complete", idle: true });
 });
 
 test("a halt holds even if the recorded policy is lost", async () => {
   const sim = fleetOf(2, () => CRASHES);
   await sim.run();
-  rewrite(sim, (record) => ({ ...record, policy: undefined, wholePolicy: "lost" }));
+  rewrite(sim, (record) => ({ ...record, policy: "lost" }));
   expect(await sim.run()).toMatchObject({ state: "halted", idle: true });
 });
 
