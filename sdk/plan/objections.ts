@@ -7,11 +7,11 @@ import { command, listSome } from "../model/wording.ts";
 import { ownerSays, type Candidate } from "./candidate.ts";
 import { protectionOf } from "./do-not-disrupt.ts";
 import { operatorRestart } from "./operators.ts";
-import { isReady, isTerminating, ordinalOf } from "./pod.ts";
+import { isReady, ordinalOf } from "./pod.ts";
 import { areAllStuck } from "./stuck.ts";
 import { outgrowsQuota } from "./quota.ts";
 import { endangeredClaim } from "./volumes.ts";
-import { isKind, isMirror, isRollout, type Workload } from "./workload.ts";
+import { isDeleted, isKind, isMirror, isRollout, type Workload } from "./workload.ts";
 
 /** The run record holds the UID of each pod in flight, and must fit in one object. */
 export const MOST_PODS_IN_A_WORKLOAD = 10_000;
@@ -39,11 +39,12 @@ const ownerSkip: Objection = ({ fleet, workload }) =>
     detail: `It or its namespace is annotated ${SKIP_ANNOTATION}; its owner can restart it, or remove that.`,
   };
 
-const namespaceDeleted: Objection = ({ fleet, workload }) => {
-  const namespace = fleet.namespace(workload.namespace);
-  const detail = "Its namespace is being deleted, so there is nothing to do.";
-  return namespace && isTerminating(namespace) && { reason: "deleted", detail };
+export const DELETED: Skip = {
+  reason: "deleted",
+  detail: "It or its namespace is being deleted, so there is nothing to do.",
 };
+
+const deleted: Objection = ({ fleet, workload }) => isDeleted(fleet, workload) && DELETED;
 
 const notRecreated: Objection = ({ workload }) => {
   if (workload.pods.some(isMirror)) {
@@ -55,11 +56,8 @@ const notRecreated: Objection = ({ workload }) => {
   if (isKind(workload, "Job")) {
     return { reason: "job", detail: "A restart would lose the Job's work; let it finish, as later Jobs are injected." };
   }
-  const gone = workload.controller ? isTerminating(workload.controller) : !workload.operator;
-  return gone && DELETED;
+  return !workload.controller && !workload.operator && DELETED;
 };
-
-export const DELETED: Skip = { reason: "deleted", detail: "It is being deleted, so there is nothing to do." };
 
 const operatorOwned: Objection = ({ policy, workload }) => {
   const { operator, namespace, name } = workload;
@@ -244,7 +242,7 @@ const notAdmitted: Objection = ({ admissions, workload }) => {
 
 const OBJECTIONS = [
   excluded,
-  namespaceDeleted,
+  deleted,
   rolledBack,
   ownerSkip,
   notRecreated,

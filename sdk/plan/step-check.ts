@@ -6,7 +6,6 @@ import { protectionOf } from "./do-not-disrupt.ts";
 import { whyUnplaced } from "./method.ts";
 import { newPodOf, type Surroundings } from "./new-pod.ts";
 import { Placement } from "./placement.ts";
-import { isTerminating } from "./pod.ts";
 import type { Amounts } from "./resources.ts";
 import { endangeredClaim } from "./volumes.ts";
 import { isKind, type Workload } from "./workload.ts";
@@ -41,8 +40,6 @@ export function stepObstacle(
 }
 
 function whyKept({ fleet, now }: Context, { workload, pod }: Replacement): string | undefined {
-  const namespace = fleet.namespace(workload.namespace);
-  if (namespace && isTerminating(namespace)) return `the deletion of namespace ${workload.namespace} to finish`;
   for (const each of pod ? [pod] : workload.pods) {
     const claim = endangeredClaim(fleet, each);
     if (claim) return `its data to be safe, as ${claim}`;

@@ -1,7 +1,7 @@
 import { workloadKey, type WorkloadRef } from "../model/glob.ts";
 import type { Controller, IntOrPercent, KubeObject, OwnerReference, Pod, PodTemplate } from "../model/kubernetes.ts";
 import { CONTROLLER_KINDS, type Fleet, type FleetKind } from "./fleet.ts";
-import { controllerOf, isLive } from "./pod.ts";
+import { controllerOf, isLive, isTerminating } from "./pod.ts";
 
 /** What is restarted as one: a built-in controller, or else whatever stands above a pod, or else the pod itself. */
 export interface Workload extends WorkloadRef {
@@ -133,6 +133,24 @@ function isCustom(owner: OwnerReference): boolean {
 /** Whether it is the built-in kind, and not a custom resource of the same name. */
 export function isKind(workload: Workload, kind: string): boolean {
   return workload.kind === kind && BUILT_IN_VERSIONS.includes(workload.apiVersion);
+}
+
+/** Each kind has a watch of its own, so a deleted controller can still be known by the children that it leaves. */
+export function isDeleted(fleet: Fleet, workload: Workload): boolean {
+  const namespace = fleet.namespace(workload.namespace);
+  if (namespace && isTerminating(namespace)) return true;
+  if (workload.controller) return isTerminating(workload.controller);
+  return CONTROLLER_KINDS.some((kind) => isKind(workload, kind));
+}
+
+/** The workload as it is now; undefined once it is deleted, or is being. */
+export function findAgain(fleet: Fleet, earlier: Workload): Workload | undefined {
+  const found = findWorkload(fleet, earlier.uid);
+  if (!found || isDeleted(fleet, found)) return undefined;
+  // A custom resource that is scaled to zero keeps its ReplicaSet. One that is deleted may lose the empty ones last.
+  const active = found.controller ? [] : earlier.replicaSets.filter(({ spec }) => spec.replicas);
+  const remains = ({ metadata }: Controller): boolean => fleet.get("ReplicaSet", metadata.uid) !== undefined;
+  return found.replicas === 0 && active.length > 0 && !active.some(remains) ? undefined : found;
 }
 
 /** Whether a stamp may restart it: an operator would take the stamp off again. */

@@ -3,7 +3,7 @@ import { budgetKey, budgetState } from "../../plan/budget.ts";
 import { allowsDowntime, type Situation } from "../../plan/candidate.ts";
 import { surgeObstacle } from "../../plan/method.ts";
 import { stepObstacle } from "../../plan/step-check.ts";
-import { findWorkload, type Workload } from "../../plan/workload.ts";
+import { findAgain, isDeleted, type Workload } from "../../plan/workload.ts";
 import type { Capacity } from "../live/capacity.ts";
 import type { LiveRun } from "../live/context.ts";
 import type { NodeState } from "../live/node-states.ts";
@@ -83,8 +83,10 @@ export class Observer {
   }
 
   #find({ workload, entry }: State): Workload | undefined {
-    const found = findWorkload(this.#setting.run.fleet, workload.uid);
-    if (workload.controller ?? workload.replicaSets.length > 0) return found;
+    const { fleet } = this.#setting.run;
+    const found = findAgain(fleet, workload);
+    if (workload.controller !== undefined || workload.replicaSets.length > 0 || isDeleted(fleet, workload))
+      return found;
     // A custom resource that owns pods directly is known only through them, so it keeps the size that it had.
     return { ...(found ?? { ...workload, pods: [], allPods: [] }), replicas: entry.replicas };
   }

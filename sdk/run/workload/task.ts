@@ -5,7 +5,7 @@ import { describe } from "../../plan/plan.ts";
 import { isLive } from "../../plan/pod.ts";
 import type { Limits, Step } from "../../plan/stages.ts";
 import { stepObstacle } from "../../plan/step-check.ts";
-import { findWorkload, type Workload } from "../../plan/workload.ts";
+import { findAgain, type Workload } from "../../plan/workload.ts";
 import { betweenCrashes, injectedContainers } from "../health/symptoms.ts";
 import type { Obstacle } from "../live/capacity.ts";
 import type { Offer, ScheduledTask, TurnResult } from "../scheduler.ts";
@@ -45,12 +45,11 @@ export class RestartTask implements ScheduledTask {
 
     // What its last turn left has failed since.
     if (this.#context.restarts.driverOf(this.#planned.workload.uid)?.state.entry.harm) return { skip: () => undefined };
-    const workload = findWorkload(run.fleet, this.#planned.workload.uid);
+    const workload = findAgain(run.fleet, this.#planned.workload);
     if (!workload) return { skip: skip({ outcome: "skipped", ...DELETED }) };
     const assessment = assess(situation, workload);
-    if (assessment.outcome === "skipped" && isPassing(assessment.reason)) {
-      return { obstacle: { what: `${this.key} (${assessment.reason})`, ours: false }, skip: skip(assessment) };
-    }
+    const passing = mayPass(assessment, workload);
+    if (passing) return { obstacle: { what: `${this.key} (${passing})`, ours: false }, skip: skip(assessment) };
     if (assessment.outcome !== "planned") return { skip: skip(assessment) };
     if (turns >= MOST_TURNS)
       return { skip: skip({ outcome: "skipped", ...blocked("it to stop changing", run.policy) }) };
@@ -163,4 +162,11 @@ export class RestartTask implements ScheduledTask {
     );
     return names.length > 0 ? names : undefined;
   }
+}
+
+/** Why the assessment is not yet the last word, if it is not. */
+function mayPass(assessment: Assessment, { pods, replicas }: Workload): string | undefined {
+  if (assessment.outcome === "skipped" && isPassing(assessment.reason)) return assessment.reason;
+  // Its stale pods went by other hands, and news of its own deletion may be yet to come.
+  return assessment.outcome === "current" && pods.length < replicas ? "it lacks pods" : undefined;
 }

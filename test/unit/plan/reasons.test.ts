@@ -107,7 +107,7 @@ const SKIPS = [
     policy: { stopFirst: ["apps/web"] }, says: "stopFirst" },
   { reason: "needs-downtime", when: "a budget forbids what stopFirst asks", workload: web(), given: budget({ minAvailable: 1 }),
     policy: { stopFirst: ["apps/web"] }, says: "stopFirst stops every pod" },
-  { reason: "deleted", when: "its namespace is being deleted", workload: web(), says: "Its namespace",
+  { reason: "deleted", when: "its namespace is being deleted", workload: web(), says: "its namespace",
     given: afterwards((sim) => sim.namespace("apps", { deletionTimestamp: sim.store.timestamp() })) },
   { reason: "unhealthy", when: "none of its pods has a node", workload: web({ fate: { unschedulable: true } }), says: "Pending" },
   { reason: "admission-refused", when: "a newer policy refuses its template", workload: web(), says: "image is not signed",

@@ -1,6 +1,7 @@
 /** The only code that acts on a workload. An action reads the state, and what it learns goes back as an answer. */
 import type { Action, Answer } from "../machine/transition.ts";
 import { announce, evidence, finish } from "./endings.ts";
+import { lookUp } from "./look-up.ts";
 import { clear, confirmSoak, evict, remove } from "./pods.ts";
 import type { Performer, Scene } from "./scene.ts";
 import { edit, exempt, revertTemplate, roll, stamp, undoSurge } from "./templates.ts";
@@ -10,6 +11,7 @@ const PERFORMERS: { [Type in Action["type"]]: Performer<Type> } = {
   evict,
   stamp,
   "confirm-soak": confirmSoak,
+  "look-up": lookUp,
   remove,
   edit,
   "undo-surge": undoSurge,

@@ -12,7 +12,7 @@ import { afterFinish, nextWatch } from "./watching.ts";
 /** What to do now. `seen` is undefined once the workload is deleted. */
 export function next(before: State, seen: Observation | undefined): Transition {
   if (before.phase === "done") return { state: before };
-  if (!seen) return afterDeletion(before);
+  if (!seen || before.exists === false) return afterDeletion(before);
   const { workload } = seen;
   const state = {
     ...before,
@@ -51,6 +51,7 @@ const REDUCERS: Reducers = {
   evicted: afterEviction,
   stamped: (state, _, now) => afterStamp(state, now),
   "soak-read": afterSoakRead,
+  "looked-up": (state, { exists }) => ({ ...state, exists }),
   removed: (state, answer, now) => (state.phase === "rolling-back" ? state : afterRetry(state, answer, now)),
   evidence: (state, { text }) => afterEvidence(state, text),
   "not-exempted": (state, { obstacle }) => afterNotExempted(state, obstacle),

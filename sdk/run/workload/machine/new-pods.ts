@@ -193,6 +193,8 @@ function timeOut(state: State, seen: Observation): Transition {
   const late = newPods(state, seen).find((pod) => isLive(pod) && !isReady(pod));
   if (late) return handleFailedPod(state, seen, late, neverReady(late, workload, policy.podTimeout));
   const sick = workload.pods.find((pod) => isOld(state, pod) && trusts(state, pod) && !isReady(pod));
+  // A custom resource is not watched, and any watch may be behind.
+  if (!sick && state.exists === undefined) return { state, action: { type: "look-up" } };
   if (!sick) return fail(state, noSuccessor(workload, policy.podTimeout), now);
   const detail = `Its old pod ${sick.metadata.name} stopped being Ready by itself, so the rest were left; repair it first.`;
   return finish(state, { outcome: "skipped", reason: "unhealthy", detail });

@@ -75,6 +75,8 @@ export interface State {
   readonly changed?: { firstAt: number; lastAt: number };
   readonly blockedSince?: number;
 
+  /** What a fresh read showed, once no successor had come: whether the workload itself is still there. */
+  readonly exists?: boolean;
   /** Harm that was learnt outside its own watch: by a fresh read, or from another workload. */
   readonly reported?: Harm;
   /** Harm after its turn, whose rollback waits for others to end. */

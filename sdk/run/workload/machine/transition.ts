@@ -47,6 +47,8 @@ export type Action =
   | { type: "evict"; pods: readonly Pod[]; survivors: Pod[] }
   | { type: "stamp"; metadata: MetadataPatch }
   | { type: "confirm-soak"; pod: Pod }
+  /** Reads afresh whether the workload is still there. */
+  | { type: "look-up" }
   /** Removes a pod that this run created. */
   | { type: "remove"; pod: Pod }
   /** One patch: sets these held fields, puts those back, and changes the template's metadata. */
@@ -70,6 +72,7 @@ export type Answer =
   | { type: "evicted"; refused: Pod[]; accepted: number; setback?: string; refusal?: Outcome }
   | { type: "stamped" }
   | { type: "soak-read"; uid: string; pod?: Pod; podTimeout: number }
+  | { type: "looked-up"; exists: boolean }
   | { type: "removed"; pod: Pod; done: boolean; podTimeout: number }
   | { type: "evidence"; text: string }
   | { type: "not-exempted"; obstacle: string }
