@@ -2,7 +2,7 @@ import type { Fix } from "../model/finding.ts";
 import { ConditionError, evaluateCondition } from "./admission/conditions.ts";
 import { matchesConditions } from "./admission/match.ts";
 import { lacksNamespace, lacksParameter, unservedKind } from "./admission/parameters.ts";
-import { accountNamespace, bind, type BoundPolicy, policyOf, selectsRequest } from "./admission/policy.ts";
+import { bind, type BoundPolicy, policyOf, selectsRequest } from "./admission/policy.ts";
 import { describeRequest, type Request } from "./admission/request.ts";
 import { Field } from "./field.ts";
 import { byScope, excludeNamespaces, setField, together } from "./fixes/edits.ts";
@@ -29,14 +29,12 @@ function parameterName({ paramKind, paramRef }: BoundPolicy): string {
   return `${paramKind.at("kind").knownText() ?? "object"} ${name.join("/")}`;
 }
 
-/** Whether its expressions are for one application's account, which makes none of the requests by which a cluster recovers. */
-function guardsApplication(policy: BoundPolicy): boolean {
-  const namespace = accountNamespace(policy);
-  return namespace !== undefined && namespace !== "kube-system";
+function probesFor({ matches, conditions, validations }: BoundPolicy, context: Context): Probe[] {
+  const objectSelector = matches.flatMap((match) => match.objectSelector);
+  return recoveryProbes(context, { objectSelector, conditions: [...conditions, ...validations] });
 }
 
 function expressionCauses(policy: BoundPolicy, request: Request): Cause[] {
-  if (guardsApplication(policy)) return [];
   const applies = matchesConditions(policy, request);
   if (applies instanceof ConditionError) {
     return [
@@ -82,7 +80,7 @@ function causes(policy: BoundPolicy, request: Request, context: Context): Cause[
 
 /** The recovery requests that are certainly refused or, if there are none, those that may be. */
 function refusals(policy: BoundPolicy, context: Context, causesOf: (request: Request) => Cause[]): Refusal[] {
-  const all = recoveryProbes(context).flatMap((probe) => {
+  const all = probesFor(policy, context).flatMap((probe) => {
     const selected = selectsRequest(policy, probe.request);
     if (selected === false) return [];
     return causesOf(probe.request)
@@ -152,8 +150,8 @@ function report({ name }: BoundPolicy, refused: Refusal[], { advice, fix }: Ways
 
 /** The first recovery request that the binding selects, and on which what its policy does cannot be worked out here. */
 export function undecidedRequest(policy: BoundPolicy, context: Context): Request | undefined {
-  if (policy.denies === false || guardsApplication(policy)) return undefined;
-  return recoveryProbes(context).find(({ request }) => {
+  if (policy.denies === false) return undefined;
+  return probesFor(policy, context).find(({ request }) => {
     if (selectsRequest(policy, request) === false || matchesConditions(policy, request) === false) return false;
     if (lacksParameter(policy, request, context) === true) return false;
     return (

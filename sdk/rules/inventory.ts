@@ -1,9 +1,11 @@
 import { NAME_LABEL } from "../model/selector.ts";
+import type { MetadataMap } from "./admission/metadata-tests.ts";
 import type { SeenLabels } from "./admission/selector.ts";
 import { podTemplateOf, type Subject, WORKLOADS } from "./subject.ts";
 import { isKnown, type Maybe } from "./truth.ts";
 
 export const ENDPOINT_SLICE = "EndpointSlice.discovery.k8s.io";
+export const SERVICE_NAME_LABEL = "kubernetes.io/service-name";
 
 export interface ServiceRef {
   namespace: string;
@@ -62,7 +64,7 @@ export class Inventory {
     const fewest = (namespace: string | undefined): Subject[] =>
       terms.map(([key, value]) => this.#labelled(namespace, key, value)).sort((a, b) => a.length - b.length)[0] ?? [];
     return [...fewest(service.namespace), ...fewest(undefined)].filter((workload) => {
-      const { known } = podLabels(workload);
+      const { known } = podMetadata(workload, "labels");
       return terms.every(([key, value]) => known.get(key) === value);
     });
   }
@@ -77,15 +79,19 @@ export class Inventory {
   }
 
   #labelled(namespace: string | undefined, key: string, value: Maybe<string>): Subject[] {
-    const byValue = this.once(["labelled", namespace, key], () =>
-      Map.groupBy(this.workloadsIn(namespace), (workload) => podLabels(workload).known.get(key)),
-    );
-    return isKnown(value) ? (byValue.get(value) ?? []) : [];
+    const byLabel = this.once(["labelled", namespace], () => {
+      const labels = this.workloadsIn(namespace).flatMap((workload) =>
+        [...podMetadata(workload, "labels").known].map((label) => ({ label, workload })),
+      );
+      const groups = Map.groupBy(labels, ({ label }) => JSON.stringify(label));
+      return new Map([...groups].map(([label, holders]) => [label, holders.map(({ workload }) => workload)]));
+    });
+    return isKnown(value) ? (byLabel.get(keyOf(key, value)) ?? []) : [];
   }
 }
 
-export function podLabels(workload: Subject): SeenLabels {
-  const labels = podTemplateOf(workload).at("metadata", "labels");
-  const known = labels.entries();
-  return workload.partial || labels.unknown ? { known, hidden: `the pods of ${workload.id}` } : { known };
+export function podMetadata(workload: Subject, map: MetadataMap): SeenLabels {
+  const field = podTemplateOf(workload).at("metadata", map);
+  const known = field.entries();
+  return workload.partial || field.unknown ? { known, hidden: `the pods of ${workload.id}` } : { known };
 }

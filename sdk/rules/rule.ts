@@ -3,7 +3,7 @@ import { listSome } from "../model/wording.ts";
 import type { Path } from "./field.ts";
 import { Inventory } from "./inventory.ts";
 import { type Subject, subjectsOf } from "./subject.ts";
-import { isKnown, type Truth } from "./truth.ts";
+import { isKnown, type Truth, Unevaluated } from "./truth.ts";
 
 export interface Violation {
   severity: Severity;
@@ -12,6 +12,8 @@ export interface Violation {
   /** The part of the object that is at fault. */
   path?: Path;
   fix?: Fix;
+  /** Set on what would be a block but for a match condition that could not be evaluated: why it could not. */
+  unevaluated?: string;
 }
 
 /** What an organisation can set. Each rule reads only the settings that it lists. */
@@ -64,9 +66,9 @@ export interface Rule {
 /** Nothing when `truth` is false. When it is unknown, a block becomes a warning that names the missing fact and has no fix. */
 export function violationIf(truth: Truth, violation: Violation): Violation[] {
   if (isKnown(truth)) return truth ? [violation] : [];
-  return [
-    { ...violation, severity: "warn", fix: undefined, message: `Not certain, as ${truth.fact}. ${violation.message}` },
-  ];
+  const message = `Not certain, as ${truth.fact}. ${violation.message}`;
+  const unevaluated = truth instanceof Unevaluated && violation.severity === "block" ? truth.fact : undefined;
+  return [{ ...violation, severity: "warn", fix: undefined, message, unevaluated }];
 }
 
 export function toFinding(rule: Rule, subject: Subject, violation: Violation): Finding {

@@ -8,6 +8,9 @@ export class Unknown {
   }
 }
 
+/** The answer of a match condition that cannot be worked out here. A verdict that rests on one is `unchecked`. */
+export class Unevaluated extends Unknown {}
+
 export type Maybe<T> = T | Unknown;
 export type Truth = Maybe<boolean>;
 
@@ -23,15 +26,20 @@ export function not(truth: Truth): Truth {
   return when(truth, (known) => !known);
 }
 
+/** The doubt to report, if there is any. No other may hide a condition that was not evaluated. */
+export function doubtAmong(values: readonly unknown[]): Unknown | undefined {
+  return values.find((value) => value instanceof Unevaluated) ?? values.find((value) => value instanceof Unknown);
+}
+
 /** One false decides, whatever else is unknown. */
 export function and(...truths: Truth[]): Truth {
-  return truths.includes(false) ? false : (truths.find((truth) => truth !== true) ?? true);
+  return truths.includes(false) ? false : (doubtAmong(truths) ?? true);
 }
 
 /** One true decides, whatever else is unknown. */
 export function some<T>(items: readonly Maybe<T>[], test: (item: T) => Truth): Truth {
   const truths = items.map((item) => when(item, test));
-  return truths.includes(true) || (truths.find((truth) => truth !== false) ?? false);
+  return truths.includes(true) || (doubtAmong(truths) ?? false);
 }
 
 export function every<T>(items: readonly Maybe<T>[], test: (item: T) => Truth): Truth {

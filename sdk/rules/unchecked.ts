@@ -1,12 +1,16 @@
-import { undecidedRequest } from "./admission-policy-lockout.ts";
+import { admissionPolicyLockout, undecidedRequest } from "./admission-policy-lockout.ts";
 import { bind, policyOf } from "./admission/policy.ts";
 import { describeRequest } from "./admission/request.ts";
 import { webhooksOf } from "./admission/webhook.ts";
 import type { Field } from "./field.ts";
+import { kubearmorBinding } from "./kubearmor/binding.ts";
 import { chartOf } from "./kubearmor/parts.ts";
-import type { Context, Rule, Violation } from "./rule.ts";
+import { type Context, listed, type Rule, type Violation } from "./rule.ts";
 import { ADMISSION_POLICY_OF, HELM_RELEASE, MUTATING, POLICY_BINDINGS, type Subject, VALIDATING } from "./subject.ts";
-import { ringsAround } from "./webhooks/mutual-lockout.ts";
+import { selfLockout, systemLockout } from "./webhooks/lockout.ts";
+import { mutatingDelete } from "./webhooks/mutation.ts";
+import { mutualLockout, ringsAround } from "./webhooks/mutual-lockout.ts";
+import { leaseTimeout, longTimeout, timeoutSum } from "./webhooks/timeouts.ts";
 
 type Check = (subject: Subject, context: Context) => Violation[];
 
@@ -23,7 +27,36 @@ const checkRelease: Check = (release) => {
   );
 };
 
-const checkConfiguration: Check = (configuration, { inventory, live }) => {
+/** The rules whose blocks can rest on a webhook's own match conditions. */
+const CONDITIONAL = [
+  mutatingDelete,
+  selfLockout,
+  systemLockout,
+  leaseTimeout,
+  longTimeout,
+  timeoutSum,
+  kubearmorBinding,
+];
+
+/** One finding for each webhook on which any of `rules` would block, but for a condition that was not evaluated. */
+function unevaluatedConditions(rules: Rule[], subject: Subject, context: Context): Violation[] {
+  const doubts = rules.flatMap((rule) =>
+    rule
+      .check(subject, context)
+      .flatMap(({ unevaluated, webhook, path }) => (unevaluated ? [{ id: rule.id, unevaluated, webhook, path }] : [])),
+  );
+  return [...Map.groupBy(doubts, ({ path }) => String(path)).values()].map((ofOne) => ({
+    severity: "warn",
+    webhook: ofOne[0]?.webhook,
+    path: ofOne[0]?.path,
+    message:
+      `It is unchecked for ${listed(ofOne.map(({ id }) => id))}, as ${listed(ofOne.map(({ unevaluated }) => unevaluated))}. ` +
+      "Spare the system's requests and the backend's by a namespaceSelector, which can be checked.",
+  }));
+}
+
+const checkConfiguration: Check = (configuration, context) => {
+  const { inventory, live } = context;
   const entries = configuration.body.at("webhooks").items();
   const unresolved = entries.flatMap(({ unknown, path }): Violation[] => {
     const message = `A webhook is unchecked, as ${unknown?.fact}. An update checks it once it is known.`;
@@ -51,7 +84,10 @@ const checkConfiguration: Check = (configuration, { inventory, live }) => {
       ? gap("note", "It fails closed, and whether its backend is up is unchecked: an audit calls no URL.")
       : [];
   });
-  return [...unresolved, ...gaps];
+  // A ring is reported on one webhook, and may rest on a condition of any other.
+  const conditional = webhooksOf(configuration).some(({ conditions }) => conditions.length > 0);
+  const rules = [...(conditional ? CONDITIONAL : []), mutualLockout];
+  return [...unresolved, ...gaps, ...unevaluatedConditions(rules, configuration, context)];
 };
 
 /** Whether it names the group or the resource, which shows that its holder means to register something. */
@@ -107,7 +143,7 @@ const checkBinding: Check = (binding, context) => {
     return context.live ? [] : [{ severity: "warn", message }];
   }
   const request = undecidedRequest(bind(policy, binding), context);
-  if (!request) return [];
+  if (!request) return unevaluatedConditions([admissionPolicyLockout], binding, context);
   return note(
     `It applies the policy ${policy.name} to ${describeRequest(request)}. Whether that lets the request through is ` +
       "unchecked, as its expressions need the object itself. Try it with `kubectl create --dry-run=server`.",
@@ -164,6 +200,7 @@ export const unchecked: Rule = {
     "The rules could not see or work out something that can lock a cluster. Audit the rendered manifests, or " +
     "the cluster once everything is installed.",
   types: [...CHECKS.keys()],
+  settings: ["criticalNamespaces"],
   check: (subject, context) => CHECKS.get(subject.type)?.(subject, context) ?? [],
 };
 

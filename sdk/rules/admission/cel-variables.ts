@@ -1,6 +1,7 @@
 import { isKnown, type Maybe, Unknown } from "../truth.ts";
 import { isNamespaceObject, type Request } from "./request.ts";
 import type { SeenLabels } from "./selector.ts";
+import { type User, usernameIn } from "./users.ts";
 
 /** Called with the name of a field that an expression read and the request does not determine. It must throw. */
 export type OnUnknown = (field: string) => never;
@@ -34,14 +35,20 @@ function labelsValue(labels: SeenLabels | undefined): Maybe<object> | undefined 
   return labels.known.size > 0 ? Object.fromEntries(labels.known) : undefined;
 }
 
-/** The variables that the API server gives a match condition, as far as `request` determines them. */
-export function celVariables(request: Request, onUnknown: OnUnknown): Record<string, unknown> {
+function userValue(user: User | undefined, expression: string, onUnknown: OnUnknown): Maybe<object> {
+  if (!user) return UNKNOWN;
+  return partly("request.userInfo", { username: usernameIn(expression, user), groups: user.groups }, onUnknown);
+}
+
+/** The variables that the API server gives `expression`, as far as `request` determines them. */
+export function celVariables(request: Request, expression: string, onUnknown: OnUnknown): Record<string, unknown> {
   const { operation, group, version, resource, subresource, kind, namespace, name = UNKNOWN } = request;
   const object = (variable: "object" | "oldObject"): object => {
     const metadata = {
       name,
       namespace: isNamespaceObject(request) ? undefined : namespace?.name,
       labels: labelsValue(request.labels?.[variable]),
+      annotations: labelsValue(request.annotations),
     };
     const fields = {
       kind: kind?.kind ?? UNKNOWN,
@@ -60,6 +67,7 @@ export function celVariables(request: Request, onUnknown: OnUnknown): Record<str
     requestResource: { group, version, resource },
     subResource: subresource,
     requestSubResource: subresource,
+    userInfo: userValue(request.user, expression, onUnknown),
   };
   return {
     request: partly("request", fields, onUnknown),

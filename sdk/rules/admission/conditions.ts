@@ -1,8 +1,9 @@
 import { createRequire } from "node:module";
 import vm from "node:vm";
 import type * as Cel from "@marcbachmann/cel-js";
-import { isKnown, type Truth, Unknown } from "../truth.ts";
+import { isKnown, type Truth, Unevaluated } from "../truth.ts";
 import { celVariables } from "./cel-variables.ts";
+import { type MetadataTest, metadataTests } from "./metadata-tests.ts";
 import type { Request } from "./request.ts";
 import type { MatchCondition } from "./webhook.ts";
 
@@ -28,18 +29,20 @@ const TIME_LIMIT_MS = 2000;
 let environment: Cel.Environment | undefined;
 let timed: vm.Context | undefined;
 const programs = new Map<string, Program | undefined>();
+const asked = new Map<string, MetadataTest[] | undefined>();
 
 /** Few webhooks have conditions, so the library is loaded by the first that does. */
 function celEnvironment(): Cel.Environment {
+  if (environment) return environment;
   const { Environment } = createRequire(import.meta.url)("@marcbachmann/cel-js") as typeof Cel;
-  return new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
+  environment = new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
+  return environment;
 }
 
 function compile(expression: string): Program | undefined {
   if (expression.includes("matches") && RE2_ONLY.test(expression)) return undefined;
-  environment ??= celEnvironment();
-  if (!environment.check(expression).valid) return undefined;
-  const program: Program = environment.parse(expression);
+  if (!celEnvironment().check(expression).valid) return undefined;
+  const program: Program = celEnvironment().parse(expression);
   if (!LOOPS.test(expression)) return program;
   // The API server has a cost limit and RE2. JavaScript has neither, and vm is its one way to stop running code.
   return (variables) => {
@@ -52,6 +55,13 @@ function compile(expression: string): Program | undefined {
 function programFor(expression: string): Program | undefined {
   if (!programs.has(expression)) programs.set(expression, compile(expression));
   return programs.get(expression);
+}
+
+/** What the condition asks of labels and annotations. One that cannot be evaluated asks nothing. */
+export function metadataTestsOf({ expression }: MatchCondition): MetadataTest[] | undefined {
+  if (!isKnown(expression) || !programFor(expression)) return [];
+  if (!asked.has(expression)) asked.set(expression, metadataTests(celEnvironment().parse(expression).ast));
+  return asked.get(expression);
 }
 
 /** For a request that is known in full. Undefined where the expression cannot be evaluated. */
@@ -80,7 +90,7 @@ function absentKey(error: unknown, expression: string): string | undefined {
 export function evaluateCondition({ name, expression }: MatchCondition, request: Request): Truth | ConditionError {
   if (!isKnown(expression)) return expression;
   let unknownField: string | undefined;
-  const variables = celVariables(request, (field) => {
+  const variables = celVariables(request, expression, (field) => {
     unknownField ??= field;
     throw new RangeError(`${field} is unknown`);
   });
@@ -89,8 +99,8 @@ export function evaluateCondition({ name, expression }: MatchCondition, request:
     if (typeof result === "boolean") return result;
   } catch (error) {
     const problem = absentKey(error, expression);
-    if (unknownField) return new Unknown(`the match condition "${name}" depends on ${unknownField}`);
+    if (unknownField) return new Unevaluated(`the match condition "${name}" depends on ${unknownField}`);
     if (problem !== undefined) return new ConditionError(name, problem);
   }
-  return new Unknown(`the match condition "${name}" cannot be evaluated outside the API server`);
+  return new Unevaluated(`the match condition "${name}" cannot be evaluated outside the API server`);
 }

@@ -1,4 +1,5 @@
 import type { Field } from "../field.ts";
+import type { Inventory } from "../inventory.ts";
 import type { Context } from "../rule.ts";
 import { type Subject, typeOf } from "../subject.ts";
 import { and, not, some, type Truth, Unknown, when } from "../truth.ts";
@@ -26,6 +27,12 @@ function isReferred(paramRef: Field, namespace: string | Unknown | undefined, ca
   );
 }
 
+function candidatesFor(paramRef: Field, type: string, inventory: Inventory): Subject[] {
+  const name = paramRef.at("name").knownText();
+  if (!name) return inventory.of(type);
+  return inventory.once(["named", type], () => Map.groupBy(inventory.of(type), (it) => it.name)).get(name) ?? [];
+}
+
 /** Whether the binding finds no parameter for the request. Outside a cluster, one that is not seen counts as missing. */
 export function lacksParameter(
   { paramKind, paramRef }: BoundPolicy,
@@ -38,7 +45,7 @@ export function lacksParameter(
   if (live?.unread.has(parameter.kind)) return new Unknown(`objects of the kind ${parameter.kind} could not be read`);
   // Without a namespace of its own, the parameter is looked for in the request's.
   const namespace = paramRef.at("namespace").text() || request.namespace?.name;
-  const candidates = inventory.of(typeOf(parameter.apiVersion, parameter.kind));
+  const candidates = candidatesFor(paramRef, typeOf(parameter.apiVersion, parameter.kind), inventory);
   return not(some(candidates, (candidate) => isReferred(paramRef, namespace, candidate)));
 }
 
@@ -59,6 +66,6 @@ export function lacksNamespace(
   const type = typeOf(parameter.apiVersion, parameter.kind);
   return (
     BUILT_INS.some(({ namespaced, group, kind }) => namespaced && typeOf(group && `${group}/v1`, kind) === type) ||
-    inventory.of(type).some(({ namespace }) => namespace)
+    inventory.once(["namespaced", type], () => inventory.of(type).some(({ namespace }) => namespace))
   );
 }

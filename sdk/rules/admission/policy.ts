@@ -1,7 +1,7 @@
 import type { Field } from "../field.ts";
 import type { Inventory } from "../inventory.ts";
 import { ADMISSION_POLICY_OF, MUTATING_POLICY, type Subject } from "../subject.ts";
-import { and, isKnown, type Maybe, not, some, type Truth, Unknown, when } from "../truth.ts";
+import { and, type Maybe, not, some, type Truth, Unknown, when } from "../truth.ts";
 import { matchesRules, matchesSelectors } from "./match.ts";
 import type { Request } from "./request.ts";
 import { readSelector, type Selector } from "./selector.ts";
@@ -100,13 +100,4 @@ export function selectsRequest(policy: BoundPolicy, request: Request): Truth {
   // The API server keeps reviews from policies, and has no object to mutate in a deletion.
   if (request.resource.endsWith("reviews") || (policy.mutating && request.operation === "DELETE")) return false;
   return and(...policy.matches.map((match) => matches(match, request)));
-}
-
-const ONE_ACCOUNT = /^\s*request\.userInfo\.username\s*==\s*(["'])system:serviceaccount:([\w-]+):[\w.-]+\1\s*$/;
-
-/** The namespace of the one service account to whose requests a condition narrows the policy, if one does. */
-export function accountNamespace({ conditions }: BoundPolicy): string | undefined {
-  return conditions
-    .map(({ expression }) => (isKnown(expression) ? ONE_ACCOUNT.exec(expression)?.[2] : undefined))
-    .find(Boolean);
 }

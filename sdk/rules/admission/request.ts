@@ -1,5 +1,6 @@
 import { isKnown, type Maybe } from "../truth.ts";
 import type { SeenLabels } from "./selector.ts";
+import type { User } from "./users.ts";
 
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
 
@@ -25,6 +26,9 @@ export interface Request {
   name?: string;
   /** Of the new and the old object. Absent where they are merely assumed to be none. */
   labels?: { object?: SeenLabels; oldObject?: SeenLabels };
+  /** Of both the new and the old object. */
+  annotations?: SeenLabels;
+  user?: User;
 }
 
 export function isNamespaceObject({ group, resource }: Request): boolean {

@@ -9,7 +9,7 @@ import type { Inventory } from "../inventory.ts";
 import { listed, type Rule, type Violation, violationIf } from "../rule.ts";
 import { HELM_RELEASE, MUTATING, type Subject } from "../subject.ts";
 import { isKnown } from "../truth.ts";
-import { knownService } from "../webhooks/lockout.ts";
+import { knownService } from "../webhooks/backend.ts";
 import { chartOf } from "./parts.ts";
 
 export function isInjector(webhook: Webhook): boolean {
@@ -46,10 +46,12 @@ function providerNamespaces({ namespaceSelector }: Webhook, inventory: Inventory
     Object.fromEntries(
       [...inventory.namespaceLabels(name).known].filter((label): label is [string, string] => isKnown(label[1])),
     );
-  return inventory
-    .of("Namespace")
-    .map(({ name }) => name)
-    .filter((name) => providerOf({ name, labels: labelsOf(name) }));
+  return inventory.once(["provider namespaces"], () =>
+    inventory
+      .of("Namespace")
+      .map(({ name }) => name)
+      .filter((name) => providerOf({ name, labels: labelsOf(name) })),
+  );
 }
 
 function checkInjector(webhook: Webhook, inventory: Inventory): Violation[] {
@@ -123,9 +125,11 @@ export const singleReplica: Rule = {
     }
     return injectorsOf(subject).flatMap((webhook) => {
       const service = knownService(webhook);
-      const backends = service && webhook.failsClosed === true ? inventory.backends(service) : [];
-      const [only, ...others] = backends.filter(({ type, partial }) => type === "Deployment.apps" && !partial);
-      if (!only || others.length > 0 || (only.body.at("spec", "replicas").integer() ?? 1) !== 1) return [];
+      if (!service || webhook.failsClosed !== true) return [];
+      const [only, another] = inventory.once(["deployments behind", service.namespace, service.name], () =>
+        inventory.backends(service).filter(({ type, partial }) => type === "Deployment.apps" && !partial),
+      );
+      if (!only || another || (only.body.at("spec", "replicas").integer() ?? 1) !== 1) return [];
       return [{ ...alone(only.id), webhook: webhook.name, path: webhook.field.path }];
     });
   },

@@ -3,11 +3,12 @@ import { NAME_LABEL } from "../../model/selector.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import type { Reach } from "../admission/match.ts";
 import { describeRequest, type Request } from "../admission/request.ts";
+import type { User } from "../admission/users.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
 import { pointerTo } from "../fixes/patch.ts";
 import { type Context, listed, type Rule, type Settings, type Violation } from "../rule.ts";
 import { MUTATING, type Subject, VALIDATING } from "../subject.ts";
-import { isKnown, type Truth } from "../truth.ts";
+import { doubtAmong, isKnown, type Truth } from "../truth.ts";
 import type { Probe } from "./critical-requests.ts";
 
 /** The probes that a webhook certainly catches or, if there are none, those that it may. */
@@ -15,6 +16,7 @@ export interface Caught {
   truth: Truth;
   /** The one that a message names. */
   example: string;
+  user?: User;
   harm: string;
   requests: Request[];
   /** Those of `requests` that it catches beyond doubt. */
@@ -26,11 +28,13 @@ export function caught(probes: Probe[], reach: (request: Request) => Reach): Cau
   const hits = probes
     .map(({ request, harm }) => ({ request, harm, reach: reach(request) }))
     .filter((hit) => hit.reach !== false);
-  const first = hits.find((hit) => isKnown(hit.reach)) ?? hits[0];
+  const doubt = doubtAmong(hits.map((hit) => hit.reach));
+  const first = hits.find((hit) => isKnown(hit.reach)) ?? hits.find((hit) => hit.reach === doubt);
   if (!first) return undefined;
   const { request, harm, reach: outcome } = first;
   return {
     example: describeRequest(request),
+    user: request.user,
     harm,
     requests: hits.map((hit) => hit.request),
     certain: hits.filter((hit) => isKnown(hit.reach)).map((hit) => hit.request),

@@ -1,6 +1,16 @@
 import { builtInRequest } from "../admission/builtin.ts";
 import type { Operation, Request } from "../admission/request.ts";
-import { podLabels } from "../inventory.ts";
+import {
+  CERTIFICATE_CONTROLLER,
+  CONTROLLER_MANAGER,
+  JOINING_KUBELET,
+  KUBELET,
+  SCHEDULER,
+  SYSTEM_ACCOUNT,
+  type User,
+} from "../admission/users.ts";
+import { PodSet, type PodView } from "../pods/pod-set.ts";
+import { bindPod, issueToken, PLAIN_PODS, POD_REQUESTS, podOf, type PodRequest } from "../pods/pod.ts";
 import type { Context } from "../rule.ts";
 
 /** A request that the cluster depends on, and what is lost without it. */
@@ -9,9 +19,17 @@ export interface Probe {
   harm: string;
 }
 
+/** The pods of one namespace that matter. */
+export interface PodsIn {
+  namespace: Request["namespace"];
+  pods: PodSet;
+}
+
+export const SYSTEM_POD_HARM = "the pods that nodes depend on, such as the network's and DNS, cannot come back";
+
 /** A subresource takes one operation, and a review is only ever created. */
 function operationsOn(target: string): Operation[] {
-  if (/\/(?:binding|token)$|reviews$/.test(target)) return ["CREATE"];
+  if (target.endsWith("reviews")) return ["CREATE"];
   return target.includes("/") ? ["UPDATE"] : ["CREATE", "UPDATE"];
 }
 
@@ -29,66 +47,97 @@ function probes(namespace: Request["namespace"], targets: string, harm: string, 
     .map((request) => ({ request, harm }));
 }
 
-/** The same probes serve every webhook of a cluster. */
-function shared(name: string, make: (context: Context) => Probe[]): (context: Context) => Probe[] {
+/** Each probe, as each of `users` makes it. */
+function by(users: User[], anonymous: Probe[]): Probe[] {
+  return anonymous.flatMap(({ request, harm }) => users.map((user) => ({ harm, request: { ...request, user } })));
+}
+
+/** The same result serves every webhook of a cluster. */
+function shared<T>(name: string, make: (context: Context) => T): (context: Context) => T {
   return (context) =>
     context.inventory.once([name, ...(context.settings.criticalNamespaces ?? [])], () => make(context));
 }
 
-export const podProbes = shared("podProbes", (context) => {
-  return [...new Set(["kube-system", ...(context.settings.criticalNamespaces ?? [])])].flatMap((name) => {
-    const namespace = systemNamespace(name, context);
-    const harm = "the pods that nodes depend on, such as the network's and DNS, cannot come back";
-    const unlabelled = [
-      ...probes(namespace, "pods pods/binding pods/status", harm),
-      ...probes(namespace, "pods", harm, "DELETE"),
-    ];
-    // A Binding carries none of its pod's labels.
-    const onPods = unlabelled.filter(({ request }) => request.subresource !== "binding");
-    const workloads = context.inventory.workloadsIn(name);
-    const labelled = workloads.flatMap((workload) => {
-      const labels = { known: podLabels(workload).known };
-      return onPods.map(({ request }) => ({
-        harm,
-        request: { ...request, labels: { object: labels, oldObject: labels } },
-      }));
-    });
-    return [...unlabelled, ...labelled];
-  });
-});
+/** The requests on one pod of each group that `view` tells apart. */
+export function probesOfPods(
+  { namespace, pods }: PodsIn,
+  view: PodView,
+  requests: readonly PodRequest[],
+  harm: string,
+): Probe[] {
+  return pods.groups(view).flatMap(({ pod }) => requests.map((make) => ({ request: make(pod, namespace), harm })));
+}
+
+/** Those of the workloads in sight, and plain ones for the workloads that are not. */
+export const systemPods = shared("systemPods", (context): PodsIn[] =>
+  [...new Set(["kube-system", ...(context.settings.criticalNamespaces ?? [])])].map((name) => ({
+    namespace: systemNamespace(name, context),
+    pods: new PodSet([...PLAIN_PODS, ...context.inventory.workloadsIn(name).map(podOf)]),
+  })),
+);
+
+const bindingProbes = shared("bindingProbes", (context) =>
+  systemPods(context).map(({ namespace }) => ({ request: bindPod(namespace), harm: SYSTEM_POD_HARM })),
+);
+
+const systemPodProbes = (context: Context, view: PodView): Probe[] =>
+  systemPods(context).flatMap((pods) => probesOfPods(pods, view, POD_REQUESTS, SYSTEM_POD_HARM));
+
+export function podProbes(context: Context, view: PodView): Probe[] {
+  return [...systemPodProbes(context, view), ...bindingProbes(context)];
+}
 
 export const leaderLeaseProbes = shared("leaderLeaseProbes", (context) => {
   const harm = "the controller manager and the scheduler lose their leadership";
-  return probes(systemNamespace("kube-system", context), "leases", harm).reverse();
+  return by([CONTROLLER_MANAGER, SCHEDULER], probes(systemNamespace("kube-system", context), "leases", harm).reverse());
 });
 
 export const nodeLeaseProbes = shared("nodeLeaseProbes", (context) => {
   const harm = "kubelets cannot renew their leases, and nodes are marked NotReady";
-  return probes(systemNamespace("kube-node-lease", context), "leases", harm).reverse();
+  return by([KUBELET], probes(systemNamespace("kube-node-lease", context), "leases", harm).reverse());
+});
+
+/** The recovery requests that are the same whichever workloads there are. */
+export const fixedRecoveryProbes = shared("fixedRecoveryProbes", (context): Probe[] => {
+  const system = systemNamespace("kube-system", context);
+  const signing = "certificatesigningrequests";
+  const harm = {
+    tokens: "controllers and system pods get no credentials",
+    state: "system components cannot store their state or rotate their credentials",
+    nodes: "nodes can neither join nor report their health",
+    taints: "nodes keep the taints that hold pods off them",
+    signing: "kubelets get no certificates",
+    reviews: "kubelets and extension servers cannot check callers",
+  };
+  return [
+    ...bindingProbes(context),
+    ...leaderLeaseProbes(context),
+    ...nodeLeaseProbes(context),
+    ...[KUBELET, CONTROLLER_MANAGER].map((user) => ({ request: issueToken(system, user), harm: harm.tokens })),
+    ...by([SYSTEM_ACCOUNT], probes(system, "configmaps secrets", harm.state)),
+    ...by([KUBELET], probes(undefined, "nodes nodes/status", harm.nodes)),
+    ...by([SYSTEM_ACCOUNT], probes(undefined, "nodes nodes/status", harm.taints, "UPDATE")),
+    ...by([KUBELET, JOINING_KUBELET], probes(undefined, signing, harm.signing, "CREATE")),
+    ...by(
+      [CERTIFICATE_CONTROLLER],
+      probes(undefined, `${signing} ${signing}/status ${signing}/approval`, harm.signing, "UPDATE"),
+    ),
+    ...by([KUBELET, SYSTEM_ACCOUNT], probes(undefined, "tokenreviews subjectaccessreviews", harm.reviews)),
+  ];
 });
 
 /** Without these, a cluster cannot recover. */
-export const recoveryProbes = shared("recoveryProbes", (context) => {
-  const system = systemNamespace("kube-system", context);
-  const signing = "certificatesigningrequests";
-  return [
-    ...podProbes(context),
-    ...leaderLeaseProbes(context),
-    ...nodeLeaseProbes(context),
-    ...probes(system, "serviceaccounts/token", "controllers and system pods get no credentials"),
-    ...probes(system, "configmaps secrets", "system components cannot store their state or rotate their credentials"),
-    ...probes(undefined, "nodes nodes/status", "nodes can neither join nor report their health"),
-    ...probes(undefined, `${signing} ${signing}/status ${signing}/approval`, "kubelets get no certificates"),
-    ...probes(undefined, "tokenreviews subjectaccessreviews", "kubelets and extension servers cannot check callers"),
-  ];
-});
+export function recoveryProbes(context: Context, view: PodView): Probe[] {
+  return [...systemPodProbes(context, view), ...fixedRecoveryProbes(context)];
+}
 
 /** Without these, it cannot be upgraded or repaired. */
 export const repairProbes = shared("repairProbes", (context) => {
   const system = systemNamespace("kube-system", context);
   const addOns =
     "deployments deployments/scale daemonsets daemonsets/status replicasets replicasets/status replicasets/scale " +
-    "controllerrevisions services services/status endpoints serviceaccounts networkpolicies roles rolebindings";
+    "controllerrevisions services services/status endpoints endpointslices serviceaccounts networkpolicies roles " +
+    "rolebindings";
   const extensions =
     "clusterroles clusterrolebindings customresourcedefinitions customresourcedefinitions/status apiservices " +
     "apiservices/status priorityclasses";

@@ -1,16 +1,17 @@
 import type { Fix } from "../../model/finding.ts";
-import { NAME_LABEL } from "../../model/selector.ts";
-import { builtInRequest } from "../admission/builtin.ts";
 import { reach } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
-import { NO_LABELS, type SeenLabels } from "../admission/selector.ts";
+import { describeUser } from "../admission/users.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { setField, spare } from "../fixes/edits.ts";
-import { type Inventory, podLabels, type ServiceRef } from "../inventory.ts";
+import type { Inventory } from "../inventory.ts";
 import { type Settings, type Violation, violationIf } from "../rule.ts";
-import { and, isKnown } from "../truth.ts";
+import { and } from "../truth.ts";
+import { backendOf, backendProbes } from "./backend.ts";
 import { type Caught, caught, exclusion, webhookRule } from "./caught.ts";
 import { type Probe, recoveryProbes, repairProbes } from "./critical-requests.ts";
+
+export { knownService } from "./backend.ts";
 
 function failsOn(webhook: Webhook, probes: () => Probe[]): Caught | undefined {
   return webhook.failsClosed === false ? undefined : caught(probes(), (request) => reach(webhook, request));
@@ -29,13 +30,17 @@ function lockout(
   settings: Settings,
 ): Violation[] {
   if (!hit) return [];
-  const { example, harm, error, requests } = hit;
+  const { example, harm, error, requests, user } = hit;
+  const unspared =
+    user && hit.truth === true && webhook.conditions.length > 0
+      ? `, which ${describeUser(user)} sends and no match condition spares`
+      : "";
   const message = error
     ? `It fails closed, and its match condition "${error.condition}" ends in an error (${error.problem}) on ` +
       `${example}. That is refused even while the backend is up, so ${harm}. To fix it, guard the field with has(), ` +
       `or ${exclusion(requests)}.`
-    : `It fails closed and catches ${example}. While its backend is down, ${harm}. To fix it, ${exclusion(requests)}; ` +
-      "or set failurePolicy: Ignore.";
+    : `It fails closed and catches ${example}${unspared}. While its backend is down, ${harm}. To fix it, ` +
+      `${exclusion(requests)}; or set failurePolicy: Ignore.`;
   return violationIf(and(webhook.failsClosed, hit.truth), {
     severity,
     message,
@@ -43,39 +48,14 @@ function lockout(
   });
 }
 
-export function knownService({ service }: Webhook): ServiceRef | undefined {
-  if (!service) return undefined;
-  const { namespace, name } = service;
-  return isKnown(namespace) && isKnown(name) ? { namespace, name } : undefined;
-}
-
-function backendLabels(service: ServiceRef | undefined, inventory: Inventory): SeenLabels[] {
-  const backends = service ? inventory.backends(service) : [];
-  if (backends.length > 0) return backends.map(podLabels);
-  return [{ known: service ? inventory.selectorOf(service) : new Map(), hidden: "its backend's pods" }];
-}
-
-export function ownPodProbes(webhook: Webhook, inventory: Inventory): Probe[] {
-  const service = knownService(webhook);
-  if (!webhook.service || (service && inventory.isExternal(service))) return [];
-  const name = webhook.service.namespace;
-  const labels = isKnown(name)
-    ? inventory.namespaceLabels(name)
-    : { known: new Map([[NAME_LABEL, name]]), hidden: "its backend's Namespace" };
-  const namespace = { name, labels };
-  const harm = "its own pods cannot start, so it stays down until somebody deletes this configuration";
-  return backendLabels(service, inventory)
-    .flatMap((pod) => [
-      { ...builtInRequest("CREATE", "pods", namespace), labels: { object: pod } },
-      { ...builtInRequest("CREATE", "pods/binding", namespace), labels: { object: NO_LABELS } },
-      { ...builtInRequest("UPDATE", "pods/status", namespace), labels: { object: pod, oldObject: pod } },
-    ])
-    .map((request) => ({ request, harm }));
+function ownProbes(webhook: Webhook, inventory: Inventory): Probe[] {
+  const backend = backendOf(webhook, inventory);
+  return backend ? backendProbes(backend, webhook) : [];
 }
 
 /** Where only the Namespace's labels are in doubt, excluding it by name is either needed or changes nothing. */
 function fixIfUnlabelled(webhook: Webhook, inventory: Inventory): Fix | undefined {
-  const requests = ownPodProbes(webhook, inventory)
+  const requests = ownProbes(webhook, inventory)
     .map(({ request: { namespace, ...request } }) => ({
       ...request,
       namespace: namespace && { ...namespace, labels: { known: namespace.labels.known } },
@@ -89,13 +69,13 @@ export const selfLockout = webhookRule(
     id: "self-lockout",
     severity: "block",
     needs: "stack",
-    summary: "A webhook that fails closed must not catch its own backend's pods.",
-    help: "Once its pods are gone, nothing can admit new ones. Exclude its namespace by name, or use Ignore.",
+    summary: "A webhook that fails closed must not catch its own backend's pods, their tokens or its EndpointSlices.",
+    help: "Once its pods are gone, nothing can admit what new ones need. Exclude its namespace by name, or use Ignore.",
     settings: ["allowFailOpen"],
     repairable: true,
   },
   (webhook, { inventory, settings }) => {
-    const hit = failsOn(webhook, () => ownPodProbes(webhook, inventory));
+    const hit = failsOn(webhook, () => ownProbes(webhook, inventory));
     return lockout(webhook, hit, "block", settings).map((violation) =>
       violation.severity === "block" ? violation : { ...violation, fix: fixIfUnlabelled(webhook, inventory) },
     );
@@ -115,7 +95,7 @@ export const systemLockout = webhookRule(
     repairable: true,
   },
   (webhook, context) => {
-    const hit = failsOn(webhook, () => recoveryProbes(context));
+    const hit = failsOn(webhook, () => recoveryProbes(context, webhook));
     return lockout(webhook, hit, "block", context.settings);
   },
 );
@@ -132,7 +112,7 @@ export const systemDependency = webhookRule(
   },
   (webhook, context) => {
     const repair = failsOn(webhook, () => repairProbes(context));
-    const recovery = repair && failsOn(webhook, () => recoveryProbes(context));
+    const recovery = repair && failsOn(webhook, () => recoveryProbes(context, webhook));
     // system-lockout has said it already, unless it was unsure where this rule is sure.
     const said = recovery && (recovery.truth === true || repair.truth !== true);
     return said ? [] : lockout(webhook, repair, "warn", context.settings);

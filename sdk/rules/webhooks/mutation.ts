@@ -112,7 +112,7 @@ export const systemMutation = webhookRule(
   },
   (webhook, context) => {
     if (!webhook.mutating || webhook.failsClosed === true) return [];
-    const probes = [...podProbes(context), ...nodeLeaseProbes(context)];
+    const probes = [...podProbes(context, webhook), ...nodeLeaseProbes(context)];
     const hit = caught(probes, (request) => isCalled(webhook, request));
     if (!hit) return [];
     const message =

@@ -33,7 +33,7 @@ export const mutualLockout = webhookRule(
     const requests = rings.closing.flatMap(({ hit }) => hit.requests);
     const more = rings.closing.length === MOST_SHOWN ? " It may close more rings, so check again afterwards." : "";
     const message =
-      `It closes a ring of ${rings.length} webhooks that fail closed, each catching the pods behind the next: ` +
+      `It closes a ring of ${rings.length} webhooks that fail closed, each catching what the next one's backend needs: ` +
       `${drawn(rings)}. Once all their backends are down, as after the loss of a node pool, none can start again. ` +
       `To fix it, ${exclusion(requests)}.${more}`;
     return violationIf(rings.truth, { severity: "block", message, fix: unlock(webhook, requests, settings) });

@@ -1,7 +1,7 @@
 import type { Webhook } from "../admission/webhook.ts";
 import type { Inventory } from "../inventory.ts";
 import { and, type Truth } from "../truth.ts";
-import { type Backend, BackendGraph, type Edge } from "./backend-graph.ts";
+import { BackendGraph, type Edge, type GatedBackend } from "./backend-graph.ts";
 import type { Peer } from "./peers.ts";
 
 /** The most edges that one finding shows of a ring, and the most rings that it ends. */
@@ -21,7 +21,7 @@ export interface Rings {
 }
 
 interface Step {
-  backend: Backend;
+  backend: GatedBackend;
   /** What led here from the step before. */
   via?: Edge;
   /** The latest doubt on the way here. */
@@ -38,9 +38,9 @@ class Search {
   tries: number;
   readonly #graph: BackendGraph;
   readonly #follows: (edge: Edge) => boolean;
-  readonly #unvisited: Set<Backend>;
+  readonly #unvisited: Set<GatedBackend>;
   readonly #path: Step[] = [];
-  readonly #depths = new Map<Backend, number>();
+  readonly #depths = new Map<GatedBackend, number>();
 
   constructor(graph: BackendGraph, follows: (edge: Edge) => boolean) {
     this.#graph = graph;
@@ -50,7 +50,7 @@ class Search {
     for (const root of this.#unvisited) this.#explore(root);
   }
 
-  #explore(root: Backend): void {
+  #explore(root: GatedBackend): void {
     this.#enter(root);
     for (let step = this.#path.at(-1); step; step = this.#path.at(-1)) {
       const { value: edge } = step.onward.next();
@@ -63,7 +63,7 @@ class Search {
     }
   }
 
-  #enter(backend: Backend, via?: Edge): void {
+  #enter(backend: GatedBackend, via?: Edge): void {
     this.#unvisited.delete(backend);
     const truth = and(via?.truth ?? true, this.#path.at(-1)?.truth ?? true);
     this.#path.push({ backend, via, truth, onward: this.#onward(backend) });
@@ -83,24 +83,24 @@ class Search {
   }
 
   /** The nearest first. */
-  *#ancestors(gate: Peer): Generator<Backend> {
-    const depth = (backend: Backend): number => this.#depths.get(backend) ?? -1;
+  *#ancestors(gate: Peer): Generator<GatedBackend> {
+    const depth = (backend: GatedBackend): number => this.#depths.get(backend) ?? -1;
     const candidates = this.#graph.candidates(gate);
     if (candidates)
       return yield* candidates.filter((backend) => depth(backend) >= 0).sort((a, b) => depth(b) - depth(a));
     for (let index = this.#path.length - 2; index >= 0; index--) yield (this.#path[index] as Step).backend;
   }
 
-  *#onward({ gates }: Backend): Generator<Edge, void> {
+  *#onward({ gates }: GatedBackend): Generator<Edge, void> {
     for (const gate of gates)
       yield* this.#edges(gate, this.#stillUnvisited(this.#graph.candidates(gate) ?? this.#unvisited));
   }
 
-  *#stillUnvisited(backends: Iterable<Backend>): Generator<Backend> {
+  *#stillUnvisited(backends: Iterable<GatedBackend>): Generator<GatedBackend> {
     for (const backend of backends) if (this.#unvisited.has(backend)) yield backend;
   }
 
-  *#edges(gate: Peer, backends: Iterable<Backend>): Generator<Edge, void> {
+  *#edges(gate: Peer, backends: Iterable<GatedBackend>): Generator<Edge, void> {
     for (const backend of backends) {
       if (this.tries-- <= 0) return;
       const edge = this.#graph.edge(gate, backend);

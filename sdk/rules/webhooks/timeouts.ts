@@ -7,8 +7,16 @@ import { type Context, type Violation, violationIf } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 import { and, isKnown, when } from "../truth.ts";
 import { caught, exclusion, webhookRule } from "./caught.ts";
-import { leaderLeaseProbes, type Probe, recoveryProbes } from "./critical-requests.ts";
-import { amongPeers } from "./peers.ts";
+import {
+  fixedRecoveryProbes,
+  leaderLeaseProbes,
+  type Probe,
+  recoveryProbes,
+  SYSTEM_POD_HARM,
+  systemPods,
+} from "./critical-requests.ts";
+import { crowdedRequests } from "./crowded-pods.ts";
+import { amongPeers, type Peer } from "./peers.ts";
 import { type Overrun, overruns } from "./waits.ts";
 
 /** In seconds. A leader gives up on one renewal after RENEWAL, and the API server on any write after WRITE. */
@@ -41,7 +49,7 @@ interface Deadline {
   seconds: number;
   /** Who gives up then, as a clause. */
   reason: string;
-  probes(context: Context): Probe[];
+  probes(context: Context, peers: Peer[]): Probe[];
   /** False for a webhook that another finding covers. */
   counts(webhook: Webhook): boolean;
 }
@@ -56,7 +64,12 @@ const LEADERSHIP: Deadline = {
 const ANY_WRITE: Deadline = {
   seconds: WRITE,
   reason: "The API server gives up on a write",
-  probes: recoveryProbes,
+  probes: (context, peers) => [
+    ...systemPods(context)
+      .flatMap((pods) => crowdedRequests(pods, peers, WRITE))
+      .map((request) => ({ request, harm: SYSTEM_POD_HARM })),
+    ...fixedRecoveryProbes(context),
+  ],
   counts: ({ failsClosed }) => failsClosed !== true,
 };
 
@@ -66,7 +79,9 @@ function heldRequests(deadline: Deadline, webhook: Webhook, configuration: Subje
   const key = [deadline.reason, ...(context.settings.criticalNamespaces ?? [])];
   const all = amongPeers(configuration, context.inventory, key, (peers) => {
     const counted = peers.filter((peer) => deadline.counts(peer.webhook));
-    return deadline.probes(context).map((probe) => ({ probe, by: overruns(counted, probe.request, deadline.seconds) }));
+    return deadline
+      .probes(context, counted)
+      .map((probe) => ({ probe, by: overruns(counted, probe.request, deadline.seconds) }));
   });
   const held = all.flatMap(({ probe, by }) => {
     const overrun = by.get(webhook);
@@ -84,7 +99,7 @@ function slowTogether(deadline: Deadline, webhook: Webhook, configuration: Subje
   const crowded = held.filter((other) => other.cap === cap).map((other) => other.request);
   const lower = `lower timeoutSeconds until the sum is ${deadline.seconds - 1} or less, as it is with none above ${cap}; or `;
   const message =
-    `Backends that hang hold ${describeRequest(request)} for ${total} s in all: ${terms}. ${deadline.reason} after ` +
+    `Backends that hang hold ${describeRequest(request)} for ${total} s in all: ${terms()}. ${deadline.reason} after ` +
     `${deadline.seconds} s, even under failurePolicy: Ignore, and then ${harm}. ` +
     `To fix it, ${cap > 0 ? lower : ""}${exclusion(crowded)}.`;
   const above = when(webhook.timeoutSeconds, (seconds) => seconds > cap) === true;
@@ -127,7 +142,7 @@ export const longTimeout = webhookRule(
     tooSlow(
       webhook,
       LONG,
-      () => recoveryProbes(context),
+      () => recoveryProbes(context, webhook),
       () =>
         "Under Ignore the request then goes through, so recovery is slowed by that much at each such step, and a " +
         "client that does not wait so long gets an error",

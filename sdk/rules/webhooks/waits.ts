@@ -3,7 +3,7 @@ import { isCalled } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { listed } from "../rule.ts";
-import { isKnown, type Truth } from "../truth.ts";
+import { and, doubtAmong, isKnown, type Truth } from "../truth.ts";
 import type { Peer } from "./peers.ts";
 
 interface Wait extends Peer {
@@ -15,7 +15,7 @@ interface Wait extends Peer {
 export interface Overrun {
   total: number;
   /** The sum, written out. */
-  terms: string;
+  terms: () => string;
   truth: Truth;
   /** The longest timeout that every webhook on the request could keep. Zero if one second each is too much. */
   cap: number;
@@ -41,16 +41,16 @@ function overrunsAmong(waits: Wait[], deadline: number): Map<Webhook, Overrun> {
   const unnamed = mutators.slice(MOST_NAMED);
   const terms = mutators.slice(0, MOST_NAMED).map(term);
   if (unnamed.length > 0) terms.push(`${sum(unnamed)} s for ${plural(unnamed.length, "more mutator")}`);
-  const [mutating, doubt] = [sum(mutators), mutators.find(({ called }) => called !== true)];
+  const [mutating, doubt] = [sum(mutators), doubtAmong(mutators.map(({ called }) => called))];
   return new Map(
     waits.flatMap((wait): [Webhook, Overrun][] => {
       // A validator is judged as though it were the slowest, so that each one that is too slow is named.
       const last = wait.webhook.mutating ? slowest : [wait];
       const total = mutating + sum(last);
-      const truth = (doubt ?? last[0])?.called ?? true;
+      const truth = and(doubt ?? true, last[0]?.called ?? true);
       return total < deadline
         ? []
-        : [[wait.webhook, { total, terms: listed([...terms, ...last.map(term)]), truth, cap }]];
+        : [[wait.webhook, { total, terms: () => listed([...terms, ...last.map(term)]), truth, cap }]];
     }),
   );
 }

@@ -114,7 +114,10 @@ test("the table of built-in resources, and each critical request, agree with dis
   if (Number(sandbox.version.split(".")[1]) >= 34) expect(absent).toEqual([]);
 
   const context = { inventory: new Inventory([]), settings: {} };
-  for (const { request } of [...recoveryProbes(context), ...repairProbes(context)]) {
+  for (const { request } of [
+    ...recoveryProbes(context, { objectSelector: [], conditions: [] }),
+    ...repairProbes(context),
+  ]) {
     const target = [request.resource, request.subresource].filter(Boolean).join("/");
     expect(
       (await discovered(request.group)).find(({ name }: any) => name === target),

@@ -229,7 +229,7 @@ describe("admission-policy-lockout", () => {
 
 test.for([
   ["shop", ""],
-  ["kube-system", "warn:admission-policy-lockout"],
+  ["kube-system", "warn:admission-policy-lockout warn:unchecked"],
 ])("a policy that refuses one service account in %s", ([home, expected]) => {
   const matchConditions = conditions(`request.userInfo.username == "system:serviceaccount:${home}:agent"`);
   const spec = { matchConstraints: { resourceRules: [on("UPDATE", "nodes")] }, validations: [{ expression: "false" }] };

@@ -171,7 +171,7 @@ describe("mutating-delete", () => {
   test.for([
     ["request.operation != 'DELETE'", ""],
     ["request.namespace != 'kube-system'", "block:mutating-delete"],
-    ["request.namespace == 'shop'", "warn:mutating-delete"],
+    ["request.namespace == 'shop'", "warn:mutating-delete warn:unchecked"],
   ])("under %s", ([expression, expected]) => {
     expect(deleting(on("*", "configmaps"), { matchConditions: conditions(expression!) })).toBe(expected);
   });
@@ -204,11 +204,12 @@ describe("lease-timeout by the total", () => {
 
   test("a part that may not be called makes it a warning", () => {
     const unsure = waiting(validating, "b", 3, { matchConditions: conditions("request.name != 'spared'") });
-    expect(verdict(waiting(mutating, "a", 3), unsure)).toBe("warn:lease-timeout");
+    expect(verdict(waiting(mutating, "a", 3), unsure)).toBe("warn:lease-timeout warn:unchecked");
   });
 });
 
 describe("match conditions", () => {
+  const UNCHECKED = "warn:system-lockout warn:unchecked";
   const under = (...expressions: string[]) => byUrl({ ...onPods, matchConditions: conditions(...expressions) });
 
   test.for([
@@ -217,14 +218,13 @@ describe("match conditions", () => {
     ["request.resource.resource != 'leases'", "block:system-lockout"],
     ["object.spec.hostNetwork && request.namespace == 'shop'", ""],
     ["object.spec.hostNetwork || request.namespace == 'kube-system'", "block:system-lockout"],
-    ["!has(object.spec.priorityClassName)", "warn:system-lockout"],
-    ["!('system:nodes' in request.userInfo.groups)", "warn:system-lockout"],
+    ["!has(object.spec.priorityClassName)", UNCHECKED],
     ["oldObject.metadata.name == 'absent on CREATE, and so an error'", "block:system-lockout"],
-    ["!authorizer.path('/healthz').check('get').allowed()", "warn:system-lockout"],
-    ["quantity('1Gi').isInteger()", "warn:system-lockout"],
-    ["request.namespace.matches('^[[:alpha:]]+-system$')", "warn:system-lockout"],
-    ["request.namespace.matches('(?i)KUBE')", "warn:system-lockout"],
-    ["not CEL at all (", "warn:system-lockout"],
+    ["!authorizer.path('/healthz').check('get').allowed()", UNCHECKED],
+    ["quantity('1Gi').isInteger()", UNCHECKED],
+    ["request.namespace.matches('^[[:alpha:]]+-system$')", UNCHECKED],
+    ["request.namespace.matches('(?i)KUBE')", UNCHECKED],
+    ["not CEL at all (", UNCHECKED],
   ])("%s", ([expression, expected]) => {
     expect(verdict(under(expression!))).toBe(expected);
   });
@@ -236,7 +236,7 @@ describe("match conditions", () => {
 
   test("objects that are known only in part are not taken to be equal", () => {
     const changes = byUrl({ rules: [on("UPDATE", "pods")], matchConditions: conditions("object != oldObject") });
-    expect(verdict(changes)).toBe("warn:system-lockout");
+    expect(verdict(changes)).toBe(UNCHECKED);
   });
 
   test("an expression that would never end is unknown", () => {
