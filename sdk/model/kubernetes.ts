@@ -62,24 +62,48 @@ export interface AppArmorProfile {
   localhostProfile?: string;
 }
 
+/** Names an object of the pod's namespace. */
+export interface LocalReference {
+  name?: string;
+  optional?: boolean;
+}
+
+type KeyReference = LocalReference & { key: string };
+type FilesReference = LocalReference & { items?: { key: string }[] };
+
 export interface Container {
   name: string;
   image?: string;
   imagePullPolicy?: string;
+  command?: string[];
+  args?: string[];
+  env?: {
+    name: string;
+    value?: string;
+    valueFrom?: { secretKeyRef?: KeyReference; configMapKeyRef?: KeyReference };
+  }[];
+  envFrom?: { secretRef?: LocalReference; configMapRef?: LocalReference }[];
+  readinessProbe?: object;
+  volumeDevices?: { name: string; devicePath: string }[];
   volumeMounts?: { name: string; mountPath: string; readOnly?: boolean }[];
   restartPolicy?: string;
   terminationMessagePolicy?: string;
-  ports?: { containerPort: number; hostPort?: number; protocol?: string }[];
+  ports?: { name?: string; containerPort: number; hostPort?: number; protocol?: string }[];
   resources?: { requests?: Labels; limits?: Labels };
   securityContext?: { appArmorProfile?: AppArmorProfile; privileged?: boolean; capabilities?: { add?: string[] } };
 }
 
 export interface Volume {
   name: string;
-  emptyDir?: object;
+  emptyDir?: { medium?: string };
   hostPath?: { path: string; type?: string };
   persistentVolumeClaim?: { claimName: string; readOnly?: boolean };
   ephemeral?: object;
+  csi?: { driver: string; readOnly?: boolean; nodePublishSecretRef?: { name?: string } };
+  secret?: Omit<FilesReference, "name"> & { secretName?: string };
+  configMap?: FilesReference;
+  projected?: { sources?: { secret?: FilesReference; configMap?: FilesReference }[] };
+  downwardAPI?: object;
 }
 
 export interface Taint {
@@ -114,6 +138,7 @@ export interface PodSpec {
   containers: Container[];
   initContainers?: Container[];
   volumes?: Volume[];
+  resourceClaims?: { name: string; resourceClaimName?: string; resourceClaimTemplateName?: string }[];
   hostNetwork?: boolean;
   terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
@@ -238,6 +263,10 @@ export interface PersistentVolume extends KubeObject {
 export interface Rollout extends KubeObject {
   spec?: { paused?: boolean };
   status?: { pauseConditions?: { reason?: string }[] };
+}
+
+export interface Service extends KubeObject {
+  spec?: { type?: string; selector?: Labels; ports?: { port: number; targetPort?: number | string }[] };
 }
 
 export interface ResourceQuota extends KubeObject {
