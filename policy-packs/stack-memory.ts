@@ -8,7 +8,12 @@ import { unguarded, unguardedAt } from "./internals.ts";
 type AnyResource = ResourceValidationArgs | PolicyResource;
 
 /** What rules judge, or consult for more than that it exists. */
-const WANTED = new Set([...RULES.flatMap(({ types }) => types), "Namespace", "Service", "List"]);
+const WANTED = new Set([
+  ...RULES.flatMap(({ needs, types }) => (needs === "cluster" ? [] : types)),
+  "Namespace",
+  "Service",
+  "List",
+]);
 
 export interface Declared {
   urn: string;

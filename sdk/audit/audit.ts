@@ -1,14 +1,16 @@
 import type { Finding, PatchOperation, Severity } from "../model/finding.ts";
 import { OBJECT_RULES } from "../rules/check.ts";
-import { Field, MalformedError } from "../rules/field.ts";
+import { MalformedError } from "../rules/field.ts";
 import { type Judge, repair } from "../rules/fixes/repair.ts";
 import { Inventory } from "../rules/inventory.ts";
+import { MISNAMED_POLICY, POLICY_TYPES } from "../rules/policies/kinds.ts";
 import { type Rule, type Settings, toFinding, type Violation } from "../rules/rule.ts";
 import { STAGED_RESTART, type Subject } from "../rules/subject.ts";
-import { strictly, unchecked } from "../rules/unchecked.ts";
+import { strictly } from "../rules/unchecked.ts";
 import type { Configuration } from "./configuration.ts";
 import { type Extent, extentOf } from "./extent.ts";
 import { locate } from "./files.ts";
+import { GAP_RULES, unreadKind } from "./gaps.ts";
 import type { Located, Scope } from "./scope.ts";
 
 export interface AuditFinding extends Finding {
@@ -34,6 +36,9 @@ export interface AuditOptions {
 
 const ORDER: Severity[] = ["block", "warn", "note"];
 
+/** The rules on these load zod, which an audit that meets none is spared. */
+const WITH_SCHEMAS = new Set([STAGED_RESTART, MISNAMED_POLICY, ...POLICY_TYPES]);
+
 function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [], strict }: AuditOptions): Judge {
   const critical = [...criticalNamespaces, ...(live?.criticalNamespaces ?? [])];
   const now = new Date();
@@ -47,11 +52,6 @@ function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [
   };
 }
 
-/** Stands for all objects of a kind that could not be read, so that levels and waivers apply to that finding too. */
-function kindAsSubject(kind: string): Subject {
-  return { id: kind, name: kind, type: kind, apiVersion: "", body: new Field(kind, {}), partial: false, path: [] };
-}
-
 function auditScope(
   scope: Scope,
   rules: readonly Rule[],
@@ -60,8 +60,7 @@ function auditScope(
 ): AuditFinding[] {
   const { members, stack, live } = scope;
   const inventory = new Inventory(members.map(({ subject }) => subject));
-  const seesBackends = live !== undefined && !live.unread.has("Service") && !live.unread.has("EndpointSlice");
-  const applicable = rules.filter(({ needs }) => needs !== "cluster" || seesBackends);
+  const applicable = [...rules, ...GAP_RULES].filter(({ needs }) => needs !== "cluster" || live);
   const judge = judgeIn(scope, options);
   function report(rule: Rule, member: Located, violation: Violation): AuditFinding {
     const { subject, document } = member;
@@ -72,18 +71,12 @@ function auditScope(
     if (finding.fix && document && !stack) sources.set(finding, member);
     return finding;
   }
-  const findings = members.flatMap((member) =>
+  const unread = [...(live?.unread.keys() ?? [])].map((kind) => ({ subject: unreadKind(kind) }));
+  return [...members, ...unread].flatMap((member) =>
     applicable
       .filter(({ types }) => types.includes(member.subject.type))
       .flatMap((rule) => judge(rule, member.subject, inventory).map((violation) => report(rule, member, violation))),
   );
-  const gaps = [...(live?.unread ?? [])].flatMap(([kind, reason]) => {
-    const message = `What rests on objects of this kind is unchecked. ${reason}`;
-    const rule: Rule = { ...unchecked, check: () => [{ severity: "warn", message }] };
-    const subject = kindAsSubject(kind);
-    return judge(rule, subject, inventory).map((violation) => toFinding(rule, subject, violation));
-  });
-  return [...findings, ...gaps];
 }
 
 /** The fault may lie in an object that a rule only consulted. */
@@ -95,8 +88,8 @@ function located(error: unknown, { members }: Scope): unknown {
 
 /** @throws InputError, with the file and the line, for an object that the API server would refuse. */
 export async function audit(scopes: readonly Scope[], options: AuditOptions = {}): Promise<Audit> {
-  const restarts = scopes.some(({ members }) => members.some(({ subject }) => subject.type === STAGED_RESTART));
-  const rules = restarts ? (await import("../rules/all.ts")).RULES : OBJECT_RULES;
+  const needsSchemas = scopes.some(({ members }) => members.some(({ subject }) => WITH_SCHEMAS.has(subject.type)));
+  const rules = needsSchemas ? (await import("../rules/all.ts")).RULES : OBJECT_RULES;
   const sources = new Map<AuditFinding, Located>();
   const findings = scopes.flatMap((scope) => {
     try {

@@ -8,13 +8,16 @@ import {
   LineCounter,
   parseAllDocuments,
   parseDocument,
+  type ScalarTag,
 } from "yaml";
 import { InputError, messageOf } from "../model/errors.ts";
 import type { Path } from "../rules/field.ts";
-import { jsonLines } from "./json-lines.ts";
+import type { RepeatedKey } from "../rules/policies/kinds.ts";
+import { hasRepeatedKey, jsonLines } from "./json-lines.ts";
 import { displayName, MEBIBYTE, readText } from "./text-file.ts";
 import type { Syntax } from "./text-edits.ts";
 import { findHazard } from "./yaml-hazards.ts";
+import { repeatsUnder } from "./yaml-repeats.ts";
 import { isTooDense, MOST_VALUES } from "./yaml-size.ts";
 
 export interface Document {
@@ -22,12 +25,24 @@ export interface Document {
   value: unknown;
   /** The line of the value at `path`, or of its nearest parent. */
   lineOf(path: Path): number;
+  /** The keys under `path` that are given twice with different values. Their paths begin there. */
+  repeatedKeys(path: Path): RepeatedKey[];
   /** Undefined for JSON that is large, or one value of several. */
   syntax(): Syntax | undefined;
 }
 
 // Repeated keys and aliases are left to findHazard, which takes linear time.
 const OPTIONS = { merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
+
+/** Kubernetes reads a manifest as YAML 1.1, in which `yes` and `off` are booleans. Our own files are YAML 1.2. */
+export type Dialect = "manifest" | "own";
+
+const OLD_BOOLEANS: ScalarTag = {
+  tag: "tag:yaml.org,2002:bool",
+  default: true,
+  test: /^(?:[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF)$/,
+  resolve: (text) => /^(?:y|on)/i.test(text),
+};
 
 /** Parsing YAML takes some 80 times its size in memory. */
 const LARGEST_YAML = 16 * MEBIBYTE;
@@ -51,7 +66,8 @@ function memberOf(node: unknown, key: string | number): { start?: unknown; value
   return { start: pair?.key, value: pair?.value };
 }
 
-function offsetOf(document: YamlDocument, path: Path): number {
+/** The node at `path` and where it begins, or else its nearest parent. */
+function placeOf(document: YamlDocument, path: Path): { node: unknown; offset: number } {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;
   for (const key of path) {
@@ -60,10 +76,10 @@ function offsetOf(document: YamlDocument, path: Path): number {
     offset = start.range?.[0] ?? offset;
     node = value;
   }
-  return offset;
+  return { node, offset };
 }
 
-function parseYaml(file: string, text: string): Document[] {
+function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0): Document[] {
   if (text.length > LARGEST_YAML) {
     throw new InputError(
       `${file}: is larger than ${LARGEST_YAML / MEBIBYTE} MiB and not JSON; split it into several files`,
@@ -75,10 +91,11 @@ function parseYaml(file: string, text: string): Document[] {
     );
   }
   const lineCounter = new LineCounter();
-  const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
+  const lineAt = (offset: number): number => linesBefore + lineCounter.linePos(offset).line;
   const broken = (offset: number, problem: string): InputError =>
     new InputError(`${file}:${lineAt(offset)}: ${problem}`);
-  const documents = parseAllDocuments(text, { ...OPTIONS, lineCounter });
+  const customTags = dialect === "manifest" ? [OLD_BOOLEANS] : [];
+  const documents = parseAllDocuments(text, { ...OPTIONS, customTags, lineCounter });
   const zero = text.indexOf("\0");
   if (zero >= 0) throw broken(zero, "is not text in UTF-8 or UTF-16");
   return documents.map((document) => {
@@ -93,8 +110,13 @@ function parseYaml(file: string, text: string): Document[] {
       return {
         file,
         value,
-        lineOf: (path) => lineAt(offsetOf(document, path)),
-        syntax: () => ({ text, root: document.contents }),
+        lineOf: (path) => lineAt(placeOf(document, path).offset),
+        repeatedKeys: (under) =>
+          repeatsUnder(placeOf(document, under).node, document).map(({ path, offset }) => ({
+            path,
+            lostLine: lineAt(offset),
+          })),
+        syntax: () => (linesBefore === 0 ? { text, root: document.contents } : undefined),
       };
     } catch (error) {
       throw error instanceof InputError ? error : broken(document.range[0], `is not valid YAML: ${messageOf(error)}`);
@@ -102,33 +124,40 @@ function parseYaml(file: string, text: string): Document[] {
   });
 }
 
-/** Far quicker than YAML on an exported stack. `jq` prints several values in a row, each from the start of a line. */
-function parseJson(file: string, text: string): Document[] | undefined {
+/** `jq` prints several values in a row, each from the start of a line. Undefined if the text is not JSON. */
+function jsonValues(text: string): { chunk: string; value: unknown }[] | undefined {
   if (!/^\s*[[{]/.test(text)) return undefined;
-  let linesBefore = 0;
-  let whole: Syntax | undefined;
   try {
-    return text.split(/(?<=\}\r?\n)(?=\{)/).map((chunk) => {
-      const before = linesBefore;
-      linesBefore += chunk.split("\n").length - 1;
-      const lineIn = jsonLines(chunk);
-      const syntax = (): Syntax | undefined =>
-        chunk === text && text.length <= MEBIBYTE
-          ? (whole ??= { text, root: parseDocument(text, OPTIONS).contents })
-          : undefined;
-      return { file, value: JSON.parse(chunk) as unknown, lineOf: (path) => before + lineIn(path), syntax };
-    });
+    return text.split(/(?<=\}\r?\n)(?=\{)/).map((chunk) => ({ chunk, value: JSON.parse(chunk) as unknown }));
   } catch {
     // It may be YAML in flow style. If not, that parser names the line.
     return undefined;
   }
 }
 
+/** Far quicker than YAML on an exported stack. */
+function parseJson(file: string, text: string): Document[] | undefined {
+  let linesBefore = 0;
+  let whole: Syntax | undefined;
+  return jsonValues(text)?.flatMap(({ chunk, value }): Document[] => {
+    const before = linesBefore;
+    linesBefore += chunk.split("\n").length - 1;
+    // JSON is YAML too, and only that parser keeps both of two keys.
+    if (hasRepeatedKey(chunk)) return parseYaml(file, chunk, "own", before);
+    const lineIn = jsonLines(chunk);
+    const syntax = (): Syntax | undefined =>
+      chunk === text && text.length <= MEBIBYTE
+        ? (whole ??= { text, root: parseDocument(text, OPTIONS).contents })
+        : undefined;
+    return [{ file, value, lineOf: (path) => before + lineIn(path), repeatedKeys: () => [], syntax }];
+  });
+}
+
 /** The documents of a YAML or JSON text, less the empty ones. */
-export function parseDocuments(file: string, text: string): Document[] {
+export function parseDocuments(file: string, text: string, dialect: Dialect = "own"): Document[] {
   // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
   const plain = text.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
-  return (parseJson(file, plain) ?? parseYaml(file, plain)).filter(
+  return (parseJson(file, plain) ?? parseYaml(file, plain, dialect)).filter(
     ({ value }) => value !== null && value !== undefined,
   );
 }
@@ -138,6 +167,6 @@ export function parseDocuments(file: string, text: string): Document[] {
  *
  * @throws InputError that names the file and the line.
  */
-export async function readDocuments(file: string): Promise<Document[]> {
-  return parseDocuments(displayName(file), await readText(file));
+export async function readDocuments(file: string, dialect?: Dialect): Promise<Document[]> {
+  return parseDocuments(displayName(file), await readText(file), dialect);
 }

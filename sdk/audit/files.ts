@@ -4,6 +4,7 @@ import { InputError } from "../model/errors.ts";
 import { isRecord, MalformedError, type Path } from "../rules/field.ts";
 import { subjectsOf } from "../rules/subject.ts";
 import { type Document, readDocuments } from "./documents.ts";
+import { withPolicySource } from "./policy-files.ts";
 import type { Located, Scope } from "./scope.ts";
 import { scopesOfExport } from "./stack-export.ts";
 import { displayName, STANDARD_INPUT, unreadable } from "./text-file.ts";
@@ -77,7 +78,7 @@ function membersOf(document: Document, { found }: Source): Located[] {
     const place = `${document.file}:${document.lineOf(stray)}`;
     throw new InputError(`${place}: expected a Kubernetes object, with a kind, or the output of pulumi stack export`);
   }
-  return subjectsOf(document.value).map((subject) => ({ subject, document }));
+  return subjectsOf(document.value).map((subject) => ({ subject: withPolicySource(subject, document), document }));
 }
 
 export function locate(error: MalformedError, document: Document, base: Path = []): InputError {
@@ -109,7 +110,7 @@ export async function readFiles(files: readonly string[]): Promise<Scope[]> {
   const visited = new Set<string>();
   const contents: Contents[] = [];
   for (const source of files.flatMap((file) => sourcesAt(file, false, visited))) {
-    for (const document of await readDocuments(source.file)) contents.push(contentsOf(document, source));
+    for (const document of await readDocuments(source.file, "manifest")) contents.push(contentsOf(document, source));
   }
   // A renderer that failed leaves an empty pipe, and that must not pass.
   if (!contents.some(({ relevant }) => relevant)) {

@@ -37,6 +37,21 @@ function membersAt(text: string, start: Place): Map<string, Place> {
   return members;
 }
 
+/** Whether an object in valid JSON has a key twice, which `JSON.parse` hides. */
+export function hasRepeatedKey(text: string): boolean {
+  const open: Set<string>[] = [];
+  for (const [token, quoted, colon] of text.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") open.push(new Set());
+    else if (token === "}") open.pop();
+    else if (quoted && colon) {
+      const key = quoted.includes("\\") ? (JSON.parse(quoted) as string) : quoted.slice(1, -1);
+      if (open.at(-1)?.has(key)) return true;
+      open.at(-1)?.add(key);
+    }
+  }
+  return false;
+}
+
 /** Finds the lines of values in valid JSON. A YAML parser could, at many times the time and memory. */
 export function jsonLines(text: string): (path: Path) => number {
   const scanned = new Map<number, Map<string, Place>>();

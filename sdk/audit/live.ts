@@ -1,16 +1,18 @@
 import { findRefusedPod, isProfileRefusal } from "../injectors/kubearmor/refused-binding.ts";
 import { type Cluster, type Query, RESOURCES, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
+import { CRD, policyKinds } from "../model/installation.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
+import { policyType } from "../model/security-policy/flatten.ts";
 import { parameterKindOf } from "../rules/admission/parameters.ts";
 import { policyOf } from "../rules/admission/policy.ts";
 import { webhooksOf } from "../rules/admission/webhook.ts";
-import { Inventory, type ServiceRef } from "../rules/inventory.ts";
+import { backendsOf } from "../rules/backends/backend.ts";
+import { Inventory, SERVICE_NAME_LABEL, type ServiceRef } from "../rules/inventory.ts";
 import { annotatesBindings } from "../rules/kubearmor/binding.ts";
+import { LAST_APPLIED } from "../rules/policies/kinds.ts";
 import type { Live } from "../rules/rule.ts";
 import { podTemplateOf, POLICY_BINDINGS, type Subject, subjectsOf, typeOf } from "../rules/subject.ts";
-import { knownService } from "../rules/webhooks/lockout.ts";
-import { SERVICE_NAME_LABEL } from "../rules/webhooks/runtime.ts";
 import type { Scope } from "./scope.ts";
 
 const rbac = (kind: string): ResourceType => ({
@@ -27,6 +29,11 @@ const CONTEXT = [
   RESOURCES.StatefulSet,
   ...["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(rbac),
 ];
+const API_SERVICE: ResourceType = {
+  apiVersion: "apiregistration.k8s.io/v1",
+  kind: "APIService",
+  plural: "apiservices",
+};
 const POLICY_KINDS = ["ValidatingAdmissionPolicy", "MutatingAdmissionPolicy"].flatMap((kind) => [
   kind,
   `${kind}Binding`,
@@ -46,7 +53,17 @@ const identity: Keep = ({ metadata: { name, namespace, uid, labels } }) => ({
 /** Drops what no rule reads, which is most of an object's size. */
 const slim: Keep = (item) => ({ ...item, ...("status" in item && { status: undefined }), ...identity(item) });
 
-/** A kind that may not be read costs the rules that need it, and is reported. */
+/** Keeps what says how a CRD or an APIService is called. A CRD's schemas can take megabytes. */
+const withoutSchemas: Keep = (item) => {
+  const { spec, status } = item as KubeObject & { spec: { versions?: object[] }; status?: object };
+  const versions = spec.versions?.map((version) => ({ ...version, schema: undefined }));
+  const annotations = { ...item.metadata.annotations, [LAST_APPLIED]: "" };
+  return { metadata: { ...identity(item).metadata, annotations }, spec: { ...spec, versions }, status };
+};
+
+const whole: Keep = (item) => item;
+
+/** A kind that cannot be read costs the rules that need it, and is reported. */
 class Reader {
   readonly unread = new Map<string, string>();
   readonly unserved = new Set<string>();
@@ -57,17 +74,28 @@ class Reader {
   }
 
   async list(type: ResourceType, query?: Query, keep = slim): Promise<Subject[]> {
-    return subjectsOf((await this.#unlessForbidden(type, this.#cluster.list(type, query, keep))) ?? [], type);
+    return subjectsOf((await this.#unlessRefused(type, this.#cluster.list(type, query, keep))) ?? [], type);
   }
 
-  async #unlessForbidden<T>({ kind }: ResourceType, reading: Promise<T>): Promise<T | undefined> {
+  /** A server error is what a broken conversion webhook or aggregated API gives, and must not end the audit that finds it. */
+  async #unlessRefused<T>({ kind }: { kind: string }, reading: Promise<T>): Promise<T | undefined> {
     try {
       return await reading;
     } catch (error) {
-      if (!isApiError(error, 403)) throw error;
+      if (!isApiError(error, 403, 429, 500, 503, 504)) throw error;
       this.unread.set(kind, error.message);
       return undefined;
     }
+  }
+
+  /** Those CRDs and APIServices that have a backend. */
+  async extensions(type: ResourceType): Promise<Subject[]> {
+    return (await this.list(type, {}, withoutSchemas)).filter((subject) => backendsOf(subject).length > 0);
+  }
+
+  async securityPolicies({ apiVersion, kind }: ResourceType): Promise<Subject[]> {
+    const type = await this.#unlessRefused({ kind }, this.#cluster.resolve(apiVersion, kind));
+    return type ? this.list(type, {}, whole) : [];
   }
 
   /** MutatingAdmissionPolicy is v1 only from Kubernetes 1.36, and before that is served only where it was turned on. */
@@ -83,8 +111,8 @@ class Reader {
     const policy = policyOf(binding, inventory);
     const parameter = policy && parameterKindOf(policy.body.at("spec", "paramKind"));
     if (!parameter) return [];
-    const type = await this.#cluster.resolve(parameter.apiVersion, parameter.kind);
-    if (!type) this.unserved.add(typeOf(parameter.apiVersion, parameter.kind));
+    const type = await this.#unlessRefused(parameter, this.#cluster.resolve(parameter.apiVersion, parameter.kind));
+    if (!type && !this.unread.has(parameter.kind)) this.unserved.add(typeOf(parameter.apiVersion, parameter.kind));
     const paramRef = binding.body.at("spec", "paramRef");
     const [namespace, name] = [paramRef.at("namespace").knownText(), paramRef.at("name").knownText()];
     if (!type || !paramRef.given) return [];
@@ -113,15 +141,15 @@ class Reader {
 
   /** Vendors backport the refusal, so a pod that has met it counts for more than the version. */
   async bindings(): Promise<Live["bindings"]> {
-    const refusedPod = await this.#unlessForbidden(RESOURCES.Pod, findRefusedPod(this.#cluster, isProfileRefusal));
+    const refusedPod = await this.#unlessRefused(RESOURCES.Pod, findRefusedPod(this.#cluster, isProfileRefusal));
     return { version: await this.#cluster.serverVersion(), refusedPod };
   }
 }
 
-function servicesOf(configurations: Subject[]): ServiceRef[] {
-  const services = configurations
-    .flatMap(webhooksOf)
-    .flatMap((webhook) => knownService(webhook) ?? [])
+function servicesOf(holders: Subject[]): ServiceRef[] {
+  const services = holders
+    .flatMap(backendsOf)
+    .flatMap(({ service }) => service ?? [])
     .filter(({ namespace, name }) => isLabel(namespace) && isLabel(name));
   return [...new Map(services.map((service) => [`${service.namespace}/${service.name}`, service])).values()];
 }
@@ -136,9 +164,13 @@ export async function readCluster(cluster: Cluster): Promise<Scope> {
   const configurations = await gather(CONFIGURATIONS, async (type) => subjectsOf(await cluster.list(type), type));
   const context = await gather(CONTEXT, (type) => reader.list(type));
   const policies = await gather(POLICY_KINDS, (kind) => reader.policies(kind));
+  const extensions = await gather([CRD, API_SERVICE], (type) => reader.extensions(type));
+  const securityPolicies = await gather(policyKinds.map(policyType), (type) => reader.securityPolicies(type));
   const inventory = new Inventory([...context, ...policies]);
   const parameters = await gather(inventory.of(...POLICY_BINDINGS), (binding) => reader.parameters(binding, inventory));
-  const backends = await gather(servicesOf(configurations), (service) => reader.backend(service, inventory));
+  const backends = await gather(servicesOf([...configurations, ...extensions]), (service) =>
+    reader.backend(service, inventory),
+  );
   const annotated = configurations.some((configuration) =>
     webhooksOf(configuration).some((webhook) => annotatesBindings(webhook, configuration)),
   );
@@ -149,9 +181,18 @@ export async function readCluster(cluster: Cluster): Promise<Scope> {
     .filter((daemonSet) => podTemplateOf(daemonSet).at("spec", "priorityClassName").raw === "system-node-critical")
     .flatMap(({ namespace }) => namespace ?? []);
   // An object that is both read whole and a parameter counts once, as read whole.
-  const subjects = [...configurations, ...context, ...policies, ...backends, ...parameters];
+  const subjects = [
+    ...configurations,
+    ...context,
+    ...policies,
+    ...extensions,
+    ...securityPolicies,
+    ...backends,
+    ...parameters,
+  ];
   const members = [...Map.groupBy(subjects, ({ type, id }) => `${type} ${id}`).values()].flatMap(([subject]) =>
     subject ? [{ subject }] : [],
   );
-  return { members, live: { criticalNamespaces, bindings, unread: reader.unread, unserved: reader.unserved } };
+  const now = await cluster.serverTime().catch(() => undefined);
+  return { members, live: { criticalNamespaces, bindings, now, unread: reader.unread, unserved: reader.unserved } };
 }

@@ -24,16 +24,22 @@ function fixLines({ fix }: AuditFinding): string[] {
 }
 
 /** What was judged, and what was not. */
-export function describeExtent({ webhooks, policyBindings, kubearmor, restarts, unjudged, live }: Extent): string[] {
+export function describeExtent(extent: Extent): string[] {
+  const { webhooks, policyBindings, kubearmor, restarts, unjudged, live } = extent;
   const judged = [
     plural(webhooks, "webhook"),
     plural(policyBindings, "admission policy binding"),
     plural(kubearmor, "KubeArmor object"),
   ];
+  if (live)
+    judged.push(
+      plural(extent.conversionWebhooks, "conversion webhook"),
+      plural(extent.aggregatedApis, "aggregated API"),
+    );
   if (restarts > 0) judged.push(plural(restarts, "staged restart"));
   const unseen = live
-    ? "what backends answer, backends behind a URL, and conversion webhooks"
-    : "what controllers register at run time, other webhooks in the cluster, and whether backends are up; audit the cluster for those";
+    ? "what backends answer, the certificates that they show, and backends behind a URL"
+    : "what controllers register at run time, other webhooks in the cluster, and whether backends are up and trusted; audit the cluster for those";
   const others = unjudged > 0 ? ` No rule judges the kind of ${plural(unjudged, "object")}.` : "";
   return [`Judged ${listSome(judged, Infinity)}.${others}`, `Not covered: ${unseen}.`];
 }

@@ -33,6 +33,8 @@ export interface Settings {
 export interface Live {
   /** Kinds that could not be read, each with the server's reason. */
   unread: ReadonlyMap<string, string>;
+  /** The API server's clock, in milliseconds. Absent where a proxy hides it. */
+  now?: number;
   /** The types of policies' parameters that the server does not have. */
   unserved: ReadonlySet<string>;
   /** What tells whether it refuses a Binding that adds an AppArmor annotation. Read only where that matters. */

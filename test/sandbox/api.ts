@@ -40,9 +40,9 @@ export class Api {
     this.#watchAgent = new https.Agent({ ca: endpoint.ca });
   }
 
-  /** Resolves once the headers have arrived. */
+  /** Resolves once the headers have arrived. A body is sent as JSON, unless it is a Buffer. */
   open(method: string, path: string, body?: unknown, headers: object = {}): Promise<IncomingMessage> {
-    const payload = body === undefined ? "" : JSON.stringify(body);
+    const payload = Buffer.isBuffer(body) ? body : body === undefined ? "" : JSON.stringify(body);
     const allHeaders = {
       authorization: `Bearer ${this.#endpoint.token}`,
       "user-agent": "sandbox",

@@ -2,7 +2,7 @@ import { DEFAULT_ACTION, RULE_LISTS } from "../../model/security-policy/flatten.
 import { type Field, pathName } from "../field.ts";
 import { violationIf } from "../rule.ts";
 import { and, type Truth, when } from "../truth.ts";
-import { CLUSTER_POLICY, HOST_POLICY, NETWORK_POLICY, POD_POLICY, policyRule } from "./kinds.ts";
+import { CLUSTER_POLICY, HOST_POLICY, POD_POLICY, POLICY_TYPES, policyRule } from "./kinds.ts";
 
 function blocks(...holders: Field[]): Truth {
   const action = holders.map((holder) => holder.at("action")).find(({ given }) => given);
@@ -61,7 +61,7 @@ export const noRules = policyRule(
     severity: "warn",
     summary: "A KubeArmor policy should hold at least one rule.",
     help: "What was thought to be blocked is not. Add a rule.",
-    types: [POD_POLICY, CLUSTER_POLICY, HOST_POLICY, NETWORK_POLICY],
+    types: POLICY_TYPES,
   },
   (spec) =>
     violationIf(!spec.at("apparmor").raw && LISTS.every((path) => spec.at(...path).items().length === 0), {

@@ -8,7 +8,7 @@ import { strictly, unchecked } from "../unchecked.ts";
 import { selfLockout, systemDependency, systemLockout } from "./lockout.ts";
 import { bindingObjectSelector, mutatingDelete, podUpdateMutation, systemMutation } from "./mutation.ts";
 import { mutualLockout } from "./mutual-lockout.ts";
-import { backendDown, runtimeRules } from "./runtime.ts";
+import { runtimeRules } from "./runtime.ts";
 import { leaseTimeout, longTimeout, timeoutSum } from "./timeouts.ts";
 
 /** Fixes are made in this order: exclusions first, since a webhook that they spare needs no lower timeout. */
@@ -26,7 +26,6 @@ export const WEBHOOK_RULES: readonly Rule[] = [
   podUpdateMutation,
   bindingObjectSelector,
   runtimeRules,
-  backendDown,
 ];
 
 export interface CheckWebhooksOptions {
