@@ -7,7 +7,7 @@ import { warn } from "./support/log.ts";
 import type { SecurityPolicyArgs } from "./types/inputs.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
-import { showImpact, unlessWidened } from "./policies/impact.ts";
+import { showImpact, unlessRefused } from "./policies/impact.ts";
 import { behindRollout } from "./policies/rollout.ts";
 
 /**
@@ -38,7 +38,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     ) as pulumi.OutputInstance<PolicyObject>;
     showImpact(this, object);
 
-    const checked = unlessWidened(this, kind, spec);
+    const checked = unlessRefused(this, kind, spec);
     const create = (dependsOn: pulumi.ResourceOptions["dependsOn"]): [k8s.apiextensions.CustomResource] => [
       new k8s.apiextensions.CustomResource(
         name,

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Connection } from "../../sdk/model/cluster.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
+import type { Finding } from "../../sdk/model/finding.ts";
 import type { PolicyKind } from "../../sdk/model/installation.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
@@ -38,12 +39,18 @@ function landscapeFor(component: pulumi.Resource, connection: Connection): Promi
 const warn = (message: string, component: pulumi.Resource): Promise<void> =>
   log.warn(message.split("\n").map(printable).join("\n"), component);
 
+const findingsOn = (policy: object): Finding[] =>
+  applyRules(POLICY_RULES, [{ apiVersion: POLICY_API_VERSION, ...policy }], {});
+
+const describe = ({ rule, message }: Finding): string => `${message} (${rule})`;
+
 /** In a preview: what is wrong with the policy itself, and what it would do in the cluster. */
 export function showImpact(component: pulumi.ComponentResource, policy: pulumi.OutputInstance<PolicyObject>): void {
   if (!pulumi.runtime.isDryRun()) return;
   policy.apply(async (known) => {
-    const findings = applyRules(POLICY_RULES, [{ apiVersion: POLICY_API_VERSION, ...known }], {});
-    for (const { rule, message } of findings) await warn(`${message} (${rule})`, component);
+    for (const finding of findingsOn(known)) {
+      if (finding.severity !== "block") await warn(describe(finding), component);
+    }
     // The provider chooses its namespace, and would otherwise be taken for a cluster policy.
     if (known.kind === "KubeArmorPolicy" && !known.metadata.namespace) return;
     survey(component, connectionOf(component), "the cluster", async (connection) => {
@@ -57,19 +64,32 @@ export function showImpact(component: pulumi.ComponentResource, policy: pulumi.O
   });
 }
 
-/** The spec, once it is sure that the agents would not widen its selector. */
-export function unlessWidened<Spec extends PolicyObject["spec"]>(
+async function whyWidened(
+  component: pulumi.Resource,
+  connection: Connection,
+  policy: Pick<PolicyObject, "kind" | "spec">,
+): Promise<string | undefined> {
+  const declared = await declaredInstall(component);
+  return whyRefused(policy, declared?.version ?? (await landscapeFor(component, connection))?.config?.version);
+}
+
+/** The spec, once it is sure that no rule blocks it, and that the agents would not widen its selector. */
+export function unlessRefused<Spec extends PolicyObject["spec"]>(
   component: pulumi.ComponentResource,
   kind: PolicyKind,
   spec: pulumi.OutputInstance<Spec>,
 ): pulumi.Output<Spec> {
   return spec.apply((known) => {
-    if (!usesExpressions({ kind, spec: known })) return known;
-    const checked = survey(component, connectionOf(component), "the agents' version", async (connection) => {
-      const declared = await declaredInstall(component);
-      const version = declared?.version ?? (await landscapeFor(component, connection))?.config?.version;
-      return whyRefused({ kind, spec: known }, version);
-    }).apply((refusal) => {
+    const policy = { kind, spec: known };
+    const blocks = findingsOn(policy).filter(({ severity }) => severity === "block");
+    if (blocks.length === 0 && !usesExpressions(policy)) return known;
+    const verdict: pulumi.Output<string | undefined> =
+      blocks.length > 0
+        ? pulumi.output([...blocks.map(describe), "If that is meant, declare it as a plain CustomResource."].join("\n"))
+        : survey(component, connectionOf(component), "the agents' version", (connection) =>
+            whyWidened(component, connection, policy),
+          );
+    const checked = verdict.apply((refusal) => {
       if (refusal !== undefined) throw userError(refusal, component);
       return known;
     });

@@ -10,22 +10,21 @@ beforeAll(async () => {
 });
 afterAll(() => scene?.stop());
 
-const PROGRAM = `
+const programFor = (dir: string) => `
   import { SecurityPolicy } from "pulumi-kubearmor";
-  const everything = { matchDirectories: [{ dir: "/", recursive: true, fromSource: null }] };
-  new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", spec: { file: everything, severity: null } });
+  const file = { matchDirectories: [{ dir: "${dir}", recursive: true, fromSource: null }] };
+  new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", spec: { file, severity: null } });
   for (const app of ["web", "api", "typo"]) {
     const spec = { selector: { matchLabels: { app } }, file: { matchPatterns: [{ pattern: "/etc/*" }] } };
     new SecurityPolicy(app, { metadata: { namespace: "shop" }, spec });
   }`;
 
-test("a preview gives each policy's impact from one read of the cluster, and the pack blocks the worst", async () => {
+test("a preview gives each policy's impact from one read of the cluster", async () => {
   const { kubeconfig, username } = await scene.sandbox.user("previewer");
-  const stack = await createStack({ kubeconfig, program: PROGRAM });
+  const stack = await createStack({ kubeconfig, program: programFor("/srv/") });
   const { code, output } = await stack.preview("--policy-pack", ENFORCE_PACK);
-  expect(code, output).not.toBe(0);
+  expect(code, output).toBe(0);
   expect(output).toMatch(/It selects 4 workloads in 2 namespaces .* of which 2 are protected/);
-  expect(output).toMatch(/mandatory.*policy-blocks-everything/);
   expect(output).toContain("matchPatterns is ignored on the BPF-LSM node bpf");
   expect(output).toContain("its selector matches no pod in shop");
   const reads = scene.sandbox
@@ -36,8 +35,18 @@ test("a preview gives each policy's impact from one read of the cluster, and the
 
 test("with no cluster to read, a preview only loses the notes", async () => {
   const { kubeconfig } = await scene.sandbox.user("stranger", []);
-  const { code, output } = await (await createStack({ kubeconfig, program: PROGRAM })).preview();
+  const { code, output } = await (await createStack({ kubeconfig, program: programFor("/srv/") })).preview();
   expect(code, output).toBe(0);
   expect(output).toContain("The impact of policies cannot be shown");
-  expect(output).toContain("blocks every file");
+});
+
+test("a policy that blocks everything fails the preview, and an update that has no preview and no pack", async () => {
+  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: programFor("/") });
+  const runs = [await stack.preview("--policy-pack", ENFORCE_PACK), await stack.up()];
+  for (const { code, output } of runs) {
+    expect(output).toMatch(/blocks every file.*\(policy-blocks-everything\)/);
+    expect(code).not.toBe(0);
+  }
+  expect(runs[0]!.output).toMatch(/mandatory.*policy-blocks-everything/);
+  expect(await scene.sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorclusterpolicies")).toEqual([]);
 });
