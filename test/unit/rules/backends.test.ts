@@ -1,5 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { audit } from "../../../sdk/audit/audit.ts";
+import { readCluster } from "../../../sdk/audit/live.ts";
+import { ApiError } from "../../../sdk/model/errors.ts";
 import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { base64, selfSignedFor } from "../../sandbox/certificate.ts";
 import { aggregatedApi, convertedKind } from "./extensions.ts";
@@ -156,4 +158,19 @@ test("a backend that an audit cannot see is unchecked", async () => {
   ]) {
     expect(await live(objects)).toMatchObject([{ rule: "unchecked", severity: "note" }]);
   }
+});
+
+test("a kind that the server fails to list is unchecked, and the audit goes on", async () => {
+  const cluster: any = {
+    resolve: async () => undefined,
+    serverTime: () => Promise.reject(new ApiError(0, "A proxy removes the Date header.")),
+    async list({ kind }: { kind: string }) {
+      if (kind === "APIService") throw new ApiError(503, "It is unavailable.");
+      return kind === "ValidatingWebhookConfiguration" ? [webhook(CLIENT)] : [];
+    },
+  };
+  expect((await audit([await readCluster(cluster)])).findings).toMatchObject([
+    { rule: "backend-down", severity: "block" },
+    { rule: "unchecked", object: "APIService", message: expect.stringContaining("It is unavailable.") },
+  ]);
 });

@@ -132,6 +132,14 @@ test("a ring is judged once the stack is complete, and a policy's parameter may 
   expect(deploy([...resources, ["kubernetes:core/v1:ConfigMap", LIMITS]])).toEqual([]);
 });
 
+test("a KubeArmor policy is held to its schema, but for the values that a preview lacks", () => {
+  const judged = (spec: unknown) =>
+    deploy([["kubernetes:security.kubearmor.com/v1:KubeArmorClusterPolicy", { metadata: UNRESOLVED, spec }]]);
+  const process = { matchPaths: [{ path: UNRESOLVED, fromSource: UNRESOLVED }] };
+  expect([judged(UNRESOLVED), judged({ process, severity: UNRESOLVED })]).toEqual([[], []]);
+  expect(judged({ process, acton: UNRESOLVED })).toEqual([expect.stringMatching(/^policy-invalid: .*spec.acton/)]);
+});
+
 test("a name cannot write escape codes or a new line into Pulumi's log", () => {
   const [said] = deploy([[WEBHOOK, { ...lockout(), metadata: { name: "a\u001b[2J\u202e\nb" } }]]);
   expect(said).toContain("ValidatingWebhookConfiguration/a b, webhook");
