@@ -49,16 +49,17 @@ async function prove(inputs: VerificationInputs, context: Context): Promise<Veri
   }
   const timeout = mode === "require" ? readyTimeout : shorter(readyTimeout, VERIFY_TIMEOUT);
   const result = await withCluster(connection, (cluster) =>
-    verifyEnforcement(cluster, { timeout, signal, onStatus: (message) => log.status(message) }),
+    verifyEnforcement(cluster, { timeout, signal, confirmFailure: true, onStatus: (message) => log.status(message) }),
   );
   const { outcome } = result;
   const text = formatVerification(result);
+  const stop = (why: string): Error => new PartialFailure(`${text}\n${why}`, { outcome });
+  if (outcome === "failed") {
+    throw stop('Policies do not block, so the update stops here. The next one tries again, unless verify is "off".');
+  }
   if (outcome === "passed") log.info(text);
-  else if (mode === "require")
-    throw new PartialFailure(`${text}\nverify is "require", so the update stops here.`, { outcome });
-  else if (outcome === "failed")
-    log.warn(`${text}\nThe next update tries again. No restart begins while this fails on AppArmor.`);
-  else log.info(`${text}\nTo try again, run \`npx pulumi-kubearmor verify\`.`);
+  else if (mode === "require") throw stop('verify is "require", so the update stops here.');
+  else log.warn(`${text}\nTo try again, run \`npx pulumi-kubearmor verify\`.`);
   return { outcome };
 }
 

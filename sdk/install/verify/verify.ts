@@ -5,6 +5,7 @@ import { isApiError } from "../../model/errors.ts";
 import type { Proof, ProofOutcome, Verification } from "../../model/verification.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import { readAgentFleet, readInstalled } from "../installed.ts";
+import type { Verdict } from "./judge.ts";
 import { admittingNamespace, candidateNamespaces } from "./namespace.ts";
 import { patienceOf } from "./patience.ts";
 import { recordProof } from "./record.ts";
@@ -16,9 +17,17 @@ export interface VerifySettings {
   namespace?: string;
   /** How long a pod may take to start, and again how long its rules may take to arrive. */
   timeout: string;
+  /** Repeats a proof that fails, so that a passing fault, such as one lost call to the webhook, does not count. */
+  confirmFailure?: boolean;
   signal?: AbortSignal;
   onStatus?: (message: string) => void;
 }
+
+const SECOND_PROOF: Record<ProofOutcome, string> = {
+  passed: "A second proof passed",
+  failed: "A second proof failed too",
+  unproven: "A second proof could not be made",
+};
 
 export async function verifyEnforcement(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
   try {
@@ -48,7 +57,16 @@ async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Veri
   settings.onStatus?.(`Proving that a policy blocks, on ${listSome(samples.map(({ node }) => node))}`);
   const prove = async (sample: Sample): Promise<Proof> => {
     const { node, enforcer, pool, daemonSet } = sample;
-    const verdict = await runTrial({ cluster, home, sample, patience, signal: settings.signal });
+    const trial = (): Promise<Verdict> => runTrial({ cluster, home, sample, patience, signal: settings.signal });
+    let verdict = await trial();
+    if (verdict.outcome === "failed" && settings.confirmFailure) {
+      settings.onStatus?.(`The proof failed on ${node}; making it once more`);
+      const second = await trial();
+      const first = second.outcome === "passed" ? ` The first had failed: ${verdict.detail}` : "";
+      notes.push(`${SECOND_PROOF[second.outcome]} on ${node}.${first}`);
+      // Only evidence that it works outweighs the failure.
+      if (second.outcome !== "unproven") verdict = second;
+    }
     const proof = { node, enforcer, pool, ...verdict };
     const note = await recordProof(cluster, proof, daemonSet);
     if (note !== undefined) notes.push(note);

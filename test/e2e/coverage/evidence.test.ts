@@ -3,7 +3,8 @@ import { readFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { coverage, verify } from "../../../sdk/index.ts";
+import { verification } from "../../../components/lifecycle/install/verification.ts";
+import { coverage, runRestart, verify } from "../../../sdk/index.ts";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
@@ -75,8 +76,12 @@ beforeAll(async () => {
 afterAll(() => sandbox?.stop());
 
 describe("verify", () => {
-  test("an install proves each enforcer by default, and leaves nothing behind", async () => {
+  test("an install proves each enforcer by default, gets past one failure, and leaves nothing behind", async () => {
+    let first: string | undefined;
+    const isFirst = (pod) => pod.spec.nodeName === "apparmor" && pod.metadata.uid === (first ??= pod.metadata.uid);
+    onTestFinished(sandbox.behave((pod) => isVerifyPod(pod) && isFirst(pod) && { losesProfile: true }));
     const output = await succeeds(stack.up());
+    expect(output).toMatch(/A second proof passed on apparmor\. The first had failed: .*lost it/);
     expect(output).toMatch(/passed on apparmor \(AppArmor/);
     expect(output).toMatch(/passed on bpf \(BPF-LSM/);
     await nothingLeft();
@@ -112,6 +117,13 @@ describe("verify", () => {
     const { outcome, proofs } = await prove();
     expect([outcome, ...proofs.map((proof) => proof.outcome)]).toEqual(["unproven", "unproven", "passed"]);
     expect((await cover()).newPods.confined).toBe(true);
+
+    const warnings = [];
+    const context: any = { log: { status() {}, warn: (text) => warnings.push(text) } };
+    const inputs = { connection: { kubeconfig: sandbox.kubeconfig }, revision: "1", readyTimeout: "2m" };
+    expect(await verification.create({ ...inputs, mode: "warn" }, context)).toEqual({ outcome: "unproven" });
+    expect(warnings).toEqual([expect.stringContaining("could not be proved")]);
+    await expect(verification.create({ ...inputs, mode: "require" }, context)).rejects.toThrow('verify is "require"');
     await nothingLeft();
   });
 
@@ -146,14 +158,16 @@ describe("verify", () => {
     expect(stdout).toMatch(/failed on apparmor .*lost it: the kernel calls it "unconfined"/);
     expect((await cover()).newPods).toMatchObject({ confined: false, detail: expect.stringContaining("lost it") });
 
+    expect(await fails(stack.up())).toMatch(/failed on apparmor [^]*second proof failed too[^]*update stops here/);
+
     if (FULL) {
       const fleet = await podUids(sandbox, "shop");
-      await stack.setProgram(program({ ...ARGS, restart: { podTimeout: "1s" } }));
-      expect(await fails(stack.up())).toMatch(/nothing was restarted: the proof that a policy blocks has failed/);
+      const restart = { kubeconfig: sandbox.kubeconfig, namespaces: ["shop"], until: { confined: true } };
+      await expect(runRestart({ ...restart, injector: { kubearmor: { webhook: "kubearmor" } } })).rejects.toThrow(
+        /nothing was restarted: the proof that a policy blocks has failed/,
+      );
       expect(await podUids(sandbox, "shop")).toEqual(fleet);
 
-      await stack.setProgram(program({ ...ARGS, verify: "require" }));
-      expect(await fails(stack.up())).toContain('verify is "require"');
       await stack.setProgram(program({ ...ARGS, verify: "off" }));
       await succeeds(stack.up());
       expect((await cover()).newPods.confined).toBe(true);
