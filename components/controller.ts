@@ -1,12 +1,10 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import type { Server } from "../sdk/model/installation.ts";
 import { Agent } from "./agent.ts";
 import { allOf, quotaFor } from "./support/admission.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
-import { warn } from "./support/log.ts";
 import type { ControllerArgs } from "./types/inputs.ts";
 import type { ControllerRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
@@ -20,7 +18,7 @@ import {
   digest,
   serviceHost,
 } from "./objects/controller.ts";
-import { chosenServer, controllerArgs, whyUpstream, type ControllerSettings } from "./settings/controller.ts";
+import { controllerArgs, type ControllerSettings } from "./settings/controller.ts";
 import type { ObjectMeta } from "./objects/common.ts";
 import { issueCertificate, type ChildOptions, type Serving } from "./support/registration.ts";
 import { after } from "./support/survey.ts";
@@ -52,7 +50,6 @@ export class Controller extends pulumi.ComponentResource {
       ? requestCertificate(name, settings, issuerRef !== undefined, options)
       : ownCertificate(name, settings, options);
 
-    const server = settings.apply((known) => this.#choose(known));
     const needs = [
       resource,
       new k8s.core.v1.ConfigMap(`${name}-controller`, from(settings, controllerCode), options),
@@ -72,7 +69,7 @@ export class Controller extends pulumi.ComponentResource {
       lifecycleResource(
         "Readiness",
         name,
-        { connection: connectionOf(this), namespace, server, readyTimeout, deploymentUid, revision },
+        { connection: connectionOf(this), namespace, readyTimeout, deploymentUid, revision },
         { ...options, outputs: [] },
       ),
       new k8s.core.v1.Service(`${name}-controller`, from(settings, controllerService), options),
@@ -85,23 +82,10 @@ export class Controller extends pulumi.ComponentResource {
       certManager,
       caBundle,
       revision,
-      server,
       mixedNodes: settings.mixedNodes,
     };
     this.ref = pulumi.output(this.fields);
     this.registerOutputs({ ref: this.ref });
-  }
-
-  #choose(settings: ControllerSettings): Server {
-    const reason = whyUpstream(settings);
-    if (reason) {
-      const message =
-        "Upstream's controller serves the webhook. It confines no new pod on Kubernetes 1.35.11, 1.36.7, 1.37.3 or " +
-        "later, and an upgrade to one of those stops scheduling on AppArmor nodes until the next pulumi up.\n" +
-        `It was kept because ${reason}, to get the built-in controller.`;
-      void warn(message, this);
-    }
-    return chosenServer(settings);
   }
 }
 

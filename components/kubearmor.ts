@@ -12,7 +12,7 @@ import { isPending } from "./support/pending.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
 import { verification } from "./support/verification.ts";
 import { agentFields, installFields } from "./settings/agent.ts";
-import { controllerFields, serverFields } from "./settings/controller.ts";
+import { controllerFields, decisionFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
 import { StagedRestart } from "./staged-restart.ts";
 import { Webhook } from "./webhook.ts";
@@ -47,7 +47,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     const agent = new Agent(name, agentArgs, partOf(this, { dependsOn }));
     const controller = new Controller(
       name,
-      { ...pick(values.controller, controllerFields), ...pick(values.injection, serverFields), agent, certificate },
+      { ...pick(values.controller, controllerFields), ...pick(values.injection, decisionFields), agent, certificate },
       partOf(this),
     );
     const webhook = new Webhook(name, { controller, excludeNamespaces, injection, kubeconfig, context }, partOf(this));

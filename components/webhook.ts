@@ -1,23 +1,15 @@
 import * as pulumi from "@pulumi/pulumi";
-import { WEBHOOK_CONFIGURATION, type Server } from "../sdk/model/installation.ts";
-import { withCluster } from "../sdk/cluster/index.ts";
-import { NO_BINDINGS, USE_BUILT_IN } from "../sdk/injectors/kubearmor/proof.ts";
-import { seemsToTakeProfileBindings, takesProfileBindings } from "../sdk/install/bindings.ts";
+import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
-import { warn } from "./support/log.ts";
 import type { WebhookArgs } from "./types/inputs.ts";
 import type { Reach } from "../sdk/install/injection.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { webhookConfiguration } from "./objects/webhook.ts";
 import { exemptWorkloads, injectedNamespaces, injectionArgs, type Injection } from "./settings/injection.ts";
-import { after, survey } from "./support/survey.ts";
+import { after } from "./support/survey.ts";
 import { register } from "./support/registration.ts";
-
-const UNASKED =
-  "no dry run could show that the API server takes those of upstream's controller, so new pods on AppArmor nodes run " +
-  `unconfined. ${USE_BUILT_IN}`;
 
 /**
  * Registers the webhook that gives new pods an AppArmor profile, and waits until it works. It fails open, sees only
@@ -37,14 +29,11 @@ export class Webhook extends pulumi.ComponentResource {
     const settings = given.parse(injectionArgs, { namespace: controller.namespace, excludeNamespaces, injection });
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
-    const server = pulumi.output(controller.server).apply((known) => known ?? "upstream");
-    const bindings = server.apply((known) => known === "built-in" || this.#takesBindings(settings));
-    const backend = pulumi.output({ server, bindings, mixedNodes: controller.mixedNodes });
     const configuration = register(
       name,
-      pulumi.all([settings, controller.certManager, backend]),
-      ([known, certManager, backend]) =>
-        webhookConfiguration(known, { ...backend, caBundle: certManager ? undefined : controller.caBundle }),
+      pulumi.all([settings, controller.certManager, controller.mixedNodes]),
+      ([known, certManager, mixedNodes]) =>
+        webhookConfiguration(known, { mixedNodes, caBundle: certManager ? undefined : controller.caBundle }),
       options,
     );
     const coverage = lifecycleResource(
@@ -52,8 +41,7 @@ export class Webhook extends pulumi.ComponentResource {
       name,
       {
         connection: connectionOf(this, { kubeconfig, context }),
-        reach: pulumi.all([settings, server]).apply(([known, server]) => reachOf(known, server)),
-        bindings,
+        reach: settings.apply(reachOf),
         webhookUid: configuration.metadata.apply((metadata) => metadata?.uid),
         revision: controller.revision,
         readyTimeout: controller.readyTimeout,
@@ -63,25 +51,9 @@ export class Webhook extends pulumi.ComponentResource {
     this.configurationName = after([coverage], pulumi.output(WEBHOOK_CONFIGURATION));
     this.registerOutputs({ configurationName: this.configurationName });
   }
-
-  /** Whether upstream's controller may have Bindings. Where there is no server to ask, pods must still be scheduled. */
-  #takesBindings(settings: pulumi.Output<Injection>): pulumi.Output<boolean> {
-    const answer = settings.apply(({ namespace }) =>
-      survey(this, connectionOf(this), "whether the API server takes upstream's Bindings", (connection) =>
-        withCluster(connection, (cluster) =>
-          pulumi.runtime.isDryRun() ? seemsToTakeProfileBindings(cluster) : takesProfileBindings(cluster, namespace),
-        ),
-      ),
-    );
-    return answer.apply((takes) => {
-      const cause = takes === false ? NO_BINDINGS.detail : UNASKED;
-      if (!takes) void warn(`The webhook is not registered for Bindings: ${cause}`, this);
-      return takes ?? false;
-    });
-  }
 }
 
-function reachOf(settings: Injection, server: Server): Reach {
+function reachOf(settings: Injection): Reach {
   const { enabled } = settings.injection;
-  return { enabled, namespaceSelector: injectedNamespaces(settings), exempt: exemptWorkloads(settings), server };
+  return { enabled, namespaceSelector: injectedNamespaces(settings), exempt: exemptWorkloads(settings) };
 }

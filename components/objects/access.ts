@@ -22,7 +22,7 @@ const RULES = {
   ],
   controller: [
     ...CONTROLLER_RULES,
-    // For upstream's controller. They stay whichever is chosen, since the old one serves until the new one is Ready.
+    // In a stack that still runs upstream's controller, that needs these to keep serving until ours is Ready.
     read("", "pods", "nodes"),
     read(POLICY_GROUP, POLICY_KINDS.KubeArmorPolicy.plural, POLICY_KINDS.KubeArmorHostPolicy.plural),
   ],

@@ -4,7 +4,7 @@ import { MANAGED_BY, POD_SECURITY_LABELS } from "../../sdk/model/installation.ts
 import type { Labels } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
 import type { SharedSettings } from "../settings/agent.ts";
-import type { ImageRole } from "../settings/images.ts";
+import { KUBEARMOR_IMAGES } from "../settings/images.ts";
 import type { PodSettings } from "../settings/pod.ts";
 
 export type Container = k8s.types.input.core.v1.Container;
@@ -37,20 +37,12 @@ export function readyWithin({ readyTimeout }: SharedSettings, times = 1): Labels
 /** Pulumi would wait ten seconds for a Service's endpoints to settle, which the wait for its pods makes needless. */
 export const SKIP_AWAIT: Labels = { "pulumi.com/skipAwait": "true" };
 
-/** KubeArmor's images, each with the key of `images` that replaces it. */
-const IMAGE_ROLES = {
-  kubearmor: "agent",
-  "kubearmor-init": "init",
-  "kubearmor-controller": "controller",
-  "kubearmor-relay-server": "relay",
-} satisfies Record<string, ImageRole>;
-
 export function image(
   { images, registry, version, imagePullPolicy }: SharedSettings,
-  name: keyof typeof IMAGE_ROLES,
+  name: keyof typeof KUBEARMOR_IMAGES,
   tag = version,
 ): Partial<Container> {
-  return { image: images[IMAGE_ROLES[name]] ?? `${registry}/${name}:${tag}`, imagePullPolicy };
+  return { image: images[KUBEARMOR_IMAGES[name]] ?? `${registry}/${name}:${tag}`, imagePullPolicy };
 }
 
 export const UNPRIVILEGED = {

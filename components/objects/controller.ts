@@ -3,11 +3,10 @@ import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
-import type { Labels } from "../../sdk/model/kubernetes.ts";
-import { chosenServer, DEFAULT_WEBHOOK_PORT, type ControllerSettings } from "../settings/controller.ts";
+import type { ControllerSettings } from "../settings/controller.ts";
 import { NODE_IMAGE } from "../settings/images.ts";
 import { accountName } from "./access.ts";
-import { appLabel, image, metadata, NON_ROOT, podTemplate, securityContext } from "./common.ts";
+import { appLabel, metadata, NON_ROOT, podTemplate, securityContext } from "./common.ts";
 import { SKIP_AWAIT, type Container, type ObjectMeta } from "./common.ts";
 import { HOSTNAME_LABEL } from "./pools.ts";
 
@@ -20,9 +19,9 @@ export function digest(value: unknown): string {
   return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 10);
 }
 
-/** The built-in controller's code. It is named after its contents, so old pods keep theirs through a rolling update. */
+/** The controller's code. It is named after its contents, so old pods keep theirs through a rolling update. */
 export function controllerCode(settings: ControllerSettings): k8s.core.v1.ConfigMapArgs & { metadata: ObjectMeta } {
-  const data: Labels = chosenServer(settings) === "built-in" ? { [CODE.file]: controllerBundle() } : {};
+  const data = { [CODE.file]: controllerBundle() };
   return {
     apiVersion: "v1",
     kind: "ConfigMap",
@@ -40,7 +39,6 @@ export function controllerDeployment(
   secretName: pulumi.Input<string>,
 ): k8s.apps.v1.DeploymentArgs {
   const { agent: shared, replicas, hostNetwork } = settings;
-  const isBuiltIn = chosenServer(settings) === "built-in";
   const selector = { matchLabels: appLabel(APP) };
   // On the host's network a new pod needs the ports that an old one holds.
   const rollingUpdate = hostNetwork ? { maxSurge: 0, maxUnavailable: 1 } : { maxSurge: 1, maxUnavailable: 0 };
@@ -61,10 +59,10 @@ export function controllerDeployment(
           whenUnsatisfiable: "ScheduleAnyway",
           labelSelector: selector,
         })),
-        containers: [{ ...manager(settings), ...(isBuiltIn ? builtIn(settings) : upstream(settings)) }],
+        containers: [manager(settings)],
         volumes: [
           { name: "certificate", secret: { secretName } },
-          ...(isBuiltIn ? [{ name: "code", configMap: { name: controllerCode(settings).metadata.name } }] : []),
+          { name: "code", configMap: { name: controllerCode(settings).metadata.name } },
         ],
       }),
     },
@@ -72,22 +70,9 @@ export function controllerDeployment(
 }
 
 function manager(settings: ControllerSettings): Container {
-  const { port, healthPort } = settings;
+  const { agent, port, healthPort, mixedNodes } = settings;
   return {
     name: "manager",
-    ports: [
-      { name: "webhook", containerPort: port },
-      { name: "health", containerPort: healthPort },
-    ],
-    livenessProbe: { httpGet: { path: "/healthz", port: healthPort }, initialDelaySeconds: 15, periodSeconds: 20 },
-    resources: settings.resources,
-    securityContext: securityContext(NON_ROOT, settings),
-    terminationMessagePolicy: "FallbackToLogsOnError",
-  };
-}
-
-function builtIn({ agent, port, healthPort, mixedNodes }: ControllerSettings): Partial<Container> {
-  return {
     image: agent.images.node ?? NODE_IMAGE,
     imagePullPolicy: agent.imagePullPolicy,
     command: ["node", ...NODE_FLAGS, `${CODE.folder}/${CODE.file}`],
@@ -97,32 +82,19 @@ function builtIn({ agent, port, healthPort, mixedNodes }: ControllerSettings): P
       "--certificate-dir=/certificate",
       `--mixed-nodes=${mixedNodes}`,
     ],
+    ports: [
+      { name: "webhook", containerPort: port },
+      { name: "health", containerPort: healthPort },
+    ],
+    livenessProbe: { httpGet: { path: "/healthz", port: healthPort }, initialDelaySeconds: 15, periodSeconds: 20 },
     readinessProbe: { httpGet: { path: "/readyz", port: healthPort }, periodSeconds: 2, timeoutSeconds: 2 },
+    resources: settings.resources,
+    securityContext: securityContext(NON_ROOT, settings),
+    terminationMessagePolicy: "FallbackToLogsOnError",
     volumeMounts: [
       { name: "certificate", mountPath: "/certificate", readOnly: true },
       { name: "code", mountPath: CODE.folder, readOnly: true },
     ],
-  };
-}
-
-function upstream(settings: ControllerSettings): Partial<Container> {
-  const { port, healthPort } = settings;
-  return {
-    ...image(settings.agent, "kubearmor-controller"),
-    command: ["/manager"],
-    args: [
-      "--annotateExisting=false",
-      `--health-probe-bind-address=:${healthPort}`,
-      // Releases before v1.6.0 do not know the flag.
-      ...(port === DEFAULT_WEBHOOK_PORT ? [] : [`--webhook-port=${port}`]),
-      ...settings.extraArgs,
-      ...settings.unsafeArgs,
-    ],
-    // Keeps serving until the API server has stopped calling this replica.
-    lifecycle: { preStop: { sleep: { seconds: 5 } } },
-    // /readyz answers before the nodes are read, and until they are, a replica lets pods through unconfined.
-    readinessProbe: { httpGet: { path: "/readyz", port: healthPort }, initialDelaySeconds: 5, periodSeconds: 5 },
-    volumeMounts: [{ name: "certificate", mountPath: "/tmp/k8s-webhook-server/serving-certs", readOnly: true }],
   };
 }
 

@@ -20,8 +20,8 @@ export interface InjectorEntry {
   /** Whether it is called again after a later webhook has changed the pod. */
   reinvoke?: boolean;
   objectSelector?: k8s.types.input.meta.v1.LabelSelector;
-  /** CEL expressions by name. One that is `false` is left out. */
-  conditions: Record<string, string | false>;
+  /** CEL expressions by name. */
+  conditions?: Record<string, string>;
 }
 
 /** It fails open, sees only pods that are being created, and spares the system's and the provider's namespaces and its own. */

@@ -1,9 +1,11 @@
 import { z } from "zod";
+import { PREFLIGHT_IMAGE } from "../../sdk/model/policy.ts";
+import { DEFAULT_RELAY_VERSION } from "./version.ts";
 
 export const DEFAULT_REGISTRY = "docker.io/kubearmor";
 
-/** Runs the built-in controller, whose code comes from a ConfigMap. */
-export const NODE_IMAGE = "docker.io/library/node:24.16.0-slim";
+/** Runs the controller, whose code comes from a ConfigMap. */
+export const NODE_IMAGE = "docker.io/library/node:24.24.0-slim";
 
 const NAME = /(?:[A-Za-z0-9.-]+(?::\d+)?\/)?[a-z0-9._-]+(?:\/[a-z0-9._-]+)*/.source;
 const TAG = /:\w[\w.-]{0,127}/.source;
@@ -25,11 +27,37 @@ export const images = z
   .strictObject({
     agent: reference.describe("The agent and its sidecar. It must be the release that version names."),
     init: reference.describe("The init container of nodes without BTF."),
-    controller: reference.describe("Upstream's controller, where that serves the webhook."),
     relay: reference.describe("The relay."),
-    node: reference.describe(`Node.js 22.19 or later, for the built-in controller, in place of ${NODE_IMAGE}.`),
+    node: reference.describe(`Node.js 22.19 or later, for the controller, in place of ${NODE_IMAGE}.`),
   })
   .default({})
   .describe("Whole references, digests included. Each replaces the one that registry and version give.");
 
-export type ImageRole = keyof z.output<typeof images>;
+type Images = z.output<typeof images>;
+
+/** KubeArmor's images, each with the key of `images` that replaces it. */
+export const KUBEARMOR_IMAGES = {
+  kubearmor: "agent",
+  "kubearmor-init": "init",
+  "kubearmor-relay-server": "relay",
+} satisfies Record<string, keyof Images>;
+
+export interface ImageSettings {
+  registry: string;
+  version: string;
+  images: Images;
+  relay?: { version: string };
+}
+
+/** Nodes that pull from a mirror are seldom allowed to reach Docker Hub, and `registry` does not move Node.js. */
+export function whyMirrorIsIncomplete({ registry, version, images, relay }: ImageSettings): string | undefined {
+  if (registry === DEFAULT_REGISTRY || images.node !== undefined) return undefined;
+  return (
+    "registry is set, but it moves only KubeArmor's images, and the controller runs on Node.js. " +
+    `Mirror ${NODE_IMAGE} and name the copy here, or give that name if the nodes can pull it. ` +
+    `Under registry, mirror ${DEFAULT_REGISTRY}/kubearmor:${version}; ` +
+    `for nodes without BTF, ${DEFAULT_REGISTRY}/kubearmor-init:${version}; and for a relay, ` +
+    `${DEFAULT_REGISTRY}/kubearmor-relay-server:${relay?.version ?? DEFAULT_RELAY_VERSION}. ` +
+    `For a restart, mirror ${PREFLIGHT_IMAGE} and name it in restart.preflight.image`
+  );
+}

@@ -10,7 +10,7 @@ import { OUTSIDE_PROVIDERS, selectsByName } from "../../sdk/model/provider-names
 import { labelSelector } from "../../sdk/model/selection-schemas.ts";
 import { NAME_LABEL } from "../../sdk/model/selector.ts";
 import { installFields, refuser, type Refuse } from "./agent.ts";
-import { controllerRef, serverFields } from "./controller.ts";
+import { controllerRef, decisionFields } from "./controller.ts";
 
 const KINDS = "Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Rollout|Job|CronJob|Pod";
 
@@ -47,11 +47,11 @@ export const injectionFields = {
 };
 
 /** `KubeArmor` takes the controller's choices here too. */
-export const injectionWithServer = injectionFields.injection
+export const injectionWithDecision = injectionFields.injection
   .unwrap()
-  .extend(serverFields)
+  .extend(decisionFields)
   .prefault({})
-  .describe("Which new pods are given an AppArmor profile, and by whom.");
+  .describe("Which new pods are given an AppArmor profile.");
 
 export type Injection = z.output<z.ZodObject<typeof injectionFields>> & { namespace: string };
 

@@ -4,7 +4,7 @@ import { checkStages, namespaceName, restartFields } from "../../sdk/model/polic
 import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
-import { checkInjection, injectionFields, injectionWithServer } from "./injection.ts";
+import { checkInjection, injectionFields, injectionWithDecision } from "./injection.ts";
 
 const restart = z
   .strictObject({
@@ -17,14 +17,14 @@ export const kubeArmorArgs = z
   .strictObject({
     ...installFields,
     ...injectionFields,
-    injection: injectionWithServer,
+    injection: injectionWithDecision,
     agent: z.strictObject(agentFields).prefault({}).describe("The agent, which runs on every node."),
     controller: z.strictObject(controllerFields).prefault({}).describe("The controller, which serves the webhook."),
     certificate,
     verify: z
       .enum(VERIFY_MODES)
       .default("warn")
-      .describe("Proves on a throwaway pod that a policy blocks. With require, the update fails unless that passes."),
+      .describe("Proves on a throwaway pod that a policy blocks. If that cannot be tried, warn lets the update go on."),
     restart: restart.optional().describe("Confines running pods by a staged restart. Without it, no pod is touched."),
     kubeconfig: connectionFields.kubeconfig.describe(
       "For the restart, in place of the provider's: a path or contents.",
@@ -33,8 +33,6 @@ export const kubeArmorArgs = z
   })
   .superRefine((settings, context) => {
     checkAgent({ ...settings, ...settings.agent }, refuser(context, "agent"), refuser(context));
-    const { server, mixedNodes } = settings.injection;
-    const controller = { ...settings.controller, agent: settings, server, mixedNodes };
-    checkController(controller, refuser(context, "controller"), refuser(context, "injection"));
+    checkController({ ...settings.controller, agent: settings }, refuser(context, "controller"), refuser(context));
     checkInjection(settings, refuser(context));
   });

@@ -478,7 +478,7 @@ export interface KubeArmorArgs {
    * @default []
    */
   excludeNamespaces?: Input<Input<string>[] | undefined>;
-  /** Which new pods are given an AppArmor profile, and by whom. */
+  /** Which new pods are given an AppArmor profile. */
   injection?: Input<KubeArmorInjection | undefined>;
   /** The agent, which runs on every node. */
   agent?: Input<KubeArmorAgent | undefined>;
@@ -487,7 +487,7 @@ export interface KubeArmorArgs {
   /** The webhook's serving certificate. */
   certificate?: Certificate;
   /**
-   * Proves on a throwaway pod that a policy blocks. With require, the update fails unless that passes.
+   * Proves on a throwaway pod that a policy blocks. If that cannot be tried, warn lets the update go on.
    * @default "warn"
    */
   verify?: Input<"warn" | "require" | "off" | undefined>;
@@ -505,11 +505,9 @@ export interface Images {
   agent?: Input<string | undefined>;
   /** The init container of nodes without BTF. */
   init?: Input<string | undefined>;
-  /** Upstream's controller, where that serves the webhook. */
-  controller?: Input<string | undefined>;
   /** The relay. */
   relay?: Input<string | undefined>;
-  /** Node.js 22.19 or later, for the built-in controller, in place of docker.io/library/node:24.16.0-slim. */
+  /** Node.js 22.19 or later, for the controller, in place of docker.io/library/node:24.24.0-slim. */
   node?: Input<string | undefined>;
 }
 
@@ -733,8 +731,6 @@ export interface KubeArmorInjection {
    * @default 3
    */
   timeoutSeconds?: Input<number | undefined>;
-  /** Whose controller serves the webhook: built-in, unless registry lacks images.node or it is given flags. */
-  server?: Input<"built-in" | "upstream" | undefined>;
   /**
    * For a pod that could reach nodes with and without AppArmor: steer keeps it to those with.
    * @default "skip"
@@ -840,16 +836,6 @@ export interface KubeArmorController {
    * @default 8081
    */
   healthPort?: Input<number | undefined>;
-  /**
-   * Further flags. One that would break a promise is refused.
-   * @default []
-   */
-  extraArgs?: Input<Input<string>[] | undefined>;
-  /**
-   * Flags that are passed unchecked, last of all.
-   * @default []
-   */
-  unsafeArgs?: Input<Input<string>[] | undefined>;
 }
 
 /** See {@link KubeArmorArgs.certificate} and {@link ControllerArgs.certificate}. */
@@ -1236,18 +1222,6 @@ export interface ControllerArgs {
    * @default 8081
    */
   healthPort?: Input<number | undefined>;
-  /**
-   * Further flags. One that would break a promise is refused.
-   * @default []
-   */
-  extraArgs?: Input<Input<string>[] | undefined>;
-  /**
-   * Flags that are passed unchecked, last of all.
-   * @default []
-   */
-  unsafeArgs?: Input<Input<string>[] | undefined>;
-  /** Whose controller serves the webhook: built-in, unless registry lacks images.node or it is given flags. */
-  server?: Input<"built-in" | "upstream" | undefined>;
   /**
    * For a pod that could reach nodes with and without AppArmor: steer keeps it to those with.
    * @default "skip"

@@ -42,11 +42,9 @@ export interface AgentRefImages {
   agent?: string;
   /** The init container of nodes without BTF. */
   init?: string;
-  /** Upstream's controller, where that serves the webhook. */
-  controller?: string;
   /** The relay. */
   relay?: string;
-  /** Node.js 22.19 or later, for the built-in controller, in place of docker.io/library/node:24.16.0-slim. */
+  /** Node.js 22.19 or later, for the controller, in place of docker.io/library/node:24.24.0-slim. */
   node?: string;
 }
 
@@ -68,8 +66,6 @@ export interface ControllerRef {
   caBundle: string;
   /** Changes whenever the controller's pods do. */
   revision: string;
-  /** Whose controller it is; without it, upstream's. */
-  server?: "built-in" | "upstream";
-  /** What the built-in one does where nodes differ. */
-  mixedNodes?: "skip" | "steer";
+  /** What it does where nodes differ. */
+  mixedNodes: "skip" | "steer";
 }

@@ -34,6 +34,7 @@ const armor = new KubeArmor(
   {
     clusterName: "production",
     registry: config.get("registry"),
+    images: { node: config.get("nodeImage") },
     relay: { enabled: true },
     agent: { resources: { requests: { cpu: "100m", memory: "256Mi" } } },
     nodePools: [{ name: "bottlerocket", nodeSelector: { "node-pool": "bottlerocket" }, environment: "bottlerocket" }],

@@ -27,7 +27,7 @@ const code = new k8s.core.v1.ConfigMap("injector", {
 });
 const server = {
   name: "injector",
-  image: "docker.io/library/node:24.16.0-slim",
+  image: "docker.io/library/node:24.24.0-slim",
   command: ["node", "/code/injector.mts"],
   env: [
     { name: "TLS_DIR", value: "/tls" },

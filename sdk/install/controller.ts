@@ -1,7 +1,7 @@
 /** Waits for the controller's pods, and says which argument to change if they do not come. */
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { milliseconds, MINUTE } from "../model/duration.ts";
-import { CONTROLLER_APP, type Server } from "../model/installation.ts";
+import { CONTROLLER_APP } from "../model/installation.ts";
 import type { Controller, Pod } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command, excerpt } from "../model/wording.ts";
@@ -11,7 +11,6 @@ import type { Progress } from "./progress.ts";
 
 export interface ControllerWait {
   namespace: string;
-  server: Server;
   readyTimeout: string;
 }
 
@@ -19,14 +18,11 @@ const PULL_ERRORS = /^(?:ErrImage|ImagePullBackOff|InvalidImageName)/;
 /** Long enough for the kubelet's first few tries. */
 const PULL_PATIENCE = MINUTE;
 
-const IMAGE_ADVICE: Record<Server, string> = {
-  "built-in": 'Set images.node to a Node.js image that the nodes can pull, or injection.server to "upstream".',
-  upstream: "Check registry, images.controller and imagePullSecrets.",
-};
+const IMAGE_ADVICE = "Set images.node to a Node.js image that the nodes can pull, and check imagePullSecrets.";
 
 export async function awaitController(
   cluster: Cluster,
-  { namespace, server, readyTimeout }: ControllerWait,
+  { namespace, readyTimeout }: ControllerWait,
   { log, signal }: Progress,
 ): Promise<void> {
   log.status("Waiting for the controller's pods");
@@ -42,7 +38,7 @@ export async function awaitController(
     const unpulled = pods.map(pullError).find(Boolean);
     if (!unpulled) return `the controller is not ready: ${trouble(pods, deployment)}.${serving}`;
 
-    const cause = `the controller's image cannot be pulled (${unpulled}). ${IMAGE_ADVICE[server]}${serving}`;
+    const cause = `the controller's image cannot be pulled (${unpulled}). ${IMAGE_ADVICE}${serving}`;
     unpulledSince ??= Date.now();
     if (Date.now() - unpulledSince < Math.max(PULL_PATIENCE, milliseconds(readyTimeout) / 5)) return cause;
     throw new Error(`Gave up: ${cause}`);

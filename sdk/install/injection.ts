@@ -3,19 +3,18 @@ import { proveInjection, type Proof } from "../injectors/kubearmor/proof.ts";
 import { isSwitchedOff, readRegistration, switchWebhook, type Registration } from "../injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { milliseconds } from "../model/duration.ts";
-import { AGENT_APP, WEBHOOK_CONFIGURATION, type Server } from "../model/installation.ts";
+import { AGENT_APP, WEBHOOK_CONFIGURATION } from "../model/installation.ts";
 import type { LabelSelector, Node, Pod } from "../model/kubernetes.ts";
 import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { reachesNamespace } from "../model/provider-namespaces.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
 
-/** Which pods the webhook is registered for, and who serves it. */
+/** Which pods the webhook is registered for. */
 export interface Reach {
   enabled: boolean;
   namespaceSelector: LabelSelector;
   exempt: ExemptWorkload[];
-  server: Server;
 }
 
 /** A controller that is Ready and reachable works within moments. */

@@ -15,14 +15,11 @@ export const WEBHOOK_NAME = "annotation.kubearmor.com";
 /** The value of `kubearmor-app` on the pods that serve the webhook. */
 export const CONTROLLER_APP = "kubearmor-controller";
 
-/** Whose controller serves the webhook: this package's, or KubeArmor's own. */
-export const SERVERS = ["built-in", "upstream"] as const;
-export type Server = (typeof SERVERS)[number];
-
-/** On the webhook's configuration: its `Server`. Without it, the server is upstream's. */
+/** On the webhook's configuration. It is `BUILT_IN` where this package's controller serves it, and not upstream's. */
 export const SERVER_ANNOTATION = "pulumi-kubearmor/server";
+export const BUILT_IN = "built-in";
 
-/** On the same, with the built-in server: its `injection.mixedNodes`. */
+/** On the same, with the built-in controller: its `injection.mixedNodes`. */
 export const MIXED_NODES_ANNOTATION = "pulumi-kubearmor/mixed-nodes";
 
 /** The install sets each to `privileged` on its namespace. */

@@ -12,7 +12,6 @@ import { guard, GUARD_NAMES, guardBinding } from "../../components/objects/agent
 import { planPools } from "../../components/objects/pools.ts";
 import { relayDeployment, relayService } from "../../components/objects/relay.ts";
 import { webhookConfiguration } from "../../components/objects/webhook.ts";
-import { chosenServer } from "../../components/settings/controller.ts";
 import { kubeArmorArgs } from "../../components/settings/kubearmor.ts";
 import { parseInput } from "../../sdk/model/errors.ts";
 import { policyKinds } from "../../sdk/model/installation.ts";
@@ -21,7 +20,7 @@ import { policyKinds } from "../../sdk/model/installation.ts";
 export function installObjects(args: object = {}, nodes: any[] = [], caBundle = "Q0E="): any[] {
   const settings = parseInput(kubeArmorArgs, args, "KubeArmor");
   const agent = { ...settings, ...settings.agent };
-  const choices = { server: settings.injection.server, mixedNodes: settings.injection.mixedNodes };
+  const choices = { mixedNodes: settings.injection.mixedNodes };
   const controller = { ...settings.controller, agent: settings, certificate: settings.certificate, ...choices };
   const accessOf = (part: any) => Object.values(access(part, settings.namespace));
   return [
@@ -37,6 +36,6 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     controllerDeployment(controller, "tls"),
     controllerService(controller),
     controllerBudget(controller),
-    webhookConfiguration(settings, { ...choices, server: chosenServer(controller), bindings: true, caBundle }),
+    webhookConfiguration(settings, { ...choices, caBundle }),
   ];
 }

@@ -1,15 +1,16 @@
 import { spawnSync } from "node:child_process";
-import { symlinkSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { ROOT, runQuietly } from "../../scripts/toolchain/programs.js";
 import { temporaryDirectory } from "./processes.ts";
 
-/** The commit of the first release. */
-export const FIRST_RELEASE = "f505ff0";
+/** The commit of each release. */
+export const RELEASES = { "0.1.0": "f505ff0", "0.2.0": "7769405" };
+export const LAST_RELEASE = RELEASES["0.2.0"];
 
 /** For `skipIf`: a shallow clone or a source archive has no history. */
-export const lacksHistory = spawnSync("git", ["cat-file", "-e", FIRST_RELEASE], { cwd: ROOT }).status !== 0;
-if (lacksHistory) console.warn(`Skipping the tests that run ${FIRST_RELEASE}, which is not in this clone.`);
+export const lacksHistory = spawnSync("git", ["cat-file", "-e", RELEASES["0.1.0"]], { cwd: ROOT }).status !== 0;
+if (lacksHistory) console.warn("Skipping the tests that run earlier releases, which are not in this clone.");
 
 /** Builds an earlier release from the history, against today's packages, and gives its folder. */
 export async function buildRelease(commit: string): Promise<string> {
@@ -19,6 +20,10 @@ export async function buildRelease(commit: string): Promise<string> {
   await runQuietly("tar", ["-xf", archive], { cwd: folder });
   symlinkSync(path.join(ROOT, "node_modules"), path.join(folder, "node_modules"));
   const tsc = path.join(ROOT, "node_modules", "typescript", "bin", "tsc");
-  await runQuietly(process.execPath, [tsc, "-p", "tsconfig.build.json", "--declaration", "false"], { cwd: folder });
+  await runQuietly(process.execPath, [tsc, "-p", "tsconfig.build.json", "--declaration", "false", "--noCheck"], {
+    cwd: folder,
+  });
+  const bundler = path.join(folder, "scripts", "bundle-controller.js");
+  if (existsSync(bundler)) await runQuietly(process.execPath, [bundler], { cwd: folder });
   return folder;
 }

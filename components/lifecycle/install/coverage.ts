@@ -7,8 +7,6 @@ import { proving, type ProofInputs } from "./proving.ts";
 
 export interface CoverageInputs extends ProofInputs {
   reach: Reach;
-  /** A change of it is a reason to check again. */
-  bindings: boolean;
 }
 
 /** The proof of KubeArmor's webhook. */

@@ -8,7 +8,7 @@ import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
 import type { KubeObject, Node } from "../../../sdk/model/kubernetes.ts";
 import { listed, waitUntilClear } from "../../../sdk/install/obstacles.ts";
 import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "../../../sdk/install/existing.ts";
-import { mayStopScheduling, resumeScheduling } from "../../../sdk/install/bindings.ts";
+import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/namespace.ts";
 import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
 import { isAutopilot, refuseAutopilot } from "../../../sdk/install/platform.ts";
@@ -86,7 +86,7 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
     if (inputs.connection === RENDER_ONLY) return "none";
     if (!clusterUid) return "update";
     const needsWork = withCluster(inputs.connection, async (cluster) => {
-      return (ownsNamespace && isAnothers(await homeOf(cluster, inputs.namespace))) || mayStopScheduling(cluster);
+      return (ownsNamespace && isAnothers(await homeOf(cluster, inputs.namespace))) || hasUpstreamRegistration(cluster);
     });
     // The agent's own preview says so when the cluster cannot be read.
     return (await needsWork.catch(() => false)) ? "update" : "none";

@@ -1,6 +1,5 @@
 /** The proof that KubeArmor's webhook works, for the install, for a run's preflight and for `coverage`. */
 import type { Cluster } from "../../model/cluster.ts";
-import { SERVER_ANNOTATION, type Server } from "../../model/installation.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, PROBE_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
@@ -8,6 +7,7 @@ import { probePod, tryBinding, tryCreation, type ProbeOptions } from "../admissi
 import { isSwitchedOff, seesBindings, type Registration } from "../registration.ts";
 import { explainSilence } from "../silence.ts";
 import { carriesProfile } from "./confinement.ts";
+import { isBuiltIn } from "./path.ts";
 import { isOurRefusal } from "./refused-binding.ts";
 
 export interface ProofOptions {
@@ -42,8 +42,7 @@ const MOST_NODES = 50;
 const UNREACHABLE =
   "The API server must reach the controller's pods on their port: open it in the firewall, or set controller.hostNetwork.";
 
-export const USE_BUILT_IN =
-  'Set injection.server to "built-in"; with a registry, also give images.node, and pass no flags to the controller.';
+const USE_BUILT_IN = "Install KubeArmor with the KubeArmor component, and takeOver: true if another tool installed it.";
 
 const INJECTS: Proof = { verdict: "injects", detail: "a new pod gets its profile." };
 const ANSWERS: Proof = { verdict: "answers", detail: "the webhook answers, and no node needs a profile." };
@@ -52,21 +51,12 @@ const SWITCHED_OFF: Proof = {
   detail:
     "the webhook is switched off, because it kept pods from running. pulumi up tests it and switches it on again.",
 };
-export const NO_BINDINGS: Proof = {
+const NO_BINDINGS: Proof = {
   verdict: "no-bindings",
   detail:
-    "this API server refuses a Binding that adds an AppArmor profile, which is the only way that upstream's " +
-    `controller knows, so new pods on AppArmor nodes run unconfined. ${USE_BUILT_IN}`,
+    "the webhook is not registered for Bindings, which is where upstream's controller adds the profile, so new pods " +
+    `on AppArmor nodes run unconfined. ${USE_BUILT_IN}`,
 };
-
-export function serverOf({ metadata }: Registration): Server {
-  return metadata.annotations?.[SERVER_ANNOTATION] === "built-in" ? "built-in" : "upstream";
-}
-
-/** An install of ours left the rule out, because the API server refuses upstream's Bindings. */
-function lacksBindings(registration: Registration | undefined): boolean {
-  return registration?.metadata.annotations?.[SERVER_ANNOTATION] !== undefined && !seesBindings(registration);
-}
 
 /** One attempt. A webhook that was registered a moment ago may need another. */
 export async function proveInjection(cluster: Cluster, options: ProofOptions): Promise<Proof> {
@@ -99,7 +89,7 @@ class Probe {
     this.#namespace = namespace;
     this.#options = options;
     this.#node = nodes.find(({ spec }) => !spec?.taints?.length) ?? nodes[0];
-    this.#isBuiltIn = registration !== undefined && serverOf(registration) === "built-in";
+    this.#isBuiltIn = registration !== undefined && isBuiltIn(registration);
   }
 
   create(differences?: ProbeOptions): Promise<Pod | string> {
@@ -139,7 +129,7 @@ class Probe {
       bare.push(nodeName);
     }
     if (!this.#node) return ANSWERS;
-    if (lacksBindings(registration)) return NO_BINDINGS;
+    if (registration && !seesBindings(registration)) return NO_BINDINGS;
     if (bare.length === 0) return this.#bind();
     return {
       verdict: "bare",

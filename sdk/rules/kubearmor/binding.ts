@@ -1,6 +1,6 @@
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import type { Fix } from "../../model/finding.ts";
-import { SERVER_ANNOTATION } from "../../model/installation.ts";
+import { BUILT_IN, SERVER_ANNOTATION } from "../../model/installation.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { narrowRules } from "../fixes/edits.ts";
 import { type Context, type Violation, violationIf } from "../rule.ts";
@@ -16,7 +16,7 @@ const serverOf = ({ body }: Subject): unknown => body.at("metadata", "annotation
 
 /** The built-in controller answers a refused Binding's next try without the annotation, so it strands no pod. */
 export function annotatesBindings(webhook: Webhook, configuration: Subject): Truth {
-  if (!webhook.mutating || !isInjector(webhook) || serverOf(configuration) === "built-in") return false;
+  if (!webhook.mutating || !isInjector(webhook) || serverOf(configuration) === BUILT_IN) return false;
   return isEverCalled(webhook, anyPodRequest("CREATE", "pods/binding"));
 }
 
@@ -52,8 +52,6 @@ export const kubearmorBinding = {
         "scheduled to an AppArmor node. Use the KubeArmor component's built-in controller, or take pods/binding out of the rules.",
     },
     (webhook, context, configuration) => {
-      // Our install registers upstream's controller for Bindings only where it has seen the server take them.
-      if (!context.live && serverOf(configuration) === "upstream") return [];
       const { severity, standing } = verdict(context);
       const message =
         `KubeArmor's controller gives a pod its AppArmor profile by annotating its Binding. ${standing}, even under ` +

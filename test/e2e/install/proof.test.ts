@@ -12,7 +12,7 @@ const ADMISSION = "/apis/admissionregistration.k8s.io/v1";
 
 function prove(timeout = "90s", { namespace = "shop", warn = expect.unreachable as any } = {}) {
   const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": namespace } };
-  const reach = { enabled: true, namespaceSelector, exempt: [], server: "built-in" } as const;
+  const reach = { enabled: true, namespaceSelector, exempt: [] };
   const progress: any = { log: { status() {}, warn }, signal: new AbortController().signal };
   return withCluster({ kubeconfig: sandbox.kubeconfig }, (cluster) =>
     awaitInjection(cluster, reach, timeout, progress),

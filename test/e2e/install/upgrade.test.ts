@@ -3,15 +3,15 @@ import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
-import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
+import { buildRelease, lacksHistory, RELEASES } from "../../support/release.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
-const ARGS = { restart: { namespaces: ["shop"], soak: "1s" } };
+const ARGS = { injection: { exempt: ["shop/spared"] }, restart: { namespaces: ["shop"], soak: "1s" } };
 const MISSING_IMAGE = "mirror.example/node:24.0.0";
 
-/** A stack that the first release left on Kubernetes 1.34, with a halted run and an exempted workload. */
-function releasedStack() {
+/** A stack that a release left with a halted run, one workload exempted by its rollback and one by the program. */
+function releasedStack(release: keyof typeof RELEASES, kubernetes: string, args = {}) {
   const it: any = {};
   const controllers = () => it.sandbox.pods("kubearmor", "kubearmor-controller");
   it.commands = () =>
@@ -29,7 +29,9 @@ function releasedStack() {
       registration: metadata.uid,
       exempt: metadata.annotations["pulumi-kubearmor/rolled-back"],
       caBundle: webhooks[0].clientConfig.caBundle,
-      certificates: secrets.map(({ data }) => data["tls.crt"]),
+      certificates: secrets
+        .filter(({ metadata }) => metadata.name.includes("webhook"))
+        .map(({ data }) => data["tls.crt"]),
     };
   };
 
@@ -60,25 +62,29 @@ function releasedStack() {
     expect(it.commands()).toEqual(["node", "node"]);
     expect(await it.kept()).toEqual(it.before);
 
-    await sandbox.api.delete(podPath(sandbox.pods("shop", "fragile")[0]));
+    for (const name of ["fragile", "spared"]) await sandbox.api.delete(podPath(sandbox.pods("shop", name)[0]));
     await sandbox.deploy("shop", deployment("newcomer"));
     expect(sandbox.pods("shop", "fragile").map(isConfined)).toEqual([false]);
+    expect(sandbox.pods("shop", "spared").map(isConfined)).toEqual([false]);
     expect(sandbox.pods("shop", "newcomer").map(isConfined)).toEqual([true, true]);
     await sandbox.deploy("openshift-dns", barePod("theirs"));
     expect(sandbox.pods("openshift-dns").map(isConfined)).toEqual([false]);
   };
 
   beforeAll(async () => {
-    const [release, sandbox] = await Promise.all([
-      buildRelease(FIRST_RELEASE),
-      startSandbox({ nodes: 2, version: "1.34" }),
+    const [folder, sandbox] = await Promise.all([
+      buildRelease(RELEASES[release]),
+      startSandbox({ nodes: 2, version: kubernetes }),
     ]);
     it.sandbox = sandbox;
-    await sandbox.deploy("shop", deployment("fragile", { replicas: 1 }));
+    await sandbox.deploy(
+      "shop",
+      ["fragile", "spared"].map((name) => deployment(name, { replicas: 1 })),
+    );
     sandbox.behave((pod) => isConfined(pod) && workloadOf(pod).name === "fragile" && { crashAfterMs: 0 });
     sandbox.behave((pod) => pod.spec.containers[0].image === MISSING_IMAGE && { imagePullMs: Infinity });
-    it.stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(ARGS) });
-    it.stack.usePackage(release);
+    it.stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({ ...ARGS, ...args }) });
+    it.stack.usePackage(folder);
     expect(await fails(it.stack.up())).toMatch(/halted/);
     await sandbox.settled("shop");
     it.before = await it.kept();
@@ -89,8 +95,29 @@ function releasedStack() {
   return it;
 }
 
-describe.skipIf(lacksHistory)("a stack of the first release", () => {
-  const it = releasedStack();
+describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
+  const it = releasedStack("0.2.0", "1.37");
+
+  test("is upgraded by one update that restarts no workload, while new pods keep starting", async () => {
+    await it.expectUpgraded(await it.whileCreatingPods(succeeds(it.stack.up())));
+    if (FULL) await succeeds(it.stack.preview("--refresh", "--expect-no-changes"));
+  });
+});
+
+describe.runIf(FULL && !lacksHistory)("a stack of 0.2.0 that kept upstream's controller for its mirror", () => {
+  const mirror = { registry: "mirror.example/kubearmor" };
+  const it = releasedStack("0.2.0", "1.34", mirror);
+
+  test("fails its preview with the step to take, and then moves to our controller", async () => {
+    expect(it.commands()).toEqual(["/manager", "/manager"]);
+    expect(await fails(it.stack.preview())).toMatch(/images\.node: registry is set.*Mirror docker\.io\/library\/node/);
+    it.stack.setProgram(program({ ...ARGS, ...mirror, images: { node: "mirror.example/node:24" } }));
+    await it.expectUpgraded(await it.whileCreatingPods(succeeds(it.stack.up())));
+  });
+});
+
+describe.skipIf(lacksHistory)("a stack of 0.1.0", () => {
+  const it = releasedStack("0.1.0", "1.34");
 
   test.runIf(FULL)(
     "keeps its old controller if the new image cannot be pulled, and is told which argument to set",
@@ -124,8 +151,8 @@ describe.skipIf(lacksHistory)("a stack of the first release", () => {
   });
 });
 
-describe.runIf(FULL && !lacksHistory)("a stack of the first release, on the Kubernetes that it was made for", () => {
-  const it = releasedStack();
+describe.runIf(FULL && !lacksHistory)("a stack of 0.1.0, on the Kubernetes that it was made for", () => {
+  const it = releasedStack("0.1.0", "1.34");
 
   test("is upgraded in place, while new pods keep starting", async () => {
     const output = await it.whileCreatingPods(succeeds(it.stack.up()));

@@ -9,7 +9,7 @@ import { isConfined, startSandbox, waitFor, workloadOf } from "../../sandbox/ind
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
-import { buildRelease, FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
+import { buildRelease, lacksHistory, RELEASES } from "../../support/release.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { failing, outcomes, restartingNothing, succeeding, watched } from "../pulumi/support.ts";
 import { installOffline, pack, run } from "./installed.ts";
@@ -75,7 +75,7 @@ test.runIf(FULL && !lacksHistory)("a stack of the first release's plugin upgrade
   // That release needs a server that takes annotated Bindings.
   const { directory, stack } = await setUp("yaml", context, { version: "1.34" });
   const [plugin, today] = [path.join(directory, PLUGIN), path.join(directory, "today")];
-  const earlier = path.join(await buildRelease(FIRST_RELEASE), "dist/components/plugin/main.js");
+  const earlier = path.join(await buildRelease(RELEASES["0.1.0"]), "dist/components/plugin/main.js");
   chmodSync(earlier, 0o755);
   renameSync(plugin, today);
   symlinkSync(earlier, plugin);

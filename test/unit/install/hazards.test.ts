@@ -7,7 +7,6 @@ const PRIVILEGED = { privileged: true };
 function hazardsOf(
   { kind = "DaemonSet", securityContext = {}, profile = undefined, own = {}, pod = {} },
   exempt = [],
-  server = "upstream",
 ): Promise<string[]> {
   const ownerReferences = [{ kind, name: "agent", controller: true }];
   const annotations = profile === undefined ? own : { [PROFILE]: profile };
@@ -21,17 +20,12 @@ function hazardsOf(
     ],
   };
   const cluster: any = { list: async (type, _query, keep = (it) => it) => objects[type.kind].map(keep) };
-  return findHazards(cluster, { enabled: true, namespaceSelector: {}, exempt, server });
+  return findHazards(cluster, { enabled: true, namespaceSelector: {}, exempt });
 }
 
 test.each([
   [{ securityContext: PRIVILEGED }, "privileged node agents"],
   [{ securityContext: { capabilities: { add: ["NET_ADMIN"] } } }, "privileged node agents"],
-  [{ own: { "kubearmor-policy": "audited" } }, "start to be enforced"],
-  [{ pod: { securityContext: { appArmorProfile: { type: "Unconfined" } } } }, "pod-level"],
-  [{ profile: "" }, "will refuse"],
-  [{ profile: "runtime/default" }, "will rewrite"],
-  [{ profile: "localhost/team/web" }, "will rewrite"],
 ])("%j is warned of, by the name that exempts it", async (pod, warning) => {
   expect(await hazardsOf(pod)).toEqual([expect.stringMatching(`${warning}.*shop/DaemonSet/agent`)]);
   expect(await hazardsOf(pod, [{ namespace: "shop", kind: "DaemonSet", name: "agent" }])).toEqual([]);
@@ -42,9 +36,6 @@ test.each([
   { profile: "" },
   { profile: "runtime/default" },
   { pod: { securityContext: { appArmorProfile: { type: "Unconfined" } } } },
-])("%j is not, with the built-in controller", async (pod) => expect(await hazardsOf(pod, [], "built-in")).toEqual([]));
-
-test.each([
   { kind: "StatefulSet", securityContext: PRIVILEGED },
   { securityContext: { ...PRIVILEGED, appArmorProfile: { type: "Unconfined" } } },
   { securityContext: PRIVILEGED, profile: "unconfined" },

@@ -107,18 +107,6 @@ describe("the controller", () => {
     });
   });
 
-  test.each([
-    [{}, "node"],
-    [{ registry: "mirror.example/ka" }, "/manager"],
-    [{ registry: "mirror.example/ka", images: { node: "mirror.example/node:24.16.0" } }, "node"],
-    [{ registry: "mirror.example/ka", injection: { server: "built-in" } }, "node"],
-    [{ controller: { extraArgs: ["--zap-log-level=debug"] } }, "/manager"],
-    [{ controller: { unsafeArgs: ["--leader-elect"] } }, "/manager"],
-    [{ injection: { server: "upstream" } }, "/manager"],
-  ])("with %j, its program is %s", (args, program) => {
-    expect(controller(args).template.spec.containers[0].command[0]).toBe(program);
-  });
-
   test("its code fits a ConfigMap, and its account can only read", () => {
     const { name } = controller().template.spec.volumes.find(({ configMap }) => configMap).configMap;
     const code = find({}, "ConfigMap", name).data["controller.mjs"];
@@ -136,8 +124,6 @@ describe("the controller", () => {
       template: { spec: { hostNetwork: true } },
     });
     expect(controller(args).template.spec.containers[0].args).toContain("--port=10260");
-    const upstream = controller({ ...args, injection: { server: "upstream" } });
-    expect(upstream.template.spec.containers[0].args).toContain("--webhook-port=10260");
     expect(find(args, "Service", "kubearmor-controller-webhook-service").spec.ports[0].targetPort).toBe(10260);
   });
 });
@@ -156,12 +142,14 @@ describe("every pod", () => {
   });
 
   test("every image comes from the mirror, with the pull secret and a pinned tag", () => {
-    const specs = podSpecs({ ...RELAY, btf: false, registry: "mirror.example:5000/ka", imagePullSecrets: ["pull"] });
+    const mirror = { registry: "mirror.example:5000/ka", images: { node: "mirror.example:5000/node:24.0.0" } };
+    const specs = podSpecs({ ...RELAY, ...mirror, btf: false, imagePullSecrets: ["pull"] });
     const images = specs.flatMap(({ containers, initContainers = [] }) =>
       [...initContainers, ...containers].map(({ image }) => image),
     );
     expect(specs.map(({ imagePullSecrets }) => imagePullSecrets)).toEqual(Array(3).fill([{ name: "pull" }]));
     expect(images).toHaveLength(6);
+    expect(images.pop()).toBe(mirror.images.node);
     for (const image of images) expect(image).toMatch(/^mirror\.example:5000\/ka\/kubearmor[a-z-]*:v\d+\.\d+\.\d+$/);
   });
 
@@ -172,15 +160,11 @@ describe("every pod", () => {
       agent: `m:5000/a${digest}`,
       relay: `r:2${digest}`,
       node: "n:24",
-      controller: "c:3",
     };
-    const used = (injection) =>
-      podSpecs({ ...RELAY, btf: false, images, injection }).flatMap(({ containers, initContainers = [] }) =>
-        [...initContainers, ...containers].map(({ image }) => image),
-      );
-    const common = [images.init, images.agent, images.agent, images.agent, images.relay];
-    expect(used({})).toEqual([...common, images.node]);
-    expect(used({ server: "upstream" })).toEqual([...common, images.controller]);
+    const used = podSpecs({ ...RELAY, btf: false, images }).flatMap(({ containers, initContainers = [] }) =>
+      [...initContainers, ...containers].map(({ image }) => image),
+    );
+    expect(used).toEqual([images.init, images.agent, images.agent, images.agent, images.relay, images.node]);
   });
 
   test("each part takes its own resources, node selector and priority class", () => {

@@ -1,8 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
+import { controllerArgs } from "../../../components/settings/controller.ts";
+import { NODE_IMAGE } from "../../../components/settings/images.ts";
 import { injectedNamespaces, injectionArgs, restartScope } from "../../../components/settings/injection.ts";
 import { kubeArmorArgs } from "../../../components/settings/kubearmor.ts";
 import { parseInput } from "../../../sdk/model/errors.ts";
+import { PREFLIGHT_IMAGE } from "../../../sdk/model/policy.ts";
 import { matchesSelector } from "../../../sdk/model/selector.ts";
 
 const parse = (args) => parseInput(kubeArmorArgs, args, "KubeArmor");
@@ -23,25 +26,15 @@ test.each([
     { agent: { extraArgs: [flag] } },
     /agent.extraArgs\[0\]: .*unsafeArgs/,
   ]),
-  [{ controller: { extraArgs: ["-annotateExisting=1"] } }, /controller.extraArgs\[0\]: .*restart.*unsafeArgs/],
+  [{ controller: { extraArgs: ["-annotateExisting=1"] } }, "controller.extraArgs: no such field"],
   [{ agent: { extraArgs: ["-logPath", "stdout"] } }, "agent.extraArgs[1]: expected one flag"],
   [{ agent: { extraArgs: ["-lsm=none"] } }, "set by enforcer"],
   [{ agent: { healthPort: 32767 } }, "agent.healthPort: must differ"],
   [{ logTls: true, agent: { tlsSecret: "ca" } }, "logTls: makes its own certificates"],
   [{ logTls: true, relay: { enabled: true, tlsSecret: "ca" } }, "logTls: makes its own certificates"],
   [{ agent: { tlsSecret: "ca" }, relay: { enabled: true } }, "relay.tlsSecret: "],
-  [
-    { version: "v1.5.3", controller: { port: 10250 }, injection: { server: "upstream" } },
-    "controller.port: can be set from",
-  ],
-  [
-    { injection: { server: "built-in" }, controller: { extraArgs: ["-v=2"] } },
-    "injection.server: the built-in controller takes no",
-  ],
-  [
-    { injection: { mixedNodes: "steer" }, registry: "mirror.example" },
-    /injection.mixedNodes: only the built-in.*images.node/,
-  ],
+  [{ injection: { server: "upstream" } }, "injection.server: no such field"],
+  [{ images: { controller: "c:3" } }, "images.controller: no such field"],
   [{ images: { node: "node" } }, "images.node: expected a whole reference"],
   [{ images: { agent: "kubearmor/kubearmor:stable" } }, "images.agent: this tag changes"],
   [{ images: { snitch: "a:1" } }, "images.snitch: no such field"],
@@ -65,6 +58,16 @@ test.each([
   [{ restart: { through: "nowhere" } }, "restart.through: expected one of"],
 ])("%j is refused", (args, message) => {
   expect(() => parse(args)).toThrow(message);
+});
+
+test("a mirror without Node.js is refused, with every image to mirror", () => {
+  const images = [NODE_IMAGE, "kubearmor:v1.7.1", "kubearmor-init:v1.7.1", "relay-server:v1.4.9", PREFLIGHT_IMAGE];
+  const args = { registry: "mirror.example", version: "v1.7.1", relay: { version: "v1.4.9" } };
+  expect(() => parse(args)).toThrow(new RegExp(`images.node: registry is set.*${images.join(".*")}`));
+  expect(() => parseInput(controllerArgs, { agent: { registry: "mirror.example" } }, "Controller")).toThrow(
+    "agent.images.node: registry is set",
+  );
+  expect(parse({ ...args, images: { node: NODE_IMAGE } }).registry).toBe("mirror.example");
 });
 
 test("a safe release is accepted with or without its v, and any flag through unsafeArgs", () => {

@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { SIGNATURES } from "../../../components/settings/signatures.ts";
 import { inputsSource, outputsSource } from "../../../scripts/interfaces/index.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
-import { FIRST_RELEASE, lacksHistory } from "../../support/release.ts";
+import { lacksHistory, LAST_RELEASE } from "../../support/release.ts";
 
 const ROOT = path.join(import.meta.dirname, "../../..");
 const INDEX = path.join(ROOT, "components/index.ts");
@@ -17,22 +17,19 @@ test("components/types is what the schemas give (`npm run update:api` rewrites i
   await expect(await outputsSource()).toMatchFileSnapshot(path.join(ROOT, "components/types/outputs.ts"));
 });
 
-/** Whatever the first release's types admitted is still admitted, but for the Outputs that it refused at run time. */
-const AGAINST_FIRST_RELEASE = `
+/** Whatever the last release's types admitted is still admitted, and its outputs keep their types. */
+const AGAINST_LAST_RELEASE = `
 import type * as old from "./components/index.ts";
 import type * as now from "pulumi-kubearmor";
-type Plain<Value> = Exclude<Value, Promise<unknown> | { apply: unknown }>;
-type Within<Args, Key extends keyof Args> = NonNullable<Plain<Args[Key]>>;
-type Install = "createNamespace" | "manageCrds" | "relay";
 type Fits<Old extends Now, Now> = [Old, Now];
 export type All = [
   Fits<old.StagedRestartArgs, now.StagedRestartArgs>,
   Fits<old.SecurityPolicyArgs, now.SecurityPolicyArgs>,
-  Fits<Omit<old.KubeArmorArgs, Install | "certificate">, now.KubeArmorArgs>,
-  Fits<Omit<old.AgentArgs, Install>, now.AgentArgs>,
-  Fits<Omit<Within<old.AgentArgs, "relay">, "enabled">, now.inputs.Relay>,
-  Fits<Omit<old.ControllerArgs, "agent" | "certificate">, Omit<now.ControllerArgs, "agent">>,
-  Fits<Omit<Within<old.ControllerArgs, "certificate">, "certManager" | "issuerRef">, now.inputs.Certificate>,
+  Fits<old.HardeningBaselineArgs, now.HardeningBaselineArgs>,
+  Fits<old.InjectionWebhookArgs, now.InjectionWebhookArgs>,
+  Fits<old.KubeArmorArgs, now.KubeArmorArgs>,
+  Fits<old.AgentArgs, now.AgentArgs>,
+  Fits<Omit<old.ControllerArgs, "agent">, Omit<now.ControllerArgs, "agent">>,
   Fits<Omit<old.WebhookArgs, "controller">, Omit<now.WebhookArgs, "controller">>,
   Fits<now.Agent["ref"], old.Agent["ref"]>,
   Fits<now.Controller["ref"], old.Controller["ref"]>,
@@ -46,13 +43,13 @@ describe("to the compiler", { timeout: 300_000 }, () => {
 
   beforeAll(() => {
     if (!lacksHistory) {
-      const archive = execFileSync("git", ["archive", FIRST_RELEASE, "package.json", "components", "sdk"], {
+      const archive = execFileSync("git", ["archive", LAST_RELEASE, "package.json", "components", "sdk"], {
         cwd: ROOT,
         maxBuffer: Infinity,
       });
       execFileSync("tar", ["-x"], { cwd: release, input: archive });
       symlinkSync(path.join(ROOT, "node_modules"), path.join(release, "node_modules"));
-      writeFileSync(compatibility, AGAINST_FIRST_RELEASE);
+      writeFileSync(compatibility, AGAINST_LAST_RELEASE);
     }
     const { config } = ts.readConfigFile(path.join(ROOT, "tsconfig.json"), ts.sys.readFile);
     const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
@@ -69,7 +66,7 @@ describe("to the compiler", { timeout: 300_000 }, () => {
     expect(errorsIn(TYPED)).toEqual([]);
   });
 
-  test.skipIf(lacksHistory)("the types of the first release still fit", () => {
+  test.skipIf(lacksHistory)("the types of the last release still fit", () => {
     expect(errorsIn(compatibility)).toEqual([]);
   });
 

@@ -15,7 +15,7 @@ const agent = (opts) => new Agent("agent", {}, opts);
 
 /** Each asks for what would read a cluster in a real update. */
 const PROGRAMS: [string, (opts: object) => object][] = [
-  ["KubeArmor", () => ({ agent: { tlsSecret: "ca" }, injection: { server: "upstream" } })],
+  ["KubeArmor", () => ({ agent: { tlsSecret: "ca" } })],
   ["KubeArmor", () => ({ restart: {} })],
   ["Agent", () => ({})],
   ["Controller", (opts) => ({ agent: agent(opts) })],

@@ -76,7 +76,7 @@ function candidate(schema: any, random: Random): unknown {
 /** Some fields are given, and then those are taken out that a check across fields complains of. */
 function object(schema: any, random: Random): object {
   const isOptional = (key): boolean => schema.shape[key]?.safeParse(undefined).success;
-  // Some paths are taken only without certain fields, as the built-in controller is without flags.
+  // Some paths are taken only without certain fields, as logTls is without tlsSecret.
   const share = oneOf(random, [20, 85]);
   const keys = Object.keys(schema.shape).filter((key) => !isOptional(key) || chance(random, share));
   const value = Object.fromEntries(keys.map((key) => [key, draw(schema.shape[key], random)]));
@@ -107,6 +107,8 @@ export function wrapSome(schema: any, value: any, wrapping: Wrapping, path: (str
   const name = path.map((key) => (typeof key === "number" ? "[]" : `.${key}`)).join("");
   const isLeaf = typeof value !== "object";
   const inner = isLeaf ? value : wrapWithin(shapeOf(schema, value), value, wrapping, path);
+  // An `after` that resolves to nothing is not one that was left out: it is a wave that has yet to report.
+  if (value === undefined && path.at(-1) === "after") return value;
   return !staysPlain && chance(random, isLeaf ? 50 : 20) ? wrap(inner, name.slice(1)) : inner;
 }
 

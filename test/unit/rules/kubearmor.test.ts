@@ -217,13 +217,13 @@ describe("a registration for Bindings", () => {
       .join();
   };
 
-  test("blocks in a manifest, unless it is our own install's", () => {
+  test("blocks in a manifest, unless our controller serves it", () => {
     expect(checkObjects([registration()])).toMatchObject([
       { rule: "kubearmor-binding", severity: "block", fix: { automatic: false } },
     ]);
     expect(verdict(registration(undefined, "pods"))).toBe("");
     expect(verdict(registration("built-in"))).toBe("");
-    expect(verdict(registration("upstream"))).toBe("");
+    expect(verdict(registration("upstream"))).toBe("block:kubearmor-binding");
   });
 
   test.for([
