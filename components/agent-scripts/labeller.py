@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 ENFORCER_LABEL = "kubearmor.io/enforcer"
+OUTAGE_LABEL = "kubearmor.io/outage"
 KERNEL_ANNOTATION = "pulumi-kubearmor/kernel"
 RESYNC_ANNOTATION = "pulumi-kubearmor/resync"
 APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
@@ -332,6 +333,7 @@ class Node:
         self.path = f"/nodes/{env['NODE_NAME']}"
         self.ready_file = Path(env["READY_FILE"])
         self.last_enforcer: str | None = None
+        self.outage: str | None = None
         self.written: tuple[str | None, str | None] | None = None
         self.due = 0.0
         self.failures = 0
@@ -353,8 +355,9 @@ class Node:
     def write(self, enforcer: str | None, report: str | None) -> bool:
         try:
             label = enforcer or self.pending_label()
-            metadata = {"labels": {ENFORCER_LABEL: label}, "annotations": {KERNEL_ANNOTATION: report}}
-            self.api.patch_metadata(self.path, metadata)
+            self.outage = None if enforcer else self.outage or os.urandom(4).hex()
+            labels = {ENFORCER_LABEL: label, OUTAGE_LABEL: self.outage}
+            self.api.patch_metadata(self.path, {"labels": labels, "annotations": {KERNEL_ANNOTATION: report}})
         except REQUEST_ERRORS as error:
             log(f"cannot label the node: {error}")
             return False
@@ -368,6 +371,7 @@ class Node:
         if self.last_enforcer is None:
             labels = self.api.get(self.path, {})["metadata"].get("labels", {})
             self.last_enforcer = labels.get(ENFORCER_LABEL, "").removesuffix("-pending")
+            self.outage = labels.get(OUTAGE_LABEL)  # Pods that shun it must stay off until the agent is up.
         if self.last_enforcer in ENFORCERS.values():
             # Changed and not removed, because upstream's controller overlooks a removal.
             return f"{self.last_enforcer}-pending"

@@ -1,5 +1,6 @@
-import type { Volumes } from "../injectors/kubearmor/decision.ts";
+import type { Volumes } from "../injectors/kubearmor/surroundings.ts";
 import type { NodeIndex } from "../injectors/kubearmor/node-index.ts";
+import type { Pools } from "../injectors/kubearmor/pools.ts";
 import { type Clock, sleep } from "../model/clock.ts";
 import { type Cluster, RESOURCES } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
@@ -20,8 +21,10 @@ export class ClusterView {
   known: { nodes: NodeIndex; volumes: Volumes } | undefined;
   readonly #cluster: Cluster;
   readonly #clock: Clock;
+  readonly #pools: Pools;
 
-  constructor(cluster: Cluster, clock: Clock) {
+  constructor(cluster: Cluster, clock: Clock, pools: Pools = []) {
+    this.#pools = pools;
     this.#cluster = cluster;
     this.#clock = clock;
   }
@@ -41,7 +44,7 @@ export class ClusterView {
   /** Resolves with the error that ended a watch. */
   async #watch(stops: (() => void)[]): Promise<Error> {
     const cluster = this.#cluster;
-    const [nodes, volumes] = [new NodeTracker(this.#clock), new VolumeIndex()];
+    const [nodes, volumes] = [new NodeTracker(this.#clock, this.#pools), new VolumeIndex()];
     let lost: Error | undefined;
     const handler = <T>(set: (object: T) => void, remove: (uid: string) => void) => ({
       set,

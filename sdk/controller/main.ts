@@ -53,14 +53,14 @@ async function listen(server: Server, port: number, host: string | undefined): P
 
 async function serve(options: Options): Promise<void> {
   const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
-  const { mixedNodes, bindAddress, certificateDir } = options;
+  const { mixedNodes, pools, bindAddress, certificateDir } = options;
   let certificate = readCertificate(certificateDir);
   let draining = false;
   const cluster = connect();
-  const view = new ClusterView(cluster, systemClock);
+  const view = new ClusterView(cluster, systemClock, pools);
   const metrics = new Metrics();
   const reviewer: Reviewer = {
-    surroundings: () => view.known && { ...view.known, mixedNodes, now: Date.now() },
+    surroundings: () => view.known && { ...view.known, mixedNodes, pools, now: Date.now() },
     readPod: (ref) => inTime(cluster.get<Pod>(RESOURCES.Pod, ref)),
     serverVersion: () => inTime(cluster.serverVersion()),
   };

@@ -1,11 +1,10 @@
 /** Prometheus's text format, for a handful of series. A client library would be larger than the controller. */
-import type { Fitness } from "../injectors/kubearmor/fitness.ts";
+import { FITNESSES } from "../injectors/kubearmor/fitness.ts";
 import type { NodeIndex } from "../injectors/kubearmor/node-index.ts";
 import type { Kind, Outcome } from "./review.ts";
 
 const PREFIX = "kubearmor_controller_";
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, Infinity];
-const FITNESSES: Fitness[] = ["loads", "joining", "down", "other"];
 
 /** What follows the metric's name, and the value. */
 type Sample = [string, number];

@@ -1,16 +1,23 @@
 /** Turns decisions into JSON patches. */
 import { isDeepStrictEqual } from "node:util";
 import {
+  ambiguousPart,
   hasShunning,
   requiredAffinity,
+  type Shunning,
   withoutShunning,
   withRequiredAffinity,
   withShunning,
 } from "../injectors/kubearmor/affinity.ts";
-import { type Decision, decideAtCreation, type NewPod, type Surroundings } from "../injectors/kubearmor/decision.ts";
+import { type Decision, decideAtCreation, profileAnnotations } from "../injectors/kubearmor/decision.ts";
+import { isRestored } from "../injectors/kubearmor/owners.ts";
 import { fitsFormula, profileNameFor } from "../injectors/kubearmor/profile-name.ts";
-import type { AppArmorProfile, Container, Labels } from "../model/kubernetes.ts";
+import type { Surroundings } from "../injectors/kubearmor/surroundings.ts";
+import type { AppArmorProfile, Container, Labels, NewPod } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../model/names.ts";
+
+/** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */
+const SHUNNED_ANNOTATION = "pulumi-kubearmor/shunned";
 
 export interface Operation {
   op: "add" | "remove";
@@ -34,27 +41,24 @@ export function mutatePod(given: NewPod, surroundings: Surroundings): Mutation {
   return { outcome, patch: [...annotations, ...specPatch(given, pod)] };
 }
 
-export function profileAnnotations(profiles: Labels): Labels {
-  return Object.fromEntries(
-    Object.entries(profiles).map(([container, name]) => [APPARMOR_ANNOTATION_PREFIX + container, `localhost/${name}`]),
-  );
-}
-
 const withProfile = (container: Container, appArmorProfile: AppArmorProfile | undefined): Container => ({
   ...container,
   securityContext: { ...container.securityContext, appArmorProfile },
 });
 
 /** The agent reads only the annotation, and Kubernetes means to read only the field. */
-function inject({ metadata, spec }: NewPod, { profiles, shunning }: Decision & { outcome: "injected" }): NewPod {
+function inject({ metadata, spec }: NewPod, { profiles, shunning = [] }: Decision & { outcome: "injected" }): NewPod {
   const containers = spec.containers.map((container) =>
     Object.hasOwn(profiles, container.name)
       ? withProfile(container, { type: "Localhost", localhostProfile: profiles[container.name] })
       : container,
   );
-  const placed = shunning ? withRequiredAffinity(spec, withShunning(requiredAffinity(spec), shunning)) : spec;
+  const placed =
+    shunning.length > 0 ? withRequiredAffinity(spec, withShunning(requiredAffinity(spec), shunning)) : spec;
+  const ambiguous = ambiguousPart(shunning);
+  const note = ambiguous.length > 0 && { [SHUNNED_ANNOTATION]: JSON.stringify(ambiguous) };
   return {
-    metadata: { ...metadata, annotations: { ...metadata.annotations, ...profileAnnotations(profiles) } },
+    metadata: { ...metadata, annotations: { ...metadata.annotations, ...profileAnnotations(profiles), ...note } },
     spec: { ...placed, containers },
   };
 }
@@ -67,19 +71,26 @@ function beforeInjection(pod: NewPod, now: number): NewPod {
   const { metadata, spec } = pod;
   const ours = spec.containers.filter((container) => hasOurProfile(pod, container, now));
   if (ours.length === 0) return pod;
-  const annotations = { ...metadata.annotations };
+  const { [SHUNNED_ANNOTATION]: note = "[]", ...annotations } = metadata.annotations ?? {};
   for (const { name } of ours) delete annotations[APPARMOR_ANNOTATION_PREFIX + name];
-  const containers = spec.containers.map((each) => (ours.includes(each) ? withProfile(each, undefined) : each));
+  const containers = spec.containers.map((each) =>
+    ours.includes(each) && each.securityContext ? withProfile(each, undefined) : each,
+  );
   const required = requiredAffinity(spec);
-  const placed = hasShunning(required) ? withRequiredAffinity(spec, withoutShunning(required)) : spec;
+  const placed = hasShunning(required)
+    ? withRequiredAffinity(spec, withoutShunning(required, JSON.parse(note) as Shunning))
+    : spec;
   return { metadata: { ...metadata, annotations }, spec: { ...placed, containers } };
 }
 
 /** As field and as annotation, by the name that it would get here, or beside our affinity by that of another pod. */
 function hasOurProfile({ metadata, spec }: NewPod, container: Container, now: number): boolean {
-  const name = container.securityContext?.appArmorProfile?.localhostProfile;
-  if (!name || metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name] !== `localhost/${name}`)
-    return false;
+  const name = metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name]?.match(/^localhost\/(.+)/)?.[1];
+  const field = container.securityContext?.appArmorProfile;
+  if (!name || (field && field.localhostProfile !== name)) return false;
+  // It may have got its profile on its Binding, or with no affinity, and under an owner that it no longer names.
+  if (isRestored(metadata)) return fitsFormula(name, container);
+  if (!field) return false;
   if (name === profileNameFor(metadata, container, now)) return true;
   return hasShunning(requiredAffinity(spec)) && fitsFormula(name, container);
 }

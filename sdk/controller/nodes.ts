@@ -1,5 +1,6 @@
 import { type Agent, agentOf, fitnessOf, nodeMeantFor } from "../injectors/kubearmor/fitness.ts";
 import { NodeIndex } from "../injectors/kubearmor/node-index.ts";
+import { declaredEnforcer, type Pools } from "../injectors/kubearmor/pools.ts";
 import type { Clock } from "../model/clock.ts";
 import { SECOND } from "../model/duration.ts";
 import type { Node, Pod } from "../model/kubernetes.ts";
@@ -16,19 +17,30 @@ interface AgentPod extends Agent {
 export class NodeTracker {
   readonly index = new NodeIndex();
   readonly #clock: Clock;
+  readonly #pools: Pools;
   /** The node's name, by the UID of a node or of an agent's pod. */
   readonly #names = new Map<string, string>();
   /** By node, and then by UID. A node has two while one install takes over from another. */
   readonly #agents = new Map<string, Map<string, AgentPod>>();
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, pools: Pools = []) {
     this.#clock = clock;
+    this.#pools = pools;
   }
 
   setNode(node: Node): void {
     const { name, uid } = node.metadata;
+    if (!this.#names.has(uid)) this.#awaitAgent(node);
     this.#names.set(uid, name);
-    this.index.set(node, fitnessOf(node, this.#bestAgent(name), this.#clock.now()));
+    this.index.set(node, fitnessOf(node, this.#bestAgent(name), this.#clock.now(), this.#pools));
+  }
+
+  /** Other DaemonSets may make their pods for a new node before the agents' does. */
+  #awaitAgent({ metadata: { name, uid, labels, creationTimestamp = "" } }: Node): void {
+    const created = Date.parse(creationTimestamp);
+    const isNew = this.#clock.now() - created < BETWEEN_AGENTS;
+    if (!isNew || this.#agents.has(name) || declaredEnforcer(this.#pools, labels) !== "apparmor") return;
+    this.#agents.set(name, new Map([[uid, { unreadySince: created, goneAt: created }]]));
   }
 
   deleteNode(uid: string): void {

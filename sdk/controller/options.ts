@@ -1,5 +1,6 @@
 import { parseArgs } from "node:util";
 import { MIXED_NODES, type MixedNodes } from "../injectors/kubearmor/decision.ts";
+import { parsePools, type Pools } from "../injectors/kubearmor/pools.ts";
 import { InputError } from "../model/errors.ts";
 
 export interface Options {
@@ -9,6 +10,7 @@ export interface Options {
   bindAddress?: string;
   certificateDir: string;
   mixedNodes: MixedNodes;
+  pools: Pools;
   /** How long it goes on serving after SIGTERM, while the API server learns that this replica is going. */
   drainSeconds: number;
 }
@@ -19,6 +21,7 @@ const FLAGS = {
   "bind-address": { type: "string" },
   "certificate-dir": { type: "string" },
   "mixed-nodes": { type: "string", default: "skip" },
+  "node-pools": { type: "string" },
   "drain-seconds": { type: "string", default: "5" },
 } as const;
 
@@ -30,6 +33,8 @@ export function parseOptions(args: string[]): Options {
   };
   const mixedNodes = MIXED_NODES.find((each) => each === values["mixed-nodes"]);
   if (!mixedNodes) throw new InputError(`--mixed-nodes must be ${MIXED_NODES.join(" or ")}.`);
+  const pools = parsePools(values["node-pools"]);
+  if (!pools) throw new InputError('--node-pools must be JSON like [{"nodeSelector":{"pool":"a"},"enforcer":"bpf"}].');
   if (!values["certificate-dir"])
     throw new InputError("--certificate-dir must name a folder with tls.crt and tls.key.");
   return {
@@ -38,6 +43,7 @@ export function parseOptions(args: string[]): Options {
     bindAddress: values["bind-address"],
     certificateDir: values["certificate-dir"],
     mixedNodes,
+    pools,
     drainSeconds: number("drain-seconds", 300),
   };
 }

@@ -1,20 +1,14 @@
 /** Answers AdmissionReviews. Every answer admits: whatever goes wrong here, the pod goes ahead as it came. */
-import {
-  decideOnNode,
-  type NewPod,
-  OMISSIONS,
-  omissionOn,
-  type Surroundings,
-} from "../injectors/kubearmor/decision.ts";
+import { decideOnNode, OMISSIONS, omissionOn, profileAnnotations } from "../injectors/kubearmor/decision.ts";
+import type { Surroundings } from "../injectors/kubearmor/surroundings.ts";
 import { refusesAnnotatedBindings } from "../model/binding-support.ts";
-import type { NewMetadata } from "../injectors/kubearmor/profile-name.ts";
 import { isProfileRefusal } from "../injectors/kubearmor/refused-binding.ts";
 import type { ObjectRef } from "../model/cluster.ts";
 import { messageOf } from "../model/errors.ts";
-import type { Pod } from "../model/kubernetes.ts";
+import type { NewMetadata, NewPod, Pod } from "../model/kubernetes.ts";
 import { conditionOf } from "../plan/pod.ts";
 import { log } from "./log.ts";
-import { annotationPatch, type Mutation, mutatePod, type Operation, profileAnnotations } from "./mutation.ts";
+import { annotationPatch, type Mutation, mutatePod, type Operation } from "./mutation.ts";
 
 export const OUTCOMES = ["injected", ...OMISSIONS, "not-ready", "ignored", "error"] as const;
 export type Outcome = (typeof OUTCOMES)[number];

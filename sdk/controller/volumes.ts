@@ -1,4 +1,4 @@
-import type { Volumes } from "../injectors/kubearmor/decision.ts";
+import type { Volumes } from "../injectors/kubearmor/surroundings.ts";
 import type { NodeSelector, PersistentVolume } from "../model/kubernetes.ts";
 
 interface Bound {

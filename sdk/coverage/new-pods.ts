@@ -1,11 +1,12 @@
-import { decideAtCreation } from "../injectors/kubearmor/decision.ts";
-import { creationOnly } from "../injectors/kubearmor/path.ts";
+import { foreseeOutcome } from "../injectors/kubearmor/foresight.ts";
+import { controllerSettings } from "../injectors/kubearmor/path.ts";
 import { proveInjection } from "../injectors/kubearmor/proof.ts";
 import { isMeantToBeConfined } from "../install/installed.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import type { Coverage } from "../model/coverage.ts";
 import type { Node } from "../model/kubernetes.ts";
 import { listSome } from "../model/wording.ts";
+import { untoleratedTaint } from "../plan/node-match.ts";
 import { isReady, isTerminating } from "../plan/pod.ts";
 import type { Facts } from "./workloads.ts";
 
@@ -17,6 +18,9 @@ const MIXED_NODES =
 
 const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
 
+/** It asks for nothing, unlike the dry run, which asks for an AppArmor node. */
+const ORDINARY_POD = { metadata: { namespace: "default", name: "probe" }, spec: { containers: [{ name: "probe" }] } };
+
 /** Whether a pod that was created now would be confined. It makes dry runs, and changes nothing. */
 export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewPods> {
   const { fleet, nodes } = facts;
@@ -24,30 +28,38 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
   const serving = (enforcer: string): Node[] =>
     all.filter(({ metadata: { name } }) => nodes.enforcerOf(name) === enforcer && nodes.agentState(name) === "up");
   const [appArmor, bpf] = [serving("apparmor"), serving("bpf")];
-  if (appArmor.length + bpf.length === 0) {
+  const served = new Set([...appArmor, ...bpf]);
+  if (served.size === 0) {
     return { confined: false, detail: "no node has an agent that is up and enforces with AppArmor or BPF-LSM." };
   }
   if (nodes.failedProof !== undefined) return { confined: false, detail: `${nodes.failedProof}.` };
+  const unserved = all.filter((node) => !served.has(node));
+  const outcome = foreseeOutcome(nodes, ORDINARY_POD);
+  if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served))) {
+    const detail =
+      `no agent enforces on ${namesOf(unserved)}, and new pods cannot safely be kept off ` +
+      `${unserved.length === 1 ? "it" : "them"}, so they start unconfined. Repair the agents there.`;
+    return { confined: false, detail };
+  }
   const verdict =
     appArmor.length > 0
       ? await judgeWebhook(cluster, facts, appArmor)
       : { confined: true, detail: "BPF-LSM needs no webhook." };
-  if (!verdict.confined) return verdict;
-
-  if (losesOutToMixedNodes(facts)) return { confined: false, detail: MIXED_NODES };
-  const served = new Set([...appArmor, ...bpf]);
-  const unserved = all.filter((node) => !served.has(node));
-  if (unserved.length === 0) return verdict;
-  return { confined: true, detail: `${verdict.detail} Not on ${namesOf(unserved)}, where no agent enforces.` };
+  if (verdict.confined === false) return verdict;
+  if (outcome === "mixed-nodes" && controllerSettings(fleet)?.creationOnly) {
+    return { confined: false, detail: MIXED_NODES };
+  }
+  if (!verdict.confined || unserved.length === 0) return verdict;
+  const effect = outcome === "injected" ? "They do not start on" : "Not on";
+  return { confined: true, detail: `${verdict.detail} ${effect} ${namesOf(unserved)}, where no agent enforces.` };
 }
 
-/** The dry run asks for an AppArmor node. This is the controller's decision on a pod that asks for nothing. */
-function losesOutToMixedNodes({ fleet, nodes }: Facts): boolean {
-  const mixedNodes = creationOnly(fleet);
-  if (!mixedNodes) return false;
-  const pod = { metadata: { namespace: "default", name: "probe" }, spec: { containers: [{ name: "probe" }] } };
-  const volumes = { boundTo: () => undefined, anyFreeAndTied: () => false };
-  return decideAtCreation(pod, { nodes: nodes.index, volumes, mixedNodes, now: Date.now() }).outcome === "mixed-nodes";
+/** For a pod that nothing steers: of the nodes that would take it none is served, or more are down than served. */
+function mostlyUnserved({ nodes }: Facts, all: Node[], served: Set<Node>): boolean {
+  const open = all.filter((node) => !node.spec?.unschedulable && !untoleratedTaint({}, node));
+  const reach = open.length > 0 ? open : all;
+  const up = reach.filter((node) => served.has(node)).length;
+  return up === 0 || reach.filter(({ metadata }) => nodes.agentState(metadata.name) === "down").length > up;
 }
 
 async function judgeWebhook(cluster: Cluster, { fleet, installed }: Facts, nodes: Node[]): Promise<NewPods> {

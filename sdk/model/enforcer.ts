@@ -34,11 +34,28 @@ const STATES = {
 export type EnforcerLabel = keyof typeof STATES;
 export const ENFORCER_LABELS = Object.keys(STATES) as EnforcerLabel[];
 
-/** Undefined for a node with no label. A value that we do not know counts as `none`. */
+/**
+ * Undefined for a node with no label, or with a value that no agent writes. Karpenter gives a random one to each node
+ * that it makes for a pod with our affinity.
+ */
 export function enforcerState(node: NodeLike | undefined): EnforcerState | undefined {
-  const label = node?.metadata.labels?.[ENFORCER_LABEL];
-  if (label === undefined) return undefined;
-  return Object.hasOwn(STATES, label) ? STATES[label as EnforcerLabel] : STATES.none;
+  const label = node?.metadata.labels?.[ENFORCER_LABEL] ?? "";
+  return Object.hasOwn(STATES, label) ? STATES[label as EnforcerLabel] : undefined;
+}
+
+/**
+ * On a Node while its agent is down, with a new random value each time. A pod that shuns one value is kept off the node
+ * until the agent is back, and meets its own affinity through every later outage.
+ */
+export const OUTAGE_LABEL = "kubearmor.io/outage";
+
+export const POOL_ENFORCERS = ["apparmor", "bpf"] as const;
+export type PoolEnforcer = (typeof POOL_ENFORCERS)[number];
+
+/** An entry of `nodePools`, as far as it tells what a node will enforce with. */
+export interface DeclaredPool {
+  nodeSelector: Labels;
+  enforcer?: PoolEnforcer;
 }
 
 /** On a Node, while a sidecar runs there: a `KernelReport` as JSON. It is rewritten only when it changes. */

@@ -44,6 +44,21 @@ export interface Metadata {
   managedFields?: ManagedFieldsEntry[];
 }
 
+/** A pod that is being created may have no name yet. */
+export interface NewMetadata {
+  namespace?: string;
+  name?: string;
+  generateName?: string;
+  labels?: Labels;
+  annotations?: Labels;
+  ownerReferences?: OwnerReference[];
+}
+
+export interface NewPod {
+  metadata: NewMetadata;
+  spec: PodSpec;
+}
+
 /** An object as read from a cluster. The items of a list carry no `apiVersion` or `kind`. */
 export interface KubeObject {
   metadata: Metadata;
@@ -145,6 +160,7 @@ export interface PodSpec {
   os?: { name: string };
   runtimeClassName?: string;
   schedulerName?: string;
+  resourceClaims?: { name: string }[];
   schedulingGates?: { name: string }[];
   securityContext?: { appArmorProfile?: AppArmorProfile };
   nodeSelector?: Labels;

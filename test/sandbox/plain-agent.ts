@@ -1,4 +1,5 @@
 // The agent of an install that is made without Pulumi. It has no sidecar, which spares each node a Python process.
+import { randomUUID } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { waitFor } from "../support/wait.ts";
@@ -36,8 +37,10 @@ export function imitateSidecar(
   { likeHelm }: InstallOptions,
 ): Promise<unknown> {
   let labelled: Promise<unknown> = Promise.resolve();
+  let outage: string | null = null;
   const label = (value: string) => {
-    const patch = { metadata: { labels: { "kubearmor.io/enforcer": value } } };
+    outage = value.endsWith("pending") ? (outage ?? randomUUID()) : null;
+    const patch = { metadata: { labels: { "kubearmor.io/enforcer": value, "kubearmor.io/outage": outage } } };
     const write = () => api.patch(`/api/v1/nodes/${node.name}`, patch).catch(ignoring(404));
     const isDone = () =>
       write()

@@ -7,6 +7,7 @@ import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { text } from "node:stream/consumers";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
+import type { NodeGroup } from "../../sdk/injectors/kubearmor/node-index.ts";
 import { type Certificate, selfSigned } from "../sandbox/certificate.ts";
 import { startProcess, temporaryDirectory } from "./processes.ts";
 import { waitFor } from "./wait.ts";
@@ -46,11 +47,13 @@ export const aPod = (spec: object = {}, metadata: object = {}): any => ({
     namespace: "shop",
     generateName: "web-5d9c7b6f4-",
     labels: { "pod-template-hash": "5d9c7b6f4" },
-    ownerReferences: [{ kind: "ReplicaSet", name: "web-5d9c7b6f4", controller: true }],
+    ownerReferences: [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-5d9c7b6f4", controller: true }],
     ...metadata,
   },
   spec: { containers: [{ name: "app" }], ...spec },
 });
+
+export const namesIn = (group: NodeGroup): string[] => [...group.members()].map(({ metadata }) => metadata.name);
 
 export const aBinding = (name: string, node: string): any => ({ metadata: { name }, target: { name: node } });
 

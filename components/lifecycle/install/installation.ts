@@ -37,7 +37,7 @@ export interface InstallationOutputs {
 }
 
 /** Those that this package's labeller and upstream's snitch write. */
-const NODE_LABELS = "enforcer runtime socket nri-socket btf apparmorfs securityfs seccomp oci-hooks rand"
+const NODE_LABELS = "enforcer outage runtime socket nri-socket btf apparmorfs securityfs seccomp oci-hooks rand"
   .split(" ")
   .map((name) => `kubearmor.io/${name}`);
 

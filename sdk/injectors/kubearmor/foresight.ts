@@ -1,25 +1,32 @@
 /** The controller's own decision, asked of the pod that would replace a running one. */
-import type { Pod } from "../../model/kubernetes.ts";
+import type { NewPod, Pod } from "../../model/kubernetes.ts";
 import type { Skip } from "../../model/reasons.ts";
 import type { Fleet } from "../../plan/fleet.ts";
-import type { Workload } from "../../plan/workload.ts";
-import { decideAtCreation, type MixedNodes, type NewPod, type Volumes } from "./decision.ts";
+import { isKind, type Workload } from "../../plan/workload.ts";
+import { decideAtCreation, type Decision } from "./decision.ts";
 import type { AgentNodes } from "./nodes.ts";
-import { creationOnly } from "./path.ts";
+import { controllerSettings } from "./path.ts";
+import type { MixedNodes, Volumes } from "./surroundings.ts";
 
 const WAYS_OUT: Record<MixedNodes, string> = {
   skip: 'set injection.mixedNodes to "steer", or give it a nodeSelector for nodes of one kind',
   steer: "it could not safely be steered, so give it a nodeSelector for nodes of one kind",
 };
 
+/** What the built-in controller would make of the pod now; undefined if it does not serve the webhook. */
+export function foreseeOutcome(nodes: AgentNodes, pod: NewPod): Decision["outcome"] | undefined {
+  const settings = controllerSettings(nodes.fleet);
+  if (!settings) return undefined;
+  const surroundings = { ...settings, nodes: nodes.index, volumes: volumesOf(nodes.fleet), now: Date.now() };
+  return decideAtCreation(pod, surroundings).outcome;
+}
+
 /** Why a restart would leave `pod`, which runs on an AppArmor node, as likely as not without a profile. */
 export function mixedNodesSkip(nodes: AgentNodes, workload: Workload, pod: Pod): Skip | undefined {
-  const { fleet } = nodes;
-  const mixedNodes = creationOnly(fleet);
+  const { creationOnly, mixedNodes = "skip" } = controllerSettings(nodes.fleet) ?? {};
   // A DaemonSet's pod is made for one node.
-  if (!mixedNodes || workload.kind === "DaemonSet") return undefined;
-  const surroundings = { nodes: nodes.index, volumes: volumesOf(fleet), mixedNodes, now: Date.now() };
-  if (decideAtCreation(successorOf(workload, pod), surroundings).outcome !== "mixed-nodes") return undefined;
+  if (!creationOnly || isKind(workload, "DaemonSet")) return undefined;
+  if (foreseeOutcome(nodes, successorOf(workload, pod)) !== "mixed-nodes") return undefined;
   return {
     reason: "mixed-nodes",
     detail:

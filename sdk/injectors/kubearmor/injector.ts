@@ -6,7 +6,7 @@ import type { Injector } from "../injector.ts";
 import { confinableContainers, isConfined } from "./confinement.ts";
 import { mixedNodesSkip } from "./foresight.ts";
 import type { AgentNodes } from "./nodes.ts";
-import { creationOnly } from "./path.ts";
+import { controllerSettings } from "./path.ts";
 import { caveats, gapOf, LOST_PROFILE, noEnforcer, OPTED_OUT, PART_OF_KUBEARMOR, whyStuck } from "./protection.ts";
 
 /** `assumed` is the enforcer that a preview supposes while no node is labelled. */
@@ -41,7 +41,7 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
 
   /** Then the probe is the very pod that its controller would create. A DaemonSet's is made for its node. */
   const isJudgedAtCreation = (pod: Pod, node: string | undefined): boolean =>
-    creationOnly(nodes.fleet) !== undefined &&
+    controllerSettings(nodes.fleet)?.creationOnly === true &&
     nodes.enforcerOf(node) === "apparmor" &&
     controllerOf(pod)?.kind !== "DaemonSet";
 

@@ -10,7 +10,8 @@ export interface NodeGroup {
   node: Node;
   fitness: Fitness;
   size: number;
-  names(): string[];
+  /** Each of them, with all its labels and its size. */
+  members(): IteratorObject<Node>;
 }
 
 interface Entry {
@@ -30,10 +31,12 @@ const ANONYMOUS = "?";
 /** Such as `nvidia.com/gpu`: unlike CPU and memory, a node has them or it does not. */
 export const isExtendedResource = (name: string): boolean => name.includes("/");
 
+const SIZES = ["cpu", "memory"];
+
 /** All that a decision reads, so that a heartbeat changes nothing. */
 export function essentials({ metadata: { name, uid, labels }, spec, status }: Node): Node {
   const offered = Object.entries(status?.allocatable ?? {}).filter(
-    ([resource, amount]) => isExtendedResource(resource) && amount !== "0",
+    ([resource, amount]) => (isExtendedResource(resource) || SIZES.includes(resource)) && amount !== "0",
   );
   const taints = spec?.taints?.map(({ key, value, effect }) => ({ key, value, effect }));
   return {
@@ -50,7 +53,10 @@ function anonymous({ node, fitness }: Entry, keys: readonly string[]): Entry {
     const value = node.metadata.labels?.[key];
     if (value !== undefined) labels[key] = key === HOSTNAME_LABEL ? ANONYMOUS : value;
   }
-  return { node: { ...node, metadata: { name: ANONYMOUS, uid: "", labels } }, fitness };
+  // Memory differs a little between nodes of one type, which would make a group of each.
+  const offered = Object.entries(node.status?.allocatable ?? {}).filter(([resource]) => isExtendedResource(resource));
+  const status = { allocatable: Object.fromEntries(offered) };
+  return { node: { metadata: { name: ANONYMOUS, uid: "", labels }, spec: node.spec, status }, fitness };
 }
 
 const groupKey = (entry: Entry, keys: readonly string[]): string => JSON.stringify(anonymous(entry, keys));
@@ -101,13 +107,13 @@ export class NodeIndex {
     const alone = new Set([...named].flatMap((name) => [name, ...(this.#byHostname.get(name) ?? [])]));
     const singles = [...alone].flatMap((name) => {
       const entry = this.#entries.get(name);
-      return entry ? [{ ...entry, size: 1, names: () => [name] }] : [];
+      return entry ? [{ ...entry, size: 1, members: () => [entry.node].values() }] : [];
     });
     const groups = [...this.#grouping([...new Set(keys)].sort()).values()].map(({ node, fitness, members }) => ({
       node,
       fitness,
       size: members.size - (alone.size > 0 ? members.intersection(alone).size : 0),
-      names: () => [...members.difference(alone)],
+      members: () => members.values().flatMap((name) => (alone.has(name) ? [] : [this.#entries.get(name)!.node])),
     }));
     return [...singles, ...groups.filter(({ size }) => size > 0)];
   }

@@ -5,8 +5,9 @@ import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../plan/fleet.ts";
 import { controllerOf, isReady } from "../../plan/pod.ts";
-import { agentOf, fitnessOf, isAgent } from "./fitness.ts";
+import { agentOf, fitnessOf, isAgent, nodeMeantFor } from "./fitness.ts";
 import { NodeIndex } from "./node-index.ts";
+import { controllerSettings } from "./path.ts";
 
 export { isAgent };
 
@@ -15,6 +16,8 @@ export type AgentState = "up" | "down" | "absent";
 interface View {
   /** By node name. Where a node has two, the Ready one. */
   agents: Map<string | undefined, Pod>;
+  /** Those that wait for room, by the node that they are meant for. */
+  unscheduled: Map<string | undefined, Pod>;
   labelled: boolean;
   /** The AppArmor nodes that are up while their agent is not. */
   lacking: string[];
@@ -54,10 +57,11 @@ export class AgentNodes {
   get index(): NodeIndex {
     const view = this.#current();
     if (view.index) return view.index;
+    const { pools = [] } = controllerSettings(this.fleet) ?? {};
     view.index = new NodeIndex();
     for (const node of this.fleet.all("Node")) {
-      const agent = view.agents.get(node.metadata.name);
-      view.index.set(node, fitnessOf(node, agent && agentOf(agent), Date.now()));
+      const agent = view.agents.get(node.metadata.name) ?? view.unscheduled.get(node.metadata.name);
+      view.index.set(node, fitnessOf(node, agent && agentOf(agent), Date.now(), pools));
     }
     return view.index;
   }
@@ -129,6 +133,7 @@ export class AgentNodes {
       .find(Boolean);
     return (this.#view = {
       agents,
+      unscheduled: new Map(pods.filter(({ spec }) => !spec.nodeName).map((pod) => [nodeMeantFor(pod), pod])),
       labelled: nodes.length > 0,
       lacking: lacking.map(({ metadata }) => metadata.name).sort(),
       failedProof: failure && `the proof that a policy blocks has failed (${excerpt(failure, 600)}). ${PROVE_AGAIN}`,

@@ -3,17 +3,8 @@
  * the name is `kubearmor-<namespace>-<top owner>-<container>`, as the agent itself works that out.
  */
 import { MINUTE } from "../../model/duration.ts";
-import type { Container, Labels, OwnerReference } from "../../model/kubernetes.ts";
-
-/** A pod that is being created may have no name yet. */
-export interface NewMetadata {
-  namespace?: string;
-  name?: string;
-  generateName?: string;
-  labels?: Labels;
-  annotations?: Labels;
-  ownerReferences?: OwnerReference[];
-}
+import type { Container, Labels, NewMetadata } from "../../model/kubernetes.ts";
+import { controllingOwner, isBuiltInOwner, isRestored } from "./owners.ts";
 
 /** A profile is a file on the node. */
 const LONGEST_FILE_NAME = 255;
@@ -35,8 +26,10 @@ function deploymentOf(replicaSet: string, labels: Labels = {}): string | undefin
 }
 
 /** The agent follows owners of the kinds that it knows, and goes by the pod's own name under any other. */
-function topOwner({ name, labels, ownerReferences }: NewMetadata, now: number): string | undefined {
-  const owner = ownerReferences?.find(({ controller }) => controller);
+function topOwner(metadata: NewMetadata, now: number): string | undefined {
+  const { name, labels } = metadata;
+  const owner = controllingOwner(metadata);
+  if (owner && !isBuiltInOwner(owner)) return name || undefined;
   switch (owner?.kind) {
     case "ReplicaSet":
       return deploymentOf(owner.name, labels) ?? owner.name;
@@ -50,6 +43,19 @@ function topOwner({ name, labels, ownerReferences }: NewMetadata, now: number): 
   }
 }
 
+/** The agent looks an owner of these kinds up among Kubernetes' own, whatever its API version. */
+const LOOKED_UP = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"];
+
+/**
+ * Whether the agent will name the pod otherwise than `topOwner` does: its look-up of the owner goes astray, or the
+ * owner, which a restore leaves out, may adopt the pod before the agent sees it.
+ */
+function misleadsAgent(metadata: NewMetadata): boolean {
+  const owner = controllingOwner(metadata);
+  if (!owner) return isRestored(metadata);
+  return owner.kind === "Pod" || (!isBuiltInOwner(owner) && LOOKED_UP.includes(owner.kind));
+}
+
 function isPrivileged({ securityContext }: Container): boolean {
   return Boolean(securityContext?.privileged) || (securityContext?.capabilities?.add ?? []).length > 0;
 }
@@ -59,8 +65,8 @@ export function profileNameFor(metadata: NewMetadata, container: Container, now:
   const [head, tail] = [`${PROFILE_PREFIX}${metadata.namespace}-`, `-${container.name}`];
   const room = LONGEST_FILE_NAME - head.length - tail.length;
   const owner = topOwner(metadata, now);
-  if (owner !== undefined && owner.length <= room) return head + owner + tail;
-  if (isPrivileged(container)) return undefined;
+  const isAgentsName = owner !== undefined && owner.length <= room && !misleadsAgent(metadata);
+  if (!isAgentsName && isPrivileged(container)) return undefined;
   return head + (owner ?? metadata.generateName?.replace(/-$/, "") ?? "pod").slice(0, room) + tail;
 }
 

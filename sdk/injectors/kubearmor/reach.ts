@@ -1,8 +1,10 @@
 /** The nodes that the scheduler could choose for a pod. Room and other pods are not judged, since both change. */
 import type { NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
 import { matchesNodeSelector, selectsNode, tolerates } from "../../plan/node-match.ts";
-import { requiredAffinity, SHUNNING_LABELS } from "./affinity.ts";
+import { requiredAffinity } from "./affinity.ts";
 import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
+import type { Pools } from "./pools.ts";
+import { shunningLabels } from "./shunning.ts";
 
 export interface Reach {
   /** Those that would take the pod now. */
@@ -14,13 +16,23 @@ export interface Reach {
 const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
 /** Taints that Kubernetes, autoscalers and network plugins put on a node for a while. */
-const PASSING = /^(node\.(cloudprovider\.)?kubernetes\.io|karpenter\.sh)\/|ClusterAutoscaler$|not-ready$/;
+const PASSING =
+  /^(node\.(cloudprovider\.)?kubernetes\.io|karpenter\.sh|readiness\.k8s\.io|(startup|ignore|status)-taint\.cluster-autoscaler\.kubernetes\.io)\/|ClusterAutoscaler$|not-ready$/;
+
+/** An extended resource that is served through dynamic resource allocation, and so is in no node's `allocatable`. */
+const DEVICE_CLASS = "deviceclass.resource.kubernetes.io/";
+
+/** Whether it needs devices that the nodes do not show, and so can reach fewer nodes than `reachOf` says. */
+export function claimsDevices(spec: PodSpec): boolean {
+  return Boolean(spec.resourceClaims?.length) || extendedResources(spec).some((name) => name.startsWith(DEVICE_CLASS));
+}
 
 /** `volumes` are the node affinities of the pod's PersistentVolumes. */
-export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[] = []): Reach {
-  const resources = extendedResources(spec);
+export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[] = [], pools: Pools = []): Reach {
+  const resources = extendedResources(spec).filter((resource) => !resource.startsWith(DEVICE_CLASS));
   const reach: Reach = { open: [], closed: [] };
-  for (const group of nodes.groups(...mentions(spec, volumes))) {
+  const [keys, named] = mentions(spec, volumes);
+  for (const group of nodes.groups([...shunningLabels(pools), ...keys], named)) {
     const { node } = group;
     const fits =
       selectsNode(spec, node) &&
@@ -47,7 +59,7 @@ function mentions(spec: PodSpec, volumes: NodeSelector[]): [keys: string[], name
     ...labels.filter(({ key }) => key === HOSTNAME_LABEL),
     ...terms.flatMap(({ matchFields = [] }) => matchFields),
   ];
-  return [[...SHUNNING_LABELS, ...labels.map(({ key }) => key)], names.flatMap(({ values = [] }) => values)];
+  return [labels.map(({ key }) => key), names.flatMap(({ values = [] }) => values)];
 }
 
 /** An extended resource always has a limit, which its request equals. */

@@ -1,13 +1,22 @@
 // Pods must start whatever becomes of the nodes, the agents and the controller.
+import { execFile } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import path from "node:path";
+import { promisify } from "node:util";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { ensureTool } from "../../../scripts/toolchain/install.js";
+import { coverage } from "../../../sdk/index.ts";
 import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
 import { base64, selfSigned } from "../../sandbox/certificate.ts";
 import { isConfined, isReady, podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { fitsAffinity } from "../../sandbox/kubelet-admission.ts";
 import { isAgent, kubeArmorProfiles } from "../../sandbox/pods.ts";
+import { temporaryDirectory } from "../../support/processes.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { CONTROLLER, dryRun, enforcement, localClaim, secretOf, SERVICE_HOST } from "./cluster.ts";
-import { startCluster, untilOutcome } from "./cluster.ts";
+import { requiredTerms, startCluster, untilOutcome } from "./cluster.ts";
+
+const kubectl = path.join(await ensureTool("kubectl"), "kubectl");
 
 const NODES = ["a", "b", "c"];
 
@@ -19,6 +28,48 @@ afterAll(() => sandbox?.stop());
 
 const waitingReason = (namespace: string) =>
   sandbox.pods(namespace)[0]?.status.containerStatuses?.[0].state.waiting?.reason;
+
+const newPods = async () => (await coverage({ kubeconfig: sandbox.kubeconfig })).newPods;
+
+const hostnames = (...values: string[]) => ({
+  matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values }],
+});
+
+function preferring(node: string) {
+  const preferred = [{ weight: 100, preference: hostnames(node) }];
+  return { affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: preferred } } };
+}
+
+test.for(["client", "server"])(
+  "the manifest of a confined bare pod can be applied again, on the %s's side",
+  async (side) => {
+    const required = { nodeSelectorTerms: [hostnames("a", "b")] };
+    const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: required } };
+    const items = [
+      barePod("plain"),
+      barePod("preferring", { pod: preferring("a") }),
+      barePod("tied", { pod: { affinity } }),
+    ];
+    const file = path.join(temporaryDirectory("manifest"), "pods.json");
+    writeFileSync(file, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+    await sandbox.deploy(side, deployment("web", { replicas: 0 }));
+    const flags = ["--kubeconfig", sandbox.kubeconfig, "--cache-dir", path.dirname(file), "--namespace", side];
+    const apply = () =>
+      promisify(execFile)(kubectl, [...flags, "apply", `--server-side=${side === "server"}`, "-f", file]);
+    await apply();
+    await sandbox.settled(side);
+    await apply();
+    expect(enforcement(sandbox, side)).toEqual(Array(3).fill(expect.stringMatching(/true$/)));
+  },
+);
+
+test("a pod whose annotations leave no room for a profile starts without one", async () => {
+  const pod = (name: string, kibibytes: number) =>
+    barePod(name, { annotations: { notes: "x".repeat(kibibytes * 1024 - "notes".length) } });
+  await sandbox.deploy("annotated", [pod("full", 256), pod("large", 240)]);
+  const confined = sandbox.pods("annotated").map((each) => [each.metadata.name, isConfined(each)]);
+  expect(Object.fromEntries(confined)).toEqual({ full: false, large: true });
+});
 
 test("a container that a later webhook adds gets a profile too", async () => {
   const mutate = (pod) => pod.spec.containers.push({ name: "proxy", image: "proxy:1" });
@@ -55,6 +106,22 @@ describe("a node joins", () => {
     expect(enforcement(sandbox, "armor")).toEqual(["armor: true"]);
   });
 
+  test.for([
+    ["a random enforcer", { "kubearmor.io/enforcer": "5577006791947779410" }],
+    ["none", {}],
+  ] as const)("from Karpenter, with %s, and gets no agent: pods are confined on the others", async ([, label]) => {
+    const name = `made-${Object.keys(label).length}`;
+    // The agents' DaemonSet passes over a node that is not labelled Linux.
+    const labels = { "karpenter.sh/nodepool": "default", "kubernetes.io/os": "other", ...label };
+    await sandbox.nodes.add({ name, labels: { ...labels, "node.kubernetes.io/instance-type": "large" } });
+    const node = await sandbox.api.get(`/api/v1/nodes/${name}`);
+    await waitFor("it to be shunned", async () => !fitsAffinity((await dryRun(sandbox)).pod, node));
+    await sandbox.deploy(name, deployment("web", { pod: preferring(name) }));
+    expect(enforcement(sandbox, name)).toEqual(Array(2).fill(expect.stringMatching(/^[abc]: true$/)));
+    expect(JSON.stringify(sandbox.pods(name).map(requiredTerms))).not.toContain("matchFields");
+    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining(`do not start on ${name},`) });
+  });
+
   test("as BPF-LSM: a pod that came before the agent is stuck, and its successor starts", async () => {
     (await join("bpf", "bpf")).startAgent();
     await untilOutcome(sandbox, "no-apparmor");
@@ -77,9 +144,7 @@ describe("with one agent broken", () => {
   });
 
   test("new pods are confined, on the other nodes", async () => {
-    const preference = { matchFields: [{ key: "metadata.name", operator: "In", values: ["a"] }] };
-    const nodeAffinity = { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] };
-    await sandbox.deploy("one", deployment("web", { replicas: 4, pod: { affinity: { nodeAffinity } } }));
+    await sandbox.deploy("one", deployment("web", { replicas: 4, pod: preferring("a") }));
     expect(enforcement(sandbox, "one")).toEqual(Array(4).fill(expect.stringMatching(/^[bc]: true$/)));
   });
 
@@ -94,6 +159,23 @@ describe("with one agent broken", () => {
     expect(enforcement(sandbox, "default")).toEqual(["a: false", "b: true"]);
   });
 
+  test("a bare pod that fits only that node starts there, unconfined", async () => {
+    const larger = { cpu: "2000" };
+    await sandbox.api.patch("/api/v1/nodes/a/status", { status: { capacity: larger, allocatable: larger } });
+    await sandbox.deploy("large", barePod("task", { container: { resources: { requests: { cpu: "1500" } } } }));
+    expect(enforcement(sandbox, "large")).toEqual(["a: false"]);
+  });
+
+  test("coverage says that new pods would be confined, until most agents are down", async () => {
+    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining("do not start on a,") });
+    sandbox.agents.break("b");
+    await untilOutcome(sandbox, "agents-down");
+    expect(await newPods()).toEqual({
+      confined: false,
+      detail: expect.stringMatching(/on a\W.*b\b.*start unconfined/),
+    });
+  });
+
   test("and then all of them, new pods start unconfined", async () => {
     for (const node of NODES) sandbox.agents.break(node);
     for (const nodeName of NODES) await untilOutcome(sandbox, "agents-down", { nodeName });
@@ -101,11 +183,12 @@ describe("with one agent broken", () => {
     expect(sandbox.pods("all").map(isConfined)).toEqual([false, false, false]);
   });
 
-  test("a kubelet that came back from a reboot before its agent would admit an older pod again", async () => {
-    const [pod] = sandbox.pods("mesh");
-    const node = await sandbox.api.get(`/api/v1/nodes/${pod.spec.nodeName}`);
-    expect(node.metadata.labels["kubearmor.io/enforcer"]).toBe("apparmor-pending");
-    expect([isConfined(pod), fitsAffinity(pod, node)]).toEqual([true, true]);
+  test("each confined pod still meets its affinity, which the descheduler and a restarted kubelet ask", async () => {
+    for (const pod of [...sandbox.pods("mesh"), ...sandbox.pods("one")]) {
+      const node = await sandbox.api.get(`/api/v1/nodes/${pod.spec.nodeName}`);
+      expect(node.metadata.labels["kubearmor.io/enforcer"]).toBe("apparmor-pending");
+      expect([isConfined(pod), fitsAffinity(pod, node)]).toEqual([true, true]);
+    }
   });
 });
 

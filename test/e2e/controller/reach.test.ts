@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NodeIndex } from "../../../sdk/injectors/kubearmor/node-index.ts";
 import { reachOf } from "../../../sdk/injectors/kubearmor/reach.ts";
 import { isConfined, isReady, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { namesIn } from "../../support/controller.ts";
 import { FULL } from "../../support/long.ts";
 import { barePod } from "../../support/workloads.ts";
 import { dryRun, untilOutcome } from "./cluster.ts";
@@ -60,7 +61,7 @@ test("the nodes that a pod could reach are those that the scheduler allows", asy
   for (const node of await sandbox.api.list("/api/v1/nodes")) index.set(node, "loads");
   for (const [number, placement] of PLACEMENTS.entries()) {
     const { open } = reachOf(barePod("pod", { pod: placement }).spec, index);
-    expect(open.flatMap((group) => group.names()).sort(), JSON.stringify(placement)).toEqual(reaches[number]);
+    expect(open.flatMap(namesIn).sort(), JSON.stringify(placement)).toEqual(reaches[number]);
   }
   expect(new Set(reaches.map(String)).size).toBeGreaterThan(20);
 });

@@ -77,6 +77,7 @@ async function runPod(name: string, labels: string[], options: object = ANNOTATE
 const ANNOTATED = { annotations: { [`${APPARMOR_ANNOTATION_PREFIX}app`]: "localhost/kubearmor-app" } };
 const CONFINED = "kubearmor-app (enforce)";
 
+const outage = async () => (await sandbox.api.get(NODE)).metadata.labels?.["kubearmor.io/outage"];
 const label = async () => (await sandbox.api.get(NODE)).metadata.labels?.[ENFORCER_LABEL];
 const report = async () => kernelReport(await sandbox.api.get(NODE));
 const resyncOf = async (pod: any) => (await sandbox.api.get(podPath(pod))).metadata.annotations?.[RESYNC_ANNOTATION];
@@ -197,13 +198,15 @@ describe("the label", () => {
   test("keeps the enforcer's name while the agent is down, across a new sidecar; the report goes with the old", async () => {
     agent.close();
     await eventually(label).toBe("apparmor-pending");
+    const began = await outage();
+    expect(began).toMatch(/^[0-9a-f]{8}$/);
     expect(existsSync(path.join(host, "tmp/labelled"))).toBe(false);
     await stopSidecar();
     expect(await report()).toBeUndefined();
 
     await startSidecar();
     await eventually(report).toEqual({ lost: [] });
-    expect(await label()).toBe("apparmor-pending");
+    expect([await label(), await outage()]).toEqual(["apparmor-pending", began]);
   });
 
   test("is absent before the first enforcer, where a bare pending would turn host policies to audit", async () => {
@@ -213,6 +216,7 @@ describe("the label", () => {
     await eventually(label).toBeUndefined();
     await startAgent("BPFLSM");
     await eventually(label).toBe("bpf");
+    expect(await outage()).toBeUndefined();
   });
 });
 

@@ -6,6 +6,7 @@ import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, termsOf, world } from
 const OTHER_KINDS = { key: ENFORCER, operator: "NotIn", values: ["bpf", "selinux", "none", "bpf-pending", "pending"] };
 const many = (count: number, sketch: NodeSketch): NodeSketch[] => Array(count).fill(sketch);
 const tainted = (key: string) => ({ spec: { taints: [{ key, effect: "NoSchedule" }] } });
+const FIRST_20 = Array.from({ length: 20 }, (_, index) => `n${index}`).join(" ");
 const CORDONED = { spec: { unschedulable: true } };
 const onNode = (name: string) => requiring({ matchFields: [oneOf("metadata.name", name)] });
 
@@ -52,7 +53,11 @@ describe("by the nodes that it could reach", () => {
     ["there are none", [], {}, "no-apparmor"],
     ["none has AppArmor", ["bpf", "none", "agentless"], {}, "no-apparmor"],
     ["some have BPF-LSM", ["apparmor", "bpf"], {}, "mixed-nodes"],
-    ["one in a hundred is meant to have no agent", [...many(99, "apparmor"), "agentless"], {}, "mixed-nodes"],
+    ["one has no agent", ["apparmor", "agentless"], {}, "n0"],
+    ["one has an agent that enforces nothing", ["apparmor", "none"], {}, "n0"],
+    ["one in eleven has no agent", [...many(20, "apparmor"), "agentless", "none"], {}, FIRST_20],
+    ["more have none, as if by choice", [...many(19, "apparmor"), "agentless", "none"], {}, "mixed-nodes"],
+    ["one has a label that no agent wrote", ["apparmor", "numbered"], {}, "n0 n1"],
     ["it selects the AppArmor pool", [pool("apparmor", "a"), pool("bpf", "b")], { nodeSelector: { pool: "a" } }, "n0"],
     ["it selects a pool that is scaled to zero", ["apparmor"], { nodeSelector: { pool: "a" } }, "no-apparmor"],
     ["the others are tainted", ["apparmor", { sort: "bpf", ...tainted("gpu") }], {}, "n0"],
@@ -110,23 +115,28 @@ describe("the affinity", () => {
     expect(pod.spec.affinity).toMatchObject(preferred);
   });
 
-  test("lets a pod that was created in good times stay on its node through a reboot", () => {
-    const { pod } = world(["apparmor"]).admit(aPod());
-    expect(selectsNode(pod.spec, world(["broken"]).nodes[0])).toBe(true);
+  test.each<[string, NodeSketch[], object]>([
+    ["in good times", ["apparmor"], {}],
+    ["while an agent was down", ["apparmor", "broken"], {}],
+    ["with a scheduling gate", ["apparmor"], { schedulingGates: [{ name: "queue" }] }],
+  ])("of a pod that was created %s is still met when its own node's agent restarts", (_, nodes, spec) => {
+    const { pod, outcome } = world(nodes).admit(aPod(spec));
+    expect([outcome, selectsNode(pod.spec, world(["broken"]).nodes[0])]).toEqual(["injected", true]);
   });
 
-  test("keeps a gated pod, which may wait for long, off an agent that breaks meanwhile", () => {
-    const { pod } = world(["apparmor"]).admit(aPod({ schedulingGates: [{ name: "queue" }] }));
-    expect(selectsNode(pod.spec, world(["broken"]).nodes[0])).toBe(false);
-  });
-
-  test("keeps a pod that nothing would replace off a broken node by name, which no reboot changes", () => {
+  test("lets a waiting pod onto a broken node once that is mended, and keeps it there through the next outage", () => {
     const cluster = world(["apparmor", "broken"]);
-    const { pod } = cluster.admit(aPod({}, { name: "debug", ownerReferences: undefined }));
-    expect([world(["broken"]).nodes[0], cluster.nodes[1]].map((node) => selectsNode(pod.spec, node))).toEqual([
-      true,
+    const { pod } = cluster.admit(aPod());
+    const [mended, brokenAgain] = [world(["apparmor", "apparmor"]), world(["apparmor", "broken"])];
+    expect([cluster, mended, brokenAgain].map(({ nodes }) => selectsNode(pod.spec, nodes[1]))).toEqual([
       false,
+      true,
+      true,
     ]);
+  });
+
+  test("shuns any number of nodes whose agents are being upgraded", () => {
+    expect(fate([...many(20, "apparmor"), ...many(30, "broken"), ...many(30, "apparmor")]).split(" ")).toHaveLength(50);
   });
 
   test.each([
@@ -136,12 +146,6 @@ describe("the affinity", () => {
   ])("takes a node from a pod that spreads with %o only if its domain then stops counting", (rest, expected) => {
     const spread = { topologyKey: "kubernetes.io/hostname", maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", ...rest };
     expect(fate(["apparmor", "broken"], { topologySpreadConstraints: [spread] })).toBe(expected);
-  });
-
-  test("never names nodes where Karpenter would then make none", () => {
-    const managed = { sort: "apparmor", labels: { "karpenter.sh/nodepool": "default" } } as const;
-    expect(fate([managed, "broken"])).toBe("n0");
-    expect(fate([managed, "unpullable"])).toBe("agents-down");
   });
 });
 
@@ -224,7 +228,7 @@ describe("a volume", () => {
 describe("a profile's name", () => {
   const owned = (kind: string, name: string, rest = {}) => ({
     labels: {},
-    ownerReferences: [{ kind, name, controller: true }],
+    ownerReferences: [{ apiVersion: kind === "Job" ? "batch/v1" : "apps/v1", kind, name, controller: true }],
     ...rest,
   });
   const nameFor = (metadata: object, container: object = {}) => {
@@ -244,6 +248,17 @@ describe("a profile's name", () => {
     ["a bare pod with no name yet", bare, "task"],
   ])("for %s", (_, metadata, owner) => {
     expect(nameFor(metadata)).toBe(`kubearmor-shop-${owner}-app`);
+  });
+
+  test.each([
+    ["apps.kruise.io/v1beta1", "StatefulSet"],
+    ["apps.kruise.io/v1alpha1", "DaemonSet"],
+    ["batch.volcano.sh/v1alpha1", "Job"],
+    ["v1", "Pod"],
+  ])("under %s %s is the pod's own, and not that of a built-in namesake", (apiVersion, kind) => {
+    const metadata = { name: "db-0", ownerReferences: [{ apiVersion, kind, name: "db", controller: true }] };
+    expect(nameFor(metadata)).toBe("kubearmor-shop-db-0-app");
+    expect(nameFor(metadata, { securityContext: { privileged: true } })).toBe("unnamed");
   });
 
   test("fits a file's name", () => {

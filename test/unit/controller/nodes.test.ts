@@ -17,7 +17,7 @@ function oneNode(sort: Sort) {
 
 test("a node is joining from the moment that its agent's pod is made, and down if no label comes", () => {
   const { tracker, fitnessAfter } = oneNode("agentless");
-  expect(fitnessAfter(0)).toBe("other");
+  expect(fitnessAfter(0)).toBe("unserved");
   const { metadata } = anAgent("n0");
   const spec = { containers: [], ...requiring({ matchFields: [oneOf("metadata.name", "n0")] }) };
   tracker.setAgent({ metadata: { ...metadata, creationTimestamp: new Date(NOW).toISOString() }, spec } as any);
@@ -33,7 +33,7 @@ test("a label is believed while its agent turns Ready, and not for long after th
 test("the gap between two agents of a rollout does not make the cluster look mixed", () => {
   const { tracker, fitnessAfter } = oneNode("apparmor");
   tracker.deleteAgent("agent-n0");
-  expect([fitnessAfter(29), fitnessAfter(1)]).toEqual(["down", "other"]);
+  expect([fitnessAfter(29), fitnessAfter(1)]).toEqual(["down", "unserved"]);
   tracker.setAgent(anAgent("n0"));
   expect(fitnessAfter(0)).toBe("loads");
 });
@@ -50,7 +50,7 @@ test("a pod that only wears the agent's label is no agent", () => {
   const { tracker, fitnessAfter } = oneNode("agentless");
   const pod = anAgent("n0");
   tracker.setAgent({ ...pod, metadata: { ...pod.metadata, ownerReferences: [] } });
-  expect(fitnessAfter(0)).toBe("other");
+  expect(fitnessAfter(0)).toBe("unserved");
 });
 
 test("a node that is registered anew under its name outlives the old one's deletion", () => {

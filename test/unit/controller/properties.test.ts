@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { answer, parseReview } from "../../../sdk/controller/review.ts";
 import { reachOf } from "../../../sdk/injectors/kubearmor/reach.ts";
 import { selectsNode, untoleratedTaint } from "../../../sdk/plan/node-match.ts";
-import { aBinding, aPod, aReview } from "../../support/controller.ts";
+import { aBinding, aPod, aReview, namesIn } from "../../support/controller.ts";
 import { silenceLog } from "./silence.ts";
 import { ALL_SORTS, requiring, world } from "./world.ts";
 
@@ -66,20 +66,12 @@ test("the groups that a pod reaches hold just the nodes that would take it, also
   const property = fc.property(nodes, nodes, pod, (before, after, given) => {
     const cluster = world(before);
     const reached = () => reachOf(given.spec, cluster.tracker.index).open;
-    expect(
-      reached()
-        .flatMap((group) => group.names())
-        .sort(),
-    ).toEqual(openTo(given, cluster.nodes));
+    expect(reached().flatMap(namesIn).sort()).toEqual(openTo(given, cluster.nodes));
     const next = world(after).nodes;
     for (const each of next) cluster.tracker.setNode(each);
     for (const each of cluster.nodes.slice(next.length)) cluster.tracker.deleteNode(each.metadata.uid);
-    expect(
-      reached()
-        .flatMap((group) => group.names())
-        .sort(),
-    ).toEqual(openTo(given, next));
-    for (const group of reached()) expect(group.size).toBe(group.names().length);
+    expect(reached().flatMap(namesIn).sort()).toEqual(openTo(given, next));
+    for (const group of reached()) expect(group.size).toBe(namesIn(group).length);
   });
   await fc.assert(property, RUNS);
 });
@@ -92,7 +84,9 @@ test("a pod with a profile gains no node, keeps one if it had any, and can reach
     if (admitted.outcome !== "injected") return void expect(admitted.patch).toEqual([]);
     injected++;
     const [before, after] = [openTo(given, cluster.nodes), openTo(admitted.pod, cluster.nodes)];
-    const fit = before.filter((each) => ["apparmor", "joining"].includes(sketches[Number(each.slice(1))]!.sort));
+    const fit = before.filter((each) =>
+      ["apparmor", "joining", "numbered"].includes(sketches[Number(each.slice(1))]!.sort),
+    );
     expect(after).toEqual(fit);
     expect(after.length > 0).toBe(before.length > 0);
   });

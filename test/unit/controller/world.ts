@@ -1,7 +1,10 @@
+import { randomUUID } from "node:crypto";
 import { mutatePod, type Operation } from "../../../sdk/controller/mutation.ts";
 import { NodeTracker } from "../../../sdk/controller/nodes.ts";
 import { VolumeIndex } from "../../../sdk/controller/volumes.ts";
 import type { MixedNodes } from "../../../sdk/injectors/kubearmor/decision.ts";
+import type { Pools } from "../../../sdk/injectors/kubearmor/pools.ts";
+import { OUTAGE_LABEL } from "../../../sdk/model/enforcer.ts";
 import { anAgent, aNode } from "../../support/controller.ts";
 
 export const NOW = Date.parse("2026-12-25T12:00:00Z");
@@ -18,6 +21,10 @@ const SORTS = {
   joining: [undefined, (name) => anAgent(name, NOW - 1000)],
   unpullable: [undefined, (name) => anAgent(name, NOW - 600_000)],
   agentless: [undefined, () => undefined],
+  /** Karpenter made it for a pod that has our affinity. */
+  numbered: ["5577006791947779410", (name) => anAgent(name, NOW - 1000)],
+  numberedAgentless: ["8674665223082153551", () => undefined],
+  numberedUnpullable: ["6129484611666145821", (name) => anAgent(name, NOW - 600_000)],
 } satisfies Record<string, [string | undefined, (name: string) => unknown]>;
 
 export type Sort = keyof typeof SORTS;
@@ -41,19 +48,20 @@ export function applyPatch(object: any, patch: Operation[]): any {
 }
 
 /** The nodes are n0, n1 and so on. */
-export function world(sketches: NodeSketch[], mixedNodes: MixedNodes = "skip") {
+export function world(sketches: NodeSketch[], mixedNodes: MixedNodes = "skip", pools: Pools = []) {
   const time = { now: NOW };
-  const tracker = new NodeTracker({ now: () => time.now, after: () => () => {} });
+  const tracker = new NodeTracker({ now: () => time.now, after: () => () => {} }, pools);
   const volumes = new VolumeIndex();
   const nodes = sketches.map((sketch, index) => {
     const { sort, ...rest } = typeof sketch === "string" ? { sort: sketch } : sketch;
     const [label, agentOn] = SORTS[sort];
     const [node, agent] = [aNode(`n${index}`, label, rest), agentOn(`n${index}`)];
+    if (sort === "broken") node.metadata.labels = { [OUTAGE_LABEL]: randomUUID(), ...node.metadata.labels };
     tracker.setNode(node);
     if (agent) tracker.setAgent(agent);
     return node;
   });
-  const surroundings = { nodes: tracker.index, volumes, mixedNodes, now: NOW };
+  const surroundings = { nodes: tracker.index, volumes, mixedNodes, pools, now: NOW };
   function admit(pod: any) {
     const { outcome, patch } = mutatePod(structuredClone(pod), surroundings);
     return { outcome, patch, pod: applyPatch(pod, patch) };

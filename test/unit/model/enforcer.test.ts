@@ -10,7 +10,8 @@ describe("a node's enforcer label", () => {
     ["apparmor", { enforcer: "apparmor", pending: false }],
     ["bpf-pending", { enforcer: "bpf", pending: true }],
     ["pending", { pending: true }],
-    ["constructor", { enforcer: "none", pending: false }],
+    ["constructor", undefined],
+    ["5577006791947779410", undefined],
   ])("reads %s", (label, state) => {
     expect(enforcerState({ metadata: { labels: { [ENFORCER_LABEL]: label } } })).toEqual(state);
   });

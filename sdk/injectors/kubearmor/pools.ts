@@ -1,0 +1,60 @@
+/** What `nodePools[].enforcer` says of nodes that have no label yet, or do not exist yet. */
+import { type DeclaredPool, POOL_ENFORCERS, type PoolEnforcer } from "../../model/enforcer.ts";
+import type { Labels, NodeSelectorTerm, PodSpec } from "../../model/kubernetes.ts";
+import { matchesSelector } from "../../model/selector.ts";
+import { requiredAffinity } from "./affinity.ts";
+
+export type Pools = readonly DeclaredPool[];
+
+/** A pod with more ways to combine its values than this is taken to need no pool in particular. */
+const MOST_COMBINATIONS = 256;
+
+/** A node is in the first pool that selects it. */
+export function declaredEnforcer(pools: Pools, labels: Labels | undefined): PoolEnforcer | undefined {
+  return pools.find(({ nodeSelector }) => matchesSelector({ matchLabels: nodeSelector }, labels))?.enforcer;
+}
+
+/** Each set of labels, among `keys`, that the term would take a node for. */
+function labelsAskedFor({ matchExpressions = [] }: NodeSelectorTerm, fixed: Labels, keys: Set<string>): Labels[] {
+  let combinations = [fixed];
+  for (const { key, operator, values = [] } of matchExpressions) {
+    if (operator !== "In" || !keys.has(key) || Object.hasOwn(fixed, key)) continue;
+    if (combinations.length * values.length > MOST_COMBINATIONS) return [{}];
+    combinations = combinations.flatMap((labels) => values.map((value) => ({ ...labels, [key]: value })));
+  }
+  return combinations;
+}
+
+/** Whether any node that is made for the pod will be in a pool that is declared to use AppArmor. */
+export function needsAppArmorPool(spec: PodSpec, pools: Pools): boolean {
+  const keys = new Set(pools.flatMap(({ nodeSelector }) => Object.keys(nodeSelector)));
+  const terms = requiredAffinity(spec)?.nodeSelectorTerms ?? [{}];
+  const asked = terms.flatMap((term) => labelsAskedFor(term, spec.nodeSelector ?? {}, keys));
+  return asked.length > 0 && asked.every((labels) => declaredEnforcer(pools, labels) === "apparmor");
+}
+
+/** For the controller's flag and the webhook's annotation. Pools after the last that has an enforcer decide nothing. */
+export function formatPools(pools: Pools = []): string | undefined {
+  const deciding = pools.slice(0, pools.findLastIndex(({ enforcer }) => enforcer !== undefined) + 1);
+  if (deciding.length === 0) return undefined;
+  return JSON.stringify(deciding.map(({ nodeSelector, enforcer }) => ({ nodeSelector, enforcer })));
+}
+
+function isPool({ nodeSelector, enforcer }: DeclaredPool): boolean {
+  const values: unknown[] = Object.values(nodeSelector);
+  return (
+    typeof nodeSelector === "object" &&
+    values.every((value) => typeof value === "string") &&
+    (enforcer === undefined || POOL_ENFORCERS.includes(enforcer))
+  );
+}
+
+/** Undefined for a text that `formatPools` did not write. zod would double the size of the controller. */
+export function parsePools(text = "[]"): Pools | undefined {
+  try {
+    const pools = JSON.parse(text) as Pools;
+    return pools.every(isPool) ? pools : undefined;
+  } catch {
+    return undefined;
+  }
+}

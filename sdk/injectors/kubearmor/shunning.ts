@@ -1,0 +1,97 @@
+/**
+ * Chooses the requirements that keep a pod with a profile off the nodes that could not load it. They are `NotIn`,
+ * because an autoscaler makes no node for a pod that requires a label which the node's template lacks.
+ */
+import { enforcerState, OUTAGE_LABEL } from "../../model/enforcer.ts";
+import type { Node } from "../../model/kubernetes.ts";
+import { ENFORCER_LABEL } from "../../model/names.ts";
+import { matchesSelector } from "../../model/selector.ts";
+import { OTHER_KINDS, type Requirement, type Shunning } from "./affinity.ts";
+import { takesProfiles } from "./fitness.ts";
+import { HOSTNAME_LABEL, type NodeGroup } from "./node-index.ts";
+import type { Pools } from "./pools.ts";
+
+const notIn = (key: string, ...values: string[]): Requirement => ({ key, operator: "NotIn", values });
+
+/** Nodes that can have no agent, and so never get an enforcer label. */
+const AGENTLESS = [
+  notIn("kubernetes.io/os", "windows"),
+  notIn("eks.amazonaws.com/compute-type", "fargate"),
+  notIn("type", "virtual-kubelet"),
+];
+
+/** Karpenter makes no node for a pod whose affinity names nodes, by field or by hostname. */
+const KARPENTER_LABEL = "karpenter.sh/nodepool";
+/** What Karpenter is free to choose otherwise for the next node. */
+const KARPENTER_CHOICES = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
+const MOST_NAMED = 20;
+
+const LABELS = [ENFORCER_LABEL, OUTAGE_LABEL, KARPENTER_LABEL, ...AGENTLESS.map(({ key }) => key)];
+
+/** The labels by which `shunningOf` needs the nodes to be grouped. */
+export const shunningLabels = (pools: Pools): string[] => [...LABELS, ...bpfPools(pools).map(({ key }) => key)];
+
+const labelOf = (node: Node, key: string): string | undefined => node.metadata.labels?.[key];
+
+const valuesOf = (nodes: Node[], key: string): string[] =>
+  [...new Set(nodes.flatMap((node) => labelOf(node, key) ?? []))].sort();
+
+const admits = (matchExpressions: Requirement[], node: Node): boolean =>
+  matchesSelector({ matchExpressions }, node.metadata.labels);
+
+/** One for each pool that is declared to use BPF-LSM and that a single label picks. */
+function bpfPools(pools: Pools): Requirement[] {
+  return pools.flatMap(({ nodeSelector, enforcer }) => {
+    const [label, another] = Object.entries(nodeSelector);
+    return enforcer === "bpf" && label && !another && label[0] !== HOSTNAME_LABEL ? [notIn(...label)] : [];
+  });
+}
+
+/** What keeps a pod off the nodes of other kinds, and off `unfit`; undefined if nothing safely can. */
+export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pools: Pools): Shunning | undefined {
+  const fit = reach.filter(takesProfiles);
+  const samples = unfit.map(({ node }) => node);
+  const matchExpressions = [
+    ...byState(samples),
+    ...AGENTLESS.filter((requirement) => samples.some((node) => !admits([requirement], node))),
+    // A label that an AppArmor node has too does not stand for BPF-LSM, whatever was declared.
+    ...bpfPools(pools).filter((pool) => fit.length > 0 && fit.every(({ node }) => admits([pool], node))),
+  ];
+  const rest = unfit.filter(({ node }) => admits(matchExpressions, node));
+  if (rest.length === 0) return [{ matchExpressions }];
+  const nodes = rest.flatMap((group) => [...group.members()]);
+  const underKarpenter = reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined);
+  if (!underKarpenter && nodes.length <= MOST_NAMED) {
+    // A field's requirement takes exactly one value.
+    const names = nodes.map(({ metadata }) => metadata.name).sort();
+    return [{ matchExpressions, matchFields: names.map((name) => notIn("metadata.name", name)) }];
+  }
+  const ways = underKarpenter ? withoutNames(nodes) : [];
+  const leavesSome = fit.some((group) => group.members().some((node) => ways.some((way) => admits([way], node))));
+  return leavesSome ? ways.map((way) => ({ matchExpressions: [...matchExpressions, way] })) : undefined;
+}
+
+/** These let the pod onto the node once its agent is up, since the sidecar then replaces the values. */
+function byState(unfit: Node[]): Requirement[] {
+  const placeholders = valuesOf(
+    unfit.filter((node) => !enforcerState(node)),
+    ENFORCER_LABEL,
+  );
+  const kinds = notIn(ENFORCER_LABEL, ...OTHER_KINDS, ...placeholders);
+  const outages = valuesOf(
+    unfit.filter((node) => admits([kinds], node)),
+    OUTAGE_LABEL,
+  );
+  return outages.length > 0 ? [kinds, notIn(OUTAGE_LABEL, ...outages)] : [kinds];
+}
+
+/** Requirements of which each alone keeps a pod off all these nodes. Karpenter tries them in turn. */
+function withoutNames(nodes: Node[]): Requirement[] {
+  const unlike = KARPENTER_CHOICES.filter((key) => nodes.every((node) => labelOf(node, key) !== undefined));
+  const unlabelled = valuesOf(nodes, ENFORCER_LABEL).length === 0;
+  return [
+    ...unlike.map((key) => notIn(key, ...valuesOf(nodes, key))),
+    // Karpenter folds this into the `NotIn` on the same label, and gives the node that it makes some value.
+    ...(unlabelled ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : []),
+  ];
+}

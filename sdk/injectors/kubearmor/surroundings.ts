@@ -1,0 +1,21 @@
+import type { NodeSelector } from "../../model/kubernetes.ts";
+import type { NodeIndex } from "./node-index.ts";
+import type { Pools } from "./pools.ts";
+
+export type MixedNodes = "skip" | "steer";
+
+export interface Volumes {
+  /** The claim's PersistentVolume, if it has one yet. */
+  boundTo(namespace: string, claim: string): { nodes?: NodeSelector } | undefined;
+  /** Whether any volume that is tied to nodes is waiting for a claim. */
+  anyFreeAndTied(): boolean;
+}
+
+/** All that a decision takes from the cluster. */
+export interface Surroundings {
+  nodes: NodeIndex;
+  volumes: Volumes;
+  mixedNodes: MixedNodes;
+  pools: Pools;
+  now: number;
+}
