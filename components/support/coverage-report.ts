@@ -36,15 +36,23 @@ export function coverageReport(
   );
 }
 
+const namesOf = (workloads: WorkloadReport[]): string =>
+  listed(workloads.map(({ namespace, name }) => `${namespace}/${name}`));
+
 function leftBehind(workloads: WorkloadReport[], confining: boolean): string | undefined {
   const left = workloads.filter(({ outcome }) => outcome !== "current");
   if (left.length === 0) return undefined;
-  const names = listed(left.map(({ namespace, name }) => `${namespace}/${name}`));
   const restartable = left.filter(({ outcome }) => outcome === "planned").length;
   const state = confining ? "unprotected" : "still confined";
+  const recreated = left.filter(({ reason }) => reason === "operator-recreates");
+  const spared =
+    recreated.length > 0
+      ? `\nThe webhook leaves ${namesOf(recreated)} alone, since an operator recreates each pod that is given a profile.`
+      : "";
   return (
-    `${plural(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${names}.\n` +
+    `${plural(left.length, "workload")} ${left.length === 1 ? "is" : "are"} ${state}: ${namesOf(left)}.\n` +
     `No pod is restarted. Setting restart: {} would ${confining ? "confine" : "unconfine"} ${restartable} of them in stages; ` +
-    "the report output gives the reason for any that it would skip."
+    "the report output gives the reason for any that it would skip." +
+    spared
   );
 }

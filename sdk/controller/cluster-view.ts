@@ -1,5 +1,5 @@
-import type { Volumes } from "../injectors/kubearmor/surroundings.ts";
-import type { NodeIndex } from "../injectors/kubearmor/node-index.ts";
+import { LOOP_LABEL } from "../injectors/kubearmor/comparing-operators.ts";
+import type { Surroundings } from "../injectors/kubearmor/surroundings.ts";
 import type { Pools } from "../injectors/kubearmor/pools.ts";
 import { type Clock, sleep } from "../model/clock.ts";
 import { type Cluster, RESOURCES } from "../model/cluster.ts";
@@ -9,16 +9,17 @@ import { AGENT_APP } from "../model/installation.ts";
 import type { Node, PersistentVolume, Pod } from "../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { log } from "./log.ts";
+import { LoopDetector } from "./loops.ts";
 import { NodeTracker } from "./nodes.ts";
 import { VolumeIndex } from "./volumes.ts";
 
 const TICK = 2 * SECOND;
 const AGENTS = { labelSelector: `${KUBEARMOR_APP_LABEL}=${AGENT_APP}` };
 
-/** What the controller knows of the cluster, from three watches. */
+/** What the controller knows of the cluster, from four watches. */
 export class ClusterView {
   /** Undefined until everything has been read, and again once a watch is lost for good. */
-  known: { nodes: NodeIndex; volumes: Volumes } | undefined;
+  known: Pick<Surroundings, "nodes" | "volumes" | "loops"> | undefined;
   readonly #cluster: Cluster;
   readonly #clock: Clock;
   readonly #pools: Pools;
@@ -45,6 +46,7 @@ export class ClusterView {
   async #watch(stops: (() => void)[]): Promise<Error> {
     const cluster = this.#cluster;
     const [nodes, volumes] = [new NodeTracker(this.#clock, this.#pools), new VolumeIndex()];
+    const loops = new LoopDetector(this.#clock);
     let lost: Error | undefined;
     const handler = <T>(set: (object: T) => void, remove: (uid: string) => void) => ({
       set,
@@ -58,11 +60,15 @@ export class ClusterView {
     stops.push(await cluster.watch(RESOURCES.Pod, AGENTS, onAgent));
     stops.push(await cluster.watch(RESOURCES.Node, {}, onNode));
     stops.push(await cluster.watch(RESOURCES.PersistentVolume, {}, onVolume));
-    this.known = { nodes: nodes.index, volumes };
+    this.known = { nodes: nodes.index, volumes, loops };
     log("info", "the nodes are known");
+    // Pods are admitted meanwhile. At worst an operator that was known to loop does so once more.
+    const onPod = handler<Pod>(loops.set.bind(loops), loops.delete.bind(loops));
+    stops.push(await cluster.watch(RESOURCES.Pod, { labelSelector: LOOP_LABEL }, onPod));
     while (!lost) {
       await sleep(this.#clock, TICK);
       nodes.tick();
+      loops.tick();
     }
     return lost;
   }

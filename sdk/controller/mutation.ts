@@ -9,12 +9,14 @@ import {
   withRequiredAffinity,
   withShunning,
 } from "../injectors/kubearmor/affinity.ts";
+import { endedLoop, LEFT_ALONE, LOOP_LABEL, operatorOf } from "../injectors/kubearmor/comparing-operators.ts";
 import { type Decision, decideAtCreation, profileAnnotations } from "../injectors/kubearmor/decision.ts";
 import { isRestored } from "../injectors/kubearmor/owners.ts";
 import { fitsFormula, profileNameFor } from "../injectors/kubearmor/profile-name.ts";
 import type { Surroundings } from "../injectors/kubearmor/surroundings.ts";
 import type { AppArmorProfile, Container, Labels, NewPod } from "../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../model/names.ts";
+import { digestOf } from "./loops.ts";
 
 /** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */
 const SHUNNED_ANNOTATION = "pulumi-kubearmor/shunned";
@@ -37,8 +39,20 @@ export function mutatePod(given: NewPod, surroundings: Surroundings): Mutation {
   const pod = decision.outcome === "injected" ? inject(original, decision) : original;
   // A dry run cannot otherwise tell a pod that needs nothing from a webhook that was never reached.
   const echo: Labels = given.metadata.labels?.[PROBE_LABEL] === undefined ? {} : { [PROBE_LABEL]: outcome };
-  const annotations = annotationPatch(given.metadata.annotations, { ...pod.metadata.annotations, ...echo });
-  return { outcome, patch: [...annotations, ...specPatch(given, pod)] };
+  const annotations = mapPatch("annotations", given.metadata.annotations, { ...pod.metadata.annotations, ...echo });
+  const labels = mapPatch("labels", given.metadata.labels, labelsFor(original, outcome, surroundings));
+  return { outcome, patch: [...annotations, ...labels, ...specPatch(given, pod)] };
+}
+
+/** With what lets the loop detector follow an operator's pod. */
+function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: Surroundings): Labels {
+  const { labels = {} } = pod.metadata;
+  if (!operatorOf(pod.metadata) || endedLoop(pod.metadata)) return labels;
+  // When the controller is asked again, the first digest stands.
+  const { [LOOP_LABEL]: digest, ...own } = labels;
+  if (outcome === "injected") return { ...own, [LOOP_LABEL]: digest ?? digestOf(pod) };
+  const isLabelled = outcome === "operator-recreates" && loops?.verdictOn(pod.metadata) === "labelled";
+  return isLabelled ? { ...own, [LOOP_LABEL]: LEFT_ALONE } : own;
 }
 
 const withProfile = (container: Container, appArmorProfile: AppArmorProfile | undefined): Container => ({
@@ -100,8 +114,8 @@ function change(path: string, from: unknown, to: unknown): Operation[] {
   return [to === undefined ? { op: "remove", path } : { op: "add", path, value: to }];
 }
 
-export function annotationPatch(from: Labels | undefined, to: Labels): Operation[] {
-  const path = "/metadata/annotations";
+export function mapPatch(map: "annotations" | "labels", from: Labels | undefined, to: Labels): Operation[] {
+  const path = `/metadata/${map}`;
   if (!from) return Object.keys(to).length > 0 ? [{ op: "add", path, value: to }] : [];
   const pointer = (key: string): string => `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
   return Object.keys({ ...from, ...to }).flatMap((key) => change(pointer(key), from[key], to[key]));

@@ -6,7 +6,7 @@ import { readPem } from "../cluster/pem.ts";
 import type { ApiRequest, ApiResponse, Sender } from "../cluster/transport.ts";
 import { SECOND } from "../model/duration.ts";
 
-/** Three are the watches'. A burst of Bindings shares the rest, rather than pay for a handshake each. */
+/** Four are the watches'. A burst of Bindings shares the rest, rather than pay for a handshake each. */
 const CONNECTIONS = 32;
 /** A page of nodes sets the peak of memory, and nothing waits for these lists but a replica's start. */
 const PAGE_SIZE = 50;

@@ -8,7 +8,7 @@ import { messageOf } from "../model/errors.ts";
 import type { NewMetadata, NewPod, Pod } from "../model/kubernetes.ts";
 import { conditionOf } from "../plan/pod.ts";
 import { log } from "./log.ts";
-import { annotationPatch, type Mutation, mutatePod, type Operation } from "./mutation.ts";
+import { mapPatch, type Mutation, mutatePod, type Operation } from "./mutation.ts";
 
 export const OUTCOMES = ["injected", ...OMISSIONS, "not-ready", "ignored", "error"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
@@ -93,7 +93,7 @@ async function mutateBinding(
   if (decision.outcome !== "injected") return { outcome: decision.outcome, patch: [] };
   if (await wouldBeRefused(pod, reviewer)) return { outcome: "binding-refused", patch: [] };
   const annotations = { ...metadata.annotations, ...profileAnnotations(decision.profiles) };
-  return { outcome: "injected", patch: annotationPatch(metadata.annotations, annotations) };
+  return { outcome: "injected", patch: mapPatch("annotations", metadata.annotations, annotations) };
 }
 
 async function wouldBeRefused(pod: Pod, reviewer: Reviewer): Promise<boolean> {

@@ -33,6 +33,7 @@ export const SKIP_REASONS = [
   "admission-refused",
   "would-not-inject",
   "mixed-nodes",
+  "operator-recreates",
   "stuck-profile",
   "needs-downtime",
   "overlapping-budgets",

@@ -7,6 +7,7 @@ import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { text } from "node:stream/consumers";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
+import { LOOP_LABEL } from "../../sdk/injectors/kubearmor/comparing-operators.ts";
 import type { NodeGroup } from "../../sdk/injectors/kubearmor/node-index.ts";
 import { type Certificate, selfSigned } from "../sandbox/certificate.ts";
 import { startProcess, temporaryDirectory } from "./processes.ts";
@@ -78,7 +79,8 @@ export async function mockApi(objects: Partial<Record<Plural, any[]>>) {
   const api = { requests: [] as string[], named: new Map<string, any>(), held: Promise.resolve() as Promise<unknown> };
   const server = https.createServer(identity, async (request, response) => {
     const { pathname, searchParams: query } = new URL(request.url!, "https://127.0.0.1");
-    const last = pathname.split("/").at(-1)!;
+    // The controller also follows operators' pods, of which there are none here.
+    const last = query.get("labelSelector") === LOOP_LABEL ? "others" : pathname.split("/").at(-1)!;
     if (query.has("watch")) {
       response.flushHeaders();
       setTimeout(() => response.end(), Number(query.get("timeoutSeconds")) * 1000).unref();

@@ -2,6 +2,7 @@
 import type { Labels, NewPod, PodSpec } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Shunning } from "./affinity.ts";
+import { endedLoop, hasComparingOperator } from "./comparing-operators.ts";
 import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import { place } from "./placement.ts";
@@ -15,6 +16,7 @@ export type { MixedNodes };
 export const OMISSIONS = [
   "left-alone",
   "own-profile",
+  "operator-recreates",
   "unnamed",
   "too-large",
   "no-apparmor",
@@ -35,16 +37,16 @@ const MOST_ANNOTATION_BYTES = 248 * 1024;
 
 export function decideAtCreation(pod: NewPod, surroundings: Surroundings): Decision {
   if (pod.spec.nodeName) return decideOnNode(pod, pod.spec.nodeName, surroundings);
-  const decision = profilesFor(pod, surroundings.now);
+  const decision = profilesFor(pod, surroundings);
   if (decision.outcome !== "injected") return decision;
   const shunning = place(pod, surroundings);
   return typeof shunning === "string" ? { outcome: shunning } : { ...decision, shunning };
 }
 
 /** For a pod whose node is known: one that is created with a `nodeName`, or is being bound. */
-export function decideOnNode(pod: NewPod, node: string, { nodes, now }: Surroundings): Decision {
-  const omission = omissionOn(nodes.get(node)?.fitness);
-  return omission ? { outcome: omission } : profilesFor(pod, now);
+export function decideOnNode(pod: NewPod, node: string, surroundings: Surroundings): Decision {
+  const omission = omissionOn(surroundings.nodes.get(node)?.fitness);
+  return omission ? { outcome: omission } : profilesFor(pod, surroundings);
 }
 
 export function omissionOn(fitness: Fitness | undefined): Omission | undefined {
@@ -52,17 +54,21 @@ export function omissionOn(fitness: Fitness | undefined): Omission | undefined {
   return fitness === "down" ? "agents-down" : "no-apparmor";
 }
 
-function profilesFor(pod: NewPod, now: number): Decision {
+function profilesFor(pod: NewPod, { loops, now }: Surroundings): Decision {
   if (isLeftAlone(pod)) return { outcome: "left-alone" };
   const lacking = confinableContainers(pod).filter((container) => ownProfile(pod, container) === undefined);
   if (lacking.length === 0) return { outcome: "own-profile" };
+  const { metadata } = pod;
+  if (hasComparingOperator(metadata) || endedLoop(metadata) || loops?.verdictOn(metadata)) {
+    return { outcome: "operator-recreates" };
+  }
   const profiles: Labels = {};
   for (const container of lacking) {
-    const name = profileNameFor(pod.metadata, container, now);
+    const name = profileNameFor(metadata, container, now);
     if (name === undefined) return { outcome: "unnamed" };
     profiles[container.name] = name;
   }
-  const bytes = annotationBytes({ ...pod.metadata.annotations, ...profileAnnotations(profiles) });
+  const bytes = annotationBytes({ ...metadata.annotations, ...profileAnnotations(profiles) });
   return bytes > MOST_ANNOTATION_BYTES ? { outcome: "too-large" } : { outcome: "injected", profiles };
 }
 

@@ -7,7 +7,16 @@ import { confinableContainers, isConfined } from "./confinement.ts";
 import { mixedNodesSkip } from "./foresight.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
-import { caveats, gapOf, LOST_PROFILE, noEnforcer, OPTED_OUT, PART_OF_KUBEARMOR, whyStuck } from "./protection.ts";
+import {
+  caveats,
+  gapOf,
+  leftToOperator,
+  LOST_PROFILE,
+  noEnforcer,
+  OPTED_OUT,
+  PART_OF_KUBEARMOR,
+  whyStuck,
+} from "./protection.ts";
 
 /** `assumed` is the enforcer that a preview supposes while no node is labelled. */
 export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf"): Omit<Injector, "concerns"> {
@@ -28,8 +37,8 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
     if (stuck(pod) !== undefined) return "stale";
     const enforcer = supposed ?? nodes.enforcerOf(nodeName);
     if (isConfined(pod, enforcer)) return hasLostProfile(pod) ? "stale" : "current";
-    if (enforcer === "apparmor") return confinableContainers(pod).length > 0 ? "stale" : OPTED_OUT;
-    return noEnforcer(pod, nodes);
+    if (enforcer !== "apparmor") return noEnforcer(pod, nodes);
+    return confinableContainers(pod).length > 0 ? (leftToOperator(pod, nodes) ?? "stale") : OPTED_OUT;
   }
 
   function shortfall(pod: Pod): Skip | undefined {

@@ -6,8 +6,10 @@ import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
 import { containerStatuses } from "../../plan/pod.ts";
 import { stuckSkip } from "../../plan/stuck.ts";
+import { operatorSkip } from "./comparing-operators.ts";
 import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel, isConfined } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
+import { controllerSettings } from "./path.ts";
 
 /** Why a pod is not protected. A restart mends `no-profile` and `lost-profile`, and none of the others. */
 export type Gap = Skip | { reason: "no-profile" | "lost-profile"; detail: string };
@@ -119,15 +121,19 @@ export function untrackedGap(namespace: string, pool: Controller | undefined, co
   return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
 }
 
+/** Upstream's controller spares no operator. Before the first install no node is labelled, and ours will serve. */
+export function leftToOperator({ metadata }: Pod, nodes: AgentNodes): Skip | undefined {
+  const skip = operatorSkip(metadata);
+  return skip && (!nodes.labelled || controllerSettings(nodes.fleet)) ? skip : undefined;
+}
+
 function profileGap(pod: Pod, nodes: AgentNodes): Gap | undefined {
   if (nodes.enforcerOf(pod.spec.nodeName) === "bpf") return undefined;
   const { name } = pod.metadata;
   if (confinableContainers(pod).length === 0) return OPTED_OUT;
   if (!isConfined(pod, "apparmor")) {
-    return {
-      reason: "no-profile",
-      detail: `Its pod ${name} started without KubeArmor's AppArmor profile, which only a new pod can get; restart it.`,
-    };
+    const detail = `Its pod ${name} started without KubeArmor's AppArmor profile, which only a new pod can get; restart it.`;
+    return leftToOperator(pod, nodes) ?? { reason: "no-profile", detail };
   }
   if (nodes.kernelWord(pod) === "lost") {
     return { reason: "lost-profile", detail: `Its pod ${name} ${LOST_PROFILE}; see to that, then restart it.` };

@@ -1,4 +1,4 @@
-import type { NodeSelector } from "../../model/kubernetes.ts";
+import type { NewMetadata, NodeSelector } from "../../model/kubernetes.ts";
 import type { NodeIndex } from "./node-index.ts";
 import type { Pools } from "./pools.ts";
 
@@ -11,11 +11,20 @@ export interface Volumes {
   anyFreeAndTied(): boolean;
 }
 
+/** An operator's next pod gets no profile, and either a label that says why, or not even that. */
+export type LoopVerdict = "labelled" | "untouched";
+
+export interface Loops {
+  verdictOn(metadata: NewMetadata): LoopVerdict | undefined;
+}
+
 /** All that a decision takes from the cluster. */
 export interface Surroundings {
   nodes: NodeIndex;
   volumes: Volumes;
   mixedNodes: MixedNodes;
   pools: Pools;
+  /** Only the running controller knows them. */
+  loops?: Loops;
   now: number;
 }

@@ -8,13 +8,13 @@ import { coverage, runRestart, verify } from "../../../sdk/index.ts";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
-import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
-import { deployment } from "../../support/workloads.ts";
+import { barePod, deployment } from "../../support/workloads.ts";
 import { fails, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
 
 const ARGS = {
@@ -275,6 +275,34 @@ describe("coverage", () => {
     await setMode("skip");
     onTestFinished(() => setMode("steer"));
     expect((await cover()).newPods).toEqual({ confined: false, detail: expect.stringContaining('"steer"') });
+  });
+
+  test("an operator that recreates each changed pod is left alone, and coverage and the preview say so", async () => {
+    const pods = "/api/v1/namespaces/operated/pods";
+    // Their kinds are not served, so the garbage collector leaves the pods be.
+    const askedBy = (apiVersion: string, kind: string, name: string) => {
+      const ownerReferences = [{ apiVersion, kind, name, uid: `uid-of-${name}`, controller: true }];
+      return barePod(`${name}-0`, { ...on("apparmor"), metadata: { ownerReferences } });
+    };
+    await sandbox.deploy("operated", askedBy("jenkins.io/v1alpha2", "Jenkins", "ci"));
+    onTestFinished(async () => {
+      await sandbox.api.delete(pods);
+      await waitFor("the pods to go", () => sandbox.pods("operated").length === 0);
+    });
+    let rounds = 0;
+    while (isConfined(await sandbox.api.post(pods, askedBy("db.example/v1", "Database", "db"))) && ++rounds < 10) {
+      await sandbox.api.delete(`${pods}/db-0`);
+      await waitFor("the pod to go", async () => !(await sandbox.api.find(`${pods}/db-0`)));
+    }
+    // A replica may be asked before its watch has told it of the last deletion.
+    expect([3, 4, 5]).toContain(rounds);
+    await sandbox.settled("operated");
+    const { workloads } = await cover();
+    expect(workloads.filter(({ namespace }) => namespace === "operated")).toMatchObject([
+      { name: "db", reason: "operator-recreates", detail: expect.stringContaining("broke that loop") },
+      { name: "ci", reason: "operator-recreates", detail: expect.stringContaining("Jenkins ci") },
+    ]);
+    expect((await stack.preview()).output).toMatch(/leaves operated\/\w+\W.*operated\/\w+ alone, since an operator/);
   });
 
   test("a namespace that the agents' ConfigMap untracks stops counting", async () => {

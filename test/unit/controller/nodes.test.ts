@@ -77,8 +77,8 @@ test("when a watch is lost for good, nothing is known until everything has been 
   watches[1]!.handler.fail(new Error("gone"));
   timers.pop()!();
   await waitFor("it to forget", () => !view.known);
-  expect(watches.map(({ stopped }) => stopped)).toEqual([true, true, true]);
+  expect(watches.map(({ stopped }) => stopped)).toEqual([true, true, true, true]);
   timers.pop()!();
   await waitFor("the second lists", () => view.known);
-  expect(watches).toHaveLength(6);
+  expect(watches).toHaveLength(8);
 });

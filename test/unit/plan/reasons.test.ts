@@ -160,7 +160,7 @@ describe("a workload is skipped", () => {
 
   test("for no reason that is tested neither here nor, where only a run can show it, in run/", () => {
     const inARun = ["rolled-back", "blocked", "refused", "reverted", "redeployed"];
-    const withTheController = ["mixed-nodes", "stuck-profile"];
+    const withTheController = ["mixed-nodes", "operator-recreates", "stuck-profile"];
     const tested = new Set([...SKIPS.map(({ reason }) => reason), "would-not-inject", ...inARun, ...withTheController]);
     expect(tested).toEqual(new Set(SKIP_REASONS));
   });
