@@ -6,7 +6,7 @@ import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
-import { enforcerWarnings, unloadingWarning } from "./support/agent-warnings.ts";
+import { enforcerWarnings, misdeclaredWarning, unloadingWarning } from "./support/agent-warnings.ts";
 import { issueLogCertificates } from "./support/log-tls.ts";
 import { allOf, constraintsFor, quotaFor } from "./support/admission.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
@@ -149,8 +149,9 @@ export class Agent extends pulumi.ComponentResource {
     } catch (error) {
       throw userError(messageOf(error), this);
     }
-    const warning = unloadingWarning(settings, layout);
-    if (warning) void warn(warning, this);
+    for (const warning of [unloadingWarning(settings, layout), misdeclaredWarning(settings, layout?.nodes ?? [])]) {
+      if (warning) void warn(warning, this);
+    }
     const byName = pools.find(
       ({ name, terms }) => name.startsWith("auto-") && terms[0]?.at(-1)?.key === HOSTNAME_LABEL,
     );

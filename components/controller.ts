@@ -83,6 +83,7 @@ export class Controller extends pulumi.ComponentResource {
       caBundle,
       revision,
       mixedNodes: settings.mixedNodes,
+      nodePools: settings.agent.nodePools,
     };
     this.ref = pulumi.output(this.fields);
     this.registerOutputs({ ref: this.ref });

@@ -1,4 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { decidingPools } from "../sdk/injectors/kubearmor/pools.ts";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { Agent } from "./agent.ts";
@@ -16,6 +18,8 @@ import { controllerFields, decisionFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
 import { StagedRestart } from "./staged-restart.ts";
 import { Webhook } from "./webhook.ts";
+
+const poolArgs = z.object({ nodePools: installFields.nodePools });
 
 const TYPE = "kubearmor:index:KubeArmor";
 
@@ -104,7 +108,7 @@ function webhookInjection({ injection }: KubeArmorArgs): object {
 
 /** Nothing of the install enters it but its scope, so that an upgrade starts no run. */
 function restartPolicy(given: Arguments<KubeArmorArgs>): StagedRestartArgs {
-  const { namespace, excludeNamespaces, enforcer, restart = {} } = given.values;
+  const { namespace, excludeNamespaces, enforcer, nodePools, restart = {} } = given.values;
   const injection = webhookInjection(given.values);
   const settings = given.parse(injectionArgs, { namespace, excludeNamespaces, injection });
   const wanted = pick(restart, {
@@ -115,10 +119,12 @@ function restartPolicy(given: Arguments<KubeArmorArgs>): StagedRestartArgs {
   }) as Scope;
   const scope = pulumi.all([settings, pulumi.output(wanted)]).apply(([known, asked]) => restartScope(known, asked));
   const { enabled } = settings.injection;
+  const pools = given.parse(poolArgs, { nodePools }).nodePools.apply(decidingPools);
+  const kubearmor = { webhook: WEBHOOK_CONFIGURATION, enforcer, nodePools: pools };
   return {
     ...restart,
     until: { confined: enabled },
-    injector: enabled.apply((on) => (on ? { kubearmor: { webhook: WEBHOOK_CONFIGURATION, enforcer } } : undefined)),
+    injector: enabled.apply((on) => (on ? { kubearmor } : undefined)),
     namespaces: scope.namespaces,
     excludeNamespaces: scope.excludeNamespaces,
     namespaceSelector: scope.namespaceSelector,

@@ -31,9 +31,9 @@ export class Webhook extends pulumi.ComponentResource {
 
     const configuration = register(
       name,
-      pulumi.all([settings, controller.certManager, controller.mixedNodes]),
-      ([known, certManager, mixedNodes]) =>
-        webhookConfiguration(known, { mixedNodes, caBundle: certManager ? undefined : controller.caBundle }),
+      pulumi.all([settings, controller.certManager, controller.mixedNodes, controller.nodePools]),
+      ([known, certManager, mixedNodes, nodePools]) =>
+        webhookConfiguration(known, { mixedNodes, nodePools, caBundle: certManager ? undefined : controller.caBundle }),
       options,
     );
     const coverage = lifecycleResource(

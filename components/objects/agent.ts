@@ -114,7 +114,7 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
         terminationGracePeriodSeconds: 60,
         affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
         ...(initContainers.length > 0 && { initContainers }),
-        containers: [agent(settings, pool.host, mounts), sidecar],
+        containers: [agent({ ...settings, enforcer: pool.enforcer ?? settings.enforcer }, pool.host, mounts), sidecar],
         volumes: mounts.map(({ name, source }) => ({ name, ...source })),
       }),
     },

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
+import { formatPools } from "../../sdk/injectors/kubearmor/pools.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
 import type { ControllerSettings } from "../settings/controller.ts";
 import { NODE_IMAGE } from "../settings/images.ts";
@@ -71,6 +72,7 @@ export function controllerDeployment(
 
 function manager(settings: ControllerSettings): Container {
   const { agent, port, healthPort, mixedNodes } = settings;
+  const pools = formatPools(agent.nodePools);
   return {
     name: "manager",
     image: agent.images.node ?? NODE_IMAGE,
@@ -81,6 +83,7 @@ function manager(settings: ControllerSettings): Container {
       `--health-port=${healthPort}`,
       "--certificate-dir=/certificate",
       `--mixed-nodes=${mixedNodes}`,
+      ...(pools ? [`--node-pools=${pools}`] : []),
     ],
     ports: [
       { name: "webhook", containerPort: port },

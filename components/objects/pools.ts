@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { DeclaredPool } from "../../sdk/model/enforcer.ts";
 import { InputError } from "../../sdk/model/errors.ts";
 import type { Labels, Node } from "../../sdk/model/kubernetes.ts";
 import { matchesSelector } from "../../sdk/model/selector.ts";
@@ -24,6 +25,8 @@ interface Requirement {
 export interface Pool {
   name: string;
   host: Host;
+  /** As `nodePools` gives it. */
+  enforcer?: DeclaredPool["enforcer"];
   terms: Requirement[][];
   /** How many nodes it has now. */
   size: number;
@@ -84,7 +87,8 @@ export function planPools(
     const given = inherit(pool, settings);
     const [group, other] = groupByHost(given, nodesOf(terms));
     if (group && other) throw mixedError(`nodePools[${index}]`, group, other);
-    pools.push({ name: pool.name, terms, ...hostAndSize(pool.name, given, group) });
+    const { name, enforcer } = pool;
+    pools.push(checked({ name, terms, ...(enforcer && { enforcer }), ...hostAndSize(name, given, group) }, index));
   }
 
   const groups = groupByHost(settings, nodesOf(rest));
@@ -109,6 +113,14 @@ export function planPools(
     });
   }
   return [...pools, { name: DEFAULT_POOL, terms: rest, ...hostAndSize(DEFAULT_POOL, settings, main) }];
+}
+
+function checked(pool: Pool, index: number): Pool {
+  if (pool.enforcer !== "apparmor" || pool.host.appArmor) return pool;
+  throw new InputError(
+    `nodePools[${index}].enforcer: the environment of the pool ${pool.name} has no AppArmor, so a pod with a profile ` +
+      'could not start there. Set it to "bpf".',
+  );
 }
 
 const isAutomatic = (pool: string): boolean => pool === DEFAULT_POOL || pool.startsWith("auto-");

@@ -1,5 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import type { MixedNodes } from "../../sdk/injectors/kubearmor/decision.ts";
+import { POOLS_ANNOTATION } from "../../sdk/injectors/kubearmor/path.ts";
+import { formatPools, type Pools } from "../../sdk/injectors/kubearmor/pools.ts";
 import {
   BUILT_IN,
   MIXED_NODES_ANNOTATION,
@@ -15,15 +17,18 @@ import { safeRegistration, type Registration } from "./registration.ts";
 
 export interface Backend {
   mixedNodes: MixedNodes;
+  nodePools?: Pools;
   /** Without it, cert-manager fills it in. */
   caBundle?: pulumi.Input<string>;
 }
 
-export function webhookConfiguration(settings: Injection, { mixedNodes, caBundle }: Backend): Registration {
+export function webhookConfiguration(settings: Injection, { mixedNodes, nodePools, caBundle }: Backend): Registration {
+  const pools = formatPools(nodePools);
   const annotations = {
     [SERVER_ANNOTATION]: BUILT_IN,
-    // Plans read it, to foresee what the controller will decide.
+    // Plans read these, to foresee what the controller will decide.
     [MIXED_NODES_ANNOTATION]: mixedNodes,
+    ...(pools && { [POOLS_ANNOTATION]: pools }),
     ...(caBundle === undefined && { "cert-manager.io/inject-ca-from": `${settings.namespace}/${SERVING_CERTIFICATE}` }),
   };
   return safeRegistration(settings, {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
+import { declaredPools } from "../../sdk/model/enforcer.ts";
 import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/policy.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
@@ -32,7 +33,10 @@ const sharedFields = {
 };
 
 /** What `Agent` hands to `Controller`. */
-export const agentRef = z.strictObject(sharedFields);
+export const agentRef = z.strictObject({
+  ...sharedFields,
+  nodePools: declaredPools.optional().describe("What each pool's nodes will enforce with, where that was given."),
+});
 
 const hostFields = {
   environment: z
@@ -58,6 +62,7 @@ const nodePool = z.strictObject({
   nodeSelector: labels
     .refine((selector) => Object.keys(selector).length > 0, "give at least one label")
     .describe("The labels of its nodes."),
+  enforcer: declaredPools.element.shape.enforcer,
   ...hostFields,
 });
 

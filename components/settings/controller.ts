@@ -84,6 +84,7 @@ export const controllerRef = z.strictObject({
   caBundle: z.string().describe("Otherwise the CA to trust, in base64."),
   revision: text.describe("Changes whenever the controller's pods do."),
   mixedNodes: z.enum(MIXED_NODES).describe("What it does where nodes differ."),
+  nodePools: agentRef.shape.nodePools,
 });
 
 export const PLAIN_CERTIFICATE_ARGS = ["certificate.certManager", "certificate.issuerRef"];

@@ -1,3 +1,4 @@
+import { declaredEnforcer } from "../../sdk/injectors/kubearmor/pools.ts";
 import { enforcerState, nodeFault } from "../../sdk/model/enforcer.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
 import { listSome } from "../../sdk/model/wording.ts";
@@ -20,6 +21,19 @@ export function enforcerWarnings(nodes: Node[], isPreview: boolean): string[] {
       "Boot the nodes with BPF-LSM or AppArmor, and check that the agents run on them.",
     ...faults,
   ];
+}
+
+/** A pod for a new node of such a pool would be given a profile that it cannot load, or none where it could. */
+export function misdeclaredWarning({ nodePools }: AgentSettings, nodes: Node[]): string | undefined {
+  const contrary = nodes.filter((node) => {
+    const [declared, used] = [declaredEnforcer(nodePools, node.metadata.labels), enforcerState(node)?.enforcer];
+    return declared !== undefined && used !== undefined && declared !== used;
+  });
+  if (contrary.length === 0) return undefined;
+  return (
+    `The agents on ${namesOf(contrary)} do not use the enforcer that nodePools gives for them, so the first pods of ` +
+    "such a node may be stuck or unconfined. Correct nodePools[].enforcer, or the nodes' kernels."
+  );
 }
 
 /** `found.unloading`: the agents that are installed now unload the profiles that they update. */

@@ -183,6 +183,16 @@ export interface InjectorKubearmor {
   webhook: Input<string>;
   /** What a preview assumes before nodes are labelled. */
   enforcer?: Input<"auto" | "apparmor" | "bpf" | undefined>;
+  /** The same for the nodes of each pool, in place of enforcer. */
+  nodePools?: Input<Input<InjectorKubearmorNodePool>[] | undefined>;
+}
+
+/** See {@link InjectorKubearmor.nodePools}. */
+export interface InjectorKubearmorNodePool {
+  /** The labels of its nodes. */
+  nodeSelector: Input<Record<string, Input<string>>>;
+  /** What its nodes will use. It lets a pool that scales from zero confine its first pods. */
+  enforcer?: Input<"apparmor" | "bpf" | undefined>;
 }
 
 /** See {@link Injector.optOut}. */
@@ -517,6 +527,8 @@ export interface NodePool {
   name: Input<string>;
   /** The labels of its nodes. */
   nodeSelector: Input<Record<string, Input<string>>>;
+  /** What its nodes will use. It lets a pool that scales from zero confine its first pods. */
+  enforcer?: Input<"apparmor" | "bpf" | undefined>;
   /**
    * Decides the runtime's socket and the host paths. auto reads it from the Nodes.
    * @default "auto"

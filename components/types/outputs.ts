@@ -34,6 +34,8 @@ export interface AgentRef {
    * @default "10m"
    */
   readyTimeout: string;
+  /** What each pool's nodes will enforce with, where that was given. */
+  nodePools?: AgentRefNodePool[];
 }
 
 /** See {@link AgentRef.images}. */
@@ -46,6 +48,14 @@ export interface AgentRefImages {
   relay?: string;
   /** Node.js 22.19 or later, for the controller, in place of docker.io/library/node:24.24.0-slim. */
   node?: string;
+}
+
+/** See {@link AgentRef.nodePools} and {@link ControllerRef.nodePools}. */
+export interface AgentRefNodePool {
+  /** The labels of its nodes. */
+  nodeSelector: Record<string, string>;
+  /** What its nodes will use. It lets a pool that scales from zero confine its first pods. */
+  enforcer?: "apparmor" | "bpf";
 }
 
 /** What `Controller` hands to `Webhook`. */
@@ -68,4 +78,6 @@ export interface ControllerRef {
   revision: string;
   /** What it does where nodes differ. */
   mixedNodes: "skip" | "steer";
+  /** What each pool's nodes will enforce with, where that was given. */
+  nodePools?: AgentRefNodePool[];
 }

@@ -56,15 +56,14 @@ export class ClusterView {
     const onAgent = handler<Pod>(nodes.setAgent.bind(nodes), nodes.deleteAgent.bind(nodes));
     const onNode = handler<Node>(nodes.setNode.bind(nodes), nodes.deleteNode.bind(nodes));
     const onVolume = handler<PersistentVolume>(volumes.set.bind(volumes), volumes.delete.bind(volumes));
+    const onOperatorPod = handler<Pod>(loops.set.bind(loops), loops.delete.bind(loops));
     // One list at a time, which keeps the peak of memory down.
     stops.push(await cluster.watch(RESOURCES.Pod, AGENTS, onAgent));
     stops.push(await cluster.watch(RESOURCES.Node, {}, onNode));
     stops.push(await cluster.watch(RESOURCES.PersistentVolume, {}, onVolume));
+    stops.push(await cluster.watch(RESOURCES.Pod, { labelSelector: LOOP_LABEL }, onOperatorPod));
     this.known = { nodes: nodes.index, volumes, loops };
     log("info", "the nodes are known");
-    // Pods are admitted meanwhile. At worst an operator that was known to loop does so once more.
-    const onPod = handler<Pod>(loops.set.bind(loops), loops.delete.bind(loops));
-    stops.push(await cluster.watch(RESOURCES.Pod, { labelSelector: LOOP_LABEL }, onPod));
     while (!lost) {
       await sleep(this.#clock, TICK);
       nodes.tick();

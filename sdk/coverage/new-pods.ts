@@ -1,12 +1,12 @@
 import { foreseeOutcome } from "../injectors/kubearmor/foresight.ts";
 import { controllerSettings } from "../injectors/kubearmor/path.ts";
 import { proveInjection } from "../injectors/kubearmor/proof.ts";
+import { barringTaints } from "../injectors/kubearmor/reach.ts";
 import { isMeantToBeConfined } from "../install/installed.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import type { Coverage } from "../model/coverage.ts";
 import type { Node } from "../model/kubernetes.ts";
 import { listSome } from "../model/wording.ts";
-import { untoleratedTaint } from "../plan/node-match.ts";
 import { isReady, isTerminating } from "../plan/pod.ts";
 import type { Facts } from "./workloads.ts";
 
@@ -15,6 +15,8 @@ type NewPods = Coverage["newPods"];
 const MIXED_NODES =
   "only some nodes enforce with AppArmor, so a pod that could go to any node gets no profile, and runs unconfined " +
   'if it lands on one of them. Set injection.mixedNodes to "steer".';
+
+const NEEDS_NO_WEBHOOK: NewPods = { confined: true, detail: "BPF-LSM needs no webhook." };
 
 const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
 
@@ -33,30 +35,32 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
     return { confined: false, detail: "no node has an agent that is up and enforces with AppArmor or BPF-LSM." };
   }
   if (nodes.failedProof !== undefined) return { confined: false, detail: `${nodes.failedProof}.` };
-  const unserved = all.filter((node) => !served.has(node));
   const outcome = foreseeOutcome(nodes, ORDINARY_POD);
-  if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served))) {
-    const detail =
-      `no agent enforces on ${namesOf(unserved)}, and new pods cannot safely be kept off ` +
-      `${unserved.length === 1 ? "it" : "them"}, so they start unconfined. Repair the agents there.`;
-    return { confined: false, detail };
-  }
-  const verdict =
-    appArmor.length > 0
-      ? await judgeWebhook(cluster, facts, appArmor)
-      : { confined: true, detail: "BPF-LSM needs no webhook." };
-  if (verdict.confined === false) return verdict;
-  if (outcome === "mixed-nodes" && controllerSettings(fleet)?.creationOnly) {
-    return { confined: false, detail: MIXED_NODES };
-  }
+  const unserved = all.filter((node) => !served.has(node));
+  if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served)))
+    return { confined: false, detail: agentsDown(unserved) };
+  const verdict = appArmor.length > 0 ? await judgeWebhook(cluster, facts, appArmor) : NEEDS_NO_WEBHOOK;
+  const isMixed = outcome === "mixed-nodes" && controllerSettings(fleet)?.creationOnly;
+  if (isMixed && verdict.confined !== false) return { confined: false, detail: MIXED_NODES };
+  return withExceptions(verdict, unserved, outcome === "injected");
+}
+
+function agentsDown(unserved: Node[]): string {
+  return (
+    `no agent enforces on ${namesOf(unserved)}, and new pods cannot safely be kept off ` +
+    `${unserved.length === 1 ? "it" : "them"}, so they start unconfined. Repair the agents there.`
+  );
+}
+
+function withExceptions(verdict: NewPods, unserved: Node[], areShunned: boolean): NewPods {
   if (!verdict.confined || unserved.length === 0) return verdict;
-  const effect = outcome === "injected" ? "They do not start on" : "Not on";
+  const effect = areShunned ? "They do not start on" : "Not on";
   return { confined: true, detail: `${verdict.detail} ${effect} ${namesOf(unserved)}, where no agent enforces.` };
 }
 
 /** For a pod that nothing steers: of the nodes that would take it none is served, or more are down than served. */
 function mostlyUnserved({ nodes }: Facts, all: Node[], served: Set<Node>): boolean {
-  const open = all.filter((node) => !node.spec?.unschedulable && !untoleratedTaint({}, node));
+  const open = all.filter((node) => barringTaints(ORDINARY_POD.spec, node).length === 0);
   const reach = open.length > 0 ? open : all;
   const up = reach.filter((node) => served.has(node)).length;
   return up === 0 || reach.filter(({ metadata }) => nodes.agentState(metadata.name) === "down").length > up;

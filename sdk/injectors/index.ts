@@ -37,7 +37,7 @@ export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: 
     // No restart frees a pod from BPF-LSM, so only a profile is there to be shed.
     if (!until.confined) return { ...genericInjector((pod) => !carriesProfile(pod)), aimProbe };
     const assumed = kubearmor?.enforcer === "bpf" ? "bpf" : "apparmor";
-    return kubearmorInjector(nodes, preview ? assumed : undefined);
+    return kubearmorInjector(nodes, preview ? assumed : undefined, kubearmor?.nodePools);
   }
 
   return {

@@ -49,14 +49,18 @@ export function enforcerState(node: NodeLike | undefined): EnforcerState | undef
  */
 export const OUTAGE_LABEL = "kubearmor.io/outage";
 
-export const POOL_ENFORCERS = ["apparmor", "bpf"] as const;
-export type PoolEnforcer = (typeof POOL_ENFORCERS)[number];
+/** `nodePools`, as far as it tells what a node will enforce with. */
+export const declaredPools = z.array(
+  z.object({
+    nodeSelector: z.record(z.string(), z.string()).describe("The labels of its nodes."),
+    enforcer: z
+      .enum(["apparmor", "bpf"])
+      .optional()
+      .describe("What its nodes will use. It lets a pool that scales from zero confine its first pods."),
+  }),
+);
 
-/** An entry of `nodePools`, as far as it tells what a node will enforce with. */
-export interface DeclaredPool {
-  nodeSelector: Labels;
-  enforcer?: PoolEnforcer;
-}
+export type DeclaredPool = z.output<typeof declaredPools>[number];
 
 /** On a Node, while a sidecar runs there: a `KernelReport` as JSON. It is rewritten only when it changes. */
 export const KERNEL_ANNOTATION = "pulumi-kubearmor/kernel";

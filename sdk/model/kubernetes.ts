@@ -160,7 +160,6 @@ export interface PodSpec {
   os?: { name: string };
   runtimeClassName?: string;
   schedulerName?: string;
-  resourceClaims?: { name: string }[];
   schedulingGates?: { name: string }[];
   securityContext?: { appArmorProfile?: AppArmorProfile };
   nodeSelector?: Labels;

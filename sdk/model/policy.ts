@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { connectionFields } from "./cluster.ts";
 import { duration, milliseconds } from "./duration.ts";
+import { declaredPools } from "./enforcer.ts";
 import { gate } from "./gate.ts";
 import { labelSelector, workloadGlob } from "./selection-schemas.ts";
 import { window } from "./window.ts";
@@ -40,6 +41,7 @@ const kubearmorInjector = z.strictObject({
     .enum(["auto", "apparmor", "bpf"])
     .optional()
     .describe("What a preview assumes before nodes are labelled."),
+  nodePools: declaredPools.optional().describe("The same for the nodes of each pool, in place of enforcer."),
 });
 
 const optOut = z

@@ -36,6 +36,6 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     controllerDeployment(controller, "tls"),
     controllerService(controller),
     controllerBudget(controller),
-    webhookConfiguration(settings, { ...choices, caBundle }),
+    webhookConfiguration(settings, { ...choices, nodePools: settings.nodePools, caBundle }),
   ];
 }

@@ -78,9 +78,11 @@ function subtract(own: NodeSelectorTerm, added: NodeSelectorTerm): NodeSelectorT
 
 /** Undoes `withShunning`, given the `ambiguousPart` of what it added. */
 export function withoutShunning({ nodeSelectorTerms }: NodeSelector, noted: Shunning): NodeSelector | undefined {
+  let extended = 0;
   const terms = nodeSelectorTerms.map((each) => {
     if (!each.matchExpressions?.some(isOurs)) return each;
-    return withoutOurs(noted.map((added) => subtract(each, added)).find(Boolean) ?? each);
+    // Each of the pod's own terms became one for each alternative, in their order.
+    return withoutOurs(subtract(each, noted[extended++ % noted.length] ?? {}) ?? each);
   });
   const wasAllOurs = terms.some((each, index) => isEmpty(each) && !isEmpty(nodeSelectorTerms[index] ?? {}));
   return wasAllOurs ? undefined : { nodeSelectorTerms: distinct(terms) };

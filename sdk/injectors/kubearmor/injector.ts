@@ -7,6 +7,7 @@ import { confinableContainers, isConfined } from "./confinement.ts";
 import { mixedNodesSkip } from "./foresight.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
+import { declaredEnforcer, type Pools } from "./pools.ts";
 import {
   caveats,
   gapOf,
@@ -18,9 +19,15 @@ import {
   whyStuck,
 } from "./protection.ts";
 
-/** `assumed` is the enforcer that a preview supposes while no node is labelled. */
-export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf"): Omit<Injector, "concerns"> {
+/** `assumed` is the enforcer that a preview supposes while no node is labelled, unless a node's pool says. */
+export function kubearmorInjector(
+  nodes: AgentNodes,
+  assumed?: "apparmor" | "bpf",
+  pools: Pools = [],
+): Omit<Injector, "concerns"> {
   const supposed = nodes.labelled ? undefined : assumed;
+  const supposedOn = (node: string | undefined): string | undefined =>
+    supposed && (declaredEnforcer(pools, nodes.node(node)?.metadata.labels) ?? supposed);
 
   const hasLostProfile = (pod: Pod): boolean =>
     nodes.kernelWord(pod) === "lost" &&
@@ -35,7 +42,7 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
     // No restart helps a pod that has no node yet. A plan counts no such pod as having reached its goal.
     if (nodeName === undefined) return "current";
     if (stuck(pod) !== undefined) return "stale";
-    const enforcer = supposed ?? nodes.enforcerOf(nodeName);
+    const enforcer = supposedOn(nodeName) ?? nodes.enforcerOf(nodeName);
     if (isConfined(pod, enforcer)) return hasLostProfile(pod) ? "stale" : "current";
     if (enforcer !== "apparmor") return noEnforcer(pod, nodes);
     return confinableContainers(pod).length > 0 ? (leftToOperator(pod, nodes) ?? "stale") : OPTED_OUT;
@@ -43,7 +50,7 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
 
   function shortfall(pod: Pod): Skip | undefined {
     // Before an install on BPF-LSM, the agents are supposed along with their enforcer.
-    if (supposed === "bpf") return undefined;
+    if (supposedOn(pod.spec.nodeName) === "bpf") return undefined;
     const gap = gapOf(pod, nodes);
     return gap?.reason === "no-profile" || gap?.reason === "lost-profile" ? undefined : (gap as Skip | undefined);
   }
@@ -55,11 +62,7 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
     controllerOf(pod)?.kind !== "DaemonSet";
 
   return {
-    assumptions: supposed
-      ? [
-          `No node is labelled with its enforcer yet, so each is counted as ${supposed === "bpf" ? "BPF-LSM" : "AppArmor"}.`,
-        ]
-      : [],
+    assumptions: supposed ? [assumption(supposed, pools)] : [],
     standing,
     shortfall,
     caveats: () => caveats(nodes),
@@ -72,6 +75,11 @@ export function kubearmorInjector(nodes: AgentNodes, assumed?: "apparmor" | "bpf
     nodeSelector: { [ENFORCER_LABEL]: "apparmor" },
     trouble: () => nodes.trouble(),
   };
+}
+
+function assumption(enforcer: string, pools: Pools): string {
+  const unless = pools.length > 0 ? ", unless nodePools says otherwise" : "";
+  return `No node is labelled with its enforcer yet, so each is counted as ${enforcer === "bpf" ? "BPF-LSM" : "AppArmor"}${unless}.`;
 }
 
 /**

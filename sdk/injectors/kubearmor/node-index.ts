@@ -113,9 +113,14 @@ export class NodeIndex {
       node,
       fitness,
       size: members.size - (alone.size > 0 ? members.intersection(alone).size : 0),
-      members: () => members.values().flatMap((name) => (alone.has(name) ? [] : [this.#entries.get(name)!.node])),
+      members: () => members.values().flatMap((name) => (alone.has(name) ? [] : this.#nodeNamed(name))),
     }));
     return [...singles, ...groups.filter(({ size }) => size > 0)];
+  }
+
+  #nodeNamed(name: string): Node[] {
+    const entry = this.#entries.get(name);
+    return entry ? [entry.node] : [];
   }
 
   #grouping(keys: string[]): Grouping {

@@ -1,5 +1,5 @@
 /** What `nodePools[].enforcer` says of nodes that have no label yet, or do not exist yet. */
-import { type DeclaredPool, POOL_ENFORCERS, type PoolEnforcer } from "../../model/enforcer.ts";
+import { type DeclaredPool, declaredPools } from "../../model/enforcer.ts";
 import type { Labels, NodeSelectorTerm, PodSpec } from "../../model/kubernetes.ts";
 import { matchesSelector } from "../../model/selector.ts";
 import { requiredAffinity } from "./affinity.ts";
@@ -10,7 +10,7 @@ export type Pools = readonly DeclaredPool[];
 const MOST_COMBINATIONS = 256;
 
 /** A node is in the first pool that selects it. */
-export function declaredEnforcer(pools: Pools, labels: Labels | undefined): PoolEnforcer | undefined {
+export function declaredEnforcer(pools: Pools, labels: Labels | undefined): DeclaredPool["enforcer"] {
   return pools.find(({ nodeSelector }) => matchesSelector({ matchLabels: nodeSelector }, labels))?.enforcer;
 }
 
@@ -33,27 +33,22 @@ export function needsAppArmorPool(spec: PodSpec, pools: Pools): boolean {
   return asked.length > 0 && asked.every((labels) => declaredEnforcer(pools, labels) === "apparmor");
 }
 
-/** For the controller's flag and the webhook's annotation. Pools after the last that has an enforcer decide nothing. */
-export function formatPools(pools: Pools = []): string | undefined {
-  const deciding = pools.slice(0, pools.findLastIndex(({ enforcer }) => enforcer !== undefined) + 1);
-  if (deciding.length === 0) return undefined;
-  return JSON.stringify(deciding.map(({ nodeSelector, enforcer }) => ({ nodeSelector, enforcer })));
+/** Those that decide anything: none after the last that has an enforcer, and so undefined if none has. */
+export function decidingPools(pools: Pools = []): DeclaredPool[] | undefined {
+  const count = pools.findLastIndex(({ enforcer }) => enforcer !== undefined) + 1;
+  return count > 0 ? declaredPools.parse(pools.slice(0, count)) : undefined;
 }
 
-function isPool({ nodeSelector, enforcer }: DeclaredPool): boolean {
-  const values: unknown[] = Object.values(nodeSelector);
-  return (
-    typeof nodeSelector === "object" &&
-    values.every((value) => typeof value === "string") &&
-    (enforcer === undefined || POOL_ENFORCERS.includes(enforcer))
-  );
+/** For the controller's flag and the webhook's annotation. */
+export function formatPools(pools?: Pools): string | undefined {
+  const deciding = decidingPools(pools);
+  return deciding && JSON.stringify(deciding);
 }
 
-/** Undefined for a text that `formatPools` did not write. zod would double the size of the controller. */
+/** Undefined for a text that `formatPools` did not write. */
 export function parsePools(text = "[]"): Pools | undefined {
   try {
-    const pools = JSON.parse(text) as Pools;
-    return pools.every(isPool) ? pools : undefined;
+    return declaredPools.parse(JSON.parse(text));
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 /** The nodes that the scheduler could choose for a pod. Room and other pods are not judged, since both change. */
-import type { NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
+import type { Node, NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
 import { matchesNodeSelector, selectsNode, tolerates } from "../../plan/node-match.ts";
 import { requiredAffinity } from "./affinity.ts";
 import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
@@ -39,13 +39,17 @@ export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[]
       volumes.every((volume) => matchesNodeSelector(volume, node)) &&
       resources.every((resource) => node.status?.allocatable?.[resource] !== undefined);
     if (!fits) continue;
-    const taints = [...(node.spec?.taints ?? []), ...(node.spec?.unschedulable ? [CORDON] : [])].filter(
-      (taint) => taint.effect !== "PreferNoSchedule" && !tolerates(spec.tolerations, taint),
-    );
+    const taints = barringTaints(spec, node);
     if (taints.length === 0) reach.open.push(group);
     else if (taints.every(({ key }) => PASSING.test(key))) reach.closed.push(group);
   }
   return reach;
+}
+
+export function barringTaints({ tolerations }: PodSpec, { spec }: Node): Taint[] {
+  return [...(spec?.taints ?? []), ...(spec?.unschedulable ? [CORDON] : [])].filter(
+    (taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint),
+  );
 }
 
 /** The labels that the pod and its volumes ask about, and the nodes that they name. */

@@ -60,15 +60,23 @@ export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pools: Pools)
   const rest = unfit.filter(({ node }) => admits(matchExpressions, node));
   if (rest.length === 0) return [{ matchExpressions }];
   const nodes = rest.flatMap((group) => [...group.members()]);
-  const underKarpenter = reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined);
-  if (!underKarpenter && nodes.length <= MOST_NAMED) {
-    // A field's requirement takes exactly one value.
-    const names = nodes.map(({ metadata }) => metadata.name).sort();
-    return [{ matchExpressions, matchFields: names.map((name) => notIn("metadata.name", name)) }];
+  // A way onto these nodes once an agent has labelled them. Karpenter folds it into the `NotIn` on the same label.
+  const labelled = valuesOf(nodes, ENFORCER_LABEL).length === 0 ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : [];
+  const termsFor = (ways: Requirement[]): Shunning =>
+    ways.map((way) => ({ matchExpressions: [...matchExpressions, way] }));
+  if (reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined)) {
+    // It tries the terms in turn, and must first meet one that the nodes fail, or it would count on their room.
+    const ways = [...unlike(nodes), ...labelled];
+    const leavesSome = fit.some((group) => group.members().some((node) => ways.some((way) => admits([way], node))));
+    return leavesSome ? termsFor(ways) : undefined;
   }
-  const ways = underKarpenter ? withoutNames(nodes) : [];
-  const leavesSome = fit.some((group) => group.members().some((node) => ways.some((way) => admits([way], node))));
-  return leavesSome ? ways.map((way) => ({ matchExpressions: [...matchExpressions, way] })) : undefined;
+  if (nodes.length > MOST_NAMED) return undefined;
+  // A field's requirement takes exactly one value.
+  const matchFields = nodes
+    .map(({ metadata }) => metadata.name)
+    .sort()
+    .map((name) => notIn("metadata.name", name));
+  return [{ matchExpressions, matchFields }, ...termsFor(labelled)];
 }
 
 /** These let the pod onto the node once its agent is up, since the sidecar then replaces the values. */
@@ -85,13 +93,8 @@ function byState(unfit: Node[]): Requirement[] {
   return outages.length > 0 ? [kinds, notIn(OUTAGE_LABEL, ...outages)] : [kinds];
 }
 
-/** Requirements of which each alone keeps a pod off all these nodes. Karpenter tries them in turn. */
-function withoutNames(nodes: Node[]): Requirement[] {
-  const unlike = KARPENTER_CHOICES.filter((key) => nodes.every((node) => labelOf(node, key) !== undefined));
-  const unlabelled = valuesOf(nodes, ENFORCER_LABEL).length === 0;
-  return [
-    ...unlike.map((key) => notIn(key, ...valuesOf(nodes, key))),
-    // Karpenter folds this into the `NotIn` on the same label, and gives the node that it makes some value.
-    ...(unlabelled ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : []),
-  ];
+/** Requirements of which each alone keeps a pod off all these nodes, and off some like them. */
+function unlike(nodes: Node[]): Requirement[] {
+  const keys = KARPENTER_CHOICES.filter((key) => nodes.every((node) => labelOf(node, key) !== undefined));
+  return keys.map((key) => notIn(key, ...valuesOf(nodes, key)));
 }

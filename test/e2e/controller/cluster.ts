@@ -22,7 +22,7 @@ export type Cluster = Awaited<ReturnType<typeof startCluster>>;
  * A sandbox with the very objects that `KubeArmor` makes, but no Pulumi. The controller has one replica, so that what
  * one answer shows it to know, the next answer knows too.
  */
-export async function startCluster(options: SandboxOptions) {
+export async function startCluster(options: SandboxOptions, firstArgs?: object) {
   const sandbox = await startSandbox(options);
   const certificate = await selfSigned(SERVICE_HOST);
 
@@ -33,7 +33,7 @@ export async function startCluster(options: SandboxOptions) {
   }
 
   try {
-    await install();
+    await install(firstArgs);
     for (const nodeName of sandbox.nodes.names()) {
       const isAppArmor = sandbox.nodes.get(nodeName)!.enforcer === "apparmor";
       await untilOutcome(sandbox, isAppArmor ? "injected" : "no-apparmor", { nodeName });

@@ -19,10 +19,11 @@ import { requiredTerms, startCluster, untilOutcome } from "./cluster.ts";
 const kubectl = path.join(await ensureTool("kubectl"), "kubectl");
 
 const NODES = ["a", "b", "c"];
+const BATCH = { name: "batch", nodeSelector: { pool: "batch" }, enforcer: "apparmor" };
 
 let sandbox: Sandbox;
 beforeAll(async () => {
-  ({ sandbox } = await startCluster({ nodes: NODES.map((name) => ({ name })) }));
+  ({ sandbox } = await startCluster({ nodes: NODES.map((name) => ({ name })) }, { nodePools: [BATCH] }));
 });
 afterAll(() => sandbox?.stop());
 
@@ -120,6 +121,14 @@ describe("a node joins", () => {
     expect(enforcement(sandbox, name)).toEqual(Array(2).fill(expect.stringMatching(/^[abc]: true$/)));
     expect(JSON.stringify(sandbox.pods(name).map(requiredTerms))).not.toContain("matchFields");
     expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining(`do not start on ${name},`) });
+  });
+
+  test("as the first of a pool that is declared AppArmor: the pod that waited for it starts confined", async () => {
+    await sandbox.apply(deployment("web", { replicas: 1, pod: { nodeSelector: BATCH.nodeSelector } }), "batch");
+    await waitFor("its pod", () => sandbox.pods("batch").length > 0);
+    await sandbox.nodes.add({ name: "first", labels: BATCH.nodeSelector });
+    await sandbox.settled("batch");
+    expect(enforcement(sandbox, "batch")).toEqual(["first: true"]);
   });
 
   test("as BPF-LSM: a pod that came before the agent is stuck, and its successor starts", async () => {

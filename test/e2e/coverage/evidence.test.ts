@@ -5,10 +5,11 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { parseAllDocuments } from "yaml";
 import { verification } from "../../../components/lifecycle/install/verification.ts";
 import { coverage, runRestart, verify } from "../../../sdk/index.ts";
+import { POOLS_ANNOTATION } from "../../../sdk/injectors/kubearmor/path.ts";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
-import { isConfined, isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
@@ -20,6 +21,7 @@ import { fails, podUids, policiesIn, program, succeeds, WEBHOOK } from "../insta
 const ARGS = {
   excludeNamespaces: ["legacy"],
   untrackedNamespaces: ["quiet"],
+  nodePools: [{ name: "batch", nodeSelector: { pool: "batch" }, enforcer: "apparmor" }],
   injection: { exempt: ["shop/exempt"], mixedNodes: "steer" },
 };
 const on = (node: string, more = {}) => ({
@@ -275,6 +277,13 @@ describe("coverage", () => {
     await setMode("skip");
     onTestFinished(() => setMode("steer"));
     expect((await cover()).newPods).toEqual({ confined: false, detail: expect.stringContaining('"steer"') });
+  });
+
+  test("a pool's enforcer reaches the controller, and the registration that coverage and plans read", async () => {
+    const pod = barePod("first", { pod: { nodeSelector: { pool: "batch" } } });
+    expect(isConfined(await sandbox.api.post("/api/v1/namespaces/shop/pods?dryRun=All", pod))).toBe(true);
+    const { annotations } = (await sandbox.api.get(WEBHOOK)).metadata;
+    expect(JSON.parse(annotations[POOLS_ANNOTATION])).toEqual([{ nodeSelector: { pool: "batch" }, enforcer: "apparmor" }]);
   });
 
   test("an operator that recreates each changed pod is left alone, and coverage and the preview say so", async () => {

@@ -124,16 +124,19 @@ describe("the affinity", () => {
     expect([outcome, selectsNode(pod.spec, world(["broken"]).nodes[0])]).toEqual(["injected", true]);
   });
 
-  test("lets a waiting pod onto a broken node once that is mended, and keeps it there through the next outage", () => {
-    const cluster = world(["apparmor", "broken"]);
-    const { pod } = cluster.admit(aPod());
-    const [mended, brokenAgain] = [world(["apparmor", "apparmor"]), world(["apparmor", "broken"])];
-    expect([cluster, mended, brokenAgain].map(({ nodes }) => selectsNode(pod.spec, nodes[1]))).toEqual([
-      false,
-      true,
-      true,
-    ]);
-  });
+  test.each(["broken", "unpullable", "agentless", "numberedUnpullable"] as const)(
+    "lets a waiting pod onto a node that was %s once it is mended, and keeps it there through the next outage",
+    (sort) => {
+      const cluster = world(["apparmor", sort]);
+      const { pod } = cluster.admit(aPod());
+      const [mended, brokenAgain] = [world(["apparmor", "apparmor"]), world(["apparmor", "broken"])];
+      expect([cluster, mended, brokenAgain].map(({ nodes }) => selectsNode(pod.spec, nodes[1]))).toEqual([
+        false,
+        true,
+        true,
+      ]);
+    },
+  );
 
   test("shuns any number of nodes whose agents are being upgraded", () => {
     expect(fate([...many(20, "apparmor"), ...many(30, "broken"), ...many(30, "apparmor")]).split(" ")).toHaveLength(50);

@@ -63,6 +63,33 @@ describe("in a mixed cluster", () => {
   });
 });
 
+describe("before any node is labelled", () => {
+  function unlabelled(...workloads: WorkloadSpec[]) {
+    const sim = new Simulation().add(...workloads).install();
+    for (const node of ["node-1", "node-2", "node-3"]) label(sim, node, { [ENFORCER]: null });
+    return sim;
+  }
+
+  test("a preview takes each node to use what its pool is declared to", async () => {
+    const sim = unlabelled({ name: "logs", kind: "DaemonSet" });
+    label(sim, "node-3", { pool: "gpu" });
+    const podsWith = async (nodePools: object[]) =>
+      (await entryOf(sim, { injector: { kubearmor: { webhook: WEBHOOK, nodePools } } })).pods;
+    expect([await podsWith([]), await podsWith([{ nodeSelector: { pool: "gpu" }, enforcer: "bpf" }])]).toEqual([3, 2]);
+  });
+
+  test("a preview says that the pod of a known comparing operator will be left alone", async () => {
+    const sim = unlabelled({ name: "ci", kind: "StatefulSet", replicas: 1 });
+    const { metadata, ...pod } = sim.pods("apps/ci")[0];
+    const ownerReferences = [
+      { apiVersion: "jenkins.io/v1alpha2", kind: "Jenkins", name: "a", uid: "a", controller: true },
+    ];
+    sim.addObject({ ...pod, metadata: { name: "jenkins-a", namespace: metadata.namespace, ownerReferences } });
+    const { workloads } = (await sim.plan()).report;
+    expect(workloads.find(({ kind }) => kind === "Jenkins")).toMatchObject({ reason: "operator-recreates" });
+  });
+});
+
 test("with upstream's controller, a sidecar from a later webhook does not get a workload skipped", async () => {
   const sim = new Simulation().add({ name: "web" }).install();
   const admit = sim.webhook.admit.bind(sim.webhook);

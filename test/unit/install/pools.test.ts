@@ -4,6 +4,7 @@ import { daemonSet, installedPools } from "../../../components/objects/agent.ts"
 import { isIn, planPools } from "../../../components/objects/pools.ts";
 import { agentArgs } from "../../../components/settings/agent.ts";
 import { detectBtf, detectEnvironment } from "../../../components/settings/environments.ts";
+import { misdeclaredWarning } from "../../../components/support/agent-warnings.ts";
 
 const node = (name, nodeInfo = {}, labels = {}): any => ({
   metadata: { name, labels: { "kubernetes.io/os": "linux", "kubernetes.io/hostname": name, ...labels } },
@@ -154,4 +155,19 @@ test("every node, present or future, is in exactly one pool; each present one ha
     }
   });
   return fc.assert(property, { seed: 5, numRuns: 200 });
+});
+
+test("a pool's enforcer is its agents' preference, is held against its nodes, and must suit its environment", () => {
+  const pool = { name: "batch", nodeSelector: { pool: "batch" }, enforcer: "apparmor" };
+  const settings = agentArgs.parse({ nodePools: [pool] });
+  const orders = planPools(settings, []).map(
+    (each) => /-lsm=[a-z,]+/.exec(JSON.stringify(daemonSet(settings, each)))?.[0],
+  );
+  expect(orders).toEqual(["-lsm=apparmor,bpf", "-lsm=bpf,apparmor"]);
+
+  const using = (enforcer: string, name = "batch") =>
+    node(enforcer, {}, { pool: name, "kubearmor.io/enforcer": enforcer });
+  expect(misdeclaredWarning(settings, [using("apparmor"), using("pending"), using("bpf", "web")])).toBeUndefined();
+  expect(misdeclaredWarning(settings, [using("bpf")])).toContain("The agents on bpf do not use");
+  expect(() => plan({ nodePools: [{ ...pool, environment: "bottlerocket" }] }, [])).toThrow("nodePools[0].enforcer");
 });
