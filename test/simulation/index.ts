@@ -247,7 +247,9 @@ export class Simulation {
       apiVersion: "admissionregistration.k8s.io/v1",
       kind: "MutatingWebhookConfiguration",
       metadata: { name: WEBHOOK },
-      webhooks: [{ name: "annotation.kubearmor.com", failurePolicy: "Ignore" }],
+      webhooks: [
+        { name: "annotation.kubearmor.com", failurePolicy: "Ignore", rules: [{ resources: ["pods", "pods/binding"] }] },
+      ],
     });
   }
 
