@@ -1,11 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { parseInput } from "../sdk/model/errors.ts";
+import { printable } from "../sdk/model/wording.ts";
 import { SETTINGS } from "../sdk/rules/configuration.ts";
 import { isRecord, MalformedError } from "../sdk/rules/field.ts";
 import { subjectTypeOf } from "../sdk/rules/resource.ts";
 import { MUTATING, VALIDATING } from "../sdk/rules/subject.ts";
-import { repairWebhooks, type RepairWebhooksOptions } from "../sdk/rules/webhooks/index.ts";
+import { checkWebhooks, repairWebhooks, type RepairWebhooksOptions } from "../sdk/rules/webhooks/index.ts";
 import { isPending } from "./support/pending.ts";
 
 type Entry = Record<string, unknown>;
@@ -46,20 +47,34 @@ function repaired(webhooks: unknown, repair: Repair): unknown {
   }));
 }
 
+/** A transform cannot block, but what it leaves must not pass for repaired. */
+function warnOfBlocks(configuration: unknown, settings: RepairWebhooksOptions): void {
+  for (const { severity, rule, object } of checkWebhooks([configuration], settings)) {
+    if (severity !== "block") continue;
+    // Not the finding's message, which may repeat a secret input.
+    const left = `safeWebhooks left ${rule} in ${object}, as no repair of it is safe without consent.`;
+    void pulumi.log.warn(
+      printable(`${left} \`pulumi-kubearmor audit\` shows the edit, and allowWeakening can make it.`),
+    );
+  }
+}
+
 /**
  * A resource transform that makes the fixes of the `remediate` pack in webhook configurations, for teams without a
- * pack. It sees one resource at a time and blocks nothing. Pass it in `transforms`, or to
- * `pulumi.runtime.registerResourceTransform`.
+ * pack. It sees one resource at a time and blocks nothing, but warns of each block that it leaves. Pass it in
+ * `transforms`, or to `pulumi.runtime.registerResourceTransform`.
  */
 export function safeWebhooks(options: RepairWebhooksOptions = {}): pulumi.ResourceTransform {
   const settings = parseInput(optionsSchema, options, "The argument of safeWebhooks");
-  return ({ type, props, opts }) => {
+  return ({ type, name, props, opts }) => {
     const subjectType = subjectTypeOf(type);
     if ((subjectType !== MUTATING && subjectType !== VALIDATING) || !type.endsWith("Configuration")) return undefined;
     const [, apiVersion, kind] = type.split(":");
     const repair: Repair = (webhooks) => {
       try {
-        return repairWebhooks([{ apiVersion, kind, webhooks }], settings)[0]?.webhooks as Entry[] | undefined;
+        const [configuration] = repairWebhooks([{ apiVersion, kind, metadata: { name }, webhooks }], settings);
+        warnOfBlocks(configuration, settings);
+        return configuration?.webhooks as Entry[] | undefined;
       } catch (error) {
         // The API server will refuse it, in its own words.
         if (error instanceof MalformedError) return webhooks as Entry[];

@@ -79,7 +79,7 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
     const declared = memory.remember(args);
     const subjects = declared?.subjects.filter(({ type }) => isJudged(type)) ?? [];
     if (!declared || subjects.length === 0) return [];
-    const inventory = rule.needs === "object" ? NOTHING_ELSE : new Inventory(memory.before(declared.provider));
+    const inventory = rule.needs === "object" ? NOTHING_ELSE : memory.inventoryBefore(declared.provider);
     return subjects.map((subject) => ({ urn: args.urn, subject, inventory }));
   }
   const stackMembersOf = ({ resources }: StackValidationArgs): Member[] =>
@@ -121,11 +121,13 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
   }
 
   const name = warningPolicyOf(rule);
+  const waitsForStack = ({ subject }: Member): boolean =>
+    rule.needs === "stack" || (rule.needsStackFor?.includes(subject.type) ?? false);
   function warn(members: Member[], args: { getConfig(): object }, report: ReportViolation): void {
     for (const member of members) {
       const violations = judge(rule, member, inherit(ofBlocks, configurationOf(args, name)));
       for (const violation of violations.filter(({ severity }) => severity !== "block")) {
-        report(describe(member, violation), rule.needs === "stack" ? member.urn : undefined);
+        report(describe(member, violation), waitsForStack(member) ? member.urn : undefined);
       }
     }
   }
@@ -134,9 +136,17 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
     ...common,
     name,
     enforcementLevel: "advisory",
-    ...(rule.needs === "stack"
-      ? { validateStack: (args, report) => warn(stackMembersOf(args), args, report) }
-      : { validateResource: (args, report) => warn(membersOf(args), args, report) }),
+    ...((rule.needs === "stack" || rule.needsStackFor) && {
+      validateStack: (args, report) => warn(stackMembersOf(args).filter(waitsForStack), args, report),
+    }),
+    ...(rule.needs === "object" && {
+      validateResource: (args, report) =>
+        warn(
+          membersOf(args).filter((member) => !waitsForStack(member)),
+          args,
+          report,
+        ),
+    }),
   };
   if (rule.severity !== "block") return [warnings];
   return [

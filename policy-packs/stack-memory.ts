@@ -49,6 +49,7 @@ const CONSULTED_EARLY = new Set(["Namespace", "Service", ...WORKLOADS]);
 export class StackMemory {
   readonly #declared = new Map<string, Declared>();
   readonly #identities = new Map<string, Declared>();
+  readonly #early = new Map<string, Inventory>();
 
   /** Undefined for a resource that no rule has a use for. */
   remember(resource: ResourceValidationArgs): Declared | undefined {
@@ -58,6 +59,7 @@ export class StackMemory {
     }
     const declared = declare(resource);
     this.#declared.set(resource.urn, declared);
+    if (declared.subjects.some(({ type }) => CONSULTED_EARLY.has(type))) this.#early.delete(declared.provider);
     return declared;
   }
 
@@ -66,6 +68,13 @@ export class StackMemory {
     return [...this.#declared.values()]
       .flatMap((other) => (other.provider === provider ? other.subjects : []))
       .filter(({ type }) => CONSULTED_EARLY.has(type));
+  }
+
+  /** The same, indexed once for all the rules and webhooks that are judged before another of them arrives. */
+  inventoryBefore(provider: string): Inventory {
+    const inventory = this.#early.get(provider) ?? new Inventory(this.before(provider));
+    this.#early.set(provider, inventory);
+    return inventory;
   }
 
   /** Every subject of the finished stack, each with the others on its cluster. */

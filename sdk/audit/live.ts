@@ -53,6 +53,12 @@ const identity: Keep = ({ metadata: { name, namespace, uid, labels } }) => ({
 /** Drops what no rule reads, which is most of an object's size. */
 const slim: Keep = (item) => ({ ...item, ...("status" in item && { status: undefined }), ...identity(item) });
 
+/** A match condition may read a pod's annotations. */
+const slimPod: Keep = (item) => ({
+  ...slim(item),
+  metadata: { ...identity(item).metadata, annotations: item.metadata.annotations },
+});
+
 /** Keeps what says how a CRD or an APIService is called. A CRD's schemas can take megabytes. */
 const withoutSchemas: Keep = (item) => {
   const { spec, status } = item as KubeObject & { spec: { versions?: object[] }; status?: object };
@@ -136,7 +142,11 @@ class Reader {
     const labelSelector = [...selector].map((pair) => pair.map(String).join("=")).join(",");
     // Pods are read only where no workload accounts for them.
     const bare = labelSelector !== "" && workloads.backends(service, selector).length === 0;
-    return [...services, ...slices, ...(bare ? await this.list(RESOURCES.Pod, { namespace, labelSelector }) : [])];
+    return [
+      ...services,
+      ...slices,
+      ...(bare ? await this.list(RESOURCES.Pod, { namespace, labelSelector }, slimPod) : []),
+    ];
   }
 
   /** Vendors backport the refusal, so a pod that has met it counts for more than the version. */

@@ -1,6 +1,7 @@
-import type { Finding, Fix, Severity } from "../model/finding.ts";
+import type { Finding, Severity } from "../model/finding.ts";
 import { listSome } from "../model/wording.ts";
 import type { Path } from "./field.ts";
+import type { Edit } from "./fixes/edits.ts";
 import { Inventory } from "./inventory.ts";
 import { type Subject, subjectsOf } from "./subject.ts";
 import { isKnown, type Truth, Unevaluated } from "./truth.ts";
@@ -11,7 +12,7 @@ export interface Violation {
   webhook?: string;
   /** The part of the object that is at fault. */
   path?: Path;
-  fix?: Fix;
+  fix?: Edit;
   /** Set on what would be a block but for a match condition that could not be evaluated: why it could not. */
   unevaluated?: string;
 }
@@ -58,6 +59,8 @@ export interface Rule {
   needs: "object" | "stack" | "cluster";
   /** The types of subject that it judges. */
   types: readonly string[];
+  /** Those of `types` that take the other objects too, in a rule that otherwise needs the object alone. */
+  needsStackFor?: readonly string[];
   settings?: readonly (keyof Settings)[];
   /** Some of its findings have a fix that can be made automatically. */
   repairable?: true;

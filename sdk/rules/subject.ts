@@ -19,9 +19,10 @@ export interface Subject {
 export const MUTATING = "MutatingWebhookConfiguration.admissionregistration.k8s.io";
 export const VALIDATING = "ValidatingWebhookConfiguration.admissionregistration.k8s.io";
 export const MUTATING_POLICY = "MutatingAdmissionPolicy.admissionregistration.k8s.io";
+export const MUTATING_POLICY_BINDING = "MutatingAdmissionPolicyBinding.admissionregistration.k8s.io";
 /** By the type of its bindings. */
 export const ADMISSION_POLICY_OF: Readonly<Record<string, string>> = {
-  "MutatingAdmissionPolicyBinding.admissionregistration.k8s.io": MUTATING_POLICY,
+  [MUTATING_POLICY_BINDING]: MUTATING_POLICY,
   "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
     "ValidatingAdmissionPolicy.admissionregistration.k8s.io",
 };

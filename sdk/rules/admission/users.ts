@@ -21,6 +21,7 @@ export const REPLICA_SET_CONTROLLER = systemAccount("replicaset-controller");
 export const DAEMON_SET_CONTROLLER = systemAccount("daemon-set-controller");
 export const STATEFUL_SET_CONTROLLER = systemAccount("statefulset-controller");
 export const ENDPOINT_SLICE_CONTROLLER = systemAccount("endpointslice-controller");
+export const ENDPOINTS_CONTROLLER = systemAccount("endpoint-controller");
 export const CERTIFICATE_CONTROLLER = systemAccount("certificate-controller");
 /** A controller or an add-on. */
 export const SYSTEM_ACCOUNT: User = { ...systemAccount(""), isPrefix: true };

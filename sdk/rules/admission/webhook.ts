@@ -22,6 +22,8 @@ export interface Webhook {
   field: Field;
   mutating: boolean;
   failsClosed: Truth;
+  /** It declares that its backend acts on what it is sent, and does not only answer. */
+  hasSideEffects: boolean;
   matchesEquivalent: Truth;
   timeoutSeconds: Maybe<number>;
   rules: MatchRule[];
@@ -65,6 +67,7 @@ function readWebhook(field: Field, { type, apiVersion, partial }: Subject): Webh
     field,
     mutating: type === MUTATING,
     failsClosed: when(failurePolicy ?? defaults.failurePolicy, (policy) => policy === "Fail"),
+    hasSideEffects: field.at("sideEffects").given && field.at("sideEffects").raw !== "None",
     matchesEquivalent: when(matchPolicy ?? defaults.matchPolicy, (policy) => policy === "Equivalent"),
     timeoutSeconds: field.at("timeoutSeconds").integer() ?? omitted("timeoutSeconds") ?? defaults.timeoutSeconds,
     rules: field.at("rules").items().map(readRule),

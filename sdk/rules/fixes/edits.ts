@@ -1,17 +1,28 @@
 import type { Fix } from "../../model/finding.ts";
 import { NAME_LABEL } from "../../model/selector.ts";
 import type { Request } from "../admission/request.ts";
-import { readSelector } from "../admission/selector.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import type { Field } from "../field.ts";
 import { listed } from "../rule.ts";
 import { isKnown } from "../truth.ts";
+import { costOfSparing } from "./cost.ts";
 import { append, remove, set } from "./patch.ts";
 
 /** The API server's limit for one webhook. */
 const MOST_CONDITIONS = 64;
 
 const distinct = <T>(items: T[]): T[] => [...new Set(items)];
+
+/** A fix that, where it is not automatic, can say why. */
+export interface Edit extends Fix {
+  /** What a person must weigh, as a clause. */
+  cost?: string;
+}
+
+/** Automatic unless it has a cost. */
+function costing(cost: string | undefined): Pick<Edit, "automatic" | "cost"> {
+  return cost === undefined ? { automatic: true } : { automatic: false, cost };
+}
 
 /** Undefined unless each part can be made. */
 export function together(parts: (Fix | undefined)[]): Fix | undefined {
@@ -35,16 +46,12 @@ export function excludeNamespaces(parent: Field, names: string[]): Fix {
     .items()
     .find((term) => term.at("key").raw === NAME_LABEL && term.at("operator").raw === "NotIn");
   const term = { key: NAME_LABEL, operator: "NotIn", values: names };
-  const leavesNothing = readSelector(selector)
-    .filter(isKnown)
-    .filter(({ key, operator }) => key === NAME_LABEL && operator === "In")
-    .some(({ values }) => values.every((value) => isKnown(value) && names.includes(value)));
   return {
     description: `exclude ${listed(names)} by name`,
     patch: exclusion
       ? append(exclusion, ["values"], names)
       : append(parent, ["namespaceSelector", "matchExpressions"], [term]),
-    automatic: !leavesNothing,
+    automatic: true,
   };
 }
 
@@ -62,11 +69,10 @@ function skipClusterScoped(webhook: Webhook, requests: Request[]): Fix | undefin
   const taken = new Set(webhook.conditions.map(({ name }) => name));
   let name = "spare-recovery";
   for (let suffix = 2; taken.has(name); suffix++) name = `spare-recovery-${suffix}`;
-  const named = webhook.rules.flatMap((rule) => rule.resources.filter(isKnown)).map((entry) => entry.split("/")[0]);
   return {
     description: `skip ${listed(resources)} by a match condition`,
     patch: append(webhook.field, ["matchConditions"], [{ name, expression }]),
-    automatic: !resources.some((resource) => named.includes(resource)),
+    automatic: true,
   };
 }
 
@@ -78,14 +84,15 @@ export function byScope(requests: Request[]): { namespaces: string[]; clusterSco
 }
 
 /** Takes `requests` out of the webhook's reach. */
-export function spare(webhook: Webhook, requests: Request[]): Fix | undefined {
+export function spare(webhook: Webhook, requests: Request[]): Edit | undefined {
   const scopes = byScope(requests);
   if (!scopes || requests.length === 0) return undefined;
   const { namespaces, clusterScoped } = scopes;
-  return together([
+  const fix = together([
     ...(namespaces.length > 0 ? [excludeNamespaces(webhook.field, namespaces)] : []),
     ...(clusterScoped.length > 0 ? [skipClusterScoped(webhook, clusterScoped)] : []),
   ]);
+  return fix && { ...fix, ...costing(costOfSparing(webhook, requests)) };
 }
 
 /** Rewrites one list in each of the webhook's rules. A rule whose list ends up empty is removed. */
@@ -93,7 +100,7 @@ export function narrowRules(
   webhook: Webhook,
   key: "operations" | "resources",
   narrow: (entries: string[], index: number) => string[],
-): Omit<Fix, "description"> {
+): Fix["patch"] {
   const rules = webhook.field.at("rules").items();
   const changes = rules.flatMap((rule, index) => {
     const entries = rule.at(key).texts();
@@ -102,8 +109,5 @@ export function narrowRules(
     return kept.join() === entries.join() ? [] : [{ rule, kept }];
   });
   // From the last, so that a removal moves no rule that is still to be edited.
-  const patch = changes
-    .toReversed()
-    .map(({ rule, kept }) => (kept.length > 0 ? set(rule.at(key), kept) : remove(rule)));
-  return { patch, automatic: patch.filter(({ op }) => op === "remove").length < rules.length };
+  return changes.toReversed().map(({ rule, kept }) => (kept.length > 0 ? set(rule.at(key), kept) : remove(rule)));
 }

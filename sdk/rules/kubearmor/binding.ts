@@ -23,9 +23,7 @@ export function annotatesBindings(webhook: Webhook, configuration: Subject): Tru
 function withoutBindings(webhook: Webhook): Fix | undefined {
   const wide = ["pods/*", "*/*", "*/binding"];
   if (webhook.rules.some(({ resources }) => wide.some((entry) => resources.includes(entry)))) return undefined;
-  const { patch } = narrowRules(webhook, "resources", (resources) =>
-    resources.filter((entry) => entry !== "pods/binding"),
-  );
+  const patch = narrowRules(webhook, "resources", (resources) => resources.filter((entry) => entry !== "pods/binding"));
   return { description: "take pods/binding out of its rules", patch, automatic: false };
 }
 

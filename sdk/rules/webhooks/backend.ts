@@ -1,14 +1,13 @@
 import { NAME_LABEL } from "../../model/selector.ts";
 import { builtInRequest } from "../admission/builtin.ts";
 import type { Request } from "../admission/request.ts";
-import type { SeenLabels } from "../admission/selector.ts";
-import { ENDPOINT_SLICE_CONTROLLER, SYSTEM_ACCOUNT } from "../admission/users.ts";
+import { ENDPOINT_SLICE_CONTROLLER, ENDPOINTS_CONTROLLER, SYSTEM_ACCOUNT } from "../admission/users.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { type Inventory, SERVICE_NAME_LABEL, type ServiceRef } from "../inventory.ts";
 import { PodSet, type PodView } from "../pods/pod-set.ts";
 import { bindPod, CREATE_POD, issueToken, podOf, REPORT_POD } from "../pods/pod.ts";
 import { podTemplateOf, type Subject } from "../subject.ts";
-import { isKnown, type Maybe } from "../truth.ts";
+import { isKnown, type Maybe, Unknown } from "../truth.ts";
 import { type Probe, probesOfPods } from "./critical-requests.ts";
 
 /** A webhook's Service, and what it takes to bring that back once its pods are gone. */
@@ -23,6 +22,9 @@ const STAYS_DOWN = "so it stays down until somebody deletes this configuration";
 const NO_PODS = `its own pods cannot start, ${STAYS_DOWN}`;
 const NO_TOKEN = `its own pods get no service account token, without which a kubelet starts none, ${STAYS_DOWN}`;
 const NO_ENDPOINTS = `its Service never learns of its new pods, ${STAYS_DOWN}`;
+const ROUTING = new Unknown(
+  "only an older API server with --enable-aggregator-routing finds a backend by its Endpoints",
+);
 
 export function knownService({ service }: Webhook): ServiceRef | undefined {
   if (!service) return undefined;
@@ -53,15 +55,28 @@ function podsBehind(service: ServiceRef | undefined, inventory: Inventory): { po
   });
 }
 
-/** The controller copies a Service's labels to its slices, and adds two. */
-function sliceLabels(name: Maybe<string>, service: Subject | undefined): SeenLabels {
-  const labels = service?.body.at("metadata", "labels");
-  const known = new Map([
-    ...(labels?.entries() ?? []),
+/** Controllers copy a Service's labels to its Endpoints and EndpointSlices, and add two of their own to a slice. */
+function endpointProbes(name: Maybe<string>, service: Subject | undefined, namespace: Backend["namespace"]): Probe[] {
+  const own = service?.body.at("metadata", "labels");
+  const hidden = service && !service.partial && !own?.unknown ? undefined : "its Service";
+  const labelled = (...added: [string, Maybe<string>][]): Request["labels"] => {
+    const labels = { known: new Map([...(own?.entries() ?? []), ...added]), hidden };
+    return { object: labels, oldObject: labels };
+  };
+  const labels = labelled(
     [SERVICE_NAME_LABEL, name],
     ["endpointslice.kubernetes.io/managed-by", "endpointslice-controller.k8s.io"],
-  ]);
-  return service && !service.partial && !labels?.unknown ? { known } : { known, hidden: "its Service" };
+  );
+  const slices = (["UPDATE", "CREATE"] as const).map((operation) => ({
+    request: { ...builtInRequest(operation, "endpointslices", namespace), user: ENDPOINT_SLICE_CONTROLLER, labels },
+    harm: NO_ENDPOINTS,
+  }));
+  const endpoints = {
+    ...builtInRequest("UPDATE", "endpoints", namespace),
+    user: ENDPOINTS_CONTROLLER,
+    labels: labelled(),
+  };
+  return [...slices, { request: endpoints, harm: NO_ENDPOINTS, doubt: ROUTING }];
 }
 
 function describeBackend(
@@ -76,16 +91,10 @@ function describeBackend(
       : { known: new Map([[NAME_LABEL, to.namespace]]), hidden: "its backend's Namespace" },
   };
   const { pods, token } = podsBehind(service, inventory);
-  const labels = sliceLabels(to.name, service && inventory.find("Service", service));
-  const slices = (["UPDATE", "CREATE"] as const).map((operation) => ({
-    ...builtInRequest(operation, "endpointslices", namespace),
-    user: ENDPOINT_SLICE_CONTROLLER,
-    labels: { object: labels, oldObject: labels },
-  }));
   const others = [
     { request: bindPod(namespace), harm: NO_PODS },
     ...(token ? [{ request: issueToken(namespace), harm: NO_TOKEN }] : []),
-    ...slices.map((request) => ({ request, harm: NO_ENDPOINTS })),
+    ...endpointProbes(to.name, service && inventory.find("Service", service), namespace),
   ];
   return { namespace, pods, others };
 }

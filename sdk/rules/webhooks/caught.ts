@@ -1,4 +1,3 @@
-import type { Fix } from "../../model/finding.ts";
 import { NAME_LABEL } from "../../model/selector.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import type { Reach } from "../admission/match.ts";
@@ -26,7 +25,10 @@ export interface Caught {
 
 export function caught(probes: Probe[], reach: (request: Request) => Reach): Caught | undefined {
   const hits = probes
-    .map(({ request, harm }) => ({ request, harm, reach: reach(request) }))
+    .map(({ request, harm, doubt }) => {
+      const outcome = reach(request);
+      return { request, harm, reach: doubt && outcome !== false && isKnown(outcome) ? doubt : outcome };
+    })
     .filter((hit) => hit.reach !== false);
   const doubt = doubtAmong(hits.map((hit) => hit.reach));
   const first = hits.find((hit) => isKnown(hit.reach)) ?? hits.find((hit) => hit.reach === doubt);
@@ -57,17 +59,24 @@ export function exclusion(requests: Request[]): string {
     .join(", and ");
 }
 
-/** The fix as it is offered: tied to its webhook's name, since its paths hold only an index. */
+/** The violation with its fix as that is offered: tied to its webhook's name, since its paths hold only an index. */
 function offered(
-  fix: Fix,
+  violation: Violation,
   { name, field }: Webhook,
   { apiVersion, partial }: Subject,
   settings: Settings,
-): Fix | undefined {
+): Violation {
   // A patch would take over the whole of a selector or a list that it shows only part of. v1beta1 has no conditions.
-  if (partial || apiVersion.endsWith("/v1beta1")) return undefined;
+  if (!violation.fix || partial || apiVersion.endsWith("/v1beta1")) return { ...violation, fix: undefined };
+  const { cost, ...fix } = violation.fix;
   const test = { op: "test", path: pointerTo([...field.path, "name"]), value: name } as const;
-  return { ...fix, patch: [test, ...fix.patch], automatic: fix.automatic || settings.allowWeakening === true };
+  const automatic = fix.automatic || settings.allowWeakening === true;
+  const consent = cost && !automatic ? ` No repair makes that edit unless allowWeakening is set, as ${cost}.` : "";
+  return {
+    ...violation,
+    message: violation.message + consent,
+    fix: { ...fix, patch: [test, ...fix.patch], automatic },
+  };
 }
 
 /** A rule that judges each webhook of a configuration in turn. */
@@ -83,9 +92,8 @@ export function webhookRule(
       webhooksOf(configuration).flatMap((webhook) =>
         check(webhook, context, configuration).map((violation) => ({
           path: webhook.field.path,
-          ...violation,
+          ...offered(violation, webhook, configuration, context.settings),
           webhook: webhook.name,
-          fix: violation.fix && offered(violation.fix, webhook, configuration, context.settings),
         })),
       ),
   };

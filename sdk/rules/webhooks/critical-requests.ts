@@ -12,11 +12,14 @@ import {
 import { PodSet, type PodView } from "../pods/pod-set.ts";
 import { bindPod, issueToken, PLAIN_PODS, POD_REQUESTS, podOf, type PodRequest } from "../pods/pod.ts";
 import type { Context } from "../rule.ts";
+import type { Unknown } from "../truth.ts";
 
 /** A request that the cluster depends on, and what is lost without it. */
 export interface Probe {
   request: Request;
   harm: string;
+  /** Set where only some clusters depend on it. */
+  doubt?: Unknown;
 }
 
 /** The pods of one namespace that matter. */

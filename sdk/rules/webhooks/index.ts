@@ -6,8 +6,9 @@ import { applyRules, type Rule } from "../rule.ts";
 import { subjectsOf } from "../subject.ts";
 import { strictly, unchecked } from "../unchecked.ts";
 import { selfLockout, systemDependency, systemLockout } from "./lockout.ts";
-import { bindingObjectSelector, mutatingDelete, podUpdateMutation, systemMutation } from "./mutation.ts";
+import { bindingObjectSelector, mutatingDelete, systemMutation } from "./mutation.ts";
 import { mutualLockout } from "./mutual-lockout.ts";
+import { podUpdateMutation } from "./pod-updates.ts";
 import { runtimeRules } from "./runtime.ts";
 import { leaseTimeout, longTimeout, timeoutSum } from "./timeouts.ts";
 

@@ -1,9 +1,8 @@
-import type { Fix } from "../../model/finding.ts";
 import { reach } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
 import { describeUser } from "../admission/users.ts";
 import type { Webhook } from "../admission/webhook.ts";
-import { setField, spare } from "../fixes/edits.ts";
+import { type Edit, setField, spare } from "../fixes/edits.ts";
 import type { Inventory } from "../inventory.ts";
 import { type Settings, type Violation, violationIf } from "../rule.ts";
 import { and } from "../truth.ts";
@@ -11,14 +10,12 @@ import { backendOf, backendProbes } from "./backend.ts";
 import { type Caught, caught, exclusion, webhookRule } from "./caught.ts";
 import { type Probe, recoveryProbes, repairProbes } from "./critical-requests.ts";
 
-export { knownService } from "./backend.ts";
-
 function failsOn(webhook: Webhook, probes: () => Probe[]): Caught | undefined {
   return webhook.failsClosed === false ? undefined : caught(probes(), (request) => reach(webhook, request));
 }
 
 /** The fix that lets `requests` through while the backend is down. It fails open only where that is allowed. */
-export function unlock(webhook: Webhook, requests: Request[], { allowFailOpen }: Settings): Fix | undefined {
+export function unlock(webhook: Webhook, requests: Request[], { allowFailOpen }: Settings): Edit | undefined {
   const fix = spare(webhook, requests);
   return allowFailOpen && !fix?.automatic ? setField(webhook.field, "failurePolicy", "Ignore", true) : fix;
 }
@@ -54,8 +51,9 @@ function ownProbes(webhook: Webhook, inventory: Inventory): Probe[] {
 }
 
 /** Where only the Namespace's labels are in doubt, excluding it by name is either needed or changes nothing. */
-function fixIfUnlabelled(webhook: Webhook, inventory: Inventory): Fix | undefined {
+function fixIfUnlabelled(webhook: Webhook, inventory: Inventory): Edit | undefined {
   const requests = ownProbes(webhook, inventory)
+    .filter(({ doubt }) => !doubt)
     .map(({ request: { namespace, ...request } }) => ({
       ...request,
       namespace: namespace && { ...namespace, labels: { known: namespace.labels.known } },

@@ -1,11 +1,10 @@
-import type { Fix } from "../../model/finding.ts";
 import { BUILT_INS, builtInRequest, isBuiltInGroup } from "../admission/builtin.ts";
 import { ConditionError } from "../admission/conditions.ts";
 import { isCalled, matchesConditions, matchesRules } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
 import { NO_LABELS } from "../admission/selector.ts";
 import type { Webhook } from "../admission/webhook.ts";
-import { narrowRules } from "../fixes/edits.ts";
+import { type Edit, narrowRules } from "../fixes/edits.ts";
 import { violationIf } from "../rule.ts";
 import { and, isKnown, not, some, type Truth, Unknown } from "../truth.ts";
 import { caught, exclusion, webhookRule } from "./caught.ts";
@@ -17,12 +16,14 @@ const ORDINARY = { name: "an-application", labels: NO_LABELS };
 /** Whether it is called for some request of this kind. Selectors are left out: they choose which objects, not whether. */
 export function isEverCalled(webhook: Webhook, request: Request): Truth {
   const ruled = matchesRules(webhook, request);
-  if (ruled === false) return false;
-  const conditions = some(request.namespace ? [ANYWHERE, ORDINARY] : [undefined], (namespace) => {
+  return ruled !== false && and(ruled, everMeetsConditions(webhook, request));
+}
+
+export function everMeetsConditions(webhook: Parameters<typeof matchesConditions>[0], request: Request): Truth {
+  return some(request.namespace ? [ANYWHERE, ORDINARY] : [undefined], (namespace) => {
     const outcome = matchesConditions(webhook, { ...request, namespace });
     return outcome instanceof ConditionError ? false : outcome;
   });
-  return and(ruled, conditions);
 }
 
 export function anyPodRequest(operation: Request["operation"], target = "pods"): Request {
@@ -56,13 +57,14 @@ function customDeletes({ rules }: Webhook): Request[] {
 }
 
 /** Only from the rules that catch one of `requests`. */
-function withoutDelete(webhook: Webhook, requests: Request[]): Fix {
-  const edit = narrowRules(webhook, "operations", (operations, index) => {
+function withoutDelete(webhook: Webhook, requests: Request[]): Edit {
+  const patch = narrowRules(webhook, "operations", (operations, index) => {
     const alone = { ...webhook, rules: webhook.rules.slice(index, index + 1) };
     if (!requests.some((request) => matchesRules(alone, request) === true)) return operations;
     return operations.includes("*") ? ["CREATE", "UPDATE", "CONNECT"] : operations.filter((name) => name !== "DELETE");
   });
-  return { description: "take DELETE out of operations", ...edit };
+  const cost = "its backend may rely on seeing deletions, as one does that removes finalizers";
+  return { description: "take DELETE out of operations", patch, automatic: false, cost };
 }
 
 export const mutatingDelete = webhookRule(
@@ -120,26 +122,6 @@ export const systemMutation = webhookRule(
       `patch, and after one of those ${hit.harm}. To fix it, ${exclusion(hit.requests)}.`;
     return violationIf(and(not(webhook.failsClosed), hit.truth), { severity: "warn", message });
   },
-);
-
-export const podUpdateMutation = webhookRule(
-  {
-    id: "pod-update-mutation",
-    severity: "warn",
-    needs: "object",
-    summary: "A mutating webhook should not catch updates of pods.",
-    help:
-      "Most of a pod's spec is immutable, so older pods can no longer be updated, nor lose a finalizer. Register" +
-      " CREATE only.",
-  },
-  (webhook) =>
-    violationIf(webhook.mutating && isEverCalled(webhook, anyPodRequest("UPDATE")), {
-      severity: "warn",
-      message:
-        "It mutates and catches UPDATE pods. Most of a pod's spec is immutable, so a patch to a pod older than the " +
-        "webhook gets every update refused, and a pod with a finalizer never goes away. To fix it, register pods for " +
-        "CREATE only.",
-    }),
 );
 
 export const bindingObjectSelector = webhookRule(

@@ -6,7 +6,7 @@ import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { barePod } from "../../support/workloads.ts";
-import { folderOf } from "../../unit/rules/command.ts";
+import { fileOf, folderOf } from "../../unit/rules/command.ts";
 import { BY_URL, except, mutating, on, podGate, validating } from "../../unit/rules/objects.ts";
 
 let sandbox: Sandbox;
@@ -36,7 +36,7 @@ const chartOf = (object: object) =>
 
 test("a chart's webhook is repaired once, with secrets and unknown values left whole", async () => {
   const stack = await stackOf(`
-    new k8s.helm.v4.Chart("chart", { chart: ${chartOf(mutating("charted", { rules: [on("*", "secrets")] }))} });
+    new k8s.helm.v4.Chart("chart", { chart: ${chartOf(mutating("charted", onSecrets))} });
     const typed = ${json(validating("typed", { ...onSecrets, failurePolicy: "Ignore", timeoutSeconds: 30 }))};
     typed.webhooks[0].clientConfig.caBundle = pulumi.secret(btoa("a private bundle"));
     new admission.ValidatingWebhookConfiguration("typed", typed);
@@ -52,7 +52,6 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
   expect(await applied("mutating", "charted")).toMatchObject({
     failurePolicy: "Fail",
     namespaceSelector: except("kube-system"),
-    rules: [{ operations: ["CREATE", "UPDATE", "CONNECT"] }],
   });
   expect(await applied("validating", "typed")).toMatchObject({
     timeoutSeconds: 15,
@@ -84,7 +83,7 @@ test.runIf(FULL)("what it cannot repair it blocks, as enforce does", async () =>
   expect(await sandbox.api.find(pathOf("validating", "nodes"))).toBeUndefined();
 });
 
-test("the transform makes the same edits with no pack, in a chart and where a fix rests on an output", async () => {
+test("the transform makes the same edits with no pack, in a chart and where a fix rests on an output, and says what it left", async () => {
   const stack = await stackOf(`
     import { safeWebhooks } from "pulumi-kubearmor";
     const transforms = [safeWebhooks({ criticalNamespaces: ["cni"] })];
@@ -97,8 +96,9 @@ test("the transform makes the same edits with no pack, in a chart and where a fi
   expect(code, output).toBe(0);
   expect(await applied("mutating", "transformed")).toMatchObject({
     namespaceSelector: except("kube-system"),
-    rules: [{ operations: ["CREATE", "UPDATE", "CONNECT"] }],
+    rules: [{ operations: ["*"] }],
   });
+  expect(output).toContain("safeWebhooks left mutating-delete in MutatingWebhookConfiguration/");
   expect(await applied("validating", "own")).toMatchObject({
     failurePolicy: "Fail",
     namespaceSelector: except("own", "kube-system", "cni"),
@@ -107,7 +107,7 @@ test("the transform makes the same edits with no pack, in a chart and where a fi
 });
 
 test.skipIf(lacksSharedManifests)(
-  "k-rail, repaired and with its backend down, lets pods be deleted and system pods created",
+  "k-rail loses DELETE only with consent, and then with its backend down lets pods be deleted and system pods created",
   async () => {
     await sandbox.apply([barePod("old")], "shop");
     await sandbox.apply([barePod("earlier")], "kube-system");
@@ -116,7 +116,15 @@ test.skipIf(lacksSharedManifests)(
     const stack = await stackOf(
       `new k8s.yaml.v2.ConfigFile("k-rail", { file: ${json(sharedManifest("webhooks/k-rail.yaml"))} });`,
     );
-    const { code, output } = await stack.up(REMEDIATE);
+    const refused = await stack.preview(REMEDIATE);
+    expect(refused.output).toMatch(/\[mandatory\] +mutating-delete.*unless allowWeakening is set/s);
+    expect(refused.code).not.toBe(0);
+
+    const consent = fileOf(
+      { "mutating-delete": { enforcementLevel: "remediate", allowWeakening: true } },
+      "config.json",
+    );
+    const { code, output } = await stack.up(REMEDIATE, `--policy-pack-config=${consent}`);
     expect(code, output).toBe(0);
     expect((await applied("mutating", "k-rail")).failurePolicy).toBe("Fail");
 

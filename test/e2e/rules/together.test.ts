@@ -246,6 +246,36 @@ describe("admission-policy-lockout", () => {
   });
 });
 
+test("pod-update-mutation: a policy that mutates updates keeps an older pod's finalizer on it", async ({ skip }) => {
+  if (!(await sandbox.api.find(pathOf("MutatingAdmissionPolicy/").slice(0, -1))))
+    skip(`Kubernetes ${sandbox.version} does not serve it`);
+  await sandbox.apply([barePod("old", { metadata: { finalizers: ["example.test/hold"] } })], "older");
+  const release = () =>
+    sandbox.api.request(
+      "PATCH",
+      "/api/v1/namespaces/older/pods/old?dryRun=All",
+      { metadata: { finalizers: null } },
+      { "content-type": "application/merge-patch+json" },
+    );
+  const expression = "Object{spec: Object.spec{enableServiceLinks: false}}";
+  const mutations = [{ patchType: "ApplyConfiguration", applyConfiguration: { expression } }];
+  const matchConstraints = {
+    resourceRules: [on("CREATE UPDATE", "pods")],
+    namespaceSelector: term(NAME, "In", "older"),
+  };
+  const objects = admissionPolicy("links", { matchConstraints, mutations }, {}, "Mutating");
+  const live = async () => (await auditCluster()).filter(({ rule }) => rule === "pod-update-mutation");
+  await sandbox.apply(objects);
+  await answers(422, release);
+  expect(await live()).toMatchObject([{ object: "MutatingAdmissionPolicyBinding/links" }]);
+
+  const matchResources = { resourceRules: [on("CREATE", "pods")] };
+  await sandbox.api.patch(pathOf("MutatingAdmissionPolicyBinding/links"), { spec: { matchResources } });
+  await answers(200, release);
+  expect(await live()).toEqual([]);
+  await remove(objects);
+});
+
 test("system-lockout: the condition that spares Nodes from a wildcard is one that the server takes", async () => {
   const gate = validating("wildcard", {
     clientConfig: backend.serve(),

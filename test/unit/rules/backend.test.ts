@@ -53,3 +53,11 @@ test.for([slices, tokens])("a ring may run through %j", (rule) => {
 test("the EndpointSlices of kube-system are needed for repairs", () => {
   expect(verdict(gate(slices, { namespaceSelector: except("hooks") }))).toBe("warn:system-dependency");
 });
+
+test("its Endpoints lock it out only on some API servers, so they give a warning and no repair", () => {
+  const objects = [gate(on("UPDATE", "endpoints"), { namespaceSelector: except("kube-system", "default") })];
+  expect(checkWebhooks(objects)).toMatchObject([
+    { rule: "self-lockout", severity: "warn", message: expect.stringContaining("--enable-aggregator-routing") },
+  ]);
+  expect(repairWebhooks(objects)).toEqual(objects);
+});

@@ -1,6 +1,6 @@
 // The cases that `checkWebhooks`, `audit` and a real preview must all agree on. The verdicts are model-labelled.
 
-import { BY_URL, except, mutating, on, validating } from "./objects.ts";
+import { BY_URL, conditions, except, mutating, on, validating } from "./objects.ts";
 
 const safe = except("kube-system", "hooks");
 const leases = on("UPDATE", "leases", "coordination.k8s.io");
@@ -76,6 +76,38 @@ export const CASES: { id: string; objects: any[]; verdict: string }[] = [
     id: "a missing backend, without a cluster",
     objects: [validating("ingresses", { rules: [on("CREATE UPDATE", "ingresses", "networking.k8s.io")] })],
     verdict: "",
+  },
+  {
+    id: "a closed webhook that skips only nodes",
+    objects: [
+      validating("skips-nodes", {
+        clientConfig: BY_URL,
+        rules: [on("CREATE", "pods")],
+        matchConditions: conditions("!('system:nodes' in request.userInfo.groups)"),
+      }),
+    ],
+    verdict: "block:system-lockout",
+  },
+  {
+    id: "a condition that cannot be evaluated",
+    objects: [
+      validating("break-glass", {
+        clientConfig: BY_URL,
+        rules: [on("CREATE", "pods")],
+        matchConditions: conditions("!authorizer.path('/break-glass').check('get').allowed()"),
+      }),
+    ],
+    verdict: "warn:system-lockout warn:unchecked",
+  },
+  {
+    id: "a closed webhook on its own EndpointSlices",
+    objects: [
+      validating("slices", {
+        rules: [on("UPDATE", "endpointslices", "discovery.k8s.io")],
+        namespaceSelector: except("kube-system"),
+      }),
+    ],
+    verdict: "block:self-lockout",
   },
   {
     id: "a closed webhook that spares only itself",

@@ -9,17 +9,33 @@ import { webhooksOf } from "../../../sdk/rules/admission/webhook.ts";
 import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { checkWebhooks, repairWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { openWebhook } from "../../e2e/rules/random-webhooks.ts";
-import { BY_URL, except, mutating, NAME, on, term, validating, verdictOf } from "./objects.ts";
+import { deployment } from "../../support/workloads.ts";
+import {
+  BY_URL,
+  conditions,
+  except,
+  mutating,
+  NAME,
+  namespace,
+  on,
+  service,
+  term,
+  validating,
+  verdictOf,
+} from "./objects.ts";
 
 const blocks = (objects: object[]) => checkWebhooks(objects).filter(({ severity }) => severity === "block");
 const repaired = (configuration: any, options = {}) => repairWebhooks([configuration], options)[0].webhooks[0];
 const byUrl = (webhook: object) => validating("hook", { clientConfig: BY_URL, ...webhook });
 const open = { failurePolicy: "Ignore", namespaceSelector: except("kube-system", "kube-node-lease") };
 
-test("DELETE leaves only the rules for Kubernetes' own resources, and a rule that it emptied goes", () => {
+test("with consent, DELETE leaves only the rules for Kubernetes' own resources, and a rule that it emptied goes", () => {
   const custom = on("DELETE", "widgets", "example.test");
   const rules = [on("DELETE", "secrets"), on("*", "pods"), custom, on("DELETE", "services")];
-  expect(repaired(mutating("hook", { ...open, rules })).rules).toEqual([on("CREATE UPDATE CONNECT", "pods"), custom]);
+  expect(repaired(mutating("hook", { ...open, rules }), { allowWeakening: true }).rules).toEqual([
+    on("CREATE UPDATE CONNECT", "pods"),
+    custom,
+  ]);
 });
 
 test("a webhook that an exclusion spares keeps its timeout", () => {
@@ -48,6 +64,36 @@ describe.for([
     "block:system-lockout",
   ],
   [
+    "takes only the namespaces that it lists, kube-system among them",
+    byUrl({ rules: [on("CREATE", "pods")], namespaceSelector: term(NAME, "In", "shop", "kube-system") }),
+    "block:system-lockout",
+  ],
+  [
+    "picks kube-system by a condition",
+    byUrl({ rules: [on("CREATE", "pods")], matchConditions: conditions("request.namespace == 'kube-system'") }),
+    "block:system-lockout",
+  ],
+  [
+    "names the group of certificate requests",
+    byUrl({ rules: [on("CREATE", "*", "certificates.k8s.io")] }),
+    "block:system-lockout",
+  ],
+  [
+    "acts on the deletions that it validates",
+    byUrl({ rules: [on("DELETE", "pods")], sideEffects: "NoneOnDryRun" }),
+    "block:system-lockout",
+  ],
+  [
+    "sees deletions beside its mutations, and may remove finalizers then",
+    mutating("hook", { ...open, rules: [on("CREATE DELETE", "persistentvolumeclaims")] }),
+    "block:mutating-delete",
+  ],
+  [
+    "mutates on every operation",
+    mutating("hook", { ...open, rules: [on("*", "persistentvolumeclaims")] }),
+    "block:mutating-delete",
+  ],
+  [
     "mutates nothing but deletions",
     mutating("hook", { ...open, rules: [on("DELETE", "pods")] }),
     "block:mutating-delete",
@@ -57,6 +103,7 @@ describe.for([
     expect(repairWebhooks([configuration])[0]).toBe(configuration);
     expect(verdictOf(blocks([configuration]))).toBe(verdict);
     expect(blocks([configuration])[0]!.fix).toMatchObject({ automatic: false });
+    expect(blocks([configuration])[0]!.message).toContain("unless allowWeakening is set, as ");
   });
 
   test("is repaired where weakening is allowed, and keeps its failure policy", () => {
@@ -64,6 +111,30 @@ describe.for([
     expect(blocks([fixed])).toEqual([]);
     expect(fixed.webhooks[0].failurePolicy).toBe(configuration.webhooks[0].failurePolicy);
   });
+});
+
+test.for([
+  ["its Namespace", { namespaceSelector: { matchLabels: { guard: "on" } } }, [namespace("hooks", { guard: "on" })]],
+  [
+    "its pods",
+    { namespaceSelector: except("kube-system"), objectSelector: term("app", "Exists") },
+    [service(), deployment("backend")],
+  ],
+] as const)("a backend that opted in by a label of %s is not excluded without consent", ([, selectors, others]) => {
+  const objects = [validating("hook", { rules: [on("CREATE", "pods")], ...selectors }), ...others];
+  expect(repairWebhooks(objects)).toEqual(objects);
+  expect(blocks(objects)).toMatchObject([
+    { rule: "self-lockout", message: expect.stringMatching(/no longer guard what opted in to it.* in hooks\.$/) },
+  ]);
+  expect(blocks(repairWebhooks(objects, { allowWeakening: true }))).toEqual([]);
+});
+
+test("a webhook that namespaces opt in to still guards them once Nodes are spared", () => {
+  const namespaceSelector = term("guard", "Exists");
+  const [fixed] = repairWebhooks([byUrl({ rules: [on("CREATE", "*")], namespaceSelector })]);
+  const guarded = { name: "shop", labels: { known: new Map([["guard", "on"]]) } };
+  expect(blocks([fixed])).toEqual([]);
+  expect(isCalled(webhooksOf(subjectsOf(fixed)[0]!)[0]!, builtInRequest("CREATE", "pods", guarded))).toBe(true);
 });
 
 test("failing open, where it is allowed, is still the last resort", () => {
@@ -130,7 +201,7 @@ test("a repaired cluster has no block, and each webhook still gets every request
         const mayLose = (request: Request) =>
           excluded.includes(request.namespace?.name) ||
           CRITICAL.test(describeRequest(request)) ||
-          (is!.mutating && request.operation === "DELETE");
+          (allowWeakening && is!.mutating && request.operation === "DELETE");
         const changed = requests.filter((request) => {
           const [before, now] = [was!, is!]
             .map((webhook) => isCalled(webhook, request))

@@ -140,6 +140,14 @@ test("a KubeArmor policy is held to its schema, but for the values that a previe
   expect(judged({ process, acton: UNRESOLVED })).toEqual([expect.stringMatching(/^policy-invalid: .*spec.acton/)]);
 });
 
+test("a policy that mutates pod updates is reported once, although its binding arrives first", () => {
+  const matchConstraints = { resourceRules: [on("UPDATE", "pods")], namespaceSelector: except("kube-system") };
+  const resources = admissionPolicy("labeller", { matchConstraints }, {}, "Mutating")
+    .reverse()
+    .map((object): [string, object] => [`kubernetes:${object.apiVersion}:${object.kind}`, object]);
+  expect(names(deploy(resources))).toEqual(["pod-update-mutation"]);
+});
+
 test("a name cannot write escape codes or a new line into Pulumi's log", () => {
   const [said] = deploy([[WEBHOOK, { ...lockout(), metadata: { name: "a\u001b[2J\u202e\nb" } }]]);
   expect(said).toContain("ValidatingWebhookConfiguration/a b, webhook");
@@ -188,6 +196,15 @@ describe("remediation", () => {
     expect(
       remediated(lockout(), { "system-lockout": { waivers: [{ object: "gate", reason: "Known" }] } }),
     ).toBeUndefined();
+  });
+
+  test("leaves a webhook that its own Namespace opted in to, which is then blocked", () => {
+    const optIn = podGate("hooks", { namespaceSelector: { matchLabels: { guard: "on" } } });
+    const opted: [string, object] = ["kubernetes:core/v1:Namespace", namespace("hooks", { guard: "on" })];
+    deploy([opted]);
+    expect(remediated(optIn)).toBeUndefined();
+    expect(deploy([opted, [WEBHOOK, optIn]])).toEqual([expect.stringMatching(/^self-lockout: .*allowWeakening/)]);
+    expect(remediated(optIn, { "self-lockout": { allowWeakening: true } })).toBeDefined();
   });
 
   test("makes the same edit whether or not a Namespace that opts out has arrived", () => {

@@ -100,7 +100,7 @@ describe("mutual-lockout", () => {
         return optIn ? catching(names[index]!, ...others) : podGate(names[index]!, { namespaceSelector: spared });
       });
       expect(verdict(...objects)).toBe(stuck(objects) ? RING : "");
-      expect(stuck(repairWebhooks(objects))).toBe(false);
+      expect(stuck(repairWebhooks(objects, { allowWeakening: true }))).toBe(false);
     });
     await fc.assert(property, { seed: 1, numRuns: 200 });
   });
@@ -192,7 +192,7 @@ describe("admission-policy-lockout", () => {
     ["Ignore", wanting({ failurePolicy: "Ignore" }), ""],
     ["actions that only warn", wanting({}, { validationActions: ["Warn"] }), BLOCK],
     ["a false condition, which comes too late", wanting({ matchConditions: conditions("false") }), BLOCK],
-    ["a mutating policy", wanting({}, {}, "Mutating"), BLOCK],
+    ["a mutating policy", wanting({}, {}, "Mutating"), `${BLOCK} warn:pod-update-mutation`],
     [
       "a binding for other requests",
       wanting(
@@ -234,6 +234,47 @@ test.for([
   const matchConditions = conditions(`request.userInfo.username == "system:serviceaccount:${home}:agent"`);
   const spec = { matchConstraints: { resourceRules: [on("UPDATE", "nodes")] }, validations: [{ expression: "false" }] };
   expect(verdict(...admissionPolicy("guard", { ...spec, matchConditions }))).toBe(expected);
+});
+
+describe("a mutating admission policy on pod updates", () => {
+  const WARN = "warn:pod-update-mutation";
+  const labeller = (rule: object, spec = {}, binding = {}, kind = "Mutating") => {
+    const matchConstraints = { resourceRules: [rule], namespaceSelector: except("kube-system") };
+    return admissionPolicy("labeller", { matchConstraints, ...spec }, binding, kind);
+  };
+  const both = on("CREATE UPDATE", "pods");
+
+  test("is reported on its binding", () => {
+    expect(findings(...labeller(both))).toMatchObject([
+      {
+        rule: "pod-update-mutation",
+        object: "MutatingAdmissionPolicyBinding/labeller",
+        message: expect.stringContaining("for CREATE only"),
+      },
+    ]);
+  });
+
+  test.for([
+    ["wildcards", labeller(on("*", "pods/*", "*")), WARN],
+    ["Ignore", labeller(both, { failurePolicy: "Ignore" }), WARN],
+    [
+      "a binding that pods opt in to",
+      labeller(both, {}, { matchResources: { objectSelector: term("a", "Exists") } }),
+      WARN,
+    ],
+    ["CREATE alone", labeller(on("CREATE", "pods")), ""],
+    ["other resources", labeller(on("UPDATE", "deployments", "apps")), ""],
+    [
+      "a binding for CREATE alone",
+      labeller(both, {}, { matchResources: { resourceRules: [on("CREATE", "pods")] } }),
+      "",
+    ],
+    ["updates excluded", labeller(both, {}, { matchResources: { excludeResourceRules: [on("UPDATE", "pods")] } }), ""],
+    ["a condition for CREATE", labeller(both, { matchConditions: conditions("request.operation == 'CREATE'") }), ""],
+    ["validations in place of mutations", labeller(both, {}, {}, "Validating"), ""],
+  ] as const)("with %s", ([, objects, expected]) => {
+    expect(verdict(...objects)).toBe(expected);
+  });
 });
 
 describe("what is not judged is said", () => {
