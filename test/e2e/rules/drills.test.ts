@@ -122,6 +122,107 @@ test("system-lockout: a condition on request.namespace refuses nodes while the b
   await backend.unregister(configuration);
 });
 
+test.for([
+  ["nodes", "!('system:nodes' in request.userInfo.groups)"],
+  ["annotated", "!has(object.metadata.annotations) || !('skip' in object.metadata.annotations)"],
+] as const)(
+  "system-lockout: a condition that skips %s leaves the network's pods locked out",
+  async ([name, expression]) => {
+    await sandbox.deploy(name, daemonSet("network"));
+    const configuration = validating(name, {
+      clientConfig: backend.serve(),
+      rules: [on("CREATE", "pods")],
+      namespaceSelector: term(NAME, "In", name),
+      matchConditions: conditions(expression),
+    });
+    const judge = () => checkWebhooks([configuration], { criticalNamespaces: [name] });
+    expect(verdictOf(judge())).toBe("block:system-lockout");
+    await backend.register(configuration);
+    await loseForGood(name, "network");
+    expect(sandbox.pods(name, "network").filter(isReady)).toEqual([]);
+
+    addExclusion(configuration, judge()[0]!.message);
+    await backend.register(configuration);
+    await comesBack(name, "network");
+    expect(judge()).toEqual([]);
+    await backend.unregister(configuration);
+  },
+);
+
+test("self-lockout: a Service whose EndpointSlices its own webhook guards never learns of its new pod", async () => {
+  let endpoints: any[] = [];
+  // As through kube-proxy, the test's server answers just while a slice lists a pod that is running.
+  const isUp = () =>
+    sandbox
+      .pods("sliced")
+      .some(({ metadata }) => endpoints.some((it) => it.conditions.ready && it.targetRef.uid === metadata.uid));
+  async function isReachable() {
+    const slices = await sandbox.api.list("/apis/discovery.k8s.io/v1/namespaces/sliced/endpointslices");
+    endpoints = slices.flatMap((slice) => slice.endpoints ?? []);
+    return isUp();
+  }
+  const configuration = validating("sliced", {
+    clientConfig: { service: { namespace: "sliced", name: "backend" } },
+    rules: [on("CREATE UPDATE", "endpointslices", "discovery.k8s.io")],
+    namespaceSelector: term(NAME, "In", "sliced", "shop"),
+  });
+  const clientConfig = backend.serve(() => {}, isUp);
+  const register = () =>
+    backend.register({ ...configuration, webhooks: [{ ...configuration.webhooks[0], clientConfig }] });
+  const advice = adviceOn("self-lockout", configuration);
+  await sandbox.deploy("sliced", [
+    deployment("backend", { replicas: 1 }),
+    { ...service(), metadata: { name: "backend" } },
+  ]);
+  await waitFor("the backend to be reachable", isReachable);
+  await register();
+
+  const [lost] = sandbox.pods("sliced");
+  await sandbox.api.delete(podPath(lost));
+  await waitFor("a new pod", () =>
+    sandbox.pods("sliced").some((pod) => isReady(pod) && pod.metadata.uid !== lost.metadata.uid),
+  );
+  await waitFor("the controller to be refused", async () => {
+    const events = await sandbox.api.list(
+      "/api/v1/namespaces/sliced/events?fieldSelector=reason=FailedToUpdateEndpointSlices",
+    );
+    return events.some(({ message }) => message.includes("failed calling webhook"));
+  });
+  expect(await isReachable()).toBe(false);
+
+  addExclusion(configuration, advice);
+  await register();
+  await waitFor("the backend to be reachable again", isReachable);
+  expect(checkWebhooks([configuration])).toEqual([]);
+  await backend.unregister(configuration);
+});
+
+test("self-lockout: while a webhook on tokens is down, its own pod gets none", async () => {
+  await sandbox.deploy("tokens", barePod("backend"));
+  const [{ metadata }] = sandbox.pods("tokens");
+  // What a kubelet sends before it starts a pod. The simulated ones start it without.
+  const askForToken = () =>
+    sandbox.api.request("POST", "/api/v1/namespaces/tokens/serviceaccounts/default/token", {
+      spec: { boundObjectRef: { apiVersion: "v1", kind: "Pod", name: metadata.name, uid: metadata.uid } },
+    });
+  const configuration = validating("tokens", {
+    clientConfig: { service: { namespace: "tokens", name: "backend" } },
+    rules: [on("CREATE", "serviceaccounts/token")],
+    namespaceSelector: term(NAME, "In", "tokens", "shop"),
+    // Its pod has this label, but a TokenRequest does not.
+    objectSelector: term("app", "NotIn", "backend"),
+  });
+  const advice = adviceOn("self-lockout", configuration);
+  await backend.register(configuration);
+  expect((await askForToken()).body.message).toContain("failed calling webhook");
+
+  addExclusion(configuration, advice);
+  await backend.register(configuration);
+  expect((await askForToken()).code).toBe(201);
+  expect(checkWebhooks([configuration])).toEqual([]);
+  await backend.unregister(configuration);
+});
+
 test("lease-timeout: a hanging webhook that fails open unseats a real controller manager", async () => {
   const binary = path.join(await ensureTool(`kubernetes-${KUBERNETES}`), "kube-controller-manager");
   const lease = (name: string) =>

@@ -7,10 +7,12 @@ import { webhooksOf } from "../../../sdk/rules/admission/webhook.ts";
 import { Inventory } from "../../../sdk/rules/inventory.ts";
 import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { Unknown } from "../../../sdk/rules/truth.ts";
+import { backendOf } from "../../../sdk/rules/webhooks/backend.ts";
 import { recoveryProbes, repairProbes } from "../../../sdk/rules/webhooks/critical-requests.ts";
 import { type Sandbox, startSandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
-import { mutating, validating } from "../../unit/rules/objects.ts";
+import { statefulSet } from "../../support/workloads.ts";
+import { conditions, mutating, validating } from "../../unit/rules/objects.ts";
 import { type Backend, startBackend } from "./backend.ts";
 import { closedWebhook, openWebhook } from "./random-webhooks.ts";
 import { createTargets, REAL_REQUESTS } from "./real-requests.ts";
@@ -30,6 +32,8 @@ afterAll(() => (backend?.stop(), sandbox?.stop()));
 
 test("the matcher agrees with the API server on random webhooks and real requests", async () => {
   const { api, username } = await sandbox.user("prober");
+  const review = await api.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {});
+  const user = { name: username, groups: review.status.userInfo.groups };
   const tally = { called: 0, skipped: 0, refused: 0, unknown: 0 };
   const disagreements: object[] = [];
   const called = new Set<number>();
@@ -68,7 +72,7 @@ test("the matcher agrees with the API server on random webhooks and real request
       for (const [index, webhook] of webhooks.entries()) {
         // A refusal hides what the others would have done.
         if (refused && webhook.failsClosed !== true) continue;
-        const outcome = reach(webhook, described);
+        const outcome = reach(webhook, { ...described, user });
         const said =
           outcome instanceof Unknown
             ? "unknown"
@@ -127,4 +131,32 @@ test("the table of built-in resources, and each critical request, agree with dis
       verbs: expect.arrayContaining([request.operation.toLowerCase()]),
     });
   }
+});
+
+test("each controller to which a critical request is ascribed is one that Kubernetes' own roles allow it", async () => {
+  const context = {
+    inventory: new Inventory(subjectsOf(statefulSet("store", { metadata: { namespace: "kube-system" } }))),
+    settings: {},
+  };
+  const [webhook] = subjectsOf(validating("any", { matchConditions: conditions("true") })).flatMap(webhooksOf);
+  const probes = [...recoveryProbes(context, webhook!), ...backendOf(webhook!, context.inventory)!.others];
+  const allowed = new Map<string, boolean>();
+  for (const { request } of probes) {
+    const { user, operation, group, resource, subresource, namespace } = request;
+    // The roles allow some updates by name or as patches, so a user's creations stand for its other requests.
+    if (user!.isPrefix || (operation !== "CREATE" && !subresource)) continue;
+    const resourceAttributes = {
+      verb: operation.toLowerCase(),
+      group,
+      resource,
+      subresource,
+      namespace: namespace?.name,
+    };
+    const { status } = await sandbox.api.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", {
+      spec: { user: user!.name, groups: user!.groups, resourceAttributes },
+    });
+    allowed.set(user!.name, status.allowed && (allowed.get(user!.name) ?? true));
+  }
+  expect(allowed.size).toBe(7);
+  expect([...allowed].filter(([, yes]) => !yes)).toEqual([]);
 });

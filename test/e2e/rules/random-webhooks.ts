@@ -60,9 +60,12 @@ const atom = fc.constantFrom(
   "object.metadata.?labels.team.orValue('') == 'blue'",
   "oldObject.metadata.labels.exists(key, key == 'team')",
   "object.metadata.namespace == 'red'",
+  "has(object.metadata.annotations)",
+  "object.metadata.annotations['team'] == 'blue'",
+  "'system:masters' in request.userInfo.groups",
+  "request.userInfo.username.endsWith('prober')",
   // What the matcher cannot know, and must not guess.
   "has(object.spec)",
-  "'system:masters' in request.userInfo.groups",
   "authorizer.group('').resource('pods').check('get').allowed()",
 );
 

@@ -72,10 +72,11 @@ function namespacedRequests(name: string): RealRequest[] {
   const spec = { maxReplicas: 2, scaleTargetRef: { apiVersion: "apps/v1", kind: "Deployment", name: "old" } };
   const autoscalers = "horizontalpodautoscalers";
   const event = { ...meta("new"), involvedObject: { namespace: name, name: "old" } };
+  const annotated = { ...unscheduled("new", SENT), metadata: { name: "new", labels: SENT, annotations: SENT } };
   const relabel = { metadata: { labels: SENT } };
   return [
-    real("CREATE", "pods", `${core}/pods`, unscheduled("new", SENT), fresh(SENT)),
-    real("CREATE", "pods", `${core}/pods`, unscheduled("new", {}), fresh()),
+    real("CREATE", "pods", `${core}/pods`, annotated, { ...fresh(SENT), annotations: seen(SENT) }),
+    real("CREATE", "pods", `${core}/pods`, unscheduled("new", {}), { ...fresh(), annotations: seen() }),
     real("UPDATE", "pods", `${core}/pods/old`, relabel, changed(SENT, STORED)),
     real("UPDATE", "pods/status", `${core}/pods/old/status`, { status: { message: "m" } }, changed(STORED, STORED)),
     real("DELETE", "pods", `${core}/pods/old`, undefined, { namespace, labels: { oldObject: seen(STORED) } }),
