@@ -50,6 +50,11 @@ export interface StagedRestartArgs {
    */
   allowDowntime?: Input<Input<string>[] | undefined>;
   /**
+   * Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped.
+   * @default []
+   */
+  allowDataLoss?: Input<Input<string>[] | undefined>;
+  /**
    * Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime.
    * @default []
    */
@@ -80,6 +85,8 @@ export interface StagedRestartArgs {
    * @default "30s"
    */
   soak?: Input<string | undefined>;
+  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
+  warmUp?: Input<string | undefined>;
   /** How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak. */
   bake?: Input<string | undefined>;
   /**
@@ -921,6 +928,11 @@ export interface KubeArmorRestart extends NotAnOutput {
    */
   allowDowntime?: Input<Input<string>[] | undefined>;
   /**
+   * Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped.
+   * @default []
+   */
+  allowDataLoss?: Input<Input<string>[] | undefined>;
+  /**
    * Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime.
    * @default []
    */
@@ -951,6 +963,8 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default "30s"
    */
   soak?: Input<string | undefined>;
+  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
+  warmUp?: Input<string | undefined>;
   /** How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak. */
   bake?: Input<string | undefined>;
   /**

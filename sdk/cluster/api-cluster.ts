@@ -52,6 +52,21 @@ export class ApiCluster implements Cluster {
     return items;
   }
 
+  async exists(type: ResourceType, ref: ObjectRef): Promise<boolean> {
+    const request = { ...address("read", type, ref), ...READ, rowsOnly: true };
+    return (await unlessMissing(this.#client.json(request))) !== undefined;
+  }
+
+  async listNames(type: ResourceType, namespace: string): Promise<string[]> {
+    let names: string[] = [];
+    const reader = {
+      item: ({ cells }: { cells: [name: string] }) => names.push(cells[0]),
+      startOver: () => (names = []),
+    };
+    await readCollection(this.#client, { type, query: { namespace }, rowsOnly: true }, reader);
+    return names;
+  }
+
   watch<T extends KubeObject>(type: ResourceType, query: Query, handler: WatchHandler<T>): Promise<() => void> {
     return new Watch(this.#client, { type, query }, handler).start();
   }

@@ -15,11 +15,14 @@ const MOST_STARTS = 5;
 interface Page<T> {
   metadata?: { resourceVersion?: string; continue?: string };
   items?: T[] | null;
+  rows?: T[] | null;
 }
 
 export interface Collection {
   type: ResourceType;
   query: Query;
+  /** Its items are then the rows of a table. */
+  rowsOnly?: boolean;
   signal?: AbortSignal;
 }
 
@@ -48,6 +51,7 @@ async function readPages<T>(client: Client, from: Collection, reader: PageReader
     method: "GET",
     timeout: PAGE_TIMEOUT,
     large: true,
+    rowsOnly: from.rowsOnly,
     signal: from.signal,
   };
   const fetchPage = (token?: string): Promise<string> => {
@@ -65,7 +69,7 @@ async function readPages<T>(client: Client, from: Collection, reader: PageReader
       pending = fetchPage(early);
       await nextTurn();
     }
-    const { metadata, items } = client.parse<Page<T> | null>(request, body) ?? {};
+    const { metadata, [from.rowsOnly ? "rows" : "items"]: items } = client.parse<Page<T> | null>(request, body) ?? {};
     // Anything else that answers 200 must not pass for an empty cluster.
     if (!metadata || items === undefined) throw new ApiError(0, `Cannot ${request.action}: the answer is not a list.`);
     for (const item of items ?? []) reader.item(item);

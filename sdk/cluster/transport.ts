@@ -17,6 +17,7 @@ import { proxyFor, withoutBrackets } from "./proxy.ts";
 const CONNECT_TIMEOUT = 10 * SECOND;
 /** Under the idle timeout of the common load balancers, which drop a connection without a word. */
 const KEEP_ALIVE = 30 * SECOND;
+const TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io";
 
 export interface ApiRequest extends WriteOptions {
   /** What it does, to follow "Cannot": "list pods in shop". */
@@ -28,6 +29,8 @@ export interface ApiRequest extends WriteOptions {
   contentType?: string;
   /** The longest silence of one attempt, before the answer or within it. */
   timeout: number;
+  /** Asks for the rows that kubectl prints, with no object behind them. */
+  rowsOnly?: boolean;
   /** Worth compressing. */
   large?: boolean;
   /** Goes ahead of the rate limit. */
@@ -67,19 +70,20 @@ export class Transport {
         "The kubeconfig sets both a certificate authority and insecure-skip-tls-verify. Remove one.",
       );
     }
-    this.#headers = ["accept", "application/json", "user-agent", FIELD_MANAGER, ...impersonationHeaders(target.user)];
+    this.#headers = ["user-agent", FIELD_MANAGER, ...impersonationHeaders(target.user)];
     this.route = target.server.origin + (this.#proxy ? ` through the proxy ${this.#proxy.host}` : "");
   }
 
   send(request: ApiRequest, credential: Credential, signal: AbortSignal): Promise<ApiResponse> {
     const { server, cluster } = this.#target;
-    const headers = [...this.#headers];
+    const headers = ["accept", request.rowsOnly ? TABLE : "application/json", ...this.#headers];
+    const query = request.rowsOnly ? { ...request.query, includeObject: "None" } : request.query;
     if (credential.authorization) headers.push("authorization", credential.authorization);
     if (request.body) headers.push("content-type", request.contentType ?? "application/json");
     if (request.large && !cluster["disable-compression"]) headers.push("accept-encoding", "gzip");
     return this.#dispatcherFor(credential).request({
       origin: server.origin,
-      path: server.pathname.replace(/\/+$/, "") + pathAndQuery(request),
+      path: server.pathname.replace(/\/+$/, "") + pathAndQuery({ ...request, query }),
       method: request.method,
       headers,
       body: request.body && JSON.stringify(request.body),

@@ -39,6 +39,8 @@ export const RESOURCES = {
   PodDisruptionBudget: type("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
   Lease: type("coordination.k8s.io/v1", "Lease", "leases"),
   EndpointSlice: type("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+  ResourceClaim: type("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
+  ResourceClaimTemplate: type("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
   SelfSubjectAccessReview: type("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"),
   MutatingWebhookConfiguration: type(
     "admissionregistration.k8s.io/v1",
@@ -109,6 +111,9 @@ export interface Cluster {
   get<T = KubeObject>(type: ResourceType, ref: ObjectRef): Promise<T | undefined>;
   /** A whole list, read in pages. `keep` cuts each item down as it arrives, so that no page outlives its turn. */
   list<T extends KubeObject = KubeObject>(type: ResourceType, query?: Query, keep?: (item: T) => T): Promise<T[]>;
+  /** This and `listNames` fetch no object, not even its metadata, where an annotation can repeat a Secret's content. */
+  exists(type: ResourceType, ref: ObjectRef): Promise<boolean>;
+  listNames(type: ResourceType, namespace: string): Promise<string[]>;
   /** Resolves once `handler` has seen every existing object, with the function that stops the watch. */
   watch<T extends KubeObject>(type: ResourceType, query: Query, handler: WatchHandler<T>): Promise<() => void>;
   /** Creates `object`, in its `metadata.namespace`. `apiVersion` and `kind` are filled in. */

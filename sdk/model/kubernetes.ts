@@ -153,6 +153,7 @@ export interface PodSpec {
   containers: Container[];
   initContainers?: Container[];
   volumes?: Volume[];
+  imagePullSecrets?: { name?: string }[];
   resourceClaims?: { name: string; resourceClaimName?: string; resourceClaimTemplateName?: string }[];
   hostNetwork?: boolean;
   terminationGracePeriodSeconds?: number;

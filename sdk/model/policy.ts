@@ -121,6 +121,10 @@ export const restartFields = {
   statefulSets: skipOrRestart.describe("Whether StatefulSets are restarted, or listed with the command to run."),
   daemonSets: skipOrRestart.describe("Whether DaemonSets are restarted, or listed with the command to run."),
   allowDowntime: z.array(workloadGlob).default([]).describe("Workloads (globs) that may go to zero Ready pods."),
+  allowDataLoss: z
+    .array(workloadGlob)
+    .default([])
+    .describe("Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped."),
   stopFirst: z
     .array(workloadGlob)
     .default([])
@@ -141,6 +145,11 @@ export const restartFields = {
     .prefault({})
     .describe("How much is in flight at once."),
   soak: duration.default("30s").describe("How long a workload's first new pod stays Ready before the rest follow."),
+  warmUp: duration
+    .optional()
+    .describe(
+      "How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak.",
+    ),
   bake: duration
     .optional()
     .describe("How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak."),

@@ -29,6 +29,8 @@ export const SKIP_REASONS = [
   "nowhere-to-go",
   "no-room",
   "claim-deleted",
+  "data-loss",
+  "missing-reference",
   "would-overlap",
   "admission-refused",
   "would-not-inject",

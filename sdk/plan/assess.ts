@@ -12,7 +12,7 @@ import { notesOn } from "./notes.ts";
 import { firstObjection } from "./objections.ts";
 import { areAllStuck, firstStuck } from "./stuck.ts";
 import { webhooksServedBy } from "./webhook-backends.ts";
-import type { Workload } from "./workload.ts";
+import { isKind, type Workload } from "./workload.ts";
 
 export interface Planned {
   outcome: "planned";
@@ -61,9 +61,10 @@ export function isLeftToProvider(
 }
 
 /** A run's own Job or probe pod, which is there while the run plans, or after it was killed. */
-export function isOfPreflight({ kind, pods }: Workload): boolean {
+export function isOfPreflight(workload: Workload): boolean {
   return (
-    (kind === "Job" || kind === "Pod") && pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined)
+    (isKind(workload, "Job") || isKind(workload, "Pod")) &&
+    workload.pods.some(({ metadata }) => metadata.labels?.[PREFLIGHT_LABEL] !== undefined)
   );
 }
 

@@ -37,6 +37,8 @@ export interface Situation {
   admissions?: Map<string, Admission>;
   /** By workload key: the fields of its template that a webhook would change along with a stamp. */
   rewrites?: Map<string, string>;
+  /** By workload key: the Secrets and the like that its new pods need, and that are gone. */
+  missing?: ReadonlyMap<string, readonly string[]>;
   /** By workload key: what to tell of each workload that stays skipped after a rollback. */
   rolledBack?: ReadonlyMap<string, string>;
   /** The keys of rolled-back workloads whose exemption is yet to be lifted. */

@@ -5,14 +5,17 @@ import type {
   Node,
   PersistentVolume,
   Pod,
+  PodTemplate,
   ResourceQuota,
   Rollout,
+  Service,
   VolumeClaim,
 } from "../model/kubernetes.ts";
 import { BudgetIndex } from "./budget-index.ts";
 import { Groups } from "./groups.ts";
 import { NodeLoad } from "./node-load.ts";
 import { controllerOf } from "./pod.ts";
+import { SelectorIndex } from "./selector-index.ts";
 import type { WebhookBackend } from "./webhook-backends.ts";
 
 export interface FleetObjects {
@@ -29,6 +32,7 @@ export interface FleetObjects {
   Pod: Pod;
   PersistentVolume: PersistentVolume;
   Rollout: Rollout;
+  Service: Service;
 }
 
 export type FleetKind = keyof FleetObjects;
@@ -81,12 +85,15 @@ export class Fleet {
   readonly webhookBackends: WebhookBackend[] = [];
   /** What adds nodes when pods wait for room, as a sentence would name it. */
   autoscaler?: string;
+  /** The caller may not read Services, so any pod may be behind one. */
+  servicesUnread = false;
   /** A note for each thing that the caller may not read. */
   readonly unchecked: string[] = [];
   #load?: NodeLoad;
   readonly #tables = new Map<FleetKind, Table<KubeObject>>();
   readonly #hostPortPods = new Groups<Pod>();
   readonly #budgetIndexes = new Map<string, BudgetIndex>();
+  readonly #serviceIndexes = new Map<string, SelectorIndex>();
   readonly #listeners: FleetListener[] = [];
 
   set<Kind extends FleetKind>(kind: Kind, object: FleetObjects[Kind]): void {
@@ -101,6 +108,7 @@ export class Fleet {
     if (kind === "PodDisruptionBudget" && !sameSelector(object, previous)) {
       this.#budgetIndexes.delete(namespaceOf(object));
     }
+    if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
     for (const listener of this.#listeners) listener(kind, object);
   }
 
@@ -112,6 +120,7 @@ export class Fleet {
     if (table.byName.get(nameKey(object)) === object) table.byName.delete(nameKey(object));
     if (kind === "Pod") this.#unindexPod(object as Pod);
     if (kind === "PodDisruptionBudget") this.#budgetIndexes.delete(namespaceOf(object));
+    if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
     for (const listener of this.#listeners) listener(kind, object);
   }
 
@@ -170,10 +179,23 @@ export class Fleet {
   /** The budgets that select any of these pods, which share a namespace. */
   budgetsOver(pods: readonly Pod[]): DisruptionBudget[] {
     if (!pods[0]) return [];
-    const index = this.#budgetIndex(namespaceOf(pods[0]));
-    const uids = new Set<string>();
-    for (const pod of pods) for (const uid of index.selecting(pod.metadata.labels)) uids.add(uid);
-    return [...uids].flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
+    return this.#budgetIndex(namespaceOf(pods[0]))
+      .selectingAny(pods)
+      .flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
+  }
+
+  servicesOver(namespace: string, pods: readonly PodTemplate[]): Service[] {
+    let index = this.#serviceIndexes.get(namespace);
+    if (!index) {
+      const services = this.within("Service", namespace).filter(
+        ({ spec }) => spec?.type !== "ExternalName" && spec?.selector,
+      );
+      index = new SelectorIndex(
+        services.map(({ metadata, spec }) => ({ uid: metadata.uid, selector: { matchLabels: spec?.selector } })),
+      );
+      this.#serviceIndexes.set(namespace, index);
+    }
+    return index.selectingAny(pods).flatMap((uid) => this.get("Service", uid) ?? []);
   }
 
   selectsAny(budget: DisruptionBudget, pods: readonly Pod[]): boolean {

@@ -13,8 +13,9 @@ import { Placement, type Unplaced } from "./placement.ts";
 import { fullQuota } from "./quota.ts";
 import type { Amounts } from "./resources.ts";
 import { mayHaveDataOnNode } from "./volumes.ts";
+import { warmUpOf } from "./warm-up.ts";
 import { webhookLockingOut } from "./webhook-backends.ts";
-import { isKind, isStampable, rollingLimits, startsBeforeStop } from "./workload.ts";
+import { isKind, isStampable, rollingLimits, specOf, startsBeforeStop } from "./workload.ts";
 
 /** Why a surge is not possible. `kind` is set where the scheduler is the cause. */
 type SurgeBlocker = Pick<Unplaced, "cause"> & Partial<Unplaced>;
@@ -134,6 +135,12 @@ export function longestSoak({ soak, stages = [] }: Policy): number {
   return Math.max(milliseconds(soak), ...stages.map((stage) => milliseconds(stage.soak ?? soak)));
 }
 
+/** For how long a surge may have to keep an old pod beside a new one that is Ready. */
+export function longestHold(candidate: Candidate): number {
+  const soak = longestSoak(candidate.policy);
+  return Math.max(soak, warmUpOf(candidate, candidate.workload, soak));
+}
+
 /** Why a new pod could not run beside the old ones, or the old ones could not be held. */
 export function surgeObstacle(candidate: Candidate): string | undefined {
   return surgeBlocker(candidate)?.cause;
@@ -141,17 +148,17 @@ export function surgeObstacle(candidate: Candidate): string | undefined {
 
 function surgeBlocker(candidate: Candidate): SurgeBlocker | undefined {
   const { fleet, workload } = candidate;
-  const cause = cannotHold(candidate) ?? exclusiveClaim(candidate) ?? overQuota(candidate);
+  const cause = cannotHold(candidate) ?? exclusiveClaim(candidate) ?? claimedDevices(candidate) ?? overQuota(candidate);
   if (cause !== undefined) return { cause };
   return whyUnplaced(fleet, new Placement(candidate, workload, "surge"), { workload, method: "surge" });
 }
 
 function cannotHold(candidate: Candidate): string | undefined {
-  const { workload, policy, rewrites } = candidate;
+  const { workload, rewrites } = candidate;
   if (rollingLimits(workload).surge === 0) return "its maxSurge is 0";
   const rewrite = rewrites?.get(workload.key);
   if (rewrite !== undefined) return shipsChange(rewrite);
-  const rival = holdRival(workload, longestSoak(policy));
+  const rival = holdRival(workload, longestHold(candidate));
   if (rival?.reconciles && !allowsDowntime(candidate, workload)) {
     return `${rival.manager} would put back its own minReadySeconds or strategy, so the old pod cannot be held through the soak`;
   }
@@ -174,6 +181,12 @@ function exclusiveClaim({ fleet, workload }: Candidate): string | undefined {
     }
   }
   return undefined;
+}
+
+function claimedDevices({ workload }: Candidate): string | undefined {
+  return specOf(workload).resourceClaims?.length
+    ? "its pods claim devices, and none may be free for one more"
+    : undefined;
 }
 
 /** An evicted pod is lost whether or not its successor is scheduled, so each successor must have somewhere to go. */
@@ -205,14 +218,21 @@ export function whyUnplaced(
 ): Unplaced | undefined {
   const leaving = method === "surge" ? [] : pod ? [pod] : workload.pods;
   for (const each of isKind(workload, "DaemonSet") ? [] : leaving) {
-    const closed = each.spec.volumes && placement.whyCannotReturn(each);
-    if (closed && mayHaveDataOnNode(fleet, each)) {
-      return { kind: "no-node", cause: `its data may tie it to node ${each.spec.nodeName}, which ${closed}` };
-    }
+    const cause = whyStranded(fleet, placement, each);
+    if (cause !== undefined) return { kind: "no-node", cause };
   }
   const unplaced = placement.obstacle(pod, rivals);
   // A surge that waits for a new node costs nothing, as the old pod stays.
   return method === "surge" && unplaced?.kind === "no-room" && fleet.autoscaler !== undefined ? undefined : unplaced;
+}
+
+/** For a pod that may need its own node, which is closed to its successor. */
+function whyStranded(fleet: Fleet, placement: Placement, pod: Pod): string | undefined {
+  const { volumes, resourceClaims, nodeName } = pod.spec;
+  const closed = (volumes ?? resourceClaims) && placement.whyCannotReturn(pod);
+  if (!closed) return undefined;
+  if (resourceClaims?.length) return `its devices may tie it to node ${nodeName}, which ${closed}`;
+  return mayHaveDataOnNode(fleet, pod) ? `its data may tie it to node ${nodeName}, which ${closed}` : undefined;
 }
 
 function unplacedSkip({ workload }: Candidate, { kind, cause }: Unplaced, couldStopFirst: boolean): Skip {

@@ -1,5 +1,5 @@
 /** What is known of a workload's next pod before it exists, and which nodes it could be on if they were empty. */
-import type { Node, Pod, PodSpec, Taint } from "../model/kubernetes.ts";
+import type { Node, NodeSelector, Pod, PodSpec, Taint } from "../model/kubernetes.ts";
 import type { Situation } from "./candidate.ts";
 import { matchesNodeSelector, selectsNode, tolerates } from "./node-match.ts";
 import { isReady } from "./pod.ts";
@@ -19,7 +19,7 @@ export interface NewPod {
 /** The template, with what admission gave an old pod and a dry run: defaults, sidecars, priority, tolerations. */
 export function newPodOf({ admissions }: Surroundings, workload: Workload): NewPod {
   const old = workload.pods[0]?.spec ?? { containers: [] };
-  const template = workload.template?.spec ?? { ...old, nodeName: undefined };
+  const template = workload.template?.spec ?? asTemplate(old);
   const admitted = admissions?.get(workload.key)?.spec;
   const { priority = 0, preemptionPolicy } = admitted ?? old;
   const tolerations = [template, old].flatMap((spec) => spec.tolerations ?? []);
@@ -27,6 +27,21 @@ export function newPodOf({ admissions }: Surroundings, workload: Workload): NewP
     spec: { ...template, priority, tolerations, nodeSelector: { ...old.nodeSelector, ...template.nodeSelector } },
     requests: largest([template, old, ...(admitted ? [admitted] : [])].map(requestsOf)),
     preemptsBelow: preemptionPolicy === "Never" ? -Infinity : priority,
+  };
+}
+
+/** A custom resource that keeps a pod on each node, as Kruise's DaemonSet does, names that node in the pod's affinity. */
+function pinOf({ affinity }: PodSpec): NodeSelector | undefined {
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  return required?.nodeSelectorTerms.some(({ matchFields }) => matchFields?.length) ? required : undefined;
+}
+
+/** One pod's spec, less what holds for that pod alone. */
+function asTemplate(spec: PodSpec): PodSpec {
+  return {
+    ...spec,
+    nodeName: undefined,
+    ...(pinOf(spec) && { affinity: { ...spec.affinity, nodeAffinity: undefined } }),
   };
 }
 
@@ -51,13 +66,24 @@ export interface Tie {
   allows(node: Node): boolean;
 }
 
-export function tiesOf({ fleet }: Surroundings, workload: Workload, pod: Pod | undefined): Tie[] {
+/** `evicted` is the one pod that leaves. Without it, all do or none does. */
+export function tiesOf({ fleet }: Surroundings, workload: Workload, evicted: Pod | undefined): Tie[] {
+  const pod = evicted ?? workload.pods[0];
   if (!pod) return [];
-  const itsNode = (node: Node): boolean => node.metadata.name === pod.spec.nodeName;
-  if (isKind(workload, "DaemonSet")) return [{ name: "each pod belongs on one node", allows: itsNode }];
-  return volumesOf(fleet, pod).flatMap(({ metadata, spec }) => {
-    const required = spec?.nodeAffinity?.required;
-    const allows = (node: Node): boolean => matchesNodeSelector(required, node);
-    return required ? [{ name: `its volume ${metadata.name} ties it to some nodes`, allows }] : [];
-  });
+  const isNodeOf = (pods: Pod[]) => (node: Node) => pods.some(({ spec }) => spec.nodeName === node.metadata.name);
+  if (isKind(workload, "DaemonSet")) return [{ name: "each pod belongs on one node", allows: isNodeOf([pod]) }];
+  const tie = (name: string, selector: NodeSelector | undefined): Tie[] =>
+    selector ? [{ name, allows: (node) => matchesNodeSelector(selector, node) }] : [];
+  // Devices are not read, so the only ones known to be free are those that the old pods give up.
+  const devices = {
+    name: "the devices that it claims are known only on its own node",
+    allows: isNodeOf(evicted ? [evicted] : workload.pods),
+  };
+  return [
+    ...tie("each pod belongs on one node", workload.template ? undefined : pinOf(pod.spec)),
+    ...(pod.spec.resourceClaims?.length ? [devices] : []),
+    ...volumesOf(fleet, pod).flatMap(({ metadata, spec }) =>
+      tie(`its volume ${metadata.name} ties it to some nodes`, spec?.nodeAffinity?.required),
+    ),
+  ];
 }

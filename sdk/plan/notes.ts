@@ -4,38 +4,32 @@ import type { Container, PodSpec } from "../model/kubernetes.ts";
 import { warning, type Method } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
 import type { Candidate } from "./candidate.ts";
+import { dataLossOf } from "./data-loss.ts";
+import { storageLost } from "./data.ts";
 import { holdRival } from "./hold.ts";
-import { longestSoak } from "./method.ts";
-import { newPodOf, whyClosed } from "./new-pod.ts";
+import { longestHold, longestSoak } from "./method.ts";
 import { Placement } from "./placement.ts";
 import { areAllStuck } from "./stuck.ts";
-import { dataOnHost, volumesLost, writableVolumes } from "./volumes.ts";
+import { writableVolumes } from "./volumes.ts";
+import { warmUpOf } from "./warm-up.ts";
 import { webhooksServedBy } from "./webhook-backends.ts";
 import { isKind, isStampable, startsBeforeStop } from "./workload.ts";
 
 type Note = (candidate: Candidate, method: Method, spec: PodSpec) => string | false | undefined;
 
-const lostData: Note = ({ workload: { namespace, name } }, _, spec) => {
-  const { data } = volumesLost(spec);
-  const wayOut = `add "${namespace}/${name}" to \`exclude\` to keep it`;
-  return data.length > 0 && warning(`What looks like real data, in ${listSome(data)}, is lost; ${wayOut}.`);
-};
-
-const strandedData: Note = (candidate, _, spec) => {
-  const { fleet, workload } = candidate;
-  const paths = isKind(workload, "DaemonSet") ? [] : dataOnHost(spec);
-  if (paths.length === 0) return undefined;
-  const taken = new Set(workload.pods.map((pod) => pod.spec.nodeName));
-  const next = newPodOf(candidate, workload).spec;
-  const other = fleet.all("Node").find((node) => !taken.has(node.metadata.name) && !whyClosed(next, node));
-  const cause = `What looks like real data, in ${listSome(paths)}, stays behind if a new pod goes to another node`;
-  return other && warning(`${cause}, such as ${other.metadata.name}; pin it to its node, or add it to \`exclude\`.`);
+const lostData: Note = (candidate) => {
+  const loss = dataLossOf(candidate);
+  return loss && warning(`${loss.cause}; allowDataLoss accepts that.`);
 };
 
 const lostScratch: Note = (_, __, spec) => {
-  const { scratch } = volumesLost(spec);
+  const { scratch } = storageLost(spec);
   return scratch.length > 0 && `The scratch data in ${listSome(scratch)} is lost.`;
 };
+
+const warmsUp: Note = (candidate) =>
+  warmUpOf(candidate, candidate.workload, longestSoak(candidate.policy)) > 0 &&
+  "It has no readiness probe to show when it serves, so each new pod is given warmUp.";
 
 /** A tag with no digit in it, such as latest or main, names whatever was pushed last. */
 function floats({ image = "", imagePullPolicy }: Container): boolean {
@@ -73,7 +67,7 @@ const recreateIgnored: Note = ({ workload }, method) =>
 
 const slowStop: Note = (candidate, method, { terminationGracePeriodSeconds = 0 }) => {
   const grace = terminationGracePeriodSeconds * SECOND;
-  const inTurn = candidate.workload.kind !== "Deployment" || method === "recreate";
+  const inTurn = !isKind(candidate.workload, "Deployment") || method === "recreate";
   return (
     inTurn &&
     grace >= Math.max(milliseconds(candidate.policy.podTimeout), MINUTE) &&
@@ -81,8 +75,8 @@ const slowStop: Note = (candidate, method, { terminationGracePeriodSeconds = 0 }
   );
 };
 
-const rivalToHold: Note = ({ workload, policy }, method) => {
-  const rival = method === "surge" && holdRival(workload, longestSoak(policy));
+const rivalToHold: Note = (candidate, method) => {
+  const rival = method === "surge" && holdRival(candidate.workload, longestHold(candidate));
   return (
     rival && `The old pod cannot be held if ${rival.manager} applies its own minReadySeconds or strategy in mid-soak.`
   );
@@ -101,10 +95,10 @@ const servesWebhook: Note = ({ fleet, workload }) => {
 
 const NOTES = [
   lostData,
-  strandedData,
   floatingImage,
   sharedData,
   lostScratch,
+  warmsUp,
   downtime,
   recreateIgnored,
   slowStop,

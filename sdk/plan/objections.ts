@@ -5,11 +5,13 @@ import { SKIP_ANNOTATION } from "../model/names.ts";
 import type { Skip } from "../model/reasons.ts";
 import { command, listSome } from "../model/wording.ts";
 import { ownerSays, type Candidate } from "./candidate.ts";
+import { dataLossOf } from "./data-loss.ts";
 import { protectionOf } from "./do-not-disrupt.ts";
 import { operatorRestart } from "./operators.ts";
 import { isReady, ordinalOf } from "./pod.ts";
 import { areAllStuck } from "./stuck.ts";
 import { outgrowsQuota } from "./quota.ts";
+import { missingReferences } from "./references.ts";
 import { endangeredClaim } from "./volumes.ts";
 import { isDeleted, isKind, isMirror, isRollout, type Workload } from "./workload.ts";
 
@@ -79,7 +81,7 @@ const kindNotAskedFor: Objection = ({ policy, workload, stale }) => {
     ["StatefulSet", "statefulSets", "statefulset"],
     ["DaemonSet", "daemonSets", "daemonset"],
   ] as const;
-  const [, argument, reason] = kinds.find(([kind]) => workload.kind === kind) ?? [];
+  const [, argument, reason] = kinds.find(([kind]) => isKind(workload, kind)) ?? [];
   if (!argument || !reason || policy[argument] === "restart") return undefined;
   const wayOut = `set ${argument}: "restart", or ${byHand(workload, stale)}`;
   return { reason, detail: `${workload.kind}s are left alone by default; ${wayOut}.` };
@@ -119,6 +121,18 @@ const claimDeleted: Objection = ({ fleet, workload }) => {
       detail: `Its ${cause}, so a new pod would not find its data; copy the data out, or have the volume retained, and restart it yourself.`,
     }
   );
+};
+
+const dataLoss: Objection = (candidate) => {
+  const { policy, workload } = candidate;
+  const loss = matchesWorkload(policy.allowDataLoss, workload) ? undefined : dataLossOf(candidate);
+  const consent = `add "${workload.namespace}/${workload.name}" to allowDataLoss`;
+  return loss && { reason: "data-loss", detail: `${loss.cause}; ${loss.remedy}, or ${consent}.` };
+};
+
+const missingReference: Objection = ({ missing, workload }) => {
+  const lacks = missing?.get(workload.key);
+  return lacks && missingReferences(lacks);
 };
 
 const tooLarge: Objection = ({ workload }) =>
@@ -199,8 +213,8 @@ const pendingChange: Objection = ({ workload }) =>
   };
 
 /** Whether a change of its template makes its controller replace its pods. */
-export function rollsByItself({ kind, controller }: Workload): boolean {
-  return kind === "Deployment" || controller?.spec.updateStrategy?.type === "RollingUpdate";
+export function rollsByItself(workload: Workload): boolean {
+  return isKind(workload, "Deployment") || workload.controller?.spec.updateStrategy?.type === "RollingUpdate";
 }
 
 const unhealthy: Objection = (candidate) => {
@@ -248,6 +262,8 @@ const OBJECTIONS = [
   notRecreated,
   // Before any objection whose advice is to restart it some other way.
   claimDeleted,
+  dataLoss,
+  missingReference,
   operatorOwned,
   kindNotAskedFor,
   doNotDisrupt,

@@ -43,7 +43,7 @@ export class Placement {
   readonly #method: Method;
   readonly #pod: NewPod;
   readonly #constraints: Constraint[];
-  /** A new pod was seen to fit whichever old one leaves, which answers for all that have no volumes. */
+  /** A new pod was seen to fit whichever old one leaves, which answers for all that have no ties of their own. */
   #fitsRegardless = false;
 
   constructor(surroundings: Surroundings, workload: Workload, method: Method) {
@@ -59,8 +59,13 @@ export class Placement {
 
   /** `evicted` is the pod to be replaced by an eviction; `rivals` are the requests of other new pods on their way. */
   obstacle(evicted?: Pod, rivals: readonly Amounts[] = []): Unplaced | undefined {
-    if (this.#fitsRegardless && rivals.length === 0 && !evicted?.spec.volumes) return undefined;
+    const { volumes, resourceClaims, affinity } = evicted?.spec ?? {};
+    if (this.#fitsRegardless && rivals.length === 0 && !(volumes ?? resourceClaims ?? affinity)) return undefined;
     const attempt = this.#attempt(evicted, rivals);
+    return this.#roomObstacle(attempt) ?? this.#deviceRival(attempt);
+  }
+
+  #roomObstacle(attempt: Attempt): Unplaced | undefined {
     const { leaving } = attempt;
     const settled: View = {
       leaving,
@@ -94,7 +99,7 @@ export class Placement {
     const own = { surge: later, recreate: Math.max(0, replicas - 1), evict: 0 }[this.#method];
     return {
       leaving,
-      ties: tiesOf(this.#surroundings, this.#workload, evicted ?? pods[0]),
+      ties: tiesOf(this.#surroundings, this.#workload, evicted),
       rivals: others.length + own,
       rivalSize: largest(own > 0 ? [...others, this.#pod.requests] : others),
     };
@@ -183,6 +188,22 @@ export class Placement {
     return { kind: "no-room", cause: `pod ${namespace}/${name} waits for room, and would take the old pod's` };
   }
 
+  /** A pod that already waits for a device may take the one that the old pod gives up. */
+  #deviceRival({ leaving }: Attempt): Unplaced | undefined {
+    const nodes = leaving.flatMap(({ spec }) => (spec.resourceClaims?.length && this.#fleet.node(spec.nodeName)) || []);
+    if (nodes.length === 0) return undefined;
+    const rival = this.#fleet.load.pending
+      .values()
+      .find(
+        (pod) =>
+          pod.spec.resourceClaims?.length && isUnschedulable(pod) && nodes.some((node) => !whyClosed(pod.spec, node)),
+      );
+    const { namespace, name } = rival?.metadata ?? {};
+    return (
+      rival && { kind: "no-room", cause: `pod ${namespace}/${name} waits for a device, and may take the old pod's` }
+    );
+  }
+
   #explain(attempt: Attempt, view: View): Unplaced {
     const candidates = [...this.#candidates(attempt, view)];
     if (candidates.length > 0) {
@@ -220,6 +241,10 @@ function rivalsToFill(free: Amounts | undefined, needs: Amounts, rival: Amounts)
 function lacking(free: Amounts | undefined, needs: Amounts): string[] {
   const short = Object.entries(needs).filter(([name, amount]) => free && amount > 0 && (free[name] ?? 0) < amount);
   return short.map(([name]) => (name === "pods" ? "space for pods" : name));
+}
+
+function isUnschedulable(pod: Pod): boolean {
+  return conditionOf(pod, "PodScheduled")?.reason === "Unschedulable";
 }
 
 function lacksRoom(pod: Pod): boolean {

@@ -44,7 +44,10 @@ export function makePlan(situation: Situation): Plan {
     for (const step of steps) workloads.set(step.workload.key, describe(step.workload, step, name));
   }
   others.sort(([a], [b]) => (a.key < b.key ? -1 : 1));
-  for (const [workload, assessment] of others) workloads.set(workload.key, describe(workload, assessment));
+  // A custom resource can share its kind and name with a built-in workload, whose restart must still be listed.
+  for (const [workload, assessment] of others) {
+    if (!workloads.has(workload.key)) workloads.set(workload.key, describe(workload, assessment));
+  }
   const current = others.filter(([, { outcome }]) => outcome === "current").map(([workload]) => workload);
   return { stages, workloads, current, timeline, estimatedSeconds: seconds, warnings: unmatchedNames(situation, all) };
 }

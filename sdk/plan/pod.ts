@@ -1,4 +1,13 @@
-import type { Condition, ContainerStatus, KubeObject, Node, OwnerReference, Pod } from "../model/kubernetes.ts";
+import type {
+  Condition,
+  Container,
+  ContainerStatus,
+  KubeObject,
+  Node,
+  OwnerReference,
+  Pod,
+  PodSpec,
+} from "../model/kubernetes.ts";
 
 export function conditionOf(object: Pod | Node, type: string): Condition | undefined {
   return object.status?.conditions?.find((condition) => condition.type === type);
@@ -24,6 +33,13 @@ export function isLive(pod: Pod): boolean {
 /** Native sidecars are among the init containers. */
 export function containerStatuses(pod: Pod): ContainerStatus[] {
   return [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
+}
+
+/** Its containers and its native sidecars. */
+export function runningContainers({ containers, initContainers }: PodSpec): Container[] {
+  return initContainers
+    ? [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === "Always")]
+    : containers;
 }
 
 export function restartCount(pod: Pod): number {

@@ -5,10 +5,10 @@ import type { Policy } from "../model/policy.ts";
 import type { Timeline } from "../model/report.ts";
 import { budgetKey, budgetState, type BudgetState } from "./budget.ts";
 import type { Situation } from "./candidate.ts";
-import type { Fleet } from "./fleet.ts";
 import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "./pace.ts";
 import { conditionOf, restartCount } from "./pod.ts";
 import { takenBy, type Limits, type PlannedStage, type Step } from "./stages.ts";
+import { warmUpOf } from "./warm-up.ts";
 import { mostUnavailable, type Workload } from "./workload.ts";
 
 const ASSUMED_START = 10 * SECOND;
@@ -45,7 +45,8 @@ interface Timed {
   lanes: Lane[];
 }
 
-function timeSteps(fleet: Fleet, { steps, soak, limits }: PlannedStage): Timed[] {
+function timeSteps(situation: Situation, { steps, soak, limits }: PlannedStage): Timed[] {
+  const { fleet } = situation;
   const known = new Map<DisruptionBudget, Lane>();
   const laneOf = (budget: DisruptionBudget): Lane => {
     let lane = known.get(budget);
@@ -60,7 +61,10 @@ function timeSteps(fleet: Fleet, { steps, soak, limits }: PlannedStage): Timed[]
     const { workload, method, stale } = step;
     const lanes = method === "surge" ? [] : fleet.budgetsOver(stale).map(laneOf);
     const start = startTime(workload);
-    const settle = (workload.controller?.spec.minReadySeconds ?? 0) * SECOND;
+    const settle = Math.max(
+      (workload.controller?.spec.minReadySeconds ?? 0) * SECOND,
+      warmUpOf(situation, workload, soak),
+    );
     const width = Math.min(mostUnavailable(workload), limits.pods, ...lanes.map((lane) => lane.width));
     const rounds = { surge: workload.replicas - 1, recreate: 0, evict: Math.ceil((stale.length - 1) / width) }[method];
     return { step, lanes, duration: start + Math.max(soak, settle) + rounds * (start + settle) };
@@ -201,11 +205,11 @@ export function schedule(
   situation: Situation,
   stages: PlannedStage[],
 ): { stages: PlannedStage[]; timeline: Timeline; seconds: number } {
-  const { fleet, policy } = situation;
+  const { policy } = situation;
   const forecast = new Forecast(policy);
   const canary = stages.find(({ name, steps }) => steps.length > 0 || takenBy(situation, name) > 0);
   const ordered = stages.map((stage) => {
-    const timed = longestFirst(timeSteps(fleet, stage));
+    const timed = longestFirst(timeSteps(situation, stage));
     forecast.addStage(stage, timed, stage === canary);
     return { ...stage, steps: timed.map(({ step }) => step) };
   });

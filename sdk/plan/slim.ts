@@ -10,6 +10,7 @@ import type {
   Pod,
   PodSpec,
   Rollout,
+  Service,
 } from "../model/kubernetes.ts";
 import { HOLD_FIELDS, ownersOf } from "./hold.ts";
 import { conditionOf, controllerOf } from "./pod.ts";
@@ -91,18 +92,21 @@ export function slimPodSpec(spec: PodSpec): PodSpec {
     resources: spec.resources,
     nodeSelector: spec.nodeSelector,
     tolerations: spec.tolerations,
+    resourceClaims: spec.resourceClaims,
   };
 }
 
 /** What is otherwise read from a template. A pod keeps it while it waits for a node, or if its owner has none. */
 function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
-  const { affinity, topologySpreadConstraints, hostNetwork } = spec;
-  const containers = spec.containers.map((container) => ({
-    ...slimContainer(container),
-    imagePullPolicy: container.imagePullPolicy,
-    volumeMounts: container.volumeMounts,
-  }));
-  return { ...slim, containers, affinity, topologySpreadConstraints, hostNetwork };
+  const { affinity, topologySpreadConstraints, hostNetwork, volumes, imagePullSecrets } = spec;
+  const fuller = (container: Container): Container => {
+    const { imagePullPolicy, command, args, env, envFrom, ports, readinessProbe, volumeMounts, volumeDevices } =
+      container;
+    const needs = { imagePullPolicy, env, envFrom, volumeMounts, volumeDevices };
+    return { ...slimContainer(container), ...needs, command, args, ports, readinessProbe };
+  };
+  const containers = { containers: spec.containers.map(fuller), initContainers: spec.initContainers?.map(fuller) };
+  return { ...slim, ...containers, volumes, imagePullSecrets, affinity, topologySpreadConstraints, hostNetwork };
 }
 
 function slimPodStatus(pod: Pod): Pod["status"] {
@@ -149,6 +153,11 @@ export function slimVolume({ metadata: { name, uid, deletionTimestamp }, spec }:
     metadata: { name, uid, deletionTimestamp },
     spec: { nodeAffinity: shared("nodeAffinity", spec?.nodeAffinity), hostPath: spec?.hostPath },
   };
+}
+
+export function slimService({ metadata: { name, namespace, uid }, spec }: Service): Service {
+  const ports = spec?.ports?.map(({ port, targetPort }) => ({ port, targetPort }));
+  return { metadata: { name, namespace, uid }, spec: { type: spec?.type, selector: spec?.selector, ports } };
 }
 
 export function slimRollout({ metadata, spec, status }: Rollout): Rollout {

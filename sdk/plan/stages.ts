@@ -5,8 +5,8 @@ import { DEFAULT_STAGES, type Policy, type Stage } from "../model/policy.ts";
 import { isWarning } from "../model/report.ts";
 import { hasLabels, type Planned } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
-import { volumesLost } from "./volumes.ts";
-import { isStateful, resolveCount, type Workload } from "./workload.ts";
+import { storageLost } from "./data.ts";
+import { isKind, isStateful, resolveCount, specOf, type Workload } from "./workload.ts";
 
 export interface Step extends Planned {
   workload: Workload;
@@ -46,9 +46,9 @@ export function takenBy({ takenByStage = {} }: Pick<Situation, "takenByStage">, 
 
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
 function risk({ workload, method, notes, alone }: Step): number {
-  const { kind, replicas, operator } = workload;
+  const { replicas, operator } = workload;
   const exposure = method === "surge" ? 0 : method === "recreate" || replicas < 2 ? 2 : 1 / replicas;
-  const weight = kind === "DaemonSet" ? 8 : isStateful(workload) || operator ? 4 : 0;
+  const weight = isKind(workload, "DaemonSet") ? 8 : isStateful(workload) || operator ? 4 : 0;
   // A canary must cost little, and show what injection does and nothing else.
   const unfit = alone || notes.some(isWarning) ? 16 : 0;
   // Among equals the smallest goes first, since the canary holds up everything else.
@@ -67,8 +67,9 @@ function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
     const inNamespace = stage.namespaces?.some((glob) => matchesGlob(glob, workload.namespace)) ?? true;
     return inNamespace && hasLabels(workload, stage.selector);
   }
-  const hasData = isStateful(workload) || (workload.template && volumesLost(workload.template.spec).data.length > 0);
-  const usual = workload.kind === "DaemonSet" ? "daemons" : hasData ? "stateful" : "stateless";
+  const { data, unknown } = storageLost(specOf(workload));
+  const hasData = isStateful(workload) || data.length + unknown.length > 0;
+  const usual = isKind(workload, "DaemonSet") ? "daemons" : hasData ? "stateful" : "stateless";
   return stage.name === "canary" || stage.name === usual;
 }
 

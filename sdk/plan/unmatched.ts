@@ -9,7 +9,7 @@ import { isLeftToProvider } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import type { Workload } from "./workload.ts";
 
-const WORKLOAD_LISTS = ["exclude", "stopFirst", "allowDowntime", "allowOperatorOwned"] as const;
+const WORKLOAD_LISTS = ["exclude", "stopFirst", "allowDowntime", "allowDataLoss", "allowOperatorOwned"] as const;
 const MOST_NAMED = 5;
 
 export function unmatchedNames({ fleet, policy }: Situation, workloads: readonly Workload[]): string[] {

@@ -1,4 +1,4 @@
-/** What a pod's volumes mean for its replacement: what would be lost, and what two pods would share. */
+/** What a pod's volumes mean for its replacement: whether its successor finds them, and what two pods would share. */
 import type { PersistentVolume, Pod, PodSpec, Volume, VolumeClaim } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { isTerminating } from "./pod.ts";
@@ -60,38 +60,4 @@ export function writableVolumes(spec: PodSpec): string[] {
     if (claim && !claim.readOnly) return [`claim ${claim.claimName}`];
     return hostPath && !/Socket|Device/.test(hostPath.type ?? "") ? [`host path ${hostPath.path}`] : [];
   });
-}
-
-const SCRATCH =
-  /(?:^|[/_.-])(?:te?mp|cache|scratch|logs?|run|sock(?:et)?s?|shm|conf(?:ig)?|certs?|istio|linkerd)(?:$|[/_.-])/;
-const DATA = /(?:data|(?:^|[/_.-])db|storage|database|persistence)(?:$|[/_.-])/;
-const STORES =
-  /^\/(?:bitnami|prometheus|loki)|^\/var\/lib\/(?:mysql|maria|postgres|pgsql|mongo|redis|cassandra|rabbitmq|etcd|kafka|zookeeper|clickhouse|influx|grafana|registry)/;
-
-/** A volume's name and mount paths are all there is to tell data from scratch space. */
-function holdsData(spec: PodSpec, volume: Volume): boolean {
-  const paths = mountsOf(spec, volume).map(({ mountPath }) => mountPath.toLowerCase());
-  if (SCRATCH.test(volume.name) || (paths.length > 0 && paths.every((path) => SCRATCH.test(path)))) return false;
-  return DATA.test(volume.name) || paths.some((path) => DATA.test(path) || STORES.test(path));
-}
-
-/** The host paths where a pod seems to keep data, which would not follow it to another node. */
-export function dataOnHost(spec: PodSpec): string[] {
-  return (spec.volumes ?? []).flatMap((volume) =>
-    volume.hostPath && !isReadOnly(spec, volume) && holdsData(spec, volume)
-      ? [`host path ${volume.hostPath.path}`]
-      : [],
-  );
-}
-
-/** The volumes that go with the pod. */
-export function volumesLost(spec: PodSpec): { data: string[]; scratch: string[] } {
-  const lost = { data: [] as string[], scratch: [] as string[] };
-  for (const volume of spec.volumes ?? []) {
-    if (!volume.emptyDir && !volume.ephemeral) continue;
-    lost[holdsData(spec, volume) ? "data" : "scratch"].push(
-      `${volume.emptyDir ? "emptyDir" : "volume"} ${volume.name}`,
-    );
-  }
-  return lost;
 }

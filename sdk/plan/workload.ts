@@ -1,5 +1,13 @@
 import { workloadKey, type WorkloadRef } from "../model/glob.ts";
-import type { Controller, IntOrPercent, KubeObject, OwnerReference, Pod, PodTemplate } from "../model/kubernetes.ts";
+import type {
+  Controller,
+  IntOrPercent,
+  KubeObject,
+  OwnerReference,
+  Pod,
+  PodSpec,
+  PodTemplate,
+} from "../model/kubernetes.ts";
 import { CONTROLLER_KINDS, type Fleet, type FleetKind } from "./fleet.ts";
 import { controllerOf, isLive, isTerminating } from "./pod.ts";
 
@@ -37,7 +45,11 @@ export function topUidOf(fleet: Fleet, kind: FleetKind, object: KubeObject): str
 }
 
 export function isMirror(pod: Pod): boolean {
-  return pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined || controllerOf(pod)?.kind === "Node";
+  const owner = controllerOf(pod);
+  return (
+    pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined ||
+    (owner?.kind === "Node" && !isCustom(owner))
+  );
 }
 
 export function allWorkloads(fleet: Fleet): Workload[] {
@@ -159,16 +171,24 @@ export function isStampable(workload: Workload): boolean {
 }
 
 /** Whether an evicted pod's successor is created while the old pod still stops, as a ReplicaSet's is. */
-export function startsBeforeStop({ kind, replicaSets }: Workload): boolean {
-  return replicaSets.length > 0 || kind === "ReplicaSet" || kind === "ReplicationController";
+export function startsBeforeStop(workload: Workload): boolean {
+  return workload.replicaSets.length > 0 || isKind(workload, "ReplicaSet") || isKind(workload, "ReplicationController");
 }
 
 export function isRollout({ kind, apiVersion }: Workload): boolean {
   return kind === "Rollout" && apiVersion.startsWith("argoproj.io/");
 }
 
+const NO_SPEC: PodSpec = { containers: [] };
+
+/** Its template's, or where a custom resource has none that is read, a pod's. */
+export function specOf({ template, pods }: Workload): PodSpec {
+  return (template ?? pods[0])?.spec ?? NO_SPEC;
+}
+
+/** It only orders the run, so a custom resource that calls itself a StatefulSet is believed. */
 export function isStateful(workload: Workload): boolean {
-  const volumes = (workload.template ?? workload.pods[0])?.spec.volumes ?? [];
+  const { volumes = [] } = specOf(workload);
   return workload.kind === "StatefulSet" || volumes.some((volume) => volume.persistentVolumeClaim ?? volume.hostPath);
 }
 

@@ -2,6 +2,7 @@ import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
+import { valueAt } from "../plan/hold.ts";
 import { ownLease, runnerOf } from "./record/lease.ts";
 import { readRun, recordRef } from "./record/store.ts";
 import { Editor } from "./workload/editor.ts";
@@ -25,7 +26,8 @@ export async function forgetRun(cluster: Cluster, name: string, recordNamespace:
     const editor = new Editor(cluster, { ...parseWorkloadKey(key), uid: entry.uid });
     const hold = timingFields(entry);
     await editor.edit((controller) => {
-      const held = stillHeld(controller, hold).length > 0;
+      const isEased = hold.some(({ field, paced }) => paced !== undefined && valueAt(controller, field) === paced);
+      const held = !isEased && stillHeld(controller, hold).length > 0;
       // A hold that has run out has let the old pod go, and then taking the stamp off would restart the new one.
       const oldPodsRemain = (controller.status?.updatedReplicas ?? 0) < (controller.status?.replicas ?? 0);
       if (!isStamped(controller, entry) || !held || !oldPodsRemain) return undefined;

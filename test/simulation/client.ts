@@ -58,6 +58,14 @@ export class Client implements Cluster {
     return this.#send({ verb: "list", kind }, () => this.#simulation.store.all(kind).filter(matcher(query)).map(keep));
   }
 
+  exists({ kind }: ResourceType, ref: ObjectRef) {
+    return this.#send({ verb: "get", kind, ref }, () => this.#simulation.store.get(kind, ref) !== undefined);
+  }
+
+  listNames(type: ResourceType, namespace: string) {
+    return this.list(type, { namespace }, ({ metadata }) => metadata.name);
+  }
+
   /** Events keep their order within a watch, but one watch may be far behind another. */
   async watch({ kind }: ResourceType, query: Query, handler: any) {
     const { store, watchLagMs } = this.#simulation;

@@ -6,6 +6,7 @@ import { forecast } from "../../sdk/run/forecast.ts";
 import { findRuns, type StoredRun } from "../../sdk/run/record/store.ts";
 import { executeRun } from "../../sdk/run/run.ts";
 import { type Change, judge } from "../sandbox/verdict.ts";
+import { service } from "../support/workloads.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";
 import { runDaemonSets } from "./controllers/daemon-set.ts";
@@ -94,7 +95,12 @@ export class Simulation {
     this.watchLagMs = watchLagMs;
     this.webhook = new Webhook(store, injector);
     this.disruption = new Disruption(store, (workload) => this.#replicasOf(workload) ?? 0);
-    this.witness = new Witness(store, this.disruption, (workload) => this.#replicasOf(workload));
+    this.witness = new Witness(
+      store,
+      this.disruption,
+      (workload) => this.#replicasOf(workload),
+      (pod) => this.#listenMsOf(pod),
+    );
     const context = { store, admit: (pod: any) => this.webhook.admit(pod) };
     for (const start of [runDeployments, runReplicaSets, runStatefulSets, runDaemonSets, runJobs]) start(context);
     runNodes(store, this.webhook, new Scheduler(store, (pod) => this.preempt(pod)), (pod) => this.#fateOf(pod));
@@ -120,6 +126,12 @@ export class Simulation {
       if (spec.template) this.#workloads.set(keyOf(metadata), { kind, name: metadata.name });
       this.addObject(object);
     }
+    return this;
+  }
+
+  /** A Service over the pods of each of these workloads of "apps". */
+  expose(...names: string[]) {
+    for (const name of names) this.addObject(withDefaults(service(name)));
     return this;
   }
 
@@ -258,6 +270,11 @@ export class Simulation {
     if (!workload) return undefined;
     const { kind = "Deployment" } = workload;
     return kind === "DaemonSet" ? this.#nodes : (this.get(kind, key)?.spec.replicas ?? 0);
+  }
+
+  #listenMsOf(pod: any): number {
+    const { fate } = this.#workloads.get(workloadOf(pod)) ?? {};
+    return (typeof fate === "object" && fate.listenMs) || 0;
   }
 
   #fateOf(pod: any): Fate {

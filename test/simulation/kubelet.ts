@@ -7,6 +7,8 @@ import type { Webhook } from "./webhook.ts";
 export interface Fate {
   /** From its binding until it is Ready. */
   startMs?: number;
+  /** From then until it really answers, as when it has no readiness probe. */
+  listenMs?: number;
   /** From its deletion until it is gone; all that time it still shows Ready. */
   stopMs?: number;
   /** It crashes this long after each time it turns Ready. */

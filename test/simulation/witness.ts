@@ -20,7 +20,8 @@ export interface Removal {
 
 interface Tally {
   live: number;
-  serving: number;
+  /** When each Ready pod begins to answer, by UID. */
+  answersAt: Map<string, number>;
   /** Live pods that have not yet been Ready. */
   starting: Set<string>;
   inFlight: number;
@@ -32,7 +33,7 @@ export class Witness {
   requests = 0;
   readonly writes: (Request & { at: number })[] = [];
   readonly removals: Removal[] = [];
-  /** Each time a workload's last Ready pod went. */
+  /** Each time a workload's last pod that was Ready, and really answered, went. */
   readonly outages: { at: number; workload: string; cause: Cause }[] = [];
   /** Each time a Ready pod's going left a budget below its minimum. */
   readonly breaches: { at: number; budget: string; workload: string; cause: Cause }[] = [];
@@ -52,17 +53,28 @@ export class Witness {
   #cause: Cause = "controller";
   #store: Store;
 
-  constructor(store: Store, disruption: Disruption, replicasOf: (workload: string) => number | undefined) {
+  constructor(
+    store: Store,
+    disruption: Disruption,
+    replicasOf: (workload: string) => number | undefined,
+    listenMsOf: (pod: any) => number,
+  ) {
     this.#store = store;
     store.listen("Pod", (pod, before) => {
       const workload = workloadOf(pod ?? before);
       const replicas = replicasOf(workload);
       if (replicas === undefined) return;
-      const tally = this.#tallies.get(workload) ?? { live: 0, serving: 0, starting: new Set<string>(), inFlight: 0 };
+      const tally = this.#tallies.get(workload) ?? {
+        live: 0,
+        answersAt: new Map(),
+        starting: new Set<string>(),
+        inFlight: 0,
+      };
       this.#tallies.set(workload, tally);
       const { uid, name } = (pod ?? before).metadata;
       tally.live += Number(isLive(pod)) - Number(isLive(before));
-      tally.serving += Number(isServing(pod)) - Number(isServing(before));
+      if (!isServing(pod)) tally.answersAt.delete(uid);
+      else if (!isServing(before)) tally.answersAt.set(uid, store.clock.now() + listenMsOf(pod));
       if (!before) tally.starting.add(uid);
       const wasStarting = (isServing(pod) || !isLive(pod)) && tally.starting.delete(uid);
       if (!this.#recording) return;
@@ -84,7 +96,8 @@ export class Witness {
       if (!isServing(before) || isServing(pod)) return;
       if (cause === "crash") this.relapses.push({ at, workload });
       if (cause === "crash" && !this.crashes.has(workload)) this.crashes.set(workload, at);
-      if (tally.serving === 0 && replicas > 0) this.outages.push({ at, workload, cause });
+      const isAnswered = tally.answersAt.values().some((time) => time <= at);
+      if (!isAnswered && replicas > 0) this.outages.push({ at, workload, cause });
       for (const budget of disruption.selecting(before)) {
         const { serving, minimum } = disruption.measure(budget);
         if (serving < minimum) this.breaches.push({ at, budget: keyOf(budget.budget.metadata), workload, cause });

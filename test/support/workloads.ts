@@ -70,6 +70,14 @@ export const budget = (
   spec: { selector: { matchLabels }, ...limit },
 });
 
+/** Over the pods of the workload with the same name. */
+export const service = (name: string): any => ({
+  apiVersion: "v1",
+  kind: "Service",
+  metadata: { name },
+  spec: { selector: { app: name }, ports: [{ port: 80 }] },
+});
+
 export const claim = (name: string, accessMode = "ReadWriteOnce"): any => ({
   apiVersion: "v1",
   kind: "PersistentVolumeClaim",

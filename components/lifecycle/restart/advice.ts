@@ -4,7 +4,7 @@ import type { Context } from "../host/lifecycle.ts";
 
 /** No name in Kubernetes has a capital, so these cannot be a workload's. */
 const UNMISTAKABLE =
-  /allowDowntime|allowOperatorOwned|stopFirst|dropContainers|statefulSets|daemonSets|maxDuration|maxFailures|podTimeout|onDrift|whileHalted|recordNamespace|logTail/;
+  /allowDowntime|allowDataLoss|warmUp|allowOperatorOwned|stopFirst|dropContainers|statefulSets|daemonSets|maxDuration|maxFailures|podTimeout|onDrift|whileHalted|recordNamespace|logTail/;
 /** Those that are also plain words count in backticks, with a member, or in a phrase that makes them arguments. */
 const IN_CONTEXT =
   /(?<=`)(?:exclude|triggers|through|stages|namespaces|after|bake|soak|rollback)(?=`)|preflight(?=\.[a-z])|(?:gates|after)(?=\[)|(?<=change )through(?= to)|(?<=until )through(?= changes)/;

@@ -157,7 +157,7 @@ export class Sickness {
   }
 }
 
-/** A Job's pods are expected to end. */
+/** A Job's pods are expected to end, be it Kubernetes' own kind or another's, such as Volcano's. */
 function isWell({ kind, pods, replicas }: Workload): boolean {
   return kind !== "Job" && pods.length >= replicas && pods.every(isReady);
 }

@@ -1,9 +1,9 @@
 /** What is wrong with a new pod, and whether injection may be the cause. */
 import { MINUTE, SECOND } from "../../model/duration.ts";
-import type { ContainerStatus, Pod, PodSpec } from "../../model/kubernetes.ts";
+import type { ContainerStatus, Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
-import { conditionOf, containerStatuses, isTerminating, restartCount } from "../../plan/pod.ts";
-import type { Workload } from "../../plan/workload.ts";
+import { conditionOf, containerStatuses, isTerminating, restartCount, runningContainers } from "../../plan/pod.ts";
+import { isKind, type Workload } from "../../plan/workload.ts";
 import type { Harm } from "../record/record.ts";
 
 /** A container may die once or twice while what it depends on starts. */
@@ -82,7 +82,7 @@ export function neverReady(pod: Pod, workload: Workload | undefined, waited: str
 }
 
 export function noSuccessor(workload: Workload, waited: string): Harm {
-  const stuck = workload.kind !== "Deployment" && workload.allPods.find(isTerminating);
+  const stuck = !isKind(workload, "Deployment") && workload.allPods.find(isTerminating);
   if (stuck) {
     const { metadata, spec } = stuck;
     const detail = `Its old pod ${metadata.name} on node ${spec.nodeName} was still terminating after ${waited}; check that node and the pod's finalizers.`;
@@ -103,20 +103,18 @@ export function awaitsProfile(pod: Pod): boolean {
   return containerStatuses(pod).some(({ state }) => MISSING_PROFILE.test(state?.waiting?.message ?? ""));
 }
 
-function containerNames({ containers, initContainers = [] }: PodSpec, { running = false } = {}): string[] {
-  const counted = initContainers.filter(({ restartPolicy }) => !running || restartPolicy === "Always");
-  return [...containers, ...counted].map(({ name }) => name);
-}
-
 /** The sidecars that every pod of the workload has, and its template does not. */
 export function injectedContainers(workload: Workload): string[] {
-  const [first = [], ...rest] = workload.pods.map(({ spec }) => containerNames(spec, { running: true }));
+  const [first = [], ...rest] = workload.pods.map(({ spec }) => runningContainers(spec).map(({ name }) => name));
   return first.filter((name) => isInjected(workload, name) && rest.every((names) => names.includes(name)));
 }
 
 /** A fail-open injector that is down leaves pods that are Ready and cut off. */
 export function lostContainer(pod: Pod, expected: readonly string[] = []): Harm | undefined {
-  const name = expected.find((each) => !containerNames(pod.spec).includes(each));
+  const { containers, initContainers = [] } = pod.spec;
+  const name = expected.find(
+    (each) => ![...containers, ...initContainers].some((container) => container.name === each),
+  );
   if (name === undefined) return undefined;
   const what = `lacks container ${name}, which the old pods had: its injector may be down. If that is meant, add it to \`dropContainers\``;
   return harmTo(pod, "lost-container", what, false);

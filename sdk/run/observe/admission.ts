@@ -8,7 +8,7 @@ import { excerpt } from "../../model/wording.ts";
 import type { Admission } from "../../plan/candidate.ts";
 import { requestsOf } from "../../plan/resources.ts";
 import { slimPodSpec } from "../../plan/slim.ts";
-import type { Workload } from "../../plan/workload.ts";
+import { isKind, type Workload } from "../../plan/workload.ts";
 import type { ObservedRun } from "../live/context.ts";
 
 const WEBHOOK_PROPAGATION = 10 * SECOND;
@@ -74,7 +74,8 @@ function volumesFor({ controller, template, name }: Workload, model: Pod | undef
   return [...claims, ...own.filter((volume) => !claims.some((claim) => claim.name === volume.name))];
 }
 
-function metadataFor({ kind, template, replicaSets, namespace, name }: Workload, model: Pod | undefined): object {
+function metadataFor(workload: Workload, model: Pod | undefined): object {
+  const { template, replicaSets, namespace, name } = workload;
   const { ownerReferences: owners = [], labels = {} } = model?.metadata ?? {};
   const parent = replicaSets.find(({ metadata }) => metadata.uid === owners[0]?.uid)?.metadata.name ?? name;
   const hash = labels["pod-template-hash"];
@@ -84,7 +85,7 @@ function metadataFor({ kind, template, replicaSets, namespace, name }: Workload,
     // Webhooks read the owner. Setting blockOwnerDeletion, though, takes a permission that callers need not have.
     ownerReferences: owners.map((owner) => ({ ...owner, blockOwnerDeletion: undefined })),
     // Exemptions go by name, so it is one that a real pod could have.
-    ...(kind === "StatefulSet"
+    ...(isKind(workload, "StatefulSet")
       ? { name: `${name}-${UNUSED_ORDINAL}` }
       : { name: undefined, generateName: `${parent}-` }),
   };

@@ -8,6 +8,7 @@ import { makePlan, stepsOf, type Plan } from "../../plan/plan.ts";
 import { takenBy, type Step } from "../../plan/stages.ts";
 import type { Workload } from "../../plan/workload.ts";
 import { tryWorkload } from "./admission.ts";
+import { checkReferences } from "./references.ts";
 import { tryStamp, type StampTrial } from "./stamp-trial.ts";
 import { mapFew } from "../async.ts";
 import type { ObservedRun } from "../live/context.ts";
@@ -58,8 +59,7 @@ const UNTESTED =
 
 export async function checkPlan(run: ObservedRun, record: RunRecord, options: Options = {}): Promise<CheckedPlan> {
   const { most = Infinity, proven, mayChange } = options;
-  const situation = situationOf(run, record);
-  const draft = makePlan(situation);
+  const { situation, plan: draft, notes: unread } = await withReferences(run, situationOf(run, record), most);
   const steps = stepsOf(draft).filter(({ workload }) => !record.retrying.includes(workload.key));
   const foreseen = await foresee(run, steps);
   const open = steps.filter(({ workload }) => workload.template && !foreseen.has(workload));
@@ -77,8 +77,29 @@ export async function checkPlan(run: ObservedRun, record: RunRecord, options: Op
   if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
   for (const [workload, { detail }] of foreseen)
     addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
-  const unchecked = [...uncheckedNotes(trials, open.length), ...(steps.length > 0 ? run.fleet.unchecked : [])];
+  const unchecked = [
+    ...uncheckedNotes(trials, open.length),
+    ...unread,
+    ...(steps.length > 0 ? run.fleet.unchecked : []),
+  ];
   return { situation, plan, notes: [...plan.warnings, ...injectorNotes(run), ...unchecked], injectsNothing };
+}
+
+/** Plans, and leaves out what lacks a Secret or the like. `most` bounds the namespaces in which those are looked for. */
+async function withReferences(
+  { cluster }: ObservedRun,
+  situation: Situation,
+  most: number,
+): Promise<Pick<CheckedPlan, "situation" | "plan" | "notes">> {
+  const plan = makePlan(situation);
+  const { missing, unchecked: notes } = await checkReferences(
+    cluster,
+    stepsOf(plan).map(({ workload }) => workload),
+    most,
+  );
+  if (missing.size === 0) return { situation, plan, notes };
+  const corrected = { ...situation, missing };
+  return { situation: corrected, plan: makePlan(corrected), notes };
 }
 
 function injectorNotes({ injector }: ObservedRun): string[] {

@@ -8,7 +8,8 @@ import { controllerOf } from "../../plan/pod.ts";
 import type { WebhookBackend } from "../../plan/webhook-backends.ts";
 import { mapFew } from "../async.ts";
 
-export type ExtraKind = "PersistentVolume" | "Rollout";
+export const EXTRA_KINDS = ["PersistentVolume", "Rollout", "Service"] as const;
+export type ExtraKind = (typeof EXTRA_KINDS)[number];
 
 const ROLLOUTS: ResourceType = { apiVersion: "argoproj.io/v1alpha1", kind: "Rollout", plural: "rollouts" };
 const AUTOSCALER_STATUS = { namespace: "kube-system", name: "cluster-autoscaler-status" };
@@ -17,6 +18,8 @@ const UNCHECKED = {
   PersistentVolume:
     "Which nodes a volume is tied to is unchecked: that takes permission to list and watch persistentvolumes.",
   Rollout: "Whether an Argo Rollout is paused is unchecked: that takes permission to list and watch rollouts.",
+  Service:
+    "Which workloads are behind a Service is unchecked, so each that lacks a readiness probe gets warmUp: that takes permission to list and watch services.",
   webhooks:
     "Which workloads serve a webhook is unchecked, so none is restarted alone, and so is whether mixed nodes leave a pod without its profile: that takes permission to list webhook configurations and get services.",
 };
@@ -32,6 +35,7 @@ export async function readExtras(
   const reads: [subject: keyof typeof UNCHECKED, Promise<unknown> | false][] = [
     ["PersistentVolume", hasClaims && follow("PersistentVolume", RESOURCES.PersistentVolume)],
     ["Rollout", hasRollouts && follow("Rollout", ROLLOUTS)],
+    ["Service", follow("Service", RESOURCES.Service)],
     ["webhooks", readWebhooks(cluster, fleet)],
   ];
   const [autoscaler, ...results] = await Promise.allSettled([
@@ -44,6 +48,7 @@ export async function readExtras(
     if (result?.status !== "rejected" || isApiError(result.reason, 404)) continue;
     if (!isApiError(result.reason, 403)) throw result.reason;
     fleet.unchecked.push(UNCHECKED[subject]);
+    if (subject === "Service") fleet.servicesUnread = true;
   }
 }
 

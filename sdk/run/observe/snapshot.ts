@@ -7,9 +7,10 @@ import {
   slimPod,
   slimReplicaSet,
   slimRollout,
+  slimService,
   slimVolume,
 } from "../../plan/slim.ts";
-import { readExtras, type ExtraKind } from "./extras.ts";
+import { EXTRA_KINDS, readExtras, type ExtraKind } from "./extras.ts";
 
 const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[Kind] } = {
   Pod: slimPod,
@@ -25,11 +26,12 @@ const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[
   Node: slimNode,
   PersistentVolume: slimVolume,
   Rollout: slimRollout,
+  Service: slimService,
 };
 
 /** The kinds without which there is no plan. */
 export const FLEET_KINDS = Object.keys(SLIM).filter(
-  (kind): kind is Exclude<FleetKind, ExtraKind> => kind !== "PersistentVolume" && kind !== "Rollout",
+  (kind): kind is Exclude<FleetKind, ExtraKind> => !EXTRA_KINDS.some((extra) => extra === kind),
 );
 
 export async function readFleet(cluster: Cluster): Promise<Fleet> {

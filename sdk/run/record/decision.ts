@@ -27,6 +27,7 @@ const SCOPE = [
   "statefulSets",
   "daemonSets",
   "allowDowntime",
+  "allowDataLoss",
   "stopFirst",
   "allowOperatorOwned",
   "prefer",

@@ -100,6 +100,8 @@ export class Lease {
     return {
       get: (...args) => cluster.get(...args),
       list: (...args) => cluster.list(...args),
+      exists: (...args) => cluster.exists(...args),
+      listNames: (...args) => cluster.listNames(...args),
       watch: (...args) => cluster.watch(...args),
       dryRunBinding: (...args) => cluster.dryRunBinding(...args),
       readLog: (...args) => cluster.readLog(...args),

@@ -36,6 +36,8 @@ const heldField = z.object({
   field: z.enum(HOLD_FIELDS),
   before: intOrPercent.optional(),
   during: intOrPercent.optional(),
+  /** What it is eased to once the first new pod has passed, where each later one needs time too. */
+  paced: z.number().optional(),
   owners: z.array(z.object({ manager: z.string(), operation: z.string() })),
 });
 

@@ -1,5 +1,6 @@
 /** Changing a workload's fields for a while, and leaving them, and their ownership, as they were. */
 import { isDeepStrictEqual } from "node:util";
+import { SECOND } from "../../model/duration.ts";
 import type { Controller, FieldSet, IntOrPercent, ManagedFieldsEntry } from "../../model/kubernetes.ts";
 import { FIELD_MANAGER } from "../../model/names.ts";
 import { fieldPath, HOLD_FIELDS, ownersOf, valueAt, type HoldField, type HoldValues } from "../../plan/hold.ts";
@@ -11,6 +12,15 @@ export function heldFields(controller: Controller, values: HoldValues): HeldFiel
     const owners = ownersOf(controller, field).map(({ manager, operation }) => ({ manager, operation }));
     return { field, before: valueAt(controller, field), during: values[field], owners };
   });
+}
+
+/** The same fields, of which minReadySeconds is later eased to the warm-up, unless its own value covers that. */
+export function pacedBy(warmUp: number, fields: HeldField[]): HeldField[] {
+  // The controller counts from a time that is rounded down to the second.
+  const paced = Math.ceil(warmUp / SECOND) + 1;
+  const needsPace = ({ field, before = 0 }: HeldField): boolean =>
+    field === "minReadySeconds" && Number(before) < paced;
+  return fields.map((held) => (warmUp > 0 && needsPace(held) ? { ...held, paced } : held));
 }
 
 /** What makes a Deployment stop every old pod before it starts a new one. */
@@ -47,7 +57,15 @@ export function holdPatch(fields: HeldField[]): object {
 
 /** A field that somebody else has set since is theirs again, and is left alone. */
 export function stillHeld(controller: Controller, fields: HeldField[]): HeldField[] {
-  return fields.filter(({ field, during }) => valueAt(controller, field) === during);
+  return fields.filter(({ field, during, paced = during }) => [during, paced].includes(valueAt(controller, field)));
+}
+
+/** Lets the rollout go on. With a pace, the controller itself gives each new pod its warm-up, even if the run dies. */
+export function easePatch(controller: Controller, fields: HeldField[]): object {
+  if (fields.every(({ paced }) => paced === undefined)) return releasePatch(controller, fields);
+  return specPatch(
+    stillHeld(controller, fields).flatMap(({ field, paced }) => (paced === undefined ? [] : [[field, paced]])),
+  );
 }
 
 export function releasePatch(controller: Controller, fields: HeldField[]): object {

@@ -3,6 +3,7 @@ import { budgetKey, budgetState } from "../../plan/budget.ts";
 import { allowsDowntime, type Situation } from "../../plan/candidate.ts";
 import { surgeObstacle } from "../../plan/method.ts";
 import { stepObstacle } from "../../plan/step-check.ts";
+import { warmUpOf } from "../../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../plan/workload.ts";
 import type { Capacity } from "../live/capacity.ts";
 import type { LiveRun } from "../live/context.ts";
@@ -64,6 +65,7 @@ export class Observer {
       retrying: record.view.retrying.includes(workload.key),
       overwritten: record.view.overwritten[workload.key],
       gate: () => run.gates.closed,
+      warmUp: () => warmUpOf(run, workload, pace.soak),
       allowsDowntime: () => allowsDowntime(run, workload),
       obstacleTo: (pods, claim) =>
         capacity.obstacleTo({ workload, method, pods, limits: pace.ramp.limitsAt(now), alone: state.alone }, claim) ??

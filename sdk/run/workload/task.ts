@@ -1,3 +1,4 @@
+import { SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { assess, isPassing, type Assessment, type Planned } from "../../plan/assess.ts";
 import { DELETED } from "../../plan/objections.ts";
@@ -5,7 +6,9 @@ import { describe } from "../../plan/plan.ts";
 import { isLive } from "../../plan/pod.ts";
 import type { Limits, Step } from "../../plan/stages.ts";
 import { stepObstacle } from "../../plan/step-check.ts";
+import { warmUpOf } from "../../plan/warm-up.ts";
 import { findAgain, type Workload } from "../../plan/workload.ts";
+import { readyTransition } from "../health/pod-history.ts";
 import { betweenCrashes, injectedContainers } from "../health/symptoms.ts";
 import type { Obstacle } from "../live/capacity.ts";
 import type { Offer, ScheduledTask, TurnResult } from "../scheduler.ts";
@@ -25,6 +28,8 @@ export class RestartTask implements ScheduledTask {
   readonly key: string;
   readonly #context: Context;
   readonly #planned: Step;
+  /** By then, every pod that it had when its turn first came is warm. */
+  #warmBy?: number;
 
   constructor(context: Context, planned: Step) {
     this.key = planned.workload.key;
@@ -55,7 +60,11 @@ export class RestartTask implements ScheduledTask {
       return { skip: skip({ outcome: "skipped", ...blocked("it to stop changing", run.policy) }) };
     const step = { ...assessment, workload };
     const obstacle = this.#obstacleTo(step, limits);
-    return this.#awaitSteadyPods(step) ?? (obstacle ? waitFor(obstacle) : { start: () => this.#start(step) });
+    return (
+      this.#awaitSteadyPods(step) ??
+      this.#awaitWarmPods(step) ??
+      (obstacle ? waitFor(obstacle) : { start: () => this.#start(step) })
+    );
   }
 
   #obstacleTo({ workload, method, stale, alone }: Step, limits: Limits): Obstacle | undefined {
@@ -90,6 +99,20 @@ export class RestartTask implements ScheduledTask {
     if (shaky.some(({ restarts }) => restarts > 1)) return { skip };
     const obstacle = { what: `pod ${first.name} to stay up`, ours: false };
     return { obstacle, skip, wakeAt: run.clock.now() + first.steadyIn };
+  }
+
+  /** The pods that an eviction leaves to serve may themselves have only just started. */
+  #awaitWarmPods({ workload, method }: Step): Offer | undefined {
+    const { run, pace } = this.#context;
+    const warmUp = method === "evict" && workload.replicas > 1 ? warmUpOf(run, workload, pace.soak) : 0;
+    if (warmUp === 0) return undefined;
+    const now = run.clock.now();
+    // Times are in whole seconds.
+    const readyAt =
+      workload.pods.reduce((last, pod) => Math.max(last, Date.parse(readyTransition(pod) ?? "") || 0), 0) + SECOND;
+    const wakeAt = Math.min(now + readyAt + warmUp - run.serverNow(), (this.#warmBy ??= now + warmUp));
+    const obstacle = { what: `the pods of ${this.key} to warm up`, ours: true };
+    return now < wakeAt ? { obstacle, wakeAt, skip: () => undefined } : undefined;
   }
 
   /** What a failed attempt left is soaked as a new pod would be, before any healthy pod is given up for it. */

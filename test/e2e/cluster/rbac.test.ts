@@ -125,7 +125,7 @@ test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
 );
 
 /** What a run asks for, and does without. */
-const EXTRAS = /^list (\w+webhookconfigurations|persistentvolumes|events)$|^create pods\/binding$/;
+const EXTRAS = /^list (\w+webhookconfigurations|persistentvolumes|services|events)$|^create pods\/binding$/;
 
 test("the fuller role leaves nothing unchecked", async () => {
   await grantOnly(grants);
@@ -146,7 +146,9 @@ test("under exactly the least role, a plan, a restart with preflight, a rollback
   sandbox.behave((pod) => pod.metadata.labels?.app === "db" && isConfined(pod) && { crashAfterMs: 0 });
 
   const plan = await planRestart(options);
-  const notes = ["spec decides", "serve a webhook is unchecked"].map((note) => expect.stringContaining(note));
+  const notes = ["spec decides", "behind a Service is unchecked", "serve a webhook is unchecked"].map((note) =>
+    expect.stringContaining(note),
+  );
   expect([plan.counts.planned, plan.notes]).toEqual([6, notes]);
   const report = await runRestart(options);
   const restarted = ["web", "solo", "logs", "bare", "legacy"].map((name) => [name, "restarted"]);

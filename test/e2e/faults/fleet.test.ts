@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { isConfined, isReady, waitFor } from "../../sandbox/index.ts";
 import type { Exchange } from "../../sandbox/proxy.ts";
-import { budget, deployment, statefulSet } from "../../support/workloads.ts";
+import { budget, deployment, service, statefulSet } from "../../support/workloads.ts";
 import { isEviction, outcomes, type Scenario, useScenarios } from "./scenario.ts";
 
 const scenario = useScenarios();
@@ -104,6 +104,63 @@ describe.concurrent("in mid-run", () => {
     expect(await s.sandbox.api.find(s.deploymentPath("a"))).toBeUndefined();
     await s.expectPromisesKept({ replacedTwice: ["a"] });
   });
+
+  test("Secrets are deleted: what needs one is left alone, and no answer holds a Secret's content", async () => {
+    const content = Buffer.from("hunter2-hunter2").toString("base64");
+    // kubectl apply repeats the content in an annotation, so even a Secret's metadata must not be read.
+    const annotations = { "kubectl.kubernetes.io/last-applied-configuration": content };
+    const many = Array.from({ length: 11 }, (_, index) => `kept-${index}`);
+    const secrets = [...many, "late"].map((name) => ({
+      apiVersion: "v1",
+      kind: "Secret",
+      metadata: { name, annotations },
+      data: { key: content },
+    }));
+    const needing = (name: string, ...names: string[]) =>
+      deployment(name, { container: { envFrom: names.map((each) => ({ secretRef: { name: each } })) } });
+    const s = await scenario("needs", [needing("a", ...many), needing("b", "late"), needing("c", "gone")]);
+    await s.sandbox.apply(secrets, s.namespace);
+    const reads: Exchange[] = [];
+    let deleted: Promise<unknown> | undefined;
+    s.proxy.inject(async (exchange) => {
+      // Uncompressed, so that the answer can be searched.
+      delete exchange.headers["accept-encoding"];
+      if (exchange.path.includes("/secrets")) reads.push(exchange);
+      if (isEviction(exchange)) await (deleted ??= s.sandbox.api.delete("/api/v1/namespaces/needs/secrets/late"));
+      return exchange.forward();
+    });
+    const stages = [{ name: "first", selector: { matchLabels: { app: "a" } } }, { name: "rest" }];
+    const report = await s.run({ stages, preflight: false });
+    expect(outcomes(report)).toEqual({
+      a: "restarted",
+      b: "skipped: missing-reference",
+      c: "skipped: missing-reference",
+    });
+    expect((await s.expectPromisesKept()).touched).toEqual(["needs/a"]);
+    expect(new Set(reads.map(({ path }) => path.split("/").at(-1)))).toEqual(new Set(["secrets", "late"]));
+    const answers = reads.map((read) => read.relayed()).join();
+    expect(answers).toContain("kept-10");
+    expect(answers).not.toContain(content);
+  });
+
+  test.each(["evict", "surge"])(
+    "pods listen some time after they are Ready: one serves throughout the %s",
+    async (prefer) => {
+      const listenMs = 1500;
+      const s = await scenario(`warm-${prefer}`, [deployment("web"), service("web")]);
+      const report = await s.run({ prefer, warmUp: "2s", preflight: false });
+      expect(report.workloads).toMatchObject([{ method: prefer }]);
+      await s.expectFinished(report);
+      const { pods } = await s.expectPromisesKept();
+      const servingAt = (time: number) =>
+        pods.filter(
+          ({ createdAt, readyAt = Infinity, deletedAt = Infinity }) =>
+            (createdAt === undefined || readyAt + listenMs <= time) && time < deletedAt,
+        ).length;
+      const losses = pods.flatMap(({ deletedAt }) => deletedAt ?? []);
+      expect(losses.map(servingAt)).toEqual(prefer === "surge" ? [2, 2] : [1, 1]);
+    },
+  );
 
   test("a budget appears that never opens: no further pod is evicted", async () => {
     const s = await scenario("budget", [deployment("web", { replicas: 3 })]);

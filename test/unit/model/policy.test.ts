@@ -28,6 +28,7 @@ test("the defaults are the cautious ones", () => {
     statefulSets: "skip",
     daemonSets: "skip",
     allowDowntime: [],
+    allowDataLoss: [],
     allowOperatorOwned: [],
     prefer: "evict",
     concurrency: { workloads: 5, pods: "10%" },

@@ -2,7 +2,6 @@
 import { describe, expect, test } from "vitest";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import { makePlan } from "../../../sdk/plan/plan.ts";
-import { volumesLost } from "../../../sdk/plan/volumes.ts";
 import { formatPlan } from "../../../sdk/report/plan-text.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { claim, mounts } from "./fragments.ts";
@@ -16,19 +15,6 @@ const pulling = (image, imagePullPolicy = "Always") => ({ containers: [{ name: "
 const notesOf = (spec, nodes = ["a", "a"]) => new Scene({ a: "9" }).add("web", nodes, { spec }).notes("web");
 
 describe("what stands to be lost", () => {
-  test.each([
-    ["redis-data", "/data", "data"],
-    ["store", "/var/lib/mysql", "data"],
-    ["vol", "/var/lib/postgresql/data/pgdata", "data"],
-    ["mongo", "/data/db", "data"],
-    ["tmp-volume", "/tmp", "scratch"],
-    ["data", "/var/cache/nginx", "scratch"],
-    ["istio-data", "/var/lib/istio/data", "scratch"],
-    ["html", "/usr/share/nginx/html", "scratch"],
-  ])("an emptyDir %s at %s is %s", (name, path, kind) => {
-    expect(volumesLost(mounted(name, path))[kind]).toEqual([`emptyDir ${name}`]);
-  });
-
   test.each([
     ["app:latest", "Always", true],
     ["registry.test:5000/app", "Always", true],
@@ -52,16 +38,6 @@ describe("what stands to be lost", () => {
     expect(notesOf(mounted("d", "/d", source, readOnly), nodes)).toEqual(shared ? [warning] : []);
   });
 
-  test.each([
-    ["a database that may go elsewhere", "/var/lib/mysql", {}, true],
-    ["one that is pinned", "/var/lib/mysql", { nodeSelector: { "kubernetes.io/hostname": "a" } }, false],
-    ["logs", "/var/log", {}, false],
-  ])("a host path with %s is said to stay behind: %j %j %s", (_, path, pin, warned) => {
-    const spec = { ...mounted("files", path, { hostPath: { path: "/srv" } }), ...pin };
-    const notes = new Scene({ a: "9", b: "9" }).add("web", ["a", "a"], { spec }).notes("web");
-    expect(notes).toEqual(warned ? [expect.stringMatching(/^Warning: .*host path \/srv, stays behind.* b;/)] : []);
-  });
-
   test("is never the canary while anything else can be, and shows in the summary of a large fleet", async () => {
     const sim = new Simulation().add(
       { name: "a-db", replicas: 1, podSpec: mounted("data", "/var/lib/mysql") },
@@ -72,7 +48,7 @@ describe("what stands to be lost", () => {
         podSpec: mounted("tmp", "/tmp"),
       })),
     );
-    const { report } = await sim.plan();
+    const { report } = await sim.plan({ allowDataLoss: ["apps/a-db"] });
     const stageOf = (wanted) => report.workloads.find(({ name }) => name === wanted).stage;
     expect(["a-db", "a-latest", "w0"].map(stageOf)).toEqual(["stateful", "stateless", "canary"]);
     expect(formatPlan(report)).toMatch(
@@ -150,7 +126,7 @@ describe("a webhook's backend", () => {
     const { report, timeline } = await withInjector().plan();
     expect(report.workloads.at(-1)).toMatchObject({
       name: "a-injector",
-      notes: [expect.stringContaining("mesh.example.com")],
+      notes: [expect.stringContaining("warmUp"), expect.stringContaining("mesh.example.com")],
     });
     expect(timeline.spans[2].from).toBe(timeline.spans[1].to);
   });

@@ -82,6 +82,7 @@ function step({ state = {}, pods, shape, seen }: Row) {
     policy: restartPolicy.parse({ until: { confined: true } }),
     soak: SOAK,
     bake: 4 * SOAK,
+    warmUp: () => 0,
     injector: {
       concerns: () => true,
       standing: ({ metadata }) => (/^(old|bare)/.test(metadata.name) ? "stale" : "current"),

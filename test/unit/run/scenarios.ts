@@ -63,6 +63,8 @@ const workload = (harmOneIn) =>
     replicas: fc.constantFrom(2, 1, 1, 3, 4, 7, 0),
     startMs: between(100, 20_000),
     stopMs: fc.constantFrom(0, 500, 30_000),
+    /** With it, it is behind a Service, and answers this many soaks after it is Ready. */
+    listensAt: sometimes(fc.constantFrom(0.5, 3.9), 4),
     minReadySeconds: sometimes(between(1, 20), 5),
     group: fc.constantFrom(undefined, ...GROUPS),
     budget: sometimes(limit, 4),
@@ -113,10 +115,11 @@ function addWorkload(sim: Simulation, workload, { soakMs, spareCpu }) {
     spec: { ...shape.spec, minReadySeconds },
     labels: group && { group },
     podSpec: takesRoom ? { priority, containers: [{ name: "app", resources: { requests: { cpu: "1" } } }] } : {},
-    fate: { startMs, stopMs },
+    fate: { startMs, stopMs, listenMs: (workload.listensAt ?? 0) * soakMs },
     injected: injected ?? harmed,
   });
   if (budget) sim.addBudget({ name, ...budget });
+  if (workload.listensAt) sim.expose(name);
 }
 
 function disturb(sim: Simulation, { webhookDiesAtMs, paused }, workloads) {

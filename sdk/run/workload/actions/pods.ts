@@ -7,8 +7,10 @@ import type { Pod } from "../../../model/kubernetes.ts";
 import { excerpt } from "../../../model/wording.ts";
 import { DELETED } from "../../../plan/objections.ts";
 import { isReady, isTerminating } from "../../../plan/pod.ts";
+import { missingReferences } from "../../../plan/references.ts";
 import { findWorkload } from "../../../plan/workload.ts";
 import { recheck } from "../../observe/recheck.ts";
+import { checkReferences } from "../../observe/references.ts";
 import { typeOf } from "../editor.ts";
 import type { Outcome } from "../machine/state.ts";
 import type { Performer, Scene } from "./scene.ts";
@@ -22,10 +24,13 @@ export const clear: Performer<"clear"> = async (scene, { first, survivor }) => {
   // What is being retried has an opt-out or an exemption that the dry run would still meet.
   const isStale = situation !== undefined && run.clock.now() - situation.plannedAt > DRY_RUNS_HOLD_FOR;
   const rechecks = first && isStale && !run.record.view.retrying.includes(workload.key);
-  const [skip] = await Promise.all([
+  const [refusal, { missing }] = await Promise.all([
     rechecks ? recheck(run, situation, { workload, method: entry.method }) : undefined,
+    checkReferences(run.cluster, [workload]),
     run.gates.read(),
   ]);
+  const lacks = missing.get(workload.key);
+  const skip = lacks ? missingReferences(lacks) : refusal;
   if (skip) return { type: "refused", outcome: { outcome: "skipped", ...skip } };
   if (run.gates.closed) return undefined;
   // A stamp is made against the generation that it was planned for, so it needs no fresh read.

@@ -9,7 +9,7 @@ import { DELETED } from "../../../plan/objections.ts";
 import { controllerOf } from "../../../plan/pod.ts";
 import { awaitAdmission } from "../../observe/admission.ts";
 import { LeaseLostError } from "../../record/lease.ts";
-import { holdPatch, releasePatch } from "../fields.ts";
+import { easePatch, holdPatch, releasePatch } from "../fields.ts";
 import { isOld } from "../machine/state.ts";
 import type { Answer } from "../machine/transition.ts";
 import { isStamped, replacing, unstamping } from "../template.ts";
@@ -34,11 +34,10 @@ export const stamp: Performer<"stamp"> = async ({ run, editor, state: { entry, w
   }
 };
 
-export const edit: Performer<"edit"> = async ({ editor, state }, { hold = [], release = [], metadata }) => {
+export const edit: Performer<"edit"> = async ({ editor, state }, { hold = [], ease = [], release = [], metadata }) => {
   await editor.edit((controller) => {
-    return {
-      spec: { ...holdPatch(hold), ...releasePatch(controller, release), ...(metadata && { template: { metadata } }) },
-    };
+    const fields = { ...holdPatch(hold), ...easePatch(controller, ease), ...releasePatch(controller, release) };
+    return { spec: { ...fields, ...(metadata && { template: { metadata } }) } };
   }, state.workload.controller);
   return undefined;
 };

@@ -38,8 +38,10 @@ export function failure({ rollback }: State, harm: Harm, aftermath: string): Out
   return { outcome: "failed", reason: harm.reason, detail, rolledBack, staysSkipped, blameless };
 }
 
-function target({ namespace, kind, name }: Workload): string[] {
-  return ["-n", namespace, `${kind.toLowerCase()}/${name}`];
+function target({ namespace, apiVersion, kind, name, controller }: Workload): string[] {
+  // Without its group, a custom kind may be taken for a built-in one.
+  const type = controller ? kind : `${kind}.${apiVersion.split("/")[0]}`;
+  return ["-n", namespace, `${type.toLowerCase()}/${name}`];
 }
 
 function exemptionResult(state: RollingBack, seen: Observation): string | undefined {

@@ -7,7 +7,7 @@ import type { Pod } from "../../../model/kubernetes.ts";
 import { backOff } from "../../../model/retry.ts";
 import { revisionsWithPods } from "../../../plan/objections.ts";
 import { isReady, ordinalOf } from "../../../plan/pod.ts";
-import { mostUnavailable, type Workload } from "../../../plan/workload.ts";
+import { isKind, mostUnavailable, type Workload } from "../../../plan/workload.ts";
 import type { Obstacle } from "../../live/capacity.ts";
 import { awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
 import { changedAt, claimOf, isOld, minus, nodeOf, plus, serving, trusts, uidOf, type State } from "./state.ts";
@@ -120,7 +120,7 @@ function awaitRoom(state: State, seen: Observation, obstacle: Obstacle): Transit
 
 function choose(before: State, seen: Observation, room: number): { state: State; obstacle?: Obstacle } {
   const candidates = remaining(before, seen).filter(isReady);
-  if (seen.workload.kind === "StatefulSet") candidates.sort((a, b) => ordinalOf(b) - ordinalOf(a));
+  if (isKind(seen.workload, "StatefulSet")) candidates.sort((a, b) => ordinalOf(b) - ordinalOf(a));
   let state = before;
   let obstacle: Obstacle | undefined;
   for (const pod of candidates) {
@@ -155,6 +155,7 @@ export function setBack(state: State, what: string, now: number): State {
 }
 
 /** Its controller may already have deleted any of the pods that seem Ready. A DaemonSet can keep a surplus for good. */
-function isScalingDown({ kind, template, pods, replicas }: Workload): boolean {
-  return template !== undefined && kind !== "DaemonSet" && pods.length > replicas;
+function isScalingDown(workload: Workload): boolean {
+  const { template, pods, replicas } = workload;
+  return template !== undefined && !isKind(workload, "DaemonSet") && pods.length > replicas;
 }

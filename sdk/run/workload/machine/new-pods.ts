@@ -2,6 +2,7 @@
 import { milliseconds, SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { isLive, isReady, isTerminating } from "../../../plan/pod.ts";
+import { isKind } from "../../../plan/workload.ts";
 import { followPod, followPods } from "../../health/pod-history.ts";
 import { harmTo, lostContainer, neverReady, noSuccessor } from "../../health/symptoms.ts";
 import type { Harm } from "../../record/record.ts";
@@ -107,14 +108,15 @@ function boundChurn(before: State, state: State, { now, workload, policy }: Obse
   return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
 }
 
-function advanceSoak(state: State, { now, workload, soak }: Observation, pod: Pod): Transition {
+function advanceSoak(state: State, { now, workload, soak, warmUp }: Observation, pod: Pod): Transition {
   const { name, uid } = pod.metadata;
   const since = state.histories.get(uid)?.ready?.since;
   // A budget counts a pod as soon as it is Ready; only the workload's own rollouts wait for minReadySeconds.
-  const settle = state.entry.method === "evict" ? minReady(workload) : 0;
+  const settle = Math.max(state.entry.method === "evict" ? minReady(workload) : 0, warmUp());
   const passesAt = (since ?? Infinity) + (state.soaked ? settle : Math.max(settle, soak));
   if (now < passesAt) {
-    const waitsFor = `pod ${workload.namespace}/${name} to ${since === undefined ? "be Ready" : "soak"}`;
+    const step = since === undefined ? "be Ready" : since + warmUp() === passesAt ? "warm up" : "soak";
+    const waitsFor = `pod ${workload.namespace}/${name} to ${step}`;
     return { state, waitsFor, wakeAt: passesAt };
   }
   // A watch can die silently, so its silence proves no health.
@@ -181,7 +183,7 @@ export function awaitPod(before: State, seen: Observation, waiting: boolean, ext
   if (!waiting) return { state: { ...before, progressAt: Infinity } };
   // Where a new pod comes only once the old one has stopped, stopping and starting each get the whole timeout.
   const stopping = workload.allPods.filter((pod) => isOld(before, pod) && isTerminating(pod)).length;
-  const oneAfterTheOther = workload.kind !== "Deployment" || before.entry.method === "recreate";
+  const oneAfterTheOther = !isKind(workload, "Deployment") || before.entry.method === "recreate";
   const lastProgress = oneAfterTheOther && stopping < before.stopping ? now : Math.min(before.progressAt, now);
   const state = { ...before, stopping, progressAt: Math.max(lastProgress, before.lastReadyAt) };
   const deadline = state.progressAt + milliseconds(policy.podTimeout) + extra;

@@ -4,7 +4,7 @@ import type { Pod } from "../../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { isRolling } from "../../../plan/objections.ts";
 import { isReady, isTerminating } from "../../../plan/pod.ts";
-import type { Workload } from "../../../plan/workload.ts";
+import { isKind, type Workload } from "../../../plan/workload.ts";
 import { followPods } from "../../health/pod-history.ts";
 import { timingFields } from "../fields.ts";
 import { carries, isStamped } from "../template.ts";
@@ -58,9 +58,9 @@ function isOfRollout(state: RollingBack, pod: Pod): boolean {
 }
 
 /** How long a clean pod must last. Healthy pods follow a rollout, so that takes a soak; else only the blame is at stake. */
-function proofTime(state: RollingBack, { soak, bake }: Observation): number {
+function proofTime(state: RollingBack, { soak, bake, warmUp }: Observation): number {
   const rollout = rolloutOf(state);
-  if (rollout) return rollout.purpose === "control" ? 0 : soak;
+  if (rollout) return rollout.purpose === "control" ? 0 : Math.max(soak, warmUp());
   return 2 * Math.min(state.entry.harm?.lasted ?? 0, Math.max(soak, bake));
 }
 
@@ -68,7 +68,8 @@ function deadlineOf(state: Recovering, seen: Observation): number {
   const { entry, rollback } = state;
   const isOnePod = rolloutOf(state)?.purpose === "control" || (!rolloutOf(state) && entry.stamp === undefined);
   const rounds = Math.max(1, isOnePod ? rollback.recovery.suspects.size : entry.replicas);
-  const waits = milliseconds(seen.policy.podTimeout) * rounds + 2 * Math.max(seen.soak, proofTime(state, seen));
+  const waits =
+    (milliseconds(seen.policy.podTimeout) + seen.warmUp()) * rounds + 2 * Math.max(seen.soak, proofTime(state, seen));
   return rollback.recovery.startedAt + waits;
 }
 
@@ -124,7 +125,7 @@ function prove(state: Recovering, seen: Observation): RecoveryStep | undefined {
   if (rollout.purpose === "control") return { state: proven, end: "whole" };
   return {
     state: { ...proven, rollback: { ...proven.rollback, rollout: { ...rollout, released: true } } },
-    action: { type: "edit", release: timingFields(state.entry) },
+    action: { type: "edit", ease: timingFields(state.entry) },
   };
 }
 
@@ -142,7 +143,7 @@ function isWhole(workload: Workload): boolean {
 /** A Deployment's old ReplicaSet would bring a harmed pod back during a rollout, which removes that pod by itself. */
 function harmedPods(state: Recovering, seen: Observation): Pod[] {
   const { step, recovery } = state.rollback;
-  if (step !== "replace" || (rolloutOf(state) && seen.workload.kind === "Deployment")) return [];
+  if (step !== "replace" || (rolloutOf(state) && isKind(seen.workload, "Deployment"))) return [];
   return seen.workload.pods.filter((pod) => recovery.suspects.has(uidOf(pod)) && isHarmed(state, seen, pod));
 }
 
@@ -174,10 +175,18 @@ function replaceNext(
   if (harmed.length === 0) return undefined;
   // A removed pod would overlap with its successor.
   if (state.entry.method === "recreate") return replaceByRollout(state, seen);
-  const pod = harmed.find((each) => !isReady(each)) ?? (cleanAreWell ? spareOne(state, seen, harmed) : undefined);
+  const unready = harmed.find((each) => !isReady(each));
+  const warmAt = cleanAreWarmAt(state, seen);
+  if (!unready && cleanAreWell && seen.now < warmAt) return { state, wakeAt: warmAt };
+  const pod = unready ?? (cleanAreWell ? spareOne(state, seen, harmed) : undefined);
   if (!pod) return state.entry.method === "surge" && isWhole(seen.workload) ? replaceByRollout(state, seen) : undefined;
   const removing = update(state, { removed: { uid: uidOf(pod), until: seen.now + SECOND } });
   return { state: { ...removing, harmed: plus(state.harmed, uidOf(pod)) }, action: { type: "remove", pod } };
+}
+
+function cleanAreWarmAt({ rollback }: Recovering, { warmUp }: Observation): number {
+  const histories = rollback.recovery.histories.values();
+  return histories.reduce((last, { ready }) => Math.max(last, ready?.since ?? last), -Infinity) + warmUp();
 }
 
 function replaceByRollout(state: Recovering, seen: Observation): Transition | undefined {

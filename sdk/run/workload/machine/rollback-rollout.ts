@@ -5,9 +5,9 @@ import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { holdValues } from "../../../plan/hold.ts";
 import { rollsByItself } from "../../../plan/objections.ts";
 import { isReady } from "../../../plan/pod.ts";
-import type { Workload } from "../../../plan/workload.ts";
+import { isKind, type Workload } from "../../../plan/workload.ts";
 import type { HeldField } from "../../record/record.ts";
-import { heldFields, recreateFields } from "../fields.ts";
+import { heldFields, pacedBy, recreateFields } from "../fields.ts";
 import { claimOf, type RollbackRollout, type RollbackState, type State } from "./state.ts";
 import type { Observation, Transition } from "./transition.ts";
 
@@ -62,20 +62,21 @@ function roll(state: RollingBack, seen: Observation, rollout: RollbackRollout, o
 }
 
 /** Such a rollout replaces healthy pods too, so it is held until its first pod has soaked. */
-function holdFor({ entry }: State, { workload, soak }: Observation): HeldField[] {
+function holdFor({ entry }: State, { workload, soak, warmUp }: Observation): HeldField[] {
   const { controller } = workload;
   if (!controller) return [];
   if (entry.method === "recreate") return recreateFields(controller);
   const { strategy, minReadySeconds = 0 } = controller.spec;
-  if (strategy?.type === "RollingUpdate") return heldFields(controller, holdValues(workload, soak));
+  const proof = Math.max(soak, warmUp());
+  if (strategy?.type === "RollingUpdate") return pacedBy(warmUp(), heldFields(controller, holdValues(workload, proof)));
   // A StatefulSet's old pods must meet the hold too, so it is no longer than need be.
-  const hold = Math.ceil(soak / SECOND) + STATEFUL_SET_MARGIN;
+  const hold = Math.ceil(proof / SECOND) + STATEFUL_SET_MARGIN;
   const needsHold = isOrdered(workload) && rollsByItself(workload) && minReadySeconds < hold;
-  return needsHold ? heldFields(controller, { minReadySeconds: hold }) : [];
+  return needsHold ? pacedBy(warmUp(), heldFields(controller, { minReadySeconds: hold })) : [];
 }
 
-function isOrdered({ kind, controller }: Workload): boolean {
-  return kind === "StatefulSet" && controller?.spec.podManagementPolicy !== "Parallel";
+function isOrdered(workload: Workload): boolean {
+  return isKind(workload, "StatefulSet") && workload.controller?.spec.podManagementPolicy !== "Parallel";
 }
 
 /** Whether the pods that the rollout would take at once are more than a budget can spare. */
@@ -92,7 +93,7 @@ function optOutObstacle(state: State, seen: Observation): string | undefined {
   if (!workload.controller || workload.operator) return "its template belongs to an operator";
   if (overdrawsBudget(state, seen)) return OVERDRAWS;
   if (!rollsByItself(workload) || state.entry.method !== "evict") return undefined;
-  if (workload.kind !== "Deployment") return ownRolloutObstacle(state, seen);
+  if (!isKind(workload, "Deployment")) return ownRolloutObstacle(state, seen);
   const obstacle = seen.surgeObstacle();
   return obstacle && `the rollout of a changed template could not surge: ${obstacle}`;
 }

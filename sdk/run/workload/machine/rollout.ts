@@ -6,7 +6,7 @@ import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { holdValues } from "../../../plan/hold.ts";
 import { isReady } from "../../../plan/pod.ts";
 import type { Closure } from "../../live/gates.ts";
-import { heldFields, recreateFields, stillHeld, timingFields } from "../fields.ts";
+import { heldFields, pacedBy, recreateFields, stillHeld, timingFields } from "../fields.ts";
 import { inverse, isStamped } from "../template.ts";
 import { awaitPod, checkNewPods, minReady, outcomeOf } from "./new-pods.ts";
 import { changedAt, claimOf, isOld, nodeOf, trusts, type Outcome, type State } from "./state.ts";
@@ -67,9 +67,11 @@ function planStamp({ entry }: State, seen: Observation, controller: Controller):
   const { now, workload, soak, policy } = seen;
   const stamp = new Date(now).toISOString();
   // A closed gate keeps the old pod for up to podTimeout more.
-  const longest = soak + (policy.gates.length > 0 ? milliseconds(policy.podTimeout) : 0);
+  const longest = Math.max(soak, seen.warmUp()) + (policy.gates.length > 0 ? milliseconds(policy.podTimeout) : 0);
   const fields =
-    entry.method === "surge" ? heldFields(controller, holdValues(workload, longest)) : recreateFields(controller);
+    entry.method === "surge"
+      ? pacedBy(seen.warmUp(), heldFields(controller, holdValues(workload, longest)))
+      : recreateFields(controller);
   const undo = inverse(stampPatch(seen, stamp), workload.template?.metadata);
   return { stamp, fields, undo, generation: controller.metadata.generation };
 }
@@ -137,7 +139,7 @@ function follow(state: State, seen: Observation): Transition {
   if (state.held && state.soaked) return release(state, seen);
   const arrived = !hasOld && fresh.length >= replicas && fresh.every((pod) => trusts(state, pod));
   if (arrived) return finish(state, outcomeOf(state, seen));
-  return awaitPod(state, seen, !soaking, state.soaked ? minReady(seen.workload) : 0);
+  return awaitPod(state, seen, !soaking, state.soaked ? Math.max(minReady(seen.workload), seen.warmUp()) : 0);
 }
 
 /** When the youngest new pod would count as available in spite of the hold. */
@@ -187,6 +189,6 @@ function release(state: State, seen: Observation): Transition {
 function releaseNow(state: State, { now }: Observation): Transition {
   return {
     state: { ...state, held: false, progressAt: now, blockedSince: undefined, changed: changedAt(state, now) },
-    action: { type: "edit", release: timingFields(state.entry) },
+    action: { type: "edit", ease: timingFields(state.entry) },
   };
 }

@@ -32,6 +32,8 @@ export interface Observation {
   /** The value that an opt-out replaced in its template. */
   readonly overwritten?: string;
   readonly gate: () => Closure | undefined;
+  /** How long a new pod must have been Ready before it is taken to serve. */
+  readonly warmUp: () => number;
   readonly allowsDowntime: () => boolean;
   readonly nodeState: (name: string | undefined) => NodeState;
   /** What stands in the way of taking these pods, if the workload claimed this. */
@@ -51,8 +53,8 @@ export type Action =
   | { type: "look-up" }
   /** Removes a pod that this run created. */
   | { type: "remove"; pod: Pod }
-  /** One patch: sets these held fields, puts those back, and changes the template's metadata. */
-  | { type: "edit"; hold?: HeldField[]; release?: HeldField[]; metadata?: MetadataPatch }
+  /** One patch: holds fields, eases them to their pace or puts them back, and changes the template's metadata. */
+  | { type: "edit"; hold?: HeldField[]; ease?: HeldField[]; release?: HeldField[]; metadata?: MetadataPatch }
   | { type: "undo-surge" }
   /** Puts back the template of the old pods. */
   | { type: "revert-template" }

@@ -1,0 +1,54 @@
+import type { LabelSelector, Labels, PodTemplate } from "../model/kubernetes.ts";
+import { matchesSelector } from "../model/selector.ts";
+import { Groups } from "./groups.ts";
+
+const ANY_LABEL = "";
+
+interface Selecting {
+  uid: string;
+  /** Without one, it selects nothing. */
+  selector?: LabelSelector;
+}
+
+/** Which objects of one namespace select which labels, without testing every pair. */
+export class SelectorIndex {
+  /** Each is filed under one label that its pods must carry. */
+  readonly #byLabel = new Groups<Selecting>();
+  /** A run asks about the same pods at every beat. A changed pod is a new object, with new labels. */
+  readonly #answers = new WeakMap<Labels, readonly string[]>();
+  readonly #isEmpty: boolean;
+
+  constructor(objects: Selecting[]) {
+    this.#isEmpty = objects.length === 0;
+    const pairsOf = ({ selector }: Selecting): string[] => pairs(selector?.matchLabels);
+    const uses = Map.groupBy(objects.flatMap(pairsOf), (pair) => pair);
+    // The rarest, since all that a chart installs may share the others.
+    const byRarity = (a: string, b: string): number => (uses.get(a)?.length ?? 0) - (uses.get(b)?.length ?? 0);
+    for (const object of objects) this.#byLabel.set(pairsOf(object).sort(byRarity)[0] ?? ANY_LABEL, object.uid, object);
+  }
+
+  /** The UIDs of the objects that select these labels. */
+  selecting(labels: Labels = {}): readonly string[] {
+    let uids = this.#answers.get(labels);
+    if (!uids) this.#answers.set(labels, (uids = this.#search(labels)));
+    return uids;
+  }
+
+  selectingAny(pods: readonly PodTemplate[]): string[] {
+    if (this.#isEmpty) return [];
+    const uids = new Set<string>();
+    for (const { metadata } of pods) for (const uid of this.selecting(metadata?.labels)) uids.add(uid);
+    return [...uids];
+  }
+
+  #search(labels: Labels): string[] {
+    return [ANY_LABEL, ...pairs(labels)]
+      .flatMap((label) => this.#byLabel.of(label))
+      .filter(({ selector }) => selector && matchesSelector(selector, labels))
+      .map(({ uid }) => uid);
+  }
+}
+
+function pairs(labels: Labels = {}): string[] {
+  return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+}
