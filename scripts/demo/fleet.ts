@@ -1,4 +1,5 @@
 import path from "node:path";
+import { referencesOf } from "../../sdk/plan/references.ts";
 import { isWorkload, podSpecOf } from "../../test/sandbox/apply.ts";
 import type { Sandbox } from "../../test/sandbox/index.ts";
 import { readManifests } from "../../test/sandbox/manifests.ts";
@@ -14,7 +15,7 @@ export interface FleetFile {
 }
 
 /** Beside workloads, what decides how they restart. Nothing else is applied, so a file's webhooks are never called. */
-const SUPPORTING_KINDS = ["PodDisruptionBudget", "PersistentVolumeClaim", "ResourceQuota", "LimitRange"];
+const SUPPORTING_KINDS = ["PodDisruptionBudget", "PersistentVolumeClaim", "ResourceQuota", "LimitRange", "Service"];
 const WORKLOAD_API = /^(apps|batch|policy)\/v1$/;
 /** The product never restarts pods here. */
 const RESERVED_NAMESPACE = /^(kube-.*|kubearmor)$/;
@@ -71,13 +72,17 @@ function namespaceFor(file: string, taken: Set<string>): string {
 /** Drops what `kubectl get -o yaml` carries over from another cluster. */
 function asNew({ metadata: { name, labels, annotations }, status, ...rest }: any, namespace: string) {
   const object = { ...rest, metadata: { name, namespace, labels, annotations } };
+  if (object.kind === "Service") {
+    const ports = object.spec?.ports?.map(({ nodePort, ...port }: any) => port);
+    return { ...object, spec: { clusterIP: "None", selector: object.spec?.selector, ports } };
+  }
   if (object.kind !== "PersistentVolumeClaim") return object;
   return { ...object, metadata: { name, namespace, labels }, spec: { ...object.spec, volumeName: undefined } };
 }
 
 /** Resolves with the workloads that could not start, such as those that ask for a node which the sandbox lacks. */
 export async function deployFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<string[]> {
-  await sandbox.apply(standIns(fleet));
+  await sandbox.apply([...standIns(fleet), ...fleet.flatMap(emptySettings)]);
   for (const { file, namespace, objects } of fleet) {
     for (const object of objects) {
       if (await sandbox.api.collectionOf(object)) continue;
@@ -118,4 +123,17 @@ function standIns(fleet: FleetFile[]): object[] {
       handler: "runc",
     })),
   ];
+}
+
+/** The Secrets and ConfigMaps that the pods need, with no values: a file's own are never applied. */
+function emptySettings({ namespace, objects }: FleetFile): object[] {
+  const specs = objects.filter(isWorkload).map(podSpecOf);
+  const needed = specs.filter((spec) => Array.isArray(spec?.containers)).flatMap(referencesOf);
+  const settings = needed.filter(({ kind }) => kind === "Secret" || kind === "ConfigMap");
+  return [...Map.groupBy(settings, ({ kind, name }) => `${kind}/${name}`).values()].map((uses) => ({
+    apiVersion: "v1",
+    kind: uses[0]!.kind,
+    metadata: { namespace, name: uses[0]!.name },
+    data: Object.fromEntries(uses.flatMap(({ keys }) => keys).map((key) => [key, ""])),
+  }));
 }

@@ -32,13 +32,14 @@ const FLEETS = [
     quorum: { namespace: "zookeeper", workload: "zk", budget: "zk-pdb" },
     deletingWebhook: sharedManifest("webhooks/k-rail.yaml"),
     inGuides: false,
+    consent: { allowDataLoss: ["*/*redis*"] },
   },
 ];
 const RESTART = { statefulSets: "restart", soak: "500ms" };
 
 // One stack goes through its whole life, so each test builds on the one before.
 describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (fleet) => {
-  const { needDowntime, quorum } = fleet;
+  const { needDowntime, quorum, consent } = fleet;
   const namespaces = fleet.files.map((file) => path.parse(file).name);
   const quoted: typeof expectQuoted = fleet.inGuides ? expectQuoted : () => {};
   let sandbox, stack;
@@ -113,7 +114,7 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
   });
 
   test("with restart, the preview passes the pack, lists the stages and changes nothing", async () => {
-    stack.setConfig({ restart: { statefulSets: "restart" } });
+    stack.setConfig({ restart: { statefulSets: "restart", ...consent } });
     const { code, output, writes, verdict } = await observe(() => stack.preview("--policy-pack", ENFORCE_PACK));
     expect(code, output).toBe(0);
     expect(output).toMatch(/canary[^]*stateless[^]*stateful/);
@@ -124,7 +125,7 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
   });
 
   test("up confines all that can be confined, with no outage and no broken budget", async () => {
-    stack.setConfig({ restart: RESTART });
+    stack.setConfig({ restart: { ...RESTART, ...consent } });
     const { code, output, verdict } = await observe(stack.up);
     expect(code, output).toBe(0);
     expect(verdict).toMatchObject({ outages: [], brokenBudgets: [], replacedTwice: [], gaps: 0 });
@@ -203,5 +204,54 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
     const { code, output } = await other.preview("--policy-pack", ENFORCE_PACK);
     expect(code, output).not.toBe(0);
     expect(output).toMatch(/\[mandatory\].*mutating-delete/);
+  });
+});
+
+describe.skipIf(lacksSharedManifests)("the root project, on the public applications", () => {
+  // KubeArmor's own manifest is left out, since the project installs that.
+  const apps = ["argo-cd-ha", "gatekeeper", "ingress-nginx", "online-boutique", "rook-wordpress", "zookeeper"];
+  const keepData = ["argo-cd-ha/argocd-redis-ha-server", "online-boutique/redis-cart"];
+  const needDowntime = [
+    "argo-cd-ha/argocd-application-controller",
+    "argo-cd-ha/argocd-notifications-controller",
+    "rook-wordpress/wordpress",
+    "rook-wordpress/wordpress-mysql",
+  ];
+  const restart = { statefulSets: "restart", soak: "200ms", concurrency: { workloads: 10, pods: 10 } };
+  let sandbox, stack;
+
+  beforeAll(async () => {
+    sandbox = await startSandbox({ nodes: 3 });
+    const fleet = await readFleet(apps.map((app) => sharedManifest(`apps/${app}.yaml`)));
+    expect(await deployFleet(sandbox, fleet)).toEqual([]);
+    stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
+  });
+  afterAll(() => sandbox?.stop());
+
+  /** Runs `up`, which must do no harm, and gives what it touched and what it left unconfined. */
+  async function up(settings: object) {
+    const watcher = await sandbox.watch(...apps);
+    stack.setConfig({ restart: { ...restart, ...settings } });
+    const { code, output } = await stack.up();
+    expect(code, output).toBe(0);
+    const verdict = await watcher.verdict();
+    expect(verdict).toMatchObject({ outages: [], brokenBudgets: [], replacedTwice: [], gaps: 0 });
+    await sandbox.settled();
+    const bare = apps.flatMap((app) => sandbox.pods(app)).filter((pod) => !isConfined(pod));
+    const unconfined = new Set(bare.map((pod) => `${pod.metadata.namespace}/${workloadOf(pod).name}`));
+    return { output, touched: verdict.touched.toSorted(), unconfined: [...unconfined].sort() };
+  }
+
+  test("up confines them with no outage, but for those that would lose data or need downtime", async () => {
+    const { output, touched, unconfined } = await up({});
+    expect(unconfined, output).toEqual([...keepData, ...needDowntime].sort());
+    expect(touched).toHaveLength(20);
+    for (const name of keepData) expect(output).toContain(`add "${name}" to restart.allowDataLoss`);
+  });
+
+  test("those that keep data in an emptyDir follow once allowDataLoss names them", async () => {
+    const { touched, unconfined } = await up({ allowDataLoss: keepData });
+    expect(touched).toEqual(keepData);
+    expect(unconfined).toEqual(needDowntime);
   });
 });
