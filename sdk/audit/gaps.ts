@@ -1,6 +1,6 @@
 /** What only an audit finds to be unchecked. It is reported under that rule, so its level, waivers and `strict` apply. */
 import { API_SERVICE, type Backend, BACKEND_HOLDERS, backendsOf } from "../rules/backends/backend.ts";
-import { availability } from "../rules/backends/down.ts";
+import { isProbed } from "../rules/backends/down.ts";
 import { Field, UNRESOLVED } from "../rules/field.ts";
 import { POLICY_TYPES } from "../rules/policies/kinds.ts";
 import type { Context, Rule, Violation } from "../rules/rule.ts";
@@ -20,7 +20,7 @@ function unread({ name }: Subject, { live }: Context): Violation[] {
 }
 
 function whyUnseen(holder: Subject, { inventory }: Context, { service, webhook }: Backend): string | undefined {
-  if (holder.type === API_SERVICE) return availability(holder) ? undefined : "the API server has not probed it yet";
+  if (holder.type === API_SERVICE) return isProbed(holder) ? undefined : "the API server has not been able to probe it";
   if (service) return inventory.isExternal(service) ? "an audit calls no ExternalName Service" : undefined;
   // The rule itself notes an admission webhook's URL.
   return webhook === undefined ? "an audit calls no URL" : undefined;

@@ -1,4 +1,3 @@
-import { X509Certificate } from "node:crypto";
 import type { Violation } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 import { type Backend, backendRule } from "./backend.ts";
@@ -16,6 +15,8 @@ const INJECTION = /^(?:cert-manager\.io\/inject-|service\.beta\.openshift\.io\/i
 
 /** The API server, too, passes over a block that it cannot parse. */
 function validities(caBundle: string): Validity[] {
+  // Loaded here, so that an audit of files starts without it.
+  const { X509Certificate } = process.getBuiltinModule("node:crypto");
   return (Buffer.from(caBundle, "base64").toString().match(PEM) ?? []).flatMap((pem) => {
     try {
       const { validFromDate, validToDate } = new X509Certificate(pem);

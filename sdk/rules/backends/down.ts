@@ -29,9 +29,13 @@ function serviceFault({ service }: Backend, { inventory, live }: Context): strin
 }
 
 /** The API server's own verdict on an aggregated API, which it probes. */
-export function availability({ type, body }: Subject): Field | undefined {
+function availability({ type, body }: Subject): Field | undefined {
   const conditions = type === API_SERVICE ? body.at("status", "conditions").items() : [];
   return conditions.find((condition) => condition.at("type").raw === "Available");
+}
+
+export function isProbed(holder: Subject): boolean {
+  return ["True", "False"].some((status) => availability(holder)?.at("status").raw === status);
 }
 
 function failedProbe(holder: Subject): string | undefined {

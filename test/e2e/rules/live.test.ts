@@ -18,7 +18,7 @@ import { base64, type Certificate, selfSigned, selfSignedFor } from "../../sandb
 import { type Identity, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { command } from "../../unit/rules/command.ts";
 import { aggregatedApi, convertedKind } from "../../unit/rules/extensions.ts";
-import { namespace, on, validating } from "../../unit/rules/objects.ts";
+import { namespace, on, service, validating } from "../../unit/rules/objects.ts";
 import { ACCEPTED, POLICY, REFUSED } from "../../unit/rules/policy-files.ts";
 
 const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
@@ -68,7 +68,8 @@ async function serve(certificate: Certificate) {
   return { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}/`, caBundle: base64(certificate.cert) };
 }
 
-const expired = () => selfSignedFor({ from: Date.parse("2020-01-01"), to: Date.parse("2021-01-01") }, "127.0.0.1");
+const expired = (host = "127.0.0.1") =>
+  selfSignedFor({ from: Date.parse("2020-01-01"), to: Date.parse("2021-01-01") }, host);
 
 test("ca-bundle: a webhook that is up refuses every request once its authority has expired", async () => {
   const gate = validating("stale", {
@@ -90,6 +91,20 @@ test("ca-bundle: a webhook that is up refuses every request once its authority h
   });
   await create(201);
   expect(await findingsOn("stale")).toEqual([]);
+});
+
+test("backend-down: a webhook whose Service lacks its port refuses every request", async () => {
+  const clientConfig = { service: { namespace: "hooks", name: "moved" } };
+  const gate = validating("moved", { clientConfig, rules: [on("CREATE", "podtemplates")] });
+  const template = { metadata: { name: "a" }, template: { spec: { containers: [{ name: "a", image: "a" }] } } };
+  const create = (code: number) =>
+    answers(code, "POST", "/api/v1/namespaces/default/podtemplates?dryRun=All", template);
+  await sandbox.apply([namespace("hooks"), service("moved", { ports: [{ port: 8443 }] }), gate]);
+  await waitFor("the port to be missed", async () => (await create(500)).body.message.includes("no service port 443"));
+  expect(await findingsOn("moved")).toMatchObject(blocked("backend-down", /hooks\/moved has no port 443/));
+
+  await sandbox.api.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/moved");
+  await create(201);
 });
 
 describe("a conversion webhook", () => {
@@ -197,4 +212,41 @@ test("backend-down: an aggregated API whose Service is gone holds up the deletio
 
   await sandbox.api.delete("/apis/apiregistration.k8s.io/v1/apiservices/v1.aggregated.test");
   await answers(404, "GET", "/api/v1/namespaces/leaving");
+});
+
+test("ca-bundle: an aggregated API whose authority has expired fails, although its backend is up", async () => {
+  const [host, path] = ["metrics.hooks.svc", "/apis/apiregistration.k8s.io/v1/apiservices/v1.metrics.test"];
+  const [stale, renewed] = [await expired(host), await selfSigned(host)];
+  const server = https.createServer(stale, ({ url }, outgoing) => {
+    const resources = { apiVersion: "v1", kind: "APIResourceList", groupVersion: "metrics.test/v1", resources: [] };
+    outgoing.writeHead(url!.startsWith("/apis/metrics.test/v1") ? 200 : 404, { "content-type": "application/json" });
+    outgoing.end(JSON.stringify(resources));
+  });
+  const endpoints = {
+    apiVersion: "discovery.k8s.io/v1",
+    kind: "EndpointSlice",
+    metadata: { name: "metrics", namespace: "hooks", labels: { "kubernetes.io/service-name": "metrics" } },
+    addressType: "IPv4",
+    ports: [{ name: "", port: 443 }],
+    endpoints: [{ addresses: ["192.0.2.1"] }],
+  };
+  await sandbox.apply([namespace("hooks"), service("metrics", {}), endpoints]);
+  const { clusterIP } = (await sandbox.api.get("/api/v1/namespaces/hooks/services/metrics")).spec;
+  sandbox.routes.push((address) =>
+    address === clusterIP ? (socket) => void server.emit("connection", socket) : undefined,
+  );
+  const client = { service: { namespace: "hooks", name: "metrics" }, caBundle: base64(stale.cert) };
+  await sandbox.apply(aggregatedApi("metrics.test", client));
+  await waitFor("its certificate to be refused", async () => {
+    // Newer servers find it in their probe, and older ones only in a request.
+    const said = [await answers(503, "GET", "/apis/metrics.test/v1"), await sandbox.api.get(path)];
+    return JSON.stringify(said).includes("certificate has expired");
+  });
+  const findings = (await findingsOn("v1.metrics.test")).filter(({ rule }) => rule === "ca-bundle");
+  expect(findings).toMatchObject(blocked("ca-bundle", /every request to metrics.test\/v1 fails/));
+
+  server.setSecureContext(renewed);
+  await sandbox.api.patch(path, { spec: { caBundle: base64(renewed.cert) } });
+  await answers(200, "GET", "/apis/metrics.test/v1");
+  expect(await findingsOn("v1.metrics.test")).toEqual([]);
 });

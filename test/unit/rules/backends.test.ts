@@ -155,6 +155,7 @@ test("a backend that an audit cannot see is unchecked", async () => {
     [webhook(BY_URL)],
     [webhook(CLIENT), alias],
     [aggregatedApi("example.test", CLIENT), ...UP],
+    [probed(aggregatedApi("example.test", CLIENT), "Unknown"), ...UP],
   ]) {
     expect(await live(objects)).toMatchObject([{ rule: "unchecked", severity: "note" }]);
   }
