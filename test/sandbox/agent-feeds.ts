@@ -4,7 +4,8 @@ import { connect, type Socket } from "node:net";
 import { Server, ServerCredentials, type ServerWritableStream } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import { WebSocketServer, type WebSocket } from "ws";
-import { selfSigned, type Certificate } from "./certificate.ts";
+import { feedPort, feedTls } from "./agent-tls.ts";
+import { selfSigned } from "./certificate.ts";
 import type { Sandbox } from "./index.ts";
 
 // Written apart from the product's description, with the agent's own names.
@@ -39,15 +40,16 @@ const method = (feed: Feed): any => ({
 
 /**
  * The agents' and the relay's gRPC feeds, each behind its kubelet's port forward. What is sent to a node goes to the
- * clients of that node's agent, and to those of the relay.
+ * clients of that node's agent, and to those of the relay. Each has the port and the TLS that its pod's flags say.
  */
 export class AgentFeeds {
-  /** With it, a feed takes only clients that have a certificate of `ca`, or else of this. Set it before the first client. */
-  tls?: Certificate & { ca?: string };
+  /** By node: when its agent started, by its own clock, if not just now. Set it before that pod's first client. */
+  readonly startedAt = new Map<string, Date>();
   readonly #sandbox: Sandbox;
+  /** By pod UID. */
   readonly #servers = new Map<string, Promise<{ server: Server; port: number }>>();
   readonly #calls = new Set<{ host: string; feed: Feed; call: ServerWritableStream<any, object> }>();
-  readonly #links = new Set<{ host: string; link: WebSocket }>();
+  readonly #links = new Set<{ host: string; uid: string; link: WebSocket }>();
   readonly #cut = new Set<string>();
 
   constructor(sandbox: Sandbox) {
@@ -59,6 +61,9 @@ export class AgentFeeds {
     new WebSocketServer({ server: kubelet }).on("connection", (link, { url }) => void this.#forward(link, url!));
     const take = (socket: Socket) => void kubelet.emit("connection", socket);
     this.#sandbox.routes.push((_host, port) => (port === 10250 ? take : undefined));
+    this.#sandbox.mirrors.pods.subscribe(({ metadata }, deleted) => {
+      for (const { uid, link } of this.#links) if (deleted && uid === metadata.uid) link.terminate();
+    });
     return this;
   }
 
@@ -83,7 +88,7 @@ export class AgentFeeds {
 
   async stop(): Promise<void> {
     for (const { link } of this.#links) link.terminate();
-    for (const started of this.#servers.values()) (await started).server.forceShutdown();
+    for (const started of this.#servers.values()) (await started.catch(() => undefined))?.server.forceShutdown();
   }
 
   /** A kubelet opens a channel for data and one for errors. Each message begins with its channel, the first with the port. */
@@ -95,13 +100,16 @@ export class AgentFeeds {
     const port = Number(searchParams.get("port"));
     const write = (channel: number, data: Buffer) => link.send(Buffer.concat([Buffer.of(channel), data]));
     for (const channel of [0, 1]) write(channel, Buffer.of(port & 255, port >> 8));
-    if (!host || this.#cut.has(host) || port !== 32767) {
-      write(1, Buffer.from(`error forwarding port ${port} to pod ${name}: connection refused`));
-      return link.close();
-    }
+    const refuse = (cause: string) => {
+      write(1, Buffer.from(`error forwarding port ${port} to pod ${name}: ${cause}`));
+      link.close();
+    };
+    if (!host || this.#cut.has(host) || port !== feedPort(pod)) return refuse("connection refused");
     link.pause();
-    const socket = connect((await this.#serve(host)).port, "127.0.0.1");
-    const entry = { host, link };
+    const served = await this.#serve(host, pod).catch((error: Error) => error);
+    if (served instanceof Error) return (link.resume(), refuse(`connection refused, since ${served.message}`));
+    const socket = connect(served.port, "127.0.0.1");
+    const entry = { host, uid: pod.metadata.uid, link };
     this.#links.add(entry);
     socket.on("data", (data: Buffer) => write(0, data));
     socket.on("error", () => undefined).on("close", () => link.terminate());
@@ -111,12 +119,14 @@ export class AgentFeeds {
     link.resume();
   }
 
-  #serve(host: string) {
-    if (!this.#servers.has(host)) this.#servers.set(host, this.#startServer(host));
-    return this.#servers.get(host)!;
+  #serve(host: string, pod: any) {
+    const { uid } = pod.metadata;
+    if (!this.#servers.has(uid)) this.#servers.set(uid, this.#startServer(host, pod));
+    return this.#servers.get(uid)!;
   }
 
-  async #startServer(host: string) {
+  async #startServer(host: string, pod: any) {
+    const tls = await feedTls(this.#sandbox.api, pod, this.startedAt.get(host) ?? new Date());
     const server = new Server({ "grpc.keepalive_time_ms": 1000, "grpc.keepalive_timeout_ms": 120_000 });
     const watch = (feed: Feed) => (call: ServerWritableStream<any, object>) => {
       if (call.request.Filter !== "all") return void call.end();
@@ -125,11 +135,12 @@ export class AgentFeeds {
       call.on("cancelled", () => this.#calls.delete(entry));
     };
     server.addService({ Alert: method("Alert"), Log: method("Log") }, { Alert: watch("Alert"), Log: watch("Log") });
-    const [ca, cert, key] = [this.tls?.ca ?? this.tls?.cert, this.tls?.cert, this.tls?.key].map((pem) =>
-      Buffer.from(pem ?? ""),
-    );
-    const security = this.tls
-      ? ServerCredentials.createSsl(ca!, [{ cert_chain: cert!, private_key: key! }], true)
+    const security = tls
+      ? ServerCredentials.createSsl(
+          Buffer.from(tls.ca),
+          [{ cert_chain: Buffer.from(tls.cert), private_key: Buffer.from(tls.key) }],
+          true,
+        )
       : ServerCredentials.createInsecure();
     const port = await new Promise<number>((resolve, reject) =>
       server.bindAsync("127.0.0.1:0", security, (error, bound) => (error ? reject(error) : resolve(bound))),

@@ -11,8 +11,9 @@ import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { excerpt } from "../../model/wording.ts";
 import { toAlert, toThrottling } from "./events.ts";
 import type { FeedName, WireEvent } from "./protocol.ts";
-import { readTls, RELAY_APP, type Source, sourceOf } from "./sources.ts";
+import { RELAY_APP, type Source, sourceOf } from "./sources.ts";
 import { stream } from "./stream.ts";
+import { readTls } from "./tls.ts";
 
 const FIRST_RETRY = SECOND / 4;
 const LONGEST_RETRY = 10 * SECOND;

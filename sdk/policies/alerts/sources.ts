@@ -1,7 +1,6 @@
-/** The pods that serve a feed, and what it takes to talk to one. */
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { AGENT_APP, LOG_TLS_SECRETS } from "../../model/installation.ts";
-import type { Container, KubeObject, Labels, Pod } from "../../model/kubernetes.ts";
+/** The pods that serve a feed. */
+import { AGENT_APP } from "../../model/installation.ts";
+import type { Container, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { isLive } from "../../plan/pod.ts";
 
@@ -34,6 +33,8 @@ export function flagOf({ command = [], args = [] }: Flagged, name: string): stri
   return flag && (flag[1] ?? "true");
 }
 
+export const hasTls = (container: Flagged): boolean => flagOf(container, "tlsEnabled") === "true";
+
 export function sourceOf(pod: Pod): Source | undefined {
   const { uid, name, namespace = "", labels } = pod.metadata;
   const { nodeName, containers, volumes = [] } = pod.spec;
@@ -46,32 +47,16 @@ export function sourceOf(pod: Pod): Source | undefined {
     ...{ uid, namespace, name, image: container.image },
     port: Number(flagOf(container, isAgent ? "gRPC" : "gRPCPort")) || DEFAULT_PORT,
     running: isLive(pod) && pod.status?.phase === "Running",
-    tlsSecrets: flagOf(container, "tlsEnabled") === "true" ? secrets : undefined,
+    tlsSecrets: hasTls(container) ? secrets : undefined,
   };
 }
 
-export interface ClientTls {
-  ca: Buffer;
-  cert: Buffer;
-  key: Buffer;
-}
-
-/** The relay's Secret has a client's pair. An agent's has only its CA, which the agent takes from a client as it is. */
-const TLS_LAYOUTS = [
-  ["ca.crt", "client.crt", "client.key"],
-  ["tls.crt", "tls.crt", "tls.key"],
-];
-
-export async function readTls(cluster: Cluster, { namespace, tlsSecrets }: Source): Promise<ClientTls | undefined> {
-  if (!tlsSecrets) return undefined;
-  for (const mounted of tlsSecrets) {
-    // With `logTls` a listener needs no right to the authority's key.
-    const name = mounted === LOG_TLS_SECRETS.authority ? LOG_TLS_SECRETS.certificates : mounted;
-    const { data = {} } =
-      (await cluster.get<KubeObject & { data?: Labels }>(RESOURCES.Secret, { namespace, name })) ?? {};
-    const layout = TLS_LAYOUTS.find((keys) => keys.every((key) => data[key])) ?? [];
-    const [ca, cert, key] = layout.map((entry) => Buffer.from(data[entry] ?? "", "base64"));
-    if (ca && cert && key) return { ca, cert, key };
-  }
-  throw new Error("it has TLS on, and mounts no Secret with a certificate and its key");
+/**
+ * Whether a relay runs that can hear every agent. It dials them all on its own port and with its own TLS setting, so
+ * while an update changes either, it misses those that differ, and does not say so.
+ */
+export function relayHearsAll(sources: Source[]): boolean {
+  const running = sources.filter((source) => source.running);
+  const ways = new Set(running.map(({ port, tlsSecrets }) => `${port} ${tlsSecrets !== undefined}`));
+  return ways.size === 1 && running.some(({ node }) => node === undefined);
 }

@@ -4,7 +4,8 @@ import type { Forward } from "../../cluster/port-forward.ts";
 import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import { type FeedName, LOG_SERVICE, type WireEvent } from "./protocol.ts";
-import type { ClientTls, Source } from "./sources.ts";
+import type { Source } from "./sources.ts";
+import { type ClientTls, FeedCredentials } from "./tls.ts";
 
 const CONNECT_TIMEOUT = 30 * SECOND;
 /** An agent pings an idle client every second. */
@@ -22,15 +23,11 @@ export interface StreamOptions {
 
 /** Resolves with why it ended. */
 export async function stream({ forward, source, tls, feeds, signal, onOpen, onEvent }: StreamOptions): Promise<string> {
-  // The certificate names the node's address, not the tunnel's. Its issuer is still checked.
-  const security = tls
-    ? credentials.createSsl(tls.ca, tls.key, tls.cert, { checkServerIdentity: () => undefined })
-    : credentials.createInsecure();
+  const security = tls ? new FeedCredentials(tls) : credentials.createInsecure();
   const tunnel = await forward(source, source.node === undefined ? undefined : AGENT_SILENCE);
   const client = new Client(`ipv4:127.0.0.1:${tunnel.port}`, security, {
     "grpc.enable_http_proxy": 0,
     "grpc.use_local_subchannel_pool": 1,
-    ...(tls && { "grpc.ssl_target_name_override": "kubearmor" }),
   });
   const { promise: ended, resolve: end } = Promise.withResolvers<string>();
   const stop = (): void => end("it was stopped");

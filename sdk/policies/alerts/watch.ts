@@ -8,7 +8,7 @@ import { CannotStartError, parseInput } from "../../model/errors.ts";
 import { matchesGlob, matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import { workloadGlob } from "../../model/selection-schemas.ts";
 import { type Feeds, feedsOf } from "./listener.ts";
-import type { Source } from "./sources.ts";
+import { relayHearsAll, type Source } from "./sources.ts";
 
 const callback = <Argument>(): z.ZodType<(argument: Argument) => void, (argument: Argument) => void> =>
   z.custom((value) => typeof value === "function", "expected a function");
@@ -54,7 +54,7 @@ export async function streamAlerts(input: WatchAlertsOptions): Promise<void> {
         (!missed.namespace || matchesAny(options.namespaces, missed.namespace)) && onMissed?.(missed),
     });
     try {
-      const viaRelay = !options.direct && feeds.sources().some(({ node, running }) => !node && running);
+      const viaRelay = !options.direct && relayHearsAll(feeds.sources());
       const isWanted = ({ node }: Source): boolean => viaRelay === (node === undefined);
       onSource = (source) => void (isWanted(source) && source.running && feeds.listen(source.id, ["alerts"]));
       const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort").then(() => undefined);

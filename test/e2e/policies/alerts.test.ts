@@ -1,7 +1,6 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { type Alert, type Missed, runRestart, watchAlerts, type WatchAlertsOptions } from "../../../sdk/index.ts";
 import type { AgentFeeds } from "../../sandbox/agent-feeds.ts";
-import { selfSigned } from "../../sandbox/certificate.ts";
 import { isReady, waitFor } from "../../sandbox/index.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
@@ -24,6 +23,9 @@ beforeAll(async () => {
   [web, api] = ["web", "api"].map((name) => scene.sandbox.pods("shop", name)[0]);
 });
 afterAll(() => scene?.stop());
+beforeEach(async () => {
+  await waitFor("the last test's clients to go", () => ["aa", "bpf"].every((host) => scene.feeds.clients(host) === 0));
+});
 
 const subscribed = (feeds: AgentFeeds, ...hosts: string[]) =>
   waitFor("a client of each feed", () => hosts.every((host) => feeds.clients(host) === 1));
@@ -38,11 +40,7 @@ function listen(options: Partial<WatchAlertsOptions> = {}) {
     onMissed: (missed) => heard.missed.push(missed),
     ...options,
   });
-  onTestFinished(async () => {
-    stop.abort();
-    await done;
-    await waitFor("the clients to go", () => ["aa", "bpf", "relay"].every((host) => scene.feeds.clients(host) === 0));
-  });
+  onTestFinished(() => (stop.abort(), done));
   return heard;
 }
 
@@ -144,20 +142,18 @@ test("a restart that fails quotes what its new pod was denied, and stores none o
   expect([report.state, JSON.stringify([report, records]).includes("/usr/bin/apt")]).toEqual(["halted", false]);
 });
 
-test("where a relay runs it is used in place of the agents, with the certificate of its Secret", async () => {
-  const { cert, key } = (scene.feeds.tls = await selfSigned("192.0.2.1"));
-  const stringData = { "ca.crt": cert, "client.crt": cert, "client.key": key };
-  await scene.sandbox.deploy("kubearmor", [
-    { apiVersion: "v1", kind: "Secret", metadata: { name: "relay-tls" }, stringData },
-    barePod("relay", {
-      labels: { "kubearmor-app": "kubearmor-relay" },
-      container: { args: ["--gRPCPort=32767", "--tlsEnabled=true"] },
-      pod: { volumes: [{ name: "tls", secret: { secretName: "relay-tls" } }] },
-    }),
-  ]);
-  const { alerts } = listen();
-  await subscribed(scene.feeds, "relay");
-  await scene.monitor.act(api, CURL);
-  await waitFor("the alert", () => alerts.length === 1);
-  expect([alerts[0]!.node, scene.feeds.clients("bpf")]).toEqual(["bpf", 0]);
+test("a relay is used in place of the agents, unless it dials them otherwise than they listen", async () => {
+  const relay = (args: string[]) =>
+    barePod("relay", { labels: { "kubearmor-app": "kubearmor-relay" }, container: { args } });
+  const sources = async () => {
+    const { promise, resolve } = Promise.withResolvers<string[]>();
+    listen({ onListening: resolve });
+    return promise;
+  };
+  await scene.sandbox.deploy("upgraded", [relay(["--gRPCPort=32767", "--tlsEnabled=true"])]);
+  expect(await sources()).toEqual(["node aa", "node bpf"]);
+
+  await scene.sandbox.api.delete("/api/v1/namespaces/upgraded/pods/relay?gracePeriodSeconds=0");
+  await scene.sandbox.deploy("kubearmor", [relay(["--gRPCPort=32767"])]);
+  expect(await sources()).toEqual(["the relay"]);
 });
