@@ -6,9 +6,14 @@ import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
 import type { Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
-import { enforcerWarnings, misdeclaredWarning, unloadingWarning } from "./support/agent-warnings.ts";
-import { issueLogCertificates } from "./support/log-tls.ts";
-import { allOf, constraintsFor, quotaFor } from "./support/admission.ts";
+import {
+  closingFeedsWarning,
+  enforcerWarnings,
+  misdeclaredWarning,
+  unloadingWarning,
+} from "./support/agent-warnings.ts";
+import { logCertificatesFor } from "./support/log-tls.ts";
+import { allOf, constraintsFor, priorityFor, quotaFor } from "./support/admission.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
@@ -23,6 +28,7 @@ import type { AgentRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { findAgents, isOurs } from "../sdk/install/existing.ts";
 import { isOpenShift } from "../sdk/install/platform.ts";
+import { hasTls } from "../sdk/policies/alerts/sources.ts";
 import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
@@ -109,10 +115,11 @@ export class Agent extends pulumi.ComponentResource {
     ]);
     const atHome = { parent: this, dependsOn: [home] };
     const podsNeed = allOf(
-      args.logTls ? issueLogCertificates(name, settings.namespace, atHome) : [],
+      logCertificatesFor(name, given.values, { namespace: settings.namespace, connection }, atHome),
       constraintsFor(name, settings, openShift, first),
     );
     const quota = quotaFor(name, "agent", { pod: settings, namespace: settings.namespace }, atHome);
+    const priority = priorityFor(name, "agent", given.values, first);
     const needs = [
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
@@ -126,7 +133,7 @@ export class Agent extends pulumi.ComponentResource {
       name,
       checked,
       { pools, openShift },
-      { parent: this, dependsOn: allOf(needs, podsNeed, quota) },
+      { parent: this, dependsOn: allOf(needs, podsNeed, quota, priority) },
     );
     const relay = args.relay?.enabled ? this.#deployRelay(name, settings, atHome, podsNeed) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
@@ -149,7 +156,12 @@ export class Agent extends pulumi.ComponentResource {
     } catch (error) {
       throw userError(messageOf(error), this);
     }
-    for (const warning of [unloadingWarning(settings, layout), misdeclaredWarning(settings, layout?.nodes ?? [])]) {
+    const warnings = [
+      unloadingWarning(settings, layout),
+      closingFeedsWarning(settings, layout),
+      misdeclaredWarning(settings, layout?.nodes ?? []),
+    ];
+    for (const warning of warnings) {
       if (warning) void warn(warning, this);
     }
     const byName = pools.find(
@@ -219,6 +231,8 @@ interface Layout {
   installed: InstalledPools;
   /** Some agent of ours is installed that unloads AppArmor profiles. */
   unloading: boolean;
+  /** Some agent is installed whose feed has no TLS. */
+  plainFeeds: boolean;
   openShift: boolean;
 }
 
@@ -234,6 +248,7 @@ function readLayout(connection: Connection): Promise<Layout> {
       openShift,
       installed: installedPools(agents),
       unloading: agents.filter(isOurs).some(unloadsProfiles),
+      plainFeeds: agents.some(({ spec }) => !spec.template.spec.containers.some(hasTls)),
     };
   });
 }

@@ -1,7 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { Agent } from "./agent.ts";
-import { allOf, quotaFor } from "./support/admission.ts";
+import { allOf, priorityFor, quotaFor } from "./support/admission.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
@@ -57,6 +57,7 @@ export class Controller extends pulumi.ComponentResource {
     ];
     const dependsOn = allOf(
       needs,
+      priorityFor(name, "controller", given.values, { parent: this, dependsOn: needs }),
       quotaFor(name, "controller", { pod: settings, namespace: settings.agent.namespace }, options),
     );
     const object = from(settings, (known) => controllerDeployment(known, secretName));

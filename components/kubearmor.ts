@@ -10,6 +10,7 @@ import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import { coverageReport } from "./support/coverage-report.ts";
+import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
 import { verification } from "./support/verification.ts";
@@ -47,7 +48,8 @@ export class KubeArmor extends pulumi.ComponentResource {
     const { excludeNamespaces, certificate, verify, restart, kubeconfig, context } = values;
 
     const agentArgs = { ...pick(values, installFields), ...pick(values.agent, agentFields) };
-    const dependsOn = checked(values).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
+    const keysRefused = certificate?.certManager && refuseKeysInFiles(this, agentArgs, connectionOf(this));
+    const dependsOn = checked(values, keysRefused).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
     const agent = new Agent(name, agentArgs, partOf(this, { dependsOn }));
     const controller = new Controller(
       name,
@@ -86,8 +88,8 @@ export class KubeArmor extends pulumi.ComponentResource {
  * Resolves once each Output has passed its check or is unknown, so that a wrong one of a later part leaves no half
  * install. What only starts a run, such as an earlier wave, is not waited for.
  */
-function checked({ restart, ...install }: KubeArmorArgs): Promise<unknown> {
-  return settled([install, { ...restart, after: undefined, triggers: undefined }]);
+function checked({ restart, ...install }: KubeArmorArgs, more: unknown): Promise<unknown> {
+  return settled([install, more, { ...restart, after: undefined, triggers: undefined }]);
 }
 
 /** The arguments that these fields describe, out of an object that may itself be an Output. */

@@ -24,12 +24,12 @@ export const SCRIPT_PATHS = variables({
   PROFILES_FILE: "/tmp/named-profiles",
 });
 
-function variables(values: Record<string, string>): k8s.types.input.core.v1.EnvVar[] {
+export function variables(values: Record<string, string>): k8s.types.input.core.v1.EnvVar[] {
   return Object.entries(values).map(([name, value]) => ({ name, value }));
 }
 
 /** In the pod's spec rather than a ConfigMap, so that a change to it rolls out node by node, like the agent. */
-function python(script: string): string[] {
+export function python(script: string): string[] {
   const file = createRequire(import.meta.url).resolve(`#agent-scripts/${script}`);
   return ["python3", "-c", readFileSync(file, "utf8")];
 }

@@ -17,6 +17,7 @@ import {
 } from "./agent-scripts.ts";
 import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
 import type { Host, InstalledPools, Pool } from "./pools.ts";
+import { priorityClassOf } from "./priority.ts";
 
 const INIT_CAPABILITIES = [
   "SETUID",
@@ -106,6 +107,7 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
       },
       template: podTemplate(settings, settings, selector, {
         serviceAccountName: accountName("agent"),
+        priorityClassName: priorityClassOf("agent", settings),
         hostNetwork: true,
         // SELinux would keep an ordinary container from the runtime's socket, the host's /proc and BPF.
         ...(openShift && { securityContext: { seLinuxOptions: { type: "spc_t" } } }),

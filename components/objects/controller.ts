@@ -10,6 +10,7 @@ import { accountName } from "./access.ts";
 import { appLabel, metadata, NON_ROOT, podTemplate, securityContext } from "./common.ts";
 import { SKIP_AWAIT, type Container, type ObjectMeta } from "./common.ts";
 import { HOSTNAME_LABEL } from "./pools.ts";
+import { priorityClassOf } from "./priority.ts";
 
 const CODE = { folder: "/controller", file: "controller.mjs" };
 export const WEBHOOK_SERVICE = "kubearmor-controller-webhook-service";
@@ -53,6 +54,7 @@ export function controllerDeployment(
       strategy: { type: "RollingUpdate", rollingUpdate },
       template: podTemplate(shared, settings, selector.matchLabels, {
         serviceAccountName: accountName("controller"),
+        priorityClassName: priorityClassOf("controller", settings),
         ...(hostNetwork && { hostNetwork, dnsPolicy: "ClusterFirstWithHostNet" }),
         topologySpreadConstraints: [HOSTNAME_LABEL, "topology.kubernetes.io/zone"].map((topologyKey) => ({
           topologyKey,

@@ -2,7 +2,9 @@ import type * as k8s from "@pulumi/kubernetes";
 import { tlsSecrets, type AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
 import { TLS_DIRECTORY } from "./agent.ts";
+import { python, SHARED_TMP, variables } from "./agent-scripts.ts";
 import {
+  type Container,
   appLabel,
   image,
   metadata,
@@ -16,12 +18,18 @@ import {
 const APP = "kubearmor-relay";
 const SERVICE = "kubearmor";
 const FEEDS = { alerts: "ENABLE_STDOUT_ALERTS", logs: "ENABLE_STDOUT_LOGS", messages: "ENABLE_STDOUT_MSGS" };
+const TLS = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
+const AUTHORITY = { name: "authority", mountPath: "/var/lib/kubearmor/authority", readOnly: true };
+
+/** On the pod's own loopback, where only the relay's port is taken. */
+const proxyPort = ({ logPort }: AgentSettings): number => (logPort === 3128 ? 3129 : 3128);
 
 export function relayDeployment(settings: AgentSettings): k8s.apps.v1.DeploymentArgs {
   const { relay, logPort } = settings;
-  const tlsSecret = tlsSecrets(settings).relay;
+  const { agent: authority, relay: tlsSecret } = tlsSecrets(settings);
   const printed: string[] = relay.stdout;
   const tlsFlags = ["--tlsEnabled=true", `--tlsCertPath=${TLS_DIRECTORY}`, "--tlsCertProvider=external"];
+  const viaProxy = { HTTPS_PROXY: `http://127.0.0.1:${proxyPort(settings)}`, NO_PROXY: "$(KUBERNETES_SERVICE_HOST)" };
   return {
     apiVersion: "apps/v1",
     kind: "Deployment",
@@ -37,17 +45,46 @@ export function relayDeployment(settings: AgentSettings): k8s.apps.v1.Deployment
             ...image(settings, "kubearmor-relay-server", relay.version),
             // It listens on the port at which it dials the agents.
             args: [`--gRPCPort=${logPort}`, ...(tlsSecret ? tlsFlags : [])],
-            env: Object.entries(FEEDS).map(([feed, name]) => ({ name, value: String(printed.includes(feed)) })),
+            env: [
+              ...Object.entries(FEEDS).map(([feed, name]) => ({ name, value: String(printed.includes(feed)) })),
+              ...(tlsSecret ? variables(viaProxy) : []),
+            ],
             ports: [{ name: "logs", containerPort: logPort }],
             readinessProbe: { tcpSocket: { port: logPort } },
             resources: relay.resources,
             securityContext: securityContext(NON_ROOT, relay),
-            ...(tlsSecret && { volumeMounts: [{ name: "tls", mountPath: TLS_DIRECTORY, readOnly: true }] }),
+            ...(tlsSecret && { volumeMounts: [TLS] }),
           },
+          ...(tlsSecret ? [proxy(settings)] : []),
         ],
-        ...(tlsSecret && { volumes: [{ name: "tls", secret: { secretName: tlsSecret } }] }),
+        ...(tlsSecret && {
+          volumes: [
+            { name: TLS.name, secret: { secretName: tlsSecret } },
+            { name: AUTHORITY.name, secret: { secretName: authority } },
+            { name: SHARED_TMP.name, emptyDir: {} },
+          ],
+        }),
       }),
     },
+  };
+}
+
+/** Keeps the relay hearing an agent whose certificate has expired. The script says how. */
+function proxy(settings: AgentSettings): Container {
+  return {
+    name: "proxy",
+    ...image(settings, "kubearmor"),
+    command: python("relay_proxy.py"),
+    env: variables({
+      PROXY_PORT: String(proxyPort(settings)),
+      LOG_PORT: String(settings.logPort),
+      TLS_DIR: TLS.mountPath,
+      AUTHORITY_KEY: `${AUTHORITY.mountPath}/tls.key`,
+    }),
+    resources: { requests: { cpu: "5m", memory: "32Mi" }, limits: { memory: "512Mi" } },
+    securityContext: NON_ROOT,
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    volumeMounts: [TLS, AUTHORITY, SHARED_TMP],
   };
 }
 

@@ -142,8 +142,11 @@ export const installFields = {
     .describe("Limits a flood of alerts."),
   logTls: z
     .boolean()
-    .default(false)
-    .describe("Puts the log feeds behind mutual TLS, with certificates that it makes. It must be a plain value."),
+    .optional()
+    .describe(
+      "Mutual TLS for the log feeds, with certificates that it makes. It is on unless the agent has a tlsSecret. " +
+        "It must be a plain value.",
+    ),
   relay: relay.prefault({}).describe("Gathers the agents' feeds behind one Service. It plays no part in enforcement."),
 };
 
@@ -163,8 +166,9 @@ export const agentFields = {
     )
     .default(1)
     .describe("How many of a pool's agents an upgrade replaces at once."),
-  logPort: port.default(32767).describe("The log feed, on each node's addresses. It is open to all without logTls."),
-  healthPort: port.default(32766).describe("The health service, on each node's addresses."),
+  logPort: port.default(32767).describe("The log feed, on each node's addresses."),
+  // Upstream's 32766 is in the NodePort range. A Service that drew it would take the probes, and every agent be killed.
+  healthPort: port.default(29766).describe("The health service, on each node's addresses."),
   tlsSecret: objectName
     .optional()
     .describe("In place of logTls: a kubernetes.io/tls Secret holding your own CA, for the feed and its clients."),
@@ -178,6 +182,8 @@ export const agentFields = {
     gRPC: setBy("logPort"),
     gRPCHealthPort: setBy("healthPort"),
     tlsEnabled: setBy("logTls or tlsSecret"),
+    tlsCertPath: "the agent would not find its authority, and exit",
+    tlsCertProvider: "the agent can only sign a certificate for itself, and exits if it is told to load one",
     enableKubeArmorHostPolicy: setBy("hostPolicies"),
     untrackedNs: setBy("untrackedNamespaces"),
     visibility: setBy("visibility"),
@@ -222,11 +228,16 @@ export function checkAgent(settings: AgentSettings, refuseOwn: Refuse, refuseIns
   }
 }
 
+/** Whether the install makes the log feeds' certificates itself. */
+export function hasLogTls({ logTls, tlsSecret }: Pick<AgentSettings, "logTls" | "tlsSecret">): boolean {
+  return logTls ?? tlsSecret === undefined;
+}
+
 /** The Secret that each part mounts for the log feed's TLS. */
-export function tlsSecrets({ logTls, tlsSecret, relay }: AgentSettings): { agent?: string; relay?: string } {
-  return logTls
+export function tlsSecrets(settings: AgentSettings): { agent?: string; relay?: string } {
+  return hasLogTls(settings)
     ? { agent: LOG_TLS_SECRETS.authority, relay: LOG_TLS_SECRETS.certificates }
-    : { agent: tlsSecret, relay: relay.tlsSecret };
+    : { agent: settings.tlsSecret, relay: settings.relay.tlsSecret };
 }
 
 export const agentArgs = agentObject.superRefine((settings, context) =>

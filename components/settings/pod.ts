@@ -63,7 +63,9 @@ export const podFields = {
     .describe("The main container's requests and limits."),
   tolerations: z.array(toleration).default([]).describe("The taints that its pods tolerate."),
   nodeSelector: labels.default({}).describe("Only Linux nodes with these labels."),
-  priorityClassName: objectName.optional().describe("Its priority class. A high one can preempt workload pods."),
+  priorityClassName: objectName
+    .optional()
+    .describe("Its priority class. Without one, the agent and the controller outrank workloads and preempt none."),
   securityContext: securityContext.default({}).describe("Each field replaces the main container's default."),
   podLabels: labels.default({}).describe("Added to its pods."),
   podAnnotations: labels.default({}).describe("Added to its pods."),

@@ -3,9 +3,22 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import type { Part } from "../objects/access.ts";
 import { criticalQuota, needsQuota, securityConstraints } from "../objects/admission.ts";
+import { priorityClass, type PriorityPart } from "../objects/priority.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 import type { PodSettings } from "../settings/pod.ts";
-import { from } from "./children.ts";
+import { from, unlessGiven } from "./children.ts";
+
+/** The part's own class, unless its arguments name another. */
+export function priorityFor(
+  name: string,
+  part: PriorityPart,
+  { priorityClassName }: { priorityClassName?: pulumi.Input<string | undefined> },
+  options: pulumi.CustomResourceOptions,
+): pulumi.Input<pulumi.Resource[]> {
+  return unlessGiven(priorityClassName, () => [
+    new k8s.scheduling.v1.PriorityClass(`${name}-${part}`, priorityClass(part), options),
+  ]);
+}
 
 /** It is made on any cluster, since it does no harm, and nothing says whether an API server demands it. */
 export function quotaFor(

@@ -1,8 +1,9 @@
 import { declaredEnforcer } from "../../sdk/injectors/kubearmor/pools.ts";
 import { enforcerState, nodeFault } from "../../sdk/model/enforcer.ts";
+import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";
 import { listSome } from "../../sdk/model/wording.ts";
-import type { AgentSettings } from "../settings/agent.ts";
+import { hasLogTls, type AgentSettings } from "../settings/agent.ts";
 
 const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
 
@@ -54,5 +55,15 @@ export function unloadingWarning(
     "each profile that they update, so most pods there run unconfined, whatever their annotations say. Pods that " +
     "start after this update keep their profile: your policies, and the base profile's ban on mount, will then " +
     "block what they have so far let through, so review them first. No running pod is replaced unless `restart` asks."
+  );
+}
+
+/** `found.plainFeeds`: the agents that are installed now serve their feeds with no TLS. */
+export function closingFeedsWarning(settings: AgentSettings, found?: { plainFeeds: boolean }): string | undefined {
+  if (!found?.plainFeeds || !hasLogTls(settings)) return undefined;
+  return (
+    "This update closes the log feeds of the agents and the relay to clients that have no certificate. A collector " +
+    `of your own needs the one in the Secret ${settings.namespace}/${LOG_TLS_SECRETS.certificates}, and whoever ` +
+    "runs `alerts` needs get on that Secret."
   );
 }

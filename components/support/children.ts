@@ -1,7 +1,8 @@
 import * as k8s from "@pulumi/kubernetes";
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import { withoutEmptySecrets } from "../lifecycle/host/secrets.ts";
 import { access, type Part } from "../objects/access.ts";
+import { isPending } from "./pending.ts";
 
 /**
  * A resource's arguments, built from settings that may be secret or not known yet. Which keys they have is not known
@@ -15,6 +16,18 @@ export function from<Settings, Args extends object>(
   return new Proxy({} as Args, {
     get: (_, key) => withoutEmptySecrets(built.apply((args) => args[key as keyof Args])),
   });
+}
+
+/**
+ * The resources that stand in for an argument that is left out. Only that argument is waited for, so a preview shows
+ * them even while the others are unknown.
+ */
+export function unlessGiven(
+  argument: pulumi.Input<string | undefined>,
+  create: () => pulumi.Resource[],
+): pulumi.Input<pulumi.Resource[]> {
+  const decide = (known: unknown): pulumi.Resource[] => (known === undefined ? create() : []);
+  return isPending(argument) ? pulumi.output(argument).apply(decide) : decide(argument);
 }
 
 type Access = ReturnType<typeof access>;

@@ -483,10 +483,7 @@ export interface KubeArmorArgs {
   clusterName?: Input<string | undefined>;
   /** Limits a flood of alerts. */
   alertThrottling?: Input<AlertThrottling | undefined>;
-  /**
-   * Puts the log feeds behind mutual TLS, with certificates that it makes. It must be a plain value.
-   * @default false
-   */
+  /** Mutual TLS for the log feeds, with certificates that it makes. It is on unless the agent has a tlsSecret. It must be a plain value. */
   logTls?: boolean;
   /** Gathers the agents' feeds behind one Service. It plays no part in enforcement. */
   relay?: Relay;
@@ -645,7 +642,7 @@ export interface Relay extends NotAnOutput {
   tolerations?: Input<Input<Toleration>[] | undefined>;
   /** Only Linux nodes with these labels. */
   nodeSelector?: Input<Record<string, Input<string>> | undefined>;
-  /** Its priority class. A high one can preempt workload pods. */
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
   priorityClassName?: Input<string | undefined>;
   /** Each field replaces the main container's default. */
   securityContext?: Input<SecurityContext | undefined>;
@@ -771,7 +768,7 @@ export interface KubeArmorAgent {
   tolerations?: Input<Input<Toleration>[] | undefined>;
   /** Only Linux nodes with these labels. */
   nodeSelector?: Input<Record<string, Input<string>> | undefined>;
-  /** Its priority class. A high one can preempt workload pods. */
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
   priorityClassName?: Input<string | undefined>;
   /** Each field replaces the main container's default. */
   securityContext?: Input<SecurityContext | undefined>;
@@ -785,13 +782,13 @@ export interface KubeArmorAgent {
    */
   maxUnavailable?: Input<number | string | undefined>;
   /**
-   * The log feed, on each node's addresses. It is open to all without logTls.
+   * The log feed, on each node's addresses.
    * @default 32767
    */
   logPort?: Input<number | undefined>;
   /**
    * The health service, on each node's addresses.
-   * @default 32766
+   * @default 29766
    */
   healthPort?: Input<number | undefined>;
   /** In place of logTls: a kubernetes.io/tls Secret holding your own CA, for the feed and its clients. */
@@ -827,7 +824,7 @@ export interface KubeArmorController {
   tolerations?: Input<Input<Toleration>[] | undefined>;
   /** Only Linux nodes with these labels. */
   nodeSelector?: Input<Record<string, Input<string>> | undefined>;
-  /** Its priority class. A high one can preempt workload pods. */
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
   priorityClassName?: Input<string | undefined>;
   /** Each field replaces the main container's default. */
   securityContext?: Input<SecurityContext | undefined>;
@@ -1141,10 +1138,7 @@ export interface AgentArgs {
   clusterName?: Input<string | undefined>;
   /** Limits a flood of alerts. */
   alertThrottling?: Input<AlertThrottling | undefined>;
-  /**
-   * Puts the log feeds behind mutual TLS, with certificates that it makes. It must be a plain value.
-   * @default false
-   */
+  /** Mutual TLS for the log feeds, with certificates that it makes. It is on unless the agent has a tlsSecret. It must be a plain value. */
   logTls?: boolean;
   /** Gathers the agents' feeds behind one Service. It plays no part in enforcement. */
   relay?: Relay;
@@ -1160,7 +1154,7 @@ export interface AgentArgs {
   tolerations?: Input<Input<Toleration>[] | undefined>;
   /** Only Linux nodes with these labels. */
   nodeSelector?: Input<Record<string, Input<string>> | undefined>;
-  /** Its priority class. A high one can preempt workload pods. */
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
   priorityClassName?: Input<string | undefined>;
   /** Each field replaces the main container's default. */
   securityContext?: Input<SecurityContext | undefined>;
@@ -1174,13 +1168,13 @@ export interface AgentArgs {
    */
   maxUnavailable?: Input<number | string | undefined>;
   /**
-   * The log feed, on each node's addresses. It is open to all without logTls.
+   * The log feed, on each node's addresses.
    * @default 32767
    */
   logPort?: Input<number | undefined>;
   /**
    * The health service, on each node's addresses.
-   * @default 32766
+   * @default 29766
    */
   healthPort?: Input<number | undefined>;
   /** In place of logTls: a kubernetes.io/tls Secret holding your own CA, for the feed and its clients. */
@@ -1220,7 +1214,7 @@ export interface ControllerArgs {
   tolerations?: Input<Input<Toleration>[] | undefined>;
   /** Only Linux nodes with these labels. */
   nodeSelector?: Input<Record<string, Input<string>> | undefined>;
-  /** Its priority class. A high one can preempt workload pods. */
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
   priorityClassName?: Input<string | undefined>;
   /** Each field replaces the main container's default. */
   securityContext?: Input<SecurityContext | undefined>;

@@ -1,13 +1,13 @@
 /** The agent reads its CA's key only as RSA in PKCS#1, and exits on any other. */
-import { createPrivateKey } from "node:crypto";
+import { createPrivateKey, X509Certificate } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
-import { SECOND } from "../model/duration.ts";
+import { HOUR, SECOND } from "../model/duration.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
 
 export interface KeyFinding {
-  /** The key was seen, and the agent could not read it. Otherwise it could not be seen. */
+  /** The key was seen, and the agent could not read it. Otherwise there is only cause for a warning. */
   unreadable: boolean;
   message: string;
 }
@@ -26,7 +26,24 @@ export function keyProblem(pem: string): string | undefined {
   return "does not begin with a PKCS#1 key, the only form that the agent reads. Convert it with `openssl rsa -traditional`";
 }
 
-/** Resolves with nothing as soon as the Secret holds a good key, or else with what was last found. */
+const YEAR = 365 * 24 * HOUR;
+
+/** An agent reads its CA once, and refuses every client from the day that expires. */
+function expiryProblem(pem: string): string | undefined {
+  let end;
+  try {
+    end = new X509Certificate(pem).validToDate;
+  } catch {
+    return "is not a PEM certificate. Give it the CA's";
+  }
+  if (end.getTime() - Date.now() > YEAR) return undefined;
+  return (
+    `is valid only until ${end.toISOString().slice(0, 10)}. From then on an agent that started with it refuses ` +
+    "every client, even if the Secret is renewed. Give the CA a life of many years, or remove tlsSecret"
+  );
+}
+
+/** Resolves as soon as the Secret holds a good key, or else with what was last found. */
 export async function awaitAgentKey(
   cluster: Cluster,
   ref: { namespace: string; name: string },
@@ -37,8 +54,12 @@ export async function awaitAgentKey(
   try {
     for (; ; await sleep(SECOND)) {
       const secret = await cluster.get<KubeObject & { data?: Record<string, string> }>(RESOURCES.Secret, ref);
-      const problem = secret && keyProblem(Buffer.from(secret.data?.["tls.key"] ?? "", "base64").toString());
-      if (secret && !problem) return undefined;
+      const pemOf = (key: string): string => Buffer.from(secret?.data?.[key] ?? "", "base64").toString();
+      const problem = secret && keyProblem(pemOf("tls.key"));
+      if (secret && !problem) {
+        const expiry = expiryProblem(pemOf("tls.crt"));
+        return expiry ? { unreadable: false, message: `${subject} has a tls.crt that ${expiry}.` } : undefined;
+      }
       if (Date.now() < deadline) continue;
       return problem
         ? { unreadable: true, message: `${subject} has a tls.key that ${problem}.` }

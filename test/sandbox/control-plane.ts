@@ -36,6 +36,7 @@ export class ControlPlane {
   readonly #tokens = new Map(USERS.map((user) => [user, randomUUID()]));
   readonly #processes = new Map<string, RunningProcess>();
   #apiServerFlags: string[] = [];
+  #schedulerFlags: string[] = [];
   #version = KUBERNETES;
   #releasePorts?: () => void;
 
@@ -87,7 +88,8 @@ export class ControlPlane {
       "--kube-api-qps=500",
       "--kube-api-burst=1000",
     ];
-    await this.#run("kube-scheduler", clientFlags("system:kube-scheduler"));
+    this.#schedulerFlags = clientFlags("system:kube-scheduler");
+    await this.#run("kube-scheduler", this.#schedulerFlags);
     await this.#run("kube-controller-manager", [
       ...clientFlags("system:kube-controller-manager"),
       `--controllers=${CONTROLLERS}`,
@@ -105,6 +107,12 @@ export class ControlPlane {
   async killApiServer(): Promise<void> {
     await this.#processes.get("kube-apiserver")?.kill();
     this.#processes.delete("kube-apiserver");
+  }
+
+  /** A new scheduler then finds all the waiting pods in its queue at once, and none of them backing off. */
+  async withoutScheduler(action: () => Promise<unknown>): Promise<void> {
+    await this.#processes.get("kube-scheduler")?.kill();
+    await action().finally(() => this.#run("kube-scheduler", this.#schedulerFlags));
   }
 
   endpointOf(user: (typeof USERS)[number]): Endpoint {

@@ -1,6 +1,6 @@
 import { access } from "../../components/objects/access.ts";
 import { configMap, daemonSet } from "../../components/objects/agent.ts";
-import { namespace } from "../../components/objects/common.ts";
+import { metadata, namespace } from "../../components/objects/common.ts";
 import {
   controllerBudget,
   controllerCode,
@@ -10,13 +10,15 @@ import {
 import { policyDefinition } from "../../components/objects/crds.ts";
 import { guard, GUARD_NAMES, guardBinding } from "../../components/objects/agent-guards.ts";
 import { planPools } from "../../components/objects/pools.ts";
+import { priorityClass } from "../../components/objects/priority.ts";
 import { relayDeployment, relayService } from "../../components/objects/relay.ts";
 import { webhookConfiguration } from "../../components/objects/webhook.ts";
+import { hasLogTls } from "../../components/settings/agent.ts";
 import { kubeArmorArgs } from "../../components/settings/kubearmor.ts";
 import { parseInput } from "../../sdk/model/errors.ts";
-import { policyKinds } from "../../sdk/model/installation.ts";
+import { LOG_TLS_SECRETS, policyKinds } from "../../sdk/model/installation.ts";
 
-/** The objects that `KubeArmor` makes of these arguments, in order, less the Secret `tls`; without Pulumi. */
+/** The objects that `KubeArmor` makes of these arguments, in order. The Secret `tls` is left out, and others are empty. */
 export function installObjects(args: object = {}, nodes: any[] = [], caBundle = "Q0E="): any[] {
   const settings = parseInput(kubeArmorArgs, args, "KubeArmor");
   const agent = { ...settings, ...settings.agent };
@@ -29,6 +31,12 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     ...GUARD_NAMES.flatMap((name) => [guard(name, settings.namespace), guardBinding(name)]),
     ...accessOf("agent"),
     configMap(agent),
+    ...(hasLogTls(agent) ? Object.values(LOG_TLS_SECRETS) : []).map((name) => ({
+      apiVersion: "v1",
+      kind: "Secret",
+      metadata: metadata(name, settings.namespace),
+    })),
+    ...(["agent", "controller"] as const).filter((part) => !settings[part].priorityClassName).map(priorityClass),
     ...planPools(agent, nodes).map((pool) => daemonSet(agent, pool)),
     ...(settings.relay.enabled ? [...accessOf("relay"), relayDeployment(agent), relayService(agent)] : []),
     ...accessOf("controller"),

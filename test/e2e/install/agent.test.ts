@@ -1,37 +1,66 @@
 import { generateKeyPairSync } from "node:crypto";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { newLogCertificate } from "../../../components/lifecycle/certificate/issuer.ts";
-import { watchAlerts, type Alert } from "../../../sdk/index.ts";
-import { keyProblem } from "../../../sdk/install/agent-key.ts";
-import { rolloutSettings } from "../../../sdk/model/security-policy/rollout.ts";
-import { rollOutPolicies } from "../../../sdk/policies/rollout/entry.ts";
+import { watchAlerts, type Alert, type WatchAlertsOptions } from "../../../sdk/index.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { AgentMonitor } from "../../sandbox/agent-monitor.ts";
+import { podPath } from "../../sandbox/api.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
-import { deployment } from "../../support/workloads.ts";
+import { barePod, deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { on } from "../policies/scene.ts";
 import { fails, succeeds } from "./support.ts";
 
 const AGENTS = "/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor";
 
-const program = (args: object) => `
-  import { Agent } from "pulumi-kubearmor";
-  export const { enforcers } = new Agent("armor", ${JSON.stringify(args)});
+const program = (args: object, more = "") => `
+  import { Agent, SecurityPolicy } from "pulumi-kubearmor";
+  const agent = new Agent("armor", ${JSON.stringify({ maxUnavailable: 3, ...args })});
+  export const { enforcers } = agent;
+  ${more}
 `;
+
+const TRIED = { ...podPolicy(NO_APT, "shop", "no-apt"), rollout: { trial: "200ms", bake: "0s" } };
+const LISTENER = [
+  { apiGroups: [""], resources: ["pods"], verbs: ["list", "watch"] },
+  { apiGroups: [""], resources: ["pods/portforward"], verbs: ["get", "create"] },
+];
 
 let sandbox: Sandbox;
 let stack: Stack;
+let feeds: AgentFeeds;
+let monitor: AgentMonitor;
 
 beforeAll(async () => {
   sandbox = await startSandbox({
     nodes: [{ name: "real" }, { name: "kind", tunables: false }, { name: "bpf", enforcer: "bpf" }],
   });
-  stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({}) });
+  feeds = await new AgentFeeds(sandbox).start();
+  monitor = new AgentMonitor(sandbox, feeds);
+  await sandbox.deploy("shop", [deployment("web", { replicas: 1, ...on("bpf") })]);
+  stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({ logTls: false }) });
 });
-afterAll(() => sandbox?.stop());
+afterAll(async () => {
+  await feeds?.stop();
+  await sandbox?.stop();
+});
+
+/** Listens until the test ends. The returned function has the shop run apt until that is heard. */
+function listen(options: Partial<WatchAlertsOptions> = {}) {
+  const [alerts, stop] = [[] as Alert[], new AbortController()];
+  const onAlert = (alert: Alert) => alerts.push(alert);
+  const done = watchAlerts({ kubeconfig: sandbox.kubeconfig, signal: stop.signal, onAlert, ...options });
+  onTestFinished(() => (stop.abort(), done));
+  return async () => {
+    alerts.length = 0;
+    const denial = await waitFor("a denial", async () => {
+      await monitor.act(sandbox.pods("shop", "web")[0], { run: "/usr/bin/apt" });
+      return alerts.find(({ target }) => target === "/usr/bin/apt");
+    });
+    expect(denial).toMatchObject({ action: "Block", node: "bpf" });
+  };
+}
 
 test.runIf(FULL)("a node that could load no profile is not labelled apparmor, and a warning says why", async () => {
   expect(await succeeds(stack.up())).toMatch(/No pod is confined on kind\. .*lacks tunables\/global/);
@@ -55,53 +84,71 @@ test.runIf(FULL)("a tlsSecret whose key the agent cannot read is refused before 
   });
 });
 
-test.runIf(FULL)(
-  "with logTls, a trial and a listener who may not read the authority's key hear the agents",
-  async () => {
-    stack.setProgram(program({ logTls: true, maxUnavailable: 3, readyTimeout: "1m" }));
-    const output = await succeeds(stack.up());
-    const { containers, volumes } = (await sandbox.api.get(AGENTS)).spec.template.spec;
-    expect(containers[0].args).toContain("-tlsEnabled=true");
-    const { secretName } = volumes.find(({ secret }) => secret).secret;
-    const { data } = await sandbox.api.get(`/api/v1/namespaces/kubearmor/secrets/${secretName}`);
-    const [ca, caKey] = ["tls.crt", "tls.key"].map((file) => atob(data[file])) as [string, string];
-    expect(keyProblem(caKey)).toBeUndefined();
-    const state = JSON.stringify(await stack.state());
-    expect(output + state).not.toContain("PRIVATE KEY");
+test("by default the feeds have TLS, and a trial in the same update hears an agent whose certificate has expired", async () => {
+  // In the long form the agents already run without TLS, and a listener follows them through the change.
+  const fromBefore = FULL ? listen() : undefined;
+  feeds.startedAt.set("bpf", new Date("2020-01-01"));
+  const policy = `new SecurityPolicy("no-apt", ${JSON.stringify(TRIED)}, { dependsOn: agent });`;
+  stack.setProgram(program({ relay: { enabled: true } }, policy));
+  const output = await succeeds(stack.up());
+  expect(output).toContain("The trial is clean.");
+  expect(output.includes("This update closes the log feeds")).toBe(FULL);
+  expect(output + JSON.stringify(await stack.state())).not.toContain("PRIVATE KEY");
+  await fromBefore?.();
+});
 
-    // As an agent does, the feed signs a certificate for itself with the authority that it mounts.
-    const feeds = await new AgentFeeds(sandbox).start();
-    onTestFinished(() => feeds.stop());
-    const own = await newLogCertificate({ certificate: ca, key: caKey }, "kubearmor", ["node"]);
-    feeds.tls = { ca, cert: own.certificate, key: own.key };
-    const monitor = new AgentMonitor(sandbox, feeds);
-    await sandbox.deploy("shop", [deployment("web", { replicas: 1, ...on("bpf") })]);
+test.each([
+  ["each agent", true, "bpf"],
+  ["the relay", false, "relay"],
+])("%s is heard with the client's certificate, which is all that a listener must read", async (_, direct, host) => {
+  const denied = await sandbox.user(`stranger-${host}`, LISTENER);
+  const options = { direct, signal: new AbortController().signal, onAlert() {} };
+  await expect(watchAlerts({ ...options, kubeconfig: denied.kubeconfig })).rejects.toThrow(
+    "it asks for a client certificate; grant this user get on the Secret kubearmor/kubearmor-log-certificates",
+  );
 
-    const messages: string[] = [];
-    await rollOutPolicies(
-      { kubeconfig: sandbox.kubeconfig },
-      {
-        name: "policy/p",
-        policies: [podPolicy(NO_APT, "shop", "no-apt")],
-        rollout: rolloutSettings.parse({ trial: "200ms", bake: "0s" }),
-        say: (message) => void messages.push(message),
-      },
-    );
-    expect(messages).toContain("The trial is clean.");
+  const { kubeconfig } = await sandbox.user(`listener-${host}`, [
+    ...LISTENER,
+    { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
+  ]);
+  await listen({ kubeconfig, direct })();
+  expect(feeds.clients(host)).toBeGreaterThan(0);
+});
 
-    const { kubeconfig } = await sandbox.user("listener", [
-      { apiGroups: [""], resources: ["pods"], verbs: ["list", "watch"] },
-      { apiGroups: [""], resources: ["pods/portforward"], verbs: ["get", "create"] },
-      { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
-    ]);
-    const [alerts, stop] = [[] as Alert[], new AbortController()];
-    const listening = watchAlerts({ kubeconfig, signal: stop.signal, onAlert: (alert) => alerts.push(alert) });
-    await waitFor("an alert", async () => {
-      await monitor.act(sandbox.pods("shop", "web")[0], { run: "/usr/bin/apt" });
-      return alerts.length > 0;
-    });
-    stop.abort();
-    await listening;
-    expect(alerts[0]).toMatchObject({ target: "/usr/bin/apt", action: "Block", node: "bpf" });
-  },
-);
+test("on a full node the agent preempts nothing, and takes the first room before a workload that came earlier", async () => {
+  const priority = { apiVersion: "scheduling.k8s.io/v1", kind: "PriorityClass", value: 1_000_000 };
+  await sandbox.apply({ ...priority, metadata: { name: "urgent" }, preemptionPolicy: "Never" });
+  await sandbox.apply(
+    [
+      barePod("running", { pod: { nodeName: "full" } }),
+      barePod("waiting", { pod: { ...on("full").pod, priorityClassName: "urgent" } }),
+    ],
+    "crowd",
+  );
+  await sandbox.nodes.add({ name: "full", maxPods: 1 });
+  const { metadata } = await waitFor("the scheduler to pass the agent by", () =>
+    sandbox
+      .pods("kubearmor", "kubearmor")
+      .find(({ status }) => status.conditions?.some(({ reason }: any) => reason === "Unschedulable")),
+  );
+  const agent = () => sandbox.api.get(podPath({ metadata }));
+  const inCrowd = (name: string) => podPath({ metadata: { namespace: "crowd", name } });
+  expect((await agent()).status.conditions[0].message).toMatch(/Too many pods.*preemptionPolicy=Never/);
+  expect((await sandbox.api.get(inCrowd("running"))).metadata.deletionTimestamp).toBeUndefined();
+
+  await sandbox.controlPlane.withoutScheduler(() => sandbox.api.delete(`${inCrowd("running")}?gracePeriodSeconds=0`));
+  const onNode = () => sandbox.api.list("/api/v1/pods?fieldSelector=spec.nodeName=full");
+  const [first] = await waitFor("a pod on the node", async () => {
+    const pods = await onNode();
+    return pods.length > 0 && pods;
+  });
+  expect(first.metadata.uid).toBe(metadata.uid);
+  await sandbox.api.delete(inCrowd("waiting"));
+});
+
+test.runIf(FULL)("a class that the program names takes the place of ours", async () => {
+  stack.setProgram(program({ priorityClassName: "urgent", readyTimeout: "1m" }));
+  await succeeds(stack.up());
+  expect(sandbox.pods("kubearmor", "kubearmor").map(({ spec }) => spec.priority)).toEqual(Array(4).fill(1_000_000));
+  expect(await sandbox.api.find("/apis/scheduling.k8s.io/v1/priorityclasses/kubearmor-agent")).toBeUndefined();
+});

@@ -32,16 +32,23 @@ async function ownSandbox(options = {}): Promise<Sandbox> {
 test("with renderYamlToDirectory, the parts used apart write a whole install, and need no cluster", async () => {
   const home = temporaryDirectory("home");
   const directory = path.join(home, "rendered");
-  const stack = await createStack({
-    env: { KUBECONFIG: undefined, HOME: home }, // The provider refuses to render while it has a kubeconfig.
-    program: `${IMPORTS}
-      const opts = { provider: new k8s.Provider("yaml", { renderYamlToDirectory: ${JSON.stringify(directory)} }) };
+  const opts = `const opts = { provider: new k8s.Provider("yaml", { renderYamlToDirectory: ${JSON.stringify(directory)} }) };`;
+  const parts = `${IMPORTS} ${opts}
       const agent = new Agent("parts", { environment: "k3s" }, opts);
       const controller = new Controller("parts", { agent: agent.ref, certificate: { certManager: true } }, opts);
       new Webhook("parts", { controller: controller.ref }, opts);
-      new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", metadata: { name: "all" }, spec: { action: "Audit", process: { matchPaths: [{ path: "/usr/bin/apt" }] } } }, opts);`,
+      new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", metadata: { name: "all" }, spec: { action: "Audit", process: { matchPaths: [{ path: "/usr/bin/apt" }] } } }, opts);`;
+  const stack = await createStack({
+    env: { KUBECONFIG: undefined, HOME: home }, // The provider refuses to render while it has a kubeconfig.
+    program: `${IMPORTS} ${opts} new KubeArmor("armor", { certificate: { certManager: true } }, opts);`,
   });
-  await succeeds(stack.up());
+  expect(await fails(stack.up())).toMatch(/logTls: .* would render the log feeds' private keys .* agent.tlsSecret/);
+  expect(globSync(path.join(directory, "**/*.yaml"))).toEqual([]);
+
+  stack.setProgram(parts);
+  expect(await succeeds(stack.up())).toMatch(
+    /warning: The Secrets kubearmor-log-.* are rendered with their private keys/,
+  );
 
   const objects = (await Promise.all(globSync(path.join(directory, "**/*.yaml")).map(readManifests))).flat();
   const count = (kind) => objects.filter((object) => object.kind === kind).length;
@@ -52,10 +59,11 @@ test("with renderYamlToDirectory, the parts used apart write a whole install, an
     "Deployment",
     "Certificate",
     "Secret",
+    "PriorityClass",
     "MutatingWebhookConfiguration",
     "KubeArmorClusterPolicy",
   ];
-  expect(kinds.map(count)).toEqual([4, 1, 1, 1, 2, 0, 1, 1]);
+  expect(kinds.map(count)).toEqual([4, 1, 1, 1, 2, 2, 2, 1, 1]);
   expect(checkObjects(objects)).toEqual([]);
 });
 
@@ -107,6 +115,8 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     stack.setProgram(withCluster({ restart: RESTART }));
     const output = await succeeds(stack.preview());
     expect(output).toMatch(/DaemonSet armor-agent create/);
+    expect(output).toMatch(/PriorityClass armor-agent create/);
+    expect(output).toMatch(/Secret armor-log-certificates create/);
     expect(output).toMatch(/MutatingWebhookConfiguration armor create/);
     expect(output).toContain("the kubeconfig is not known until the update");
   });
@@ -201,7 +211,7 @@ describe.runIf(FULL)("the long forms", { timeout: 900_000 }, () => {
     expect(await podUids(other, "shop")).toEqual(before);
   });
 
-  test("with cert-manager, the webhook works, no key enters the state, and the injected CA is no drift", async () => {
+  test("with cert-manager, the webhook works, its key stays out of the state, and the injected CA is no drift", async () => {
     const sandbox = await ownSandbox();
     onTestFinished(await simulateCertManager(sandbox));
     const stack = await createStack({
@@ -210,7 +220,8 @@ describe.runIf(FULL)("the long forms", { timeout: 900_000 }, () => {
     });
     await succeeds(stack.up());
     expect(await dryRunProfile(sandbox, "default", "node-1")).toBeDefined();
-    expect((await stack.state()).resources.map(({ type }) => type).join()).not.toMatch(/Secret|kubearmor:Certificate/);
+    const urns = (await stack.state()).resources.map(({ urn }) => urn);
+    expect(urns.join()).not.toMatch(/Secret::armor-certificate|kubearmor:Certificate/);
     await succeeds(stack.preview("--refresh", "--expect-no-changes"));
   });
 });

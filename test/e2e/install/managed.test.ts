@@ -95,9 +95,7 @@ test.runIf(FULL)("it is stable, injects a namespace that is named, and takes its
   await succeeds(stack.preview("--refresh", "--expect-no-changes"));
 
   const named = ["openshift-dns", "app-routing-system"];
-  stack.setProgram(
-    program({ ...ARGS, injection: { namespaces: named }, relay: { enabled: true, ...ARGS.agent }, logTls: true }),
-  );
+  stack.setProgram(program({ ...ARGS, injection: { namespaces: named }, relay: { enabled: true, ...ARGS.agent } }));
   await succeeds(stack.up());
   expect(PROVIDERS.filter((name) => sandbox.pods(name, "web").every(isConfined))).toEqual(named);
 

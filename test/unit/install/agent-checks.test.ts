@@ -1,11 +1,13 @@
 import { generateKeyPairSync } from "node:crypto";
 import { describe, expect, test } from "vitest";
+import { newAuthority } from "../../../components/lifecycle/certificate/issuer.ts";
 import { unloadsProfiles } from "../../../components/objects/agent.ts";
 import { agentArgs } from "../../../components/settings/agent.ts";
-import { enforcerWarnings, unloadingWarning } from "../../../components/support/agent-warnings.ts";
+import { closingFeedsWarning, enforcerWarnings, unloadingWarning } from "../../../components/support/agent-warnings.ts";
 import { awaitAgentKey, keyProblem } from "../../../sdk/install/agent-key.ts";
 import { KERNEL_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { ENFORCER_LABEL } from "../../../sdk/model/names.ts";
+import { selfSigned } from "../../sandbox/certificate.ts";
 import { installObjects } from "../../support/install-objects.ts";
 
 const node = (name: string, label: string, report?: object): any => ({
@@ -37,9 +39,21 @@ describe("the key of the agent's tlsSecret", () => {
 
   test("is waited for while the same update replaces it", async () => {
     const keys = [pkcs8, pkcs1];
-    const cluster: any = { get: async () => ({ data: { "tls.key": btoa(keys.shift()!) } }) };
+    const { certificate } = await newAuthority();
+    const cluster: any = {
+      get: async () => ({ data: { "tls.crt": btoa(certificate), "tls.key": btoa(keys.shift()!) } }),
+    };
     expect(await awaitAgentKey(cluster, { namespace: "kubearmor", name: "ca" }, 60_000)).toBeUndefined();
     expect(keys).toEqual([]);
+  });
+
+  test("gets a warning when its CA has less than a year left", async () => {
+    const { cert } = await selfSigned();
+    const cluster: any = { get: async () => ({ data: { "tls.crt": btoa(cert), "tls.key": btoa(pkcs1) } }) };
+    expect(await awaitAgentKey(cluster, { namespace: "kubearmor", name: "ca" }, 0)).toEqual({
+      unreadable: false,
+      message: expect.stringMatching(/tls.crt that is valid only until \d{4}-.* refuses every client/),
+    });
   });
 });
 
@@ -47,6 +61,12 @@ describe("the warnings", () => {
   test("name the nodes on which no profile can load, and say why", () => {
     const nodes = [node("kind", "none", { lost: [], fault: "no-tunables" }), node("real", "apparmor", { lost: [] })];
     expect(enforcerWarnings(nodes, false)).toEqual([expect.stringMatching(/confined on kind\. .*tunables\/global/)]);
+  });
+
+  test("say what a collector needs only in the update that closes the feeds", () => {
+    const warn = (args: object, plainFeeds: boolean) => closingFeedsWarning(agentArgs.parse(args), { plainFeeds });
+    expect(warn({}, true)).toContain("the Secret kubearmor/kubearmor-log-certificates");
+    expect([warn({}, false), warn({ logTls: false }, true)]).toEqual([undefined, undefined]);
   });
 
   test("do not count a node whose agent is down as enforcing", () => {

@@ -82,10 +82,10 @@ describe("the agent", () => {
 
   test("a release with no health port is probed on its log port, and not told of a flag that it lacks", () => {
     const probe = (args) => agentPod(args).containers[0].readinessProbe;
-    expect(probe({}).grpc.port).toBe(32766);
-    expect(probe({ version: "v1.7.3" }).grpc.port).toBe(32767);
+    expect(probe({}).grpc.port).toBe(29766);
+    expect(probe({ version: "v1.7.3", logTls: false }).grpc.port).toBe(32767);
     expect(probe({ version: "v1.7.3", agent: { tlsSecret: "ca" } }).tcpSocket).toEqual({ port: 32767 });
-    expect(probe({ version: "v1.7.3", logTls: true }).tcpSocket).toEqual({ port: 32767 });
+    expect(probe({ version: "v1.7.3" }).tcpSocket).toEqual({ port: 32767 });
     expect(flags({ version: "v1.7.3" }).join(" ")).not.toContain("HealthPort");
   });
 
@@ -148,7 +148,7 @@ describe("every pod", () => {
       [...initContainers, ...containers].map(({ image }) => image),
     );
     expect(specs.map(({ imagePullSecrets }) => imagePullSecrets)).toEqual(Array(3).fill([{ name: "pull" }]));
-    expect(images).toHaveLength(6);
+    expect(images).toHaveLength(7);
     expect(images.pop()).toBe(mirror.images.node);
     for (const image of images) expect(image).toMatch(/^mirror\.example:5000\/ka\/kubearmor[a-z-]*:v\d+\.\d+\.\d+$/);
   });
@@ -164,7 +164,15 @@ describe("every pod", () => {
     const used = podSpecs({ ...RELAY, btf: false, images }).flatMap(({ containers, initContainers = [] }) =>
       [...initContainers, ...containers].map(({ image }) => image),
     );
-    expect(used).toEqual([images.init, images.agent, images.agent, images.agent, images.relay, images.node]);
+    expect(used).toEqual([
+      images.init,
+      images.agent,
+      images.agent,
+      images.agent,
+      images.relay,
+      images.agent,
+      images.node,
+    ]);
   });
 
   test("each part takes its own resources, node selector and priority class", () => {
@@ -186,11 +194,10 @@ describe("every pod", () => {
   });
 
   test("by default none can preempt a workload, and no label of the user's hides one from its selector", () => {
-    expect(podSpecs(RELAY).map(({ priorityClassName }) => priorityClassName)).toEqual([
-      undefined,
-      undefined,
-      undefined,
-    ]);
+    const classes = installObjects(RELAY).filter(({ kind }) => kind === "PriorityClass");
+    const policyOf = (spec) =>
+      classes.find(({ metadata }) => metadata.name === spec.priorityClassName)?.preemptionPolicy;
+    expect(podSpecs(RELAY).map(policyOf)).toEqual(["Never", undefined, "Never"]);
     const { template } = controller({ controller: { podLabels: { "kubearmor-app": "x", team: "sec" } } });
     expect(template.metadata.labels).toEqual({ "kubearmor-app": "kubearmor-controller", team: "sec" });
   });

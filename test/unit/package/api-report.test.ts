@@ -72,7 +72,7 @@ async function resourceLines(): Promise<string[]> {
   const opts = { transformations };
 
   new own.KubeArmor("NAME", { restart: {}, relay: { enabled: true } }, opts);
-  new own.KubeArmor("NAME", { certificate: { certManager: true } }, opts);
+  new own.KubeArmor("NAME", { certificate: { certManager: true }, logTls: true }, opts);
   new own.StagedRestart("NAME", { triggers: [1] }, opts);
   new own.SecurityPolicy(
     "NAME",

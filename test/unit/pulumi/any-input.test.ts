@@ -81,8 +81,10 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
       const wrap = (value) => (random.nextInt(1, often) === 1 ? later() : value);
       const actual = inputsOf(await underMocks(name, () => wrapSome(schema, args, { random, plain, wrap }), true));
 
-      // The values decide whether these exist: pools besides the default one, OpenShift's SCC and the quotas.
-      const isSure = (key) => !/:(DaemonSet it-agent-|SecurityContextConstraints |ResourceQuota )/.test(key);
+      // The values decide whether these exist, as docs/arguments.md says.
+      const unsure =
+        /:(DaemonSet it-agent-|SecurityContextConstraints |ResourceQuota |PriorityClass |LogCertificates |Secret it-log-)/;
+      const isSure = (key) => !unsure.test(key);
       expect(Object.keys(actual).filter(isSure).sort()).toEqual(Object.keys(expected).filter(isSure).sort());
       expect(expected).toMatchObject(JSON.parse(JSON.stringify(completed(actual, expected))));
     });
