@@ -50,7 +50,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
 
   beforeAll(async () => {
     node = await startNode(enforcer);
-    await succeeds((await node.stack({ program: program("Agent", { logTls: true, readyTimeout: "20m" }) })).up());
+    await succeeds((await node.stack({ program: program("Agent", { readyTimeout: "20m" }) })).up());
     // What the webhook would add. Doing without it spares the node the controller.
     const profile = { "container.apparmor.security.beta.kubernetes.io/app": "localhost/kubearmor-shop-web-app" };
     await node.deploy("shop", [

@@ -18,19 +18,21 @@ const HOST_POLICY = {
 /** One replica of the controller, since the node has one emulated processor. */
 const INSTALL = { images: { node: NODE_IMAGE }, controller: { replicas: 1 }, hostPolicies: true, readyTimeout: "20m" };
 
-/** Installs KubeArmor with `args`, a host policy, and a policy that blocks these binaries in the namespace `shop`. */
+/** Blocks these binaries in the namespace `shop`. */
+export const blockPolicy = (blocked: string[]) => ({
+  metadata: { name: "block", namespace: "shop" },
+  spec: {
+    selector: { matchLabels: { tier: "shop" } },
+    action: "Block",
+    process: { matchPaths: blocked.map((path) => ({ path })) },
+  },
+});
+
+/** Installs KubeArmor with `args`, a host policy, and `blockPolicy`. */
 export function program(args: object, blocked: string[]): string {
-  const policy = {
-    metadata: { name: "block", namespace: "shop" },
-    spec: {
-      selector: { matchLabels: { tier: "shop" } },
-      action: "Block",
-      process: { matchPaths: blocked.map((path) => ({ path })) },
-    },
-  };
   return `import { KubeArmor, SecurityPolicy } from "pulumi-kubearmor";
 const armor = new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, verify: "off", ...args })});
-new SecurityPolicy("block", ${JSON.stringify(policy)}, { dependsOn: armor.crds });
+new SecurityPolicy("block", ${JSON.stringify(blockPolicy(blocked))}, { dependsOn: armor.crds });
 new SecurityPolicy("host", ${JSON.stringify(HOST_POLICY)}, { dependsOn: armor.crds });
 export const { report, enforcers } = armor;`;
 }

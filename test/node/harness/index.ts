@@ -14,6 +14,7 @@ export { APP_IMAGE, LAUNCHER, MARKED, NODE_IMAGE, OTHER, SECRET_FILE } from "./i
 
 /** For `skipIf`: there is no agent to run. */
 export const lacksAgent = kubeArmorImages().length === 0;
+export const lacksRelay = !kubeArmorImages().some((archive) => archive.endsWith("relay.tar"));
 
 /** With VERBOSE=1, Pulumi's output is shown as it comes. */
 const onOutput = process.env.VERBOSE ? (text: string) => void process.stderr.write(text) : undefined;
