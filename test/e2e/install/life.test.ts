@@ -19,6 +19,8 @@ import {
 
 // One install from its first preview to its removal and return. Each test goes on from the one before.
 
+const WEBHOOK_SECRETS =
+  "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls,metadata.name!=kubearmor-log-authority";
 const onAppArmor = { nodeSelector: { "kubernetes.io/hostname": "apparmor" } };
 const BASE = { excludeNamespaces: ["legacy"], injection: { exempt: ["shop/api"] }, version: "v1.7.3" };
 const UPGRADED = { ...BASE, version: "v1.7.4", certificate: { validity: "90d" }, defaultPosture: { file: "block" } };
@@ -174,9 +176,7 @@ describe("the first install", () => {
   });
 
   test("the certificate's keys are secrets in the state", async () => {
-    const [secret] = await sandbox.api.list(
-      "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls",
-    );
+    const [secret] = await sandbox.api.list(WEBHOOK_SECRETS);
     const state = JSON.stringify(await stack.state());
     expect(state).toContain("BEGIN CERTIFICATE");
     expect(state).not.toContain("PRIVATE KEY");
@@ -239,9 +239,7 @@ describe("later updates", () => {
       policy: (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid,
       schema: (await sandbox.api.get(`${CRDS}/kubearmorpolicies.security.kubearmor.com`)).spec.versions[0].schema,
       caBundle: (await sandbox.api.get(WEBHOOK)).webhooks[0].clientConfig.caBundle,
-      certificates: (
-        await sandbox.api.list("/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls")
-      ).map(({ data }) => data["tls.crt"]),
+      certificates: (await sandbox.api.list(WEBHOOK_SECRETS)).map(({ data }) => data["tls.crt"]),
     });
     const before = await read();
     let fewestReady = Infinity;
