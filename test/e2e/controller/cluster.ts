@@ -46,8 +46,8 @@ export async function startCluster(options: SandboxOptions, firstArgs?: object) 
 }
 
 /** What the webhook would make of a pod with these fields in its spec, and the controller's word for it. */
-export async function dryRun(sandbox: Sandbox, spec: object = {}) {
-  const probe = barePod("probe", { labels: { [PROBE_LABEL]: "" }, pod: spec });
+export async function dryRun(sandbox: Sandbox, spec: object = {}, metadata?: object) {
+  const probe = barePod("probe", { labels: { [PROBE_LABEL]: "" }, pod: spec, metadata });
   const pod = await sandbox.api.post("/api/v1/namespaces/default/pods?dryRun=All", probe);
   return { pod, outcome: pod.metadata.annotations?.[PROBE_LABEL] };
 }

@@ -59,6 +59,24 @@ describe.each(["1.34", "1.37"])("on Kubernetes %s", (version) => {
     expect(sandbox.pods("some").map(requiredTerms)).toEqual([undefined, undefined]);
   });
 
+  test("confined pods that are restored as Velero does it start on a node with no AppArmor", async () => {
+    const backedUp = [...sandbox.pods("all"), ...sandbox.pods("some")].filter(isConfined);
+    const restored = backedUp.map(({ metadata: { name, labels, annotations }, spec }) => ({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name, annotations, labels: { ...labels, "velero.io/restore-name": "monday" } },
+      // The selector stands for a cluster that has only such nodes. The host port is taken there.
+      spec: {
+        ...spec,
+        nodeName: undefined,
+        nodeSelector: { pool: "bpf" },
+        containers: [{ ...spec.containers[0], ports: [] }],
+      },
+    }));
+    await sandbox.deploy("restored", restored);
+    expect(confinement(sandbox, "restored")).toEqual(Array(version === "1.34" ? 3 : 2).fill("bpf: Running, none"));
+  });
+
   test("each pod of a DaemonSet is judged by its own node", async () => {
     await sandbox.deploy("daemons", daemonSet("logs"));
     expect(confinement(sandbox, "daemons")).toEqual(["armor: Running, profile", "bpf: Running, none"]);

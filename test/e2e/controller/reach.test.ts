@@ -14,6 +14,10 @@ const PLACEMENTS = await randomPlacements(SEED, FULL ? 600 : 80);
 
 const NAMES = NODES.map(({ name }) => name);
 const LOADING = NAMES.filter((name) => name.startsWith("armor") || name === "cordoned");
+/** A bare pod's own affinity is never changed, which would leave that untested. */
+const OWNED = {
+  ownerReferences: [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: "web", uid: "web", controller: true }],
+};
 const markers = (nodes: string[]) => Object.fromEntries(nodes.map((node) => [`marker.test/${node}`, "1"]));
 
 let sandbox: Sandbox;
@@ -70,7 +74,7 @@ describe.each(["skip", "steer"] as const)("with mixedNodes %s", (mixedNodes) => 
   if (mixedNodes === "steer") beforeAll(() => install(mixedNodes));
 
   test("a profile costs a pod only the nodes that could not load it, and never its last", async () => {
-    const answers = await Promise.all(PLACEMENTS.map((placement) => dryRun(sandbox, placement)));
+    const answers = await Promise.all(PLACEMENTS.map((placement) => dryRun(sandbox, placement, OWNED)));
     const cases = answers.map(({ pod }, number) => ({ pod, given: PLACEMENTS[number], reach: reaches[number]! }));
     const confined = cases.filter(({ pod }) => isConfined(pod));
     const left = await askScheduler(
