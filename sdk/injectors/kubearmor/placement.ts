@@ -104,7 +104,7 @@ function fitsOnly(spec: PodSpec, lost: NodeGroup[], kept: NodeGroup[]): boolean 
   const holds = ({ status }: Node): boolean =>
     !exceeds(requests, (resource) => thousandths(status?.allocatable?.[resource]));
   const anyHolds = (groups: NodeGroup[]): boolean => groups.some((group) => group.members().some(holds));
-  return !anyHolds(kept) && anyHolds(lost);
+  return anyHolds(lost) && !anyHolds(kept);
 }
 
 /** The nodes that its volumes tie it to, and whether a claim that has no volume yet could tie it further. */

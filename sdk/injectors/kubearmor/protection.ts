@@ -6,7 +6,7 @@ import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
 import { containerStatuses } from "../../plan/pod.ts";
 import { stuckSkip } from "../../plan/stuck.ts";
-import { operatorSkip } from "./comparing-operators.ts";
+import { endedLoop, operatorSkip } from "./comparing-operators.ts";
 import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel, isConfined } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
@@ -124,7 +124,7 @@ export function untrackedGap(namespace: string, pool: Controller | undefined, co
 /** Upstream's controller spares no operator. Before the first install no node is labelled, and ours will serve. */
 export function leftToOperator({ metadata }: Pod, nodes: AgentNodes): Skip | undefined {
   const skip = operatorSkip(metadata);
-  return skip && (!nodes.labelled || controllerSettings(nodes.fleet)) ? skip : undefined;
+  return skip && (endedLoop(metadata) || !nodes.labelled || controllerSettings(nodes.fleet)) ? skip : undefined;
 }
 
 function profileGap(pod: Pod, nodes: AgentNodes): Gap | undefined {
