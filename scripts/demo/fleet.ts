@@ -5,6 +5,7 @@ import type { Sandbox } from "../../test/sandbox/index.ts";
 import { readManifests } from "../../test/sandbox/manifests.ts";
 import { unsettled } from "../../test/sandbox/settling.ts";
 import { waitFor } from "../../test/support/wait.ts";
+import { claim } from "../../test/support/workloads.ts";
 
 export interface FleetFile {
   file: string;
@@ -82,7 +83,7 @@ function asNew({ metadata: { name, labels, annotations }, status, ...rest }: any
 
 /** Resolves with the workloads that could not start, such as those that ask for a node which the sandbox lacks. */
 export async function deployFleet(sandbox: Sandbox, fleet: FleetFile[]): Promise<string[]> {
-  await sandbox.apply([...standIns(fleet), ...fleet.flatMap(emptySettings)]);
+  await sandbox.apply([...standIns(fleet), ...fleet.flatMap(emptySettings), ...fleet.flatMap(missingClaims)]);
   for (const { file, namespace, objects } of fleet) {
     for (const object of objects) {
       if (await sandbox.api.collectionOf(object)) continue;
@@ -136,4 +137,12 @@ function emptySettings({ namespace, objects }: FleetFile): object[] {
     metadata: { namespace, name: uses[0]!.name },
     data: Object.fromEntries(uses.flatMap(({ keys }) => keys).map((key) => [key, ""])),
   }));
+}
+
+/** The claims that the pods mount and the file lacks. */
+function missingClaims({ namespace, objects }: FleetFile): object[] {
+  const volumes = objects.filter(isWorkload).flatMap((object) => podSpecOf(object)?.volumes ?? []);
+  const names = new Set<string>(volumes.flatMap((volume) => volume?.persistentVolumeClaim?.claimName ?? []));
+  for (const { kind, metadata } of objects) if (kind === "PersistentVolumeClaim") names.delete(metadata.name);
+  return [...names].map((name) => ({ ...claim(name), metadata: { namespace, name } }));
 }
