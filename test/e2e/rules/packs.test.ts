@@ -44,11 +44,11 @@ function findingsIn(output: string) {
 
 /** These join the objects of cases that share a preview, and have tests of their own. */
 const JOINT_RULES = ["mutual-lockout", "timeout-sum"];
+const isJoint = ({ rule, message }: { rule: string; message: string }) =>
+  JOINT_RULES.some((joint) => rule === joint || message.includes(`It is unchecked for ${joint},`));
 const verdictOn = (output: string, ...names: string[]) =>
   verdictOf(
-    findingsIn(output).filter(
-      ({ rule, object }) => !JOINT_RULES.includes(rule) && names.includes(object.split("/").at(-1)!),
-    ),
+    findingsIn(output).filter((finding) => !isJoint(finding) && names.includes(finding.object.split("/").at(-1)!)),
   );
 const namesOf = (objects: any[]) => objects.map(({ metadata }) => metadata.name);
 
