@@ -27,6 +27,7 @@ ENFORCER_LABEL = "kubearmor.io/enforcer"
 OUTAGE_LABEL = "kubearmor.io/outage"
 KERNEL_ANNOTATION = "pulumi-kubearmor/kernel"
 RESYNC_ANNOTATION = "pulumi-kubearmor/resync"
+LOOP_LABEL = "pulumi-kubearmor/loop-check"
 APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
 PROFILE_PREFIX = "kubearmor-"
 MAX_LOST_PODS = 512
@@ -84,6 +85,8 @@ class Pod:
     name: str
     # Whether the agent would give it rules.
     enforced: bool
+    # Whether its operator would recreate it for an annotation that it did not ask for.
+    compared: bool
     # The KubeArmor profiles that its spec names.
     profiles: frozenset[str]
     # The id of each running container, with its KubeArmor profile if it should have one.
@@ -116,7 +119,10 @@ def read_pod(pod: Any) -> Pod:
         and "deletionTimestamp" not in metadata
     )
     named = frozenset(filter(None, profiles.values()))
-    return Pod(metadata["uid"], metadata["namespace"], metadata["name"], enforced, named, running)
+    compared = metadata.get("labels", {}).get(LOOP_LABEL) == "left-alone" or any(
+        owner["kind"] == "NatsStreamingCluster" for owner in metadata.get("ownerReferences", [])
+    )
+    return Pod(metadata["uid"], metadata["namespace"], metadata["name"], enforced, compared, named, running)
 
 
 class PodWatch(threading.Thread):
@@ -251,7 +257,8 @@ class Resync:
         served = {
             pod.uid: pod
             for pod in pods
-            if pod.enforced and pod.running and (enforcer == "bpf" or (enforcer == "apparmor" and pod.profiles))
+            if pod.enforced and pod.running and not pod.compared
+            if enforcer == "bpf" or (enforcer == "apparmor" and pod.profiles)
         }
         self.debts = {uid: debt for uid, debt in self.debts.items() if uid in served}
         for uid, pod in served.items():

@@ -21,6 +21,9 @@ import { digestOf } from "./loops.ts";
 /** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */
 const SHUNNED_ANNOTATION = "pulumi-kubearmor/shunned";
 
+/** A pod that gets no profile now may get one on its Binding, or the sidecar's annotation on a BPF-LSM node. */
+const MAY_BE_CHANGED: Decision["outcome"][] = ["injected", "no-apparmor", "mixed-nodes", "agents-down"];
+
 export interface Operation {
   op: "add" | "remove";
   path: string;
@@ -50,7 +53,7 @@ function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: Surroun
   if (!operatorOf(pod.metadata) || endedLoop(pod.metadata)) return labels;
   // When the controller is asked again, the first digest stands.
   const { [LOOP_LABEL]: digest, ...own } = labels;
-  if (outcome === "injected") return { ...own, [LOOP_LABEL]: digest ?? digestOf(pod) };
+  if (MAY_BE_CHANGED.includes(outcome)) return { ...own, [LOOP_LABEL]: digest ?? digestOf(pod) };
   const isLabelled = outcome === "operator-recreates" && loops?.verdictOn(pod.metadata) === "labelled";
   return isLabelled ? { ...own, [LOOP_LABEL]: LEFT_ALONE } : own;
 }

@@ -10,7 +10,7 @@ import { controllingOwner, isBuiltInOwner } from "./owners.ts";
 const KNOWN = ["jenkins.io/Jenkins", "streaming.nats.io/NatsStreamingCluster"];
 
 /**
- * On an operator's pod that was given a profile: a digest of what the operator asked for. Every replica of the
+ * On an operator's pod that we change: a digest of what the operator asked for. Every replica of the
  * controller watches the pods that have it, and so sees a loop whichever replica is called.
  */
 export const LOOP_LABEL = "pulumi-kubearmor/loop-check";

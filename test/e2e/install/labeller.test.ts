@@ -220,11 +220,20 @@ describe("the label", () => {
   });
 });
 
-test("on BPF-LSM, whose rules cannot be seen, a pod is updated again, since the first update may come too soon", async () => {
+test("on BPF-LSM, whose rules cannot be seen, a pod is updated again, since the first update may come too soon, unless its operator would recreate it", async () => {
   for (const pod of await sandbox.api.list("/api/v1/namespaces/shop/pods")) {
     await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
   }
+  const ownerReferences = [
+    { apiVersion: "streaming.nats.io/v1alpha1", kind: "NatsStreamingCluster", name: "a", uid: "a" },
+  ];
+  const spared = [
+    await runPod("looped", [], { labels: { "pulumi-kubearmor/loop-check": "left-alone" } }),
+    await runPod("compared", [], { metadata: { ownerReferences } }),
+  ];
   const pod = await runPod("unprofiled", [], {});
   const first = await waitFor("an update", () => resyncOf(pod));
   await eventually(() => resyncOf(pod)).not.toBe(first);
+  // Every pod's first update comes before any pod's second.
+  expect(await Promise.all(spared.map(resyncOf))).toEqual([undefined, undefined]);
 });

@@ -7,7 +7,7 @@ import { answer } from "../../../sdk/controller/review.ts";
 import { LOOP_LABEL } from "../../../sdk/injectors/kubearmor/comparing-operators.ts";
 import { MINUTE, SECOND } from "../../../sdk/model/duration.ts";
 import { aBinding, aPod, aReview } from "../../support/controller.ts";
-import { applyPatch, world } from "./world.ts";
+import { applyPatch, type Sort, world } from "./world.ts";
 
 const OWNER = { apiVersion: "db.example/v1", kind: "Database", name: "db", uid: "db", controller: true };
 
@@ -22,8 +22,8 @@ const asked = ({ name = "db-0", image = "db:1", owner = OWNER as object } = {}) 
 
 const hasProfile = (pod: any): boolean => pod.spec.containers[0].securityContext?.appArmorProfile !== undefined;
 
-function cluster() {
-  const { time, surroundings } = world(["apparmor"]);
+function cluster(sort: Sort = "apparmor") {
+  const { time, surroundings } = world([sort]);
   const clock = { now: () => time.now, after: () => () => {} };
   const replicas = [new LoopDetector(clock), new LoopDetector(clock)];
   const live = new Set<any>();
@@ -120,6 +120,11 @@ describe("an unknown operator's loop", () => {
     wait(10 * MINUTE);
     for (const replica of replicas) replica.delete(last.metadata.uid);
     expect(hasProfile(create(asked()))).toBe(true);
+  });
+
+  test("is ended on BPF-LSM too, where the sidecar annotates each pod that is not labelled as left alone", () => {
+    const isAnnotated = ({ metadata }: any) => metadata.labels[LOOP_LABEL] !== "left-alone";
+    expect(cluster("bpf").reconcile(() => asked(), isAnnotated)).toHaveLength(4);
   });
 
   test("is not begun again by the pod's Binding", async () => {
