@@ -221,7 +221,7 @@ describe("the project's own rules", () => {
   });
 
   test("block what unsafeArgs let through", () => {
-    const findings = checkObjects(installObjects({ controller: { unsafeArgs: ["--annotateExisting=true"] } }));
+    const findings = checkObjects(installObjects({ agent: { unsafeArgs: ["-annotateResources=true"] } }));
     expect(findings).toEqual([expect.objectContaining({ severity: "block" })]);
   });
 });
