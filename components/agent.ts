@@ -19,6 +19,8 @@ import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";
 import { liveConfigMap } from "./support/live-data.ts";
+import { statedArguments } from "./support/stated.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { Arguments, secretOnlyIf } from "./support/arguments.ts";
 import { from, grantAccess } from "./support/children.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -57,7 +59,7 @@ export class Agent extends pulumi.ComponentResource {
 
   constructor(name: string, args: AgentArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("Agent", name, args, opts);
-    super(TYPE, name, {}, withInheritedAliases(TYPE, name, opts));
+    super(TYPE, name, {}, recoverable(withInheritedAliases(TYPE, name, opts)));
     given.belongTo(this);
     const settings = given.parse(agentArgs);
     const connection = connectionOf(this);
@@ -80,6 +82,7 @@ export class Agent extends pulumi.ComponentResource {
         manageCrds,
         strictCrds,
         takeOver,
+        stated: statedArguments(given.values),
         readyTimeout,
         daemonSets,
       },

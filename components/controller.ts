@@ -2,6 +2,7 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { Agent } from "./agent.ts";
 import { allOf, priorityFor, quotaFor } from "./support/admission.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { from, grantAccess } from "./support/children.ts";
@@ -32,7 +33,7 @@ export class Controller extends pulumi.ComponentResource {
 
   constructor(name: string, args: ControllerArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("Controller", name, args, opts);
-    super("kubearmor:index:Controller", name, {}, opts);
+    super("kubearmor:index:Controller", name, {}, recoverable(opts));
     given.belongTo(this);
     const { agent } = given.values;
     const settings = given.parse(controllerArgs, {

@@ -1,16 +1,23 @@
 import * as pulumi from "@pulumi/pulumi";
+import { withCluster } from "../sdk/cluster/index.ts";
 import { skipsControl } from "../sdk/injectors/generic-proof.ts";
+import { findLostExemptions } from "../sdk/install/lost-exemptions.ts";
+import { listed } from "../sdk/install/obstacles.ts";
 import { MANAGED_BY } from "../sdk/model/installation.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { digest } from "./objects/controller.ts";
 import { safeRegistration, type Registration } from "./objects/registration.ts";
 import { injectionOf, injectionWebhookSettings, type InjectionWebhookSettings } from "./settings/injection-webhook.ts";
 import { injectedNamespaces } from "./settings/injection.ts";
+import { recoverable, urnOf } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import type { InjectionWebhookArgs } from "./types/inputs.ts";
 import { issueCertificate, register } from "./support/registration.ts";
-import { after } from "./support/survey.ts";
+import { after, survey } from "./support/survey.ts";
+import { userError } from "./support/user-error.ts";
+
+const REGISTRATION_TYPE = "kubernetes:admissionregistration.k8s.io/v1:MutatingWebhookConfiguration";
 
 const labels = { [MANAGED_BY.key]: MANAGED_BY.value };
 
@@ -44,7 +51,7 @@ export class InjectionWebhook extends pulumi.ComponentResource {
 
   constructor(name: string, args: InjectionWebhookArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("InjectionWebhook", name, args, opts);
-    super("kubearmor:index:InjectionWebhook", name, {}, opts);
+    super("kubearmor:index:InjectionWebhook", name, {}, recoverable(opts));
     given.belongTo(this);
     const { kubeconfig, context, ...rest } = given.values;
     const settings = given.parse(injectionWebhookSettings, rest);
@@ -68,7 +75,8 @@ export class InjectionWebhook extends pulumi.ComponentResource {
 
     // Under a new name it would otherwise stand beside the old one, and each pod would be injected twice.
     const alone = { ...options, deleteBeforeReplace: true };
-    const configuration = register(name, settings, (known) => registrationOf(known, caBundle), alone);
+    const checked = settings.apply((known) => this.#keepingExemptions(name, known));
+    const configuration = register(name, checked, (known) => registrationOf(known, caBundle), alone);
     const proof = lifecycleResource(
       "InjectorProof",
       name,
@@ -93,6 +101,21 @@ export class InjectionWebhook extends pulumi.ComponentResource {
       configurationName: this.configurationName,
       secretName: this.secretName,
       certificateRevision: this.certificateRevision,
+    });
+  }
+
+  /** Fails before a new name replaces a registration that holds exemptions. */
+  #keepingExemptions(name: string, settings: InjectionWebhookSettings): pulumi.Output<InjectionWebhookSettings> {
+    const next = { name: nameOf(settings), webhook: hostOf(settings), exempt: settings.injection.exempt };
+    return survey(this, connectionOf(this), "the webhook's registration", async (connection) => {
+      const mark = digest(await urnOf(REGISTRATION_TYPE, name, this));
+      return withCluster(connection, (cluster) => findLostExemptions(cluster, { ...next, mark }));
+    }).apply((lost = []) => {
+      if (lost.length === 0) return settings;
+      const message =
+        `name: the registration would be replaced by ${next.name}, and these workloads, which a rollback exempted, ` +
+        `would be injected again: ${listed(lost)}. List them in injection.exempt, or keep the old name.`;
+      throw userError(message, this);
     });
   }
 }

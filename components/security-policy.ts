@@ -2,6 +2,7 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
 import type { PolicyObject, PolicySpec } from "../sdk/model/security-policy/flatten.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { warn } from "./support/log.ts";
 import type { SecurityPolicyArgs } from "./types/inputs.ts";
@@ -21,7 +22,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
 
   constructor(name: string, args: SecurityPolicyArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("SecurityPolicy", name, withoutEmptyKeys(args), opts);
-    super("kubearmor:index:SecurityPolicy", name, {}, opts);
+    super("kubearmor:index:SecurityPolicy", name, {}, recoverable(opts));
     given.belongTo(this);
     const settings = given.parse(securityPolicyArgs);
     const kind: PolicyKind = given.values.kind ?? "KubeArmorPolicy";

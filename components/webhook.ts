@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
@@ -21,7 +22,7 @@ export class Webhook extends pulumi.ComponentResource {
 
   constructor(name: string, args: WebhookArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("Webhook", name, args, opts);
-    super("kubearmor:index:Webhook", name, {}, opts);
+    super("kubearmor:index:Webhook", name, {}, recoverable(opts));
     given.belongTo(this);
     const { excludeNamespaces, injection, kubeconfig, context } = given.values;
     // Not the checked one, of which a first preview would know nothing for want of the certificate.

@@ -1,6 +1,6 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
-import { MANAGED_BY, POD_SECURITY_LABELS } from "../../sdk/model/installation.ts";
+import { MANAGED_BY, PART_OF, POD_SECURITY_LABELS } from "../../sdk/model/installation.ts";
 import type { Labels } from "../../sdk/model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
 import type { SharedSettings } from "../settings/agent.ts";
@@ -25,7 +25,7 @@ export function metadata(name: string, namespace?: string, app?: string): Object
   return {
     name,
     ...(namespace && { namespace }),
-    labels: { [MANAGED_BY.key]: MANAGED_BY.value, "app.kubernetes.io/part-of": "kubearmor", ...(app && appLabel(app)) },
+    labels: { [MANAGED_BY.key]: MANAGED_BY.value, [PART_OF.key]: PART_OF.value, ...(app && appLabel(app)) },
   };
 }
 

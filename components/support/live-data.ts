@@ -30,7 +30,9 @@ export function liveSecret(
   args: k8s.core.v1.SecretArgs,
   options: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
-  const secret = new k8s.core.v1.Secret(name, args, { ...options, ignoreChanges: ["data", "stringData"] });
+  // Any update of it would apply its first stringData again, so a change of its annotations must not cause one.
+  const ignoreChanges = ["data", "stringData", "metadata.annotations"];
+  const secret = new k8s.core.v1.Secret(name, args, { ...options, ignoreChanges });
   const patch = { metadata: patchMetadata(args.metadata), stringData: args.stringData };
   // Undoing the patch would leave a TLS Secret without its keys, which the server refuses. They go with the Secret.
   return new k8s.core.v1.SecretPatch(name, patch, { ...options, dependsOn: [secret], retainOnDelete: true });

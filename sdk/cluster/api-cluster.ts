@@ -1,6 +1,7 @@
 import {
   type Cluster,
   type CreateOptions,
+  type DeleteOptions,
   type LogTail,
   type ObjectRef,
   type PatchOptions,
@@ -103,9 +104,10 @@ export class ApiCluster implements Cluster {
     type: ResourceType,
     ref: ObjectRef,
     preconditions?: Preconditions,
-    options?: WriteOptions,
+    options?: DeleteOptions,
   ): Promise<void> {
-    const body = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy: "Background", preconditions };
+    const propagationPolicy = options?.keepDependents ? "Orphan" : "Background";
+    const body = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy, preconditions };
     const request = { ...address("delete", type, ref), method: "DELETE", body, ...write(options) } as const;
     await unlessMissing(this.#call(type, request));
   }

@@ -8,7 +8,7 @@ import { listSome } from "../model/wording.ts";
 export async function waitUntilClear(
   obstacle: () => Promise<string | undefined>,
   timeout: string,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<void> {
   const deadline = Date.now() + milliseconds(timeout);
   for (let retry = 0; ; retry++) {

@@ -1,4 +1,4 @@
-import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
+import { RESOURCES, type Cluster, type ObjectRef, type ResourceType } from "../model/cluster.ts";
 import { InputError } from "../model/errors.ts";
 import { CRD } from "../model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../model/kubernetes.ts";
@@ -6,6 +6,7 @@ import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import { command } from "../model/wording.ts";
 import { PULUMI_MANAGER, RECONCILERS } from "../model/reconcilers.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
+import type { OldSettings } from "./lost-settings.ts";
 import { describeExisting, isOurs, isUpstreamChart, type Existing } from "./existing.ts";
 
 const rbac = (kind: string): ResourceType => ({
@@ -16,10 +17,14 @@ const rbac = (kind: string): ResourceType => ({
 const SERVICE_ACCOUNT: ResourceType = { apiVersion: "v1", kind: "ServiceAccount", plural: "serviceaccounts" };
 const PARTS = ["kubearmor", "kubearmor-controller", "kubearmor-relay", "kubearmor-operator"];
 
+/** The names of our accounts, cluster roles and bindings. The provider cannot create an object whose name is taken. */
+const OUR_ACCOUNTS = ["kubearmor-agent", "kubearmor-controller", "kubearmor-relay"];
+
 /** Upstream's other objects, by exact name, so that nothing of the user's goes with them. */
 const LEFTOVERS: [ResourceType, string[]][] = [
-  [SERVICE_ACCOUNT, [...PARTS, "kubearmor-snitch"]],
+  [SERVICE_ACCOUNT, [...PARTS, "kubearmor-snitch", "kubearmor-agent"]],
   [RESOURCES.Service, ["kubearmor", "kubearmor-controller-webhook-service", "kubearmor-controller-metrics-service"]],
+  [RESOURCES.PodDisruptionBudget, ["kubearmor-controller"]],
   [RESOURCES.ConfigMap, ["kubearmor-config"]],
   [RESOURCES.Secret, ["kubearmor-controller-webhook-server-cert"]],
 ];
@@ -90,17 +95,21 @@ function whyNotYet({ releases, operators, controllers, agents, downNodes }: Exis
   return `With ${listed(downNodes)} not Ready, the old agents would go and the new could not finish. Repair or delete those nodes.`;
 }
 
-/** What a takeover would remove, and the settings that would go with it. */
-export async function describeTakeover(cluster: Cluster, existing: Existing): Promise<string> {
-  const [agent] = existing.agents;
-  const reference = { namespace: agent?.metadata.namespace, name: "kubearmor-config" };
-  const config = agent && (await cluster.get<ConfigMap>(RESOURCES.ConfigMap, reference));
-  const flags = agent?.spec.template.spec.containers.flatMap(
+export async function readOldSettings(cluster: Cluster, { agents: [agent] }: Existing): Promise<OldSettings> {
+  if (!agent) return { config: {}, flags: [] };
+  const { namespace } = agent.metadata;
+  const config = await cluster.get<ConfigMap>(RESOURCES.ConfigMap, { namespace, name: "kubearmor-config" });
+  const flags = agent.spec.template.spec.containers.flatMap(
     (container) => (container as { args?: string[] }).args ?? [],
   );
+  return { namespace, config: config?.data ?? {}, flags };
+}
+
+/** What a takeover would remove, and the settings that would go with it. */
+export function describeTakeover(existing: Existing, { config, flags }: OldSettings): string {
   const settings = [
-    ...Object.entries(config?.data ?? {}).flatMap(([key, value]) => (value.includes("\n") ? [] : `${key}=${value}`)),
-    ...(flags ?? []),
+    ...Object.entries(config).flatMap(([key, value]) => (value.includes("\n") ? [] : `${key}=${value}`)),
+    ...flags,
     ...(existing.relays.length > 0 ? ["a relay"] : []),
   ];
   return [
@@ -116,7 +125,7 @@ export async function describeTakeover(cluster: Cluster, existing: Existing): Pr
 export async function takeOver(
   cluster: Cluster,
   existing: Existing,
-  timeout: string,
+  { namespace: home, readyTimeout: timeout }: { namespace: string; readyTimeout: string },
   signal: AbortSignal,
 ): Promise<void> {
   const { operators, webhooks, controllers, relays, agents, crds, releases } = existing;
@@ -145,10 +154,13 @@ export async function takeOver(
       type,
       (await cluster.list(type)).filter((role) => isUpstreams(role, existing)),
     );
-  for (const namespace of new Set(workloads.map(({ metadata }) => metadata.namespace))) {
-    for (const [type, names] of LEFTOVERS)
-      await Promise.all(names.map((name) => cluster.delete(type, { namespace, name })));
-  }
+  const namespaces = [...new Set([home, ...workloads.map(({ metadata }) => metadata.namespace)])];
+  const leftovers = LEFTOVERS.flatMap(([type, names]) =>
+    namespaces.flatMap((namespace) => names.map((name) => ({ type, ref: { namespace, name } }))),
+  );
+  await Promise.all(leftovers.map(({ type, ref }) => cluster.delete(type, ref)));
+  // A finalizer, such as a load balancer's, can keep the name taken for a while.
+  await waitUntilClear(() => remainingObjects(cluster, leftovers), timeout, signal);
   // Last, because they are what the next attempt would find the rest by.
   await remove(RESOURCES.Deployment, [...controllers, ...relays]);
   await remove(RESOURCES.DaemonSet, agents);
@@ -157,13 +169,27 @@ export async function takeOver(
   await stopped(workloads);
 }
 
-function isUpstreams({ metadata: { name, annotations = {} } }: KubeObject, { releases }: Existing): boolean {
+function isUpstreams({ metadata: { name, namespace, annotations = {} } }: KubeObject, { releases }: Existing): boolean {
   const isOfRelease = releases.some(
     (release) =>
       release.name === annotations["meta.helm.sh/release-name"] &&
       release.namespace === annotations["meta.helm.sh/release-namespace"],
   );
-  return OPERATORS_RBAC.has(name) || (isOfRelease && name.startsWith("kubearmor"));
+  const takesOurName = namespace === undefined && OUR_ACCOUNTS.includes(name);
+  return takesOurName || OPERATORS_RBAC.has(name) || (isOfRelease && name.startsWith("kubearmor"));
+}
+
+async function remainingObjects(
+  cluster: Cluster,
+  objects: { type: ResourceType; ref: ObjectRef }[],
+): Promise<string | undefined> {
+  const found = await Promise.all(
+    objects.map(async ({ type, ref }) =>
+      (await cluster.get(type, ref)) ? `${type.kind} ${ref.namespace}/${ref.name}` : [],
+    ),
+  );
+  const names = found.flat();
+  return names.length > 0 ? `the old install's ${listed(names)} could not be deleted; see its finalizers.` : undefined;
 }
 
 async function remainingPods(cluster: Cluster, workloads: Controller[]): Promise<string | undefined> {

@@ -85,6 +85,11 @@ export interface CreateOptions extends WriteOptions {
   suspectsWebhook?: boolean;
 }
 
+export interface DeleteOptions extends WriteOptions {
+  /** Leaves what the object owns in place, with no owner. */
+  keepDependents?: boolean;
+}
+
 export interface LogTail {
   container: string;
   lines: number;
@@ -120,7 +125,7 @@ export interface Cluster {
   create<T = KubeObject>(type: ResourceType, object: object, options?: CreateOptions): Promise<T>;
   patch<T = KubeObject>(type: ResourceType, ref: ObjectRef, patch: object, options?: PatchOptions): Promise<T>;
   /** Dependents go in the background. A 404 is success; a failed precondition is a 409. */
-  delete(type: ResourceType, ref: ObjectRef, preconditions?: Preconditions, options?: WriteOptions): Promise<void>;
+  delete(type: ResourceType, ref: ObjectRef, preconditions?: Preconditions, options?: DeleteOptions): Promise<void>;
   /** Evicts by UID. A budget's refusal (429, cause DisruptionBudget) and the two-budget 500 reject at once. */
   evict(pod: ObjectRef & { uid: string }, options?: WriteOptions): Promise<void>;
   /** What the scheduler sends for a pod that has no node yet, as a dry run. */

@@ -3,6 +3,9 @@ import type { ResourceType } from "./cluster.ts";
 /** Marks what this package installed, apart from what upstream's chart or operator did. */
 export const MANAGED_BY = { key: "app.kubernetes.io/managed-by", value: "pulumi-kubearmor" };
 
+/** On each object of an install. */
+export const PART_OF = { key: "app.kubernetes.io/part-of", value: "kubearmor" };
+
 /** The value of `kubearmor-app` by which upstream's controller, relay and CLI find the agents. */
 export const AGENT_APP = "kubearmor";
 

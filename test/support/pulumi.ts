@@ -28,6 +28,9 @@ export interface StackOptions {
 
 export const ENFORCE_PACK = path.join(ROOT, "policy-packs", "enforce");
 
+/** Another build of the Kubernetes provider can stand under the pinned version's name. */
+const REPLACED = { "pulumi-resource-kubernetes": process.env.KUBERNETES_PROVIDER };
+
 const READ_CONFIG = ["preview", "up", "refresh", "destroy", "config"];
 
 /** A stack for the real Pulumi CLI, with a private home and a file backend. */
@@ -129,7 +132,7 @@ async function createHome(home: string, plugins: string[]): Promise<string> {
     const target = path.join(home, "plugins", (TOOLS as any)[name].plugin);
     mkdirSync(target, { recursive: true });
     const files = readdirSync(source).filter((file) => file.startsWith("pulumi-"));
-    for (const file of files) symlinkSync(path.join(source, file), path.join(target, file));
+    for (const file of files) symlinkSync(REPLACED[file] ?? path.join(source, file), path.join(target, file));
   }
   return home;
 }

@@ -64,10 +64,14 @@ async function secretsToHide(
   inputs: pulumi.Inputs,
   { parent, dependsOn }: Omit<LifecycleOptions<object>, "outputs">,
 ): Promise<unknown> {
-  const before = pulumi.output(dependsOn).apply((all) => pulumi.all([all ?? []].flat().map(({ urn }) => urn)));
-  await settled([inputs, before]);
+  await Promise.all([settled(inputs), registered(dependsOn)]);
   const secrets = [...(secretsOf(parent) ?? [])].sort();
   return secrets.length > 0 ? pulumi.secret(secrets) : undefined;
+}
+
+/** Resolves once Pulumi is done with each of these resources. */
+export function registered(resources: pulumi.ResourceOptions["dependsOn"]): Promise<unknown> {
+  return settled(pulumi.output(resources).apply((all) => pulumi.all([all ?? []].flat().map(({ urn }) => urn))));
 }
 
 class Resource extends pulumi.CustomResource {}

@@ -2,6 +2,8 @@
  * What a program or a provider needs of Pulumi beyond its documented interface. Each use is checked as it is made, and
  * is held to the installed SDK and the real CLI by the tests named `internals`.
  */
+import { createRequire } from "node:module";
+import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 
 const WAY_OUT = "Upgrade pulumi-kubearmor, or go back to the release of Pulumi that worked.";
@@ -36,6 +38,47 @@ export function providerSetting(
 /** Whether the Pulumi CLI runs this program. Under `pulumi.runtime.setMocks` it does not. */
 export function hasEngine(): boolean {
   return pulumi.runtime.getEngine() !== undefined;
+}
+
+/** What the stack's state holds, by URN. The outputs hold secrets in the clear. */
+export type StoredResources = Record<string, { type: string; outputs: object }>;
+
+interface InvokeRequest {
+  setTok(token: string): InvokeRequest;
+  setArgs(args: object): InvokeRequest;
+}
+
+interface InvokeResponse {
+  getReturn(): { toJavaScript(): { outputs: StoredResources } };
+}
+
+interface Monitor {
+  invoke(request: InvokeRequest, done: (error: Error | null, response: InvokeResponse) => void): void;
+}
+
+const storedByMonitor = new WeakMap<Monitor, Promise<StoredResources>>();
+
+/** The stack's state, read once in an update. It rejects if the engine cannot give it. */
+export function storedResources(): Promise<StoredResources> {
+  const monitor = pulumi.runtime.getMonitor() as unknown as Monitor;
+  const stored = storedByMonitor.get(monitor) ?? readStack(monitor);
+  storedByMonitor.set(monitor, stored);
+  return stored;
+}
+
+/** Not by `pulumi.runtime.invoke`, which would look up each resource that an output refers to, and fail on the first. */
+async function readStack(monitor: Monitor): Promise<StoredResources> {
+  const load = createRequire(createRequire(import.meta.url).resolve("@pulumi/pulumi"));
+  const { ResourceInvokeRequest } = load("./proto/resource_pb") as { ResourceInvokeRequest: new () => InvokeRequest };
+  const { Struct } = load("google-protobuf/google/protobuf/struct_pb") as {
+    Struct: { fromJavaScript(value: object): object };
+  };
+  const stackName = [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/");
+  const request = new ResourceInvokeRequest()
+    .setTok("pulumi:pulumi:readStackResourceOutputs")
+    .setArgs(Struct.fromJavaScript({ stackName }));
+  const response = await promisify(monitor.invoke.bind(monitor))(request);
+  return response.getReturn().toJavaScript().outputs;
 }
 
 export interface EngineAddress {

@@ -1,7 +1,7 @@
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { proveInjector, type InjectorTrial } from "../../../sdk/injectors/generic-proof.ts";
 import { awaitProof, reachedNamespaces, type Reach } from "../../../sdk/install/injection.ts";
-import { hasUnknowns, RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
+import { RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";
 
 export interface InjectorProofInputs extends ProofInputs {
@@ -26,17 +26,6 @@ const proof = proving<InjectorProofInputs>(
 
 export const injectorProof: Lifecycle<InjectorProofInputs, Outputs> = {
   ...proof,
-
-  check(inputs, previous, { log }) {
-    const { configuration } = inputs;
-    if (previous && !hasUnknowns(configuration) && previous.configuration !== configuration) {
-      log.warn(
-        `The registration ${previous.configuration} is replaced by ${configuration}, so workloads that a rollback ` +
-          "exempted from it are injected again. List any such in injection.exempt.",
-      );
-    }
-    return inputs;
-  },
 
   async diff({ awaitsNamespace, ...state }, inputs, context) {
     const change = await proof.diff(state, inputs, context);

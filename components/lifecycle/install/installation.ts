@@ -13,7 +13,8 @@ import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/
 import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
 import { isAutopilot, refuseAutopilot } from "../../../sdk/install/platform.ts";
 import { refusePruning } from "../../../sdk/install/pruning.ts";
-import { describeTakeover, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
+import { refuseLostSettings, type CarriedArgument } from "../../../sdk/install/lost-settings.ts";
+import { describeTakeover, readOldSettings, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
 
 export interface InstallationInputs {
@@ -24,6 +25,8 @@ export interface InstallationInputs {
   /** The CRDs about to be applied drop the fields that they do not know. */
   strictCrds: boolean;
   takeOver: boolean;
+  /** The settings that the program gives itself, and that a takeover may therefore change. */
+  stated: CarriedArgument[];
   readyTimeout: string;
   /** The names of the agents' DaemonSets. */
   daemonSets: string[];
@@ -61,24 +64,26 @@ export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = 
     return inputs;
   },
 
-  async preview({ connection, takeOver, namespace, createNamespace }, { urn, log }) {
+  async preview({ connection, takeOver, stated, namespace, createNamespace }, { urn, log }) {
     if (!firstInstalls.has(urn) || connection === RENDER_ONLY || hasUnknowns([connection, takeOver, namespace])) return;
     const cannotLook = (error: unknown): void =>
       log.warn(`The cluster cannot be searched for another KubeArmor until the update: ${messageOf(error)}`);
     const found = await withCluster(connection, async (cluster) => {
       const existing = await findExisting(cluster);
-      const [takeover, home, autopilot] = await Promise.all([
-        describeTakeover(cluster, existing),
+      const [old, home, autopilot] = await Promise.all([
+        readOldSettings(cluster, existing),
         homeOf(cluster, namespace),
         isAutopilot(cluster),
       ]);
-      return { existing, takeover, home, autopilot };
+      return { existing, old, home, autopilot };
     }).catch(cannotLook);
     if (!found) return;
     refuseAutopilot(found.autopilot);
     refuseConflict(found.existing, takeOver);
     if (createNamespace) refuseOwnPodSecurity(found.home);
-    if (describeExisting(found.existing).length > 0) log.warn(found.takeover);
+    if (describeExisting(found.existing).length === 0) return;
+    if (!hasUnknowns(stated)) refuseLostSettings(found.old, namespace, stated);
+    log.warn(describeTakeover(found.existing, found.old));
   },
 
   async diff({ clusterUid, ownsNamespace, ...last }, inputs) {
@@ -158,8 +163,10 @@ async function makeRoom(
   if (inputs.createNamespace) refuseOwnPodSecurity(home);
   if (inputs.strictCrds && existing.crds.length > 0) await refusePruning(cluster);
   if (found.length === 0) return;
-  log.info(await describeTakeover(cluster, existing));
-  await takeOver(cluster, existing, inputs.readyTimeout, signal);
+  const old = await readOldSettings(cluster, existing);
+  refuseLostSettings(old, inputs.namespace, inputs.stated);
+  log.info(describeTakeover(existing, old));
+  await takeOver(cluster, existing, inputs, signal);
   await removeNodeLabels(cluster);
 }
 

@@ -12,7 +12,8 @@ interface Configuration extends KubeObject {
   webhooks?: { name: string }[];
 }
 
-const keysOn = (configuration: Configuration | undefined): string[] =>
+/** The workloads that rollbacks have exempted from a registration. */
+export const rolledBackOn = (configuration: Configuration | undefined): string[] =>
   configuration?.metadata.annotations?.[ROLLED_BACK]?.split(",").filter(Boolean) ?? [];
 
 /** Exempts by a match condition on the webhook, which leaves the workload itself untouched. */
@@ -27,7 +28,7 @@ export function webhookExemption(cluster: Cluster, webhook: string): Exemption {
       return;
     }
     const { resourceVersion } = configuration.metadata;
-    const keys = new Set(keysOn(configuration));
+    const keys = new Set(rolledBackOn(configuration));
     if (exempt) keys.add(workloadKey(workload));
     else if (!keys.delete(workloadKey(workload))) return;
     const sorted = [...keys].sort();
@@ -50,7 +51,7 @@ export function webhookExemption(cluster: Cluster, webhook: string): Exemption {
   return {
     by: "webhook",
     webhook,
-    list: async () => keysOn(await read()),
+    list: async () => rolledBackOn(await read()),
     set(workload, exempt) {
       const turn = queue.then(() => retryOnConflict(() => attempt(workload, exempt)));
       queue = turn.catch(() => undefined);

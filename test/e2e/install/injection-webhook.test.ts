@@ -170,7 +170,16 @@ test.runIf(FULL)(
     expect(JSON.stringify(await stack.state())).not.toContain(renewed[1].data["tls.key"]);
 
     stack.setProgram(withArgs('certificate: { validity: "100d" }, name: "renamed",'));
-    expect(await up()).toContain("second.svc is replaced by renamed");
+    const annotations = { "pulumi-kubearmor/rolled-back": "late/Deployment/fragile" };
+    await sandbox.api.patch(`${CONFIGURATIONS}/injector.second.svc`, { metadata: { annotations } });
+    expect((await stack.up()).output).toMatch(
+      /injected again: late\/Deployment\/fragile. List them in injection.exempt/,
+    );
+    await sandbox.api.patch(`${CONFIGURATIONS}/injector.second.svc`, {
+      metadata: { annotations: { "pulumi-kubearmor/rolled-back": null } },
+    });
+    await up();
+    expect(await sandbox.api.find(`${CONFIGURATIONS}/injector.second.svc`)).toBeUndefined();
     expect((await tryPod("late")).body.spec.initContainers).toHaveLength(1);
     expect((await stack.destroy()).code).toBe(0);
   },

@@ -2,6 +2,8 @@ import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { policyDefinition } from "../../../components/objects/crds.ts";
 import { installation } from "../../../components/lifecycle/install/installation.ts";
+import { runRestart } from "../../../sdk/index.ts";
+import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import {
   isConfined,
   readManifests,
@@ -14,6 +16,7 @@ import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { deployment } from "../../support/workloads.ts";
+import { refuseAdoption } from "./adoption.ts";
 import {
   CRDS,
   dryRunProfile,
@@ -105,6 +108,7 @@ describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name"
     manageCrds: true,
     strictCrds: true,
     takeOver: true,
+    stated: [],
     readyTimeout: "3m",
     daemonSets: [],
   });
@@ -137,6 +141,7 @@ describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name"
 
   test("from the operator: it is stopped first, then its webhook goes, then the rest, and the CRDs are let go", async () => {
     await sandbox.apply(await crds());
+    await sandbox.deploy("older", deployment("web"));
     await sandbox.installKubeArmor({ likeHelm: true });
     // A current API server would refuse the Binding by which upstream's controller adds the profile.
     const annotations = { [PROFILE]: "localhost/kubearmor-shop-web-app" };
@@ -213,6 +218,27 @@ describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name"
     expect(await names(WEBHOOKS)).toEqual([WEBHOOK_CONFIGURATION]);
   });
 
+  test("no restart begins under upstream's controller where its Bindings are refused, or are not registered", async () => {
+    const before = await podUids(sandbox, "older");
+    const restart = () =>
+      runRestart({
+        kubeconfig: sandbox.kubeconfig,
+        namespaces: ["older"],
+        until: { confined: true },
+        injector: { kubearmor: { webhook: WEBHOOK_CONFIGURATION } },
+        podTimeout: "5s",
+      });
+    if (refusesAnnotatedBindings((await sandbox.api.get("/version")).gitVersion)) {
+      await expect(restart()).rejects.toThrow(/cannot be bound.*may not add AppArmor.*takeOver/);
+    }
+    const path = `${WEBHOOKS}/${WEBHOOK_CONFIGURATION}`;
+    const { webhooks } = await sandbox.api.get(path);
+    webhooks[0].rules[0].resources = ["pods"];
+    await sandbox.api.patch(path, { webhooks });
+    await expect(restart()).rejects.toThrow(/not registered for Bindings.*takeOver/);
+    expect(await podUids(sandbox, "older")).toEqual(before);
+  });
+
   test("is refused while another tool manages it, a node is down, or the stack was made for another cluster", async () => {
     const agents = `/apis/apps/v1/${IN_NAMESPACE}/daemonsets/kubearmor`;
     await sandbox.apply(helmRecord("kubearmor"), "kubearmor");
@@ -244,7 +270,17 @@ describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name"
     stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({}) });
     expect(await fails(stack.preview())).toMatch(/already installed: Helm release kubearmor\/ka.*Set takeOver: true/s);
 
-    stack.setProgram(program({ takeOver: true }));
+    await expect(claim()).rejects.toThrow('To keep them, set defaultPosture.file: "block"');
+    expect(await names(WEBHOOKS)).toEqual([WEBHOOK_CONFIGURATION]);
+
+    // Whoever installed it chose a name that is one of ours.
+    await sandbox.apply({
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      kind: "ClusterRole",
+      metadata: { name: "kubearmor-agent" },
+    });
+    await refuseAdoption(sandbox);
+    stack.setProgram(program({ takeOver: true, defaultPosture: { file: "block" } }));
     expect(await succeeds(stack.up())).toContain("defaultFilePosture=block");
     expect(await survivors()).toEqual(kept);
     expect(sandbox.pods("shop").every(isConfined)).toBe(true);
