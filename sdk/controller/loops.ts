@@ -29,6 +29,12 @@ export function digestOf({ metadata: { name, labels, annotations }, spec }: NewP
     .slice(0, 16);
 }
 
+/** A pod may name any UID as its owner's, so the pods of one namespace must not count for those of another. */
+function ownerKey(metadata: NewMetadata): string | undefined {
+  const operator = operatorOf(metadata);
+  return operator && `${metadata.namespace}/${operator.uid}`;
+}
+
 interface Seen {
   name: string;
   owner: string;
@@ -81,7 +87,7 @@ export class LoopDetector implements Loops {
   }
 
   verdictOn(metadata: NewMetadata): LoopVerdict | undefined {
-    const owner = this.#owners.get(operatorOf(metadata)?.uid ?? "");
+    const owner = this.#owners.get(ownerKey(metadata) ?? "");
     if (!owner) return undefined;
     const now = this.#clock.now();
     if (now < owner.untouchedUntil) return "untouched";
@@ -118,20 +124,20 @@ export class LoopDetector implements Loops {
   /** Forgets what is too old to matter. */
   tick(): void {
     const now = this.#clock.now();
-    for (const [uid, { deleted, leftAlone, labelledUntil, untouchedUntil, failingUntil }] of this.#owners) {
+    for (const [key, { deleted, leftAlone, labelledUntil, untouchedUntil, failingUntil }] of this.#owners) {
       for (const seen of deleted) if (now - (seen.goneAt ?? now) > GAP) deleted.delete(seen);
       const isIdle =
         deleted.size + leftAlone.size === 0 && now >= Math.max(labelledUntil, untouchedUntil, failingUntil);
-      if (isIdle) this.#owners.delete(uid);
+      if (isIdle) this.#owners.delete(key);
     }
   }
 
   #add({ metadata }: Pod): Seen | undefined {
-    const operator = operatorOf(metadata);
-    if (!operator) return undefined;
+    const owner = ownerKey(metadata);
+    if (owner === undefined) return undefined;
     const seen: Seen = {
       name: metadata.name,
-      owner: operator.uid,
+      owner,
       digest: metadata.labels?.[LOOP_LABEL],
       isLeftAlone: endedLoop(metadata),
       round: 1,
@@ -161,10 +167,10 @@ export class LoopDetector implements Loops {
     } else if (isLoop || owner.leftAlone.has(seen)) owner.labelledUntil = now + SHORT_LIFE;
   }
 
-  #owner({ owner: uid }: Seen): Owner {
+  #owner({ owner: key }: Seen): Owner {
     const blank = { labelledUntil: 0, untouchedUntil: 0, failingUntil: 0 };
-    const owner = this.#owners.get(uid) ?? { ...blank, deleted: new Set(), leftAlone: new Set() };
-    this.#owners.set(uid, owner);
+    const owner = this.#owners.get(key) ?? { ...blank, deleted: new Set(), leftAlone: new Set() };
+    this.#owners.set(key, owner);
     return owner;
   }
 }

@@ -25,7 +25,9 @@ export function operatorOf(metadata: NewMetadata): OwnerReference | undefined {
   return owner && isBuiltInOwner(owner) && POD_CONTROLLERS.includes(owner.kind) ? undefined : owner;
 }
 
-export const endedLoop = ({ labels }: NewMetadata): boolean => labels?.[LOOP_LABEL] === LEFT_ALONE;
+/** The label counts only on an operator's pod, so that writing it into a template is no way to opt out. */
+export const endedLoop = (metadata: NewMetadata): boolean =>
+  metadata.labels?.[LOOP_LABEL] === LEFT_ALONE && operatorOf(metadata) !== undefined;
 
 export function hasComparingOperator(metadata: NewMetadata): boolean {
   const operator = operatorOf(metadata);

@@ -135,6 +135,24 @@ describe("an unknown operator's loop", () => {
   });
 });
 
+describe("the label of an ended loop", () => {
+  const labels = { [LOOP_LABEL]: "left-alone" };
+
+  test.each([
+    ["a Deployment's pod", {}],
+    ["a bare pod", { name: "debug", ownerReferences: undefined }],
+  ])("does not spare %s", (_, metadata) => {
+    expect(world(["apparmor"]).admit(aPod({}, { ...metadata, labels })).outcome).toBe("injected");
+  });
+
+  test("spares no pod of another namespace that names the same owner", () => {
+    const { create } = cluster();
+    const { metadata, spec } = asked();
+    create({ metadata: { ...metadata, namespace: "other", labels }, spec });
+    expect(hasProfile(create(asked()))).toBe(true);
+  });
+});
+
 describe("no loop is seen", () => {
   const container = (status: object) => ({ containerStatuses: [{ restartCount: 0, ...status }] });
   const replicaSet = { ...OWNER, apiVersion: "apps/v1", kind: "ReplicaSet" };
