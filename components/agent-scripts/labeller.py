@@ -25,6 +25,8 @@ from typing import Any
 
 ENFORCER_LABEL = "kubearmor.io/enforcer"
 OUTAGE_LABEL = "kubearmor.io/outage"
+AGENT_RUN_LABEL = "kubearmor.io/agent-run"
+KARPENTER_LABEL = "karpenter.sh/nodepool"
 KERNEL_ANNOTATION = "pulumi-kubearmor/kernel"
 RESYNC_ANNOTATION = "pulumi-kubearmor/resync"
 LOOP_LABEL = "pulumi-kubearmor/loop-check"
@@ -33,6 +35,7 @@ PROFILE_PREFIX = "kubearmor-"
 MAX_LOST_PODS = 512
 POD_KEY_LENGTH = 12
 
+POD_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node")
 ENFORCERS = {"AppArmor": "apparmor", "BPFLSM": "bpf"}
 # How often the Node is written although nothing has changed, in case somebody else has changed it.
 REPAIR_SECONDS = 300
@@ -74,8 +77,9 @@ class Api:
         with self.open(path, query) as response:
             return json.load(response)
 
-    def patch_metadata(self, path: str, metadata: dict[str, Any]) -> None:
-        self.open(path, {"fieldManager": "kubearmor-labeller"}, {"metadata": metadata}).close()
+    def patch_metadata(self, path: str, metadata: dict[str, Any]) -> Any:
+        with self.open(path, {"fieldManager": "kubearmor-labeller"}, {"metadata": metadata}) as response:
+            return json.load(response)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,15 @@ def profile_of(pod: Any, container: Any) -> str | None:
     return name if kind == "localhost" and name.startswith(PROFILE_PREFIX) else None
 
 
+def is_compared(metadata: Any) -> bool:
+    """As for the controller, the label counts only on an operator's pod."""
+    owners = metadata.get("ownerReferences", [])
+    owner = next((each for each in owners if each.get("controller")), owners[0] if owners else None)
+    if not owner or (owner["apiVersion"] in ("v1", "apps/v1", "batch/v1") and owner["kind"] in POD_CONTROLLERS):
+        return False
+    return bool(owner["kind"] == "NatsStreamingCluster" or metadata.get("labels", {}).get(LOOP_LABEL) == "left-alone")
+
+
 def read_pod(pod: Any) -> Pod:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
     profiles = {each["name"]: profile_of(pod, each) for each in spec["containers"] + spec.get("initContainers", [])}
@@ -119,10 +132,9 @@ def read_pod(pod: Any) -> Pod:
         and "deletionTimestamp" not in metadata
     )
     named = frozenset(filter(None, profiles.values()))
-    compared = metadata.get("labels", {}).get(LOOP_LABEL) == "left-alone" or any(
-        owner["kind"] == "NatsStreamingCluster" for owner in metadata.get("ownerReferences", [])
+    return Pod(
+        metadata["uid"], metadata["namespace"], metadata["name"], enforced, is_compared(metadata), named, running
     )
-    return Pod(metadata["uid"], metadata["namespace"], metadata["name"], enforced, compared, named, running)
 
 
 class PodWatch(threading.Thread):
@@ -341,6 +353,7 @@ class Node:
         self.ready_file = Path(env["READY_FILE"])
         self.last_enforcer: str | None = None
         self.outage: str | None = None
+        self.agent_run: str | None = None
         self.written: tuple[str | None, str | None] | None = None
         self.due = 0.0
         self.failures = 0
@@ -363,8 +376,10 @@ class Node:
         try:
             label = enforcer or self.pending_label()
             self.outage = None if enforcer else self.outage or os.urandom(4).hex()
+            self.agent_run = (self.agent_run or os.urandom(4).hex()) if enforcer else None
             labels = {ENFORCER_LABEL: label, OUTAGE_LABEL: self.outage}
-            self.api.patch_metadata(self.path, {"labels": labels, "annotations": {KERNEL_ANNOTATION: report}})
+            node = self.api.patch_metadata(self.path, {"labels": labels, "annotations": {KERNEL_ANNOTATION: report}})
+            self.label_agent_run(node["metadata"].get("labels", {}))
         except REQUEST_ERRORS as error:
             log(f"cannot label the node: {error}")
             return False
@@ -372,6 +387,11 @@ class Node:
             log(f"labelled the node {label}, and reported {report}")
         self.written = (enforcer, report)
         return True
+
+    def label_agent_run(self, labels: dict[str, str]) -> None:
+        """Only under Karpenter, since the cluster autoscaler does not balance groups whose nodes' labels differ."""
+        if self.agent_run and KARPENTER_LABEL in labels and labels.get(AGENT_RUN_LABEL) != self.agent_run:
+            self.api.patch_metadata(self.path, {"labels": {AGENT_RUN_LABEL: self.agent_run}})
 
     def pending_label(self) -> str | None:
         """An agent that finds a label without an enforcer's name in it only audits host policies."""

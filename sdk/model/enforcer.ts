@@ -49,6 +49,12 @@ export function enforcerState(node: NodeLike | undefined): EnforcerState | undef
  */
 export const OUTAGE_LABEL = "kubearmor.io/outage";
 
+/**
+ * On a Node of Karpenter's, with a new random value each time that its agent comes up. If the sidecar dies and leaves no
+ * outage label, a pod shuns this value in place of the node's name, which Karpenter does not accept.
+ */
+export const AGENT_RUN_LABEL = "kubearmor.io/agent-run";
+
 /** `nodePools`, as far as it tells what a node will enforce with. */
 export const declaredPools = z.array(
   z.object({

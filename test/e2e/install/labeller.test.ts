@@ -228,7 +228,10 @@ test("on BPF-LSM, whose rules cannot be seen, a pod is updated again, since the 
     { apiVersion: "streaming.nats.io/v1alpha1", kind: "NatsStreamingCluster", name: "a", uid: "a" },
   ];
   const spared = [
-    await runPod("looped", [], { labels: { "pulumi-kubearmor/loop-check": "left-alone" } }),
+    await runPod("looped", [], {
+      labels: { "pulumi-kubearmor/loop-check": "left-alone" },
+      metadata: { ownerReferences: [{ apiVersion: "db.example/v1", kind: "Database", name: "b", uid: "b" }] },
+    }),
     await runPod("compared", [], { metadata: { ownerReferences } }),
   ];
   const pod = await runPod("unprofiled", [], {});

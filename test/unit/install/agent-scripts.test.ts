@@ -2,6 +2,9 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFile
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
+import { endedLoop, LEFT_ALONE, LOOP_LABEL } from "../../../sdk/injectors/kubearmor/comparing-operators.ts";
+import { AGENT_RUN_LABEL } from "../../../sdk/model/enforcer.ts";
+import { aPod } from "../../support/controller.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { startProcess, temporaryDirectory } from "../../support/processes.ts";
 
@@ -118,5 +121,52 @@ describe("the clean-up", () => {
 
   test("removes nothing when the list of what pods name is old", async () => {
     expect(await cleanUp(120)).toEqual({ unloaded: [], gone: [] });
+  });
+});
+
+describe("the sidecar", () => {
+  /** Runs `program` with the sidecar's definitions and the variable `given`, and returns its variable `result`. */
+  async function evaluate(program: string, given: unknown): Promise<any> {
+    const [python, ...args] = agentPod().containers[1].command;
+    const folder = folderOf({ "labeller.py": args.pop() });
+    const script = [
+      "import json, sys",
+      `sys.path.insert(0, ${JSON.stringify(folder)})`,
+      "from labeller import *",
+      "given = json.loads(env['GIVEN'])",
+      program,
+      "print(json.dumps(result))",
+    ];
+    const settings = { NODE_NAME: "n0", READY_FILE: path.join(folder, "ready"), UNTRACKED_NAMESPACES: "" };
+    const output = await run([python, ...args, script.join("\n")], { ...settings, GIVEN: JSON.stringify(given) });
+    return JSON.parse(output.trim().split("\n").at(-1)!);
+  }
+
+  const PUBLISH = `
+class Server:
+    def patch_metadata(self, path, metadata):
+        given.update(metadata["labels"])
+        return {"metadata": {"labels": given}}
+node, result = Node(Server()), []
+for enforcer, report in [("apparmor", "a"), ("apparmor", "b"), (None, "b"), ("apparmor", "b")]:
+    node.publish(enforcer, report)
+    result.append(given.get("${AGENT_RUN_LABEL}"))`;
+
+  test("labels a node of Karpenter's, and no other, anew each time that its agent comes up", async () => {
+    const [first, ...later] = await evaluate(PUBLISH, { "karpenter.sh/nodepool": "default" });
+    expect(later).toEqual([first, first, expect.stringMatching(/^[0-9a-f]{8}$/)]);
+    expect(later[2]).not.toBe(first);
+    expect(await evaluate(PUBLISH, {})).toEqual([null, null, null, null]);
+  });
+
+  test("heeds the label of an ended loop on the same pods as the controller", async () => {
+    const owners = [[], ["apps/v1", "ReplicaSet"], ["batch/v1", "Job"], ["apps.kruise.io/v1", "Job"], ["v1", "Pod"]];
+    const pods = owners.map(([apiVersion, kind]) => {
+      const ownerReferences = kind ? [{ apiVersion, kind, controller: true }] : [];
+      return aPod({}, { name: "a", uid: "a", labels: { [LOOP_LABEL]: LEFT_ALONE }, ownerReferences });
+    });
+    const spared = [false, false, false, true, true];
+    expect(await evaluate("result = [read_pod(pod).compared for pod in given]", pods)).toEqual(spared);
+    expect(pods.map(({ metadata }) => endedLoop(metadata))).toEqual(spared);
   });
 });
