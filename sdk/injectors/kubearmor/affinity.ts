@@ -1,6 +1,6 @@
 /** Puts the requirements that keep a pod off some nodes into its node affinity, and takes them out again. */
 import { isDeepStrictEqual } from "node:util";
-import { ENFORCER_LABELS, OUTAGE_LABEL } from "../../model/enforcer.ts";
+import { AGENT_RUN_LABEL, ENFORCER_LABELS, OUTAGE_LABEL } from "../../model/enforcer.ts";
 import type { NodeSelector, NodeSelectorTerm, PodSpec } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 
@@ -48,7 +48,9 @@ export function withShunning(selector: NodeSelector | undefined, shunning: Shunn
 /** A requirement that nobody else would write. */
 const isOurs = ({ key, operator, values = [] }: Requirement): boolean =>
   operator === "NotIn" &&
-  (key === OUTAGE_LABEL || (key === ENFORCER_LABEL && OTHER_KINDS.every((label, index) => values[index] === label)));
+  (key === OUTAGE_LABEL ||
+    key === AGENT_RUN_LABEL ||
+    (key === ENFORCER_LABEL && OTHER_KINDS.every((label, index) => values[index] === label)));
 
 const withoutOurs = (own: NodeSelectorTerm): NodeSelectorTerm =>
   term((part) => (own[part] ?? []).filter((requirement) => !isOurs(requirement)));

@@ -2,7 +2,7 @@
  * Chooses the requirements that keep a pod with a profile off the nodes that could not load it. They are `NotIn`,
  * because an autoscaler makes no node for a pod that requires a label which the node's template lacks.
  */
-import { enforcerState, OUTAGE_LABEL } from "../../model/enforcer.ts";
+import { AGENT_RUN_LABEL, enforcerState, OUTAGE_LABEL } from "../../model/enforcer.ts";
 import type { Node } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { matchesSelector } from "../../model/selector.ts";
@@ -57,26 +57,41 @@ export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pools: Pools)
     // A label that an AppArmor node has too does not stand for BPF-LSM, whatever was declared.
     ...bpfPools(pools).filter((pool) => fit.length > 0 && fit.every(({ node }) => admits([pool], node))),
   ];
-  const rest = unfit.filter(({ node }) => admits(matchExpressions, node));
+  const rest = unfit.filter(({ node }) => admits(matchExpressions, node)).flatMap((group) => [...group.members()]);
   if (rest.length === 0) return [{ matchExpressions }];
-  const nodes = rest.flatMap((group) => [...group.members()]);
-  // A way onto these nodes once an agent has labelled them. Karpenter folds it into the `NotIn` on the same label.
-  const labelled = valuesOf(nodes, ENFORCER_LABEL).length === 0 ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : [];
-  const termsFor = (ways: Requirement[]): Shunning =>
-    ways.map((way) => ({ matchExpressions: [...matchExpressions, way] }));
-  if (reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined)) {
-    // It tries the terms in turn, and must first meet one that the nodes fail, or it would count on their room.
-    const ways = [...unlike(nodes), ...labelled];
-    const leavesSome = fit.some((group) => group.members().some((node) => ways.some((way) => admits([way], node))));
-    return leavesSome ? termsFor(ways) : undefined;
-  }
+  const isKarpenter = reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined);
+  return isKarpenter ? withoutNames(matchExpressions, rest, fit) : byName(matchExpressions, rest);
+}
+
+const termsFor = (shared: Requirement[], ways: Requirement[]): Shunning =>
+  ways.map((way) => ({ matchExpressions: [...shared, way] }));
+
+/** A way onto these nodes once an agent has labelled them. Karpenter folds it into the `NotIn` on the same label. */
+const onceLabelled = (nodes: Node[]): Requirement[] =>
+  valuesOf(nodes, ENFORCER_LABEL).length === 0 ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : [];
+
+function byName(matchExpressions: Requirement[], nodes: Node[]): Shunning | undefined {
   if (nodes.length > MOST_NAMED) return undefined;
   // A field's requirement takes exactly one value.
   const matchFields = nodes
     .map(({ metadata }) => metadata.name)
     .sort()
     .map((name) => notIn("metadata.name", name));
-  return [{ matchExpressions, matchFields }, ...termsFor(labelled)];
+  return [{ matchExpressions, matchFields }, ...termsFor(matchExpressions, onceLabelled(nodes))];
+}
+
+/** For Karpenter: by the label of each node's last agent, and where there is none by its instance type and zone. */
+function withoutNames(shared: Requirement[], nodes: Node[], fit: NodeGroup[]): Shunning | undefined {
+  const runs = valuesOf(nodes, AGENT_RUN_LABEL);
+  const matchExpressions = runs.length > 0 ? [...shared, notIn(AGENT_RUN_LABEL, ...runs)] : shared;
+  const rest = nodes.filter((node) => admits(matchExpressions, node));
+  if (rest.length === 0) return [{ matchExpressions }];
+  // Karpenter tries the terms in turn, and must first meet one that the nodes fail, or it would count on their room.
+  const ways = [...unlike(rest), ...onceLabelled(rest)];
+  const good = fit.flatMap((group) => [...group.members()]);
+  const kept = good.filter((node) => ways.some((way) => admits([way], node)));
+  // A few nodes could not hold every pod, and Karpenter may have no other type or zone to add.
+  return kept.length > 0 && 2 * kept.length >= good.length ? termsFor(matchExpressions, ways) : undefined;
 }
 
 /** These let the pod onto the node once its agent is up, since the sidecar then replaces the values. */

@@ -1,6 +1,7 @@
 /** The controller's decisions beside autoscalers, backups, device drivers and manifests that are applied again. */
 import { describe, expect, test } from "vitest";
 import { formatPools, parsePools, type Pools } from "../../../sdk/injectors/kubearmor/pools.ts";
+import { AGENT_RUN_LABEL } from "../../../sdk/model/enforcer.ts";
 import { selectsNode } from "../../../sdk/plan/node-match.ts";
 import { aNode, aPod, ENFORCER } from "../../support/controller.ts";
 import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, type Sort, termsOf, world } from "./world.ts";
@@ -13,9 +14,9 @@ const reached = (pod: any, nodes: any[]) =>
 
 describe("under Karpenter", () => {
   const TYPE = "node.kubernetes.io/instance-type";
-  const made = (sort: Sort, type = "large"): NodeSketch => ({
+  const made = (sort: Sort, type = "large", labels = {}): NodeSketch => ({
     sort,
-    labels: { "karpenter.sh/nodepool": "default", [TYPE]: type },
+    labels: { "karpenter.sh/nodepool": "default", [TYPE]: type, ...labels },
   });
 
   /** It refuses names, and takes the requirements on one label together: with a `NotIn`, any value will do. */
@@ -45,8 +46,29 @@ describe("under Karpenter", () => {
     expect(reached(cluster.admit(aPod()).pod, cluster.nodes)).toEqual(["n0"]);
   });
 
-  test("a pod gets nothing where only a name would tell the bad node from the good", () => {
-    expect(world([made("apparmor"), made("silent")]).admit(aPod()).outcome).toBe("agents-down");
+  describe("a node whose sidecar died with its agent", () => {
+    const run = (value: string) => ({ [AGENT_RUN_LABEL]: value });
+    const alike = [made("apparmor", "large", run("a")), made("silent", "large", run("b"))];
+
+    test("is the only one that a pod loses, even among nodes of its type, and only until its next agent is up", () => {
+      const cluster = world(alike);
+      const { outcome, pod } = cluster.admit(aPod());
+      expect([outcome, reached(pod, cluster.nodes), makesNodeFor(pod)]).toEqual(["injected", ["n0"], true]);
+      expect(reached(pod, [aNode("n1", "apparmor", { labels: run("c") })])).toEqual(["n1"]);
+    });
+
+    test("is shunned beside one that never had an agent, and neither stays in a pod that is decided afresh", () => {
+      const cluster = world([...alike, made("apparmor"), made("unpullable")]);
+      const { pod } = cluster.admit(aPod());
+      expect(reached(pod, cluster.nodes)).toEqual(["n0", "n2"]);
+      expect(JSON.stringify(world(["bpf"]).admit(pod).pod)).not.toContain("kubearmor");
+    });
+
+    test("and that no label tells from the good ones does not crowd every pod onto the few of another type", () => {
+      const good = Array<NodeSketch>(5).fill(made("apparmor"));
+      expect(world([...good, made("silent")]).admit(aPod()).outcome).toBe("agents-down");
+      expect(world([...good, made("apparmor", "small"), made("silent")]).admit(aPod()).outcome).toBe("agents-down");
+    });
   });
 });
 
