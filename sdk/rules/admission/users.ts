@@ -25,9 +25,14 @@ export const ENDPOINTS_CONTROLLER = systemAccount("endpoint-controller");
 export const CERTIFICATE_CONTROLLER = systemAccount("certificate-controller");
 /** A controller or an add-on. */
 export const SYSTEM_ACCOUNT: User = { ...systemAccount(""), isPrefix: true };
+/** A person, whom no condition names. */
+export const ORDINARY_USER = user("a-person");
 
-/** A method other than `startsWith`, which may look at any part of the name. */
-const READS_WHOLE_NAME = /username\b[^&|]*?\.\s*(?:contains|endsWith|matches|size|split|substring)\s*\(/;
+/** The calls that, unlike `startsWith`, may look at any part of the name. */
+const READS_WHOLE_NAME = [
+  /username\b[^&|]*?\.\s*(?:contains|endsWith|indexOf|lastIndexOf|matches|size|split|substring)\s*\(/,
+  /\bsize\s*\([^)]*username\b/,
+];
 
 /** The name as `expression` sees it. A prefix stands for all of its names, unless the expression tells them apart. */
 export function usernameIn(expression: string, { name, isPrefix }: User): Maybe<string> {
@@ -36,7 +41,8 @@ export function usernameIn(expression: string, { name, isPrefix }: User): Maybe<
     .split(name)
     .slice(1)
     .some((rest) => !/^["'](?!\s*\+)/.test(rest));
-  return namesOne || READS_WHOLE_NAME.test(expression) ? new Unknown("its name differs") : `${name}any`;
+  const readsWhole = READS_WHOLE_NAME.some((pattern) => pattern.test(expression));
+  return namesOne || readsWhole ? new Unknown("its name differs") : `${name}any`;
 }
 
 export function describeUser({ name, isPrefix }: User): string {

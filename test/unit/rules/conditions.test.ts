@@ -62,6 +62,9 @@ describe("a condition on the user", () => {
   test.for([
     "request.userInfo.username == 'system:node:worker-1'",
     "request.userInfo.username.endsWith('.internal')",
+    "request.userInfo.username.indexOf('gpu') >= 0",
+    "request.userInfo.username.lastIndexOf('-') > 0",
+    "size(request.userInfo.username) > 20",
     "request.userInfo.username == 'system:node:' + 'worker-1'",
   ])("that tells nodes apart is unchecked: %s", (expression) => {
     expect(verdict(gate(expression, on("CREATE", "nodes")))).toBe(UNCHECKED);
