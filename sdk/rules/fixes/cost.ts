@@ -1,6 +1,7 @@
 import { NAME_LABEL } from "../../model/selector.ts";
-import { reach } from "../admission/match.ts";
+import { matchesConditions, reach } from "../admission/match.ts";
 import type { Request } from "../admission/request.ts";
+import { ORDINARY_USER } from "../admission/users.ts";
 import type { Webhook } from "../admission/webhook.ts";
 import { UNRELATED } from "../pods/pod.ts";
 import { listed } from "../rule.ts";
@@ -23,6 +24,13 @@ function isNamed({ rules }: Webhook, { group, resource }: Request): boolean {
   );
 }
 
+/** Whether a match condition picks the request out: it would skip an ordinary user's on another resource. */
+function isPicked(webhook: Webhook, request: Request): boolean {
+  const group = request.group && "example.invalid";
+  const kind = { group, version: request.version, kind: "Unrelated" };
+  return matchesConditions(webhook, { ...request, group, resource: "unrelated", kind, user: ORDINARY_USER }) === false;
+}
+
 /**
  * What is given up, as a clause, if the webhook no longer sees `requests`. Undefined where it catches them only
  * because it catches everything, so that it goes on guarding what it was meant to.
@@ -37,6 +45,8 @@ export function costOfSparing(webhook: Webhook, requests: Request[]): string | u
   }
   const named = requests.filter((request) => !request.namespace && isNamed(webhook, request));
   if (named.length > 0) return `its rules ask for ${listed(named.map(({ resource }) => resource))}`;
+  const picked = requests.filter((request) => !request.namespace && isPicked(webhook, request));
+  if (picked.length > 0) return `its match conditions pick out ${listed(picked.map(({ resource }) => resource))}`;
   const seesDeletions = webhook.rules.some(
     ({ operations }) => operations.includes("DELETE") || operations.includes("*"),
   );

@@ -84,6 +84,21 @@ describe.for([
     "block:system-lockout",
   ],
   [
+    "picks Nodes out of a wildcard by their resource",
+    byUrl({ rules: [on("UPDATE", "*")], matchConditions: conditions("request.resource.resource == 'nodes'") }),
+    "block:system-lockout",
+  ],
+  [
+    "picks Nodes out of a wildcard by their kind",
+    byUrl({ rules: [on("UPDATE", "*")], matchConditions: conditions("request.kind.kind == 'Node'") }),
+    "block:system-lockout",
+  ],
+  [
+    "guards only what kubelets write",
+    byUrl({ rules: [on("UPDATE", "*")], matchConditions: conditions("'system:nodes' in request.userInfo.groups") }),
+    "block:system-lockout",
+  ],
+  [
     "sees deletions beside its mutations, and may remove finalizers then",
     mutating("hook", { ...open, rules: [on("CREATE DELETE", "persistentvolumeclaims")] }),
     "block:mutating-delete",
@@ -135,6 +150,16 @@ test("a webhook that namespaces opt in to still guards them once Nodes are spare
   const guarded = { name: "shop", labels: { known: new Map([["guard", "on"]]) } };
   expect(blocks([fixed])).toEqual([]);
   expect(isCalled(webhooksOf(subjectsOf(fixed)[0]!)[0]!, builtInRequest("CREATE", "pods", guarded))).toBe(true);
+});
+
+test.for([
+  "request.resource.resource != 'events'",
+  "request.userInfo.username != 'system:serviceaccount:shop:deployer'",
+  "request.namespace != 'shop'",
+])("a wildcard whose condition only leaves something out is repaired without consent: %s", (expression) => {
+  const configuration = byUrl({ rules: [on("UPDATE", "*")], matchConditions: conditions(expression) });
+  expect(verdictOf(blocks([configuration]))).toBe("block:system-lockout");
+  expect(blocks(repairWebhooks([configuration]))).toEqual([]);
 });
 
 test("failing open, where it is allowed, is still the last resort", () => {
