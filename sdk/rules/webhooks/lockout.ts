@@ -15,9 +15,10 @@ function failsOn(webhook: Webhook, probes: () => Probe[]): Caught | undefined {
 }
 
 /** The fix that lets `requests` through while the backend is down. It fails open only where that is allowed. */
-export function unlock(webhook: Webhook, requests: Request[], { allowFailOpen }: Settings): Edit | undefined {
+export function unlock(webhook: Webhook, requests: Request[], settings: Settings): Edit | undefined {
   const fix = spare(webhook, requests);
-  return allowFailOpen && !fix?.automatic ? setField(webhook.field, "failurePolicy", "Ignore", true) : fix;
+  const canSpare = fix !== undefined && (fix.automatic || settings.allowWeakening);
+  return settings.allowFailOpen && !canSpare ? setField(webhook.field, "failurePolicy", "Ignore", true) : fix;
 }
 
 function lockout(

@@ -169,6 +169,14 @@ test("failing open, where it is allowed, is still the last resort", () => {
   );
 });
 
+test("an exclusion that has consent comes before failing open", () => {
+  const optIn = validating("hook", { rules: [on("CREATE", "pods")], namespaceSelector: term("guard", "Exists") });
+  const objects = [optIn, namespace("hooks", { guard: "on" })];
+  const fixed = repairWebhooks(objects, { allowFailOpen: true, allowWeakening: true });
+  expect(blocks(fixed)).toEqual([]);
+  expect(fixed[0]).not.toHaveProperty("webhooks.0.failurePolicy");
+});
+
 test("a repaired cluster has no block, and each webhook still gets every request that no edit names", async () => {
   const SYSTEM = ["kube-system", "kube-node-lease"];
   const BACKENDS = ["red", "blue", "hooks"];
