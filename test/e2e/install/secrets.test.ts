@@ -12,6 +12,8 @@ import { fails, podUids, succeeds } from "./support.ts";
 
 /** Every secret holds this word. */
 const WORD = "hush";
+/** Less what is encrypted, whose Base64 now and then spells the word by chance. */
+const readable = (state: object) => JSON.stringify(state, (key, value) => (key === "ciphertext" ? undefined : value));
 
 /** `mark` is what each value goes through. */
 const program = (mark: string, more = "") => `
@@ -68,7 +70,7 @@ describe.runIf(FULL)("an install whose arguments are secrets", () => {
     expect((await stack.outputs()).report).toMatchObject({ state: "complete", stages: ["[secret]"] });
     expect(output.split("\n").filter((line) => line.includes(WORD))).toEqual([]);
     const { resources } = await stack.state();
-    expect(resources.filter((each) => JSON.stringify(each).includes(WORD)).map(({ urn }) => urn)).toEqual([]);
+    expect(resources.filter((each) => readable(each).includes(WORD)).map(({ urn }) => urn)).toEqual([]);
   });
 
   test("has no drift", async () => {
@@ -106,9 +108,11 @@ test.runIf(FULL)(
     expect(refusal.match(/agent\.logPort/g), refusal).toHaveLength(1);
 
     stack.setProgram(
-      remote('{ registry: pulumi.secret("hush.example"), restart: { exclude: [pulumi.secret("hush/*")] } }'),
+      remote(
+        '{ registry: pulumi.secret("hush.example"), images: { node: "mirror.example/node:24" }, restart: { exclude: [pulumi.secret("hush/*")] } }',
+      ),
     );
     expect(await succeeds(stack.up("--diff"))).not.toContain(WORD);
-    expect(JSON.stringify(await stack.state())).not.toContain(WORD);
+    expect(readable(await stack.state())).not.toContain(WORD);
   },
 );
