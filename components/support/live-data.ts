@@ -7,6 +7,9 @@ import * as pulumi from "@pulumi/pulumi";
 
 type Metadata = pulumi.Input<k8s.types.input.meta.v1.ObjectMeta>;
 
+/** An update of the object could apply its first data again, so a change of its annotations must not cause one. */
+const MARKS = ["metadata.annotations"];
+
 function patchMetadata(metadata: Metadata | undefined): Metadata {
   return pulumi.output(metadata).apply((own) => ({
     name: own?.name,
@@ -20,7 +23,7 @@ export function liveConfigMap(
   args: k8s.core.v1.ConfigMapArgs,
   options: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
-  const configMap = new k8s.core.v1.ConfigMap(name, args, { ...options, ignoreChanges: ["data"] });
+  const configMap = new k8s.core.v1.ConfigMap(name, args, { ...options, ignoreChanges: [...MARKS, "data"] });
   const patch = { metadata: patchMetadata(args.metadata), data: args.data };
   return new k8s.core.v1.ConfigMapPatch(name, patch, { ...options, dependsOn: [configMap] });
 }
@@ -30,9 +33,7 @@ export function liveSecret(
   args: k8s.core.v1.SecretArgs,
   options: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
-  // Any update of it would apply its first stringData again, so a change of its annotations must not cause one.
-  const ignoreChanges = ["data", "stringData", "metadata.annotations"];
-  const secret = new k8s.core.v1.Secret(name, args, { ...options, ignoreChanges });
+  const secret = new k8s.core.v1.Secret(name, args, { ...options, ignoreChanges: [...MARKS, "data", "stringData"] });
   const patch = { metadata: patchMetadata(args.metadata), stringData: args.stringData };
   // Undoing the patch would leave a TLS Secret without its keys, which the server refuses. They go with the Secret.
   return new k8s.core.v1.SecretPatch(name, patch, { ...options, dependsOn: [secret], retainOnDelete: true });

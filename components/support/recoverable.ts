@@ -1,15 +1,24 @@
 /** Lets an update go on after one that was killed while creating an object: see sdk/install/unrecorded.ts. */
 import * as pulumi from "@pulumi/pulumi";
 import { sharingCluster } from "../../sdk/cluster/shared.ts";
-import { findMarked, removeUnrecorded, RESOURCE_ANNOTATION, typeOf } from "../../sdk/install/unrecorded.ts";
-import type { ResourceType } from "../../sdk/model/cluster.ts";
+import {
+  findMarked,
+  removeUnrecorded,
+  restoreUnlessCreated,
+  RESOURCE_ANNOTATION,
+  typeOf,
+} from "../../sdk/install/unrecorded.ts";
+import type { Cluster, ResourceType } from "../../sdk/model/cluster.ts";
+import { messageOf } from "../../sdk/model/errors.ts";
 import { MANAGED_BY, PART_OF, POLICY_GROUP } from "../../sdk/model/installation.ts";
 import type { KubeObject } from "../../sdk/model/kubernetes.ts";
 import { dynamicToken, pluginToken, registered } from "../lifecycle/host/dynamic.ts";
-import { hasEngine, storedResources } from "../lifecycle/host/internals.ts";
-import { RENDER_ONLY } from "../lifecycle/host/lifecycle.ts";
+import { hasEngine, storedResources, valueWithUnknowns, type StoredResources } from "../lifecycle/host/internals.ts";
+import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { settled } from "../lifecycle/host/secrets.ts";
 import { digest } from "../objects/controller.ts";
 import { connectionOf } from "./connection.ts";
+import { warn } from "./log.ts";
 
 type Options = pulumi.ComponentResourceOptions;
 type Metadata = Partial<KubeObject["metadata"]>;
@@ -22,6 +31,8 @@ const INSTALLATION_TOKENS = [dynamicToken("Installation"), pluginToken("Installa
 /** The options for a component's `super()`. */
 export function recoverable(opts: Options | undefined): Options | undefined {
   if (!hasEngine()) return opts;
+  // Begun before the component is registered, so that it shows what earlier updates stored.
+  const stored = pulumi.runtime.isDryRun() ? undefined : storedResources().catch(() => ({}));
   let component: pulumi.ComponentResource | undefined;
 
   const transformation: pulumi.ResourceTransformation = (child) => {
@@ -29,13 +40,12 @@ export function recoverable(opts: Options | undefined): Options | undefined {
     component ??= child.resource as pulumi.ComponentResource;
     const { apiVersion, kind } = OBJECT_TOKEN.exec(child.type)?.groups ?? {};
     if (child.opts.parent !== component || !apiVersion || !kind || !child.props.metadata) return undefined;
-    const object = { component, token: child.type, type: typeOf(apiVersion, kind), dependsOn: child.opts.dependsOn };
+    const object = { ...child, component, objectType: typeOf(apiVersion, kind) };
     const urn = urnOf(child.type, child.name, component);
     const metadata = pulumi.output(child.props.metadata as pulumi.Input<Metadata>).apply(async (given) => {
       // The program may have put objects of its own under the component.
       if (given.labels?.[MANAGED_BY.key] !== MANAGED_BY.value && !apiVersion.startsWith(POLICY_GROUP)) return given;
-      // A fault is left for the provider to meet: the object is almost always absent, and otherwise it says so.
-      if (!pulumi.runtime.isDryRun()) await freeName(object, await urn, given).catch(() => undefined);
+      if (stored) await freeName(object, { ...given, urn: await urn }, await stored);
       return { ...given, annotations: { ...given.annotations, [RESOURCE_ANNOTATION]: digest(await urn) } };
     });
     return { props: { ...child.props, metadata }, opts: child.opts };
@@ -48,38 +58,52 @@ export function urnOf(token: string, name: string, parent: pulumi.Resource): Pro
   return valueOf(pulumi.createUrn(name, token, parent));
 }
 
-interface ChildObject {
+interface ChildObject extends pulumi.ResourceTransformationArgs {
   component: pulumi.ComponentResource;
-  token: string;
-  type: ResourceType;
-  dependsOn: Options["dependsOn"];
+  objectType: ResourceType;
 }
 
 /** Removes the object only if this very resource made it, and Pulumi's state shows that it is about to be made again. */
 async function freeName(
-  { component, token, type, dependsOn }: ChildObject,
-  urn: string,
-  { namespace, name, labels }: Metadata,
+  child: ChildObject,
+  wanted: Metadata & { urn: string },
+  stored: StoredResources,
 ): Promise<void> {
-  // A name that Pulumi derives is new at each try.
-  if (!name) return;
-  const stored = await storedResources();
+  const { component, objectType: type } = child;
+  const { urn, namespace, name, labels } = wanted;
+  // A name that Pulumi derives is new at each try. One that holds a digest may be new while the resource is not.
+  if (!name || mentions(stored[urn], name)) return;
   // An update that began to create the object had stored its component.
-  if (urn in stored || !((await valueOf(component.urn)) in stored)) return;
+  if (!((await valueOf(component.urn)) in stored)) return;
   // A stack that has lost its whole state finds its marks on a running install, which it will be refused.
-  const hasClaim = Object.values(stored).some((each) => INSTALLATION_TOKENS.includes(each.type));
-  if (labels?.[PART_OF.key] === PART_OF.value && !hasClaim) return;
-  // The object is gone for as short a time as can be.
-  await registered(dependsOn);
-  const target = await valueOf(connectionOf(component));
-  if (target === RENDER_ONLY) return;
-  await sharingCluster(target, async (cluster) => {
-    const found = await findMarked(cluster, type, { namespace, name }, digest(urn));
-    // After a rename, the state holds it under another URN.
-    const holds = (uid: string): boolean =>
-      Object.values(stored).some((each) => each.type === token && JSON.stringify(each.outputs).includes(uid));
-    if (found && !holds(found.metadata.uid)) await removeUnrecorded(cluster, type, found);
-  });
+  const resources = Object.values(stored);
+  if (labels?.[PART_OF.key] === PART_OF.value && !resources.some((each) => INSTALLATION_TOKENS.includes(each.type)))
+    return;
+
+  // The object is to be gone for as short a time as can be.
+  await Promise.all([settled(child.props), registered(child.opts.dependsOn)]);
+  const target = (await valueWithUnknowns(connectionOf(component))) as Target | undefined;
+  if (!target || target === RENDER_ONLY || pulumi.containsUnknowns(target)) return;
+  // If the cluster cannot be read, the provider will say so, or find the name free.
+  const found = await sharingCluster(target, (cluster) =>
+    findMarked(cluster, type, { namespace, name }, digest(urn)),
+  ).catch(() => undefined);
+  // After a rename, the state holds it under another URN.
+  if (!found || resources.some((each) => each.type === child.type && mentions(each, found.metadata.uid))) return;
+
+  const subject = `${type.kind} ${name}, which an interrupted update left out of the state,`;
+  const attempt = (action: string, act: (cluster: Cluster) => Promise<void>): Promise<void> =>
+    sharingCluster(target, act).catch((error: unknown) =>
+      warn(`${subject} could not be ${action}: ${messageOf(error)}`, component),
+    );
+  await warn(`${subject} is deleted so that it can be created again.`, component);
+  await attempt("deleted", (cluster) => removeUnrecorded(cluster, type, found));
+  // A program is not told that Pulumi will skip a resource, as under --target or in a refresh.
+  child.resource.urn.apply(() => attempt("put back", (cluster) => restoreUnlessCreated(cluster, type, found)));
+}
+
+function mentions(resource: StoredResources[string] | undefined, text: string): boolean {
+  return JSON.stringify(resource?.outputs ?? {}).includes(JSON.stringify(text));
 }
 
 function valueOf<Value>(output: pulumi.OutputInstance<Value>): Promise<Value> {

@@ -28,6 +28,13 @@ export async function findMarked(
   return named.find(({ metadata }) => metadata.annotations?.[RESOURCE_ANNOTATION] === mark);
 }
 
+/** Puts back an object that was removed, unless Pulumi has created it since. */
+export async function restoreUnlessCreated(cluster: Cluster, type: ResourceType, removed: KubeObject): Promise<void> {
+  const { namespace, name, labels, annotations } = removed.metadata;
+  if (await cluster.get(type, { namespace, name })) return;
+  await cluster.create(type, { ...removed, metadata: { namespace, name, labels, annotations } });
+}
+
 /** Resolves once the name is free. A workload's pods keep running, and its successor adopts them. */
 export async function removeUnrecorded(cluster: Cluster, type: ResourceType, { metadata }: KubeObject): Promise<void> {
   await cluster.delete(type, metadata, { uid: metadata.uid }, { keepDependents: type.apiVersion === "apps/v1" });

@@ -45,7 +45,14 @@ test("the next update goes on, with a provider that adopts nothing, and keeps th
   sandbox.kubelets.change(agent, { imagePullMs: 0 });
 
   await succeeds(stack.run("cancel", "--yes"));
-  await succeeds(stack.up());
+  if (FULL) {
+    // An update that skips the DaemonSet leaves it in place.
+    await succeeds(stack.up("--target", "**Installation::armor"));
+    expect(await sandbox.api.find("/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor")).toBeDefined();
+  }
+  expect(await succeeds(stack.up())).toContain(
+    "DaemonSet kubearmor, which an interrupted update left out of the state",
+  );
   const agents = sandbox.pods("kubearmor", "kubearmor");
   expect(agents.map((pod) => [pod.metadata.uid, isReady(pod)])).toEqual([[agent.metadata.uid, true]]);
   expect(await dryRunProfile(sandbox, "default", "node-1")).toBeDefined();
