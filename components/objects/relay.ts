@@ -82,7 +82,7 @@ function proxy(settings: AgentSettings): Container {
       AUTHORITY_KEY: `${AUTHORITY.mountPath}/tls.key`,
     }),
     resources: { requests: { cpu: "5m", memory: "32Mi" }, limits: { memory: "512Mi" } },
-    securityContext: NON_ROOT,
+    securityContext: securityContext(NON_ROOT, settings.relay),
     terminationMessagePolicy: "FallbackToLogsOnError",
     volumeMounts: [TLS, AUTHORITY, SHARED_TMP],
   };

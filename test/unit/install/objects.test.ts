@@ -175,6 +175,11 @@ describe("every pod", () => {
     ]);
   });
 
+  test("each container of the relay runs as the user that it is given", () => {
+    const [, relay] = podSpecs({ relay: { enabled: true, securityContext: { runAsUser: 4000 } } });
+    expect(relay.containers.map(({ securityContext }) => securityContext.runAsUser)).toEqual([4000, 4000]);
+  });
+
   test("each part takes its own resources, node selector and priority class", () => {
     const memory = { a: "1Gi", r: "2Gi", c: "3Gi" };
     const specs = podSpecs(
