@@ -9,14 +9,14 @@ const DATABASES =
 const STORES = [
   DATABASES,
   "pgsql percona mssql cockroach clickhouse scylla redis valkey etcd consul vault zookeeper kafka redpanda nats",
-  "elasticsearch opensearch solr minio registry prometheus loki grafana jenkins gitea",
+  "elasticsearch opensearch solr minio registry prometheus loki grafana jenkins gitea wordpress nextcloud",
 ];
 
 const DATABASE = anyOf(DATABASES);
 const STORE = anyOf(...STORES);
 const DATA = anyOf(
-  "(?!meta).*data(?:dir|log|base|store)?s? .*db storage store persist.* state",
-  "queues? spool wal journal uploads? backups?",
+  "(?!meta).*data(?:dir|log|base|store)?s? .*db sqlite3? storage store persist.* state",
+  "queues? spool wal journal uploads? backups? notebooks? jovyan",
 );
 const TEMPORARY = anyOf("te?mp(?:dir|fs)?");
 const SCRATCH = anyOf(
@@ -25,8 +25,9 @@ const SCRATCH = anyOf(
 );
 /** These count only where nothing speaks of data. */
 const LIKELY_SCRATCH = anyOf(
-  "work(?:dir|ing|space)? build bin plugins? extensions? home shared static assets html nginx haproxy envoy",
+  "work(?:dir|ing)? build bin plugins? extensions? home shared static assets html nginx haproxy envoy",
 );
+const BESIDE_DATABASE = anyOf("initdb backups? dumps?");
 /** Kafka calls its messages logs. */
 const MESSAGE_LOGS = /(?:kafka|kraft)[\w-]*-logs|^\/var\/lib\/kafka/;
 
@@ -57,6 +58,11 @@ export function meaningOfPath(path: string): "store" | "data" | "scratch" | unde
 
 export function suggestsScratch(text: string): boolean {
   return wordsOf(text).some((word) => LIKELY_SCRATCH.test(word));
+}
+
+/** A database's container may mount these, and still keep the database in its own files. */
+export function isBesideDatabase(path: string): boolean {
+  return wordsOf(path).some((word) => BESIDE_DATABASE.test(word));
 }
 
 /** "mysql" for "docker.io/mysql/mysql-server:8". */

@@ -1,6 +1,6 @@
 /** Tells data from scratch space in what goes with a pod. Only the spec can tell, so what it leaves open counts as data. */
 import type { Container, PodSpec, Volume } from "../model/kubernetes.ts";
-import { isDatabase, isStore, meaningOfName, meaningOfPath, suggestsScratch } from "./data-words.ts";
+import { isBesideDatabase, isDatabase, isStore, meaningOfName, meaningOfPath, suggestsScratch } from "./data-words.ts";
 import { runningContainers } from "./pod.ts";
 
 type Verdict = "data" | "unknown" | "scratch";
@@ -87,10 +87,11 @@ function kindIfLost({ emptyDir, ephemeral, csi }: Volume): string | undefined {
 }
 
 /** A mount with no volume in the spec is one of a StatefulSet's claims. */
-function hasVolumeForData(spec: PodSpec, { volumeMounts = [] }: Container): boolean {
-  return volumeMounts.some(({ name, readOnly }) => {
-    const volume = spec.volumes?.find((each) => each.name === name);
-    return !readOnly && (!volume || mayKeepData(spec, volume));
+function hasVolumeForData(spec: PodSpec, container: Container): boolean {
+  return (container.volumeMounts ?? []).some((mount) => {
+    if (isBesideDatabase(mount.mountPath) && !isSetAsDataFolder(container, mount)) return false;
+    const volume = spec.volumes?.find((each) => each.name === mount.name);
+    return !mount.readOnly && (!volume || mayKeepData(spec, volume));
   });
 }
 
