@@ -283,7 +283,9 @@ describe("coverage", () => {
     const pod = barePod("first", { pod: { nodeSelector: { pool: "batch" } } });
     expect(isConfined(await sandbox.api.post("/api/v1/namespaces/shop/pods?dryRun=All", pod))).toBe(true);
     const { annotations } = (await sandbox.api.get(WEBHOOK)).metadata;
-    expect(JSON.parse(annotations[POOLS_ANNOTATION])).toEqual([{ nodeSelector: { pool: "batch" }, enforcer: "apparmor" }]);
+    expect(JSON.parse(annotations[POOLS_ANNOTATION])).toEqual([
+      { nodeSelector: { pool: "batch" }, enforcer: "apparmor" },
+    ]);
   });
 
   test("an operator that recreates each changed pod is left alone, and coverage and the preview say so", async () => {
