@@ -105,7 +105,12 @@ export interface Container {
   terminationMessagePolicy?: string;
   ports?: { name?: string; containerPort: number; hostPort?: number; protocol?: string }[];
   resources?: { requests?: Labels; limits?: Labels };
-  securityContext?: { appArmorProfile?: AppArmorProfile; privileged?: boolean; capabilities?: { add?: string[] } };
+  securityContext?: {
+    appArmorProfile?: AppArmorProfile;
+    privileged?: boolean;
+    readOnlyRootFilesystem?: boolean;
+    capabilities?: { add?: string[] };
+  };
 }
 
 export interface Volume {

@@ -25,7 +25,7 @@ const SCRATCH = anyOf(
 );
 /** These count only where nothing speaks of data. */
 const LIKELY_SCRATCH = anyOf(
-  "work(?:dir|ing)? build bin plugins? extensions? home shared static assets html nginx haproxy envoy",
+  "work(?:dir|ing)? build bin plugins? extensions? shared static assets html nginx haproxy envoy",
 );
 const BESIDE_DATABASE = anyOf("initdb backups? dumps?");
 /** Kafka calls its messages logs. */
@@ -58,6 +58,11 @@ export function meaningOfPath(path: string): "store" | "data" | "scratch" | unde
 
 export function suggestsScratch(text: string): boolean {
   return wordsOf(text).some((word) => LIKELY_SCRATCH.test(word));
+}
+
+/** Many images keep all their state in /config or in a home folder, and others only settings or dot files. */
+export function mayBeStateFolder(path: string): boolean {
+  return /^\/(?:config|root|home(?:\/[^/]+)?)\/?$/.test(path);
 }
 
 /** A database's container may mount these, and still keep the database in its own files. */

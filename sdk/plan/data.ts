@@ -1,6 +1,14 @@
 /** Tells data from scratch space in what goes with a pod. Only the spec can tell, so what it leaves open counts as data. */
 import type { Container, PodSpec, Volume } from "../model/kubernetes.ts";
-import { isBesideDatabase, isDatabase, isStore, meaningOfName, meaningOfPath, suggestsScratch } from "./data-words.ts";
+import {
+  isBesideDatabase,
+  isDatabase,
+  isStore,
+  mayBeStateFolder,
+  meaningOfName,
+  meaningOfPath,
+  suggestsScratch,
+} from "./data-words.ts";
 import { runningContainers } from "./pod.ts";
 
 type Verdict = "data" | "unknown" | "scratch";
@@ -51,8 +59,12 @@ function isFilledAtStart({ initContainers = [] }: PodSpec, volume: Volume): bool
 function judgeMount(spec: PodSpec, volume: Volume, container: Container, mount: Mount): Verdict {
   const path = meaningOfPath(mount.mountPath);
   if (path === "store" || isSetAsDataFolder(container, mount)) return "data";
-  if (path === "scratch") return "scratch";
   const name = meaningOfName(volume.name);
+  if (path !== "data" && name !== "data" && mayBeStateFolder(mount.mountPath) && !isStore(container)) {
+    // Under a read-only root, such a volume is there only to make the folder writable.
+    return container.securityContext?.readOnlyRootFilesystem || isFilledAtStart(spec, volume) ? "scratch" : "unknown";
+  }
+  if (path === "scratch" && !mayBeStateFolder(mount.mountPath)) return "scratch";
   if (path === "data") return name === "scratch" && !isStore(container) ? "scratch" : "data";
   if (name === "scratch") return "scratch";
   return isStore(container) ? "data" : judgeByHints(spec, volume, mount, name === "data");

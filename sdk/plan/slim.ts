@@ -102,7 +102,14 @@ function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
   const fuller = (container: Container): Container => {
     const { imagePullPolicy, command, args, env, envFrom, ports, readinessProbe, volumeMounts, volumeDevices } =
       container;
-    const needs = { imagePullPolicy, env, envFrom, volumeMounts, volumeDevices };
+    const needs = {
+      imagePullPolicy,
+      env,
+      envFrom,
+      volumeMounts,
+      volumeDevices,
+      securityContext: container.securityContext,
+    };
     return { ...slimContainer(container), ...needs, command, args, ports, readinessProbe };
   };
   const containers = { containers: spec.containers.map(fuller), initContainers: spec.initContainers?.map(fuller) };
