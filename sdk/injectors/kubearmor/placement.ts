@@ -5,7 +5,7 @@ import { requiredAffinity, type Shunning } from "./affinity.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import type { NodeGroup } from "./node-index.ts";
 import { isAppliedAgain, isBare } from "./owners.ts";
-import { needsAppArmorPool } from "./pools.ts";
+import { mayGetBpfNode, needsAppArmorPool } from "./pools.ts";
 import { claimsDevices, reachOf } from "./reach.ts";
 import { shunningOf } from "./shunning.ts";
 import type { Surroundings, Volumes } from "./surroundings.ts";
@@ -41,7 +41,10 @@ export function place(pod: NewPod, surroundings: Surroundings): Shunning | Omiss
   const all = [...open, ...closed];
   // A closed node whose agent is down is mostly dead, or on its way out, so it is shunned only if it was judged by.
   const unfit = [...only(judged, "down"), ...only(all, "unserved", "other")];
-  if (requiredAffinity(pod.spec) && isAppliedAgain(pod.metadata)) return unfit.length > 0 ? omission : [];
+  if (requiredAffinity(pod.spec) && isAppliedAgain(pod.metadata)) {
+    if (unfit.length > 0) return omission;
+    return mayGetBpfNode(pod.spec, pools) ? "mixed-nodes" : [];
+  }
   return shunningOf(unfit, all, pools) ?? omission;
 }
 
@@ -60,7 +63,7 @@ function judgeNodes(
     count("other") > 0 ||
     unserved > Math.max(1, STRAY_SHARE * fit) ||
     // Its devices may be only on the nodes of a pool that has none yet.
-    (claimsDevices(spec) && pools.some(({ enforcer }) => enforcer === "bpf") && !needsAppArmorPool(spec, pools));
+    (claimsDevices(spec) && mayGetBpfNode(spec, pools));
   // With most agents down, the few nodes that are left could not hold every pod.
   if (down + (isMixed ? 0 : unserved) > fit) return { omission: "agents-down", isFinal: true };
   if (!isMixed) return { omission: "agents-down", isFinal: false };

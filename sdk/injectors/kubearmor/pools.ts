@@ -33,6 +33,11 @@ export function needsAppArmorPool(spec: PodSpec, pools: Pools): boolean {
   return asked.length > 0 && asked.every((labels) => declaredEnforcer(pools, labels) === "apparmor");
 }
 
+/** Whether a node that is made for the pod could be in a pool that is declared to use BPF-LSM. */
+export function mayGetBpfNode(spec: PodSpec, pools: Pools): boolean {
+  return pools.some(({ enforcer }) => enforcer === "bpf") && !needsAppArmorPool(spec, pools);
+}
+
 /** Those that decide anything: none after the last that has an enforcer, and so undefined if none has. */
 export function decidingPools(pools: Pools = []): DeclaredPool[] | undefined {
   const count = pools.findLastIndex(({ enforcer }) => enforcer !== undefined) + 1;

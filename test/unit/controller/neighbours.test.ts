@@ -107,6 +107,13 @@ describe("a pool with a declared enforcer", () => {
     expect([outcome, reached(pod, [...cluster.nodes, first])]).toEqual(["injected", ["n0"]]);
   });
 
+  test("that is empty and uses BPF-LSM strands no bare pod whose own affinity must stay as it is", () => {
+    const cluster = world([inPool("apparmor", "batch")], "skip", POOLS);
+    const bare = (spec: object) => ({ ...aPod(spec), metadata: { name: "bare", namespace: "shop" } });
+    const outcomes = [to("batch", "gpu"), to("batch")].map((spec) => cluster.admit(bare(spec)).outcome);
+    expect(outcomes).toEqual(["mixed-nodes", "injected"]);
+  });
+
   test("that is wrongly declared BPF-LSM keeps no pod off its AppArmor nodes", () => {
     const cluster = world([inPool("apparmor", "gpu")], "skip", POOLS);
     expect(reached(cluster.admit(aPod()).pod, cluster.nodes)).toEqual(["n0"]);
