@@ -40,9 +40,10 @@ export interface InstallationOutputs {
 }
 
 /** Those that this package's labeller and upstream's snitch write. */
-const NODE_LABELS = "enforcer outage runtime socket nri-socket btf apparmorfs securityfs seccomp oci-hooks rand"
-  .split(" ")
-  .map((name) => `kubearmor.io/${name}`);
+const NODE_LABELS =
+  "enforcer outage agent-run runtime socket nri-socket btf apparmorfs securityfs seccomp oci-hooks rand"
+    .split(" ")
+    .map((name) => `kubearmor.io/${name}`);
 
 /** The resources that this update creates, which `preview` cannot tell by itself. */
 const firstInstalls = new Set<string>();
