@@ -68,10 +68,11 @@ test.runIf(UPDATING)("writes this release's state and records: one run complete,
   );
 });
 
-/** The preview of an update is a dry run on the live object. A Secret's inputs are encrypted, and none is updated. */
+/** The preview of an update is a dry run on the live object. A Secret's data is encrypted, so it is left empty. */
 async function restoreObjects(resources) {
-  for (const { type, inputs, outputs } of resources) {
-    if (!type.startsWith("kubernetes:") || inputs.kind === "Secret") continue;
+  for (const { type, inputs: stored, outputs } of resources) {
+    if (!type.startsWith("kubernetes:")) continue;
+    const inputs = stored.kind === "Secret" ? { ...stored, data: { "tls.crt": "", "tls.key": "" } } : stored;
     const collection = await sandbox.api.collectionOf(inputs);
     await sandbox.api.patch(
       `${collection}/${inputs.metadata.name}?fieldManager=${outputs.__fieldManager}`,

@@ -10,7 +10,7 @@ beforeAll(async () => void (tarball = await pack()));
 test("holds the built code, the packs, the manual and the examples, and no tests, sandbox or sources", async () => {
   const files = (await succeeding(run(ROOT, ["tar", "-tzf", tarball]))).trim().split("\n");
   const expected =
-    /^package\/(dist\/controller\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|docs\/.*\.(md|png)|examples\/.*|package\.json|(README|CONTRIBUTING|SECURITY)\.md|LICENSE)$/;
+    /^package\/(dist\/controller\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|docs\/.*\.(md|png)|examples\/.*|package\.json|(README|CHANGELOG|CONTRIBUTING|SECURITY)\.md|LICENSE)$/;
 
   expect(files.filter((file) => !expected.test(file))).toEqual([]);
   expect(files).toContain("package/dist/controller.mjs");

@@ -20,6 +20,7 @@ import { createTargets, REAL_REQUESTS } from "./real-requests.ts";
 const SEED = Number(process.env.SEED ?? 1);
 const ROUNDS = FULL ? 60 : 6;
 const WEBHOOKS_PER_ROUND = 20;
+const IN_ERROR = { name: "c0", expression: "object.metadata.labels['team'] == 'red'" };
 
 let sandbox: Sandbox;
 let backend: Backend;
@@ -46,6 +47,10 @@ test("the matcher agrees with the API server on random webhooks and real request
     const entries = [
       ...(await sample(openWebhook, WEBHOOKS_PER_ROUND)),
       ...(round % 3 === 2 ? await sample(closedWebhook, 1) : []),
+      // Whatever the seed draws, one condition is in error for most requests.
+      ...(round === 1
+        ? (await sample(closedWebhook, 1)).map((closed) => ({ ...closed, matchConditions: [IN_ERROR] }))
+        : []),
     ];
     const served = entries.map((entry, index) => ({
       ...entry,
