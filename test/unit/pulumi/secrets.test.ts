@@ -24,7 +24,12 @@ const secretsOf = ({ resources }, kind) =>
   revealed(resources.get(`pulumi-nodejs:dynamic/kubearmor:${kind} it`)).secrets;
 
 test("one secret is all that an install's providers hide, and it makes no output secret", async () => {
-  const args = { registry: pulumi.secret("hub.example"), namespace: "security", restart: {} };
+  const args = {
+    registry: pulumi.secret("hub.example"),
+    images: { node: "node:24" },
+    namespace: "security",
+    restart: {},
+  };
   const install = await underMocks("KubeArmor", () => args);
   for (const kind of ["Installation", "Readiness", "Coverage", "Verification", "Restart"]) {
     expect(secretsOf(install, kind), kind).toEqual(["hub.example"]);
