@@ -169,6 +169,8 @@ describe("verify", () => {
         /nothing was restarted: the proof that a policy blocks has failed/,
       );
       expect(await podUids(sandbox, "shop")).toEqual(fleet);
+      // Or `status` would go by this run's scope from here on.
+      await sandbox.api.delete("/api/v1/namespaces/kube-system/configmaps?labelSelector=pulumi-kubearmor/run-record");
 
       await stack.setProgram(program({ ...ARGS, verify: "off" }));
       await succeeds(stack.up());
