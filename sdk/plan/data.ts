@@ -60,14 +60,17 @@ function judgeMount(spec: PodSpec, volume: Volume, container: Container, mount: 
   const path = meaningOfPath(mount.mountPath);
   if (path === "store" || isSetAsDataFolder(container, mount)) return "data";
   const name = meaningOfName(volume.name);
-  if (path !== "data" && name !== "data" && mayBeStateFolder(mount.mountPath) && !isStore(container)) {
-    // Under a read-only root, such a volume is there only to make the folder writable.
-    return container.securityContext?.readOnlyRootFilesystem || isFilledAtStart(spec, volume) ? "scratch" : "unknown";
-  }
-  if (path === "scratch" && !mayBeStateFolder(mount.mountPath)) return "scratch";
+  if (mayBeStateFolder(mount.mountPath) && path !== "data") return judgeStateFolder(spec, volume, container);
+  if (path === "scratch") return "scratch";
   if (path === "data") return name === "scratch" && !isStore(container) ? "scratch" : "data";
   if (name === "scratch") return "scratch";
   return isStore(container) ? "data" : judgeByHints(spec, volume, mount, name === "data");
+}
+
+function judgeStateFolder(spec: PodSpec, volume: Volume, container: Container): Verdict {
+  if (meaningOfName(volume.name) === "data" || isStore(container)) return "data";
+  // Under a read-only root, such a volume is there only to make the folder writable.
+  return container.securityContext?.readOnlyRootFilesystem || isFilledAtStart(spec, volume) ? "scratch" : "unknown";
 }
 
 function judgeByHints(spec: PodSpec, volume: Volume, { mountPath }: Mount, isNamedData: boolean): Verdict {
