@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
-import { providerNamespaces } from "../sdk/install/platform.ts";
+import { providerNamespaces } from "../sdk/kubearmor/install/platform.ts";
 import {
   BASELINE_NAMES,
   baselineArgs,

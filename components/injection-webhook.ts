@@ -1,8 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
-import { skipsControl } from "../sdk/injectors/generic-proof.ts";
-import { findLostExemptions } from "../sdk/install/lost-exemptions.ts";
-import { listed } from "../sdk/install/obstacles.ts";
+import { skipsControl } from "../sdk/restart/injectors/generic-proof.ts";
+import { findLostExemptions } from "../sdk/kubearmor/install/lost-exemptions.ts";
+import { listed } from "../sdk/kubearmor/install/obstacles.ts";
 import { MANAGED_BY } from "../sdk/model/installation.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { digest } from "./objects/controller.ts";

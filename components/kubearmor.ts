@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { decidingPools } from "../sdk/injectors/kubearmor/pools.ts";
+import { decidingPools } from "../sdk/kubearmor/injection/pools.ts";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import { Agent } from "./agent.ts";

@@ -18,7 +18,7 @@ const shakeZod = {
 
 const { outputFiles, metafile } = await build({
   absWorkingDir: ROOT,
-  entryPoints: ["sdk/controller/main.ts"],
+  entryPoints: ["sdk/kubearmor/controller/main.ts"],
   bundle: true,
   platform: "node",
   format: "esm",

@@ -11,11 +11,11 @@ import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { namespaceName, restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
-import type { WatchAlertsOptions } from "./policies/alerts/watch.ts";
-import type { Outlook } from "./run/forecast.ts";
+import type { WatchAlertsOptions } from "./kubearmor/feeds/watch.ts";
+import type { Outlook } from "./restart/forecast.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
-import type { Run } from "./run/live/context.ts";
-import type { StoredRun } from "./run/record/store.ts";
+import type { Run } from "./engine/live/context.ts";
+import type { StoredRun } from "./engine/record/store.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
@@ -103,7 +103,7 @@ export interface Inspection {
 /** What `runRestart` would do now. It changes nothing. */
 export function planRestart(options: RestartOptions, outlook?: Outlook): Promise<Report> {
   return withRun(options, async (run) => {
-    const { forecast } = await import("./run/forecast.ts");
+    const { forecast } = await import("./restart/forecast.ts");
     return (await forecast({ ...run, ...outlook })).report;
   });
 }
@@ -112,8 +112,8 @@ export function planRestart(options: RestartOptions, outlook?: Outlook): Promise
 export function runRestart(options: RestartOptions): Promise<Report> {
   return withRun(options, async (run, connection) => {
     const [{ executeRun }, { denialsIn }] = await Promise.all([
-      import("./run/run.ts"),
-      import("./policies/alerts/denials.ts"),
+      import("./restart/run.ts"),
+      import("./kubearmor/feeds/denials.ts"),
     ]);
     // Now, rather than between a failure and its rollback.
     if (run.policy.logTail > 0) await (await import("./cluster/pod-log.ts")).loadLogReader();
@@ -126,8 +126,8 @@ export function runRestart(options: RestartOptions): Promise<Report> {
 export function inspectRestart(options: RestartOptions): Promise<Inspection> {
   return withRun(options, async ({ cluster, name, policy }) => {
     const [{ readRun, recordRef }, { decide, isDue }] = await Promise.all([
-      import("./run/record/store.ts"),
-      import("./run/record/decision.ts"),
+      import("./engine/record/store.ts"),
+      import("./engine/record/decision.ts"),
     ]);
     const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
     const decision = decide(stored, policy);
@@ -139,52 +139,52 @@ export function inspectRestart(options: RestartOptions): Promise<Inspection> {
 /** Deletes a run's record, and with it any halt. It restarts nothing, and exemptions stay. */
 export async function forgetRestart(options: ForgetOptions): Promise<void> {
   const { name, recordNamespace, ...target } = parseInput(forgetOptions, options, "The run to forget");
-  const { forgetRun } = await import("./run/forget.ts");
+  const { forgetRun } = await import("./restart/forget.ts");
   await withCheckedCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
 }
 
 /** Who is protected at present, why not the others, and whether new pods would be. It changes nothing. */
 export async function coverage(options: Connection = {}): Promise<Coverage> {
   const connection = parseInput(z.strictObject(connectionFields), options, "The connection");
-  const { readCoverage } = await import("./coverage/coverage.ts");
+  const { readCoverage } = await import("./kubearmor/coverage/coverage.ts");
   return withCheckedCluster(connection, readCoverage);
 }
 
 /** Proves on a throwaway pod, for each pool and enforcer, that a policy blocks. A failure resolves, as an outcome. */
 export async function verify(options: VerifyOptions = {}): Promise<Verification> {
   const { namespace, timeout, signal, ...connection } = parseInput(verifyOptions, options, "The request to verify");
-  const { verifyEnforcement } = await import("./install/verify/verify.ts");
+  const { verifyEnforcement } = await import("./kubearmor/install/verify/verify.ts");
   return withCheckedCluster(connection, (cluster) => verifyEnforcement(cluster, { namespace, timeout, signal }));
 }
 
 /** How a run stands. A caller who may read only the run's record gets what that tells, with a note. */
 export function status(run: RunAddress): Promise<Report> {
   return withRecord(run, async (cluster, stored) => {
-    const { statusOrRecord } = await import("./run/status.ts");
+    const { statusOrRecord } = await import("./restart/status.ts");
     const { report } = await statusOrRecord(cluster, systemClock, stored);
     if (!stored.record.policy.until?.confined) return report;
-    return (await import("./coverage/status.ts")).recountIfAllowed(cluster, report);
+    return (await import("./kubearmor/coverage/status.ts")).recountIfAllowed(cluster, report);
   });
 }
 
 /** Lets what is in flight settle, and starts nothing new until `resume`. It works on a live run. */
 export function pause(run: RunAddress): Promise<void> {
-  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestPause(...found));
+  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestPause(...found));
 }
 
 /** Lifts a pause or a halt. It restarts nothing: the next run goes on. */
 export function resume(run: RunAddress): Promise<void> {
-  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestResume(...found));
+  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestResume(...found));
 }
 
 /** Has the next run try again each failed or rolled-back workload that the glob names. Resolves with their keys. */
 export function retry(run: RunAddress, workload: string): Promise<string[]> {
-  return withRecord(run, async (...found) => (await import("./run/requests.ts")).requestRetry(...found, workload));
+  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestRetry(...found, workload));
 }
 
 async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: StoredRun) => Promise<T>): Promise<T> {
   const { name, recordNamespace, ...target } = parseInput(forgetOptions, run, "The run");
-  const { readRun, recordRef } = await import("./run/record/store.ts");
+  const { readRun, recordRef } = await import("./engine/record/store.ts");
   return withCheckedCluster(target, async (cluster) => {
     const stored = await readRun(cluster, recordRef(name, recordNamespace));
     if (stored) return use(cluster, stored);
@@ -196,7 +196,7 @@ async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: St
 
 /** Streams the agents' alerts until `signal` is aborted. It rejects only when none can be heard at the start. */
 export async function watchAlerts(options: WatchAlertsOptions): Promise<void> {
-  const { streamAlerts } = await import("./policies/alerts/watch.ts");
+  const { streamAlerts } = await import("./kubearmor/feeds/watch.ts");
   return streamAlerts(options);
 }
 

@@ -1,5 +1,5 @@
 import type * as k8s from "@pulumi/kubernetes";
-import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
+import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
 import { POLICY_GROUP, POLICY_KINDS } from "../../sdk/model/installation.ts";
 import { metadata, type PolicyRule } from "./common.ts";
 

@@ -1,6 +1,6 @@
 /** What managed clusters demand before they admit the install's pods. */
 import type * as k8s from "@pulumi/kubernetes";
-import { SCC } from "../../sdk/install/platform.ts";
+import { SCC } from "../../sdk/kubearmor/install/platform.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 import type { PodSettings } from "../settings/pod.ts";
 import { accountName, PARTS, type Part } from "./access.ts";

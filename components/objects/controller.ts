@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
-import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
-import { formatPools } from "../../sdk/injectors/kubearmor/pools.ts";
+import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
+import { formatPools } from "../../sdk/kubearmor/injection/pools.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
 import type { ControllerSettings } from "../settings/controller.ts";
 import { NODE_IMAGE } from "../settings/images.ts";

@@ -1,6 +1,6 @@
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
-import { exemptionConditions } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
+import { exemptionConditions } from "../../sdk/restart/injectors/exemption-cel.ts";
 import { OUTSIDE_PROVIDERS, selectsByName } from "../../sdk/model/provider-namespaces.ts";
 import { exemptWorkloads, injectedNamespaces, type Injection } from "../settings/injection.ts";
 import type { ObjectMeta } from "./common.ts";

@@ -1,7 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
-import type { MixedNodes } from "../../sdk/injectors/kubearmor/decision.ts";
-import { POOLS_ANNOTATION } from "../../sdk/injectors/kubearmor/path.ts";
-import { formatPools, type Pools } from "../../sdk/injectors/kubearmor/pools.ts";
+import type { MixedNodes } from "../../sdk/kubearmor/injection/decision.ts";
+import { POOLS_ANNOTATION } from "../../sdk/kubearmor/injection/path.ts";
+import { formatPools, type Pools } from "../../sdk/kubearmor/injection/pools.ts";
 import {
   BUILT_IN,
   MIXED_NODES_ANNOTATION,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MIXED_NODES } from "../../sdk/injectors/kubearmor/decision.ts";
+import { MIXED_NODES } from "../../sdk/kubearmor/injection/decision.ts";
 import { duration, HOUR, milliseconds } from "../../sdk/model/duration.ts";
 import { agentRef, refuser, type Refuse } from "./agent.ts";
 import { whyMirrorIsIncomplete } from "./images.ts";

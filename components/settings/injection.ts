@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ExemptWorkload } from "../../sdk/injectors/kubearmor/exemption-cel.ts";
+import type { ExemptWorkload } from "../../sdk/restart/injectors/exemption-cel.ts";
 import { connectionFields } from "../../sdk/model/cluster.ts";
 import { matchesGlob } from "../../sdk/model/glob.ts";
 import { INFRASTRUCTURE_NAMESPACES } from "../../sdk/model/infrastructure.ts";

@@ -1,4 +1,4 @@
-import { declaredEnforcer } from "../../sdk/injectors/kubearmor/pools.ts";
+import { declaredEnforcer } from "../../sdk/kubearmor/injection/pools.ts";
 import { enforcerState, nodeFault } from "../../sdk/model/enforcer.ts";
 import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import type { Node } from "../../sdk/model/kubernetes.ts";

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
 import { plural } from "../../sdk/model/wording.ts";
-import { listed } from "../../sdk/install/obstacles.ts";
+import { listed } from "../../sdk/kubearmor/install/obstacles.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import { capReport } from "../lifecycle/restart/report.ts";
 import type { StagedRestartArgs } from "../types/inputs.ts";

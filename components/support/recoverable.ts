@@ -1,4 +1,4 @@
-/** Lets an update go on after one that was killed while creating an object: see sdk/install/unrecorded.ts. */
+/** Lets an update go on after one that was killed while creating an object: see sdk/kubearmor/install/unrecorded.ts. */
 import * as pulumi from "@pulumi/pulumi";
 import { sharingCluster } from "../../sdk/cluster/shared.ts";
 import {
@@ -7,7 +7,7 @@ import {
   restoreUnlessCreated,
   RESOURCE_ANNOTATION,
   typeOf,
-} from "../../sdk/install/unrecorded.ts";
+} from "../../sdk/kubearmor/install/unrecorded.ts";
 import type { Cluster, ResourceType } from "../../sdk/model/cluster.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
 import { MANAGED_BY, PART_OF, POLICY_GROUP } from "../../sdk/model/installation.ts";

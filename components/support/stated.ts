@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { CARRIED_ARGUMENTS, type CarriedArgument } from "../../sdk/install/lost-settings.ts";
+import { CARRIED_ARGUMENTS, type CarriedArgument } from "../../sdk/kubearmor/install/lost-settings.ts";
 import type { AgentArgs } from "../types/inputs.ts";
 
 /** Which of the arguments that a takeover asks about the program gives, and does not leave to their defaults. */

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../../sdk/cluster/index.ts";
-import { awaitAgentKey } from "../../sdk/install/agent-key.ts";
+import { awaitAgentKey } from "../../sdk/kubearmor/install/agent-key.ts";
 import { milliseconds, MINUTE } from "../../sdk/model/duration.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import type { AgentSettings } from "../settings/agent.ts";

@@ -1,5 +1,5 @@
 import path from "node:path";
-import { referencesOf } from "../../sdk/plan/references.ts";
+import { referencesOf } from "../../sdk/restart/plan/references.ts";
 import { isWorkload, podSpecOf } from "../../test/sandbox/apply.ts";
 import type { Sandbox } from "../../test/sandbox/index.ts";
 import { readManifests } from "../../test/sandbox/manifests.ts";

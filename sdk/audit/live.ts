@@ -1,4 +1,4 @@
-import { findRefusedPod, isProfileRefusal } from "../injectors/kubearmor/refused-binding.ts";
+import { findRefusedPod, isProfileRefusal } from "../rules/kubearmor/refused-binding.ts";
 import { type Cluster, type Query, RESOURCES, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
 import { CRD, policyKinds } from "../model/installation.ts";

@@ -20,7 +20,7 @@ function formatAlert({ time, action, workload, pod, node, policy, operation, pro
 }
 
 async function run({ kubeconfig, context, json, namespace, workload, policy, direct }: Options): Promise<void> {
-  const { streamAlerts } = await import("../policies/alerts/watch.ts");
+  const { streamAlerts } = await import("../kubearmor/feeds/watch.ts");
   const stop = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stop.abort());
   process.stdout.once("error", () => stop.abort());

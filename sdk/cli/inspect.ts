@@ -2,8 +2,8 @@
 
 import { setFlagsFromString } from "node:v8";
 import { networkHttp } from "../cluster/http.ts";
-import { recount } from "../coverage/status.ts";
-import { readInstalled } from "../install/installed.ts";
+import { recount } from "../kubearmor/coverage/status.ts";
+import { readInstalled } from "../kubearmor/install/installed.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
@@ -14,9 +14,9 @@ import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
 import type { Subject } from "../report/summary.ts";
-import { forecast } from "../run/forecast.ts";
-import type { StoredRun } from "../run/record/store.ts";
-import { recordedStatus, runStatus } from "../run/status.ts";
+import { forecast } from "../restart/forecast.ts";
+import type { StoredRun } from "../engine/record/store.ts";
+import { recordedStatus, runStatus } from "../restart/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
 import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";

@@ -1,7 +1,7 @@
 /** Our controller and its peers, each a process that the API server calls directly, for a namespace of its own. */
 import { mkdirSync } from "node:fs";
 import path from "node:path";
-import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
+import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
 import { crdName, POLICY_GROUP, POLICY_KINDS, policyKinds } from "../../sdk/model/installation.ts";
 import { base64 } from "../sandbox/certificate.ts";
 import { waitFor, WEBHOOK_CONFIGURATION, type Sandbox } from "../sandbox/index.ts";

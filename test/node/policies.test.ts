@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import type { Alert } from "../../sdk/model/alert.ts";
-import { streamAlerts } from "../../sdk/policies/alerts/watch.ts";
+import { streamAlerts } from "../../sdk/kubearmor/feeds/watch.ts";
 import { BASELINE_NAMES, type BaselineName } from "../../sdk/policies/baseline.ts";
 import type { Stack } from "../support/pulumi.ts";
 import { application, lacksAgent, MARKED, OTHER, startNode, tryToRead, tryToRun, tryToWrite } from "./harness/index.ts";

@@ -1,5 +1,5 @@
-import { CONTROLLER_RULES } from "../../sdk/controller/access.ts";
-import { controllerBundle, NODE_FLAGS } from "../../sdk/controller/bundle.ts";
+import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
+import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
 import { MIXED_NODES_ANNOTATION, SERVER_ANNOTATION } from "../../sdk/model/installation.ts";
 import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";

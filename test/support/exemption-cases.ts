@@ -1,5 +1,5 @@
 /** Pods as their controllers create them, and whether each is among the exempt. */
-import type { ExemptWorkload } from "../../sdk/injectors/kubearmor/pod-names.ts";
+import type { ExemptWorkload } from "../../sdk/restart/injectors/pod-names.ts";
 
 /** The API server cuts a generated name at 58 characters, so the pods of these two have names alike. */
 export const TWINS = ["blue", "green"].map((colour) => `${"n".repeat(58)}-${colour}`);

@@ -3,10 +3,10 @@
  * is the test: its error names the path of each field that is misspelt, or has another type.
  */
 import type * as Api from "@kubernetes/client-node";
-import type { Registration } from "../../sdk/injectors/registration.ts";
+import type { Registration } from "../../sdk/restart/injectors/registration.ts";
 import type * as Ours from "../../sdk/model/kubernetes.ts";
-import type { Event } from "../../sdk/run/health/evidence.ts";
-import type { LeaseObject } from "../../sdk/run/record/lease.ts";
+import type { Event } from "../../sdk/restart/workload/evidence.ts";
+import type { LeaseObject } from "../../sdk/engine/record/lease.ts";
 
 /** The library makes a Date of a timestamp. We keep the text. */
 type AsSent<Value> = Value extends Date ? string : NonNullable<Value>;

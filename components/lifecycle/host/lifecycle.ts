@@ -1,4 +1,4 @@
-import type { Log, Progress } from "../../../sdk/install/progress.ts";
+import type { Log, Progress } from "../../../sdk/kubearmor/install/progress.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
 import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 

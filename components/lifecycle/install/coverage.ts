@@ -1,6 +1,6 @@
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { findHazards } from "../../../sdk/install/hazards.ts";
-import { awaitInjection, type Reach } from "../../../sdk/install/injection.ts";
+import { findHazards } from "../../../sdk/kubearmor/install/hazards.ts";
+import { awaitInjection, type Reach } from "../../../sdk/kubearmor/install/injection.ts";
 import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
 import { hasUnknowns, RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";

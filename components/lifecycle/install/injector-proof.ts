@@ -1,6 +1,6 @@
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { proveInjector, type InjectorTrial } from "../../../sdk/injectors/generic-proof.ts";
-import { awaitProof, reachedNamespaces, type Reach } from "../../../sdk/install/injection.ts";
+import { proveInjector, type InjectorTrial } from "../../../sdk/restart/injectors/generic-proof.ts";
+import { awaitProof, reachedNamespaces, type Reach } from "../../../sdk/kubearmor/install/injection.ts";
 import { RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";
 

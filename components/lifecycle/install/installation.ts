@@ -6,15 +6,26 @@ import { clusterUidOf } from "../../../sdk/model/cluster-uid.ts";
 import { InputError, isApiError, messageOf } from "../../../sdk/model/errors.ts";
 import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
 import type { KubeObject, Node } from "../../../sdk/model/kubernetes.ts";
-import { listed, waitUntilClear } from "../../../sdk/install/obstacles.ts";
-import { describeExisting, findAgents, findExisting, isOurs, type Existing } from "../../../sdk/install/existing.ts";
-import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/install/bindings.ts";
-import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/install/namespace.ts";
-import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
-import { isAutopilot, refuseAutopilot } from "../../../sdk/install/platform.ts";
-import { refusePruning } from "../../../sdk/install/pruning.ts";
-import { refuseLostSettings, type CarriedArgument } from "../../../sdk/install/lost-settings.ts";
-import { describeTakeover, readOldSettings, refuseConflict, takeOver } from "../../../sdk/install/takeover.ts";
+import { listed, waitUntilClear } from "../../../sdk/kubearmor/install/obstacles.ts";
+import {
+  describeExisting,
+  findAgents,
+  findExisting,
+  isOurs,
+  type Existing,
+} from "../../../sdk/kubearmor/install/existing.ts";
+import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/kubearmor/install/bindings.ts";
+import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/kubearmor/install/namespace.ts";
+import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
+import { isAutopilot, refuseAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
+import { refusePruning } from "../../../sdk/kubearmor/install/pruning.ts";
+import { refuseLostSettings, type CarriedArgument } from "../../../sdk/kubearmor/install/lost-settings.ts";
+import {
+  describeTakeover,
+  readOldSettings,
+  refuseConflict,
+  takeOver,
+} from "../../../sdk/kubearmor/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
 
 export interface InstallationInputs {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { isSwitchedOff, readRegistration } from "../../../sdk/injectors/registration.ts";
+import { isSwitchedOff, readRegistration } from "../../../sdk/restart/injectors/registration.ts";
 import type { Cluster } from "../../../sdk/model/cluster.ts";
 import { RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
 

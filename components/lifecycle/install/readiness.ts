@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { awaitController, type ControllerWait } from "../../../sdk/install/controller.ts";
+import { awaitController, type ControllerWait } from "../../../sdk/kubearmor/install/controller.ts";
 import { RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
 
 export interface ReadinessInputs extends ControllerWait {

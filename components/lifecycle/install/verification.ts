@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { forgetFailedProofs, hasFailedProof } from "../../../sdk/install/verify/record.ts";
-import { verifyEnforcement } from "../../../sdk/install/verify/verify.ts";
+import { forgetFailedProofs, hasFailedProof } from "../../../sdk/kubearmor/install/verify/record.ts";
+import { verifyEnforcement } from "../../../sdk/kubearmor/install/verify/verify.ts";
 import { milliseconds } from "../../../sdk/model/duration.ts";
 import { isApiError } from "../../../sdk/model/errors.ts";
 import { VERIFY_TIMEOUT, type ProofOutcome, type VerifyMode } from "../../../sdk/model/verification.ts";

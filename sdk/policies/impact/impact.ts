@@ -1,11 +1,11 @@
 /** What a policy would do in a cluster as it is now. */
-import { type Gap, gapOf } from "../../injectors/kubearmor/protection.ts";
+import { type Gap, gapOf } from "../../kubearmor/injection/protection.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import type { Workload } from "../../plan/workload.ts";
-import { type AgentConfig, visibilityIn } from "../agent-config.ts";
+import type { Workload } from "../../fleet/workload.ts";
+import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
 import { appliesTo } from "../selection.ts";
 import type { Landscape } from "./landscape.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";

@@ -1,11 +1,11 @@
-import { AgentNodes } from "../../injectors/kubearmor/nodes.ts";
+import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { WEBHOOK_NAME } from "../../model/installation.ts";
 import type { KubeObject, LabelSelector } from "../../model/kubernetes.ts";
-import type { Fleet } from "../../plan/fleet.ts";
-import { allWorkloads, type Workload } from "../../plan/workload.ts";
-import { readFleet } from "../../run/observe/snapshot.ts";
-import { type AgentConfig, readAgentConfig } from "../agent-config.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { allWorkloads, type Workload } from "../../fleet/workload.ts";
+import { readFleet } from "../../fleet/snapshot.ts";
+import { type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
 
 /** One read of a cluster, by which any number of policies are judged. */
 export interface Landscape {

@@ -1,5 +1,5 @@
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
-import { recordRef } from "../../run/record/store.ts";
+import { recordRef } from "../../engine/record/store.ts";
 import { idOf } from "./names.ts";
 import { removeStages, removeTrial } from "./objects.ts";
 

@@ -1,8 +1,8 @@
 import { SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import type { Fleet } from "../../plan/fleet.ts";
-import { conditionOf, containerStatuses, isReady, isTerminating, restartCount } from "../../plan/pod.ts";
-import { findWorkload, workloadUidOf } from "../../plan/workload.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { conditionOf, containerStatuses, isReady, isTerminating, restartCount } from "../../fleet/pod.ts";
+import { findWorkload, workloadUidOf } from "../../fleet/workload.ts";
 import type { Affected } from "./change.ts";
 
 export interface Harm {

@@ -1,4 +1,4 @@
-import { gapOf } from "../../injectors/kubearmor/protection.ts";
+import { gapOf } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Affected, Reach } from "../rollout/change.ts";
 import type { Findings } from "./findings.ts";

@@ -1,9 +1,9 @@
 // Plans and restarts one synthetic fleet on the in-memory cluster. Needs --expose-gc.
 import { Session } from "node:inspector/promises";
 import { capReport } from "../../../components/lifecycle/restart/report.ts";
-import { isConfined } from "../../../sdk/injectors/kubearmor/confinement.ts";
-import { CONTROLLER_KINDS, Fleet } from "../../../sdk/plan/fleet.ts";
-import { makePlan } from "../../../sdk/plan/plan.ts";
+import { isConfined } from "../../../sdk/kubearmor/injection/confinement.ts";
+import { CONTROLLER_KINDS, Fleet } from "../../../sdk/fleet/fleet.ts";
+import { makePlan } from "../../../sdk/restart/plan/plan.ts";
 import { Simulation } from "../../simulation/index.ts";
 
 const REPLICAS = [1, 3, 6, 15, 25];

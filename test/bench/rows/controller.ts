@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { mutatePod } from "../../../sdk/controller/mutation.ts";
-import { NodeTracker } from "../../../sdk/controller/nodes.ts";
-import { VolumeIndex } from "../../../sdk/controller/volumes.ts";
+import { mutatePod } from "../../../sdk/kubearmor/controller/mutation.ts";
+import { NodeTracker } from "../../../sdk/kubearmor/controller/nodes.ts";
+import { VolumeIndex } from "../../../sdk/kubearmor/controller/volumes.ts";
 import { systemClock } from "../../../sdk/model/clock.ts";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { aReview, mockApi, startController } from "../../support/controller.ts";

@@ -1,7 +1,7 @@
 // The controller must know where a pod could go before the scheduler has seen it. Here the real scheduler is asked too.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { NodeIndex } from "../../../sdk/injectors/kubearmor/node-index.ts";
-import { reachOf } from "../../../sdk/injectors/kubearmor/reach.ts";
+import { NodeIndex } from "../../../sdk/kubearmor/injection/node-index.ts";
+import { reachOf } from "../../../sdk/kubearmor/injection/reach.ts";
 import { isConfined, isReady, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { namesIn } from "../../support/controller.ts";
 import { FULL } from "../../support/long.ts";

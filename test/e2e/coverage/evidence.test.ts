@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { parseAllDocuments } from "yaml";
 import { verification } from "../../../components/lifecycle/install/verification.ts";
 import { coverage, runRestart, verify } from "../../../sdk/index.ts";
-import { POOLS_ANNOTATION } from "../../../sdk/injectors/kubearmor/path.ts";
+import { POOLS_ANNOTATION } from "../../../sdk/kubearmor/injection/path.ts";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";

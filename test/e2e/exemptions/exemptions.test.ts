@@ -1,8 +1,8 @@
 /** The exemptions' CEL, as the real API server compiles, charges and evaluates it. */
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { connect } from "../../../sdk/cluster/index.ts";
-import { exemptionConditions } from "../../../sdk/injectors/kubearmor/exemption-cel.ts";
-import { webhookExemption } from "../../../sdk/injectors/kubearmor/exemption.ts";
+import { exemptionConditions } from "../../../sdk/restart/injectors/exemption-cel.ts";
+import { webhookExemption } from "../../../sdk/restart/injectors/exemption.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { CASES, EXEMPT, manyWithLongNames, ofDeployment, TWINS } from "../../support/exemption-cases.ts";
 

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { afterAll, beforeAll, expect } from "vitest";
 import { type Report, runRestart } from "../../../sdk/index.ts";
-import { PROBE_POD } from "../../../sdk/injectors/admission-path.ts";
+import { PROBE_POD } from "../../../sdk/restart/injectors/admission-path.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { isConfined, type Sandbox, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { type Exchange, type FaultProxy, startProxy } from "../../sandbox/proxy.ts";

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { planRestart } from "../../../sdk/index.ts";
-import { proveInjector, skipsControl } from "../../../sdk/injectors/generic-proof.ts";
+import { proveInjector, skipsControl } from "../../../sdk/restart/injectors/generic-proof.ts";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import type { ContainerContext } from "../../sandbox/containers.ts";
 import { isReady, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { coverage } from "../../../sdk/index.ts";
-import { isAutopilot } from "../../../sdk/install/platform.ts";
+import { isAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { awaitInjection } from "../../../sdk/install/injection.ts";
+import { awaitInjection } from "../../../sdk/kubearmor/install/injection.ts";
 import { isConfined, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { barePod } from "../../support/workloads.ts";
 import { applyInstall, dryRunProfile, enforcerLabels } from "./support.ts";

@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { formatPage } from "../../../sdk/report/html/page.ts";
-import { runStatus } from "../../../sdk/run/status.ts";
+import { runStatus } from "../../../sdk/restart/status.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { reportFullOf, reportOf } from "../../unit/report/views.ts";

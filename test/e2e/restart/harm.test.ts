@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
+import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
 import { isConfined, isReady, waitFor, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
 import { serveLogs } from "../../sandbox/logs.ts";
 import { budget, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";

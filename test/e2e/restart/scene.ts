@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { connect } from "../../../sdk/cluster/index.ts";
 import { planRestart, runRestart } from "../../../sdk/index.ts";
-import { findRuns } from "../../../sdk/run/record/store.ts";
+import { findRuns } from "../../../sdk/engine/record/store.ts";
 import { isConfined, startSandbox, WEBHOOK_CONFIGURATION, type Sandbox } from "../../sandbox/index.ts";
 
 export const NO_HARM = { outages: [], brokenBudgets: [], replacedTwice: [] };

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { answer } from "../../../sdk/controller/review.ts";
+import { answer } from "../../../sdk/kubearmor/controller/review.ts";
 import { aBinding, aPod, aReview } from "../../support/controller.ts";
 import { silenceLog } from "./silence.ts";
 import { APPARMOR, applyPatch, world } from "./world.ts";

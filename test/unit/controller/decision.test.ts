@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { selectsNode } from "../../../sdk/plan/node-match.ts";
+import { selectsNode } from "../../../sdk/fleet/node-match.ts";
 import { aPod, ENFORCER } from "../../support/controller.ts";
 import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, termsOf, world } from "./world.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { isExempt } from "../../../sdk/injectors/kubearmor/exempt-pods.ts";
-import { exemptionConditions } from "../../../sdk/injectors/kubearmor/exemption-cel.ts";
+import { isExempt } from "../../../sdk/kubearmor/injection/exempt-pods.ts";
+import { exemptionConditions } from "../../../sdk/restart/injectors/exemption-cel.ts";
 import { CASES, EXEMPT, manyWithLongNames, ofDeployment } from "../../support/exemption-cases.ts";
 
 const NAME = "pulumi-kubearmor/exempt";

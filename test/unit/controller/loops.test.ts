@@ -1,10 +1,10 @@
 /** Operators that recreate their pods, against two replicas of the controller that take turns. */
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { LoopDetector } from "../../../sdk/controller/loops.ts";
-import { mutatePod } from "../../../sdk/controller/mutation.ts";
-import { answer } from "../../../sdk/controller/review.ts";
-import { LOOP_LABEL } from "../../../sdk/injectors/kubearmor/comparing-operators.ts";
+import { LoopDetector } from "../../../sdk/kubearmor/controller/loops.ts";
+import { mutatePod } from "../../../sdk/kubearmor/controller/mutation.ts";
+import { answer } from "../../../sdk/kubearmor/controller/review.ts";
+import { LOOP_LABEL } from "../../../sdk/kubearmor/injection/comparing-operators.ts";
 import { MINUTE, SECOND } from "../../../sdk/model/duration.ts";
 import { aBinding, aPod, aReview } from "../../support/controller.ts";
 import { applyPatch, type Sort, world } from "./world.ts";

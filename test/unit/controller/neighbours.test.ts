@@ -1,8 +1,8 @@
 /** The controller's decisions beside autoscalers, backups, device drivers and manifests that are applied again. */
 import { describe, expect, test } from "vitest";
-import { formatPools, parsePools, type Pools } from "../../../sdk/injectors/kubearmor/pools.ts";
+import { formatPools, parsePools, type Pools } from "../../../sdk/kubearmor/injection/pools.ts";
 import { AGENT_RUN_LABEL } from "../../../sdk/model/enforcer.ts";
-import { selectsNode } from "../../../sdk/plan/node-match.ts";
+import { selectsNode } from "../../../sdk/fleet/node-match.ts";
 import { aNode, aPod, ENFORCER } from "../../support/controller.ts";
 import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, type Sort, termsOf, world } from "./world.ts";
 

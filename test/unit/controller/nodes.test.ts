@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { ClusterView } from "../../../sdk/controller/cluster-view.ts";
+import { ClusterView } from "../../../sdk/kubearmor/controller/cluster-view.ts";
 import { anAgent, aNode } from "../../support/controller.ts";
 import { waitFor } from "../../support/wait.ts";
 import { silenceLog } from "./silence.ts";

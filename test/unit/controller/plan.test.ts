@@ -1,8 +1,8 @@
 /** What a plan makes of the controller's decisions. The simulated API server says that it is 1.37.3. */
 import { describe, expect, test } from "vitest";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
-import { forgetRun } from "../../../sdk/run/forget.ts";
-import { requestRetry } from "../../../sdk/run/requests.ts";
+import { forgetRun } from "../../../sdk/restart/forget.ts";
+import { requestRetry } from "../../../sdk/restart/requests.ts";
 import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";
 import { SIDECAR, WEBHOOK } from "../../simulation/webhook.ts";
 import { ENFORCER } from "../../support/controller.ts";

@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { answer, parseReview } from "../../../sdk/controller/review.ts";
-import { reachOf } from "../../../sdk/injectors/kubearmor/reach.ts";
-import { selectsNode, untoleratedTaint } from "../../../sdk/plan/node-match.ts";
+import { answer, parseReview } from "../../../sdk/kubearmor/controller/review.ts";
+import { reachOf } from "../../../sdk/kubearmor/injection/reach.ts";
+import { selectsNode, untoleratedTaint } from "../../../sdk/fleet/node-match.ts";
 import { aBinding, aPod, aReview, namesIn } from "../../support/controller.ts";
 import { silenceLog } from "./silence.ts";
 import { ALL_SORTS, requiring, world } from "./world.ts";

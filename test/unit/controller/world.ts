@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { mutatePod, type Operation } from "../../../sdk/controller/mutation.ts";
-import { NodeTracker } from "../../../sdk/controller/nodes.ts";
-import { VolumeIndex } from "../../../sdk/controller/volumes.ts";
-import type { MixedNodes } from "../../../sdk/injectors/kubearmor/decision.ts";
-import type { Pools } from "../../../sdk/injectors/kubearmor/pools.ts";
+import { mutatePod, type Operation } from "../../../sdk/kubearmor/controller/mutation.ts";
+import { NodeTracker } from "../../../sdk/kubearmor/controller/nodes.ts";
+import { VolumeIndex } from "../../../sdk/kubearmor/controller/volumes.ts";
+import type { MixedNodes } from "../../../sdk/kubearmor/injection/decision.ts";
+import type { Pools } from "../../../sdk/kubearmor/injection/pools.ts";
 import { OUTAGE_LABEL } from "../../../sdk/model/enforcer.ts";
 import { anAgent, aNode } from "../../support/controller.ts";
 

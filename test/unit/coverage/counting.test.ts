@@ -1,14 +1,14 @@
 // `coverage` and the plan behind `status`, on one simulated cluster.
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { coverWorkloads } from "../../../sdk/coverage/workloads.ts";
-import { AgentNodes } from "../../../sdk/injectors/kubearmor/nodes.ts";
-import { describeLeftoverProfiles } from "../../../sdk/install/leftovers.ts";
+import { coverWorkloads } from "../../../sdk/kubearmor/coverage/workloads.ts";
+import { AgentNodes } from "../../../sdk/kubearmor/injection/nodes.ts";
+import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../../sdk/model/verification.ts";
 import { describeCoverage } from "../../../sdk/report/summary.ts";
-import { readFleet } from "../../../sdk/run/observe/snapshot.ts";
+import { readFleet } from "../../../sdk/fleet/snapshot.ts";
 import { isInjected, isServing, Simulation } from "../../simulation/index.ts";
 
 const SOME_MINUTES = 180_000;

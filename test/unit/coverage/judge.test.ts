@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judgeRunning, judgeStopped } from "../../../sdk/install/verify/judge.ts";
+import { judgeRunning, judgeStopped } from "../../../sdk/kubearmor/install/verify/judge.ts";
 
 const PROFILE = { "container.apparmor.security.beta.kubernetes.io/verify": "localhost/kubearmor-default-job-verify" };
 

@@ -3,7 +3,7 @@ import { chmodSync, readFileSync, renameSync, writeFileSync, existsSync } from "
 import net from "node:net";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { readProbe } from "../../../sdk/install/verify/probe.ts";
+import { readProbe } from "../../../sdk/kubearmor/install/verify/probe.ts";
 import { reservePorts } from "../../sandbox/ports.ts";
 import { startProcess, temporaryDirectory } from "../../support/processes.ts";
 import { waitFor } from "../../support/wait.ts";

@@ -4,7 +4,7 @@ import { newAuthority } from "../../../components/lifecycle/certificate/issuer.t
 import { unloadsProfiles } from "../../../components/objects/agent.ts";
 import { agentArgs } from "../../../components/settings/agent.ts";
 import { closingFeedsWarning, enforcerWarnings, unloadingWarning } from "../../../components/support/agent-warnings.ts";
-import { awaitAgentKey, keyProblem } from "../../../sdk/install/agent-key.ts";
+import { awaitAgentKey, keyProblem } from "../../../sdk/kubearmor/install/agent-key.ts";
 import { KERNEL_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { ENFORCER_LABEL } from "../../../sdk/model/names.ts";
 import { selfSigned } from "../../sandbox/certificate.ts";

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFile
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
-import { endedLoop, LEFT_ALONE, LOOP_LABEL } from "../../../sdk/injectors/kubearmor/comparing-operators.ts";
+import { endedLoop, LEFT_ALONE, LOOP_LABEL } from "../../../sdk/kubearmor/injection/comparing-operators.ts";
 import { AGENT_RUN_LABEL } from "../../../sdk/model/enforcer.ts";
 import { aPod } from "../../support/controller.ts";
 import { installObjects } from "../../support/install-objects.ts";

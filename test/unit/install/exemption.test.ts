@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { podNamePattern } from "../../../sdk/injectors/kubearmor/pod-names.ts";
+import { podNamePattern } from "../../../sdk/restart/injectors/pod-names.ts";
 
 const matches = (workload, pod) => new RegExp(podNamePattern([{ namespace: "shop", ...workload }])).test(pod);
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { findHazards } from "../../../sdk/install/hazards.ts";
+import { findHazards } from "../../../sdk/kubearmor/install/hazards.ts";
 
 const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
 const PRIVILEGED = { privileged: true };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { findLostExemptions } from "../../../sdk/install/lost-exemptions.ts";
-import { CARRIED_ARGUMENTS, refuseLostSettings } from "../../../sdk/install/lost-settings.ts";
+import { findLostExemptions } from "../../../sdk/kubearmor/install/lost-exemptions.ts";
+import { CARRIED_ARGUMENTS, refuseLostSettings } from "../../../sdk/kubearmor/install/lost-settings.ts";
 
 const takeOver =
   (old, stated = []) =>

@@ -1,6 +1,6 @@
 import type { Alert } from "../../../sdk/model/alert.ts";
-import { Fleet } from "../../../sdk/plan/fleet.ts";
-import { AGENT_DEFAULTS } from "../../../sdk/policies/agent-config.ts";
+import { Fleet } from "../../../sdk/fleet/fleet.ts";
+import { AGENT_DEFAULTS } from "../../../sdk/kubearmor/agent-config.ts";
 
 export const CONFIG = { ...AGENT_DEFAULTS, version: "v1.7.4" };
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { slimPod } from "../../../sdk/plan/slim.ts";
+import { slimPod } from "../../../sdk/fleet/slim.ts";
 import { HarmWatch } from "../../../sdk/policies/rollout/harm.ts";
 import { fleetOf } from "./fixtures.ts";
 

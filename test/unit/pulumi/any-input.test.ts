@@ -8,7 +8,7 @@ import { mapSecrets, revealed, underMocks, UNKNOWN, unknownOutput, type Mocked }
 import { draw, MARK, oneOf, randomFrom, seeds, wrapSome } from "./random-arguments.ts";
 
 // Hashing and sending the real one would take most of each run.
-vi.mock("../../../sdk/controller/bundle.ts", async (original) => ({
+vi.mock("../../../sdk/kubearmor/controller/bundle.ts", async (original) => ({
   ...(await original<object>()),
   controllerBundle: () => "the controller",
 }));

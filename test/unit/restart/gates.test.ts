@@ -3,7 +3,7 @@ import http from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { networkHttp } from "../../../sdk/cluster/http.ts";
 import { gate as gateSchema } from "../../../sdk/model/gate.ts";
-import { whyClosed } from "../../../sdk/run/live/gate-check.ts";
+import { whyClosed } from "../../../sdk/engine/live/gate-check.ts";
 import { selfSigned } from "../../sandbox/certificate.ts";
 import { mockServer, mockTunnel, serverIdentity } from "../cluster/mock-server.ts";
 

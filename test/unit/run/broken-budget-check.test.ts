@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { survivesFailures } from "./properties.ts";
 import { SEARCH } from "./scenarios.ts";
 
-vi.mock(import("../../../sdk/plan/budget.ts"), async (original) => {
+vi.mock(import("../../../sdk/fleet/budget.ts"), async (original) => {
   const real = await original();
   return { ...real, budgetState: (...args) => ({ ...real.budgetState(...args), minimum: 0 }) };
 });

@@ -2,8 +2,8 @@
 
 import { describe, expect, test } from "vitest";
 import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
-import { requestPause, requestResume } from "../../../sdk/run/requests.ts";
-import { runStatus } from "../../../sdk/run/status.ts";
+import { requestPause, requestResume } from "../../../sdk/restart/requests.ts";
+import { runStatus } from "../../../sdk/restart/status.ts";
 import { isInjected, isServing, Simulation, START } from "../../simulation/index.ts";
 import { mergePatch } from "../../simulation/patch.ts";
 import { SIDECAR } from "../../simulation/webhook.ts";

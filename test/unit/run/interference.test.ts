@@ -1,10 +1,10 @@
 /** What a run makes of a cluster that others change, and of each way in which a pod can fail. */
 
 import { describe, expect, test } from "vitest";
-import { probePod } from "../../../sdk/injectors/admission-path.ts";
+import { probePod } from "../../../sdk/restart/injectors/admission-path.ts";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
-import { forecast } from "../../../sdk/run/forecast.ts";
+import { forecast } from "../../../sdk/restart/forecast.ts";
 import { isServing } from "../../simulation/index.ts";
 import { after, fleetOf, ONE_BY_ONE, outcomes, touched } from "./fleets.ts";
 

@@ -3,8 +3,8 @@
 import { describe, expect, test } from "vitest";
 import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
-import { learn, next } from "../../../sdk/run/workload/machine/index.ts";
-import { initialState } from "../../../sdk/run/workload/machine/state.ts";
+import { learn, next } from "../../../sdk/restart/workload/machine/index.ts";
+import { initialState } from "../../../sdk/restart/workload/machine/state.ts";
 
 const NOW = 1_000_000;
 const SOAK = 30_000;

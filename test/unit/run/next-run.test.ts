@@ -1,7 +1,7 @@
 /** What a run does, by how the last one ended. */
 
 import { describe, expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
+import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
 import { isInjected, isServing, type Simulation } from "../../simulation/index.ts";
 import { after, CRASHES, fleetOf, ONE_BY_ONE, outcomes, secondsIn, touched } from "./fleets.ts";
 

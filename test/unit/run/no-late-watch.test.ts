@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { survivesFailures } from "./properties.ts";
 import { SEARCH } from "./scenarios.ts";
 
-vi.mock(import("../../../sdk/run/workload/machine/watching.ts"), async (original) => ({
+vi.mock(import("../../../sdk/restart/workload/machine/watching.ts"), async (original) => ({
   ...(await original()),
   nextWatch: (state) => ({ state: { ...state, phase: "watching" as const } }),
 }));

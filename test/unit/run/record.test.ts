@@ -4,10 +4,10 @@ import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { chooseRun } from "../../../sdk/cli/choose-run.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
-import { decide } from "../../../sdk/run/record/decision.ts";
-import { decodeRecord } from "../../../sdk/run/record/encoding.ts";
-import { findRuns } from "../../../sdk/run/record/store.ts";
-import { requestPause } from "../../../sdk/run/requests.ts";
+import { decide } from "../../../sdk/engine/record/decision.ts";
+import { decodeRecord } from "../../../sdk/engine/record/encoding.ts";
+import { findRuns } from "../../../sdk/engine/record/store.ts";
+import { requestPause } from "../../../sdk/restart/requests.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { CRASHES, fleetOf, ONE_BY_ONE, outcomes } from "./fleets.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/run/requests.ts";
+import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
 import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
 import { after, ALL_KINDS, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";

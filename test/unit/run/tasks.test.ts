@@ -4,8 +4,8 @@ import { expect, test } from "vitest";
 import { sleep } from "../../../sdk/model/clock.ts";
 import { LEASE } from "../../../sdk/model/names.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
-import { requestResume } from "../../../sdk/run/requests.ts";
-import { runTasks } from "../../../sdk/run/tasks.ts";
+import { requestResume } from "../../../sdk/restart/requests.ts";
+import { runTasks } from "../../../sdk/engine/tasks.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { after, gateOf, outcomes, secondsIn } from "./fleets.ts";
 

@@ -1,10 +1,10 @@
 // Pods that are Ready at once and answer later. The witness counts an outage when none that answers is left.
 import { describe, expect, test } from "vitest";
 import { ApiError } from "../../../sdk/model/errors.ts";
-import { forgetRun } from "../../../sdk/run/forget.ts";
-import { warmUpOf } from "../../../sdk/plan/warm-up.ts";
+import { forgetRun } from "../../../sdk/restart/forget.ts";
+import { warmUpOf } from "../../../sdk/restart/plan/warm-up.ts";
 import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";
-import { Scene } from "../plan/scene.ts";
+import { Scene } from "../restart/plan/scene.ts";
 import { after, ALL_KINDS, expectRolledBack, gateOf, nthPods, outcomes, secondsIn } from "./fleets.ts";
 
 const LISTEN_MS = 30_000;

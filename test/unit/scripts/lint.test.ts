@@ -17,9 +17,11 @@ function lint(rule, cwd: string, file: string, source: string) {
 }
 
 test.each([
-  ["sdk/run/a.ts", "../plan/plan.ts", undefined],
-  ["sdk/plan/a.ts", "../run/run.ts", "a layer above"],
-  ["sdk/coverage/a.ts", "../cli/main.ts", "a layer above"],
+  ["sdk/restart/a.ts", "../engine/bake.ts", undefined],
+  ["sdk/engine/a.ts", "../restart/run.ts", "a layer above"],
+  ["sdk/restart/a.ts", "../kubearmor/agent-config.ts", "a layer above"],
+  ["sdk/kubearmor/a.ts", "../policies/baseline.ts", "a layer above"],
+  ["sdk/fleet/a.ts", "../engine/bake.ts", "a layer above"],
   ["components/lifecycle/a.ts", "../kubearmor.ts", "a layer above"],
   ["sdk/model/a.ts", "@pulumi/pulumi", "never imports Pulumi"],
   ["sdk/elsewhere/a.ts", "../model/clock.ts", "has no layer"],

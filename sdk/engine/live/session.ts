@@ -1,0 +1,121 @@
+/** What every run stands on: its lease, its record, and a current view of the cluster. */
+import { RESOURCES, type ObjectRef } from "../../model/cluster.ts";
+import { SECOND } from "../../model/duration.ts";
+import { CannotStartError, messageOf } from "../../model/errors.ts";
+import type { ConfigMap } from "../../model/kubernetes.ts";
+import type { Stop } from "../../model/reasons.ts";
+import type { Report } from "../../model/report.ts";
+import { ownCommand } from "../../model/wording.ts";
+import { sleep } from "../../model/clock.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { topUidOf } from "../../fleet/workload.ts";
+import { watchFleet } from "../../fleet/snapshot.ts";
+import { decide, isDue, nextRecord, type Decision } from "../record/decision.ts";
+import { Lease } from "../record/lease.ts";
+import type { RunRecord } from "../record/record.ts";
+import { readRun, recordRef, requestsOf, type StoredRun } from "../record/store.ts";
+import { RecordWriter } from "../record/writer.ts";
+import type { Run, Session } from "./context.ts";
+import { Gates } from "./gates.ts";
+import { ProgressReporter } from "./progress.ts";
+import { Stops } from "./stops.ts";
+import { nodeSubject, THE_RUN, Waiters } from "./waiters.ts";
+
+export interface Launch {
+  kind?: RunRecord["kind"];
+  lease: ObjectRef;
+  /** Pods have slipped past the webhook since a complete run, which makes another due. */
+  drifted?: boolean;
+  /** The report of a run that turns out not to be due, or is stopped while it waits for the lease. */
+  unstarted(stop?: Stop): Promise<Report>;
+  /** `earlier` is the record as the last run left it. */
+  execute(session: Session, decision: Decision, earlier?: RunRecord): Promise<Report>;
+}
+
+type Parts = Pick<Session, "waiters" | "stops" | "progress">;
+
+export async function withSession(run: Run, launch: Launch): Promise<Report> {
+  const { cluster, clock, name, policy } = run;
+  const waiters = new Waiters(clock);
+  const parts = { waiters, stops: new Stops(run, waiters), progress: new ProgressReporter(run.onProgress) };
+  const cleanUp = [() => waiters.fail(new Error("The run has ended."))];
+  let lease: Lease | undefined;
+  try {
+    const howToStop = `Ctrl-C may not reach it; to stop it safely, run ${ownCommand(name, "pause")}.`;
+    parts.progress.say(`Starting run ${name}. ${howToStop}`);
+    lease = await takeLease({ ...run, ...parts }, launch.lease);
+    if (!lease) return await launch.unstarted(parts.stops.current);
+    // Whoever held the lease may have done this very run.
+    const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
+    const decision = decide(stored, policy, launch);
+    if (!isDue(stored, decision)) return await launch.unstarted();
+    const fenced = { ...run, ...parts, cluster: lease.fence() };
+    const session = await startWatches(fenced, { stored, decision, kind: launch.kind }, cleanUp);
+    return await launch.execute(session, decision, stored?.record);
+  } finally {
+    for (const step of cleanUp) step();
+    await lease?.release();
+  }
+}
+
+/** Undefined if the run is stopped while it waits. Losing the lease later fails every waiter. */
+export async function takeLease(run: Run & Parts, ref: ObjectRef): Promise<Lease | undefined> {
+  const { progress, stops, waiters } = run;
+  const lease = new Lease(run, ref, waiters.fail);
+  let announced: string | undefined;
+  const held = await lease.acquire((holder) => {
+    if (holder !== announced) progress.say(`Waiting for the cluster's lease, which is held by ${holder}.`);
+    announced = holder;
+    return stops.current === undefined;
+  });
+  return held ? lease : undefined;
+}
+
+async function startWatches(
+  run: Run & Parts,
+  { stored, decision, kind }: { stored?: StoredRun; decision: Decision; kind: RunRecord["kind"] },
+  cleanUp: (() => void)[],
+): Promise<Session> {
+  const { cluster, clock, name, policy, waiters, stops } = run;
+  const ref = recordRef(name, policy.recordNamespace);
+  const serverTime = await cluster.serverTime();
+  const serverOffset = serverTime - clock.now();
+  // Creation times are in whole seconds. From the next one on, every pod is surely younger than the run.
+  const startedAt = new Date(serverTime + SECOND).toISOString();
+  const next = { ...nextRecord(stored, decision, { name, policy, startedAt }), kind };
+  const nextSecond = sleep(clock, next.since !== stored?.record.since && !policy.until ? SECOND : 0);
+  const history = stored && decision !== "begin" ? stored.history : { ended: [], samples: [] };
+  const record = new RecordWriter(run, { ref, record: next, history, exists: Boolean(stored), serverTime });
+  cleanUp.push(() => record.close());
+  const fleet = await watchFleet(cluster, cleanUp, waiters.fail);
+  wakeOnChanges(fleet, waiters);
+
+  if (typeof decision === "string") await answerRequests(record, stored);
+  const set = (configMap: ConfigMap): void => stops.setPausedByHand(requestsOf(configMap).pause);
+  const query = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}` };
+  cleanUp.push(await cluster.watch(RESOURCES.ConfigMap, query, { set, delete: () => undefined, fail: waiters.fail }));
+  await nextSecond;
+  return {
+    ...run,
+    fleet,
+    record,
+    gates: new Gates(run),
+    serverNow: () => clock.now() + serverOffset,
+    onEnd: (step) => void cleanUp.push(step),
+  };
+}
+
+function wakeOnChanges(fleet: Fleet, waiters: Waiters): void {
+  fleet.subscribe((kind, object) => {
+    if (kind === "Node") waiters.wake(THE_RUN, nodeSubject(object.metadata.name));
+    else waiters.wake(kind === "Namespace" ? THE_RUN : topUidOf(fleet, kind, object));
+  });
+}
+
+async function answerRequests(record: RecordWriter, stored: StoredRun | undefined): Promise<void> {
+  const { pause, resume, retry } = stored?.requests ?? {};
+  const answered = Object.entries({ pause, resume, retry: retry?.length }).filter(([, asked]) => asked);
+  await record.saveAnswering(...answered.map(([key]) => key)).catch((error: unknown) => {
+    throw new CannotStartError(`The run record cannot be stored; check recordNamespace. ${messageOf(error)}`);
+  });
+}

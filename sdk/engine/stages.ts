@@ -1,0 +1,125 @@
+/** The order of a live run: take up what was left, plan, run stage after stage with their bakes, and record the end. */
+import { CannotStartError, isApiError, messageOf } from "../model/errors.ts";
+import type { Stop } from "../model/reasons.ts";
+import type { Report } from "../model/report.ts";
+import { plural } from "../model/wording.ts";
+import { bakeAfter, finalBake } from "./pace.ts";
+import { takenBy } from "../restart/plan/stages.ts";
+import { bakesOf, settle, type Bake } from "./bake.ts";
+import type { Session } from "./live/context.ts";
+import type { Decision, Standstill } from "./record/decision.ts";
+import { haltForFailures } from "./record/failures.ts";
+import { LeaseLostError } from "./record/lease.ts";
+import { buildReport } from "./report.ts";
+import { Scheduler, type Stage } from "./scheduler.ts";
+import type { Work } from "./work.ts";
+
+/** Resolves with a halted report when something fails in mid-run, and rejects only when nothing could start. */
+export async function runStages(session: Session, work: Work, decision: Decision): Promise<Report> {
+  const { record, policy, stops } = session;
+  let underway = Object.keys(record.view.inFlight).length > 0;
+  try {
+    await resume(session, work);
+    underway = false;
+    const stages = typeof decision === "object" ? [] : await plan(session, work);
+    underway = true;
+    const bake = bakesOf(session, work);
+    const reached = typeof decision === "object" ? decision : await runEach(session, work, stages, bake);
+    const end = await finish(session, bake, reached);
+    const outcomes = work.end();
+    // A failure outranks a pause that was met first, and now has its rollback to tell of.
+    const halt = stops.current?.state === "halted" ? stops.current : undefined;
+    const { state, reason, detail } = haltForFailures(record.view, policy) ?? halt ?? end;
+    record.setState({ state, reason, detail });
+    // A resume that came in mid-run was meant for a pause, and must not lift this halt.
+    await record.saveAnswering(...(state === "halted" && typeof decision === "string" ? ["resume"] : []));
+    return report(session, { state, reason, detail }, outcomes);
+  } catch (error) {
+    return await breakOff(session, work, { error, underway });
+  }
+}
+
+async function resume(session: Session, work: Work): Promise<void> {
+  const { record, policy, stops } = session;
+  const halt = haltForFailures(record.view, policy);
+  if (halt) stops.add(halt);
+  session.gates.follow();
+  await work.resume();
+  await settle(session, work);
+  if (stops.error) throw stops.error;
+}
+
+/** A rollback of something that an earlier part of the run changed may be under way when preflight refuses. */
+async function plan(session: Session, work: Work): Promise<Iterable<Stage>> {
+  try {
+    return await work.plan();
+  } catch (error) {
+    await settle(session, work);
+    throw error;
+  }
+}
+
+async function runEach(session: Session, work: Work, stages: Iterable<Stage>, bake: Bake): Promise<Stop | Standstill> {
+  const { policy, stops, progress, record } = session;
+  const scheduler = new Scheduler(session, () => work.unsettled());
+  const run = (stage: Stage): Promise<boolean> => {
+    progress.enter(stage.name, stage.description ?? `Stage ${stage.name}: ${plural(stage.tasks.length, "workload")}.`);
+    return scheduler.run(stage);
+  };
+  // A canary that proved nothing is followed by another stage of the same name.
+  const reached = new Set<string | undefined>();
+  let isCanary = true;
+  for (const stage of stages) {
+    const { name, tasks } = stage;
+    const isApproved = name === policy.through || !reached.has(policy.through);
+    reached.add(name);
+    if (tasks.length > 0) {
+      if (!isApproved) return stops.current ?? awaitingApproval(policy.through, name, isCanary);
+      if (stops.current ?? !(await run(stage))) return stopOf(session);
+    }
+    if (!(await bake(record.lastChange(name)?.at, bakeAfter(policy, name, { isCanary })))) return stopOf(session);
+    if (takenBy(record.view, name) > 0) isCanary = false;
+  }
+  return { state: "complete" };
+}
+
+/** A pause that cut the work short may have been taken back since. */
+function stopOf({ stops }: Session): Stop | Standstill {
+  return stops.current ?? { state: "paused", reason: "operator" };
+}
+
+function awaitingApproval(through: string | undefined, next: string, isUnproved: boolean): Stop {
+  const unproved = isUnproved ? " No canary was restarted, so nothing is proved yet." : "";
+  const detail = `It has done every stage through ${through}; change through to approve ${next}.${unproved}`;
+  return { state: "paused", reason: "through", detail };
+}
+
+/** A run that has halted bakes too: what it restarted just before may be about to fail in the same way. */
+async function finish(session: Session, bake: Bake, reached: Stop | Standstill): Promise<Stop | Standstill> {
+  const { record, policy, stops } = session;
+  const last = record.lastChange();
+  const baked = await bake(last?.at, finalBake(policy, last?.stage ?? ""));
+  if (stops.error) throw stops.error;
+  const claimsAllIsWell = reached.state === "complete" || reached.reason === "through";
+  return baked || !claimsAllIsWell ? reached : stopOf(session);
+}
+
+/** The record stays as a killed run would leave it, so the next run goes on by itself. */
+async function breakOff(
+  session: Session,
+  work: Work,
+  { error, underway }: { error: unknown; underway: boolean },
+): Promise<Report> {
+  const { record } = session;
+  const detail = messageOf(error);
+  const outcomes = work.end();
+  if (record.view.state === "running") record.setState({ state: "running", detail });
+  if (!isApiError(error, 0)) await record.saveAnswering().catch(() => undefined);
+  if (!underway) throw isApiError(error) ? new CannotStartError(detail, { cause: error }) : error;
+  const reason = error instanceof LeaseLostError ? "lease-lost" : "cluster-error";
+  return report(session, { state: "halted", reason, detail: `${detail} The next run goes on from here.` }, outcomes);
+}
+
+function report({ policy, record }: Session, head: Standstill, { workloads, notes }: ReturnType<Work["end"]>): Report {
+  return buildReport({ ...head, notes }, policy, workloads, record.view.failed);
+}

@@ -1,0 +1,32 @@
+import type { Clock } from "../model/clock.ts";
+import { MINUTE } from "../model/duration.ts";
+import type { Fleet } from "./fleet.ts";
+import { isReady } from "./pod.ts";
+
+/** Long enough for a node's agents and network plug-in to come up. */
+const NEW_FOR = 10 * MINUTE;
+const LEAVING_TAINTS = /^(?:ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt|node\.kubernetes\.io\/)/;
+
+/** On a node that is not steady, a pod's trouble may well be the node's. */
+export type NodeState = "steady" | "new" | "leaving";
+
+/** Whether the node is being drained, or is down or gone. */
+export function isLeaving(fleet: Fleet, name: string | undefined): boolean {
+  if (name === undefined) return false;
+  const node = fleet.node(name);
+  if (!node || !isReady(node)) return true;
+  return node.spec?.unschedulable === true || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.test(key));
+}
+
+/** The nodes that are there now count as established. */
+export function trackNodes(fleet: Fleet, clock: Clock): (name: string | undefined) => NodeState {
+  const joinedAt = new Map(fleet.all("Node").map(({ metadata }) => [metadata.uid, -Infinity]));
+  fleet.subscribe((kind, { metadata }) => {
+    if (kind === "Node" && !joinedAt.has(metadata.uid)) joinedAt.set(metadata.uid, clock.now());
+  });
+  return (name) => {
+    if (isLeaving(fleet, name)) return "leaving";
+    const joined = joinedAt.get(fleet.node(name)?.metadata.uid ?? "") ?? -Infinity;
+    return clock.now() - joined < NEW_FOR ? "new" : "steady";
+  };
+}

@@ -1,0 +1,74 @@
+import { LOOP_LABEL } from "../injection/comparing-operators.ts";
+import type { Surroundings } from "../injection/surroundings.ts";
+import type { Pools } from "../injection/pools.ts";
+import { type Clock, sleep } from "../../model/clock.ts";
+import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { SECOND } from "../../model/duration.ts";
+import { messageOf } from "../../model/errors.ts";
+import { AGENT_APP } from "../../model/installation.ts";
+import type { Node, PersistentVolume, Pod } from "../../model/kubernetes.ts";
+import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { log } from "./log.ts";
+import { LoopDetector } from "./loops.ts";
+import { NodeTracker } from "./nodes.ts";
+import { VolumeIndex } from "./volumes.ts";
+
+const TICK = 2 * SECOND;
+const AGENTS = { labelSelector: `${KUBEARMOR_APP_LABEL}=${AGENT_APP}` };
+
+/** What the controller knows of the cluster, from four watches. */
+export class ClusterView {
+  /** Undefined until everything has been read, and again once a watch is lost for good. */
+  known: Pick<Surroundings, "nodes" | "volumes" | "loops"> | undefined;
+  readonly #cluster: Cluster;
+  readonly #clock: Clock;
+  readonly #pools: Pools;
+
+  constructor(cluster: Cluster, clock: Clock, pools: Pools = []) {
+    this.#pools = pools;
+    this.#cluster = cluster;
+    this.#clock = clock;
+  }
+
+  /** Never ends: a restart of the container would cure nothing that starting over here does not. */
+  async follow(): Promise<never> {
+    for (;;) {
+      const stops: (() => void)[] = [];
+      const error = await this.#watch(stops).catch((cause: unknown) => cause);
+      this.known = undefined;
+      for (const stop of stops) stop();
+      log("error", "cannot follow the cluster, so pods are admitted unchanged", { error: messageOf(error) });
+      await sleep(this.#clock, TICK);
+    }
+  }
+
+  /** Resolves with the error that ended a watch. */
+  async #watch(stops: (() => void)[]): Promise<Error> {
+    const cluster = this.#cluster;
+    const [nodes, volumes] = [new NodeTracker(this.#clock, this.#pools), new VolumeIndex()];
+    const loops = new LoopDetector(this.#clock);
+    let lost: Error | undefined;
+    const handler = <T>(set: (object: T) => void, remove: (uid: string) => void) => ({
+      set,
+      delete: remove,
+      fail: (error: Error) => void (lost = error),
+    });
+    const onAgent = handler<Pod>(nodes.setAgent.bind(nodes), nodes.deleteAgent.bind(nodes));
+    const onNode = handler<Node>(nodes.setNode.bind(nodes), nodes.deleteNode.bind(nodes));
+    const onVolume = handler<PersistentVolume>(volumes.set.bind(volumes), volumes.delete.bind(volumes));
+    const onOperatorPod = handler<Pod>(loops.set.bind(loops), loops.delete.bind(loops));
+    // One list at a time, which keeps the peak of memory down.
+    stops.push(await cluster.watch(RESOURCES.Pod, AGENTS, onAgent));
+    stops.push(await cluster.watch(RESOURCES.Node, {}, onNode));
+    stops.push(await cluster.watch(RESOURCES.PersistentVolume, {}, onVolume));
+    stops.push(await cluster.watch(RESOURCES.Pod, { labelSelector: LOOP_LABEL }, onOperatorPod));
+    this.known = { nodes: nodes.index, volumes, loops };
+    log("info", "the nodes are known");
+    while (!lost) {
+      await sleep(this.#clock, TICK);
+      nodes.tick();
+      loops.tick();
+    }
+    return lost;
+  }
+}

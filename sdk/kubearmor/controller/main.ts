@@ -1,0 +1,92 @@
+/** The admission webhook that runs in the cluster. docs/controller.md describes it. */
+import { once } from "node:events";
+import type { AddressInfo, Server } from "node:net";
+import { ApiCluster } from "../../cluster/api-cluster.ts";
+import { Client } from "../../cluster/client.ts";
+import { thisHost } from "../../cluster/host.ts";
+import { inCluster } from "../../cluster/in-cluster.ts";
+import { sleep, systemClock } from "../../model/clock.ts";
+import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { SECOND } from "../../model/duration.ts";
+import { InputError, messageOf } from "../../model/errors.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import { followCertificate, readCertificate } from "./certificate.ts";
+import { ClusterView } from "./cluster-view.ts";
+import { healthServer } from "./health-server.ts";
+import { log } from "./log.ts";
+import { Metrics } from "./metrics.ts";
+import { type Options, parseOptions } from "./options.ts";
+import { Reader } from "./reader.ts";
+import type { Reviewer } from "./review.ts";
+import { WebhookServer } from "./webhook-server.ts";
+
+/** A Binding takes one read, and no scheduler binds pods this fast. */
+const REQUESTS_PER_SECOND = 2000;
+/** A Binding is admitted unchanged rather than kept waiting for longer. */
+const READ_PATIENCE = 2 * SECOND;
+/** For requests in flight once the drain is over. */
+const LAST_ANSWERS = 3 * SECOND;
+/** In a burst the API server opens a connection for each pod, and Node's default would drop those past 511. */
+const BACKLOG = 4096;
+
+/** Only ever as its own service account. */
+function connect(): Cluster {
+  const machine = thisHost();
+  const host = { ...machine, serviceAccountDir: machine.env.CREDENTIALS_DIR ?? machine.serviceAccountDir };
+  const target = inCluster(host);
+  if (!target)
+    throw new InputError("There is no service account token, or no KUBERNETES_SERVICE_HOST. Run it in a pod.");
+  return new ApiCluster(new Client(target, new Reader(target), host, REQUESTS_PER_SECOND));
+}
+
+function inTime<T>(read: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const cancel = systemClock.after(READ_PATIENCE, () => reject(new Error("the API server did not answer in time")));
+    read.then(resolve, reject).finally(cancel);
+  });
+}
+
+async function listen(server: Server, port: number, host: string | undefined): Promise<number> {
+  await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
+  return (server.address() as AddressInfo).port;
+}
+
+async function serve(options: Options): Promise<void> {
+  const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
+  const { mixedNodes, pools, bindAddress, certificateDir } = options;
+  let certificate = readCertificate(certificateDir);
+  let draining = false;
+  const cluster = connect();
+  const view = new ClusterView(cluster, systemClock, pools);
+  const metrics = new Metrics();
+  const reviewer: Reviewer = {
+    surroundings: () => view.known && { ...view.known, mixedNodes, pools, now: Date.now() },
+    readPod: (ref) => inTime(cluster.get<Pod>(RESOURCES.Pod, ref)),
+    serverVersion: () => inTime(cluster.serverVersion()),
+  };
+  const webhook = new WebhookServer(certificate, reviewer, metrics);
+  const health = healthServer({
+    unready: () => (draining ? "shutting down" : view.known ? undefined : "the nodes are not known"),
+    metrics: () => metrics.render(view.known?.nodes, certificate.expiresAt),
+  });
+  followCertificate(certificateDir, certificate, (next) => webhook.server.setSecureContext((certificate = next)));
+  const port = await listen(webhook.server, options.port, bindAddress);
+  const healthPort = await listen(health, options.healthPort, bindAddress);
+  log("info", "listening", { port, healthPort, mixedNodes });
+  void view.follow();
+
+  await stopped;
+  log("info", "draining");
+  draining = true;
+  webhook.drain();
+  await sleep(systemClock, options.drainSeconds * SECOND);
+  await Promise.race([webhook.close(), sleep(systemClock, LAST_ANSWERS)]);
+}
+
+try {
+  await serve(parseOptions(process.argv.slice(2)));
+  process.exit(0);
+} catch (error) {
+  log("error", messageOf(error));
+  process.exit(1);
+}

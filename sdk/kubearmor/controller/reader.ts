@@ -1,0 +1,48 @@
+import { Agent, get } from "node:https";
+import { pathAndQuery } from "../../cluster/address.ts";
+import type { Credential } from "../../cluster/credentials.ts";
+import type { Target } from "../../cluster/kubeconfig.ts";
+import { readPem } from "../../cluster/pem.ts";
+import type { ApiRequest, ApiResponse, Sender } from "../../cluster/transport.ts";
+import { SECOND } from "../../model/duration.ts";
+
+/** Four are the watches'. A burst of Bindings shares the rest, rather than pay for a handshake each. */
+const CONNECTIONS = 32;
+/** A page of nodes sets the peak of memory, and nothing waits for these lists but a replica's start. */
+const PAGE_SIZE = 50;
+/** Under the idle timeout of the common load balancers. */
+const KEEP_ALIVE = 30 * SECOND;
+
+/** Sends the controller's requests, and can only read. The usual transport, undici, would fill most of a ConfigMap. */
+export class Reader implements Sender {
+  readonly route: string;
+  readonly #agent: Agent;
+
+  constructor({ server, cluster }: Target) {
+    this.route = server.origin;
+    const ca = readPem(cluster, "certificate-authority");
+    this.#agent = new Agent({
+      ca,
+      allowPartialTrustChain: true,
+      keepAlive: true,
+      maxSockets: CONNECTIONS,
+      timeout: KEEP_ALIVE,
+    });
+  }
+
+  send(request: ApiRequest, { authorization = "" }: Credential, signal: AbortSignal): Promise<ApiResponse> {
+    const headers = { authorization, accept: "application/json", "user-agent": "kubearmor-controller" };
+    const query = { ...request.query, limit: request.query?.limit && PAGE_SIZE };
+    const options = { agent: this.#agent, headers, signal, timeout: request.timeout };
+    return new Promise((resolve, reject) => {
+      const call = get(this.route + pathAndQuery({ ...request, query }), options, (body) =>
+        resolve({ statusCode: body.statusCode ?? 0, headers: body.headers, body }),
+      );
+      call.on("error", reject).on("timeout", () => call.destroy(new Error("it did not answer in time")));
+    });
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve(this.#agent.destroy());
+  }
+}

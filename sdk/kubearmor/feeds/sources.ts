@@ -1,0 +1,62 @@
+/** The pods that serve a feed. */
+import { AGENT_APP } from "../../model/installation.ts";
+import type { Container, Pod } from "../../model/kubernetes.ts";
+import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { isLive } from "../../fleet/pod.ts";
+
+export const RELAY_APP = "kubearmor-relay";
+const DEFAULT_PORT = 32767;
+
+export interface Source {
+  /** "node NAME", or "the relay". It outlasts the pod. */
+  id: string;
+  /** Of an agent. */
+  node?: string;
+  uid: string;
+  namespace: string;
+  name: string;
+  port: number;
+  running: boolean;
+  image?: string;
+  /** With TLS on: the Secrets that it mounts, of which one holds its certificates. */
+  tlsSecrets?: string[];
+}
+
+export const nodeSource = (node: string): string => `node ${node}`;
+
+type Flagged = Container & { command?: string[]; args?: string[] };
+
+/** The value of a flag, as Go's flag package reads it. */
+export function flagOf({ command = [], args = [] }: Flagged, name: string): string | undefined {
+  const flags = [...command, ...args].map((flag) => flag.replace(/^-+/, "").split("="));
+  const flag = flags.findLast(([key]) => key === name);
+  return flag && (flag[1] ?? "true");
+}
+
+export const hasTls = (container: Flagged): boolean => flagOf(container, "tlsEnabled") === "true";
+
+export function sourceOf(pod: Pod): Source | undefined {
+  const { uid, name, namespace = "", labels } = pod.metadata;
+  const { nodeName, containers, volumes = [] } = pod.spec;
+  const [container] = containers;
+  if (!container || !nodeName) return undefined;
+  const isAgent = labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
+  const secrets = (volumes as { secret?: { secretName: string } }[]).flatMap(({ secret }) => secret?.secretName ?? []);
+  return {
+    ...(isAgent ? { id: nodeSource(nodeName), node: nodeName } : { id: "the relay" }),
+    ...{ uid, namespace, name, image: container.image },
+    port: Number(flagOf(container, isAgent ? "gRPC" : "gRPCPort")) || DEFAULT_PORT,
+    running: isLive(pod) && pod.status?.phase === "Running",
+    tlsSecrets: hasTls(container) ? secrets : undefined,
+  };
+}
+
+/**
+ * Whether a relay runs that can hear every agent. It dials them all on its own port and with its own TLS setting, so
+ * while an update changes either, it misses those that differ, and does not say so.
+ */
+export function relayHearsAll(sources: Source[]): boolean {
+  const running = sources.filter((source) => source.running);
+  const ways = new Set(running.map(({ port, tlsSecrets }) => `${port} ${tlsSecrets !== undefined}`));
+  return ways.size === 1 && running.some(({ node }) => node === undefined);
+}

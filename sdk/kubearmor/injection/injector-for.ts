@@ -1,0 +1,48 @@
+import type { Cluster } from "../../model/cluster.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import type { PodTest, Policy } from "../../model/policy.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { carries, genericInjector, optOutExemption } from "../../restart/injectors/generic.ts";
+import type { Injector } from "../../restart/injectors/injector.ts";
+import { carriesProfile, isConfined } from "./confinement.ts";
+import { webhookExemption } from "../../restart/injectors/exemption.ts";
+import { aimProbe, kubearmorInjector } from "./injector.ts";
+import { AgentNodes } from "./nodes.ts";
+
+interface Surroundings {
+  cluster: Cluster;
+  fleet: Fleet;
+  /** Without `until`, a pod created at or after this time is current. Before a run has begun, none is. */
+  since?: string;
+  /** A preview may come before the install. */
+  preview?: boolean;
+}
+
+export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
+  const { until, where, injector: { kubearmor, webhook = kubearmor?.webhook, optOut } = {} } = policy;
+  const nodes = new AgentNodes(fleet);
+  const confined = (pod: Pod): boolean => {
+    const enforcer = nodes.enforcerOf(pod.spec.nodeName);
+    return isConfined(pod, enforcer) && (enforcer === "bpf" || nodes.kernelWord(pod) !== "lost");
+  };
+  const passes = (pod: Pod, test: PodTest): boolean =>
+    test.confined === undefined ? carries(pod, test) : confined(pod) === test.confined;
+
+  function base(): Omit<Injector, "concerns"> {
+    if (!until) {
+      const threshold = since === undefined ? Infinity : Date.parse(since);
+      return genericInjector((pod) => Date.parse(pod.metadata.creationTimestamp ?? "") >= threshold);
+    }
+    if (until.confined === undefined) return genericInjector((pod) => carries(pod, until));
+    // No restart frees a pod from BPF-LSM, so only a profile is there to be shed.
+    if (!until.confined) return { ...genericInjector((pod) => !carriesProfile(pod)), aimProbe };
+    const assumed = kubearmor?.enforcer === "bpf" ? "bpf" : "apparmor";
+    return kubearmorInjector(nodes, preview ? assumed : undefined, kubearmor?.nodePools);
+  }
+
+  return {
+    ...base(),
+    concerns: (pod) => !where || passes(pod, where),
+    exemption: webhook ? webhookExemption(cluster, webhook) : optOut && optOutExemption(optOut),
+  };
+}

@@ -1,0 +1,33 @@
+/** Where on a new pod's way to its node a cluster gives it a profile. */
+import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
+import type { KubeObject } from "../../model/kubernetes.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { seesBindings } from "../../restart/injectors/registration.ts";
+import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
+import { MIXED_NODES, type MixedNodes } from "./decision.ts";
+import { parsePools, type Pools } from "./pools.ts";
+
+export const isBuiltIn = ({ metadata }: KubeObject): boolean =>
+  metadata.annotations?.[MIXED_NODES_ANNOTATION] !== undefined;
+
+/** On the webhook's configuration, as `formatPools` writes them. */
+export const POOLS_ANNOTATION = "pulumi-kubearmor/node-pools";
+
+export interface ControllerSettings {
+  mixedNodes: MixedNodes;
+  pools: Pools;
+  /** A pod's creation is its only chance of a profile. Otherwise its Binding is one too. */
+  creationOnly: boolean;
+}
+
+/** The built-in controller's, as its registration tells them. Undefined with upstream's, which acts on Bindings. */
+export function controllerSettings({ registrations, serverVersion = "" }: Fleet): ControllerSettings | undefined {
+  for (const registration of registrations) {
+    const { annotations = {} } = registration.metadata;
+    const mixedNodes = MIXED_NODES.find((each) => each === annotations[MIXED_NODES_ANNOTATION]);
+    if (!mixedNodes) continue;
+    const creationOnly = refusesAnnotatedBindings(serverVersion) || !seesBindings(registration);
+    return { mixedNodes, pools: parsePools(annotations[POOLS_ANNOTATION]) ?? [], creationOnly };
+  }
+  return undefined;
+}

@@ -1,0 +1,74 @@
+/** The nodes that the scheduler could choose for a pod. Room and other pods are not judged, since both change. */
+import type { Node, NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
+import { matchesNodeSelector, selectsNode, tolerates } from "../../fleet/node-match.ts";
+import { requiredAffinity } from "./affinity.ts";
+import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
+import type { Pools } from "./pools.ts";
+import { shunningLabels } from "./shunning.ts";
+
+export interface Reach {
+  /** Those that would take the pod now. */
+  open: NodeGroup[];
+  /** Those that would, were they not cordoned, starting or unwell. */
+  closed: NodeGroup[];
+}
+
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+/** Taints that Kubernetes, autoscalers and network plugins put on a node for a while. */
+const PASSING =
+  /^(node\.(cloudprovider\.)?kubernetes\.io|karpenter\.sh|readiness\.k8s\.io|(startup|ignore|status)-taint\.cluster-autoscaler\.kubernetes\.io)\/|ClusterAutoscaler$|not-ready$/;
+
+/** An extended resource that is served through dynamic resource allocation, and so is in no node's `allocatable`. */
+const DEVICE_CLASS = "deviceclass.resource.kubernetes.io/";
+
+/** Whether it needs devices that the nodes do not show, and so can reach fewer nodes than `reachOf` says. */
+export function claimsDevices(spec: PodSpec): boolean {
+  return Boolean(spec.resourceClaims?.length) || extendedResources(spec).some((name) => name.startsWith(DEVICE_CLASS));
+}
+
+/** `volumes` are the node affinities of the pod's PersistentVolumes. */
+export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[] = [], pools: Pools = []): Reach {
+  const resources = extendedResources(spec).filter((resource) => !resource.startsWith(DEVICE_CLASS));
+  const reach: Reach = { open: [], closed: [] };
+  const [keys, named] = mentions(spec, volumes);
+  for (const group of nodes.groups([...shunningLabels(pools), ...keys], named)) {
+    const { node } = group;
+    const fits =
+      selectsNode(spec, node) &&
+      volumes.every((volume) => matchesNodeSelector(volume, node)) &&
+      resources.every((resource) => node.status?.allocatable?.[resource] !== undefined);
+    if (!fits) continue;
+    const taints = barringTaints(spec, node);
+    if (taints.length === 0) reach.open.push(group);
+    else if (taints.every(({ key }) => PASSING.test(key))) reach.closed.push(group);
+  }
+  return reach;
+}
+
+export function barringTaints({ tolerations }: PodSpec, { spec }: Node): Taint[] {
+  return [...(spec?.taints ?? []), ...(spec?.unschedulable ? [CORDON] : [])].filter(
+    (taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint),
+  );
+}
+
+/** The labels that the pod and its volumes ask about, and the nodes that they name. */
+function mentions(spec: PodSpec, volumes: NodeSelector[]): [keys: string[], named: string[]] {
+  const terms = [requiredAffinity(spec), ...volumes].flatMap((selector) => selector?.nodeSelectorTerms ?? []);
+  const labels = [
+    ...Object.entries(spec.nodeSelector ?? {}).map(([key, value]) => ({ key, values: [value] })),
+    ...terms.flatMap(({ matchExpressions = [] }) => matchExpressions),
+  ];
+  const names = [
+    ...labels.filter(({ key }) => key === HOSTNAME_LABEL),
+    ...terms.flatMap(({ matchFields = [] }) => matchFields),
+  ];
+  return [labels.map(({ key }) => key), names.flatMap(({ values = [] }) => values)];
+}
+
+/** An extended resource always has a limit, which its request equals. */
+function extendedResources({ containers, initContainers = [] }: PodSpec): string[] {
+  return [...containers, ...initContainers]
+    .flatMap(({ resources }) => Object.entries(resources?.limits ?? {}))
+    .flatMap(([resource, amount]) => (isExtendedResource(resource) && amount !== "0" ? [resource] : []));
+}

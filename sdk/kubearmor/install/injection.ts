@@ -1,0 +1,127 @@
+import type { ExemptWorkload } from "../../restart/injectors/exemption-cel.ts";
+import { proveInjection, type Proof } from "../injection/proof.ts";
+import {
+  isSwitchedOff,
+  readRegistration,
+  switchWebhook,
+  type Registration,
+} from "../../restart/injectors/registration.ts";
+import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { milliseconds } from "../../model/duration.ts";
+import { AGENT_APP, WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
+import type { LabelSelector, Node, Pod } from "../../model/kubernetes.ts";
+import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { reachesNamespace } from "../../model/provider-namespaces.ts";
+import { listed, waitUntilClear } from "./obstacles.ts";
+import type { Progress } from "./progress.ts";
+
+/** Which pods the webhook is registered for. */
+export interface Reach {
+  enabled: boolean;
+  namespaceSelector: LabelSelector;
+  exempt: ExemptWorkload[];
+}
+
+/** A controller that is Ready and reachable works within moments. */
+const PATIENCE = "90s";
+
+/** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
+const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
+
+/** `default` comes first, so that a probe stays out of the applications' namespaces where it can. */
+export async function reachedNamespaces(
+  cluster: Cluster,
+  { namespaceSelector }: Pick<Reach, "namespaceSelector">,
+): Promise<string[]> {
+  return (await cluster.list(RESOURCES.Namespace))
+    .filter(({ metadata }) => !metadata.deletionTimestamp && reachesNamespace(namespaceSelector, metadata))
+    .map(({ metadata }) => metadata.name)
+    .sort((a, b) => Number(b === "default") - Number(a === "default"));
+}
+
+export interface ProofWait {
+  /** The name of the MutatingWebhookConfiguration. */
+  configuration: string;
+  enabled: boolean;
+  timeout: string;
+  /** How a pod starts while the webhook is switched off, such as "unconfined". */
+  otherwise: string;
+}
+
+/**
+ * Waits until a webhook is proved to work, or to be out of the way if injection is off, and switches off one that keeps
+ * pods from running. `attempt` gives a proof, or says why there can be none yet.
+ */
+export async function awaitProof(
+  cluster: Cluster,
+  { configuration, enabled, timeout, otherwise }: ProofWait,
+  attempt: (registration: Registration | undefined) => Promise<Proof | string>,
+  { log, signal }: Progress,
+): Promise<void> {
+  log.status("Testing the webhook with dry runs");
+  let proof = { verdict: "untested", detail: "" } as Proof;
+  const obstacle = async (): Promise<string | undefined> => {
+    const result = await attempt(await readRegistration(cluster, configuration));
+    if (typeof result === "string") return result;
+    proof = result;
+    if (!enabled) return proof.verdict === "injects" ? "new pods are still injected." : undefined;
+    return TRANSIENT.includes(proof.verdict) ? `${proof.detail} Nothing was restarted.` : undefined;
+  };
+  await waitUntilClear(obstacle, timeout, signal);
+
+  if (!enabled) return switchWebhook(cluster, configuration, "on");
+  if (proof.verdict === "untested") {
+    const registration = await readRegistration(cluster, configuration);
+    const stays =
+      registration && isSwitchedOff(registration) ? `, so it stays switched off and new pods start ${otherwise}` : "";
+    return log.warn(`The webhook could not be tested${stays}: ${proof.detail}`);
+  }
+  await switchWebhook(cluster, configuration, proof.verdict === "blocks" ? "off" : "on");
+  if (proof.verdict === "blocks") {
+    throw new Error(
+      `The webhook kept pods from running: ${proof.detail}\nIt is switched off, so new pods start ${otherwise}, and ` +
+        "nothing was restarted. Remove the cause and run pulumi up again, which tests it and switches it on.",
+    );
+  }
+}
+
+/** `awaitProof`, for KubeArmor's webhook. */
+export async function awaitInjection(
+  cluster: Cluster,
+  reach: Reach,
+  timeout: string,
+  progress: Progress,
+): Promise<void> {
+  const patience = milliseconds(timeout) < milliseconds(PATIENCE) ? timeout : PATIENCE;
+  const namespaces = await reachedNamespaces(cluster, reach);
+  async function attempt(registration: Registration | undefined): Promise<Proof | string> {
+    const { appArmor: nodes, unlabelled } = await agentNodes(cluster);
+    if (unlabelled.length === 0) return proveInjection(cluster, { namespaces, nodes, registration, asIfOn: true });
+    return `the agents on ${listed(unlabelled)} have not labelled their nodes; see the log of their labeller container.`;
+  }
+  const wait = {
+    configuration: WEBHOOK_CONFIGURATION,
+    enabled: reach.enabled,
+    timeout: patience,
+    otherwise: "unconfined",
+  };
+  await awaitProof(cluster, wait, attempt, progress);
+}
+
+/** Nodes with a Ready agent, by their enforcer label. */
+async function agentNodes(cluster: Cluster): Promise<{ appArmor: Node[]; unlabelled: string[] }> {
+  const labelSelector = `${KUBEARMOR_APP_LABEL}=${AGENT_APP}`;
+  const agents = await cluster.list<Pod>(RESOURCES.Pod, { labelSelector }, ({ metadata, spec, status }) => ({
+    metadata: { name: metadata.name, uid: metadata.uid },
+    spec: { nodeName: spec.nodeName, containers: [] },
+    status: { conditions: status?.conditions?.filter(({ type, status }) => type === "Ready" && status === "True") },
+  }));
+  const served = new Set(agents.filter(({ status }) => status?.conditions?.length).map(({ spec }) => spec.nodeName));
+  const nodes = await cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, spec }) => ({
+    metadata: { name, uid, labels },
+    spec,
+  }));
+  const labelled = (value: string | undefined): Node[] =>
+    nodes.filter(({ metadata: { name, labels } }) => served.has(name) && labels?.[ENFORCER_LABEL] === value);
+  return { appArmor: labelled("apparmor"), unlabelled: labelled(undefined).map(({ metadata }) => metadata.name) };
+}

@@ -1,0 +1,34 @@
+import { milliseconds, MINUTE, SECOND } from "../../../model/duration.ts";
+import { VERIFY_TIMEOUT } from "../../../model/verification.ts";
+
+/** How long each step of a proof may take, in milliseconds. */
+export interface Patience {
+  /** For the pod to be created, and then to be given its node. Neither gets better with waiting. */
+  placing: number;
+  /** For it to run. An agent that has just started loads the profiles of its node's pods one by one. */
+  starting: number;
+  /** For the policy's rules to reach it. */
+  rules: number;
+  /** The bounds of how long it must stay denied. */
+  leastHold: number;
+  mostHold: number;
+  stopping: number;
+}
+
+export function patienceOf(timeout: string): Patience {
+  const step = milliseconds(timeout);
+  // Whoever allows a longer timeout has slow nodes, on which every step is slow.
+  const scaled = (usual: number): number =>
+    Math.max(Math.min(step, usual), (usual * step) / milliseconds(VERIFY_TIMEOUT));
+  return {
+    placing: scaled(20 * SECOND),
+    starting: step,
+    rules: step,
+    leastHold: 5 * SECOND,
+    mostHold: Math.max(5 * SECOND, scaled(45 * SECOND)),
+    stopping: scaled(MINUTE),
+  };
+}
+
+/** From the pod's start until it has answered for certain. */
+export const answering = ({ rules, mostHold }: Patience): number => rules + mostHold + 10 * SECOND;

@@ -1,0 +1,85 @@
+/** Proves on real pods that a policy blocks. */
+import { AgentNodes } from "../../injection/nodes.ts";
+import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
+import { isApiError } from "../../../model/errors.ts";
+import type { Proof, ProofOutcome, Verification } from "../../../model/verification.ts";
+import { excerpt, listSome } from "../../../model/wording.ts";
+import { readAgentFleet, readInstalled } from "../installed.ts";
+import type { Verdict } from "./judge.ts";
+import { admittingNamespace, candidateNamespaces } from "./namespace.ts";
+import { patienceOf } from "./patience.ts";
+import { recordProof } from "./record.ts";
+import { chooseSamples, type Sample } from "./samples.ts";
+import { runTrial } from "./trial.ts";
+
+export interface VerifySettings {
+  /** Without it, the first that the install confines and that admits the pod. */
+  namespace?: string;
+  /** How long a pod may take to start, and again how long its rules may take to arrive. */
+  timeout: string;
+  /** Repeats a proof that fails, so that a passing fault, such as one lost call to the webhook, does not count. */
+  confirmFailure?: boolean;
+  signal?: AbortSignal;
+  onStatus?: (message: string) => void;
+}
+
+const SECOND_PROOF: Record<ProofOutcome, string> = {
+  passed: "A second proof passed",
+  failed: "A second proof failed too",
+  unproven: "A second proof could not be made",
+};
+
+export async function verifyEnforcement(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
+  try {
+    return await attempt(cluster, settings);
+  } catch (error) {
+    if (!isApiError(error, 403)) throw error;
+    return { outcome: "unproven", proofs: [], notes: [`A permission is missing: ${excerpt(error.message)}.`] };
+  }
+}
+
+async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
+  const patience = patienceOf(settings.timeout);
+  const [fleet, installed] = await Promise.all([readAgentFleet(cluster), readInstalled(cluster)]);
+  const { samples, notes } = chooseSamples([...fleet.all("Node")], new AgentNodes(fleet));
+  const candidates = candidateNamespaces([...fleet.all("Namespace")], installed, samples, settings.namespace);
+  if (!samples[0]) return { outcome: "unproven", proofs: [], notes };
+  if (installed.forbidden.includes(RESOURCES.MutatingWebhookConfiguration.kind) && settings.namespace === undefined) {
+    const note = "The caller may not list webhooks, to find a namespace that is injected; name one.";
+    return { outcome: "unproven", proofs: [], notes: [...notes, note] };
+  }
+  const place = await admittingNamespace(cluster, candidates, samples[0], patience);
+  if ("refusal" in place) return { outcome: "unproven", proofs: [], notes: [...notes, place.refusal] };
+
+  const { home } = place;
+  const namespace = home.metadata.name;
+  const whole = notes.length === 0;
+  settings.onStatus?.(`Proving that a policy blocks, on ${listSome(samples.map(({ node }) => node))}`);
+  const prove = async (sample: Sample): Promise<Proof> => {
+    const { node, enforcer, pool, daemonSet } = sample;
+    const trial = (): Promise<Verdict> => runTrial({ cluster, home, sample, patience, signal: settings.signal });
+    let verdict = await trial();
+    if (verdict.outcome === "failed" && settings.confirmFailure) {
+      settings.onStatus?.(`The proof failed on ${node}; making it once more`);
+      const second = await trial();
+      const first = second.outcome === "passed" ? ` The first had failed: ${verdict.detail}` : "";
+      notes.push(`${SECOND_PROOF[second.outcome]} on ${node}.${first}`);
+      // Only evidence that it works outweighs the failure.
+      if (second.outcome !== "unproven") verdict = second;
+    }
+    const proof = { node, enforcer, pool, ...verdict };
+    const note = await recordProof(cluster, proof, daemonSet);
+    if (note !== undefined) notes.push(note);
+    return proof;
+  };
+  const trials = samples.map(prove);
+  // Each must have cleaned up before an error closes the connection.
+  await Promise.allSettled(trials);
+  const proofs = await Promise.all(trials);
+  return { outcome: worstOf(proofs, whole), namespace, proofs, notes };
+}
+
+function worstOf(proofs: Proof[], everyPoolTried: boolean): ProofOutcome {
+  if (proofs.some(({ outcome }) => outcome === "failed")) return "failed";
+  return everyPoolTried && proofs.every(({ outcome }) => outcome === "passed") ? "passed" : "unproven";
+}

@@ -1,0 +1,50 @@
+import { budgetKey, budgetState } from "../fleet/budget.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import { topUidOf, type Workload } from "../fleet/workload.ts";
+import type { RecordWriter } from "../engine/record/writer.ts";
+
+/** Notes Ready pods against the minimum of each budget that a workload in flight is under, for the run's picture. */
+export class BudgetSampler {
+  readonly #fleet: Fleet;
+  readonly #record: RecordWriter;
+  readonly #lastNoted = new Map<string, string>();
+  /** The UIDs of the workloads and budgets that have news. A budget's status brings that of its other workloads. */
+  readonly #changed = new Set<string>();
+  /** The UIDs of the budgets that each workload was under at its last sample. */
+  readonly #budgetsOf = new Map<string, string[]>();
+
+  constructor(fleet: Fleet, record: RecordWriter) {
+    this.#fleet = fleet;
+    this.#record = record;
+    fleet.subscribe((kind, object) => this.#changed.add(topUidOf(fleet, kind, object)));
+  }
+
+  sample({ pods, uid, replicas }: Workload): void {
+    const budgets = this.#fleet.budgetsOver(pods);
+    this.#budgetsOf.set(
+      uid,
+      budgets.map(({ metadata }) => metadata.uid),
+    );
+    for (const budget of budgets) {
+      const { ready, minimum } = budgetState(this.#fleet, budget, { sizes: new Map([[uid, replicas]]) });
+      const key = budgetKey(budget);
+      if (this.#lastNoted.get(key) !== `${ready}/${minimum}`) this.#record.noteBudget(key, ready, minimum);
+      this.#lastNoted.set(key, `${ready}/${minimum}`);
+    }
+  }
+
+  sampleChanged(inFlight: Iterable<Workload>): void {
+    const changed = this.#changed;
+    if (changed.size === 0) return;
+    for (const workload of inFlight) {
+      const budgets = this.#budgetsOf.get(workload.uid);
+      if (changed.has(workload.uid) || budgets?.some((uid) => changed.has(uid))) this.sample(workload);
+    }
+    changed.clear();
+  }
+
+  sampleLast(workload: Workload): void {
+    this.sample(workload);
+    this.#budgetsOf.delete(workload.uid);
+  }
+}

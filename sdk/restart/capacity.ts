@@ -1,0 +1,184 @@
+import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
+import type { Method } from "../model/report.ts";
+import { listSome } from "../model/wording.ts";
+import { admitsEviction, budgetKey, budgetState } from "../fleet/budget.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import { fullQuota } from "./plan/quota.ts";
+import type { Limits } from "./plan/stages.ts";
+import type { Replacement } from "./plan/step-check.ts";
+import type { Workload } from "../fleet/workload.ts";
+
+/** What one workload in flight has taken from the cluster. */
+export interface Claim {
+  /** As it was last seen with pods. */
+  readonly workload: Workload;
+  readonly method: Method;
+  /** The node of each of its pods that is away, or about to be. */
+  readonly slots: readonly string[];
+  /** While no pod is away, it holds no slot unless this says so. */
+  readonly keepsSlot: boolean;
+  /** No other workload may take a step until this one is done. */
+  readonly alone: boolean;
+  /** False for a pod that is being evicted, and for a new one that has not passed. */
+  trusts(pod: Pod): boolean;
+}
+
+/** One step: evicting a pod, or stamping a workload and with it all of `pods`. */
+export interface Need {
+  workload: Workload;
+  method: Method;
+  pods: Pod[];
+  limits: Limits;
+  alone?: boolean;
+}
+
+export interface Obstacle {
+  what: string;
+  /** This run's own steps are in the way, so it will pass. Any other wait is bounded by podTimeout. */
+  ours: boolean;
+  /** A pod on another node might go. */
+  nodeBound?: boolean;
+  /** The budget has room, and only its status has yet to say so. */
+  lagging?: boolean;
+}
+
+/** The run's own account of budgets and limits. Stamps bypass budgets, and a budget's status lags, so it keeps one. */
+export class Capacity {
+  readonly #fleet: Fleet;
+  /** By workload UID. */
+  readonly #claims = new Map<string, Claim>();
+  /** Pods that were seen to fail, and may show Ready between two crashes. */
+  readonly #harmed = new Set<string>();
+  /** Many workloads in line ask about the same budget, so its room is kept until something changes. */
+  readonly #rooms = new Map<DisruptionBudget, number>();
+
+  constructor(fleet: Fleet) {
+    this.#fleet = fleet;
+    fleet.subscribe(() => this.#forgetRooms());
+  }
+
+  setClaim(uid: string, claim: Claim | undefined, harmed: Iterable<string> = []): void {
+    if (claim) this.#claims.set(uid, claim);
+    else this.#claims.delete(uid);
+    for (const pod of harmed) this.#harmed.add(pod);
+    this.#forgetRooms();
+  }
+
+  isFull({ workloads, pods }: Limits): boolean {
+    const holders = this.#claimsWith().filter(holdsSlot);
+    return holders.length >= workloads || podsAway(holders) >= pods;
+  }
+
+  /** `own` is what the asking workload would claim, in place of what it does. */
+  obstacleTo(need: Need, own?: Claim): Obstacle | undefined {
+    const claims = this.#claimsWith(own);
+    return (
+      aloneObstacle(need, claims) ??
+      limitObstacle(need, claims.filter(holdsSlot)) ??
+      this.#neighbourObstacle(need, claims.filter(isBusy)) ??
+      this.#budgetObstacle(need, own)
+    );
+  }
+
+  /** An entry for each new pod that the run is waiting for, or is about to. */
+  underWay(own?: Claim): Replacement[] {
+    return this.#claimsWith(own).flatMap(({ workload, method, slots }) =>
+      slots.slice(0, method === "surge" ? 1 : undefined).map(() => ({ workload, method })),
+    );
+  }
+
+  /** How many more of the budget's pods can go. */
+  room(budget: DisruptionBudget, own?: Claim): number {
+    const known = own ? undefined : this.#rooms.get(budget);
+    if (known !== undefined) return known;
+    const sizes = new Map(this.#under(budget, own).map(({ workload }) => [workload.uid, workload.replicas]));
+    const trusts = (pod: Pod, owner: string): boolean => {
+      const claim = owner === own?.workload.uid ? own : this.#claims.get(owner);
+      return !this.#harmed.has(pod.metadata.uid) && (claim?.trusts(pod) ?? true);
+    };
+    const { ready, minimum } = budgetState(this.#fleet, budget, { trusts, sizes });
+    if (!own) this.#rooms.set(budget, ready - minimum);
+    return ready - minimum;
+  }
+
+  #forgetRooms(): void {
+    if (this.#rooms.size > 0) this.#rooms.clear();
+  }
+
+  #claimsWith(own?: Claim): Claim[] {
+    const claims = [...this.#claims.values()];
+    return own ? [...claims.filter(({ workload }) => workload.uid !== own.workload.uid), own] : claims;
+  }
+
+  /** Budgets are looked up each time, since operators swap them in mid-run. */
+  #under(budget: DisruptionBudget, own?: Claim): Claim[] {
+    return this.#claimsWith(own).filter(
+      (claim) =>
+        isBusy(claim) &&
+        claim.workload.namespace === budget.metadata.namespace &&
+        this.#fleet.selectsAny(budget, claim.workload.pods),
+    );
+  }
+
+  #neighbourObstacle({ workload, method }: Need, busy: Claim[]): Obstacle | undefined {
+    const neighbours = busy.filter(
+      (claim) => claim.workload.namespace === workload.namespace && claim.workload.uid !== workload.uid,
+    );
+    // An operator may take its budget away while one member is down, as Rook does.
+    const { operator } = workload;
+    if (operator && neighbours.some((claim) => claim.workload.operator?.uid === operator.uid)) {
+      return { what: `the other workloads of ${operator.kind} ${operator.name}`, ours: true };
+    }
+    const quota = method === "surge" ? fullQuota(this.#fleet, workload) : undefined;
+    return quota === undefined ? undefined : { what: `room, as ${quota}`, ours: neighbours.length > 0 };
+  }
+
+  #budgetObstacle({ method, pods }: Need, own?: Claim): Obstacle | undefined {
+    const budgets = this.#fleet.budgetsOver(pods);
+    const isOurs = (budget: DisruptionBudget): boolean => this.#under(budget, own).length > 0;
+    if (method === "evict" && budgets.length > 1) {
+      const what = `one of the overlapping budgets ${listSome(budgets.map(budgetKey))} to go`;
+      return { what, ours: budgets.some(isOurs) };
+    }
+    const lost = { evict: 1, surge: 0, recreate: pods.length }[method];
+    for (const budget of budgets) {
+      const hasRoom = this.room(budget, own) >= lost;
+      if (hasRoom && (method !== "evict" || admitsEviction(budget))) continue;
+      return { what: `budget ${budgetKey(budget)}`, ours: isOurs(budget), lagging: hasRoom };
+    }
+    return undefined;
+  }
+}
+
+const isBusy = ({ slots }: Claim): boolean => slots.length > 0;
+const holdsSlot = (claim: Claim): boolean => isBusy(claim) || claim.keepsSlot;
+
+/** While a webhook's backend is down, the pods that others make are not injected. */
+function aloneObstacle({ workload, alone }: Need, claims: Claim[]): Obstacle | undefined {
+  const inTheWay = claims.find(
+    (claim) => claim.workload.uid !== workload.uid && (claim.alone || (alone && holdsSlot(claim))),
+  );
+  if (!inTheWay) return undefined;
+  return { what: `${(inTheWay.alone ? inTheWay.workload : workload).key} to be restarted alone`, ours: true };
+}
+
+function limitObstacle({ workload, method, pods, limits }: Need, holders: Claim[]): Obstacle | undefined {
+  // A workload that is larger than a limit goes by itself.
+  if (holders.length === 0) return undefined;
+  const others = holders.filter((claim) => claim.workload.uid !== workload.uid);
+  const more = method === "recreate" ? pods.length : 1;
+  if (others.length >= limits.workloads || podsAway(holders) + more > limits.pods)
+    return { what: "a slot", ours: true };
+  if (limits.podsPerNode === Infinity) return undefined;
+  const slots = holders.flatMap((claim) => claim.slots);
+  const crowded = [...Map.groupBy(pods, ({ spec }) => spec.nodeName)].find(([node, leaving]) => {
+    const already = slots.filter((each) => each === node).length;
+    return already > 0 && already + (method === "recreate" ? leaving.length : 1) > limits.podsPerNode;
+  });
+  return crowded && { what: `a slot on node ${crowded[0]}`, ours: true, nodeBound: true };
+}
+
+/** A surge lists the node of each old pod, but replaces one at a time. A kept slot stands for one pod. */
+function podsAway(claims: Claim[]): number {
+  return claims.reduce((sum, { method, slots }) => sum + (method === "surge" ? 1 : Math.max(1, slots.length)), 0);
+}

@@ -1,0 +1,188 @@
+/** A plan for a real cluster: the pure plan, corrected by what dry runs show. */
+import { isApiError } from "../../model/errors.ts";
+import type { Policy } from "../../model/policy.ts";
+import type { Skip } from "../../model/reasons.ts";
+import { ownCommand, plural } from "../../model/wording.ts";
+import type { Admission, Situation } from "../plan/candidate.ts";
+import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
+import { takenBy, type Step } from "../plan/stages.ts";
+import type { Workload } from "../../fleet/workload.ts";
+import { tryWorkload } from "./admission.ts";
+import { checkReferences } from "./references.ts";
+import { tryStamp, type StampTrial } from "./stamp-trial.ts";
+import { mapFew } from "../../model/async.ts";
+import type { ObservedRun } from "../../engine/live/context.ts";
+import type { RunRecord } from "../../engine/record/record.ts";
+
+export interface CheckedPlan {
+  situation: Situation;
+  plan: Plan;
+  notes: string[];
+  /** No dry run was injected, not even of a workload that is already current. */
+  injectsNothing: boolean;
+}
+
+export function situationOf({ fleet, policy, injector, name, clock }: ObservedRun, record: RunRecord): Situation {
+  // A workload that confinement harmed must not be the one that keeps its confined pods.
+  const skipped = policy.until?.confined === false ? {} : record.rolledBack;
+  const rolledBack = Object.entries(skipped).map(
+    ([key, reason]) => [key, rolledBackDetail(name, key, reason)] as const,
+  );
+  const { retrying } = record;
+  const takenByStage = placesTaken(record, policy);
+  const dryRuns = { admissions: new Map(), rewrites: new Map() };
+  const now = (): number => clock.now();
+  return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
+}
+
+/** In the last stage that is approved a failure keeps its place, as another workload in it would be one too many. */
+function placesTaken(record: RunRecord, { through }: Policy): RunRecord["takenByStage"] {
+  if (through === undefined) return record.takenByStage;
+  const failed = Object.values(record.failed).filter(({ stage }) => stage === through).length;
+  return { ...record.takenByStage, [through]: takenBy(record, through) + failed };
+}
+
+const rolledBackDetail = (run: string, key: string, reason: string): string =>
+  `It was rolled back (${reason}); once that is fixed, run ${ownCommand(run, "retry", key)}.`;
+
+interface Options {
+  /** How many workloads get a dry run, in the order of the run. */
+  most?: number;
+  /** The injector has already been seen to work. */
+  proven?: boolean;
+  /** Whether the webhook may come to treat a workload otherwise before the run, so that its dry run proves nothing. */
+  mayChange?: (workload: Workload) => boolean;
+}
+
+const UNTESTED =
+  "A dry run of its pod lacks what until asks for today, so it is restarted only if this update changes that.";
+
+export async function checkPlan(run: ObservedRun, record: RunRecord, options: Options = {}): Promise<CheckedPlan> {
+  const { most = Infinity, proven, mayChange } = options;
+  const { situation, plan: draft, notes: unread } = await withReferences(run, situationOf(run, record), most);
+  const steps = stepsOf(draft).filter(({ workload }) => !record.retrying.includes(workload.key));
+  const foreseen = await foresee(run, steps);
+  const open = steps.filter(({ workload }) => workload.template && !foreseen.has(workload));
+  const trials = await mapFew(open.slice(0, most), (step) => tryStep(run, step));
+  noteForeseen(situation, foreseen, mayChange);
+
+  const bare = trials.filter(({ admission }) => admission.verdict === "bare");
+  const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, trials));
+  const doubted = bare.filter(({ workload }) => injectsNothing || mayChange?.(workload));
+  // A fail-open webhook that was slow once must not get a workload skipped.
+  const retried = [...new Set(bare).difference(new Set(doubted))];
+  await mapFew(retried, async (trial) => (trial.admission = await tryWorkload(run, trial.workload)));
+
+  const plan = noteFindings(situation, new Set(trials).difference(new Set(doubted))) ? makePlan(situation) : draft;
+  if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
+  for (const [workload, { detail }] of foreseen)
+    addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
+  const unchecked = [
+    ...uncheckedNotes(trials, open.length),
+    ...unread,
+    ...(steps.length > 0 ? run.fleet.unchecked : []),
+  ];
+  return { situation, plan, notes: [...plan.warnings, ...injectorNotes(run), ...unchecked], injectsNothing };
+}
+
+/** Plans, and leaves out what lacks a Secret or the like. `most` bounds the namespaces in which those are looked for. */
+async function withReferences(
+  { cluster }: ObservedRun,
+  situation: Situation,
+  most: number,
+): Promise<Pick<CheckedPlan, "situation" | "plan" | "notes">> {
+  const plan = makePlan(situation);
+  const { missing, unchecked: notes } = await checkReferences(
+    cluster,
+    stepsOf(plan).map(({ workload }) => workload),
+    most,
+  );
+  if (missing.size === 0) return { situation, plan, notes };
+  const corrected = { ...situation, missing };
+  return { situation: corrected, plan: makePlan(corrected), notes };
+}
+
+function injectorNotes({ injector }: ObservedRun): string[] {
+  return [...injector.assumptions, ...(injector.caveats?.() ?? [])];
+}
+
+function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, mayChange: Options["mayChange"]): void {
+  for (const [workload, cause] of foreseen) {
+    // No update lifts a rollback's exemption.
+    const stands = cause.reason === "rolled-back" || !mayChange?.(workload);
+    if (stands) admissions?.set(workload.key, { verdict: "bare", cause });
+  }
+}
+
+/** The workloads whose new pods are known not to be injected, and why. */
+async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): Promise<Map<Workload, Skip>> {
+  const { exemption } = injector;
+  const injects = policy.until !== undefined && policy.until.confined !== false;
+  const asks = steps.length > 0 && exemption?.by === "webhook" && injects;
+  // An exemption outlives the record of the run that made it.
+  const exempt = new Set(asks ? await exemption.list().catch(unlessForbidden) : []);
+  const causeFor = (workload: Workload): Skip | undefined => {
+    const { key, pods } = workload;
+    if (exempt.has(key)) return { reason: "rolled-back", detail: rolledBackDetail(name, key, "by an earlier run") };
+    const stale = pods.values().filter((pod) => injector.concerns(pod) && injector.standing(pod) === "stale");
+    return stale.map((pod) => injector.foresee?.(workload, pod)).find(Boolean);
+  };
+  return new Map(
+    steps.flatMap(({ workload }) => {
+      const cause = causeFor(workload);
+      return cause ? [[workload, cause] as const] : [];
+    }),
+  );
+}
+
+/** The dry runs still show that such a workload is not injected. */
+function unlessForbidden(error: unknown): [] {
+  if (isApiError(error, 403)) return [];
+  throw error;
+}
+
+interface Trial {
+  workload: Workload;
+  admission: Admission;
+  stamp?: StampTrial;
+}
+
+async function tryStep(run: ObservedRun, { workload, method }: Step): Promise<Trial> {
+  const admission = await tryWorkload(run, workload);
+  return { workload, admission, stamp: method === "evict" ? undefined : await tryStamp(run.cluster, workload) };
+}
+
+/** A workload that is already current shows the webhook at work where no other does. */
+async function injectsAny(run: ObservedRun, { current }: Plan, trials: Trial[]): Promise<boolean> {
+  if (trials.some(({ admission }) => admission.verdict === "injected")) return true;
+  const control = current.find(({ template, pods }) => template && pods.length > 0);
+  return control !== undefined && (await tryWorkload(run, control)).verdict === "injected";
+}
+
+/** Puts into the situation what could change the plan, and returns whether there was any. */
+function noteFindings({ admissions, rewrites }: Situation, trials: Iterable<Trial>): boolean {
+  for (const { workload, admission, stamp } of trials) {
+    const isNews = admission.spec !== undefined || !["injected", "unknown"].includes(admission.verdict);
+    if (isNews) admissions?.set(workload.key, admission);
+    if (stamp?.verdict === "rewritten") rewrites?.set(workload.key, stamp.changed);
+  }
+  return Boolean(admissions?.size) || Boolean(rewrites?.size);
+}
+
+function addNote({ workloads }: Plan, { key }: Workload, note: string): void {
+  const report = workloads.get(key);
+  if (report?.outcome === "planned") report.notes = [...(report.notes ?? []), note];
+}
+
+function uncheckedNotes(trials: Trial[], planned: number): string[] {
+  const pods = trials.filter(({ admission }) => admission.verdict === "unknown").length;
+  const stamps = trials.filter(({ stamp }) => stamp?.verdict === "unknown").length;
+  return [
+    trials.length < planned &&
+      `Only the first ${trials.length} workloads had a dry run; the run tries all ${planned} before it starts.`,
+    pods > 0 &&
+      `Admission is unchecked for ${plural(pods, "workload")}: that takes permission to create pods, and webhooks that allow a dry run.`,
+    stamps > 0 &&
+      `A dry run of the stamp was refused for ${plural(stamps, "workload")}, so what webhooks would add to it is unchecked.`,
+  ].filter((note) => note !== false);
+}

@@ -1,0 +1,89 @@
+import { RESOURCES, type ObjectRef, type ResourceType } from "../../model/cluster.ts";
+import { LEASE } from "../../model/names.ts";
+import { listSome } from "../../model/wording.ts";
+import type { Step } from "../plan/stages.ts";
+import { mapFew } from "../../model/async.ts";
+import type { ObservedRun } from "../../engine/live/context.ts";
+import { typeOf } from "../workload/editor.ts";
+import { preflightSettings } from "./job.ts";
+import { recordRef } from "../../engine/record/store.ts";
+
+interface Permission {
+  verb: string;
+  type: ResourceType;
+  subresource?: string;
+  name?: string;
+}
+
+/** What one step may come to need in its namespace, its rollback included. Reading the fleet has proved itself. */
+function needsOf({ injector, policy }: ObservedRun, { workload, method }: Step): Permission[] {
+  const { Pod, Event } = RESOURCES;
+  const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;
+  const own = (verb: string): Permission[] => (workload.controller ? [{ verb, type: typeOf(workload) }] : []);
+  return [
+    ...["get", "create", "delete"].map((verb) => ({ verb, type: Pod })),
+    { verb: "create", type: Pod, subresource: "eviction" },
+    { verb: "create", type: Event },
+    ...own("get"),
+    ...(method !== "evict" || optsOut ? own("patch") : []),
+  ];
+}
+
+function describe({ verb, type, subresource, name }: Permission): string {
+  return `${verb} ${type.plural}${subresource ? `/${subresource}` : ""}${name ? ` ${name}` : ""}`;
+}
+
+/** What the run needs whatever its steps, less what it has used by now. No namespace means the whole cluster. */
+function ownNeeds(
+  { injector: { exemption }, name, policy }: ObservedRun,
+  steps: Step[],
+): [Permission, namespace?: string][] {
+  const { ConfigMap, Job, Lease, MutatingWebhookConfiguration } = RESOURCES;
+  const needs = (verbs: string[], type: ResourceType, ref: Partial<ObjectRef>): [Permission, string?][] =>
+    verbs.map((verb) => [{ verb, type, name: ref.name }, ref.namespace]);
+  const webhook = policy.rollback && exemption?.by === "webhook" ? exemption.webhook : undefined;
+  const { namespace: chosen } = preflightSettings(policy);
+  const jobNamespaces = new Set(steps.map(({ workload }) => chosen ?? workload.namespace));
+  return [
+    ...needs(["patch", "delete"], Lease, LEASE),
+    ...needs(["patch"], ConfigMap, recordRef(name, policy.recordNamespace)),
+    ...needs(webhook ? ["get", "patch"] : [], MutatingWebhookConfiguration, { name: webhook }),
+    ...[...jobNamespaces].flatMap((namespace) => needs(["get", "create", "delete"], Job, { namespace })),
+  ];
+}
+
+/** Names each permission that the plan needs and the caller lacks. */
+export async function missingPermissions(run: ObservedRun, steps: Step[]): Promise<string[]> {
+  const needed = new Map<string, { permission: Permission; namespaces: Set<string> }>();
+  const need = (permission: Permission, namespace?: string): void => {
+    const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };
+    needed.set(describe(permission), entry);
+    if (namespace !== undefined) entry.namespaces.add(namespace);
+  };
+  for (const step of steps) for (const permission of needsOf(run, step)) need(permission, step.workload.namespace);
+  for (const [permission, namespace] of ownNeeds(run, steps)) need(permission, namespace);
+
+  const missing = await mapFew([...needed], async ([text, { permission, namespaces }]) => {
+    if (await isAllowed(run, permission)) return [];
+    if (namespaces.size === 0) return [text];
+    const denied = await mapFew([...namespaces], async (each) =>
+      (await isAllowed(run, permission, each)) ? [] : [each],
+    );
+    return denied.flat().length > 0 ? [`${text} in ${listSome(denied.flat())}`] : [];
+  });
+  return missing.flat();
+}
+
+async function isAllowed(
+  { cluster }: ObservedRun,
+  { verb, type, subresource, name }: Permission,
+  namespace?: string,
+): Promise<boolean> {
+  const group = type.apiVersion.includes("/") ? type.apiVersion.split("/")[0] : "";
+  const spec = { resourceAttributes: { verb, group, resource: type.plural, subresource, name, namespace } };
+  const review = await cluster.create<{ status?: { allowed?: boolean } }>(RESOURCES.SelfSubjectAccessReview, {
+    metadata: {},
+    spec,
+  });
+  return review.status?.allowed === true;
+}

@@ -1,0 +1,46 @@
+/** What an operator asks of a run, live or not. */
+import { webhookExemption } from "./injectors/exemption.ts";
+import { RESOURCES, type Cluster } from "../model/cluster.ts";
+import { InputError, isApiError, parseInput } from "../model/errors.ts";
+import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
+import { workloadGlob } from "../model/selection-schemas.ts";
+import { listSome } from "../model/wording.ts";
+import type { RecordRef, StoredRun } from "../engine/record/store.ts";
+
+/** A live run lets what is in flight settle and then pauses; a later one does not start. */
+export async function requestPause(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
+  await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: "true", resume: null } });
+}
+
+/** Lifts a pause or a halt. After a complete run, it has the next one look at the skipped workloads again. */
+export async function requestResume(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
+  await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: null, resume: "true" } });
+}
+
+/** Has the next run lift the exemption of each workload that `glob` names, and restart it. Resolves with their keys. */
+export async function requestRetry(
+  cluster: Cluster,
+  { ref, record, requests }: StoredRun,
+  glob: string,
+): Promise<string[]> {
+  const globs = [parseInput(workloadGlob, glob, "The workload")];
+  // An exemption outlives the record of the run that made it.
+  const { injector } = record.policy;
+  const webhook = injector?.webhook ?? injector?.kubearmor?.webhook;
+  const exemption = webhook === undefined ? undefined : webhookExemption(cluster, webhook);
+  const exempt = exemption?.by === "webhook" ? await exemption.list().catch(noneIfForbidden) : [];
+  const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed), ...exempt])];
+  const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));
+  if (keys.length === 0) {
+    const others = eligible.length > 0 ? `Those are ${listSome(eligible, 10)}.` : "This run has none.";
+    throw new InputError(`${glob} names no workload that failed or was rolled back. ${others}`);
+  }
+  const retry = [...new Set([...requests.retry, ...keys])].join(",");
+  await cluster.patch(RESOURCES.ConfigMap, ref, { data: { retry } });
+  return keys;
+}
+
+function noneIfForbidden(error: unknown): string[] {
+  if (isApiError(error, 403)) return [];
+  throw error;
+}

@@ -1,0 +1,120 @@
+import { haltForFailures } from "../../engine/record/failures.ts";
+import type { Entry, Harm } from "../../engine/record/record.ts";
+import { nodeSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
+import { perform } from "./actions/index.ts";
+import { Editor } from "./editor.ts";
+import { learn, next } from "./machine/index.ts";
+import { claimOf, isInFlight, uidOf, type State } from "./machine/state.ts";
+import type { Action } from "./machine/transition.ts";
+import { Observer, type Setting, type Shared } from "./observer.ts";
+
+/** Runs one workload's state machine. It alone holds the state, and alone performs what the machine asks for. */
+export class Driver {
+  readonly #setting: Setting & Shared;
+  readonly #onChange: (driver: Driver, before: State) => void;
+  readonly #observer: Observer;
+  readonly #editor: Editor;
+  #state: State;
+  #waitsFor?: string;
+  /** The entry that is known to be stored. */
+  #saved?: Entry;
+
+  constructor(setting: Setting & Shared, state: State, onChange: (driver: Driver, before: State) => void) {
+    this.#setting = setting;
+    this.#state = state;
+    this.#onChange = onChange;
+    this.#observer = new Observer(setting);
+    this.#editor = new Editor(setting.run.cluster, state.workload);
+    this.#saved = state.recorded ? state.entry : undefined;
+  }
+
+  get state(): State {
+    return this.#state;
+  }
+
+  get waitsFor(): string | undefined {
+    return this.#waitsFor;
+  }
+
+  /** Resolves when it is done. It takes its first step before it first yields, so that whatever starts next sees its claim. */
+  async run(): Promise<void> {
+    const { run, situation } = this.#setting;
+    for (;;) {
+      const action = await run.waiters.until((wait) => this.#look(wait));
+      if (action === "done") return;
+      await this.#saveEntry(action);
+      const answer = await perform({ run, situation, editor: this.#editor, state: this.#state }, action);
+      if (answer) this.#set(learn(this.#state, answer, run.clock.now()));
+    }
+  }
+
+  /** Another workload's failure points at this one. */
+  suspect(harm: Harm): void {
+    const { clock, waiters } = this.#setting.run;
+    this.#set(learn(this.#state, { type: "suspected", harm }, clock.now()));
+    waiters.wake(this.#state.entry.uid);
+  }
+
+  /** Ends its watch. Whatever is in flight has settled by then, or is left to the next run. */
+  stopWatching(): void {
+    if (isInFlight(this.#state)) return;
+    this.#set({ ...this.#state, phase: "done" });
+    this.#setting.run.waiters.wake(this.#state.entry.uid);
+  }
+
+  #look(wait: Wait): Action | "done" | undefined {
+    const seen = this.#observer.observe(this.#state, wait.now, this.#editor.generation);
+    const { state, action, waitsFor, wakeAt = Infinity, waitsOnOthers } = next(this.#state, seen);
+    this.#waitsFor = waitsFor;
+    this.#set(state);
+    if (action ?? state.phase === "done") return action ?? "done";
+    wait.until(wakeAt);
+    if (!waitsOnOthers) wait.only(subjectsOf(state));
+    this.#followDenials();
+    return undefined;
+  }
+
+  #set(state: State): void {
+    const before = this.#state;
+    const { run, capacity } = this.#setting;
+    this.#state = state;
+    if (isInFlight(state) || isInFlight(before)) {
+      capacity.setClaim(state.entry.uid, isInFlight(state) ? claimOf(state) : undefined, state.harmed);
+      if (concernsOthers(before, state)) run.waiters.wake();
+    }
+    if (state.recorded && (!before.recorded || state.entry !== before.entry || state.phase !== before.phase)) {
+      run.record.setInFlight(state.workload.key, { ...state.entry, phase: state.phase });
+      const halt = state.entry.harm && haltForFailures(run.record.view, run.policy);
+      if (halt) run.stops.add(halt);
+    }
+    this.#onChange(this, before);
+  }
+
+  /** Whatever a later run would need to carry on is stored before the action that makes it needed. */
+  async #saveEntry(action: Action): Promise<void> {
+    const { recorded, entry } = this.#state;
+    if (!recorded || entry === this.#saved || action.type === "finish") return;
+    await this.#setting.run.record.save();
+    this.#saved = entry;
+  }
+
+  #followDenials(): void {
+    const { denials } = this.#setting.run;
+    const { workload, histories } = this.#state;
+    if (denials)
+      for (const pod of workload.pods) if (pod.spec.nodeName && histories.has(uidOf(pod))) denials.follow(pod);
+  }
+}
+
+/** Thousands may be watching, so those hear only of their own pods and nodes. */
+function subjectsOf(state: State): string[] {
+  const { uid, pods } = state.workload;
+  return state.phase === "watching" ? [uid, ...pods.map(({ spec }) => nodeSubject(spec.nodeName))] : [uid, THE_RUN];
+}
+
+/** Whether a workload that waits for a slot or a budget might now get one. */
+function concernsOthers(before: State, after: State): boolean {
+  const claim = ({ phase, slots, keepsSlot, taken, passed }: State): string =>
+    [phase, slots.length, keepsSlot, taken.size, passed.size].join();
+  return claim(before) !== claim(after);
+}

@@ -1,0 +1,88 @@
+/** What a failed pod can tell, read before a rollback removes it. None of it is needed, so no read may fail or hold things up. */
+import type { Clock } from "../../model/clock.ts";
+import { RESOURCES } from "../../model/cluster.ts";
+import { SECOND } from "../../model/duration.ts";
+import { messageOf } from "../../model/errors.ts";
+import type { ContainerStatus, KubeObject, Pod } from "../../model/kubernetes.ts";
+import { excerpt } from "../../model/wording.ts";
+import { containerStatuses } from "../../fleet/pod.ts";
+import type { Run } from "../../engine/live/context.ts";
+
+const PATIENCE = 5 * SECOND;
+const MOST_EVENTS = 3;
+const LONGEST_QUOTE = 200;
+
+export interface Evidence {
+  /** Sentences for the report and the record. */
+  kept: string;
+  /** What may hold secrets. It is printed, and stored nowhere. */
+  shown: string[];
+}
+
+export interface Event extends KubeObject {
+  reason?: string;
+  message?: string;
+  lastTimestamp?: string;
+}
+
+export async function gatherEvidence(run: Run, watched: Pod): Promise<Evidence> {
+  const [message, events, log] = await Promise.all([
+    briefly(run.clock, lastWords(run, watched)).catch(() => undefined),
+    briefly(run.clock, warnings(run, watched)).catch(() => undefined),
+    run.policy.logTail > 0 ? logTail(run, watched) : undefined,
+  ]);
+  const shown = [log, run.denials?.quote(watched.metadata.uid)].filter((text) => text !== undefined);
+  return { kept: [message, events].filter(Boolean).join(" "), shown };
+}
+
+function briefly<T>(clock: Clock, read: Promise<T>): Promise<T> {
+  const { promise, reject } = Promise.withResolvers<T>();
+  const cancel = clock.after(PATIENCE, () => reject(new Error("no answer in time")));
+  return Promise.race([read, promise]).finally(cancel);
+}
+
+const terminationOf = ({ state, lastState }: ContainerStatus): { message?: string } | undefined =>
+  state?.terminated ?? lastState?.terminated;
+
+function failingContainer(pod: Pod): ContainerStatus | undefined {
+  const statuses = containerStatuses(pod);
+  const hasFailed = ({ state, lastState }: ContainerStatus): boolean =>
+    Boolean(lastState?.terminated ?? state?.terminated?.exitCode);
+  return statuses.find(hasFailed) ?? pod.status?.containerStatuses?.[0];
+}
+
+/** The watched copy does not say whether a termination message is the end of a log, so the pod is read whole. */
+async function lastWords({ cluster }: Run, watched: Pod): Promise<string | undefined> {
+  const status = failingContainer(watched);
+  const message = status && terminationOf(status)?.message;
+  if (!message) return undefined;
+  const { containers = [], initContainers = [] } =
+    (await cluster.get<Pod>(RESOURCES.Pod, watched.metadata))?.spec ?? {};
+  const container = [...containers, ...initContainers].find(({ name }) => name === status.name);
+  if (!container || container.terminationMessagePolicy === "FallbackToLogsOnError") return undefined;
+  return `Its termination message: ${excerpt(message, LONGEST_QUOTE)}.`;
+}
+
+async function warnings({ cluster }: Run, { metadata: { namespace, uid } }: Pod): Promise<string | undefined> {
+  const fieldSelector = `involvedObject.uid=${uid},type=Warning`;
+  const events = await cluster.list<Event>(RESOURCES.Event, { namespace, fieldSelector });
+  events.sort((a, b) => (a.lastTimestamp ?? "").localeCompare(b.lastTimestamp ?? ""));
+  const lines = new Set(events.map(({ reason, message }) => excerpt(`${reason}: ${message}`, LONGEST_QUOTE)));
+  return lines.size > 0 ? `Its warnings: ${[...lines].slice(-MOST_EVENTS).join("; ")}.` : undefined;
+}
+
+async function logTail({ cluster, clock, policy }: Run, pod: Pod): Promise<string | undefined> {
+  const status = failingContainer(pod);
+  if (!status) return undefined;
+  const { namespace, name } = pod.metadata;
+  const subject = `The log of ${namespace}/${name}, container ${status.name},`;
+  // Once a container has been started again, its crash is in the log before.
+  const previous = !status.state?.terminated && status.lastState?.terminated !== undefined;
+  try {
+    const read = cluster.readLog({ namespace, name }, { container: status.name, lines: policy.logTail, previous });
+    // A log is the workload's own text, and must not steer the terminal.
+    return `${subject} ends:\n${(await briefly(clock, read)).replace(/[^\P{Cc}\n\t]/gu, "").trimEnd()}`;
+  } catch (error) {
+    return `${subject} could not be read: ${excerpt(messageOf(error))}.`;
+  }
+}

@@ -1,0 +1,89 @@
+/** The end of a rollback: which fields can be restored, what was done, and what is left. */
+import { command, listSome } from "../../../model/wording.ts";
+import { isRolling, rollsByItself } from "../../plan/objections.ts";
+import { isReady } from "../../../fleet/pod.ts";
+import type { Workload } from "../../../fleet/workload.ts";
+import type { Harm, HeldField } from "../../../engine/record/record.ts";
+import { releasePatch, stillHeld, timingFields } from "../fields.ts";
+import { isHarmed, type RollingBack } from "./recovery.ts";
+import { isOld, type Outcome, type State } from "./state.ts";
+import { finish, type Observation, type Transition } from "./transition.ts";
+
+export function finishRollback(state: RollingBack, seen: Observation, harm: Harm): Transition {
+  const { entry } = state;
+  const { workload } = seen;
+  // In the middle of a rollout, its own strategy would take healthy pods down.
+  const rolling = workload.controller !== undefined && isRolling(workload);
+  const timing = harm.reason === "template-changed" ? [] : timingFields(entry);
+  const restore = rolling || harm.reason === "template-changed" ? timing : entry.fields;
+  const kept = entry.fields.filter((field) => !restore.includes(field));
+  const sentences = [
+    state.rollback.undone && "The surge was undone with the old pod still serving.",
+    exemptionResult(state, seen),
+    stopFirstAdvice(state, harm),
+    rolling &&
+      `Its rollout is unfinished; ${command("kubectl", "rollout", "undo", ...target(workload))} takes it back.`,
+    keptFields(workload, kept),
+    keptPods(state, seen),
+    missingPods(workload),
+  ];
+  return finish(state, failure(state, harm, sentences.filter(Boolean).join(" ")), restore);
+}
+
+export function failure({ rollback }: State, harm: Harm, aftermath: string): Outcome {
+  const blameless = rollback?.result === "blameless";
+  const rolledBack = rollback?.undone === true || rollback?.result === "exempt";
+  const staysSkipped = rolledBack && harm.blamed && !blameless;
+  const detail = `${harm.detail} ${aftermath}`.trim();
+  return { outcome: "failed", reason: harm.reason, detail, rolledBack, staysSkipped, blameless };
+}
+
+function target({ namespace, apiVersion, kind, name, controller }: Workload): string[] {
+  // Without its group, a custom kind may be taken for a built-in one.
+  const type = controller ? kind : `${kind}.${apiVersion.split("/")[0]}`;
+  return ["-n", namespace, `${type.toLowerCase()}/${name}`];
+}
+
+function exemptionResult(state: RollingBack, seen: Observation): string | undefined {
+  const { result, obstacle, undone, whole } = state.rollback;
+  const { exemption } = seen.injector;
+  if (result === "refused") return `It could not be exempted from injection, as ${obstacle}.`;
+  if (result === "blameless") return "A pod without injection failed too, so injection is not the cause.";
+  if (result !== "exempt") return undefined;
+  const byTemplate = exemption?.by === "template";
+  const how = byTemplate ? ` by ${exemption.key} on its template` : "";
+  const pods = byTemplate && rollsByItself(seen.workload) ? "pods" : !undone && "harmed pods";
+  const replaced = whole && pods && !keptPods(state, seen) ? `, and its ${pods} were replaced with clean ones` : "";
+  return `It is now exempt from injection${how}${replaced}.`;
+}
+
+function stopFirstAdvice({ entry, rollback, workload }: RollingBack, { reason, lasted }: Harm): string | undefined {
+  const neverReady = !lasted && (reason === "not-ready" || reason === "crashed");
+  if (entry.method !== "surge" || !neverReady || rollback.result === "exempt") return undefined;
+  return `If its new pod waits for something that the old one holds, such as a lock, add "${workload.namespace}/${workload.name}" to \`stopFirst\`.`;
+}
+
+function keptFields(workload: Workload, kept: HeldField[]): string | undefined {
+  const { controller } = workload;
+  if (!controller || stillHeld(controller, kept).length === 0) return undefined;
+  const patch = JSON.stringify({ spec: releasePatch(controller, kept) });
+  return `Afterwards, ${command("kubectl", "patch", ...target(workload), "-p", patch)} restores its strategy.`;
+}
+
+function keptPods(state: RollingBack, seen: Observation): string | undefined {
+  if (state.rollback.result !== "exempt") return undefined;
+  const isInjected = (pod: Workload["pods"][number]): boolean => seen.injector.standing(pod) === "current";
+  const pods = seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
+  if (pods.length === 0) return undefined;
+  const names = listSome(pods.map(({ metadata }) => metadata.name));
+  return `Its injected pod ${names} could not be spared; delete it when you can accept that.`;
+}
+
+function missingPods(workload: Workload): string | undefined {
+  const { pods, replicas, namespace } = workload;
+  const unready = pods.find((pod) => !isReady(pod));
+  const ready = pods.filter(isReady).length;
+  if (ready >= replicas) return undefined;
+  const look = unready ? ["-n", namespace, `pod/${unready.metadata.name}`] : target(workload);
+  return `It is left with ${ready} of ${replicas} pods Ready; see ${command("kubectl", "describe", ...look)}.`;
+}

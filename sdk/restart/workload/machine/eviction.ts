@@ -1,0 +1,161 @@
+/**
+ * Replacing pods by evicting them. Each eviction is decided twice: once to reserve its place while gates and fresh reads
+ * are awaited, and again, on what is known by then, just before it is sent.
+ */
+import { SECOND } from "../../../model/duration.ts";
+import type { Pod } from "../../../model/kubernetes.ts";
+import { backOff } from "../../../model/retry.ts";
+import { revisionsWithPods } from "../../plan/objections.ts";
+import { isReady, ordinalOf } from "../../../fleet/pod.ts";
+import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
+import type { Obstacle } from "../../capacity.ts";
+import { awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
+import { changedAt, claimOf, isOld, minus, nodeOf, plus, serving, trusts, uidOf, type State } from "./state.ts";
+import { finish, inTurn, waitOut, type Answer, type Observation, type Transition } from "./transition.ts";
+
+const RETRIES = { first: SECOND / 10, longest: 10 * SECOND };
+/** A budget's status follows a Ready pod by a moment. Losing the slot in it would leave the workload half done. */
+const STATUS_GRACE = SECOND / 2;
+
+export function nextEviction(before: State, seen: Observation): Transition {
+  const state = { ...giveBack(before, before.reserved), reserved: [], cleared: false, keepsSlot: false };
+  if (revisionsWithPods(seen.workload) > 1) return finish(state, REDEPLOYED);
+  return inTurn(
+    state,
+    (each) => checkNewPods(each, seen),
+    (each) => evictStuck(each, seen),
+    (each) => advance(releaseSlots(each, seen.workload), seen, before.cleared),
+  );
+}
+
+function missingPods(state: State, workload: Workload): number {
+  return Math.max(0, workload.replicas - serving(state, workload).length);
+}
+
+/** Frees a slot for each new pod that has passed, on its own node if one was taken from there. */
+function releaseSlots(state: State, workload: Workload): State {
+  const missing = missingPods(state, workload);
+  const needed = state.resumed ? missing : Math.min(missing, state.slots.length);
+  if (needed === state.slots.length) return state;
+  const refilled = new Set(serving(state, workload).map(nodeOf));
+  const slots = state.slots.toSorted((a, b) => Number(refilled.has(a)) - Number(refilled.has(b)));
+  return { ...state, slots: Array.from({ length: needed }, (_, index) => slots[index] ?? "") };
+}
+
+/** The old pods that are still to be replaced. */
+function remaining(state: State, { workload, injector }: Observation): Pod[] {
+  return workload.pods.filter(
+    (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.standing(pod) === "stale",
+  );
+}
+
+/** A pod that can never start serves nobody, so it goes at once, whatever the budgets and the other pods. */
+function evictStuck(state: State, seen: Observation): Transition {
+  const pods = remaining(state, seen).filter((pod) => seen.injector.stuck?.(pod) !== undefined);
+  if (pods.length === 0) return { state };
+  if (!state.changed && (state.refusal ?? seen.stopped)) return finish(state, state.refusal ?? { outcome: "planned" });
+  if (state.refusal ?? seen.stopped) return { state };
+  if (seen.now < (state.setback?.retryAt ?? 0)) return { state, wakeAt: state.setback?.retryAt };
+  const claimed = { taken: plus(state.taken, ...pods.map(uidOf)), slots: [...state.slots, ...pods.map(nodeOf)] };
+  return { state: { ...state, ...claimed, recorded: true }, action: { type: "evict", pods, survivors: [] } };
+}
+
+function advance(state: State, seen: Observation, cleared: boolean): Transition {
+  const { workload } = seen;
+  const missing = missingPods(state, workload);
+  const arriving = workload.pods.filter((pod) => !isOld(state, pod) && !trusts(state, pod));
+  const settled = missing === 0 && arriving.length === 0;
+  const stopping = state.resumed || state.refusal !== undefined || seen.stopped;
+  const spare = serving(state, workload).length - (seen.allowsDowntime() ? 0 : 1);
+  if (settled && remaining(state, seen).length === 0) return finish(state, outcomeOf(state, seen));
+  // With no pod to spare, it was scaled down to a size that eviction cannot serve, and is assessed afresh.
+  if (settled && (stopping || spare <= 0)) return finish(state, state.refusal ?? { outcome: "planned" });
+
+  const room = stopping ? 0 : Math.min(width(state, workload, settled) - missing, spare);
+  const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
+  return inTurn(
+    state,
+    (each) => (room > 0 ? step(each, seen, { room, cleared }) : { state: each }),
+    (each) => awaitPod(each, seen, starting),
+  );
+}
+
+/** How many of its pods may be away. The first goes by itself. */
+function width({ soaked }: State, workload: Workload, settled: boolean): number {
+  return soaked ? mostUnavailable(workload) : Number(settled);
+}
+
+function step(state: State, seen: Observation, turn: { room: number; cleared: boolean }): Transition {
+  const { setback, slots } = state;
+  const gate = seen.gate();
+  if (gate) return waitOut(state, seen, { what: gate.cause, ours: true });
+  if (isScalingDown(seen.workload)) return waitOut(state, seen, { what: "its scale-down to finish", ours: false });
+  if (!setback) return reserve(state, seen, turn);
+  return inTurn(
+    state,
+    (each) => waitOut(each, seen, { what: setback.what, ours: slots.length > 0 }),
+    (each) => (seen.now < setback.retryAt ? { state: each, wakeAt: setback.retryAt } : reserve(each, seen, turn)),
+  );
+}
+
+function reserve(before: State, seen: Observation, { room, cleared }: { room: number; cleared: boolean }): Transition {
+  const { state, obstacle } = choose(before, seen, room);
+  const pods = state.reserved;
+  if (pods.length === 0) return obstacle ? awaitRoom(state, seen, obstacle) : { state };
+  const survivors = serving(state, seen.workload);
+  if (cleared) return { state: { ...state, reserved: [] }, action: { type: "evict", pods, survivors } };
+  const survivor = survivors.length === 1 ? survivors[0] : undefined;
+  return { state: { ...state, recorded: true }, action: { type: "clear", first: !state.recorded, survivor } };
+}
+
+function awaitRoom(state: State, seen: Observation, obstacle: Obstacle): Transition {
+  const graceEnds = state.lastReadyAt + STATUS_GRACE;
+  const keepsSlot = obstacle.lagging === true && seen.now < graceEnds;
+  return inTurn(
+    state,
+    (each) => waitOut(each, seen, { ...obstacle, ours: obstacle.ours || each.slots.length > 0 }),
+    (each) => (keepsSlot ? { state: { ...each, keepsSlot }, wakeAt: graceEnds } : { state: each }),
+  );
+}
+
+function choose(before: State, seen: Observation, room: number): { state: State; obstacle?: Obstacle } {
+  const candidates = remaining(before, seen).filter(isReady);
+  if (isKind(seen.workload, "StatefulSet")) candidates.sort((a, b) => ordinalOf(b) - ordinalOf(a));
+  let state = before;
+  let obstacle: Obstacle | undefined;
+  for (const pod of candidates) {
+    obstacle = seen.obstacleTo([pod], claimOf(state));
+    if (obstacle?.nodeBound) continue;
+    if (obstacle) break;
+    const { taken, slots, reserved } = state;
+    state = { ...state, taken: plus(taken, uidOf(pod)), slots: [...slots, nodeOf(pod)], reserved: [...reserved, pod] };
+    if (state.reserved.length === room) break;
+  }
+  return { state, obstacle };
+}
+
+function giveBack(state: State, pods: readonly Pod[]): State {
+  if (pods.length === 0) return state;
+  const slots = pods.reduce((rest, pod) => {
+    const place = rest.lastIndexOf(nodeOf(pod));
+    return place < 0 ? rest : rest.toSpliced(place, 1);
+  }, state.slots);
+  return { ...state, slots, taken: minus(state.taken, ...pods.map(uidOf)) };
+}
+
+export function afterEviction(before: State, answer: Extract<Answer, { type: "evicted" }>, now: number): State {
+  const progress = { progressAt: now, changed: changedAt(before, now), blockedSince: undefined, setback: undefined };
+  const state = { ...giveBack(before, answer.refused), ...(answer.accepted > 0 && progress) };
+  return answer.setback === undefined ? { ...state, refusal: answer.refusal } : setBack(state, answer.setback, now);
+}
+
+export function setBack(state: State, what: string, now: number): State {
+  const count = state.setback?.count ?? 0;
+  return { ...state, setback: { what, count: count + 1, retryAt: now + backOff(RETRIES, count) } };
+}
+
+/** Its controller may already have deleted any of the pods that seem Ready. A DaemonSet can keep a surplus for good. */
+function isScalingDown(workload: Workload): boolean {
+  const { template, pods, replicas } = workload;
+  return template !== undefined && !isKind(workload, "DaemonSet") && pods.length > replicas;
+}

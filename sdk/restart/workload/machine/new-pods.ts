@@ -1,0 +1,210 @@
+/** What every method does while it waits: judge the new pods, soak the first, and bound the wait for each. */
+import { milliseconds, SECOND } from "../../../model/duration.ts";
+import type { Pod } from "../../../model/kubernetes.ts";
+import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
+import { isKind } from "../../../fleet/workload.ts";
+import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
+import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
+import type { Harm } from "../../../engine/record/record.ts";
+import { isOld, plus, serving, trusts, uidOf, type Outcome, type State } from "./state.ts";
+import { fail, finish, inTurn, type Answer, type Observation, type Transition } from "./transition.ts";
+
+const MOST_LOSSES = 3;
+
+export const REDEPLOYED: Outcome = {
+  outcome: "skipped",
+  reason: "redeployed",
+  detail: "Somebody changed its template in mid-run, so it was left to that rollout; check it with status.",
+};
+
+/** Those that failed for good are among them, as a kubelet refuses some pods outright. */
+export function newPods(state: State, { workload }: Observation): Pod[] {
+  return workload.allPods.filter(
+    (pod) => !isOld(state, pod) && !state.dismissed.has(uidOf(pod)) && !isTerminating(pod),
+  );
+}
+
+export interface Examined {
+  state: State;
+  harmed: { pod: Pod; harm: Harm }[];
+  wakeAt: number;
+}
+
+/** Looks at every new pod, those that have passed too. */
+export function examine(state: State, seen: Observation): Examined {
+  const { now, workload, policy } = seen;
+  const pods = newPods(state, seen);
+  const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
+  const { histories, harms, wakeAt } = followPods(state.histories, pods, moment);
+  const lastReadyAt = histories
+    .values()
+    .reduce((last, { ready }) => Math.max(last, ready?.since ?? last), state.lastReadyAt);
+  const harmed = pods.flatMap((pod) => {
+    const reported = state.reported?.podUid === uidOf(pod) ? state.reported : undefined;
+    const harm = reported ?? harms.get(uidOf(pod)) ?? lacksInjection(state, seen, pod);
+    return harm ? [{ pod, harm }] : [];
+  });
+  return { state: { ...state, histories, lastReadyAt }, harmed, wakeAt };
+}
+
+function lacksInjection(state: State, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
+  const lost = lostContainer(pod, state.entry.containers);
+  if (lost ?? !isReady(pod)) return lost;
+  const standing = injector.standing(pod);
+  const loss = standing === "stale" ? injector.loss?.(pod) : undefined;
+  if (loss !== undefined) return harmTo(pod, "lost-profile", loss, false);
+  // A node that has just joined may only seem to have no enforcer.
+  const mayRetry = !state.retriedOnce && !state.finished;
+  const doubtful = typeof standing === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
+  if (standing !== "stale" && !doubtful) return undefined;
+  const what = "is Ready but lacks what until asks for: the webhook is down, too slow, or does not select it";
+  return harmTo(pod, "not-injected", what, false);
+}
+
+export function checkNewPods(before: State, seen: Observation): Transition {
+  if (seen.workload.replicas === 0) return finish(before, { outcome: "current" });
+  if (seen.redeployed) return finish(before, REDEPLOYED);
+  const { state, harmed, wakeAt } = examine(before, seen);
+  const [first] = harmed;
+  if (first) return handleFailedPod(state, seen, first.pod, first.harm);
+  const unpassed = newPods(state, seen).filter((pod) => !trusts(state, pod));
+  return inTurn(
+    state,
+    (each) => ({ ...countLosses(before, each, seen), wakeAt }),
+    (each) => boundLosses(each, seen),
+    (each) => boundChurn(before, each, seen),
+    ...unpassed.map((pod) => (each: State) => advanceSoak(each, seen, pod)),
+  );
+}
+
+/** Each pod that turns Ready is progress, so something that removes them all would otherwise hold the run for ever. */
+function countLosses(before: State, state: State, { now }: Observation): Transition {
+  const { count = 0, firstAt = now, lastAt = -Infinity } = state.losses ?? {};
+  const isLoss = before.histories.entries().some(([uid, { ready, firstSeenAt }]) => {
+    return ready && firstSeenAt >= lastAt && !state.histories.has(uid) && !state.passed.has(uid);
+  });
+  return { state: isLoss ? { ...state, losses: { count: count + 1, firstAt, lastAt: now } } : state };
+}
+
+function boundLosses(state: State, { now, policy }: Observation): Transition {
+  const { losses } = state;
+  if (!losses || losses.count < 2) return { state };
+  const deadline = losses.firstAt + milliseconds(policy.podTimeout);
+  if (losses.count < MOST_LOSSES && now < deadline) return { state, wakeAt: deadline };
+  const detail = `Something else removed ${losses.count} of its new pods in a row before they had soaked; see its Events.`;
+  return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
+}
+
+/** Pods that last long enough to pass can still keep a workload from ever having all of them Ready at once. */
+function boundChurn(before: State, state: State, { now, workload, policy }: Observation): Transition {
+  const oldLeft = workload.pods.filter((pod) => isOld(state, pod)).length;
+  const churn = state.churn?.oldLeft === oldLeft && state.progressAt !== Infinity ? state.churn : undefined;
+  const isLoss = before.histories.keys().some((uid) => state.passed.has(uid) && !state.histories.has(uid));
+  if (!isLoss) return { state: churn === state.churn ? state : { ...state, churn } };
+  const { count = 0, since = now } = churn ?? {};
+  if (count < MOST_LOSSES || now < since + milliseconds(policy.podTimeout))
+    return { state: { ...state, churn: { count: count + 1, since, oldLeft } } };
+  const detail = `For ${policy.podTimeout}, something else kept removing its new pods, so that they were never all Ready; see its Events.`;
+  return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
+}
+
+function advanceSoak(state: State, { now, workload, soak, warmUp }: Observation, pod: Pod): Transition {
+  const { name, uid } = pod.metadata;
+  const since = state.histories.get(uid)?.ready?.since;
+  // A budget counts a pod as soon as it is Ready; only the workload's own rollouts wait for minReadySeconds.
+  const settle = Math.max(state.entry.method === "evict" ? minReady(workload) : 0, warmUp());
+  const passesAt = (since ?? Infinity) + (state.soaked ? settle : Math.max(settle, soak));
+  if (now < passesAt) {
+    const step = since === undefined ? "be Ready" : since + warmUp() === passesAt ? "warm up" : "soak";
+    const waitsFor = `pod ${workload.namespace}/${name} to ${step}`;
+    return { state, waitsFor, wakeAt: passesAt };
+  }
+  // A watch can die silently, so its silence proves no health.
+  if (!state.soaked && soak > 0) return { state, action: { type: "confirm-soak", pod } };
+  return { state: { ...state, soaked: true, passed: plus(state.passed, uid), retriedOnce: false, losses: undefined } };
+}
+
+export function minReady({ controller }: Observation["workload"]): number {
+  return (controller?.spec.minReadySeconds ?? 0) * SECOND;
+}
+
+export function afterSoakRead(state: State, answer: Extract<Answer, { type: "soak-read" }>, now: number): State {
+  const { uid, pod, podTimeout } = answer;
+  if (pod?.metadata.uid !== uid || isTerminating(pod)) return { ...state, dismissed: plus(state.dismissed, uid) };
+  const { harm } = followPod(state.histories.get(uid), pod, { now, podTimeout });
+  return { ...state, reported: state.reported ?? harm, soaked: !harm };
+}
+
+/** The harm, with how long its pod had been Ready. */
+export function timed(state: State, pod: Pod, harm: Harm, now: number): Harm {
+  return { ...harm, lasted: Math.round(now - (state.histories.get(uidOf(pod))?.ready?.since ?? now)) };
+}
+
+/** A new pod that is lost to a node which is new, draining or down gets one more try. */
+function handleFailedPod(before: State, seen: Observation, pod: Pod, harm: Harm): Transition {
+  const state = { ...before, harmed: plus(before.harmed, uidOf(pod)) };
+  const node = seen.nodeState(pod.spec.nodeName);
+  // A pod that is removed overlaps with its successor, which a Recreate is there to prevent.
+  const mayRetry = !state.retriedOnce && state.entry.method !== "recreate" && harm.reason !== "lost-profile";
+  if (node !== "steady" && mayRetry && canSpare(state, seen, pod)) return { state, action: { type: "remove", pod } };
+  const blameless = node === "leaving" && {
+    detail: `${harm.detail} That node is being drained or down.`,
+    blamed: false,
+  };
+  return fail(state, { ...timed(state, pod, harm, seen.now), ...blameless }, seen.now);
+}
+
+function canSpare(state: State, seen: Observation, pod: Pod): boolean {
+  return !isReady(pod) || serving(state, seen.workload).length > 0 || seen.allowsDowntime();
+}
+
+export function afterRetry(state: State, answer: Extract<Answer, { type: "removed" }>, now: number): State {
+  const { pod, done, podTimeout } = answer;
+  if (!done) return { ...state, retriedOnce: now > state.progressAt + podTimeout };
+  const note = `A new pod was lost to node ${pod.spec.nodeName}, which is new, being drained or down, and was tried again.`;
+  const histories = new Map(state.histories);
+  histories.delete(uidOf(pod));
+  const dismissed = plus(state.dismissed, uidOf(pod));
+  const reported = state.reported?.podUid === uidOf(pod) ? undefined : state.reported;
+  return {
+    ...state,
+    retriedOnce: true,
+    reported,
+    dismissed,
+    histories,
+    progressAt: now,
+    notes: [...state.notes, note],
+  };
+}
+
+/** Bounds the wait for a pod. `waiting` says whether one is awaited at all. */
+export function awaitPod(before: State, seen: Observation, waiting: boolean, extra = 0): Transition {
+  const { now, workload, policy } = seen;
+  if (!waiting) return { state: { ...before, progressAt: Infinity } };
+  // Where a new pod comes only once the old one has stopped, stopping and starting each get the whole timeout.
+  const stopping = workload.allPods.filter((pod) => isOld(before, pod) && isTerminating(pod)).length;
+  const oneAfterTheOther = !isKind(workload, "Deployment") || before.entry.method === "recreate";
+  const lastProgress = oneAfterTheOther && stopping < before.stopping ? now : Math.min(before.progressAt, now);
+  const state = { ...before, stopping, progressAt: Math.max(lastProgress, before.lastReadyAt) };
+  const deadline = state.progressAt + milliseconds(policy.podTimeout) + extra;
+  return now < deadline ? { state, wakeAt: deadline } : timeOut(state, seen);
+}
+
+function timeOut(state: State, seen: Observation): Transition {
+  const { now, workload, policy } = seen;
+  const late = newPods(state, seen).find((pod) => isLive(pod) && !isReady(pod));
+  if (late) return handleFailedPod(state, seen, late, neverReady(late, workload, policy.podTimeout));
+  const sick = workload.pods.find((pod) => isOld(state, pod) && trusts(state, pod) && !isReady(pod));
+  // A custom resource is not watched, and any watch may be behind.
+  if (!sick && state.exists === undefined) return { state, action: { type: "look-up" } };
+  if (!sick) return fail(state, noSuccessor(workload, policy.podTimeout), now);
+  const detail = `Its old pod ${sick.metadata.name} stopped being Ready by itself, so the rest were left; repair it first.`;
+  return finish(state, { outcome: "skipped", reason: "unhealthy", detail });
+}
+
+/** A workload is restarted only if its new pods carry what was asked for. */
+export function outcomeOf(state: State, seen: Observation): Outcome {
+  const standings = newPods(state, seen).map((pod) => seen.injector.standing(pod));
+  const short = standings.find((standing) => typeof standing === "object");
+  return short ? { outcome: "skipped", ...short } : { outcome: standings.length > 0 ? "restarted" : "current" };
+}

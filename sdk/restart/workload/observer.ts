@@ -1,0 +1,103 @@
+import type { PodTemplate } from "../../model/kubernetes.ts";
+import { budgetKey, budgetState } from "../../fleet/budget.ts";
+import { allowsDowntime, type Situation } from "../plan/candidate.ts";
+import { surgeObstacle } from "../plan/method.ts";
+import { stepObstacle } from "../plan/step-check.ts";
+import { warmUpOf } from "../plan/warm-up.ts";
+import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
+import type { Capacity } from "../capacity.ts";
+import type { LiveRun } from "../../engine/live/context.ts";
+import type { NodeState } from "../../fleet/node-states.ts";
+import type { Ramp } from "../../engine/live/ramp.ts";
+import type { State } from "./machine/state.ts";
+import type { Observation } from "./machine/transition.ts";
+import { templateDigest } from "./template.ts";
+
+export interface Pace {
+  name: string;
+  soak: number;
+  bake: number;
+  ramp: Ramp;
+}
+
+/** What one workload's restart takes place in. */
+export interface Setting {
+  run: LiveRun;
+  pace: Pace;
+  /** What the plan was made from, and when. A workload that an earlier run began has none. */
+  situation?: Situation & { plannedAt: number };
+}
+
+export interface Shared {
+  capacity: Capacity;
+  nodeState: (name: string | undefined) => NodeState;
+  rollbacksAreFull: () => boolean;
+}
+
+/** Puts what the run knows of one workload into the form that its state machine reads. */
+export class Observer {
+  readonly #setting: Setting & Shared;
+  #digest?: { of: PodTemplate; value: string };
+
+  constructor(setting: Setting & Shared) {
+    this.#setting = setting;
+  }
+
+  /** Undefined once the workload is deleted. */
+  observe(state: State, now: number, written: number): Observation | undefined {
+    const { run, pace, capacity, nodeState, rollbacksAreFull, situation } = this.#setting;
+    const { fleet, policy, injector, record } = run;
+    const workload = this.#find(state);
+    if (!workload) return undefined;
+    const { method } = state.entry;
+    return {
+      now,
+      workload,
+      policy,
+      injector,
+      written,
+      nodeState,
+      soak: pace.soak,
+      bake: pace.bake,
+      stopped: run.stops.current !== undefined,
+      rollbacksAreFull: rollbacksAreFull(),
+      redeployed: this.#isRedeployed(state, workload),
+      retrying: record.view.retrying.includes(workload.key),
+      overwritten: record.view.overwritten[workload.key],
+      gate: () => run.gates.closed,
+      warmUp: () => warmUpOf(run, workload, pace.soak),
+      allowsDowntime: () => allowsDowntime(run, workload),
+      obstacleTo: (pods, claim) =>
+        capacity.obstacleTo({ workload, method, pods, limits: pace.ramp.limitsAt(now), alone: state.alone }, claim) ??
+        (situation &&
+          stepObstacle(
+            situation,
+            { workload, method, pod: method === "evict" ? pods[0] : undefined },
+            capacity.underWay(claim),
+          )),
+      budgets: (pods, claim) =>
+        fleet.budgetsOver(pods).map((budget) => {
+          const { ready, minimum } = budgetState(fleet, budget);
+          return { key: budgetKey(budget), room: capacity.room(budget, claim), spare: ready - minimum };
+        }),
+      surgeObstacle: () => surgeObstacle({ fleet, policy, goal: injector, workload, stale: workload.pods }),
+    };
+  }
+
+  #find({ workload, entry }: State): Workload | undefined {
+    const { fleet } = this.#setting.run;
+    const found = findAgain(fleet, workload);
+    if (workload.controller !== undefined || workload.replicaSets.length > 0 || isDeleted(fleet, workload))
+      return found;
+    // A custom resource that owns pods directly is known only through them, so it keeps the size that it had.
+    return { ...(found ?? { ...workload, pods: [], allPods: [] }), replicas: entry.replicas };
+  }
+
+  #isRedeployed({ entry }: State, { template }: Workload): boolean {
+    if (!template) return false;
+    if (this.#digest?.of !== template) {
+      this.#digest = { of: template, value: templateDigest(template, this.#setting.run.policy) };
+    }
+    return this.#digest.value !== entry.template;
+  }
+}
