@@ -1,9 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
+import { withArgumentNames } from "../../sdk/model/argument-names.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
 import { plural } from "../../sdk/model/wording.ts";
 import { listed } from "../../sdk/kubearmor/install/obstacles.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
+import { KUBEARMOR_NAMES } from "../lifecycle/restart/argument-names.ts";
 import { capReport } from "../lifecycle/restart/report.ts";
 import type { StagedRestartArgs } from "../types/inputs.ts";
 import { warn } from "./log.ts";
@@ -28,7 +30,9 @@ export function coverageReport(
     survey(component, connection, "the workloads", async (target) => {
       const { planRestart } = await import("../../sdk/index.ts");
       // A name of its own, so that the record of a restart that is being removed has no say.
-      const report = await planRestart({ ...policy, ...target, name: `${name}/coverage` });
+      const report = await withArgumentNames(KUBEARMOR_NAMES, () =>
+        planRestart({ ...policy, ...target, name: `${name}/coverage` }),
+      );
       const warning = leftBehind(report.workloads, policy.until?.confined === true);
       if (warning) await warn(warning, component);
       return capReport(report);

@@ -1,4 +1,5 @@
 /** The order of a live run: take up what was left, plan, run stage after stage with their bakes, and record the end. */
+import { argument } from "../model/argument-names.ts";
 import { CannotStartError, isApiError, messageOf } from "../model/errors.ts";
 import type { Stop } from "../model/reasons.ts";
 import type { Report } from "../model/report.ts";
@@ -90,7 +91,7 @@ function stopOf({ stops }: Session): Stop | Standstill {
 
 function awaitingApproval(through: string | undefined, next: string, isUnproved: boolean): Stop {
   const unproved = isUnproved ? " No canary was restarted, so nothing is proved yet." : "";
-  const detail = `It has done every stage through ${through}; change through to approve ${next}.${unproved}`;
+  const detail = `It has done every stage through ${through}; change ${argument("through")} to approve ${next}.${unproved}`;
   return { state: "paused", reason: "through", detail };
 }
 

@@ -1,4 +1,5 @@
 /** What a plan reads beyond the fleet itself. A caller may lack the right to each, and is told what went unchecked. */
+import { argument } from "../model/argument-names.ts";
 import { isBuiltIn } from "../kubearmor/injection/path.ts";
 import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
@@ -14,15 +15,14 @@ export type ExtraKind = (typeof EXTRA_KINDS)[number];
 const ROLLOUTS: ResourceType = { apiVersion: "argoproj.io/v1alpha1", kind: "Rollout", plural: "rollouts" };
 const AUTOSCALER_STATUS = { namespace: "kube-system", name: "cluster-autoscaler-status" };
 
-const UNCHECKED = {
+const uncheckedNotes = () => ({
   PersistentVolume:
     "Which nodes a volume is tied to is unchecked: that takes permission to list and watch persistentvolumes.",
   Rollout: "Whether an Argo Rollout is paused is unchecked: that takes permission to list and watch rollouts.",
-  Service:
-    "Which workloads are behind a Service is unchecked, so each that lacks a readiness probe gets warmUp: that takes permission to list and watch services.",
+  Service: `Which workloads are behind a Service is unchecked, so each that lacks a readiness probe gets ${argument("warmUp")}: that takes permission to list and watch services.`,
   webhooks:
     "Which workloads serve a webhook is unchecked, so none is restarted alone, and so is whether mixed nodes leave a pod without its profile: that takes permission to list webhook configurations and get services.",
-};
+});
 
 /** `follow` puts one kind into the fleet. A kind that nothing in the fleet refers to is not asked for. */
 export async function readExtras(
@@ -32,7 +32,7 @@ export async function readExtras(
 ): Promise<void> {
   const hasClaims = !fleet.all("PersistentVolumeClaim").next().done;
   const hasRollouts = fleet.all("ReplicaSet").some((each) => controllerOf(each)?.apiVersion === ROLLOUTS.apiVersion);
-  const reads: [subject: keyof typeof UNCHECKED, Promise<unknown> | false][] = [
+  const reads: [subject: keyof ReturnType<typeof uncheckedNotes>, Promise<unknown> | false][] = [
     ["PersistentVolume", hasClaims && follow("PersistentVolume", RESOURCES.PersistentVolume)],
     ["Rollout", hasRollouts && follow("Rollout", ROLLOUTS)],
     ["Service", follow("Service", RESOURCES.Service)],
@@ -47,7 +47,7 @@ export async function readExtras(
     const result = results[index];
     if (result?.status !== "rejected" || isApiError(result.reason, 404)) continue;
     if (!isApiError(result.reason, 403)) throw result.reason;
-    fleet.unchecked.push(UNCHECKED[subject]);
+    fleet.unchecked.push(uncheckedNotes()[subject]);
     if (subject === "Service") fleet.servicesUnread = true;
   }
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { argument } from "../model/argument-names.ts";
 import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { milliseconds, SECOND } from "../model/duration.ts";
 import { matchesWorkload } from "../model/glob.ts";
@@ -83,7 +84,7 @@ function caveats(run: ObservedRun, plan: Plan, inFlight: string[]): string[] {
     stopsEarly(policy, plan),
     maxDuration !== undefined &&
       plan.estimatedSeconds * SECOND > milliseconds(maxDuration) &&
-      `The run is likely to pause at its maxDuration of ${maxDuration}; the next one goes on.`,
+      `The run is likely to pause at its ${argument("maxDuration")} of ${maxDuration}; the next one goes on.`,
     windows.length > 0 &&
       !windows.some((window) => isOpen(window, clock.now())) &&
       "No window is open now, so a run would pause at once.",
@@ -95,6 +96,6 @@ function stopsEarly(policy: Policy, { stages }: Plan): string | false {
   const later = stages.slice(approvedStages(policy, stages).length).flatMap(({ steps }) => steps);
   return (
     later.length > 0 &&
-    `The run stops after stage ${policy.through}, leaving ${plural(later.length, "workload")} until through changes.`
+    `The run stops after stage ${policy.through}, leaving ${plural(later.length, "workload")} until ${argument("through")} changes.`
   );
 }

@@ -1,4 +1,5 @@
 import type { Log, Progress } from "../../../sdk/kubearmor/install/progress.ts";
+import type { ArgumentNames } from "../../../sdk/model/argument-names.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
 import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 
@@ -34,6 +35,8 @@ export type Change = "none" | "update" | "replace";
  * the inputs beside the outputs, which makes the `state`; an input that was secret stays so there.
  */
 export interface Lifecycle<Inputs extends object = object, Outputs extends object = object> {
+  /** How the messages of the resource with this URN name arguments, where that is not as the SDK does. */
+  argumentNames?(urn: string): Partial<ArgumentNames>;
   /** Returns the inputs to use, or throws an InputError. In a preview any value may be unknown: see `hasUnknowns`. */
   check(inputs: Inputs, previous: Inputs | undefined, context: Context): Inputs;
   /** Says what `up` would do, and changes nothing. Called once in a preview, with the checked inputs, unknowns too. */

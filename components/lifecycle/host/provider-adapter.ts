@@ -1,4 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { withArgumentNames } from "../../../sdk/model/argument-names.ts";
 import { InputError, messageOf } from "../../../sdk/model/errors.ts";
 import { printableLines } from "../../../sdk/model/wording.ts";
 import { hasUnknowns, PartialFailure } from "./lifecycle.ts";
@@ -15,6 +16,9 @@ const previewed = new Set<string>();
 /** Speaks Pulumi's provider protocol on behalf of a lifecycle. */
 export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
   const id = kind.toLowerCase();
+
+  const within = <Result>(props: Properties, operation: (context: Context) => Promise<Result>): Promise<Result> =>
+    withArgumentNames(lifecycle.argumentNames?.(String(props.logUrn)) ?? {}, () => hidingSecrets(props, operation));
 
   /** The state after `create` or `update`. */
   async function apply(news: Properties, operation: (context: Context) => Promise<object>): Promise<Properties> {
@@ -69,7 +73,11 @@ export function adapt(kind: Kind, lifecycle: Lifecycle): Provider {
   };
 }
 
-async function within<Result>(props: Properties, operation: (context: Context) => Promise<Result>): Promise<Result> {
+/** Runs the operation with no secret argument in its log or its error. */
+async function hidingSecrets<Result>(
+  props: Properties,
+  operation: (context: Context) => Promise<Result>,
+): Promise<Result> {
   const hidden = hiding(props);
   try {
     return await withContext(String(props.logUrn), ({ log, ...context }) => {

@@ -1,3 +1,4 @@
+import { argument, quotedArgument } from "../../../sdk/model/argument-names.ts";
 import { workloadKey } from "../../../sdk/model/glob.ts";
 import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import type { Stop } from "../../../sdk/model/reasons.ts";
@@ -29,8 +30,8 @@ function waysOut(name: string, { reason, workloads }: Report, { whileHalted }: P
   return [
     `Until the halt is lifted, \`pulumi up\` restarts nothing and ${whileHalted === "fail" ? "fails" : "succeeds"}. Do one of these, then run it again:`,
     `  run ${ownCommand(name, "resume")}`,
-    ...(reason === "workload-failed" ? [`  add ${listSome(keys, EXAMPLES)} to \`exclude\``] : []),
-    "  change `triggers`",
+    ...(reason === "workload-failed" ? [`  add ${listSome(keys, EXAMPLES)} to ${quotedArgument("exclude")}`] : []),
+    `  change ${quotedArgument("triggers")}`,
     ...failed
       .filter(({ rolledBack }) => rolledBack)
       .slice(0, 1)
@@ -62,7 +63,7 @@ export function driftMessage({ workloads, counts }: Report): string {
     [
       `Drift: ${plural(counts.planned, "workload")} with pods that are not current, although the run finished.`,
       `  ${listSome(names, EXAMPLES)}`,
-      'An update restarts them if its program has onDrift: "restart", or changes `triggers`.',
+      `An update restarts them if its program has ${argument("onDrift")}: "restart", or changes ${quotedArgument("triggers")}.`,
     ],
   ]);
 }

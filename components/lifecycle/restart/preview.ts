@@ -1,3 +1,4 @@
+import { argument } from "../../../sdk/model/argument-names.ts";
 import { planRestart, type Outlook } from "../../../sdk/index.ts";
 import type { Connection } from "../../../sdk/model/cluster.ts";
 import { messageOf } from "../../../sdk/model/errors.ts";
@@ -5,7 +6,7 @@ import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import { isWarning, withoutMark, type Report } from "../../../sdk/model/report.ts";
 import { formatPlan, joinSections, workloadWarnings } from "../../../sdk/report/plan-text.ts";
 import { type Context, hasUnknowns, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
-import { isPartOfKubeArmor } from "./advice.ts";
+import { isPartOfKubeArmor } from "./argument-names.ts";
 
 interface Subject<Where> {
   name: string;
@@ -45,7 +46,7 @@ export async function previewRestart(
     const shown = { ...plan, notes: [...notes, ...caveats(plan, policy)] };
     log.info(
       mayRestartDrift(plan, policy)
-        ? `${IF_DRIFT_WAS_SEEN}\n${formatPlan({ ...shown, idle: false })}`
+        ? `${ifDriftWasSeen()}\n${formatPlan({ ...shown, idle: false })}`
         : formatPlan(shown),
     );
     const atRisk = plan.idle ? [] : workloadWarnings(plan);
@@ -61,12 +62,12 @@ function supposingComplete({ after, ...policy }: PolicyInput): PolicyInput {
 }
 
 function unknownFields({ triggers, after, ...policy }: PolicyInput): string[] {
-  const fields = Object.entries(policy).flatMap(([field, value]) => (hasUnknowns(value) ? [field] : []));
-  return triggers === undefined || Array.isArray(triggers) ? fields : [...fields, "triggers"];
+  const fields = Object.entries(policy).flatMap(([field, value]) => (hasUnknowns(value) ? [argument(field)] : []));
+  return triggers === undefined || Array.isArray(triggers) ? fields : [...fields, argument("triggers")];
 }
 
-const IF_DRIFT_WAS_SEEN =
-  'onDrift is "restart": once a refresh has seen the workloads that are not current, `up` restarts them, as follows.';
+const ifDriftWasSeen = (): string =>
+  `${argument("onDrift")} is "restart": once a refresh has seen the workloads that are not current, \`up\` restarts them, as follows.`;
 
 function mayRestartDrift({ idle, state, counts }: Report, { onDrift }: PolicyInput): boolean {
   return idle === true && state === "complete" && counts.planned > 0 && onDrift === "restart";

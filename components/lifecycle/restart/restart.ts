@@ -10,11 +10,12 @@ import {
   type Context,
   hasUnknowns,
   type Lifecycle,
+  type Log,
   PartialFailure,
   RENDER_ONLY,
   type Target,
 } from "../host/lifecycle.ts";
-import { asWritten, reportAsWritten, rewording } from "./advice.ts";
+import { argumentNamesOf } from "./argument-names.ts";
 import { driftMessage, haltMessage, otherClusterMessage, outcomeMessage, waitingMessage } from "./messages.ts";
 import { forecast, previewRestart } from "./preview.ts";
 import { showProgress } from "./progress.ts";
@@ -47,6 +48,8 @@ const owners = new Map<string, string>();
 const justDrifted = new Set<string>();
 
 export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
+  argumentNames: argumentNamesOf,
+
   check(inputs, previous, { urn }) {
     validate(inputs);
     // Renaming a stack or a resource must not lose the record, which would start a new run.
@@ -58,10 +61,9 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     return { ...inputs, name };
   },
 
-  preview: (inputs, context) => previewRestart(inputs, rewording(context)),
+  preview: previewRestart,
 
-  async diff(state, inputs, context) {
-    const { urn, log } = rewording(context);
+  async diff(state, inputs, { urn, log }) {
     const { name, policy, connection } = inputs;
     if (recordNamespace(state) !== recordNamespace(inputs)) return "replace";
     if (justDrifted.delete(urn)) return "update";
@@ -81,8 +83,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
   async create(inputs, context) {
     const outputs = await run(inputs, undefined, context);
     const { name, policy } = inputs;
-    if (outputs.report.state === "halted")
-      rewording(context).log.warn(haltMessage(name, outputs.report, "holds", policy));
+    if (outputs.report.state === "halted") context.log.warn(haltMessage(name, outputs.report, "holds", policy));
     return outputs;
   },
 
@@ -90,8 +91,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
 
   rewrite: (outputs, hide) => ({ ...outputs, report: rewriteReport(outputs.report, hide) }),
 
-  async read(state, context) {
-    const { urn, log } = rewording(context);
+  async read(state, { urn, log }) {
     const { name, policy, connection } = state;
     if (connection === RENDER_ONLY) return {};
     const last = await inspectRestart({ ...policy, ...connection, name });
@@ -122,7 +122,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
 
 async function run(inputs: RestartInputs, state: State | undefined, context: Context): Promise<RestartOutputs> {
   const { name, policy, connection } = inputs;
-  const { urn, log, signal } = rewording(context);
+  const { urn, log, signal } = context;
   if (connection === RENDER_ONLY) {
     const notes = ["The Kubernetes provider only renders YAML, so there is no cluster to restart."];
     return { report: { state: "planned", counts: countOutcomes([]), notes, workloads: [] }, drifted: 0 };
@@ -133,19 +133,14 @@ async function run(inputs: RestartInputs, state: State | undefined, context: Con
   if (state && isElsewhere(state, { clusterUid })) throw new Error(otherClusterMessage(urn));
   const onDrift = state && restartsDrift(state, policy) ? "restart" : "warn";
   const { onProgress, stop } = showProgress(log);
-  const { idle, ...report } = await runRestart({ ...options, onDrift, clusterUid, signal, onProgress })
-    .then(
-      (result) => reportAsWritten(urn, result),
-      (error: unknown) => failAsWritten(urn, error),
-    )
-    .finally(stop);
+  const { idle, ...report } = await runRestart({ ...options, onDrift, clusterUid, signal, onProgress }).finally(stop);
 
   const outputs = { report: capReport(report), clusterUid, drifted: 0 };
   if (idle && state?.report.state === report.state && report.reason !== "after") {
     // The output goes on telling what the last real run did.
     Object.assign(outputs, { report: state.report, drifted: onDrift === "restart" ? 0 : state.drifted });
   }
-  announce(inputs, idle ? { ...outputs.report, idle } : report, outputs, { urn, log });
+  announce(inputs, idle ? { ...outputs.report, idle } : report, outputs, log);
   return outputs;
 }
 
@@ -155,24 +150,14 @@ function needsUpdate(state: State, policy: PolicyInput, last: Inspection): boole
 }
 
 /** Says how a run ended, and fails the update if it halted. */
-function announce(
-  { name, policy }: RestartInputs,
-  report: Report,
-  outputs: RestartOutputs,
-  { urn, log }: Omit<Context, "signal">,
-): void {
+function announce({ name, policy }: RestartInputs, report: Report, outputs: RestartOutputs, log: Log): void {
   const { idle, state, reason, counts, notes = [] } = report;
   if (state === "halted" && (!idle || policy.whileHalted === "fail")) {
-    throw new PartialFailure(asWritten(urn, haltMessage(name, report, idle ? "holds" : "new", policy)), outputs);
+    throw new PartialFailure(haltMessage(name, report, idle ? "holds" : "new", policy), outputs);
   }
   if (reason === "after") return log.warn(waitingMessage(report));
   const leftOver = state !== "complete" || counts.skipped + counts.failed > 0 || notes.some(isWarning);
   if (!idle) log[leftOver ? "warn" : "info"](outcomeMessage(report));
-}
-
-function failAsWritten(urn: string, error: unknown): never {
-  if (error instanceof Error) error.message = asWritten(urn, error.message);
-  throw error;
 }
 
 /** In a preview, whatever is known is checked. The checks across fields wait until all of them are. */

@@ -1,3 +1,4 @@
+import { argument } from "../../model/argument-names.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
 import { coalesced } from "../../model/async.ts";
@@ -49,7 +50,8 @@ export class Gates {
     const before = this.#reading;
     this.#readAt = clock.now();
     const since = before?.since ?? this.#readAt;
-    this.#reading = index < 0 ? undefined : { cause: `gates[${index}] is closed: ${causes[index]}`, since };
+    this.#reading =
+      index < 0 ? undefined : { cause: `${argument("gates")}[${index}] is closed: ${causes[index]}`, since };
     if (this.#reading) this.#haltIfOverdue(this.#reading, "gate-closed");
     if (before ?? this.#reading) waiters.wake(THE_RUN);
   });

@@ -1,4 +1,5 @@
 /** What every run stands on: its lease, its record, and a current view of the cluster. */
+import { argument } from "../../model/argument-names.ts";
 import { RESOURCES, type ObjectRef } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { CannotStartError, messageOf } from "../../model/errors.ts";
@@ -116,6 +117,8 @@ async function answerRequests(record: RecordWriter, stored: StoredRun | undefine
   const { pause, resume, retry } = stored?.requests ?? {};
   const answered = Object.entries({ pause, resume, retry: retry?.length }).filter(([, asked]) => asked);
   await record.saveAnswering(...answered.map(([key]) => key)).catch((error: unknown) => {
-    throw new CannotStartError(`The run record cannot be stored; check recordNamespace. ${messageOf(error)}`);
+    throw new CannotStartError(
+      `The run record cannot be stored; check ${argument("recordNamespace")}. ${messageOf(error)}`,
+    );
   });
 }

@@ -1,3 +1,4 @@
+import { argument } from "../../model/argument-names.ts";
 import { milliseconds, MINUTE } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
 import { isOpen } from "../../model/window.ts";
@@ -79,7 +80,8 @@ export class Stops {
   /** Returns when to check again. */
   #checkTime(now: number, deadline: number): number {
     const { windows, maxDuration } = this.#run.policy;
-    if (now >= deadline) this.#timeIsUp(paused("max-duration", `It reached its maxDuration of ${maxDuration}`));
+    if (now >= deadline)
+      this.#timeIsUp(paused("max-duration", `It reached its ${argument("maxDuration")} of ${maxDuration}`));
     if (windows.length === 0 || now >= deadline) return deadline;
     if (!windows.some((window) => isOpen(window, now))) this.add(paused("window", "No window is open"));
     return Math.min(deadline, now - (now % MINUTE) + MINUTE);

@@ -1,4 +1,5 @@
 /** Whether a call restarts pods, from how the last run ended and what has changed since. */
+import { argument } from "../../model/argument-names.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import type { Policy } from "../../model/policy.ts";
 import { ownCommand } from "../../model/wording.ts";
@@ -69,7 +70,7 @@ function awaitedWave({ after = [] }: Policy): Standstill | undefined {
   const awaited = after.flatMap(({ state, reason }, index) => {
     const stands = state === undefined ? "gave no report" : `is ${state}${reason ? ` (${reason})` : ""}`;
     const why = state === "planned" ? " but has not run, as when its KubeArmor has no restart" : "";
-    return state === "complete" ? [] : [`after[${index}], which ${stands}${why}`];
+    return state === "complete" ? [] : [`${argument("after")}[${index}], which ${stands}${why}`];
   });
   if (awaited.length === 0) return undefined;
   const detail = `It waits for ${awaited.join(", and for ")}; it starts in the first update that finds each complete.`;

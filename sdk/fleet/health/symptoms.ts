@@ -1,4 +1,5 @@
 /** What is wrong with a new pod, and whether injection may be the cause. */
+import { quotedArgument } from "../../model/argument-names.ts";
 import { MINUTE, SECOND } from "../../model/duration.ts";
 import type { ContainerStatus, Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
@@ -116,7 +117,7 @@ export function lostContainer(pod: Pod, expected: readonly string[] = []): Harm 
     (each) => ![...containers, ...initContainers].some((container) => container.name === each),
   );
   if (name === undefined) return undefined;
-  const what = `lacks container ${name}, which the old pods had: its injector may be down. If that is meant, add it to \`dropContainers\``;
+  const what = `lacks container ${name}, which the old pods had: its injector may be down. If that is meant, add it to ${quotedArgument("dropContainers")}`;
   return harmTo(pod, "lost-container", what, false);
 }
 

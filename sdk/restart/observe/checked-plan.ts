@@ -1,4 +1,5 @@
 /** A plan for a real cluster: the pure plan, corrected by what dry runs show. */
+import { argumentNames } from "../../model/argument-names.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Skip } from "../../model/reasons.ts";
@@ -54,8 +55,8 @@ interface Options {
   mayChange?: (workload: Workload) => boolean;
 }
 
-const UNTESTED =
-  "A dry run of its pod lacks what until asks for today, so it is restarted only if this update changes that.";
+const untestedNote = (): string =>
+  `A dry run of its pod ${argumentNames().missesGoal} today, so it is restarted only if this update changes that.`;
 
 export async function checkPlan(run: ObservedRun, record: RunRecord, options: Options = {}): Promise<CheckedPlan> {
   const { most = Infinity, proven, mayChange } = options;
@@ -74,7 +75,7 @@ export async function checkPlan(run: ObservedRun, record: RunRecord, options: Op
   await mapFew(retried, async (trial) => (trial.admission = await tryWorkload(run, trial.workload)));
 
   const plan = noteFindings(situation, new Set(trials).difference(new Set(doubted))) ? makePlan(situation) : draft;
-  if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, UNTESTED);
+  if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, untestedNote());
   for (const [workload, { detail }] of foreseen)
     addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
   const unchecked = [

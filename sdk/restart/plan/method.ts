@@ -1,4 +1,5 @@
 /** How a workload's pods are replaced: the first way that fits, or why none does. */
+import { argument } from "../../model/argument-names.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { DisruptionBudget, Pod } from "../../model/kubernetes.ts";
 import type { OptOut, Policy } from "../../model/policy.ts";
@@ -25,17 +26,17 @@ export function chooseMethod(candidate: Candidate): Method | Skip {
   const ownRecreate = workload.controller?.spec.strategy?.type === "Recreate";
   if (isStampable(workload) && (ownRecreate || stopsFirst(candidate, workload)))
     return recreate(candidate, ownRecreate);
-  if (stopsFirst(candidate, workload) && startsBeforeStop(workload)) return CANNOT_STOP_FIRST;
+  if (stopsFirst(candidate, workload) && startsBeforeStop(workload)) return cannotStopFirst();
   const optOut = candidate.retrying?.includes(workload.key) && policy.injector?.optOut;
   return optOut ? liftOptOut(candidate, optOut) : surgeOrEvict(candidate);
 }
 
-const CANNOT_STOP_FIRST: Skip = {
+const cannotStopFirst = (): Skip => ({
   reason: "would-overlap",
   detail:
-    "It is named in stopFirst, but its controller starts a new pod while the old one still stops; " +
+    `It is named in ${argument("stopFirst")}, but its controller starts a new pod while the old one still stops; ` +
     "scale it to zero and back yourself.",
-};
+});
 
 function surgeOrEvict(candidate: Candidate): Method | Skip {
   const { workload, policy } = candidate;
@@ -79,7 +80,7 @@ function liftOptOut(candidate: Candidate, { label, annotation }: OptOut): Method
 
 function recreate(candidate: Candidate, byItsStrategy: boolean): Method | Skip {
   const { fleet, workload, rewrites } = candidate;
-  const stopsAll = `${byItsStrategy ? "Its Recreate strategy" : "stopFirst"} stops every pod`;
+  const stopsAll = `${byItsStrategy ? "Its Recreate strategy" : argument("stopFirst")} stops every pod`;
   if (!allowsDowntime(candidate, workload)) return needsDowntime(candidate, `${stopsAll} before it starts one`);
   const closed = closedBudget(candidate, workload.replicas);
   if (closed) {
@@ -88,7 +89,7 @@ function recreate(candidate: Candidate, byItsStrategy: boolean): Method | Skip {
   }
   const rival = byItsStrategy ? undefined : strategyRival(workload);
   if (rival !== undefined) {
-    const detail = `It is named in stopFirst, but ${rival} would put back its rolling strategy; make that Recreate at its source.`;
+    const detail = `It is named in ${argument("stopFirst")}, but ${rival} would put back its rolling strategy; make that Recreate at its source.`;
     return { reason: "would-overlap", detail };
   }
   const rewrite = rewrites?.get(workload.key);
@@ -107,7 +108,10 @@ function shipsChange(fields: string): string {
 }
 
 function needsDowntime({ workload: { namespace, name } }: Candidate, cause: string): Skip {
-  return { reason: "needs-downtime", detail: `${cause}; add "${namespace}/${name}" to allowDowntime to accept a gap.` };
+  return {
+    reason: "needs-downtime",
+    detail: `${cause}; add "${namespace}/${name}" to ${argument("allowDowntime")} to accept a gap.`,
+  };
 }
 
 function lockout({ fleet, workload }: Candidate): Skip | undefined {
@@ -237,7 +241,7 @@ function whyStranded(fleet: Fleet, placement: Placement, pod: Pod): string | und
 
 function unplacedSkip({ workload }: Candidate, { kind, cause }: Unplaced, couldStopFirst: boolean): Skip {
   const detail = `A new pod could not be scheduled, as ${cause}; make room for it first`;
-  const gap = `, or add "${workload.namespace}/${workload.name}" to stopFirst to accept a gap`;
+  const gap = `, or add "${workload.namespace}/${workload.name}" to ${argument("stopFirst")} to accept a gap`;
   return {
     reason: kind === "no-node" ? "nowhere-to-go" : "no-room",
     detail: `${detail}${couldStopFirst && isStampable(workload) ? gap : ""}.`,

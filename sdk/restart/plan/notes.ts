@@ -1,4 +1,5 @@
 /** What is worth knowing about a planned workload, but stops nothing. */
+import { argument, quotedArgument } from "../../model/argument-names.ts";
 import { formatDuration, milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import type { Container, PodSpec } from "../../model/kubernetes.ts";
 import { warning, type Method } from "../../model/report.ts";
@@ -19,7 +20,7 @@ type Note = (candidate: Candidate, method: Method, spec: PodSpec) => string | fa
 
 const lostData: Note = (candidate) => {
   const loss = dataLossOf(candidate);
-  return loss && warning(`${loss.cause}; allowDataLoss accepts that.`);
+  return loss && warning(`${loss.cause}; ${argument("allowDataLoss")} accepts that.`);
 };
 
 const lostScratch: Note = (_, __, spec) => {
@@ -29,7 +30,7 @@ const lostScratch: Note = (_, __, spec) => {
 
 const warmsUp: Note = (candidate) =>
   warmUpOf(candidate, candidate.workload, longestSoak(candidate.policy)) > 0 &&
-  "It has no readiness probe to show when it serves, so each new pod is given warmUp.";
+  `It has no readiness probe to show when it serves, so each new pod is given ${argument("warmUp")}.`;
 
 /** A tag with no digit in it, such as latest or main, names whatever was pushed last. */
 function floats({ image = "", imagePullPolicy }: Container): boolean {
@@ -47,8 +48,8 @@ const sharedData: Note = (candidate, method, spec) => {
   const overlaps = method === "surge" || (method === "evict" && startsBeforeStop(workload));
   const volumes = workload.replicas === 1 && overlaps ? writableVolumes(spec) : [];
   const wayOut = isStampable(workload)
-    ? `if they must not, add "${workload.namespace}/${workload.name}" to stopFirst`
-    : "stopFirst cannot keep them apart, so if they must not, add it to `exclude`";
+    ? `if they must not, add "${workload.namespace}/${workload.name}" to ${argument("stopFirst")}`
+    : `${argument("stopFirst")} cannot keep them apart, so if they must not, add it to ${quotedArgument("exclude")}`;
   return volumes.length > 0 && warning(`Its old and new pod may run at once on ${listSome(volumes)}; ${wayOut}.`);
 };
 
@@ -71,7 +72,7 @@ const slowStop: Note = (candidate, method, { terminationGracePeriodSeconds = 0 }
   return (
     inTurn &&
     grace >= Math.max(milliseconds(candidate.policy.podTimeout), MINUTE) &&
-    `Its pods may take ${formatDuration(grace)} to stop, and it fails if one outlasts podTimeout.`
+    `Its pods may take ${formatDuration(grace)} to stop, and it fails if one outlasts ${argument("podTimeout")}.`
   );
 };
 
@@ -86,7 +87,7 @@ const needsNode: Note = (candidate, method) =>
   method === "surge" &&
   candidate.fleet.autoscaler !== undefined &&
   new Placement(candidate, candidate.workload, method).obstacle() &&
-  `No node has room for its new pod, so the surge fails unless ${candidate.fleet.autoscaler} adds one within podTimeout.`;
+  `No node has room for its new pod, so the surge fails unless ${candidate.fleet.autoscaler} adds one within ${argument("podTimeout")}.`;
 
 const servesWebhook: Note = ({ fleet, workload }) => {
   const webhooks = new Set(webhooksServedBy(fleet, workload).map(({ webhook }) => webhook));

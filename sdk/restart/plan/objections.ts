@@ -1,4 +1,5 @@
 /** Why a workload with stale pods is left alone, whatever the method. The first objection wins. */
+import { argument, argumentNames } from "../../model/argument-names.ts";
 import { matchesWorkload } from "../../model/glob.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { SKIP_ANNOTATION } from "../../model/names.ts";
@@ -27,7 +28,7 @@ function rollout(verb: string, { namespace, kind, name }: Workload): string {
 const excluded: Objection = ({ policy, workload }) =>
   matchesWorkload(policy.exclude, workload) && {
     reason: "excluded",
-    detail: "It is named in `exclude`; take it out to have it restarted.",
+    detail: `It is named in ${argumentNames().exclusions}; take it out to have it restarted.`,
   };
 
 const rolledBack: Objection = (candidate) => {
@@ -72,7 +73,7 @@ const operatorOwned: Objection = ({ policy, workload }) => {
     reason: "operator-owned",
     detail:
       `${operator.kind} ${operator.name} manages it; ${restart ? `run ${restart}` : "restart it through its operator"}, ` +
-      `or add "${namespace}/${name}" to allowOperatorOwned to have it evicted.`,
+      `or add "${namespace}/${name}" to ${argument("allowOperatorOwned")} to have it evicted.`,
   };
 };
 
@@ -81,9 +82,9 @@ const kindNotAskedFor: Objection = ({ policy, workload, stale }) => {
     ["StatefulSet", "statefulSets", "statefulset"],
     ["DaemonSet", "daemonSets", "daemonset"],
   ] as const;
-  const [, argument, reason] = kinds.find(([kind]) => isKind(workload, kind)) ?? [];
-  if (!argument || !reason || policy[argument] === "restart") return undefined;
-  const wayOut = `set ${argument}: "restart", or ${byHand(workload, stale)}`;
+  const [, field, reason] = kinds.find(([kind]) => isKind(workload, kind)) ?? [];
+  if (!field || !reason || policy[field] === "restart") return undefined;
+  const wayOut = `set ${argument(field)}: "restart", or ${byHand(workload, stale)}`;
   return { reason, detail: `${workload.kind}s are left alone by default; ${wayOut}.` };
 };
 
@@ -126,7 +127,7 @@ const claimDeleted: Objection = ({ fleet, workload }) => {
 const dataLoss: Objection = (candidate) => {
   const { policy, workload } = candidate;
   const loss = matchesWorkload(policy.allowDataLoss, workload) ? undefined : dataLossOf(candidate);
-  const consent = `add "${workload.namespace}/${workload.name}" to allowDataLoss`;
+  const consent = `add "${workload.namespace}/${workload.name}" to ${argument("allowDataLoss")}`;
   return loss && { reason: "data-loss", detail: `${loss.cause}; ${loss.remedy}, or ${consent}.` };
 };
 
@@ -249,7 +250,7 @@ const notAdmitted: Objection = ({ admissions, workload }) => {
     admission?.verdict === "bare" &&
     (admission.cause ?? {
       reason: "would-not-inject",
-      detail: "In a dry run its new pod lacks what until asks for; check the webhook's selectors and its opt-outs.",
+      detail: `In a dry run its new pod ${argumentNames().missesGoal}; check the webhook's selectors and its opt-outs.`,
     })
   );
 };

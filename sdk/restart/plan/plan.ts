@@ -1,3 +1,4 @@
+import { quotedArgument } from "../../model/argument-names.ts";
 import type { Timeline, WorkloadReport } from "../../model/report.ts";
 import { assess, isInScope, type Assessment } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
@@ -19,11 +20,11 @@ export interface Plan {
   warnings: string[];
 }
 
-const UNPICKED: Assessment = {
+const unpicked = (): Assessment => ({
   outcome: "skipped",
   reason: "no-stage",
-  detail: "No stage picks it; end `stages` with one that has only a name, which takes the rest.",
-};
+  detail: `No stage picks it; end ${quotedArgument("stages")} with one that has only a name, which takes the rest.`,
+});
 
 export function makePlan(situation: Situation): Plan {
   const steps: Step[] = [];
@@ -36,7 +37,7 @@ export function makePlan(situation: Situation): Plan {
     else others.push([workload, assessment]);
   }
   const arranged = arrange(situation, steps);
-  for (const { workload } of arranged.unpicked) others.push([workload, UNPICKED]);
+  for (const { workload } of arranged.unpicked) others.push([workload, unpicked()]);
   const { stages, timeline, seconds } = schedule(situation, arranged.stages);
 
   const workloads = new Map<string, WorkloadReport>();

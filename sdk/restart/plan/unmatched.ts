@@ -1,5 +1,6 @@
 /** Names in a policy that match nothing in the cluster. A slip in `exclude` restarts what it was meant to spare. */
 import { closest, distance } from "fastest-levenshtein";
+import { argument, argumentNames, quotedArgument } from "../../model/argument-names.ts";
 import { matchesGlob, matchesWorkload } from "../../model/glob.ts";
 import { INFRASTRUCTURE_NAMESPACES } from "../../model/infrastructure.ts";
 import { SYSTEM_NAMESPACES } from "../../model/names.ts";
@@ -19,15 +20,15 @@ export function unmatchedNames({ fleet, policy }: Situation, workloads: readonly
   const builtIn = [...SYSTEM_NAMESPACES, ...INFRASTRUCTURE_NAMESPACES, "kubearmor", policy.recordNamespace];
   const namespaceLists: [string, string[]][] = [
     ["excludeNamespaces", policy.excludeNamespaces.filter((glob) => !builtIn.includes(glob))],
-    ["`namespaces`", policy.namespaces ?? []],
-    ["`stages`", policy.stages?.flatMap((stage) => stage.namespaces ?? []) ?? []],
+    [quotedArgument("namespaces"), policy.namespaces ?? []],
+    [quotedArgument("stages"), policy.stages?.flatMap((stage) => stage.namespaces ?? []) ?? []],
   ];
   const spelledLike = (glob: string): string[] =>
     workloads.map(({ namespace, name, key }) => (glob.split("/").length === 3 ? key : `${namespace}/${name}`));
   return [
     ...WORKLOAD_LISTS.flatMap((list) => {
       const globs = policy[list].filter((glob) => !workloads.some((workload) => matchesWorkload([glob], workload)));
-      return describe(list === "exclude" ? "`exclude`" : list, "workload", globs, spelledLike);
+      return describe(list === "exclude" ? argumentNames().exclusions : argument(list), "workload", globs, spelledLike);
     }),
     ...namespaceLists.flatMap(([list, globs]) =>
       describe(list, "namespace", globs.filter(noNamespace), () => namespaces),
@@ -41,7 +42,7 @@ function globsOverProviders({ fleet, policy }: Pick<Situation, "fleet" | "policy
     const matched = [...fleet.all("Namespace")].filter(({ metadata }) => matchesGlob(glob, metadata.name));
     if (matched.length === 0 || !matched.every(({ metadata }) => isLeftToProvider(policy, metadata))) return [];
     return warning(
-      `In \`namespaces\`, "${glob}" matches only the provider's own namespaces, which no glob reaches. Name each that you mean.`,
+      `In ${quotedArgument("namespaces")}, "${glob}" matches only the provider's own namespaces, which no glob reaches. Name each that you mean.`,
     );
   });
 }

@@ -1,5 +1,6 @@
 /** A throwaway Job, which proves what no dry run can: that an injected pod starts on a node. */
 import { randomUUID } from "node:crypto";
+import { argument } from "../../model/argument-names.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
@@ -87,10 +88,10 @@ export async function runPreflightJob(
 function explain({ detail }: Harm): string {
   const failure = detail.replace(/^Its new pod/, `The preflight Job's pod`);
   if (MISSING_PROFILE.test(detail)) {
-    return `${failure} That node's agent has not loaded the profile: see its log, or raise podTimeout if it is only busy`;
+    return `${failure} That node's agent has not loaded the profile: see its log, or raise ${argument("podTimeout")} if it is only busy`;
   }
   const imageRan = /became Ready|was not injected/.test(detail);
-  return imageRan ? failure : `${failure} If its image cannot be pulled here, set preflight.image`;
+  return imageRan ? failure : `${failure} If its image cannot be pulled here, set ${argument("preflight.image")}`;
 }
 
 async function observe(

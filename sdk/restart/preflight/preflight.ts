@@ -1,4 +1,5 @@
 /** Proves, before the first pod is touched, that the cluster can replace it with an injected one. */
+import { argument } from "../../model/argument-names.ts";
 import { proveInjection } from "../../kubearmor/injection/proof.ts";
 import { readRegistration, type Registration } from "../injectors/registration.ts";
 import { sleep } from "../../model/clock.ts";
@@ -61,7 +62,7 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPla
   const result = await awaitInjectedPlan(run, trial);
   if (stepsOf(result.plan).length === 0 || run.stops.current) return result;
   if (trial) await runJob(run, trial);
-  if (!trial?.injected) result.notes.push(trial ? JOB_NOT_INJECTED : NO_JOB);
+  if (!trial?.injected) result.notes.push(trial ? jobNotInjected() : noJob());
   return result;
 }
 
@@ -101,9 +102,10 @@ async function runJob(run: LiveRun, trial: Trial): Promise<void> {
   if (failure !== undefined) refuse(failure);
 }
 
-const NO_JOB = "No preflight Job ran, as no namespace admits its pod; name one that does in preflight.namespace.";
-const JOB_NOT_INJECTED =
-  "The preflight Job's pod was not injected; give it the injector's opt-in with preflight.labels.";
+const noJob = (): string =>
+  `No preflight Job ran, as no namespace admits its pod; name one that does in ${argument("preflight.namespace")}.`;
+const jobNotInjected = (): string =>
+  `The preflight Job's pod was not injected; give it the injector's opt-in with ${argument("preflight.labels")}.`;
 const NOT_INJECTING =
   "a dry run shows that new pods lack what until asks for. Check that the injector's webhook is registered, that it " +
   "selects these namespaces, and that the API server can reach it";
@@ -147,7 +149,7 @@ async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined
     if (admission.verdict === "injected") return { ...trial, injected: true };
     if (admission.verdict === "bare") admitted ??= { ...trial, injected: false };
     if (chosen && "message" in admission)
-      refuse(`preflight.namespace does not admit the Job's pod (${admission.message})`);
+      refuse(`${argument("preflight.namespace")} does not admit the Job's pod (${admission.message})`);
   }
   return admitted;
 }

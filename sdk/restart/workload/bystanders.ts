@@ -1,4 +1,5 @@
 /** Harm that shows in pods which the run did not make, and the restart that it points at. */
+import { quotedArgument } from "../../model/argument-names.ts";
 import { formatDuration, milliseconds } from "../../model/duration.ts";
 import { listSome } from "../../model/wording.ts";
 import { isReady } from "../../fleet/pod.ts";
@@ -115,7 +116,7 @@ function haltOnPreemption({ stops, record }: LiveRun, restarts: Restarts, preemp
     const pods = state.workload.pods.filter((pod) => !isOld(state, pod) && !isReady(pod));
     const victim = pods.map((pod) => preemptions.victimOf(pod)).find((each) => each !== undefined);
     if (victim === undefined) continue;
-    const detail = `A new pod of ${state.workload.key} preempted ${victim}. Make room on the nodes, or add the workload to \`exclude\`.`;
+    const detail = `A new pod of ${state.workload.key} preempted ${victim}. Make room on the nodes, or add the workload to ${quotedArgument("exclude")}.`;
     stops.add({ state: "halted", reason: "preempted", detail });
     // No failure in the record would tell the next run of this, should this one be killed.
     record.setState({ state: "halted", reason: "preempted", detail });

@@ -1,4 +1,5 @@
 /** The end of a rollback: which fields can be restored, what was done, and what is left. */
+import { quotedArgument } from "../../../model/argument-names.ts";
 import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
 import { isReady } from "../../../fleet/pod.ts";
@@ -60,7 +61,7 @@ function exemptionResult(state: RollingBack, seen: Observation): string | undefi
 function stopFirstAdvice({ entry, rollback, workload }: RollingBack, { reason, lasted }: Harm): string | undefined {
   const neverReady = !lasted && (reason === "not-ready" || reason === "crashed");
   if (entry.method !== "surge" || !neverReady || rollback.result === "exempt") return undefined;
-  return `If its new pod waits for something that the old one holds, such as a lock, add "${workload.namespace}/${workload.name}" to \`stopFirst\`.`;
+  return `If its new pod waits for something that the old one holds, such as a lock, add "${workload.namespace}/${workload.name}" to ${quotedArgument("stopFirst")}.`;
 }
 
 function keptFields(workload: Workload, kept: HeldField[]): string | undefined {

@@ -1,4 +1,5 @@
 /** What every method does while it waits: judge the new pods, soak the first, and bound the wait for each. */
+import { argumentNames } from "../../../model/argument-names.ts";
 import { milliseconds, SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
@@ -57,7 +58,7 @@ function lacksInjection(state: State, { injector, nodeState }: Observation, pod:
   const mayRetry = !state.retriedOnce && !state.finished;
   const doubtful = typeof standing === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
   if (standing !== "stale" && !doubtful) return undefined;
-  const what = "is Ready but lacks what until asks for: the webhook is down, too slow, or does not select it";
+  const what = `is Ready but ${argumentNames().missesGoal}: the webhook is down, too slow, or does not select it`;
   return harmTo(pod, "not-injected", what, false);
 }
 
