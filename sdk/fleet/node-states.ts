@@ -10,6 +10,11 @@ const LEAVING_TAINTS = /^(?:ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrup
 /** On a node that is not steady, a pod's trouble may well be the node's. */
 export type NodeState = "steady" | "new" | "leaving";
 
+export function isNodeUp(fleet: Fleet, name: string | undefined): boolean {
+  const node = fleet.node(name);
+  return node !== undefined && isReady(node);
+}
+
 /** Whether the node is being drained, or is down or gone. */
 export function isLeaving(fleet: Fleet, name: string | undefined): boolean {
   if (name === undefined) return false;

@@ -98,7 +98,7 @@ export function slimPodSpec(spec: PodSpec): PodSpec {
 
 /** What is otherwise read from a template. A pod keeps it while it waits for a node, or if its owner has none. */
 function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
-  const { affinity, topologySpreadConstraints, hostNetwork, volumes, imagePullSecrets } = spec;
+  const { affinity, topologySpreadConstraints, hostNetwork, volumes, imagePullSecrets, restartPolicy } = spec;
   const fuller = (container: Container): Container => {
     const { imagePullPolicy, command, args, env, envFrom, ports, readinessProbe, volumeMounts, volumeDevices } =
       container;
@@ -113,7 +113,16 @@ function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
     return { ...slimContainer(container), ...needs, command, args, ports, readinessProbe };
   };
   const containers = { containers: spec.containers.map(fuller), initContainers: spec.initContainers?.map(fuller) };
-  return { ...slim, ...containers, volumes, imagePullSecrets, affinity, topologySpreadConstraints, hostNetwork };
+  return {
+    ...slim,
+    ...containers,
+    volumes,
+    imagePullSecrets,
+    affinity,
+    topologySpreadConstraints,
+    hostNetwork,
+    restartPolicy,
+  };
 }
 
 function slimPodStatus(pod: Pod): Pod["status"] {

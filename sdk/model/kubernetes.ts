@@ -154,6 +154,7 @@ export interface PodAffinityTerm {
 }
 
 export interface PodSpec {
+  restartPolicy?: string;
   nodeName?: string;
   containers: Container[];
   initContainers?: Container[];

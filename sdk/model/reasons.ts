@@ -58,6 +58,7 @@ export const FAILURE_REASONS = [
   "lost-profile",
   "lost-container",
   "pods-removed",
+  "pods-lost",
   "dependent-failed",
   "template-changed",
 ] as const;
@@ -71,6 +72,7 @@ export const HALT_REASONS = [
   "gate-closed",
   "injector-unhealthy",
   "preempted",
+  "unconfirmed",
   "cluster-error",
   "lease-lost",
 ] as const;

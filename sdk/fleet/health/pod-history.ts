@@ -1,10 +1,9 @@
-/** Follows new pods on the run's own clock, since the clocks of server and nodes differ from it. */
+/** Judges one pod from look to look. Times are the caller's own, since the clocks of server and nodes differ. */
 import { MINUTE, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { conditionOf, isReady, restartCount } from "../pod.ts";
 import type { Workload } from "../workload.ts";
-import type { Harm } from "../../engine/record/record.ts";
-import { awaitsProfile, failedToStart, relapse, stuckStarting } from "./symptoms.ts";
+import { awaitsProfile, failedToStart, relapse, stuckStarting, type Harm } from "./symptoms.ts";
 
 /** How long a start error may last. The kubelet tries again every ten seconds or so. */
 const START_ERROR_GRACE = 45 * SECOND;

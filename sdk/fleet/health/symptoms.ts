@@ -1,11 +1,19 @@
-/** What is wrong with a new pod, and whether injection may be the cause. */
+/** What is wrong with a pod, as a reason code and a sentence. */
 import { quotedArgument } from "../../model/argument-names.ts";
 import { MINUTE, SECOND } from "../../model/duration.ts";
 import type { ContainerStatus, Pod } from "../../model/kubernetes.ts";
-import { excerpt } from "../../model/wording.ts";
+import type { FAILURE_REASONS } from "../../model/reasons.ts";
+import { excerpt, plural } from "../../model/wording.ts";
 import { conditionOf, containerStatuses, isTerminating, restartCount, runningContainers } from "../pod.ts";
 import { isKind, type Workload } from "../workload.ts";
-import type { Harm } from "../../engine/record/record.ts";
+
+export interface Harm {
+  reason: (typeof FAILURE_REASONS)[number];
+  detail: string;
+  /** Whether the change may be the cause. An image that cannot be pulled, for one, is the template's fault. */
+  blamed: boolean;
+  podUid?: string;
+}
 
 /** A container may die once or twice while what it depends on starts. */
 const RESTARTS_BEFORE_READY = 2;
@@ -94,6 +102,14 @@ export function noSuccessor(workload: Workload, waited: string): Harm {
     .find(({ type, status }) => type === "ReplicaFailure" && status === "True");
   const cause = refusal ? ` (${quote(refusal.reason, refusal.message)})` : "";
   return { reason: "no-successor", detail: `No new pod was created within ${waited}${cause}.`, blamed: false };
+}
+
+export function podsLost({ pods }: Workload, ready: number, wanted: number, waited: string): Harm {
+  const waiting = pods.find(({ spec }) => !spec.nodeName);
+  const { reason = "Pending", message } = (waiting && conditionOf(waiting, "PodScheduled")) ?? {};
+  const cause = waiting ? ` Its pod ${waiting.metadata.name} has no node (${quote(reason, message)}).` : "";
+  const detail = `It had ${plural(wanted, "Ready pod")}, and after ${waited} still has only ${ready}.${cause}`;
+  return { reason: "pods-lost", detail, blamed: false };
 }
 
 /** In containerd's words. */

@@ -1,0 +1,149 @@
+/** The one judge of a workload's health: is it as well as it was at its baseline? It is pure. */
+import { formatDuration } from "../../model/duration.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import type { NodeState } from "../node-states.ts";
+import { isLive, isReady, isTerminating } from "../pod.ts";
+import { isKind, type Workload } from "../workload.ts";
+import { runsToCompletion, type Watch } from "./baseline.ts";
+import { followPod, type PodHistory } from "./pod-history.ts";
+import { betweenCrashes, neverReady, podsLost, type Harm } from "./symptoms.ts";
+
+export type Verdict =
+  | { health: "well" }
+  /** It may yet turn out either way, and so passes nothing. After `podTimeout` it is harmed. */
+  | { health: "unknown"; reason: "starting" | "short"; since: number; waitsFor: string }
+  /** `pod` shows the harm, unless the harm is that pods are missing. */
+  | { health: "harmed"; harm: Harm; pod?: Pod };
+
+export interface Conditions {
+  now: number;
+  serverNow: number;
+  podTimeout: number;
+  nodeState: (name: string | undefined) => NodeState;
+  /** A pod keeps its last status for a while after its node is lost. */
+  isNodeUp: (name: string | undefined) => boolean;
+  /** The pods that the step can have harmed; without it, all. The others only count towards the Ready pods. */
+  concerns?: (pod: Pod) => boolean;
+  /** Trouble that the step cannot have caused. If it lasts, the workload still has too few Ready pods. */
+  excuses?: (pod: Pod, harm: Harm) => boolean;
+}
+
+export interface Judgement {
+  verdict: Verdict;
+  /** For the next look. A pod that is Ready again starts afresh in it, so a workload can recover. */
+  watch: Watch;
+  /** When time alone may change the verdict. */
+  wakeAt: number;
+}
+
+interface PodFinding {
+  verdict: Verdict;
+  /** Absent for a pod that is excused. */
+  history?: PodHistory;
+  wakeAt?: number;
+}
+
+const WELL: Verdict = { health: "well" };
+
+export function judge(before: Watch, workload: Workload, conditions: Conditions): Judgement {
+  const { now, concerns, isNodeUp } = conditions;
+  const histories = new Map<string, PodHistory>();
+  const excused = new Set<string>();
+  let verdict: Verdict = WELL;
+  let wakeAt = Infinity;
+  let ready = 0;
+  const note = (finding: PodFinding): void => {
+    verdict = worseOf(verdict, finding.verdict);
+    if (finding.wakeAt !== undefined && finding.wakeAt > now) wakeAt = Math.min(wakeAt, finding.wakeAt);
+  };
+
+  for (const pod of workload.allPods) {
+    if (isTerminating(pod) || pod.status?.phase === "Succeeded") continue;
+    const { uid } = pod.metadata;
+    if (concerns?.(pod) ?? true) {
+      const finding = judgePod(before, pod, workload, conditions);
+      note(finding);
+      if (finding.history) histories.set(uid, finding.history);
+      else excused.add(uid);
+    }
+    if (isReady(pod) && !excused.has(uid) && isNodeUp(pod.spec.nodeName)) ready++;
+  }
+
+  const wanted = wantedPods(before, workload, conditions);
+  const shortSince = ready < wanted ? (before.shortSince ?? now) : undefined;
+  const watch = { baseline: before.baseline, histories, excused, shortSince };
+  if (shortSince !== undefined) note(judgeShortage(watch, workload, { ready, wanted, since: shortSince }, conditions));
+  return { verdict, watch, wakeAt };
+}
+
+/** Harm outranks doubt, and the older of two doubts stands. */
+function worseOf(one: Verdict, other: Verdict): Verdict {
+  if (one.health === "harmed" || other.health === "well") return one;
+  return one.health === "unknown" && other.health === "unknown" && one.since <= other.since ? one : other;
+}
+
+function judgePod(watch: Watch, pod: Pod, workload: Workload, conditions: Conditions): PodFinding {
+  const { now, serverNow, podTimeout } = conditions;
+  const before = watch.histories.get(pod.metadata.uid);
+  if (!before && (watch.baseline.degraded === true || watch.excused.has(pod.metadata.uid))) {
+    if (!isReady(pod)) return { verdict: WELL };
+    const shaky = betweenCrashes(pod, serverNow);
+    if (shaky) return { verdict: WELL, wakeAt: now + shaky.steadyIn };
+  }
+  const moment = { now, podTimeout, workload };
+  const { history, harm, wakeAt = Infinity } = followPod(before, pod, moment);
+  if (!harm) return judgeStart({ verdict: WELL, history, wakeAt }, pod, workload, conditions);
+  if (isExcused(pod, history, conditions) || conditions.excuses?.(pod, harm)) return { verdict: WELL };
+  if (harm.reason === "lost-readiness" && runsToCompletion(workload, pod)) return { verdict: WELL, history };
+  const next = isReady(pod) ? followPod(undefined, pod, moment).history : history;
+  return { verdict: { health: "harmed", harm, pod }, history: next };
+}
+
+/** Nodes come and go during a long change. One that has just joined may not be able to start pods yet. */
+function isExcused(pod: Pod, history: PodHistory, { nodeState }: Conditions): boolean {
+  const node = nodeState(pod.spec.nodeName);
+  return node === "leaving" || (node === "new" && !history.ready);
+}
+
+/** A pod that has a node must turn Ready in time. One that finds no node matters only if the workload is short. */
+function judgeStart(finding: Required<PodFinding>, pod: Pod, workload: Workload, conditions: Conditions): PodFinding {
+  const { history } = finding;
+  const { now, podTimeout, excuses } = conditions;
+  if (history.ready || !pod.spec.nodeName || !isLive(pod) || runsToCompletion(workload, pod)) return finding;
+  if (isExcused(pod, history, conditions)) return finding;
+  const since = history.firstSeenAt;
+  if (now < since + podTimeout) {
+    const waitsFor = `pod ${workload.namespace}/${pod.metadata.name} to be Ready`;
+    const wakeAt = Math.min(finding.wakeAt, since + podTimeout);
+    return { verdict: { health: "unknown", reason: "starting", since, waitsFor }, history, wakeAt };
+  }
+  const harm = neverReady(pod, workload, formatDuration(podTimeout));
+  return excuses?.(pod, harm) ? { verdict: WELL } : { verdict: { health: "harmed", harm, pod }, history };
+}
+
+function wantedPods({ baseline }: Watch, workload: Workload, { isNodeUp }: Conditions): number {
+  const { controller, replicaSets, replicas, pods } = workload;
+  // A custom resource is known only by its pods, so its size cannot be read.
+  if (!controller && replicaSets.length === 0) return baseline.ready;
+  // A DaemonSet owes nothing to a node that is down.
+  const onLostNodes = isKind(workload, "DaemonSet")
+    ? pods.filter(({ spec }) => spec.nodeName && !isNodeUp(spec.nodeName)).length
+    : 0;
+  return Math.min(baseline.ready - onLostNodes, replicas);
+}
+
+/** Each pod that turns Ready is progress: the owner's own rolling update can keep a large workload short for long. */
+function judgeShortage(
+  { histories }: Watch,
+  workload: Workload,
+  { ready, wanted, since }: { ready: number; wanted: number; since: number },
+  { now, podTimeout }: Conditions,
+): PodFinding {
+  const progressAt = histories.values().reduce((last, history) => Math.max(last, history.ready?.since ?? last), since);
+  const wakeAt = progressAt + podTimeout;
+  if (now >= wakeAt) {
+    return { verdict: { health: "harmed", harm: podsLost(workload, ready, wanted, formatDuration(podTimeout)) } };
+  }
+  const waitsFor = `${workload.key} to have ${wanted} Ready again, as it has ${ready}`;
+  return { verdict: { health: "unknown", reason: "short", since, waitsFor }, wakeAt };
+}
