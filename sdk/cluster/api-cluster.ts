@@ -26,7 +26,7 @@ import { Watch } from "./watch.ts";
 const READ = { method: "GET", timeout: 20 * SECOND } as const;
 /** Admission webhooks may take 30 s, and the server gives up on a write after 34. */
 const write = ({ reconfirm }: WriteOptions = {}) => ({ timeout: 40 * SECOND, reconfirm });
-/** A renewal that waits in the queue, or on a dead connection, loses the lease. */
+/** A Lease expires in seconds, so its requests skip the rate limit and give up early on a dead connection. */
 const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
 
 const PATCH_TYPES = {

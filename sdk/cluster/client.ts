@@ -11,8 +11,9 @@ import type { Target } from "./kubeconfig.ts";
 import { Pacer } from "./pacer.ts";
 import type { ApiRequest, ApiResponse, Sender } from "./transport.ts";
 
+/** An API server that has just come back refuses callers for a while, until it has read their roles. */
 const STARTING_UP = 20 * SECOND;
-/** A write that has queued for longer was decided on old news. */
+/** The cluster may have changed while a write waited this long for its turn, so its caller is asked to confirm it. */
 const HELD_UP = SECOND;
 
 type Reader<T> = (response: ApiResponse) => T | Promise<T>;
@@ -57,7 +58,8 @@ export class Client {
   /** `read` is part of each attempt, so an answer that breaks off is asked for again. */
   async send<T>(request: ApiRequest, read: Reader<T>): Promise<T> {
     const signal = request.signal ?? this.closed;
-    // Each degree of patience has its own clock, or a long outage would leave none for a server that is starting up.
+    // By how long each kind of failure is retried. With one clock, a long outage would leave no time for the 403s of a
+    // server that is starting up.
     const failingSince = new Map<number, number>();
     for (let attempt = 0; ; attempt++) {
       await this.#awaitTurn(request, attempt, signal);
@@ -91,7 +93,7 @@ export class Client {
     return (retryAfter ?? 0) + retryDelay(attempt);
   }
 
-  /** Ends early when `signal` is aborted. */
+  /** Waits for `ms`, or until `signal` is aborted. */
   pause(ms: number, signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       if (signal.aborted) return resolve();

@@ -6,7 +6,7 @@ import type { UserEntry } from "./kubeconfig-file.ts";
 import type { Target } from "./kubeconfig.ts";
 import { readPem } from "./pem.ts";
 
-/** As often as kubectl reads a token file again. */
+/** Tokens in files are rotated, so kubectl reads them again after this long, and so does this client. */
 const FILE_LIFETIME = MINUTE;
 
 export interface Credential {
@@ -31,7 +31,7 @@ export class Credentials {
     this.#signal = signal;
   }
 
-  /** Whether asking again may give a different one. */
+  /** Whether loading the credential again may give a different one. */
   get renewable(): boolean {
     const { exec, tokenFile, "client-certificate": certificateFile } = this.#target.user;
     return Boolean(exec ?? tokenFile ?? certificateFile);
@@ -51,7 +51,7 @@ export class Credentials {
 
   async #load(): Promise<Credential> {
     const { server, cluster, user } = this.#target;
-    // Like kubectl: no credential travels unencrypted, and one that is written down comes before a plugin.
+    // As with kubectl, no credential is sent over plain HTTP, and one in the kubeconfig outranks a plugin.
     if (server.protocol !== "https:") return { expiresAt: Infinity };
     const written = {
       authorization: authorizationOf(user),
@@ -103,7 +103,7 @@ function bearer(token: string): string {
   throw new InputError("The token of the kubeconfig's user is empty, or is not one line of ASCII. Replace it.");
 }
 
-/** As name, value, name, value, since a name may repeat. */
+/** A flat list of names and values, since a header's name may repeat. */
 export function impersonationHeaders(user: UserEntry): string[] {
   const headers = [
     ["impersonate-user", user.as],

@@ -23,7 +23,7 @@ export interface Circumstances {
   suspectsWebhook?: boolean;
 }
 
-/** Outlasts a restart of the API server. */
+/** How long requests are retried while the API server is away. It outlasts that server's restart. */
 export const OUTAGE = 2.5 * MINUTE;
 const A_WHILE = 30 * SECOND;
 const BRIEFLY = 3 * SECOND;

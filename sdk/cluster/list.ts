@@ -6,7 +6,7 @@ import { address } from "./address.ts";
 import { type Client, readBody } from "./client.ts";
 import type { ApiRequest } from "./transport.ts";
 
-/** Half of kubectl's, which takes a sixth off the peak memory of a large plan. Smaller pages gain little more. */
+/** Pages of half kubectl's size take a sixth off the peak memory of a large plan. Smaller ones gain little more. */
 const PAGE_SIZE = 250;
 /** Just past the server's own limit on a request. */
 const PAGE_TIMEOUT = 65 * SECOND;
@@ -21,7 +21,7 @@ interface Page<T> {
 export interface Collection {
   type: ResourceType;
   query: Query;
-  /** Its items are then the rows of a table. */
+  /** Reads the rows of the table that kubectl prints, in place of the objects. */
   rowsOnly?: boolean;
   signal?: AbortSignal;
 }
@@ -56,7 +56,7 @@ async function readPages<T>(client: Client, from: Collection, reader: PageReader
   };
   const fetchPage = (token?: string): Promise<string> => {
     const body = client.send({ ...request, query: { ...selectors, limit: PAGE_SIZE, continue: token } }, readBody);
-    // It is awaited later, unless the page before it throws.
+    // If the page before this one throws, nobody awaits this one, and its rejection would end the process.
     body.catch(() => {});
     return body;
   };

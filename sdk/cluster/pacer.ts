@@ -1,7 +1,7 @@
 import type { Clock } from "../model/clock.ts";
 import { SECOND } from "../model/duration.ts";
 
-/** After a lull, this much of the rate may be spent at once. */
+/** After a lull, the requests that the rate allows in this much time may go at once. */
 const BURST = SECOND / 4;
 const SLOWEST = 1 / 8;
 /** The share of the full rate that is won back each second after the server has shed load. */
@@ -36,7 +36,7 @@ export class Pacer {
     this.#nextAt = Math.max(this.#nextAt, this.#slowed.until);
   }
 
-  /** Lets all who wait go, to find the client closed. */
+  /** Releases every waiting request, each of which then finds that the client is closed. */
   close(): void {
     this.#cancelTimer?.();
     for (const resolve of this.#waiting.splice(0)) resolve();

@@ -31,7 +31,7 @@ export interface ApiRequest extends WriteOptions {
   timeout: number;
   /** Asks for the rows that kubectl prints, with no object behind them. */
   rowsOnly?: boolean;
-  /** Worth compressing. */
+  /** The answer may be large, so the server is asked to compress it. */
   large?: boolean;
   /** Goes ahead of the rate limit. */
   urgent?: boolean;

@@ -29,7 +29,7 @@ export class Watch<T extends KubeObject> {
   readonly #stopping = new AbortController();
   readonly #signal: AbortSignal;
   readonly #known = new Set<string>();
-  /** Where to go on from; undefined when only a fresh list will do. */
+  /** The resource version to watch from; undefined when the collection must be listed again. */
   #version: string | undefined;
 
   constructor(client: Client, collection: Collection, handler: WatchHandler<T>) {

@@ -2,9 +2,9 @@ import { createRequire } from "node:module";
 import type * as Yaml from "yaml";
 import { InputError } from "../model/errors.ts";
 
-/** The documents of one of kubectl's files. A mistake counts only once its document is asked for. */
+/** The documents of one of kubectl's files. A document with a mistake throws only when the caller reaches it. */
 export function* parseYamlDocuments(source: string, subject: string): Generator<unknown, undefined> {
-  // Loaded here, which keeps it out of the controller's bundle.
+  // The bundler does not follow `createRequire`, which keeps the parser out of the controller's bundle.
   const { parseAllDocuments } = createRequire(import.meta.url)("yaml") as typeof Yaml;
   for (const document of parseAllDocuments(source, { uniqueKeys: false, merge: true, logLevel: "silent" })) {
     yield valueOf(document, subject);

@@ -5,7 +5,7 @@ import { findWorkload, resolveCount, workloadUidOf } from "./workload.ts";
 
 export interface BudgetState {
   ready: number;
-  /** The pods that it selects when all is well. */
+  /** How many pods the budget selects when its workloads are at full size. */
   expected: number;
   minimum: number;
 }
@@ -13,11 +13,11 @@ export interface BudgetState {
 export interface Counting {
   /** Whether a Ready pod can be relied on. */
   trusts?: (pod: Pod, workloadUid: string) => boolean;
-  /** Sizes by workload UID. A workload between two pods has none to be found by, but is still expected. */
+  /** Replicas by workload UID. Workloads are found through their pods, so one that has none just now must be named here. */
   sizes?: ReadonlyMap<string, number>;
 }
 
-/** Counted from the pods, because a budget's own status lags, and takes the spare pod of a surge for room. */
+/** Counts from the pods, because a budget's own status lags, and counts a surge's extra pod as one that may be evicted. */
 export function budgetState(fleet: Fleet, budget: DisruptionBudget, { trusts, sizes }: Counting = {}): BudgetState {
   const pods = fleet.podsUnder(budget).filter((pod) => !isFinished(pod));
   const byWorkload = Map.groupBy(pods, (pod) => workloadUidOf(fleet, pod));

@@ -74,11 +74,13 @@ class Table<T extends KubeObject> {
 
 const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolumeClaim", "PersistentVolume"];
 
+/** Every kubelet reports what its node can hold, so a few nodes answer for the cluster. */
 const NODES_ASKED = 20;
 
 /** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
 export class Fleet {
-  /** From here to `unchecked`, read once and not followed. First, the built-in controller's webhook configurations. */
+  // The public fields are read once, by `readExtras`, and no watch keeps them current.
+  /** The webhook configurations of this package's own controller. */
   readonly registrations: KubeObject[] = [];
   /** Such as "v1.37.3". It is asked for only where something depends on it. */
   serverVersion?: string;
@@ -87,7 +89,7 @@ export class Fleet {
   autoscaler?: string;
   /** The caller may not read Services, so any pod may be behind one. */
   servicesUnread = false;
-  /** A note for each thing that the caller may not read. */
+  /** A note for the report on each thing that the caller may not read. */
   readonly unchecked: string[] = [];
   #load?: NodeLoad;
   readonly #tables = new Map<FleetKind, Table<KubeObject>>();

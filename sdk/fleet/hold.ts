@@ -16,7 +16,7 @@ export const HOLD_FIELDS = [...TIMING_FIELDS, ...STRATEGY_FIELDS] as const;
 export type HoldField = (typeof HOLD_FIELDS)[number];
 export type HoldValues = Partial<Record<HoldField, IntOrPercent>>;
 
-/** A hold no longer than the soak can end early, and one that outlasts a killed run ends by itself. */
+/** Seconds by which a hold outlasts the soak. It must not end before the run ends it, yet must end if the run is killed. */
 const LEAST_MARGIN = 120;
 const USUAL_MARGIN = 3600;
 
@@ -60,7 +60,7 @@ export function holdValues(workload: Workload, soak: number): HoldValues {
   return { ...strategy, minReadySeconds: hold, progressDeadlineSeconds: hold + progressDeadlineSeconds };
 }
 
-/** Who would end the hold by applying their own values, and whether they do so unprompted. */
+/** The field manager that would end the hold by applying its own values, and whether it does so by itself, as Flux does. */
 export function holdRival(workload: Workload, soak: number): { manager: string; reconciles: boolean } | undefined {
   const { controller } = workload;
   if (!controller) return undefined;

@@ -2,7 +2,7 @@ import type { Node, Pod } from "../model/kubernetes.ts";
 import { isFinished, isTerminating } from "./pod.ts";
 import { addTo, amountsOf, requestsOf, type Amounts } from "./resources.ts";
 
-/** Whose requests count: those of at least this priority, and perhaps those of terminating pods. */
+/** Which pods' requests count: those of at least `priority`, and terminating ones only if `terminating` is set. */
 export interface Counted {
   priority: number;
   terminating: boolean;

@@ -13,12 +13,12 @@ function matchesTerm({ matchExpressions = [], matchFields = [] }: NodeSelectorTe
   );
 }
 
-/** Any one term is enough. An absent selector matches every node. */
+/** A node need match only one of a selector's terms. An absent selector matches every node. */
 export function matchesNodeSelector(selector: NodeSelector | undefined, node: Node): boolean {
   return selector?.nodeSelectorTerms.some((term) => matchesTerm(term, node)) ?? true;
 }
 
-/** By its `nodeSelector` and its required node affinity. */
+/** Whether the node meets a pod's `nodeSelector` and its required node affinity. */
 export function selectsNode({ nodeSelector, affinity }: Requirements, node: Node): boolean {
   return (
     matchesSelector({ matchLabels: nodeSelector }, node.metadata.labels) &&

@@ -3,7 +3,7 @@ import { MINUTE } from "../model/duration.ts";
 import type { Fleet } from "./fleet.ts";
 import { isReady } from "./pod.ts";
 
-/** Long enough for a node's agents and network plug-in to come up. */
+/** A node counts as new for long enough that its agents and network plug-in can come up. */
 const NEW_FOR = 10 * MINUTE;
 const LEAVING_TAINTS = /^(?:ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt|node\.kubernetes\.io\/)/;
 
@@ -23,7 +23,7 @@ export function isLeaving(fleet: Fleet, name: string | undefined): boolean {
   return node.spec?.unschedulable === true || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.test(key));
 }
 
-/** The nodes that are there now count as established. */
+/** Returns a function that gives a node's state. Only a node that joins after this call is ever new. */
 export function trackNodes(fleet: Fleet, clock: Clock): (name: string | undefined) => NodeState {
   const joinedAt = new Map(fleet.all("Node").map(({ metadata }) => [metadata.uid, -Infinity]));
   fleet.subscribe((kind, { metadata }) => {

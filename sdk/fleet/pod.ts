@@ -30,12 +30,12 @@ export function isLive(pod: Pod): boolean {
   return !isTerminating(pod) && !isFinished(pod);
 }
 
-/** Native sidecars are among the init containers. */
+/** The statuses of all containers. Those of native sidecars are among the init containers'. */
 export function containerStatuses(pod: Pod): ContainerStatus[] {
   return [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
 }
 
-/** Its containers and its native sidecars. */
+/** The containers that run for a pod's whole life: the regular ones and the native sidecars. */
 export function runningContainers({ containers, initContainers }: PodSpec): Container[] {
   return initContainers
     ? [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === "Always")]

@@ -17,13 +17,13 @@ export function amountsOf(quantities: Labels = {}): Amounts {
   return Object.fromEntries(Object.entries(quantities).map(([name, quantity]) => [name, thousandths(quantity)]));
 }
 
-/** Changes `total`, and returns it. */
+/** Adds to `total` in place, and returns it. */
 export function addTo(total: Amounts, amounts: Amounts, times = 1): Amounts {
   for (const name in amounts) total[name] = (total[name] ?? 0) + (amounts[name] ?? 0) * times;
   return total;
 }
 
-/** The most of each resource that any of them has. */
+/** The largest amount of each resource in `all`. */
 export function largest(all: Iterable<Amounts>): Amounts {
   const most: Amounts = {};
   for (const amounts of all) for (const name in amounts) most[name] = Math.max(most[name] ?? 0, amounts[name] ?? 0);
@@ -42,7 +42,7 @@ function podTotal(spec: PodSpec, read: (resources: Container["resources"]) => La
   return addTo(largest([running, ...peaks, amountsOf(read(spec.resources))]), amountsOf(spec.overhead));
 }
 
-/** With one of `pods`. A limit stands in for a missing request, as the API server will make it. */
+/** A pod's requests, with 1 of the resource `pods`. The API server defaults a missing request to the limit, and so does this. */
 export function requestsOf(spec: PodSpec): Amounts {
   const total = podTotal(spec, (resources) => resources && { ...resources.limits, ...resources.requests });
   total.pods = 1000;

@@ -6,15 +6,15 @@ const ANY_LABEL = "";
 
 interface Selecting {
   uid: string;
-  /** Without one, it selects nothing. */
+  /** An object without a selector selects nothing. */
   selector?: LabelSelector;
 }
 
 /** Which objects of one namespace select which labels, without testing every pair. */
 export class SelectorIndex {
-  /** Each is filed under one label that its pods must carry. */
+  /** Each object is filed under one label that its selector requires. */
   readonly #byLabel = new Groups<Selecting>();
-  /** A run asks about the same pods at every beat. A changed pod is a new object, with new labels. */
+  /** A run asks about the same pods again and again. Labels are never changed in place, so an answer stays right. */
   readonly #answers = new WeakMap<Labels, readonly string[]>();
   readonly #isEmpty: boolean;
 
@@ -22,7 +22,7 @@ export class SelectorIndex {
     this.#isEmpty = objects.length === 0;
     const pairsOf = ({ selector }: Selecting): string[] => pairs(selector?.matchLabels);
     const uses = Map.groupBy(objects.flatMap(pairsOf), (pair) => pair);
-    // The rarest, since all that a chart installs may share the others.
+    // All objects of a chart may share their other labels, so each is filed under its rarest.
     const byRarity = (a: string, b: string): number => (uses.get(a)?.length ?? 0) - (uses.get(b)?.length ?? 0);
     for (const object of objects) this.#byLabel.set(pairsOf(object).sort(byRarity)[0] ?? ANY_LABEL, object.uid, object);
   }

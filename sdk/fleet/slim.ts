@@ -96,7 +96,7 @@ export function slimPodSpec(spec: PodSpec): PodSpec {
   };
 }
 
-/** What is otherwise read from a template. A pod keeps it while it waits for a node, or if its owner has none. */
+/** Adds the fields that are usually read from the owner's template. A pod needs its own while it has no node, or no such owner. */
 function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
   const { affinity, topologySpreadConstraints, hostNetwork, volumes, imagePullSecrets, restartPolicy } = spec;
   const fuller = (container: Container): Container => {
@@ -191,7 +191,7 @@ export function slimHoldable(controller: Controller): Controller {
   return slim;
 }
 
-/** A Deployment's old revisions can outweigh its pods, and its own template speaks for them. */
+/** A Deployment's old ReplicaSets can take more memory than its pods, so they lose their templates: only its own is read. */
 export function slimReplicaSet(replicaSet: Controller): Controller {
   const owner = controllerOf(replicaSet);
   if (owner?.kind !== "Deployment" || owner.apiVersion !== "apps/v1") return slimObject(replicaSet);

@@ -23,7 +23,7 @@ export interface Workload extends WorkloadRef {
   template?: PodTemplate;
   replicas: number;
   replicaSets: Controller[];
-  /** Neither terminating nor finished. */
+  /** Its pods that are neither terminating nor finished. */
   pods: Pod[];
   allPods: Pod[];
 }
@@ -142,7 +142,7 @@ function isCustom(owner: OwnerReference): boolean {
   return !BUILT_IN_VERSIONS.includes(owner.apiVersion);
 }
 
-/** Whether it is the built-in kind, and not a custom resource of the same name. */
+/** Whether the workload is of this built-in kind, and not a custom resource of the same name. */
 export function isKind(workload: Workload, kind: string): boolean {
   return workload.kind === kind && BUILT_IN_VERSIONS.includes(workload.apiVersion);
 }
@@ -165,7 +165,7 @@ export function findAgain(fleet: Fleet, earlier: Workload): Workload | undefined
   return found.replicas === 0 && active.length > 0 && !active.some(remains) ? undefined : found;
 }
 
-/** Whether a stamp may restart it: an operator would take the stamp off again. */
+/** Whether a stamp on its template may restart the workload. An operator that owns it would take the stamp off again. */
 export function isStampable(workload: Workload): boolean {
   return isKind(workload, "Deployment") && !workload.operator;
 }
@@ -181,12 +181,12 @@ export function isRollout({ kind, apiVersion }: Workload): boolean {
 
 const NO_SPEC: PodSpec = { containers: [] };
 
-/** Its template's, or where a custom resource has none that is read, a pod's. */
+/** The pod spec of its template. A custom resource's template is not read, so one of its pods stands in. */
 export function specOf({ template, pods }: Workload): PodSpec {
   return (template ?? pods[0])?.spec ?? NO_SPEC;
 }
 
-/** It only orders the run, so a custom resource that calls itself a StatefulSet is believed. */
+/** This only decides the order of a run, so a custom resource whose kind is StatefulSet counts too. */
 export function isStateful(workload: Workload): boolean {
   const { volumes = [] } = specOf(workload);
   return workload.kind === "StatefulSet" || volumes.some((volume) => volume.persistentVolumeClaim ?? volume.hostPath);
