@@ -28,7 +28,7 @@ import { warn } from "./support/log.ts";
 import type { AgentArgs } from "./types/inputs.ts";
 import type { AgentRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
-import { findAgents, isOurs } from "../sdk/kubearmor/install/existing.ts";
+import { isOurs } from "../sdk/kubearmor/install/existing.ts";
 import { isOpenShift } from "../sdk/kubearmor/install/platform.ts";
 import { hasTls } from "../sdk/kubearmor/feeds/sources.ts";
 import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
@@ -40,6 +40,7 @@ import { relayDeployment, relayService } from "./objects/relay.ts";
 import { agentArgs, agentRef, type AgentSettings } from "./settings/agent.ts";
 import { after, listNodes, survey } from "./support/survey.ts";
 import { userError } from "./support/user-error.ts";
+import { findAgents } from "../sdk/kubearmor/agents.ts";
 
 const TYPE = "kubearmor:index:Agent";
 

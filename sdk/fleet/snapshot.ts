@@ -1,4 +1,4 @@
-import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
+import { RESOURCES, type Cluster, type ResourceType, type Query } from "../model/cluster.ts";
 import { Fleet, type FleetKind, type FleetObjects } from "./fleet.ts";
 import {
   slimHoldable,
@@ -34,13 +34,27 @@ export const FLEET_KINDS = Object.keys(SLIM).filter(
   (kind): kind is Exclude<FleetKind, ExtraKind> => !EXTRA_KINDS.some((extra) => extra === kind),
 );
 
-export async function readFleet(cluster: Cluster): Promise<Fleet> {
-  const fleet = new Fleet();
-  const read = async <Kind extends FleetKind>(kind: Kind, type: ResourceType): Promise<void> => {
-    for (const object of await cluster.list(type, {}, SLIM[kind])) fleet.set(kind, object);
+type Queries = Partial<Record<(typeof FLEET_KINDS)[number], Query>>;
+
+function readerInto(fleet: Fleet, cluster: Cluster) {
+  return async <Kind extends FleetKind>(kind: Kind, type: ResourceType, query: Query = {}): Promise<void> => {
+    for (const object of await cluster.list(type, query, SLIM[kind])) fleet.set(kind, object);
   };
-  await Promise.all(FLEET_KINDS.map((kind) => read(kind, RESOURCES[kind])));
-  await readExtras(cluster, fleet, read);
+}
+
+/** A fleet of only these kinds, for a caller that needs less than a plan does, and may have fewer rights. */
+export async function readKinds(cluster: Cluster, queries: Queries): Promise<Fleet> {
+  const fleet = new Fleet();
+  const read = readerInto(fleet, cluster);
+  await Promise.all(
+    FLEET_KINDS.filter((kind) => queries[kind]).map((kind) => read(kind, RESOURCES[kind], queries[kind])),
+  );
+  return fleet;
+}
+
+export async function readFleet(cluster: Cluster): Promise<Fleet> {
+  const fleet = await readKinds(cluster, Object.fromEntries(FLEET_KINDS.map((kind) => [kind, {}])));
+  await readExtras(cluster, fleet, readerInto(fleet, cluster));
   return fleet;
 }
 

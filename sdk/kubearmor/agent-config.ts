@@ -1,16 +1,14 @@
 /** The agents' settings that decide what a policy does. */
 import semver from "semver";
-import { findAgents } from "./install/existing.ts";
 import { type Cluster, RESOURCES } from "../model/cluster.ts";
 import type { ConfigMap, KubeObject } from "../model/kubernetes.ts";
-import { KUBEARMOR_APP_LABEL } from "../model/names.ts";
 import {
   type NamespacePostures,
   POSTURE_ANNOTATIONS,
   type Postures,
   VISIBILITY_ANNOTATION,
 } from "../model/security-policy/namespace-settings.ts";
-import { flagOf } from "./feeds/sources.ts";
+import { findAgents, flagOf, AGENT_CONFIG_MAP, itemsOf } from "./agents.ts";
 
 export interface AgentConfig {
   /** The oldest that runs. Absent where no image's tag tells. */
@@ -35,15 +33,13 @@ export const AGENT_DEFAULTS: AgentConfig = {
   postures: { file: "audit", network: "audit", capabilities: "audit" },
 };
 
-const words = (list: string): string[] => list.split(",").map((word) => word.trim());
 const postureOf = (text: string | undefined): Postures["file"] => (text?.toLowerCase() === "block" ? "block" : "audit");
 
 /** Undefined where KubeArmor is not installed. The ConfigMap outranks the flags. */
 export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | undefined> {
-  const labelSelector = `${KUBEARMOR_APP_LABEL}=kubearmor-configmap`;
   const [pools, configMaps] = await Promise.all([
     findAgents(cluster),
-    cluster.list<ConfigMap>(RESOURCES.ConfigMap, { labelSelector }),
+    cluster.list<ConfigMap>(RESOURCES.ConfigMap, AGENT_CONFIG_MAP),
   ]);
   const agents = pools.flatMap(({ spec }) => spec.template.spec.containers.slice(0, 1));
   const [first] = agents;
@@ -56,8 +52,8 @@ export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | u
     version: semver.sort(versions)[0],
     hostPolicies: isOn("enableKubeArmorHostPolicy"),
     usbDevices: isOn("enableUSBDeviceHandler"),
-    visibility: words(setting("visibility") ?? "process,network"),
-    hostVisibility: words(setting("hostVisibility") ?? "none"),
+    visibility: itemsOf(setting("visibility") ?? "process,network"),
+    hostVisibility: itemsOf(setting("hostVisibility") ?? "none"),
     postures: {
       file: postureOf(setting("defaultFilePosture")),
       network: postureOf(setting("defaultNetworkPosture")),
@@ -69,7 +65,7 @@ export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | u
 
 export function visibilityIn(namespace: KubeObject | undefined, config: AgentConfig): readonly string[] {
   const own = namespace?.metadata.annotations?.[VISIBILITY_ANNOTATION];
-  return config.declared?.[namespace?.metadata.name ?? ""]?.visibility ?? (own ? words(own) : config.visibility);
+  return config.declared?.[namespace?.metadata.name ?? ""]?.visibility ?? (own ? itemsOf(own) : config.visibility);
 }
 
 export function posturesIn(namespace: KubeObject | undefined, { postures }: AgentConfig): Postures {

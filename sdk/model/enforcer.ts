@@ -10,6 +10,10 @@ interface NodeLike {
 /** `selinux` is written only by upstream's operator. In a cluster it enforces nothing on pods, like `none`. */
 export type Enforcer = "apparmor" | "bpf" | "selinux" | "none";
 
+/** Whether a policy can block anything in a pod under this enforcer. */
+export const isEnforcing = (enforcer: string | undefined): enforcer is "apparmor" | "bpf" =>
+  enforcer === "apparmor" || enforcer === "bpf";
+
 export interface EnforcerState {
   /** What the node enforces with, or did when its agent was last up. Absent if that is not known. */
   enforcer?: Enforcer;
@@ -74,11 +78,8 @@ export const KERNEL_ANNOTATION = "pulumi-kubearmor/kernel";
 /** On a pod. The sidecar writes it to make the agent look at the pod again; its value means nothing to anyone else. */
 export const RESYNC_ANNOTATION = "pulumi-kubearmor/resync";
 
-/** More pods than a kubelet is run with. It keeps a report under 8 kB. */
-export const MAX_LOST_PODS = 512;
-
 /** Why a node whose agent chose AppArmor is labelled `none`, each with the way out. */
-export const NODE_FAULTS = {
+const NODE_FAULTS = {
   "no-tunables":
     "its kernel has AppArmor, but its /etc/apparmor.d lacks tunables/global or abstractions/base, so no profile can " +
     "load (usual where nodes are containers: kind, k3d, minikube). Install the apparmor package there, or enable BPF-LSM",
@@ -87,12 +88,12 @@ export const NODE_FAULTS = {
     "/etc/apparmor.d/abstractions. Make that folder writable, or enable BPF-LSM",
 } as const;
 
-export type NodeFault = keyof typeof NODE_FAULTS;
+type NodeFault = keyof typeof NODE_FAULTS;
 
 const reportSchema = z.object({
   /** The `podKey` of each pod with a running container that should have a KubeArmor profile and does not. */
   lost: z.array(z.string()),
-  /** There were more than `MAX_LOST_PODS`, so the kernel vouches for no pod of this node. */
+  /** There were too many to list, so the kernel vouches for no pod of this node. */
   overflow: z.boolean().optional(),
   /** A key of `NODE_FAULTS`, unless the sidecar is newer than this reader. */
   fault: z.string().optional(),

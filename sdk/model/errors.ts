@@ -29,6 +29,14 @@ export function isApiError(error: unknown, ...codes: number[]): error is ApiErro
   return error instanceof ApiError && (codes.length === 0 || codes.includes(error.code));
 }
 
+/** For a promise's `catch`: an ApiError with one of these codes gives way to `fallback`, and all else is thrown again. */
+export function onApiError<T>(codes: number[], fallback: (error: ApiError) => T): (error: unknown) => T {
+  return (error) => {
+    if (!isApiError(error, ...codes)) throw error;
+    return fallback(error);
+  };
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

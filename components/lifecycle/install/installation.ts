@@ -7,13 +7,7 @@ import { InputError, isApiError, messageOf } from "../../../sdk/model/errors.ts"
 import { crdName, policyKinds } from "../../../sdk/model/installation.ts";
 import type { KubeObject, Node } from "../../../sdk/model/kubernetes.ts";
 import { listed, waitUntilClear } from "../../../sdk/kubearmor/install/obstacles.ts";
-import {
-  describeExisting,
-  findAgents,
-  findExisting,
-  isOurs,
-  type Existing,
-} from "../../../sdk/kubearmor/install/existing.ts";
+import { describeExisting, findExisting, isOurs, type Existing } from "../../../sdk/kubearmor/install/existing.ts";
 import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/kubearmor/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/kubearmor/install/namespace.ts";
 import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
@@ -27,6 +21,7 @@ import {
   takeOver,
 } from "../../../sdk/kubearmor/install/takeover.ts";
 import { hasUnknowns, RENDER_ONLY, type Context, type Lifecycle, type Target } from "../host/lifecycle.ts";
+import { findAgents } from "../../../sdk/kubearmor/agents.ts";
 
 export interface InstallationInputs {
   connection: Target;

@@ -5,16 +5,14 @@ import { type Clock, sleep } from "../../model/clock.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
-import { AGENT_APP } from "../../model/installation.ts";
 import type { Node, PersistentVolume, Pod } from "../../model/kubernetes.ts";
-import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { log } from "./log.ts";
 import { LoopDetector } from "./loops.ts";
 import { NodeTracker } from "./nodes.ts";
 import { VolumeIndex } from "./volumes.ts";
+import { AGENTS } from "../agents.ts";
 
 const TICK = 2 * SECOND;
-const AGENTS = { labelSelector: `${KUBEARMOR_APP_LABEL}=${AGENT_APP}` };
 
 /** What the controller knows of the cluster, from four watches. */
 export class ClusterView {

@@ -2,13 +2,13 @@ import { foreseeOutcome } from "../injection/foresight.ts";
 import { controllerSettings } from "../injection/path.ts";
 import { proveInjection } from "../injection/proof.ts";
 import { barringTaints } from "../injection/reach.ts";
-import { isMeantToBeConfined } from "../install/installed.ts";
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { isMeantToBeConfined, maySeeWebhooks, probeNamespaces } from "../install/installed.ts";
+import type { Cluster } from "../../model/cluster.ts";
 import type { Coverage } from "../../model/coverage.ts";
 import type { Node } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
-import { isReady, isTerminating } from "../../fleet/pod.ts";
-import type { Facts } from "./workloads.ts";
+import { isReady } from "../../fleet/pod.ts";
+import { type Facts, NO_WEBHOOK } from "./gaps.ts";
 
 type NewPods = Coverage["newPods"];
 
@@ -20,17 +20,15 @@ const NEEDS_NO_WEBHOOK: NewPods = { confined: true, detail: "BPF-LSM needs no we
 
 const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => metadata.name));
 
-/** It asks for nothing, unlike the dry run, which asks for an AppArmor node. */
+/** A pod that could go to any node. The dry run cannot speak for it, since its pod asks for an AppArmor node. */
 const ORDINARY_POD = { metadata: { namespace: "default", name: "probe" }, spec: { containers: [{ name: "probe" }] } };
 
 /** Whether a pod that was created now would be confined. It makes dry runs, and changes nothing. */
 export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewPods> {
-  const { fleet, nodes } = facts;
-  const all = [...fleet.all("Node")].filter(isReady);
-  const serving = (enforcer: string): Node[] =>
-    all.filter(({ metadata: { name } }) => nodes.enforcerOf(name) === enforcer && nodes.agentState(name) === "up");
-  const [appArmor, bpf] = [serving("apparmor"), serving("bpf")];
-  const served = new Set([...appArmor, ...bpf]);
+  const { nodes } = facts;
+  const all = [...nodes.fleet.all("Node")].filter(isReady);
+  const served = new Set(all.filter(({ metadata }) => nodes.enforcingOn(metadata.name)));
+  const appArmor = all.filter(({ metadata }) => nodes.enforcingOn(metadata.name) === "apparmor");
   if (served.size === 0) {
     return { confined: false, detail: "no node has an agent that is up and enforces with AppArmor or BPF-LSM." };
   }
@@ -40,7 +38,7 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
   if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served)))
     return { confined: false, detail: agentsDown(unserved) };
   const verdict = appArmor.length > 0 ? await judgeWebhook(cluster, facts, appArmor) : NEEDS_NO_WEBHOOK;
-  const isMixed = outcome === "mixed-nodes" && controllerSettings(fleet)?.creationOnly;
+  const isMixed = outcome === "mixed-nodes" && controllerSettings(nodes.fleet)?.creationOnly;
   if (isMixed && verdict.confined !== false) return { confined: false, detail: MIXED_NODES };
   return withExceptions(verdict, unserved, outcome === "injected");
 }
@@ -52,13 +50,13 @@ function agentsDown(unserved: Node[]): string {
   );
 }
 
-function withExceptions(verdict: NewPods, unserved: Node[], areShunned: boolean): NewPods {
+function withExceptions(verdict: NewPods, unserved: Node[], areAvoided: boolean): NewPods {
   if (!verdict.confined || unserved.length === 0) return verdict;
-  const effect = areShunned ? "They do not start on" : "Not on";
+  const effect = areAvoided ? "They do not start on" : "Not on";
   return { confined: true, detail: `${verdict.detail} ${effect} ${namesOf(unserved)}, where no agent enforces.` };
 }
 
-/** For a pod that nothing steers: of the nodes that would take it none is served, or more are down than served. */
+/** Whether, of the nodes that would take an ordinary pod, none enforces, or more have their agent down than enforce. */
 function mostlyUnserved({ nodes }: Facts, all: Node[], served: Set<Node>): boolean {
   const open = all.filter((node) => barringTaints(ORDINARY_POD.spec, node).length === 0);
   const reach = open.length > 0 ? open : all;
@@ -66,23 +64,11 @@ function mostlyUnserved({ nodes }: Facts, all: Node[], served: Set<Node>): boole
   return up === 0 || reach.filter(({ metadata }) => nodes.agentState(metadata.name) === "down").length > up;
 }
 
-async function judgeWebhook(cluster: Cluster, { fleet, installed }: Facts, nodes: Node[]): Promise<NewPods> {
-  const { webhook: registration, forbidden } = installed;
-  if (forbidden.includes(RESOURCES.MutatingWebhookConfiguration.kind)) {
-    return { detail: "the caller may not list webhooks." };
-  }
-  if (!registration) {
-    return {
-      confined: false,
-      detail:
-        "KubeArmor's webhook is not registered, so no pod gets an AppArmor profile; `pulumi up --refresh` puts it back.",
-    };
-  }
-  const namespaces = [...fleet.all("Namespace")]
-    .filter((namespace) => !isTerminating(namespace) && isMeantToBeConfined(installed, namespace))
-    .map(({ metadata }) => metadata.name)
-    // It is where a caller who may do little is likeliest to be allowed the dry run.
-    .sort((a, b) => Number(b === "default") - Number(a === "default"));
+async function judgeWebhook(cluster: Cluster, { nodes: { fleet }, installed }: Facts, nodes: Node[]): Promise<NewPods> {
+  const { webhook: registration } = installed;
+  if (!maySeeWebhooks(installed)) return { detail: "the caller may not list webhooks." };
+  if (!registration) return { confined: false, detail: NO_WEBHOOK };
+  const namespaces = probeNamespaces(fleet.all("Namespace"), (each) => isMeantToBeConfined(installed, each));
   const { verdict, detail } = await proveInjection(cluster, { namespaces, nodes, registration, readOnly: true });
   return verdict === "untested" ? { detail } : { confined: verdict === "injects", detail };
 }

@@ -3,6 +3,7 @@ import { AGENT_APP } from "../../model/installation.ts";
 import type { Container, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { isLive } from "../../fleet/pod.ts";
+import { flagOf } from "../agents.ts";
 
 export const RELAY_APP = "kubearmor-relay";
 const DEFAULT_PORT = 32767;
@@ -24,16 +25,7 @@ export interface Source {
 
 export const nodeSource = (node: string): string => `node ${node}`;
 
-type Flagged = Container & { command?: string[]; args?: string[] };
-
-/** The value of a flag, as Go's flag package reads it. */
-export function flagOf({ command = [], args = [] }: Flagged, name: string): string | undefined {
-  const flags = [...command, ...args].map((flag) => flag.replace(/^-+/, "").split("="));
-  const flag = flags.findLast(([key]) => key === name);
-  return flag && (flag[1] ?? "true");
-}
-
-export const hasTls = (container: Flagged): boolean => flagOf(container, "tlsEnabled") === "true";
+export const hasTls = (container: Container): boolean => flagOf(container, "tlsEnabled") === "true";
 
 export function sourceOf(pod: Pod): Source | undefined {
   const { uid, name, namespace = "", labels } = pod.metadata;
@@ -41,7 +33,7 @@ export function sourceOf(pod: Pod): Source | undefined {
   const [container] = containers;
   if (!container || !nodeName) return undefined;
   const isAgent = labels?.[KUBEARMOR_APP_LABEL] === AGENT_APP;
-  const secrets = (volumes as { secret?: { secretName: string } }[]).flatMap(({ secret }) => secret?.secretName ?? []);
+  const secrets = volumes.flatMap(({ secret }) => secret?.secretName ?? []);
   return {
     ...(isAgent ? { id: nodeSource(nodeName), node: nodeName } : { id: "the relay" }),
     ...{ uid, namespace, name, image: container.image },

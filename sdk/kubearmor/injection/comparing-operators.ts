@@ -1,6 +1,5 @@
 /** Operators that compare each pod with what they asked for, and so would recreate an injected one for ever. */
 import type { NewMetadata, OwnerReference } from "../../model/kubernetes.ts";
-import type { Skip } from "../../model/reasons.ts";
 import { controllingOwner, isBuiltInOwner } from "./owners.ts";
 
 /**
@@ -34,15 +33,14 @@ export function hasComparingOperator(metadata: NewMetadata): boolean {
   return operator !== undefined && KNOWN.includes(`${operator.apiVersion.split("/")[0]}/${operator.kind}`);
 }
 
-/** Why the built-in controller gave the pod no profile, and would give its successor none, if that is its operator. */
-export function operatorSkip(metadata: NewMetadata): Skip | undefined {
+/** Why the built-in controller gives no profile to this pod or its successors, if the cause is their operator. */
+export function whyLeftToOperator(metadata: NewMetadata): string | undefined {
   const operator = operatorOf(metadata);
   if (!operator || !(endedLoop(metadata) || hasComparingOperator(metadata))) return undefined;
   const owner = `The operator of ${operator.kind} ${operator.name}`;
   const wayOut = "To confine them, move them to BPF-LSM nodes";
-  const detail = endedLoop(metadata)
+  return endedLoop(metadata)
     ? `${owner} kept recreating its pods while they were given a profile, so the webhook broke that loop and leaves ` +
-      `them alone. ${wayOut}. If something else deleted them, remove their label ${LOOP_LABEL} and restart them.`
+        `them alone. ${wayOut}. If something else deleted them, remove their label ${LOOP_LABEL} and restart them.`
     : `${owner} recreates any pod that differs from what it asked for, so the webhook leaves its pods alone. ${wayOut}.`;
-  return { reason: "operator-recreates", detail };
 }

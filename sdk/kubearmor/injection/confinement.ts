@@ -48,10 +48,3 @@ export const hasOwnKernel = ({ runtimeClassName = "" }: PodSpec): boolean => /gv
 export function carriesProfile(pod: PodLike): boolean {
   return pod.spec.containers.some((container) => hasKubeArmorProfile(pod, container));
 }
-
-/** `enforcer` is the label of the pod's node. A pod whose every container has opted out is not confined. */
-export function isConfined(pod: PodLike, enforcer: string | undefined): boolean {
-  if (enforcer !== "apparmor") return enforcer === "bpf";
-  const containers = confinableContainers(pod);
-  return containers.length > 0 && containers.every((container) => hasKubeArmorProfile(pod, container));
-}

@@ -4,9 +4,9 @@ import type { PodTest, Policy } from "../../model/policy.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { carries, genericInjector, optOutExemption } from "../../restart/injectors/generic.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
-import { carriesProfile, isConfined } from "./confinement.ts";
+import { carriesProfile } from "./confinement.ts";
 import { webhookExemption } from "../../restart/injectors/exemption.ts";
-import { aimProbe, kubearmorInjector } from "./injector.ts";
+import { aimProbe, isConfined, kubearmorInjector } from "./injector.ts";
 import { AgentNodes } from "./nodes.ts";
 
 interface Surroundings {
@@ -21,12 +21,8 @@ interface Surroundings {
 export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
   const { until, where, injector: { kubearmor, webhook = kubearmor?.webhook, optOut } = {} } = policy;
   const nodes = new AgentNodes(fleet);
-  const confined = (pod: Pod): boolean => {
-    const enforcer = nodes.enforcerOf(pod.spec.nodeName);
-    return isConfined(pod, enforcer) && (enforcer === "bpf" || nodes.kernelWord(pod) !== "lost");
-  };
   const passes = (pod: Pod, test: PodTest): boolean =>
-    test.confined === undefined ? carries(pod, test) : confined(pod) === test.confined;
+    test.confined === undefined ? carries(pod, test) : isConfined(pod, nodes) === test.confined;
 
   function base(): Omit<Injector, "concerns"> {
     if (!until) {

@@ -1,23 +1,25 @@
 import type { Pod } from "../../model/kubernetes.ts";
-import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { ENFORCER_LABEL } from "../../model/names.ts";
 import type { Skip, Standing } from "../../model/reasons.ts";
 import { controllerOf } from "../../fleet/pod.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
-import { confinableContainers, isConfined } from "./confinement.ts";
 import { mixedNodesSkip } from "./foresight.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";
-import {
-  caveats,
-  gapOf,
-  leftToOperator,
-  LOST_PROFILE,
-  noEnforcer,
-  OPTED_OUT,
-  PART_OF_KUBEARMOR,
-  whyStuck,
-} from "./protection.ts";
+import { type Gap, gapsOf, hasGap, LOST_PROFILE, whyStuck } from "./protection.ts";
+
+/** The gaps that a new pod would not have. */
+const isMendedByRestart = (gaps: Gap[]): boolean => hasGap(gaps, "stuck-profile", "no-profile", "lost-profile");
+
+/** The gaps that leave a pod out of its enforcer's reach, and that a new pod would have too. */
+const isOutOfReach = (gaps: Gap[]): boolean => hasGap(gaps, "no-enforcer", "opted-out", "operator-recreates");
+
+/** What `where: { confined }` selects by. It asks what the pod has been given, whatever the state of its agent. */
+export function isConfined(pod: Pod, nodes: AgentNodes): boolean {
+  const gaps = gapsOf(pod, nodes);
+  return !isMendedByRestart(gaps) && !isOutOfReach(gaps);
+}
 
 /** `assumed` is the enforcer that a preview supposes while no node is labelled, unless a node's pool says. */
 export function kubearmorInjector(
@@ -29,33 +31,26 @@ export function kubearmorInjector(
   const supposedOn = (node: string | undefined): string | undefined =>
     supposed && (declaredEnforcer(pools, nodes.node(node)?.metadata.labels) ?? supposed);
 
-  const hasLostProfile = (pod: Pod): boolean =>
-    nodes.kernelWord(pod) === "lost" &&
-    nodes.enforcerOf(pod.spec.nodeName) === "apparmor" &&
-    isConfined(pod, "apparmor");
-
-  const stuck = (pod: Pod): string | undefined => (supposed ? undefined : whyStuck(pod, nodes));
+  const gapsFor = (pod: Pod): Gap[] => gapsOf(pod, nodes, { assumed: supposedOn(pod.spec.nodeName) });
+  const stuck = (pod: Pod): string | undefined =>
+    supposedOn(pod.spec.nodeName) === "apparmor" ? undefined : whyStuck(pod, nodes);
 
   function standing(pod: Pod): Standing {
-    const { nodeName } = pod.spec;
-    if (pod.metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined) return PART_OF_KUBEARMOR;
+    const gaps = gapsFor(pod);
+    if (hasGap(gaps, "part-of-kubearmor")) return gaps[0] as Skip;
     // No restart helps a pod that has no node yet. A plan counts no such pod as having reached its goal.
-    if (nodeName === undefined) return "current";
-    if (stuck(pod) !== undefined) return "stale";
-    const enforcer = supposedOn(nodeName) ?? nodes.enforcerOf(nodeName);
-    if (isConfined(pod, enforcer)) return hasLostProfile(pod) ? "stale" : "current";
-    if (enforcer !== "apparmor") return noEnforcer(pod, nodes);
-    return confinableContainers(pod).length > 0 ? (leftToOperator(pod, nodes) ?? "stale") : OPTED_OUT;
+    if (pod.spec.nodeName === undefined) return "current";
+    if (isMendedByRestart(gaps)) return "stale";
+    return isOutOfReach(gaps) ? (gaps[0] as Skip) : "current";
   }
 
   function shortfall(pod: Pod): Skip | undefined {
-    // Before an install on BPF-LSM, the agents are supposed along with their enforcer.
-    if (supposedOn(pod.spec.nodeName) === "bpf") return undefined;
-    const gap = gapOf(pod, nodes);
-    return gap?.reason === "no-profile" || gap?.reason === "lost-profile" ? undefined : (gap as Skip | undefined);
+    // A profile can outlast its agent, so an agent is assumed only on BPF-LSM, where the install is all that a pod needs.
+    const gaps = supposedOn(pod.spec.nodeName) === "bpf" ? gapsFor(pod) : gapsOf(pod, nodes);
+    return isMendedByRestart(gaps) ? undefined : (gaps[0] as Skip | undefined);
   }
 
-  /** Then the probe is the very pod that its controller would create. A DaemonSet's is made for its node. */
+  /** Where only a pod's creation gives it a profile, the dry run is sent unchanged. A DaemonSet's pod is made for one node. */
   const isJudgedAtCreation = (pod: Pod, node: string | undefined): boolean =>
     controllerSettings(nodes.fleet)?.creationOnly === true &&
     nodes.enforcerOf(node) === "apparmor" &&
@@ -65,8 +60,8 @@ export function kubearmorInjector(
     assumptions: supposed ? [assumption(supposed, pools)] : [],
     standing,
     shortfall,
-    caveats: () => caveats(nodes),
-    loss: (pod) => (hasLostProfile(pod) ? LOST_PROFILE : undefined),
+    caveats: () => nodes.caveats(),
+    loss: (pod) => (hasGap(gapsFor(pod), "lost-profile") ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     stuck,
     foresee: (workload, pod) => (stuck(pod) === undefined ? mixedNodesSkip(nodes, workload, pod) : undefined),

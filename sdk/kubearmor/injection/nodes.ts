@@ -1,4 +1,11 @@
-import { enforcerState, kernelReport, kernelWord, type KernelReport, type KernelWord } from "../../model/enforcer.ts";
+import {
+  enforcerState,
+  kernelReport,
+  kernelWord,
+  type KernelReport,
+  type KernelWord,
+  isEnforcing,
+} from "../../model/enforcer.ts";
 import type { Controller, Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
@@ -8,8 +15,6 @@ import { controllerOf, isReady } from "../../fleet/pod.ts";
 import { agentOf, fitnessOf, isAgent, nodeMeantFor } from "./fitness.ts";
 import { NodeIndex } from "./node-index.ts";
 import { controllerSettings } from "./path.ts";
-
-export { isAgent };
 
 export type AgentState = "up" | "down" | "absent";
 
@@ -90,6 +95,12 @@ export class AgentNodes {
     return isReady(agent) && isReady(node) && !enforcerState(node)?.pending ? "up" : "down";
   }
 
+  /** The node's enforcer, if its agent is up and a policy can block there. */
+  enforcingOn(name: string | undefined): "apparmor" | "bpf" | undefined {
+    const enforcer = this.enforcerOf(name);
+    return isEnforcing(enforcer) && this.agentState(name) === "up" ? enforcer : undefined;
+  }
+
   /** The kernel has no word on a pod that has not started, such as a dry run's. */
   kernelWord({ metadata, spec, status }: Pod): KernelWord {
     const node = this.node(spec.nodeName);
@@ -102,6 +113,16 @@ export class AgentNodes {
     const isAppArmor = (node: Node): boolean => node.metadata.labels?.[ENFORCER_LABEL] === "apparmor";
     const nodes = this.fleet.all("Node").filter((node) => isReady(node) && isAppArmor(node));
     return [...nodes.map(({ metadata }) => metadata.name)];
+  }
+
+  /** What cannot be checked, and so weakens a verdict. */
+  caveats(): string[] {
+    const silent = this.appArmorNodes().filter((name) => !kernelReport(this.node(name)));
+    if (silent.length === 0) return [];
+    return [
+      `On ${listSome(silent)} no sidecar reports what the kernel says, so a pod's spec decides whether it counts as ` +
+        "confined. An agent that another tool installed may unload profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
+    ];
   }
 
   trouble(): string | undefined {

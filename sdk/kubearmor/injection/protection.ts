@@ -1,149 +1,176 @@
-/** Whether a Block policy would be enforced on a pod at present. Whatever counts protected workloads asks here. */
-import { kernelReport, nodeFault } from "../../model/enforcer.ts";
+/**
+ * The one verdict on whether a pod is protected: whether a Block policy would be enforced on it now. Restarts, coverage,
+ * status, `verify`, and a policy's impact, trial and rollout all take their answers from `gapsOf`.
+ */
+import { enforcerState, isEnforcing, nodeFault } from "../../model/enforcer.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
 import { containerStatuses } from "../../fleet/pod.ts";
 import { stuckSkip } from "../../restart/plan/stuck.ts";
-import { endedLoop, operatorSkip } from "./comparing-operators.ts";
-import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel, isConfined } from "./confinement.ts";
+import { flagOf, itemsOf } from "../agents.ts";
+import { endedLoop, whyLeftToOperator } from "./comparing-operators.ts";
+import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
 
-/** Why a pod is not protected. A restart mends `no-profile` and `lost-profile`, and none of the others. */
-export type Gap = Skip | { reason: "no-profile" | "lost-profile"; detail: string };
+/** In the order in which they are reported. docs/coverage.md explains each. */
+export const GAP_REASONS = [
+  "part-of-kubearmor",
+  "stuck-profile",
+  "no-agent",
+  "agent-down",
+  "no-enforcer",
+  "untracked",
+  "not-enforced",
+  "opted-out",
+  "operator-recreates",
+  "no-profile",
+  "lost-profile",
+  "partly-confined",
+] as const;
+export type GapReason = (typeof GAP_REASONS)[number];
 
-export const PART_OF_KUBEARMOR: Skip = {
-  reason: "part-of-kubearmor",
-  detail: "It is part of KubeArmor, which does not confine itself.",
-};
+/** One reason why a pod is not protected. `detail` gives the cause and the way out. */
+export interface Gap<Reason = GapReason> {
+  reason: Reason;
+  detail: string;
+}
 
-export const OPTED_OUT: Skip = {
-  reason: "opted-out",
-  detail: "Each of its containers names its own AppArmor profile; remove that to have KubeArmor confine it.",
-};
+export interface GapOptions {
+  /** `untrackedNs` of the agents' ConfigMap, which outranks their flag. */
+  untracked?: string;
+  /** Judges the pod as if its node had an agent that is up, with this enforcer. */
+  assumed?: string;
+}
 
 export const LOST_PROFILE =
   "has lost its AppArmor profile, by the kernel's word. An agent unloads each profile that it updates, if it was " +
   "installed by another tool or with agent.unsafeUnloadProfiles";
 
-const DEFAULT_UNTRACKED = "kube-system,kubearmor";
-
-/**
- * Undefined for a protected pod. The pod must have a node. `untracked` is `untrackedNs` of the agents' ConfigMap, which
- * outranks their flag.
- */
-export function gapOf(pod: Pod, nodes: AgentNodes, untracked?: string): Gap | undefined {
-  if (pod.metadata.labels?.[KUBEARMOR_APP_LABEL] !== undefined) return PART_OF_KUBEARMOR;
-  return stuckGap(pod, nodes) ?? nodeGap(pod, nodes) ?? ignoredByAgent(pod, nodes, untracked) ?? profileGap(pod, nodes);
-}
-
-export function caveats(nodes: AgentNodes): string[] {
-  const silent = nodes.appArmorNodes().filter((name) => !kernelReport(nodes.node(name)));
-  if (silent.length === 0) return [];
-  return [
-    `On ${listSome(silent)} no sidecar reports what the kernel says, so a pod's spec decides whether it counts as ` +
-      "confined. An agent that another tool installed may unload profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
+/** Every reason why the pod is not protected, in the order of `GAP_REASONS`. A protected pod has none. */
+export function gapsOf(pod: Pod, nodes: AgentNodes, { untracked, assumed }: GapOptions = {}): Gap[] {
+  const { namespace = "", labels } = pod.metadata;
+  const enforcer = assumed ?? nodes.enforcerOf(pod.spec.nodeName);
+  const stuck = assumed === "apparmor" ? undefined : whyStuck(pod, nodes);
+  const gaps = [
+    labels?.[KUBEARMOR_APP_LABEL] !== undefined && PART_OF_KUBEARMOR,
+    stuck !== undefined && ({ ...stuckSkip(pod, stuck), reason: "stuck-profile" } as const),
+    !assumed && agentGap(pod, nodes),
+    !isEnforcing(enforcer) && enforcerGap(pod, nodes),
+    untrackedGap(namespace, nodes.poolOf(pod.spec.nodeName), untracked),
+    ignoredByAgent(pod),
+    enforcer === "apparmor" && profileGap(pod, nodes),
   ];
+  return gaps.filter((gap) => typeof gap === "object");
 }
 
-export function noEnforcer({ spec: { nodeName } }: Pod, nodes: AgentNodes): Skip {
+export const hasGap = (gaps: readonly Gap<string>[], ...reasons: GapReason[]): boolean =>
+  gaps.some(({ reason }) => reasons.includes(reason as GapReason));
+
+/** Whether the pod is unprotected only because its node's agent is down or gone, and so is protected once that is back. */
+export function lacksOnlyAgent(pod: Pod, nodes: AgentNodes, { untracked }: GapOptions = {}): boolean {
+  const { nodeName } = pod.spec;
+  // A node's label names its last enforcer for as long as its agent is away.
+  const assumed = enforcerState(nodes.node(nodeName))?.enforcer ?? nodes.enforcerOf(nodeName);
+  return nodes.agentState(nodeName) !== "up" && gapsOf(pod, nodes, { untracked, assumed }).length === 0;
+}
+
+const PART_OF_KUBEARMOR: Gap = {
+  reason: "part-of-kubearmor",
+  detail: "It is part of KubeArmor, which does not confine itself.",
+};
+
+/** A pod can get its profile, and then go to a new node that turns out not to have AppArmor. It never starts there. */
+export function whyStuck(pod: Pod, nodes: AgentNodes): string | undefined {
+  const { nodeName } = pod.spec;
+  const enforcer = nodes.enforcerOf(nodeName);
+  // An agent that has yet to label its node may still load the profile.
+  if (enforcer === "apparmor" || (enforcer === undefined && nodes.agentOn(nodeName))) return undefined;
+  const cannotStart =
+    pod.status?.phase === "Pending" ||
+    containerStatuses(pod).some(({ state }) => state?.waiting?.reason === "CreateContainerError");
+  if (!cannotStart || !nodes.node(nodeName) || !carriesProfile(pod)) return undefined;
+  return `Its pod ${pod.metadata.name} cannot start, as it has an AppArmor profile that node ${nodeName} does not load`;
+}
+
+function agentGap({ spec: { nodeName } }: Pod, nodes: AgentNodes): Gap | undefined {
+  const state = nodes.agentState(nodeName);
+  if (state === "absent") {
+    const detail = `No KubeArmor agent runs on its node ${nodeName}, so nothing applies policies there; install one.`;
+    return { reason: "no-agent", detail };
+  }
+  if (state === "up") return undefined;
+  const detail = `KubeArmor's agent on its node ${nodeName} is not Ready, so no policy can be relied on there; repair it.`;
+  return { reason: "agent-down", detail };
+}
+
+function enforcerGap({ spec: { nodeName } }: Pod, nodes: AgentNodes): Gap {
   const fault = nodeFault(nodes.node(nodeName));
   const wayOut = fault === undefined ? "; enable AppArmor or BPF-LSM there, or move it" : `: ${fault}`;
   return { reason: "no-enforcer", detail: `It runs on node ${nodeName}, where KubeArmor has no enforcer${wayOut}.` };
 }
 
-/** A pod can get its profile, and then a node that has just joined and turns out to be of another kind. */
-export function whyStuck(pod: Pod, nodes: AgentNodes): string | undefined {
-  const { nodeName } = pod.spec;
-  const cannotStart =
-    pod.status?.phase === "Pending" ||
-    containerStatuses(pod).some(({ state }) => state?.waiting?.reason === "CreateContainerError");
-  if (!cannotStart || !nodes.node(nodeName) || !carriesProfile(pod)) return undefined;
-  const enforcer = nodes.enforcerOf(nodeName);
-  // An agent that has yet to label its node may still load it.
-  if (enforcer === "apparmor" || (enforcer === undefined && nodes.agentOn(nodeName))) return undefined;
-  return `Its pod ${pod.metadata.name} cannot start, as it has an AppArmor profile that node ${nodeName} does not load`;
-}
+const UNTRACKED_BY_DEFAULT = ["kube-system", "kubearmor"];
+/** A run asks for a verdict on each pod many times over, so the flags of each DaemonSet are parsed once. */
+const untrackedByPool = new WeakMap<Controller, string[]>();
 
-function stuckGap(pod: Pod, nodes: AgentNodes): Skip | undefined {
-  const why = whyStuck(pod, nodes);
-  return why === undefined ? undefined : stuckSkip(pod, why);
-}
-
-function nodeGap(pod: Pod, nodes: AgentNodes): Skip | undefined {
-  const { nodeName } = pod.spec;
-  switch (nodes.agentState(nodeName)) {
-    case "absent":
-      return {
-        reason: "no-agent",
-        detail: `No KubeArmor agent runs on its node ${nodeName}, so nothing applies policies there; install one.`,
-      };
-    case "down":
-      return {
-        reason: "agent-down",
-        detail: `KubeArmor's agent on its node ${nodeName} is not Ready, so no policy can be relied on there; repair it.`,
-      };
-    case "up":
-      return ["apparmor", "bpf"].includes(nodes.enforcerOf(nodeName) ?? "") ? undefined : noEnforcer(pod, nodes);
+function untrackedBy(pool: Controller | undefined): string[] {
+  if (pool && !untrackedByPool.has(pool)) {
+    const flag = flagOf({ args: pool.spec.template.spec.containers.flatMap(({ args = [] }) => args) }, "untrackedNs");
+    untrackedByPool.set(pool, flag === undefined ? UNTRACKED_BY_DEFAULT : itemsOf(flag));
   }
+  return (pool && untrackedByPool.get(pool)) ?? UNTRACKED_BY_DEFAULT;
 }
 
-function ignoredByAgent({ metadata, spec }: Pod, nodes: AgentNodes, untracked?: string): Skip | undefined {
-  const { namespace = "", labels = {}, annotations = {} } = metadata;
-  const gap = untrackedGap(namespace, nodes.poolOf(spec.nodeName), untracked);
-  if (gap) return gap;
-  const mode = annotations["kubearmor-policy"];
-  if (mode === "audited" || mode === "disabled") {
-    return {
-      reason: "not-enforced",
-      detail: `Its pods are annotated kubearmor-policy: ${mode}, so no policy blocks anything in them; remove that.`,
-    };
-  }
-  if (hasOwnKernel(spec)) {
-    const detail = `Its runtime class ${spec.runtimeClassName} has a kernel of its own, into which the agent cannot see.`;
-    return { reason: "not-enforced", detail };
-  }
-  if (labels["io.cilium/app"] === undefined) return undefined;
-  return { reason: "not-enforced", detail: "The agent only audits pods that have the label io.cilium/app." };
-}
-
-/** The agent only audits kube-system, whatever it is told. */
-export function untrackedGap(namespace: string, pool: Controller | undefined, configured?: string): Skip | undefined {
-  const flag = pool?.spec.template.spec.containers
-    .flatMap((container) => (container as { args?: string[] }).args ?? [])
-    .findLast((argument) => /^--?untrackedNs=/.test(argument));
-  const list = configured ?? flag?.slice(flag.indexOf("=") + 1) ?? DEFAULT_UNTRACKED;
+/** The part of the verdict that holds for a whole namespace. The agent only audits kube-system, whatever it is told. */
+export function untrackedGap(namespace: string, pool?: Controller, configured?: string): Gap<"untracked"> | undefined {
   const always = namespace === "kube-system";
-  if (!always && !list.split(",").some((name) => name.trim() === namespace)) return undefined;
+  if (!always && !(configured === undefined ? untrackedBy(pool) : itemsOf(configured)).includes(namespace))
+    return undefined;
   const wayOut = always ? "" : "; take it out of untrackedNamespaces";
   return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
 }
 
-/** Upstream's controller spares no operator. Before the first install no node is labelled, and ours will serve. */
-export function leftToOperator({ metadata }: Pod, nodes: AgentNodes): Skip | undefined {
-  const skip = operatorSkip(metadata);
-  return skip && (endedLoop(metadata) || !nodes.labelled || controllerSettings(nodes.fleet)) ? skip : undefined;
+function ignoredByAgent({ metadata: { labels, annotations }, spec }: Pod): Gap | undefined {
+  const gap = (detail: string): Gap => ({ reason: "not-enforced", detail });
+  const mode = annotations?.["kubearmor-policy"];
+  if (mode === "audited" || mode === "disabled") {
+    return gap(`Its pods are annotated kubearmor-policy: ${mode}, so no policy blocks anything in them; remove that.`);
+  }
+  if (hasOwnKernel(spec)) {
+    return gap(`Its runtime class ${spec.runtimeClassName} has a kernel of its own, into which the agent cannot see.`);
+  }
+  return labels?.["io.cilium/app"] === undefined
+    ? undefined
+    : gap("The agent only audits pods that have the label io.cilium/app.");
 }
 
 function profileGap(pod: Pod, nodes: AgentNodes): Gap | undefined {
-  if (nodes.enforcerOf(pod.spec.nodeName) === "bpf") return undefined;
-  const { name } = pod.metadata;
-  if (confinableContainers(pod).length === 0) return OPTED_OUT;
-  if (!isConfined(pod, "apparmor")) {
-    const detail = `Its pod ${name} started without KubeArmor's AppArmor profile, which only a new pod can get; restart it.`;
-    return leftToOperator(pod, nodes) ?? { reason: "no-profile", detail };
+  const confinable = confinableContainers(pod);
+  if (confinable.length === 0) {
+    const detail = "Each of its containers names its own AppArmor profile; remove that to have KubeArmor confine it.";
+    return { reason: "opted-out", detail };
   }
+  if (!confinable.every((container) => hasKubeArmorProfile(pod, container))) return missingProfile(pod, nodes);
   if (nodes.kernelWord(pod) === "lost") {
-    return { reason: "lost-profile", detail: `Its pod ${name} ${LOST_PROFILE}; see to that, then restart it.` };
+    return {
+      reason: "lost-profile",
+      detail: `Its pod ${pod.metadata.name} ${LOST_PROFILE}; see to that, then restart it.`,
+    };
   }
-  const others = pod.spec.containers.filter((container) => !hasKubeArmorProfile(pod, container));
-  if (others.length === 0) return undefined;
-  return {
-    reason: "partly-confined",
-    detail:
-      `Only some of its containers have KubeArmor's profile: it is outranked by their own in ` +
-      `${listSome(others.map((container) => container.name))}. Remove that, and restart it.`,
-  };
+  if (confinable.length === pod.spec.containers.length) return undefined;
+  const others = listSome(pod.spec.containers.filter((each) => !confinable.includes(each)).map(({ name }) => name));
+  const detail = `Only some of its containers have KubeArmor's profile: it is outranked by their own in ${others}. Remove that, and restart it.`;
+  return { reason: "partly-confined", detail };
+}
+
+/** Only the built-in controller leaves an operator's pods alone. It is also the one that a first install will bring. */
+function missingProfile({ metadata }: Pod, nodes: AgentNodes): Gap {
+  const why = whyLeftToOperator(metadata);
+  if (why && (endedLoop(metadata) || !nodes.labelled || controllerSettings(nodes.fleet))) {
+    return { reason: "operator-recreates", detail: why };
+  }
+  const detail = `Its pod ${metadata.name} started without KubeArmor's AppArmor profile, which only a new pod can get; restart it.`;
+  return { reason: "no-profile", detail };
 }

@@ -1,9 +1,10 @@
 import { gunzipSync } from "node:zlib";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { CRD, crdName, MANAGED_BY, policyKinds, AGENT_APP, WEBHOOK_NAME } from "../../model/installation.ts";
+import { CRD, crdName, MANAGED_BY, policyKinds, WEBHOOK_NAME } from "../../model/installation.ts";
 import type { Controller, KubeObject, Labels, Node } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { isReady } from "../../fleet/pod.ts";
+import { findAgents } from "../agents.ts";
 
 export interface HelmRelease {
   namespace: string;
@@ -27,9 +28,6 @@ export interface Existing {
 }
 
 export const isOurs = ({ metadata }: KubeObject): boolean => metadata.labels?.[MANAGED_BY.key] === MANAGED_BY.value;
-
-export const findAgents = (cluster: Cluster): Promise<Controller[]> =>
-  cluster.list<Controller>(RESOURCES.DaemonSet, { labelSelector: `${KUBEARMOR_APP_LABEL}=${AGENT_APP}` });
 
 export async function findExisting(cluster: Cluster): Promise<Existing> {
   const [agents, deployments, configurations, definitions] = await Promise.all([

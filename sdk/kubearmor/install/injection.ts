@@ -8,12 +8,13 @@ import {
 } from "../../restart/injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
-import { AGENT_APP, WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
-import type { LabelSelector, Node, Pod } from "../../model/kubernetes.ts";
-import { ENFORCER_LABEL, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
+import type { LabelSelector, Node } from "../../model/kubernetes.ts";
+import { ENFORCER_LABEL } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
+import { probeNamespaces, readAgentNodes } from "./installed.ts";
 
 /** Which pods the webhook is registered for. */
 export interface Reach {
@@ -28,15 +29,12 @@ const PATIENCE = "90s";
 /** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
 const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
 
-/** `default` comes first, so that a probe stays out of the applications' namespaces where it can. */
 export async function reachedNamespaces(
   cluster: Cluster,
   { namespaceSelector }: Pick<Reach, "namespaceSelector">,
 ): Promise<string[]> {
-  return (await cluster.list(RESOURCES.Namespace))
-    .filter(({ metadata }) => !metadata.deletionTimestamp && reachesNamespace(namespaceSelector, metadata))
-    .map(({ metadata }) => metadata.name)
-    .sort((a, b) => Number(b === "default") - Number(a === "default"));
+  const all = await cluster.list(RESOURCES.Namespace);
+  return probeNamespaces(all, ({ metadata }) => reachesNamespace(namespaceSelector, metadata));
 }
 
 export interface ProofWait {
@@ -95,7 +93,12 @@ export async function awaitInjection(
   const patience = milliseconds(timeout) < milliseconds(PATIENCE) ? timeout : PATIENCE;
   const namespaces = await reachedNamespaces(cluster, reach);
   async function attempt(registration: Registration | undefined): Promise<Proof | string> {
-    const { appArmor: nodes, unlabelled } = await agentNodes(cluster);
+    const agents = await readAgentNodes(cluster);
+    const all = [...agents.fleet.all("Node")];
+    const nodes = all.filter(({ metadata }) => agents.enforcingOn(metadata.name) === "apparmor");
+    const unlabelled = all.flatMap(({ metadata: { name, labels } }) =>
+      agents.agentState(name) === "up" && !labels?.[ENFORCER_LABEL] ? name : [],
+    );
     if (unlabelled.length === 0) return proveInjection(cluster, { namespaces, nodes, registration, asIfOn: true });
     return `the agents on ${listed(unlabelled)} have not labelled their nodes; see the log of their labeller container.`;
   }
@@ -106,22 +109,4 @@ export async function awaitInjection(
     otherwise: "unconfined",
   };
   await awaitProof(cluster, wait, attempt, progress);
-}
-
-/** Nodes with a Ready agent, by their enforcer label. */
-async function agentNodes(cluster: Cluster): Promise<{ appArmor: Node[]; unlabelled: string[] }> {
-  const labelSelector = `${KUBEARMOR_APP_LABEL}=${AGENT_APP}`;
-  const agents = await cluster.list<Pod>(RESOURCES.Pod, { labelSelector }, ({ metadata, spec, status }) => ({
-    metadata: { name: metadata.name, uid: metadata.uid },
-    spec: { nodeName: spec.nodeName, containers: [] },
-    status: { conditions: status?.conditions?.filter(({ type, status }) => type === "Ready" && status === "True") },
-  }));
-  const served = new Set(agents.filter(({ status }) => status?.conditions?.length).map(({ spec }) => spec.nodeName));
-  const nodes = await cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels }, spec }) => ({
-    metadata: { name, uid, labels },
-    spec,
-  }));
-  const labelled = (value: string | undefined): Node[] =>
-    nodes.filter(({ metadata: { name, labels } }) => served.has(name) && labels?.[ENFORCER_LABEL] === value);
-  return { appArmor: labelled("apparmor"), unlabelled: labelled(undefined).map(({ metadata }) => metadata.name) };
 }

@@ -1,15 +1,20 @@
 /** How the KubeArmor in a cluster is set up, whoever installed it. */
 import { isBuiltIn } from "../injection/path.ts";
 import type { Registration } from "../../restart/injectors/registration.ts";
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
-import { AGENT_APP, WEBHOOK_NAME } from "../../model/installation.ts";
+import { RESOURCES, type Cluster, type Query, type ResourceType } from "../../model/cluster.ts";
+import { onApiError } from "../../model/errors.ts";
+import { WEBHOOK_NAME, type PolicyKind } from "../../model/installation.ts";
 import type { ConfigMap, KubeObject, LabelSelector, Node, Pod } from "../../model/kubernetes.ts";
-import { KUBEARMOR_APP_LABEL, SYSTEM_NAMESPACES } from "../../model/names.ts";
+import { SYSTEM_NAMESPACES } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
-import { Fleet } from "../../fleet/fleet.ts";
-import { slimNode, slimObject, slimPod } from "../../fleet/slim.ts";
-import { findAgents } from "./existing.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { AGENT_CONFIG_MAP, AGENTS } from "../agents.ts";
+import { isTerminating } from "../../fleet/pod.ts";
+import { readKinds } from "../../fleet/snapshot.ts";
+import { AgentNodes } from "../injection/nodes.ts";
+import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
+
+export type StoredPolicy = KubeObject & PolicyObject;
 
 export interface Installed {
   /** Absent if there is none, or it may not be read. */
@@ -25,17 +30,11 @@ export interface Installed {
 
 export async function readInstalled(cluster: Cluster): Promise<Installed> {
   const forbidden: string[] = [];
-  const tolerating = (kind: string) => (error: unknown) => {
-    if (!isApiError(error, 403)) throw error;
-    forbidden.push(kind);
-    return [];
-  };
-  const { MutatingWebhookConfiguration: webhooks, ConfigMap: configMaps } = RESOURCES;
-  const [configurations, [settings]] = await Promise.all([
-    cluster.list<Registration>(webhooks).catch(tolerating(webhooks.kind)),
-    cluster
-      .list<ConfigMap>(configMaps, { labelSelector: `${KUBEARMOR_APP_LABEL}=kubearmor-configmap` })
-      .catch(tolerating(configMaps.kind)),
+  const list = <T extends KubeObject>(type: ResourceType, query?: Query): Promise<T[] | undefined> =>
+    cluster.list<T>(type, query).catch(onApiError([403], () => void forbidden.push(type.kind)));
+  const [configurations = [], [settings] = []] = await Promise.all([
+    list<Registration>(RESOURCES.MutatingWebhookConfiguration),
+    list<ConfigMap>(RESOURCES.ConfigMap, AGENT_CONFIG_MAP),
   ]);
   const hookOf = (configuration?: Registration): { namespaceSelector?: LabelSelector } | undefined =>
     configuration?.webhooks?.find(({ name }) => name === WEBHOOK_NAME);
@@ -49,30 +48,44 @@ export async function readInstalled(cluster: Cluster): Promise<Installed> {
   };
 }
 
-/** Whether the install means to confine this namespace. Where there is no webhook to say, all but the system's and the provider's. */
-export function isMeantToBeConfined({ namespaceSelector = {} }: Installed, { metadata }: KubeObject): boolean {
-  return !SYSTEM_NAMESPACES.includes(metadata.name) && reachesNamespace(namespaceSelector, metadata);
+export const maySeeWebhooks = ({ forbidden }: Installed): boolean =>
+  !forbidden.includes(RESOURCES.MutatingWebhookConfiguration.kind);
+
+/** Whether the install means to confine a namespace. With no webhook, that is all but the system's and the provider's. */
+export function isMeantToBeConfined({ namespaceSelector = {} }: Installed, namespace: KubeObject | undefined): boolean {
+  if (!namespace || SYSTEM_NAMESPACES.includes(namespace.metadata.name)) return false;
+  return reachesNamespace(namespaceSelector, namespace.metadata);
 }
 
-/** A fleet of just the namespaces, the nodes and the agents, which is all that `AgentNodes` looks at. */
-export async function readAgentFleet(cluster: Cluster): Promise<Fleet> {
-  const [namespaces, nodes, agents, pools] = await Promise.all([
-    cluster.list(RESOURCES.Namespace, {}, slimObject),
-    cluster.list<Node>(RESOURCES.Node, {}, slimNode),
-    cluster.list<Pod>(RESOURCES.Pod, { labelSelector: `${KUBEARMOR_APP_LABEL}=${AGENT_APP}` }, slimPod),
-    findAgents(cluster),
-  ]);
-  const fleet = new Fleet();
-  for (const namespace of namespaces) fleet.set("Namespace", namespace);
-  for (const node of nodes) fleet.set("Node", node);
-  for (const agent of agents) fleet.set("Pod", agent);
-  for (const pool of pools) fleet.set("DaemonSet", pool);
-  return fleet;
+/** The namespaces in which to try a pod. `default` is first: it is no application's, and most callers may use it. */
+export function probeNamespaces(all: Iterable<KubeObject>, isFit: (namespace: KubeObject) => boolean): string[] {
+  return [...all]
+    .filter((namespace) => !isTerminating(namespace) && isFit(namespace))
+    .map(({ metadata }) => metadata.name)
+    .sort((a, b) => Number(b === "default") - Number(a === "default"));
 }
 
-/** Adds to the fleet what decides whether a pod gets its profile at creation alone. */
+/** Reads just the namespaces, the nodes and the agents. */
+export async function readAgentNodes(cluster: Cluster): Promise<AgentNodes> {
+  return new AgentNodes(await readKinds(cluster, { Namespace: {}, Node: {}, Pod: AGENTS, DaemonSet: AGENTS }));
+}
+
+/** Adds to the fleet what decides whether a pod can get its profile only at its creation. */
 export async function noteInjectionPath(cluster: Cluster, fleet: Fleet, { webhook }: Installed): Promise<void> {
   if (!webhook || !isBuiltIn(webhook)) return;
   fleet.registrations.push(webhook);
   fleet.serverVersion = await cluster.serverVersion();
+}
+
+/** The policies of these kinds. A cluster that lacks a kind's CRD has none of it. */
+export async function listPolicies(
+  cluster: Cluster,
+  kinds: readonly PolicyKind[],
+  query?: Query,
+): Promise<StoredPolicy[]> {
+  const list = async (kind: PolicyKind): Promise<StoredPolicy[]> => {
+    const items = await cluster.list<StoredPolicy>(policyType(kind), query).catch(onApiError([404], () => []));
+    return items.map((item) => ({ ...item, kind, spec: item.spec ?? {} }));
+  };
+  return (await Promise.all(kinds.map(list))).flat();
 }

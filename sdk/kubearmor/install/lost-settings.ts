@@ -1,6 +1,7 @@
 /** Settings of an install that is taken over, which decide what is blocked, and which our defaults would change. */
 import { InputError } from "../../model/errors.ts";
 import type { Labels } from "../../model/kubernetes.ts";
+import { flagOf, itemsOf } from "../agents.ts";
 
 export interface OldSettings {
   /** Where its agents run. */
@@ -21,20 +22,15 @@ export const CARRIED_ARGUMENTS = [
 
 export type CarriedArgument = (typeof CARRIED_ARGUMENTS)[number];
 
-/** The ConfigMap outranks a flag, and a later flag an earlier one. A flag with no value is true. */
-function settingOf({ config, flags }: OldSettings, key: string): string | undefined {
-  const flag = flags.map((each) => /^--?(\w+)(?:=(.*))?$/s.exec(each)).findLast((match) => match?.[1] === key);
-  return config[key] ?? (flag ? (flag[2] ?? "true") : undefined);
-}
+/** The ConfigMap outranks a flag. */
+const settingOf = ({ config, flags: args }: OldSettings, key: string): string | undefined =>
+  config[key] ?? flagOf({ args }, key);
 
 /** The value that keeps each setting as it is, where that is not our default. */
 function carriedValues(old: OldSettings, namespace: string): Record<CarriedArgument, unknown> {
   const posture = (key: string): string | undefined => (settingOf(old, key) === "block" ? "block" : undefined);
   const untrackedAnyway = ["", "kube-system", "kubearmor", namespace, old.namespace];
-  const untracked = (settingOf(old, "untrackedNs") ?? "")
-    .split(",")
-    .map((name) => name.trim())
-    .filter((name) => !untrackedAnyway.includes(name));
+  const untracked = itemsOf(settingOf(old, "untrackedNs") ?? "").filter((name) => !untrackedAnyway.includes(name));
   return {
     "defaultPosture.file": posture("defaultFilePosture"),
     "defaultPosture.network": posture("defaultNetworkPosture"),

@@ -99,9 +99,7 @@ export async function readOldSettings(cluster: Cluster, { agents: [agent] }: Exi
   if (!agent) return { config: {}, flags: [] };
   const { namespace } = agent.metadata;
   const config = await cluster.get<ConfigMap>(RESOURCES.ConfigMap, { namespace, name: "kubearmor-config" });
-  const flags = agent.spec.template.spec.containers.flatMap(
-    (container) => (container as { args?: string[] }).args ?? [],
-  );
+  const flags = agent.spec.template.spec.containers.flatMap(({ args = [] }) => args);
   return { namespace, config: config?.data ?? {}, flags };
 }
 

@@ -1,7 +1,6 @@
 /** What a policy would do in a cluster as it is now. */
-import { type Gap, gapOf } from "../../kubearmor/injection/protection.ts";
+import { type Gap, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
-import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import type { Workload } from "../../fleet/workload.ts";
@@ -9,6 +8,7 @@ import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts"
 import { appliesTo } from "../selection.ts";
 import type { Landscape } from "./landscape.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
+import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
 
 export interface Impact {
   summary: string;
@@ -21,8 +21,11 @@ interface Selected {
   pods: Pod[];
 }
 
-/** Under these the agent does not even audit. */
-const UNWATCHED: readonly Gap["reason"][] = ["no-agent", "agent-down", "untracked"];
+type Judged = Selected & { gaps: (Gap<string> | undefined)[] };
+
+/** An Audit rule needs no enforcer and no profile, but only an agent that is up and tracks the namespace. */
+const isAudited = (gap: Gap<string> | undefined): boolean =>
+  !gap || !hasGap([gap], "no-agent", "agent-down", "untracked");
 
 export function impactOf(policy: PolicyObject, landscape: Landscape): Impact {
   const rules = flatten(policy.spec);
@@ -39,21 +42,23 @@ function podImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape
   const namespaces = [...new Set(selected.map(({ workload }) => workload.namespace))];
   const names = listSome(selected.map(({ workload }) => workload.key));
   const reach = `It selects ${plural(selected.length, "workload")} in ${plural(namespaces.length, "namespace")} (${names})`;
-  const running = selected.filter(({ pods }) => pods.length > 0);
   if (!config || !landscape.nodes.labelled) {
     return { summary: `${reach}. None is protected yet, as KubeArmor is not running.`, warnings: [] };
   }
 
-  const gaps = running.map(({ pods }) => pods.map((pod) => gapFor(pod, landscape)));
-  const protectedCount = gaps.filter((each) => each.every((gap) => !gap)).length;
+  const facts = { ...landscape, installed: { ...landscape.installed, untracked: config.untracked } };
+  const running = selected
+    .filter(({ pods }) => pods.length > 0)
+    .map(({ workload, pods }) => ({ workload, pods, gaps: firstGaps(facts, workload, pods) }));
+  const protectedCount = running.filter(({ gaps }) => gaps.every((gap) => !gap)).length;
+  const watched = running.filter(({ gaps }) => gaps.some(isAudited));
   const onlyAudits = rules.every(({ action }) => action === "Audit");
-  const stops = (gap?: Gap): boolean => gap !== undefined && (!onlyAudits || UNWATCHED.includes(gap.reason));
-  const watched = running.filter((_, index) => gaps[index]?.some((gap) => !gap || !UNWATCHED.includes(gap.reason)));
+  const hasEffect = onlyAudits ? watched.length > 0 : running.some(({ gaps }) => gaps.includes(undefined));
   const nodes = running.flatMap(({ pods }) => pods.map(({ spec }) => spec.nodeName ?? ""));
   return {
     summary: `${reach}, of which ${protectedCount} ${protectedCount === 1 ? "is" : "are"} protected.`,
     warnings: [
-      ...(running.length > 0 && gaps.flat().every(stops) ? [whyIdle(running, gaps)] : []),
+      ...(running.length > 0 && !hasEffect ? [whyIdle(running)] : []),
       ...unenforcedOn(byEnforcer(nodes, landscape), rules),
       ...unseen(rules, [...new Set(watched.map(({ workload }) => workload.namespace))], { ...landscape, config }),
     ],
@@ -72,7 +77,7 @@ function select(policy: PolicyObject, { workloads }: Landscape): Selected[] {
   });
 }
 
-function whyNone({ metadata: { namespace } }: PolicyObject, { fleet, workloads }: Landscape): string {
+function whyNone({ metadata: { namespace } }: PolicyObject, { nodes: { fleet }, workloads }: Landscape): string {
   const start = "It does nothing at present, as";
   if (!namespace) return `${start} its selector matches no pod in the cluster.`;
   if (!fleet.namespace(namespace)) return `${start} there is no namespace ${namespace} yet.`;
@@ -83,22 +88,13 @@ function whyNone({ metadata: { namespace } }: PolicyObject, { fleet, workloads }
   return `${start} its selector matches no pod in ${namespace}.${examples && ` The labels there are ${examples}.`}`;
 }
 
-/** A restart is no way out for a pod that the webhook is never asked about. */
-function gapFor(pod: Pod, { fleet, nodes, config, injected }: Landscape): Gap | undefined {
-  const gap = gapOf(pod, nodes, config?.untracked);
-  const { namespace = "" } = pod.metadata;
-  if (gap?.reason !== "no-profile") return gap;
-  if (injected && reachesNamespace(injected, fleet.namespace(namespace)?.metadata ?? { name: namespace })) return gap;
-  const detail = injected
-    ? `The namespace ${namespace} is never injected, so its pods get no AppArmor profile; see excludeNamespaces and injection.`
-    : "KubeArmor's webhook is not registered, so no pod gets an AppArmor profile.";
-  return { ...gap, detail };
-}
-
-function whyIdle(running: Selected[], gaps: (Gap | undefined)[][]): string {
-  const examples = new Map(running.map(({ workload }, index) => [gaps[index]?.[0]?.reason, { workload, index }]));
-  const lines = [...examples.values()].map(({ workload, index }) => `  ${workload.key}: ${gaps[index]?.[0]?.detail}`);
-  return ["It does nothing at present, as none of the pods that it selects is protected.", ...lines].join("\n");
+function whyIdle(running: Judged[]): string {
+  const examples = new Map(
+    running.map(({ workload, gaps: [gap] }) => [gap?.reason, `  ${workload.key}: ${gap?.detail}`]),
+  );
+  return ["It does nothing at present, as none of the pods that it selects is protected.", ...examples.values()].join(
+    "\n",
+  );
 }
 
 function byEnforcer(names: string[], { nodes }: Landscape): NodesByEnforcer {
@@ -116,21 +112,21 @@ function auditsByKind(rules: FlatRule[]): [string, FlatRule[]][] {
 }
 
 function unseen(rules: FlatRule[], namespaces: string[], landscape: Landscape & { config: AgentConfig }): string[] {
-  const { fleet, config } = landscape;
+  const { nodes, config } = landscape;
   return auditsByKind(rules).flatMap(([kind, audits]) => {
-    const deaf = namespaces.filter((name) => !visibilityIn(fleet.namespace(name), config).includes(kind));
-    if (deaf.length === 0) return [];
+    const silent = namespaces.filter((name) => !visibilityIn(nodes.fleet.namespace(name), config).includes(kind));
+    if (silent.length === 0) return [];
     return (
-      `Auditing ${fieldsOf(audits)} raises no alert in ${listSome(deaf)}, as the visibility there lacks "${kind}". ` +
+      `Auditing ${fieldsOf(audits)} raises no alert in ${listSome(silent)}, as the visibility there lacks "${kind}". ` +
       "Add it to the install's visibility, or to the namespace's in namespacePostures."
     );
   });
 }
 
 function nodeImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape): Impact {
-  const { fleet, config } = landscape;
+  const { config } = landscape;
   const wanted = Object.entries(policy.spec.nodeSelector?.matchLabels ?? {});
-  const nodes = [...fleet.all("Node")].filter(
+  const nodes = [...landscape.nodes.fleet.all("Node")].filter(
     (node) => wanted.length > 0 && wanted.every((pair) => hasLabel(node, pair)),
   );
   const names = nodes.map(({ metadata }) => metadata.name);

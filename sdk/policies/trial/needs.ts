@@ -1,4 +1,4 @@
-import { gapOf } from "../../kubearmor/injection/protection.ts";
+import { type Gap, gapsOf, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Affected, Reach } from "../rollout/change.ts";
 import type { Findings } from "./findings.ts";
@@ -9,12 +9,12 @@ export interface WorkloadNeed extends Need {
   workload: string;
 }
 
-const isNeverEnforced = (gap: ReturnType<typeof gapOf>): boolean =>
-  gap?.reason === "part-of-kubearmor" || gap?.reason === "not-enforced";
+/** No policy blocks anything in such a pod, so the trial need not hear it. */
+const isNeverEnforced = (gaps: Gap[]): boolean => hasGap(gaps, "part-of-kubearmor", "not-enforced");
 
 /** The kinds of operation that the agent would have to report of this pod, and are not among `visible`. */
 export function unseenKinds(pod: Pod, reach: Reach, visible: string[]): string[] {
-  if (isNeverEnforced(gapOf(pod, reach.nodes, reach.config.untracked))) return [];
+  if (isNeverEnforced(gapsOf(pod, reach.nodes, reach.config))) return [];
   return [...new Set(reach.ofPod(pod).flatMap(kindsToHear))].filter((kind) => !visible.includes(kind));
 }
 
@@ -26,8 +26,9 @@ export function needsOf(
 ): WorkloadNeed[] {
   if (findings.accepts({ workload })) return [];
   return pods.flatMap(({ pod, restrictions }) => {
-    const gap = gapOf(pod, nodes, config.untracked);
-    if (isNeverEnforced(gap)) return [];
+    const gaps = gapsOf(pod, nodes, config);
+    if (isNeverEnforced(gaps)) return [];
+    const [gap] = gaps;
     if (gap) findings.doubt({ workload, cause: `It is not protected (${gap.reason}). ${gap.detail}` });
     for (const { resource, what } of restrictions.flatMap(beyondHearing)) {
       findings.doubt({ workload, resource, cause: `The agent cannot audit ${what}.` });

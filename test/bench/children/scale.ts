@@ -1,7 +1,7 @@
 // Plans and restarts one synthetic fleet on the in-memory cluster. Needs --expose-gc.
 import { Session } from "node:inspector/promises";
 import { capReport } from "../../../components/lifecycle/restart/report.ts";
-import { isConfined } from "../../../sdk/kubearmor/injection/confinement.ts";
+import { carriesProfile } from "../../../sdk/kubearmor/injection/confinement.ts";
 import { CONTROLLER_KINDS, Fleet } from "../../../sdk/fleet/fleet.ts";
 import { makePlan } from "../../../sdk/restart/plan/plan.ts";
 import { Simulation } from "../../simulation/index.ts";
@@ -34,7 +34,7 @@ function measurePlanner() {
   for (const kind of ["Namespace", "Node", "PodDisruptionBudget", ...CONTROLLER_KINDS, "Pod"] as const) {
     for (const object of simulation.store.all(kind)) fleet.set(kind, object);
   }
-  const goal = { concerns: () => true, standing: (pod: any) => (isConfined(pod, "apparmor") ? "current" : "stale") };
+  const goal = { concerns: () => true, standing: (pod: any) => (carriesProfile(pod) ? "current" : "stale") };
   const plan = makePlan({ fleet, goal, policy: simulation.policy(POLICY) } as any);
   const ms = performance.now() - started;
   const bytes = liveBytes() - before;

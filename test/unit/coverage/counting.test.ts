@@ -21,7 +21,7 @@ function confinedFleet(...workloads: object[]) {
 
 async function cover(sim: Simulation, policies?: any[]) {
   const fleet = await sim.clock.until(readFleet(sim.connect()));
-  return coverWorkloads({ fleet, nodes: new AgentNodes(fleet), installed: { forbidden: [] }, policies });
+  return coverWorkloads({ nodes: new AgentNodes(fleet), installed: { forbidden: [] } }, policies);
 }
 
 function reportLost(sim: Simulation, pods: any[], more = {}) {
@@ -105,9 +105,8 @@ test("a pod that a restart would not confine, as the nodes are mixed, is not tol
   sim.edit("Node", "node-3", { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
   const fleet = await sim.clock.until(readFleet(sim.connect()));
   const reason = () =>
-    coverWorkloads({ fleet, nodes: new AgentNodes(fleet), installed: { forbidden: [] } }).find(
-      ({ name }) => name === "web",
-    )?.reason;
+    coverWorkloads({ nodes: new AgentNodes(fleet), installed: { forbidden: [] } }).find(({ name }) => name === "web")
+      ?.reason;
   expect(reason()).toBe("no-profile");
   fleet.registrations.push({
     metadata: { name: "kubearmor", uid: "1", annotations: { [MIXED_NODES_ANNOTATION]: "skip" } },

@@ -1,11 +1,14 @@
 import { expect, test } from "vitest";
 import { judgeRunning, judgeStopped } from "../../../sdk/kubearmor/install/verify/judge.ts";
+import { AgentNodes } from "../../../sdk/kubearmor/injection/nodes.ts";
+import { gapsOf } from "../../../sdk/kubearmor/injection/protection.ts";
+import { fleetOf } from "../policies/fixtures.ts";
 
 const PROFILE = { "container.apparmor.security.beta.kubernetes.io/verify": "localhost/kubearmor-default-job-verify" };
 
 const pod = (state: object, { ready = false, annotations = PROFILE as object, phase = "Running" } = {}): any => ({
   metadata: { name: "probe", uid: "1", annotations },
-  spec: { nodeName: "node-1", containers: [{ name: "verify" }] },
+  spec: { nodeName: "aa", containers: [{ name: "verify" }] },
   status: {
     phase,
     conditions: [{ type: "Ready", status: ready ? "True" : "False" }],
@@ -29,7 +32,7 @@ test.for([
   ["a traceback proves nothing", ended(1, "Traceback\nFileNotFoundError: bash\n"), verdict("unproven", "(FileNot")],
   ["a missing image is not waited for", pod({ waiting: { reason: "ErrImagePull" } }), verdict("unproven", "ErrImage")],
 ] as const)("%s", ([, subject, expected]) => {
-  expect(judgeRunning(subject, "apparmor")).toEqual(expected);
+  expect(judgeRunning(subject, gapsOf(subject, new AgentNodes(fleetOf({}))))).toEqual(expected);
 });
 
 test.for([

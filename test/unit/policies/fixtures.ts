@@ -1,6 +1,8 @@
 import type { Alert } from "../../../sdk/model/alert.ts";
 import { Fleet } from "../../../sdk/fleet/fleet.ts";
-import { AGENT_DEFAULTS } from "../../../sdk/kubearmor/agent-config.ts";
+import { AGENT_DEFAULTS, type AgentConfig } from "../../../sdk/kubearmor/agent-config.ts";
+import { AgentNodes } from "../../../sdk/kubearmor/injection/nodes.ts";
+import { allWorkloads } from "../../../sdk/fleet/workload.ts";
 
 export const CONFIG = { ...AGENT_DEFAULTS, version: "v1.7.4" };
 
@@ -37,6 +39,14 @@ export function fleetOf(pods: Record<string, PodOptions>, annotations: Record<st
   for (const [key, options] of Object.entries(pods)) add(key, options);
   return fleet;
 }
+
+/** The fleet as a preview reads it, under a webhook that takes the namespaces which `namespaceSelector` matches. */
+export const snapshotOf = (fleet: Fleet, config?: AgentConfig, namespaceSelector = {}) => ({
+  nodes: new AgentNodes(fleet),
+  installed: { webhook: { metadata: { name: "kubearmor", uid: "webhook" } }, namespaceSelector, forbidden: [] },
+  workloads: Map.groupBy(allWorkloads(fleet), ({ namespace }) => namespace),
+  config,
+});
 
 export const podPolicy = (spec: object, namespace = "shop", name = "p"): any => ({
   apiVersion: "security.kubearmor.com/v1",

@@ -3,9 +3,8 @@ import { parse } from "yaml";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { withoutEmptyKeys } from "../../../components/policies/empty-keys.ts";
 import { impactOf } from "../../../sdk/policies/impact/impact.ts";
-import { landscapeOf } from "../../../sdk/policies/impact/landscape.ts";
 import { whyRefused } from "../../../sdk/policies/impact/unenforced.ts";
-import { clusterPolicy, CONFIG, EVERYTHING, fleetOf, hostPolicy, NO_APT, podPolicy } from "./fixtures.ts";
+import { clusterPolicy, CONFIG, EVERYTHING, fleetOf, hostPolicy, NO_APT, podPolicy, snapshotOf } from "./fixtures.ts";
 
 const fleet = fleetOf(
   {
@@ -19,7 +18,7 @@ const fleet = fleetOf(
   { seen: { "kubearmor-visibility": "file" } },
 );
 const injected = { matchExpressions: [{ key: "kubernetes.io/metadata.name", operator: "NotIn", values: ["legacy"] }] };
-const impact = (policy: any, config = {}) => impactOf(policy, landscapeOf(fleet, { ...CONFIG, ...config }, injected));
+const impact = (policy: any, config = {}) => impactOf(policy, snapshotOf(fleet, { ...CONFIG, ...config }, injected));
 const app = (name: string) => ({ selector: { matchLabels: { app: name } } });
 const LINUX = { nodeSelector: { matchLabels: { "kubernetes.io/os": "linux" } } };
 
@@ -48,7 +47,7 @@ test("it counts the workloads that a policy selects, and those of them that are 
 });
 
 test("before an install it counts, and warns of nothing", () => {
-  expect(impactOf(podPolicy({ ...NO_APT, ...app("web") }), landscapeOf(fleet))).toEqual({
+  expect(impactOf(podPolicy({ ...NO_APT, ...app("web") }), snapshotOf(fleet))).toEqual({
     summary: expect.stringMatching(/1 workload .* KubeArmor is not running/),
     warnings: [],
   });

@@ -1,5 +1,5 @@
 /** What the state of the throwaway pod shows. Only what the kernel was seen to do wrong is a failure. */
-import { carriesProfile } from "../../injection/confinement.ts";
+import { type Gap, hasGap } from "../../injection/protection.ts";
 import { formatDuration } from "../../../model/duration.ts";
 import type { ContainerState, Pod } from "../../../model/kubernetes.ts";
 import type { Proof } from "../../../model/verification.ts";
@@ -17,7 +17,7 @@ export type Stage = "placing" | "starting" | "answering";
 export const unproven = (detail: string): Verdict => ({ outcome: "unproven", detail });
 const failed = (detail: string): Verdict => ({ outcome: "failed", detail });
 
-export const PASSED: Verdict = {
+const PASSED: Verdict = {
   outcome: "passed",
   detail: "A pod was denied the program that its policy blocks, stayed so, and stopped when it was deleted.",
 };
@@ -36,9 +36,9 @@ export const limitOf = (stage: Stage, patience: Patience): number =>
   stage === "answering" ? answering(patience) : patience[stage];
 
 /** Before the pod is deleted: "denied" once it is Ready, a verdict if it never will be, else undefined. */
-export function judgeRunning(pod: Pod, enforcer: Proof["enforcer"]): Verdict | "denied" | undefined {
+export function judgeRunning(pod: Pod, gaps: Gap[]): Verdict | "denied" | undefined {
   if (!pod.spec.nodeName) return undefined;
-  if (enforcer === "apparmor" && !carriesProfile(pod)) {
+  if (hasGap(gaps, "no-profile", "opted-out")) {
     return failed(
       "A new pod was given no AppArmor profile. The webhook is missing, cannot be reached, or does not know the node.",
     );

@@ -4,31 +4,22 @@ import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
 import { InputError, isApiError } from "../../../model/errors.ts";
 import type { KubeObject } from "../../../model/kubernetes.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { isTerminating } from "../../../fleet/pod.ts";
-import { isMeantToBeConfined, type Installed } from "../installed.ts";
+import { isMeantToBeConfined, probeNamespaces } from "../installed.ts";
 import { podTemplate } from "./objects.ts";
 import type { Patience } from "./patience.ts";
 import type { Sample } from "./samples.ts";
 import { trialName } from "./trial.ts";
+import type { Facts } from "../../coverage/gaps.ts";
 
 const MOST_TRIED = 10;
 
-/** `default` comes first, as it is nobody's. `chosen` is the user's own choice. */
-export function candidateNamespaces(
-  all: KubeObject[],
-  installed: Installed,
-  samples: Sample[],
-  chosen?: string,
-): KubeObject[] {
-  const isTracked = (name: string): boolean =>
-    samples.every(({ daemonSet }) => !untrackedGap(name, daemonSet, installed.untracked));
-  const homes = all
-    .filter((namespace) => !isTerminating(namespace) && isMeantToBeConfined(installed, namespace))
-    .filter(({ metadata }) => isTracked(metadata.name));
-  const isDefault = ({ metadata }: KubeObject): number => Number(metadata.name === "default");
-  if (chosen === undefined) return homes.sort((a, b) => isDefault(b) - isDefault(a));
-  const home = homes.find(({ metadata }) => metadata.name === chosen);
-  if (home) return [home];
+/** `chosen` is the user's own choice. */
+export function candidateNamespaces({ nodes, installed }: Facts, samples: Sample[], chosen?: string): KubeObject[] {
+  const isProtected = (namespace: KubeObject): boolean =>
+    isMeantToBeConfined(installed, namespace) &&
+    samples.every(({ daemonSet }) => !untrackedGap(namespace.metadata.name, daemonSet, installed.untracked));
+  const names = probeNamespaces(nodes.fleet.all("Namespace"), isProtected).filter((name) => name === (chosen ?? name));
+  if (names.length > 0 || chosen === undefined) return names.flatMap((name) => nodes.fleet.namespace(name) ?? []);
   throw new InputError(
     `namespace: ${chosen} does not exist, or KubeArmor leaves it alone, so nothing can be proved there. ` +
       "Name one that is confined, or none.",

@@ -7,7 +7,7 @@ import { isApiError } from "../../../model/errors.ts";
 import type { Controller } from "../../../model/kubernetes.ts";
 import { PROOF_FAILED_ANNOTATION, type Proof } from "../../../model/verification.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { findAgents } from "../existing.ts";
+import { findAgents } from "../../agents.ts";
 
 async function mark(cluster: Cluster, { metadata }: Controller, failure: string | undefined): Promise<void> {
   if (metadata.annotations?.[PROOF_FAILED_ANNOTATION] === failure) return;

@@ -3,6 +3,7 @@ import type { AgentNodes } from "../../injection/nodes.ts";
 import type { Controller, Node, Taint } from "../../../model/kubernetes.ts";
 import type { Proof } from "../../../model/verification.ts";
 import { listSome } from "../../../model/wording.ts";
+import { isEnforcing } from "../../../model/enforcer.ts";
 
 export interface Sample extends Pick<Proof, "node" | "enforcer" | "pool"> {
   daemonSet?: Controller;
@@ -14,8 +15,8 @@ export interface Sample extends Pick<Proof, "node" | "enforcer" | "pool"> {
 /** Kubernetes' own taints, and those of autoscalers, mark a node that is unwell or leaving. */
 const UNFIT = /^(?:node\.kubernetes\.io\/|ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt)/;
 
-export function chooseSamples(all: Node[], nodes: AgentNodes): { samples: Sample[]; notes: string[] } {
-  const enforcing = all.flatMap((node) => sampleOf(node, nodes) ?? []);
+export function chooseSamples(nodes: AgentNodes): { samples: Sample[]; notes: string[] } {
+  const enforcing = [...nodes.fleet.all("Node")].flatMap((node) => sampleOf(node, nodes) ?? []);
   const isFit = ({ node, taints }: Sample): boolean =>
     nodes.agentState(node) === "up" &&
     !nodes.node(node)?.spec?.unschedulable &&
@@ -39,7 +40,7 @@ function sampleOf({ metadata: { name }, spec }: Node, nodes: AgentNodes): Sample
   const enforcer = nodes.enforcerOf(name);
   const containers = nodes.agentOn(name)?.spec.containers ?? [];
   const image = (containers.find((container) => container.name === "kubearmor") ?? containers[0])?.image;
-  if (!image || (enforcer !== "apparmor" && enforcer !== "bpf")) return undefined;
+  if (!image || !isEnforcing(enforcer)) return undefined;
   const daemonSet = nodes.poolOf(name);
   return { node: name, enforcer, pool: daemonSet?.metadata.name ?? "", daemonSet, image, taints: spec?.taints ?? [] };
 }

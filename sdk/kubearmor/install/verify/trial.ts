@@ -20,9 +20,12 @@ import {
 import { job, POLICY, policy } from "./objects.ts";
 import type { Patience } from "./patience.ts";
 import type { Sample } from "./samples.ts";
+import type { AgentNodes } from "../../injection/nodes.ts";
+import { gapsOf } from "../../injection/protection.ts";
 
 export interface Trial {
   cluster: Cluster;
+  nodes: AgentNodes;
   /** The Namespace in which it runs. */
   home: KubeObject;
   sample: Sample;
@@ -87,10 +90,10 @@ async function tick({ signal }: Trial, seen: Seen): Promise<void> {
 }
 
 async function awaitAnswer(trial: Trial, seen: Seen): Promise<Verdict | "denied"> {
-  const { sample, patience } = trial;
+  const { nodes, patience } = trial;
   let current = { stage: stageOf(undefined), since: performance.now() };
   for (; ; await tick(trial, seen)) {
-    const answer = seen.pod && judgeRunning(seen.pod, sample.enforcer);
+    const answer = seen.pod && judgeRunning(seen.pod, gapsOf(seen.pod, nodes));
     if (answer) return answer;
     if (seen.gone) return unproven("Somebody deleted the pod before it had answered.");
     const stage = stageOf(seen.pod);

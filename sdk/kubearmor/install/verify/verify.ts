@@ -1,10 +1,9 @@
 /** Proves on real pods that a policy blocks. */
-import { AgentNodes } from "../../injection/nodes.ts";
-import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
+import type { Cluster } from "../../../model/cluster.ts";
 import { isApiError } from "../../../model/errors.ts";
 import type { Proof, ProofOutcome, Verification } from "../../../model/verification.ts";
 import { excerpt, listSome } from "../../../model/wording.ts";
-import { readAgentFleet, readInstalled } from "../installed.ts";
+import { maySeeWebhooks, readAgentNodes, readInstalled } from "../installed.ts";
 import type { Verdict } from "./judge.ts";
 import { admittingNamespace, candidateNamespaces } from "./namespace.ts";
 import { patienceOf } from "./patience.ts";
@@ -40,11 +39,11 @@ export async function verifyEnforcement(cluster: Cluster, settings: VerifySettin
 
 async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
   const patience = patienceOf(settings.timeout);
-  const [fleet, installed] = await Promise.all([readAgentFleet(cluster), readInstalled(cluster)]);
-  const { samples, notes } = chooseSamples([...fleet.all("Node")], new AgentNodes(fleet));
-  const candidates = candidateNamespaces([...fleet.all("Namespace")], installed, samples, settings.namespace);
+  const [nodes, installed] = await Promise.all([readAgentNodes(cluster), readInstalled(cluster)]);
+  const { samples, notes } = chooseSamples(nodes);
+  const candidates = candidateNamespaces({ nodes, installed }, samples, settings.namespace);
   if (!samples[0]) return { outcome: "unproven", proofs: [], notes };
-  if (installed.forbidden.includes(RESOURCES.MutatingWebhookConfiguration.kind) && settings.namespace === undefined) {
+  if (!maySeeWebhooks(installed) && settings.namespace === undefined) {
     const note = "The caller may not list webhooks, to find a namespace that is injected; name one.";
     return { outcome: "unproven", proofs: [], notes: [...notes, note] };
   }
@@ -57,7 +56,7 @@ async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Veri
   settings.onStatus?.(`Proving that a policy blocks, on ${listSome(samples.map(({ node }) => node))}`);
   const prove = async (sample: Sample): Promise<Proof> => {
     const { node, enforcer, pool, daemonSet } = sample;
-    const trial = (): Promise<Verdict> => runTrial({ cluster, home, sample, patience, signal: settings.signal });
+    const trial = (): Promise<Verdict> => runTrial({ cluster, nodes, home, sample, patience, signal: settings.signal });
     let verdict = await trial();
     if (verdict.outcome === "failed" && settings.confirmFailure) {
       settings.onStatus?.(`The proof failed on ${node}; making it once more`);
