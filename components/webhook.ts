@@ -5,7 +5,7 @@ import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
 import type { WebhookArgs } from "./types/inputs.ts";
-import type { Reach } from "../sdk/kubearmor/install/injection.ts";
+import type { WebhookScope } from "../sdk/kubearmor/install/injection.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
 import { webhookConfiguration } from "./objects/webhook.ts";
 import { exemptWorkloads, injectedNamespaces, injectionArgs, type Injection } from "./settings/injection.ts";
@@ -54,7 +54,7 @@ export class Webhook extends pulumi.ComponentResource {
   }
 }
 
-function reachOf(settings: Injection): Reach {
+function reachOf(settings: Injection): WebhookScope {
   const { enabled } = settings.injection;
   return { enabled, namespaceSelector: injectedNamespaces(settings), exempt: exemptWorkloads(settings) };
 }

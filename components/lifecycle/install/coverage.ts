@@ -1,12 +1,12 @@
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { findHazards } from "../../../sdk/kubearmor/install/hazards.ts";
-import { awaitInjection, type Reach } from "../../../sdk/kubearmor/install/injection.ts";
+import { awaitInjection, type WebhookScope } from "../../../sdk/kubearmor/install/injection.ts";
 import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
 import { hasUnknowns, RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";
 
 export interface CoverageInputs extends ProofInputs {
-  reach: Reach;
+  reach: WebhookScope;
 }
 
 /** The proof of KubeArmor's webhook. */

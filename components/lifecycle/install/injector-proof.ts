@@ -1,12 +1,12 @@
 import { withCluster } from "../../../sdk/cluster/index.ts";
-import { proveInjector, type InjectorTrial } from "../../../sdk/restart/injectors/generic-proof.ts";
-import { awaitProof, reachedNamespaces, type Reach } from "../../../sdk/kubearmor/install/injection.ts";
+import { proveInjector, type InjectorCheck } from "../../../sdk/restart/injectors/generic-proof.ts";
+import { awaitProof, reachedNamespaces, type WebhookScope } from "../../../sdk/kubearmor/install/injection.ts";
 import { RENDER_ONLY, type Lifecycle } from "../host/lifecycle.ts";
 import { proving, type ProofInputs } from "./proving.ts";
 
 export interface InjectorProofInputs extends ProofInputs {
   configuration: string;
-  trial: InjectorTrial & Pick<Reach, "enabled" | "namespaceSelector">;
+  trial: InjectorCheck & Pick<WebhookScope, "enabled" | "namespaceSelector">;
 }
 
 interface Outputs {

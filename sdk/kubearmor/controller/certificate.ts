@@ -30,17 +30,17 @@ export function readCertificate(folder: string, current?: Certificate): Certific
 /** Calls back with each renewal. While the files are unusable, the last good certificate stays in force. */
 export function followCertificate(folder: string, first: Certificate, renewed: (next: Certificate) => void): void {
   let current = first;
-  let complaint: string | undefined;
+  let lastError: string | undefined;
   setInterval(() => {
     try {
       const next = readCertificate(folder, current);
-      complaint = undefined;
+      lastError = undefined;
       if (next === current) return;
       renewed((current = next));
       log("info", "serving a renewed certificate", { expires: new Date(next.expiresAt) });
     } catch (error) {
-      if (complaint !== messageOf(error)) log("warn", "keeping the old certificate", { error: messageOf(error) });
-      complaint = messageOf(error);
+      if (lastError !== messageOf(error)) log("warn", "keeping the old certificate", { error: messageOf(error) });
+      lastError = messageOf(error);
     }
   }, POLL).unref();
 }

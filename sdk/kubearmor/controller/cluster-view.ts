@@ -1,5 +1,5 @@
 import { LOOP_LABEL } from "../injection/comparing-operators.ts";
-import type { Surroundings } from "../injection/surroundings.ts";
+import type { DecisionContext } from "../injection/context.ts";
 import type { Pools } from "../injection/pools.ts";
 import { type Clock, sleep } from "../../model/clock.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
@@ -17,7 +17,7 @@ const TICK = 2 * SECOND;
 /** What the controller knows of the cluster, from four watches. */
 export class ClusterView {
   /** Undefined until everything has been read, and again once a watch is lost for good. */
-  known: Pick<Surroundings, "nodes" | "volumes" | "loops"> | undefined;
+  known: Pick<DecisionContext, "nodes" | "volumes" | "loops"> | undefined;
   readonly #cluster: Cluster;
   readonly #clock: Clock;
   readonly #pools: Pools;

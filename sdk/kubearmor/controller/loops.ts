@@ -1,7 +1,7 @@
 /** Notices an operator that deletes each injected pod and asks for the same one again. */
 import { createHash } from "node:crypto";
 import { endedLoop, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
-import type { Loops, LoopVerdict } from "../injection/surroundings.ts";
+import type { Loops, LoopVerdict } from "../injection/context.ts";
 import type { Clock } from "../../model/clock.ts";
 import { MINUTE } from "../../model/duration.ts";
 import type { NewMetadata, NewPod, Pod } from "../../model/kubernetes.ts";

@@ -23,7 +23,7 @@ import { WebhookServer } from "./webhook-server.ts";
 /** A Binding takes one read, and no scheduler binds pods this fast. */
 const REQUESTS_PER_SECOND = 2000;
 /** A Binding is admitted unchanged rather than kept waiting for longer. */
-const READ_PATIENCE = 2 * SECOND;
+const READ_TIMEOUT = 2 * SECOND;
 /** For requests in flight once the drain is over. */
 const LAST_ANSWERS = 3 * SECOND;
 /** In a burst the API server opens a connection for each pod, and Node's default would drop those past 511. */
@@ -41,7 +41,7 @@ function connect(): Cluster {
 
 function inTime<T>(read: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    const cancel = systemClock.after(READ_PATIENCE, () => reject(new Error("the API server did not answer in time")));
+    const cancel = systemClock.after(READ_TIMEOUT, () => reject(new Error("the API server did not answer in time")));
     read.then(resolve, reject).finally(cancel);
   });
 }
@@ -60,7 +60,7 @@ async function serve(options: Options): Promise<void> {
   const view = new ClusterView(cluster, systemClock, pools);
   const metrics = new Metrics();
   const reviewer: Reviewer = {
-    surroundings: () => view.known && { ...view.known, mixedNodes, pools, now: Date.now() },
+    context: () => view.known && { ...view.known, mixedNodes, pools, now: Date.now() },
     readPod: (ref) => inTime(cluster.get<Pod>(RESOURCES.Pod, ref)),
     serverVersion: () => inTime(cluster.serverVersion()),
   };

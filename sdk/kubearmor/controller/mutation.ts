@@ -2,24 +2,24 @@
 import { isDeepStrictEqual } from "node:util";
 import {
   ambiguousPart,
-  hasShunning,
+  hasExclusion,
   requiredAffinity,
-  type Shunning,
-  withoutShunning,
+  type Exclusion,
+  withoutExclusion,
   withRequiredAffinity,
-  withShunning,
+  withExclusion,
 } from "../injection/affinity.ts";
 import { endedLoop, LEFT_ALONE, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
 import { type Decision, decideAtCreation, profileAnnotations } from "../injection/decision.ts";
 import { isRestored } from "../injection/owners.ts";
 import { fitsFormula, profileNameFor } from "../injection/profile-name.ts";
-import type { Surroundings } from "../injection/surroundings.ts";
+import type { DecisionContext } from "../injection/context.ts";
 import type { AppArmorProfile, Container, Labels, NewPod } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../../model/names.ts";
 import { digestOf } from "./loops.ts";
 
 /** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */
-const SHUNNED_ANNOTATION = "pulumi-kubearmor/shunned";
+const EXCLUSION_ANNOTATION = "pulumi-kubearmor/shunned";
 
 /** A pod that gets no profile now may get one on its Binding, or the sidecar's annotation on a BPF-LSM node. */
 const MAY_BE_CHANGED: Decision["outcome"][] = ["injected", "no-apparmor", "mixed-nodes", "agents-down"];
@@ -35,20 +35,20 @@ export interface Mutation {
   patch: Operation[];
 }
 
-export function mutatePod(given: NewPod, surroundings: Surroundings): Mutation {
-  const original = beforeInjection(given, surroundings.now);
-  const decision = decideAtCreation(original, surroundings);
+export function mutatePod(given: NewPod, context: DecisionContext): Mutation {
+  const original = beforeInjection(given, context.now);
+  const decision = decideAtCreation(original, context);
   const { outcome } = decision;
   const pod = decision.outcome === "injected" ? inject(original, decision) : original;
   // A dry run cannot otherwise tell a pod that needs nothing from a webhook that was never reached.
   const echo: Labels = given.metadata.labels?.[PROBE_LABEL] === undefined ? {} : { [PROBE_LABEL]: outcome };
   const annotations = mapPatch("annotations", given.metadata.annotations, { ...pod.metadata.annotations, ...echo });
-  const labels = mapPatch("labels", given.metadata.labels, labelsFor(original, outcome, surroundings));
+  const labels = mapPatch("labels", given.metadata.labels, labelsFor(original, outcome, context));
   return { outcome, patch: [...annotations, ...labels, ...specPatch(given, pod)] };
 }
 
 /** With what lets the loop detector follow an operator's pod. */
-function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: Surroundings): Labels {
+function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: DecisionContext): Labels {
   const { labels = {} } = pod.metadata;
   if (!operatorOf(pod.metadata) || endedLoop(pod.metadata)) return labels;
   // When the controller is asked again, the first digest stands.
@@ -64,16 +64,16 @@ const withProfile = (container: Container, appArmorProfile: AppArmorProfile | un
 });
 
 /** The agent reads only the annotation, and Kubernetes means to read only the field. */
-function inject({ metadata, spec }: NewPod, { profiles, shunning = [] }: Decision & { outcome: "injected" }): NewPod {
+function inject({ metadata, spec }: NewPod, { profiles, exclusion = [] }: Decision & { outcome: "injected" }): NewPod {
   const containers = spec.containers.map((container) =>
     Object.hasOwn(profiles, container.name)
       ? withProfile(container, { type: "Localhost", localhostProfile: profiles[container.name] })
       : container,
   );
   const placed =
-    shunning.length > 0 ? withRequiredAffinity(spec, withShunning(requiredAffinity(spec), shunning)) : spec;
-  const ambiguous = ambiguousPart(shunning);
-  const note = ambiguous.length > 0 && { [SHUNNED_ANNOTATION]: JSON.stringify(ambiguous) };
+    exclusion.length > 0 ? withRequiredAffinity(spec, withExclusion(requiredAffinity(spec), exclusion)) : spec;
+  const ambiguous = ambiguousPart(exclusion);
+  const note = ambiguous.length > 0 && { [EXCLUSION_ANNOTATION]: JSON.stringify(ambiguous) };
   return {
     metadata: { ...metadata, annotations: { ...metadata.annotations, ...profileAnnotations(profiles), ...note } },
     spec: { ...placed, containers },
@@ -88,14 +88,14 @@ function beforeInjection(pod: NewPod, now: number): NewPod {
   const { metadata, spec } = pod;
   const ours = spec.containers.filter((container) => hasOurProfile(pod, container, now));
   if (ours.length === 0) return pod;
-  const { [SHUNNED_ANNOTATION]: note = "[]", ...annotations } = metadata.annotations ?? {};
+  const { [EXCLUSION_ANNOTATION]: note = "[]", ...annotations } = metadata.annotations ?? {};
   for (const { name } of ours) delete annotations[APPARMOR_ANNOTATION_PREFIX + name];
   const containers = spec.containers.map((each) =>
     ours.includes(each) && each.securityContext ? withProfile(each, undefined) : each,
   );
   const required = requiredAffinity(spec);
-  const placed = hasShunning(required)
-    ? withRequiredAffinity(spec, withoutShunning(required, JSON.parse(note) as Shunning))
+  const placed = hasExclusion(required)
+    ? withRequiredAffinity(spec, withoutExclusion(required, JSON.parse(note) as Exclusion))
     : spec;
   return { metadata: { ...metadata, annotations }, spec: { ...placed, containers } };
 }
@@ -109,7 +109,7 @@ function hasOurProfile({ metadata, spec }: NewPod, container: Container, now: nu
   if (isRestored(metadata)) return fitsFormula(name, container);
   if (!field) return false;
   if (name === profileNameFor(metadata, container, now)) return true;
-  return hasShunning(requiredAffinity(spec)) && fitsFormula(name, container);
+  return hasExclusion(requiredAffinity(spec)) && fitsFormula(name, container);
 }
 
 function change(path: string, from: unknown, to: unknown): Operation[] {

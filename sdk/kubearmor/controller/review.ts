@@ -1,6 +1,6 @@
 /** Answers AdmissionReviews. Every answer admits: whatever goes wrong here, the pod goes ahead as it came. */
 import { decideOnNode, OMISSIONS, omissionOn, profileAnnotations } from "../injection/decision.ts";
-import type { Surroundings } from "../injection/surroundings.ts";
+import type { DecisionContext } from "../injection/context.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import { isProfileRefusal } from "../../rules/kubearmor/refused-binding.ts";
 import type { ObjectRef } from "../../model/cluster.ts";
@@ -28,7 +28,7 @@ export interface ReviewRequest {
 
 export interface Reviewer {
   /** Undefined while the nodes are not known. */
-  surroundings(): Surroundings | undefined;
+  context(): DecisionContext | undefined;
   readPod(ref: ObjectRef): Promise<Pod | undefined>;
   serverVersion(): Promise<string>;
 }
@@ -61,11 +61,11 @@ export async function answer(request: ReviewRequest, reviewer: Reviewer): Promis
   const kind = KINDS.find((each) => each === request.kind?.kind) ?? "other";
   const reply = (outcome: Outcome, patch: Operation[] = []): Answer => ({ kind, outcome, body: admit(request, patch) });
   if (kind === "other" || request.operation !== "CREATE") return reply("ignored");
-  const surroundings = reviewer.surroundings();
-  if (!surroundings) return reply("not-ready");
+  const context = reviewer.context();
+  if (!context) return reply("not-ready");
   try {
     const { outcome, patch } =
-      kind === "Pod" ? mutatePod(podOf(request), surroundings) : await mutateBinding(request, surroundings, reviewer);
+      kind === "Pod" ? mutatePod(podOf(request), context) : await mutateBinding(request, context, reviewer);
     return reply(outcome, patch);
   } catch (error) {
     log("warn", "admitted unchanged", { kind, uid: request.uid.slice(0, 36), error: messageOf(error) });
@@ -79,17 +79,13 @@ function podOf({ object, namespace }: ReviewRequest): NewPod {
 }
 
 /** The second chance of a pod that got nothing when it was created, on a server that still takes it. */
-async function mutateBinding(
-  request: ReviewRequest,
-  surroundings: Surroundings,
-  reviewer: Reviewer,
-): Promise<Mutation> {
+async function mutateBinding(request: ReviewRequest, context: DecisionContext, reviewer: Reviewer): Promise<Mutation> {
   const { metadata, target } = request.object as Binding;
-  const omission = omissionOn(surroundings.nodes.get(target.name)?.fitness);
+  const omission = omissionOn(context.nodes.get(target.name)?.fitness);
   if (omission) return { outcome: omission, patch: [] };
   const pod = await reviewer.readPod({ namespace: request.namespace, name: metadata.name });
   if (!pod) return { outcome: "left-alone", patch: [] };
-  const decision = decideOnNode(pod, target.name, surroundings);
+  const decision = decideOnNode(pod, target.name, context);
   if (decision.outcome !== "injected") return { outcome: decision.outcome, patch: [] };
   if (await wouldBeRefused(pod, reviewer)) return { outcome: "binding-refused", patch: [] };
   const annotations = { ...metadata.annotations, ...profileAnnotations(decision.profiles) };

@@ -1,4 +1,4 @@
-import type { Volumes } from "../injection/surroundings.ts";
+import type { Volumes } from "../injection/context.ts";
 import type { NodeSelector, PersistentVolume } from "../../model/kubernetes.ts";
 
 interface Bound {

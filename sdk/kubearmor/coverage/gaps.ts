@@ -2,7 +2,7 @@
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { isExempt } from "../injection/exempt-pods.ts";
-import { mixedNodesSkip } from "../injection/foresight.ts";
+import { mixedNodesSkip } from "../injection/prediction.ts";
 import { type Gap, gapsOf } from "../injection/protection.ts";
 import { type Installed, isMeantToBeConfined, maySeeWebhooks } from "../install/installed.ts";
 import type { AgentNodes } from "../injection/nodes.ts";

@@ -1,7 +1,7 @@
-import { foreseeOutcome } from "../injection/foresight.ts";
+import { predictOutcome } from "../injection/prediction.ts";
 import { controllerSettings } from "../injection/path.ts";
 import { proveInjection } from "../injection/proof.ts";
-import { barringTaints } from "../injection/reach.ts";
+import { barringTaints } from "../injection/eligible-nodes.ts";
 import { isMeantToBeConfined, maySeeWebhooks, probeNamespaces } from "../install/installed.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Coverage } from "../../model/coverage.ts";
@@ -33,7 +33,7 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
     return { confined: false, detail: "no node has an agent that is up and enforces with AppArmor or BPF-LSM." };
   }
   if (nodes.failedProof !== undefined) return { confined: false, detail: `${nodes.failedProof}.` };
-  const outcome = foreseeOutcome(nodes, ORDINARY_POD);
+  const outcome = predictOutcome(nodes, ORDINARY_POD);
   const unserved = all.filter((node) => !served.has(node));
   if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served)))
     return { confined: false, detail: agentsDown(unserved) };

@@ -1,11 +1,11 @@
 import { type Alert, isDenial } from "../../model/alert.ts";
-import { type Cluster, type Connection, RESOURCES } from "../../model/cluster.ts";
-import { AGENT_APP } from "../../model/installation.ts";
-import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import type { Cluster, Connection } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt, plural } from "../../model/wording.ts";
 import type { Feeds, Handlers } from "./listener.ts";
 import { nodeSource } from "./sources.ts";
+import { isAllowed } from "../../model/access.ts";
+import { findAgents } from "../agents.ts";
 
 const MOST_QUOTED = 5;
 const MOST_KEPT = 50;
@@ -14,25 +14,19 @@ const MOST_NODES = 10;
 
 type Open = (handlers: Handlers) => Promise<Feeds | undefined>;
 
-/** The libraries are large, and load only where there are agents that this user may reach. */
+/** The gRPC libraries are large, so they load only where there are agents that this user may reach. */
 export function denialsIn(cluster: Cluster, connection: Connection): Denials {
   return new Denials(async (handlers) => {
-    const labelSelector = `${KUBEARMOR_APP_LABEL}=${AGENT_APP}`;
-    const [pool] = await cluster.list(RESOURCES.DaemonSet, { labelSelector });
-    if (!pool) return undefined;
-    const { namespace } = pool.metadata;
-    const spec = { resourceAttributes: { namespace, verb: "get", resource: "pods", subresource: "portforward" } };
-    const review = await cluster.create<{ status?: { allowed?: boolean } }>(RESOURCES.SelfSubjectAccessReview, {
-      spec,
-    });
-    if (!review.status?.allowed) return undefined;
+    const [pool] = await findAgents(cluster);
+    const forward = { namespace: pool?.metadata.namespace, verb: "get", resource: "pods", subresource: "portforward" };
+    if (!pool || !(await isAllowed(cluster, forward))) return undefined;
     return (await import("./listener.ts")).feedsOf(cluster, connection)(handlers);
   });
 }
 
 /**
- * What the kernel denied the pods that it is told to follow. It is a help in finding a cause, so whatever goes wrong
- * here only loses the quotation. What it says is for a person's eyes, and belongs in no record.
+ * Collects what the kernel denied to the pods that it follows, to be quoted when one fails. It decides nothing, so its
+ * own errors are ignored. A denial can name a secret path, so it is shown and never stored.
  */
 export class Denials {
   readonly #open: Open;
@@ -42,7 +36,7 @@ export class Denials {
   /** By "namespace/pod": how often each denial was heard. */
   readonly #heard = new Map<string, Map<string, number>>();
   readonly #nodes = new Set<string>();
-  /** Not tried again. */
+  /** The nodes whose agents did not answer. They are not tried again. */
   readonly #unreachable = new Set<string>();
 
   constructor(open: Open) {

@@ -50,10 +50,10 @@ class Listener implements Feeds {
   readonly #forward: Forward;
   readonly #closing = new AbortController();
   readonly #pods = new Map<string, Source>();
-  readonly #lines = new Map<string, { stop: AbortController; first: Promise<string | undefined> }>();
+  readonly #connections = new Map<string, { stop: AbortController; first: Promise<string | undefined> }>();
   #stopWatching?: () => void;
   /** Set once the pods can no longer be watched, so that a replaced agent would never be found. */
-  #blind?: string;
+  #watchFailure?: string;
 
   constructor(cluster: Cluster, connection: Connection, handlers: Handlers) {
     setMaxListeners(0, this.#closing.signal);
@@ -75,7 +75,7 @@ class Listener implements Feeds {
         },
         delete: (uid) => this.#pods.delete(uid),
         fail: (error) => {
-          this.#blind = error.message;
+          this.#watchFailure = error.message;
           const detail = `Agents that start from now on are not found. ${error.message}`;
           this.#handlers.onMissed({ source: "the cluster", reason: "unreachable", detail });
         },
@@ -88,18 +88,18 @@ class Listener implements Feeds {
   }
 
   listen(id: string, feeds: readonly FeedName[]): Promise<string | undefined> {
-    let line = this.#lines.get(id);
-    if (!line) {
+    let connection = this.#connections.get(id);
+    if (!connection) {
       const { promise: first, resolve } = Promise.withResolvers<string | undefined>();
-      this.#lines.set(id, (line = { stop: new AbortController(), first }));
-      void this.#hold(id, feeds, AbortSignal.any([line.stop.signal, this.#closing.signal]), resolve);
+      this.#connections.set(id, (connection = { stop: new AbortController(), first }));
+      void this.#hold(id, feeds, AbortSignal.any([connection.stop.signal, this.#closing.signal]), resolve);
     }
-    return line.first;
+    return connection.first;
   }
 
   drop(id: string): void {
-    this.#lines.get(id)?.stop.abort();
-    this.#lines.delete(id);
+    this.#connections.get(id)?.stop.abort();
+    this.#connections.delete(id);
   }
 
   close(): void {
@@ -141,7 +141,7 @@ class Listener implements Feeds {
     options: { feeds: readonly FeedName[]; signal: AbortSignal; onOpen: () => void },
   ): Promise<string> {
     const source = this.sources().find((candidate) => candidate.id === id && candidate.running);
-    if (!source) return this.#blind ?? "no pod of KubeArmor runs there";
+    if (!source) return this.#watchFailure ?? "no pod of KubeArmor runs there";
     const tls = await readTls(this.#cluster, source);
     return stream({ ...options, forward: this.#forward, source, tls, onEvent: (event) => this.#take(event) });
   }

@@ -7,7 +7,7 @@ import { ENFORCER_LABEL } from "../../model/names.ts";
 export type Requirement = NonNullable<NodeSelectorTerm["matchExpressions"]>[number];
 
 /** Alternatives, of which a node must meet one. */
-export type Shunning = NodeSelectorTerm[];
+export type Exclusion = NodeSelectorTerm[];
 
 /**
  * `apparmor-pending` is not among them. Every AppArmor node has it whenever its agent restarts, and the descheduler
@@ -38,9 +38,9 @@ const distinct = (terms: NodeSelectorTerm[]): NodeSelectorTerm[] => [
 ];
 
 /** Terms are alternatives, so each gets it; but not an empty one, which matches no node and would then match most. */
-export function withShunning(selector: NodeSelector | undefined, shunning: Shunning): NodeSelector {
+export function withExclusion(selector: NodeSelector | undefined, exclusion: Exclusion): NodeSelector {
   const extend = (own: NodeSelectorTerm): NodeSelectorTerm[] =>
-    shunning.map((added) => term((part) => [...(own[part] ?? []), ...(added[part] ?? [])]));
+    exclusion.map((added) => term((part) => [...(own[part] ?? []), ...(added[part] ?? [])]));
   const terms = selector?.nodeSelectorTerms.flatMap((each) => (isEmpty(each) ? each : extend(each)));
   return { nodeSelectorTerms: distinct(terms ?? extend({})) };
 }
@@ -55,14 +55,14 @@ const isOurs = ({ key, operator, values = [] }: Requirement): boolean =>
 const withoutOurs = (own: NodeSelectorTerm): NodeSelectorTerm =>
   term((part) => (own[part] ?? []).filter((requirement) => !isOurs(requirement)));
 
-/** Whether `withShunning` made it. */
-export function hasShunning(selector: NodeSelector | undefined): selector is NodeSelector {
+/** Whether `withExclusion` made it. */
+export function hasExclusion(selector: NodeSelector | undefined): selector is NodeSelector {
   return selector?.nodeSelectorTerms.some(({ matchExpressions }) => matchExpressions?.some(isOurs)) ?? false;
 }
 
-/** The part of a shunning that the pod's owner could have written too, and that so has to be noted on the pod. */
-export function ambiguousPart(shunning: Shunning): Shunning {
-  return shunning.map(withoutOurs).filter((each) => !isEmpty(each));
+/** The part of a exclusion that the pod's owner could have written too, and that so has to be noted on the pod. */
+export function ambiguousPart(exclusion: Exclusion): Exclusion {
+  return exclusion.map(withoutOurs).filter((each) => !isEmpty(each));
 }
 
 /** Undefined unless `own` has every requirement of `added`. */
@@ -78,8 +78,8 @@ function subtract(own: NodeSelectorTerm, added: NodeSelectorTerm): NodeSelectorT
   return term((part) => left[part]);
 }
 
-/** Undoes `withShunning`, given the `ambiguousPart` of what it added. */
-export function withoutShunning({ nodeSelectorTerms }: NodeSelector, noted: Shunning): NodeSelector | undefined {
+/** Undoes `withExclusion`, given the `ambiguousPart` of what it added. */
+export function withoutExclusion({ nodeSelectorTerms }: NodeSelector, noted: Exclusion): NodeSelector | undefined {
   let extended = 0;
   const terms = nodeSelectorTerms.map((each) => {
     if (!each.matchExpressions?.some(isOurs)) return each;

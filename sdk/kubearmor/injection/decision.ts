@@ -1,13 +1,13 @@
 /** What a pod gets when it is created, and when it is bound. Pure: the controller acts on it, and plans foresee it. */
 import type { Labels, NewPod, PodSpec } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import type { Shunning } from "./affinity.ts";
+import type { Exclusion } from "./affinity.ts";
 import { endedLoop, hasComparingOperator } from "./comparing-operators.ts";
 import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import { place } from "./placement.ts";
 import { profileNameFor } from "./profile-name.ts";
-import type { MixedNodes, Surroundings } from "./surroundings.ts";
+import type { MixedNodes, DecisionContext } from "./context.ts";
 
 export const MIXED_NODES = ["skip", "steer"] as const satisfies MixedNodes[];
 export type { MixedNodes };
@@ -27,7 +27,7 @@ export const OMISSIONS = [
 export type Omission = (typeof OMISSIONS)[number];
 
 /** `profiles` holds a profile's name for each container that lacks one. */
-export type Decision = { outcome: "injected"; profiles: Labels; shunning?: Shunning } | { outcome: Omission };
+export type Decision = { outcome: "injected"; profiles: Labels; exclusion?: Exclusion } | { outcome: Omission };
 
 /**
  * The API server refuses a pod whose annotations pass 256 KiB. The last 8 are left for our note on its affinity, and
@@ -35,18 +35,18 @@ export type Decision = { outcome: "injected"; profiles: Labels; shunning?: Shunn
  */
 const MOST_ANNOTATION_BYTES = 248 * 1024;
 
-export function decideAtCreation(pod: NewPod, surroundings: Surroundings): Decision {
-  if (pod.spec.nodeName) return decideOnNode(pod, pod.spec.nodeName, surroundings);
-  const decision = profilesFor(pod, surroundings);
+export function decideAtCreation(pod: NewPod, context: DecisionContext): Decision {
+  if (pod.spec.nodeName) return decideOnNode(pod, pod.spec.nodeName, context);
+  const decision = profilesFor(pod, context);
   if (decision.outcome !== "injected") return decision;
-  const shunning = place(pod, surroundings);
-  return typeof shunning === "string" ? { outcome: shunning } : { ...decision, shunning };
+  const exclusion = place(pod, context);
+  return typeof exclusion === "string" ? { outcome: exclusion } : { ...decision, exclusion };
 }
 
 /** For a pod whose node is known: one that is created with a `nodeName`, or is being bound. */
-export function decideOnNode(pod: NewPod, node: string, surroundings: Surroundings): Decision {
-  const omission = omissionOn(surroundings.nodes.get(node)?.fitness);
-  return omission ? { outcome: omission } : profilesFor(pod, surroundings);
+export function decideOnNode(pod: NewPod, node: string, context: DecisionContext): Decision {
+  const omission = omissionOn(context.nodes.get(node)?.fitness);
+  return omission ? { outcome: omission } : profilesFor(pod, context);
 }
 
 export function omissionOn(fitness: Fitness | undefined): Omission | undefined {
@@ -54,7 +54,7 @@ export function omissionOn(fitness: Fitness | undefined): Omission | undefined {
   return fitness === "down" ? "agents-down" : "no-apparmor";
 }
 
-function profilesFor(pod: NewPod, { loops, now }: Surroundings): Decision {
+function profilesFor(pod: NewPod, { loops, now }: DecisionContext): Decision {
   if (isLeftAlone(pod)) return { outcome: "left-alone" };
   const lacking = confinableContainers(pod).filter((container) => ownProfile(pod, container) === undefined);
   if (lacking.length === 0) return { outcome: "own-profile" };

@@ -3,7 +3,7 @@ import { ENFORCER_LABEL } from "../../model/names.ts";
 import type { Skip, Standing } from "../../model/reasons.ts";
 import { controllerOf } from "../../fleet/pod.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
-import { mixedNodesSkip } from "./foresight.ts";
+import { mixedNodesSkip } from "./prediction.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";

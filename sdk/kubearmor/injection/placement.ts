@@ -1,14 +1,14 @@
 /** Whether a pod that has no node yet can be given a profile without being stranded, and by what affinity. */
 import type { NewPod, Node, NodeSelector, PodSpec } from "../../model/kubernetes.ts";
 import { type Amounts, requestsOf, thousandths } from "../../fleet/resources.ts";
-import { requiredAffinity, type Shunning } from "./affinity.ts";
+import { requiredAffinity, type Exclusion } from "./affinity.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import type { NodeGroup } from "./node-index.ts";
 import { isAppliedAgain, isBare } from "./owners.ts";
 import { mayGetBpfNode, needsAppArmorPool } from "./pools.ts";
-import { claimsDevices, reachOf } from "./reach.ts";
-import { shunningOf } from "./shunning.ts";
-import type { Surroundings, Volumes } from "./surroundings.ts";
+import { claimsDevices, eligibleNodes } from "./eligible-nodes.ts";
+import { exclusionOf } from "./exclusion.ts";
+import type { DecisionContext, Volumes } from "./context.ts";
 
 type Omission = "no-apparmor" | "mixed-nodes" | "agents-down";
 
@@ -24,13 +24,13 @@ const only = (groups: NodeGroup[], ...wanted: Fitness[]): NodeGroup[] =>
   groups.filter(({ fitness }) => wanted.includes(fitness));
 
 /** The affinity that makes a profile safe, which is empty where the pod's own must stay as it is; or why none does. */
-export function place(pod: NewPod, surroundings: Surroundings): Shunning | Omission {
-  const { nodes, volumes, pools } = surroundings;
+export function place(pod: NewPod, context: DecisionContext): Exclusion | Omission {
+  const { nodes, volumes, pools } = context;
   const claims = claimsOf(pod, volumes);
-  const { open, closed } = reachOf(pod.spec, nodes, claims.ties, pools);
+  const { open, closed } = eligibleNodes(pod.spec, nodes, claims.ties, pools);
   // With every node closed, the pod is waiting for one of them, or for a new one like them.
   const judged = open.some(({ fitness }) => fitness !== "joining") ? open : closed;
-  const { omission, isFinal } = judgeNodes(pod, judged, surroundings);
+  const { omission, isFinal } = judgeNodes(pod, judged, context);
   if (isFinal) return omission;
 
   const fit = judged.filter(takesProfiles);
@@ -45,14 +45,14 @@ export function place(pod: NewPod, surroundings: Surroundings): Shunning | Omiss
     if (unfit.length > 0) return omission;
     return mayGetBpfNode(pod.spec, pools) ? "mixed-nodes" : [];
   }
-  return shunningOf(unfit, all, pools) ?? omission;
+  return exclusionOf(unfit, all, pools) ?? omission;
 }
 
 /** Why the pod would get no profile, and whether the kinds of its nodes alone decide that. */
 function judgeNodes(
   { spec }: NewPod,
   judged: NodeGroup[],
-  { mixedNodes, pools }: Surroundings,
+  { mixedNodes, pools }: DecisionContext,
 ): { omission: Omission; isFinal: boolean } {
   const count = (fitness: Fitness): number => total(only(judged, fitness));
   const [fit, down, unserved] = [total(judged.filter(takesProfiles)), count("down"), count("unserved")];

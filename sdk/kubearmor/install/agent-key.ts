@@ -47,10 +47,10 @@ function expiryProblem(pem: string): string | undefined {
 export async function awaitAgentKey(
   cluster: Cluster,
   ref: { namespace: string; name: string },
-  patience: number,
+  timeout: number,
 ): Promise<KeyFinding | undefined> {
   const subject = `tlsSecret: the Secret ${ref.namespace}/${ref.name}`;
-  const deadline = Date.now() + patience;
+  const deadline = Date.now() + timeout;
   try {
     for (; ; await sleep(SECOND)) {
       const secret = await cluster.get<KubeObject & { data?: Record<string, string> }>(RESOURCES.Secret, ref);

@@ -16,7 +16,7 @@ export interface ControllerWait {
 
 const PULL_ERRORS = /^(?:ErrImage|ImagePullBackOff|InvalidImageName)/;
 /** Long enough for the kubelet's first few tries. */
-const PULL_PATIENCE = MINUTE;
+const PULL_TIMEOUT = MINUTE;
 
 const IMAGE_ADVICE = "Set images.node to a Node.js image that the nodes can pull, and check imagePullSecrets.";
 
@@ -40,7 +40,7 @@ export async function awaitController(
 
     const cause = `the controller's image cannot be pulled (${unpulled}). ${IMAGE_ADVICE}${serving}`;
     unpulledSince ??= Date.now();
-    if (Date.now() - unpulledSince < Math.max(PULL_PATIENCE, milliseconds(readyTimeout) / 5)) return cause;
+    if (Date.now() - unpulledSince < Math.max(PULL_TIMEOUT, milliseconds(readyTimeout) / 5)) return cause;
     throw new Error(`Gave up: ${cause}`);
   };
   await waitUntilClear(obstacle, readyTimeout, signal);

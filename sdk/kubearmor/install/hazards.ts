@@ -3,36 +3,32 @@ import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { KubeObject, Pod } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../model/names.ts";
 import { listed } from "./obstacles.ts";
-import { reachedNamespaces, type Reach } from "./injection.ts";
-
-const ownerOf = ({ metadata }: Pod): { kind: string; name: string } | undefined =>
-  metadata.ownerReferences?.find(({ controller }) => controller);
+import { reachedNamespaces, type WebhookScope } from "./injection.ts";
+import { controllingOwner, isBuiltInOwner } from "../injection/owners.ts";
 
 const POWERFUL = /^(?:CAP_)?(?:SYS_ADMIN|NET_ADMIN|ALL)$/;
 
-function isPrivilegedNodeAgent(pod: Pod): boolean {
-  return (
-    ownerOf(pod)?.kind === "DaemonSet" &&
-    pod.spec.containers.some(
-      ({ name, securityContext: context }) =>
-        (context?.privileged || context?.capabilities?.add?.some((added) => POWERFUL.test(added))) &&
-        !context.appArmorProfile &&
-        pod.metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + name] !== "unconfined",
-    )
+function isPrivileged({ metadata, spec }: Pod): boolean {
+  return spec.containers.some(
+    ({ name, securityContext: context }) =>
+      (context?.privileged || context?.capabilities?.add?.some((added) => POWERFUL.test(added))) &&
+      !context.appArmorProfile &&
+      metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + name] !== "unconfined",
   );
 }
 
 /** Warnings of what confinement is likely to break among the pods that run now. */
-export async function findHazards(cluster: Cluster, reach: Reach): Promise<string[]> {
-  const namespaces = new Set<string | undefined>(await reachedNamespaces(cluster, reach));
-  const exempt = new RegExp(podNamePattern(reach.exempt));
+export async function findHazards(cluster: Cluster, scope: WebhookScope): Promise<string[]> {
+  const namespaces = new Set<string | undefined>(await reachedNamespaces(cluster, scope));
+  const exempt = new RegExp(podNamePattern(scope.exempt));
   const agents = new Set<string>();
   // Each pod is judged as its page arrives, and none is kept.
   await cluster.list<KubeObject>(RESOURCES.Pod, {}, (pod) => {
     const { namespace, name, uid } = pod.metadata;
     const isInjected = namespaces.has(namespace) && !exempt.test(`${namespace}/${name}`);
-    if (isInjected && isPrivilegedNodeAgent(pod as Pod))
-      agents.add(`${namespace}/DaemonSet/${ownerOf(pod as Pod)?.name}`);
+    const owner = controllingOwner(pod.metadata);
+    const isNodeAgent = owner?.kind === "DaemonSet" && isBuiltInOwner(owner);
+    if (isInjected && isNodeAgent && isPrivileged(pod as Pod)) agents.add(`${namespace}/DaemonSet/${owner.name}`);
     return { metadata: { name, uid } };
   });
   if (agents.size === 0) return [];

@@ -9,7 +9,7 @@ import {
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
 import { WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
-import type { LabelSelector, Node } from "../../model/kubernetes.ts";
+import type { LabelSelector } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
@@ -17,21 +17,21 @@ import type { Progress } from "./progress.ts";
 import { probeNamespaces, readAgentNodes } from "./installed.ts";
 
 /** Which pods the webhook is registered for. */
-export interface Reach {
+export interface WebhookScope {
   enabled: boolean;
   namespaceSelector: LabelSelector;
   exempt: ExemptWorkload[];
 }
 
 /** A controller that is Ready and reachable works within moments. */
-const PATIENCE = "90s";
+const LONGEST_WAIT = "90s";
 
 /** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
 const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
 
 export async function reachedNamespaces(
   cluster: Cluster,
-  { namespaceSelector }: Pick<Reach, "namespaceSelector">,
+  { namespaceSelector }: Pick<WebhookScope, "namespaceSelector">,
 ): Promise<string[]> {
   const all = await cluster.list(RESOURCES.Namespace);
   return probeNamespaces(all, ({ metadata }) => reachesNamespace(namespaceSelector, metadata));
@@ -86,12 +86,12 @@ export async function awaitProof(
 /** `awaitProof`, for KubeArmor's webhook. */
 export async function awaitInjection(
   cluster: Cluster,
-  reach: Reach,
+  scope: WebhookScope,
   timeout: string,
   progress: Progress,
 ): Promise<void> {
-  const patience = milliseconds(timeout) < milliseconds(PATIENCE) ? timeout : PATIENCE;
-  const namespaces = await reachedNamespaces(cluster, reach);
+  const limit = milliseconds(timeout) < milliseconds(LONGEST_WAIT) ? timeout : LONGEST_WAIT;
+  const namespaces = await reachedNamespaces(cluster, scope);
   async function attempt(registration: Registration | undefined): Promise<Proof | string> {
     const agents = await readAgentNodes(cluster);
     const all = [...agents.fleet.all("Node")];
@@ -104,8 +104,8 @@ export async function awaitInjection(
   }
   const wait = {
     configuration: WEBHOOK_CONFIGURATION,
-    enabled: reach.enabled,
-    timeout: patience,
+    enabled: scope.enabled,
+    timeout: limit,
     otherwise: "unconfined",
   };
   await awaitProof(cluster, wait, attempt, progress);

@@ -3,7 +3,7 @@ import type { Pod } from "../../model/kubernetes.ts";
 import type { Affected, Reach } from "../rollout/change.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./probes.ts";
-import { beyondHearing, kindsToHear } from "./restriction.ts";
+import { unauditable, kindsToHear } from "./restriction.ts";
 
 export interface WorkloadNeed extends Need {
   workload: string;
@@ -30,7 +30,7 @@ export function needsOf(
     if (isNeverEnforced(gaps)) return [];
     const [gap] = gaps;
     if (gap) findings.doubt({ workload, cause: `It is not protected (${gap.reason}). ${gap.detail}` });
-    for (const { resource, what } of restrictions.flatMap(beyondHearing)) {
+    for (const { resource, what } of restrictions.flatMap(unauditable)) {
       findings.doubt({ workload, resource, cause: `The agent cannot audit ${what}.` });
     }
     const kinds = [...new Set(restrictions.flatMap(kindsToHear))];

@@ -4,10 +4,10 @@
  * trial's rules, that its namespace's visibility is on, and that alerts get from that kernel to here.
  */
 import type { Alert } from "../../model/alert.ts";
-import { PREFLIGHT_LABEL } from "../../model/names.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { labelsOf } from "../rollout/names.ts";
+import { throwawayPod } from "../../fleet/throwaway.ts";
 
 export interface Need {
   node: string;
@@ -27,7 +27,7 @@ const PROBED_FILE = "/etc/passwd";
 /** The socket is never written to. Each round raises a few alerts, well under the agent's limit. */
 const SCRIPT = `while true; do read -r _ <${PROBED_FILE}; true <>/dev/udp/127.0.0.1/9; sleep 2; done`;
 
-/** As few as will prove each kind on each node and in each namespace. */
+/** Places as few probes as will show, for each kind, that every node and every namespace is heard. */
 export function placeProbes(needs: Need[], prefix: string): Probe[] {
   const probes = new Map<string, Probe>();
   const proved = new Set<string>();
@@ -67,44 +67,27 @@ export function probePolicy(id: string, namespace: string): PolicyObject {
   };
 }
 
-/** Fit for a namespace that enforces the restricted Pod Security Standard and a quota. It ends by itself. */
+/** The pod ends by itself after `seconds`, in case the trial is killed. */
 export function probePod(
   id: string,
   { name, namespace, node }: Probe,
   { image, imagePullSecrets = [], seconds, user }: Rollout["probe"] & { seconds: number; user: number },
 ): object {
   const resources = { requests: { cpu: "1m", memory: "8Mi" }, limits: { cpu: "100m", memory: "32Mi" } };
-  return {
-    metadata: {
-      name,
-      namespace,
-      labels: { ...labelsOf(id, "trial"), [PREFLIGHT_LABEL]: "probe", "sidecar.istio.io/inject": "false" },
-      annotations: {
-        // No policy may stop it, and it needs no profile.
-        "kubearmor-policy": "audited",
-        "linkerd.io/inject": "disabled",
-        "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
-      },
-    },
+  const { metadata, spec } = throwawayPod({
+    role: "probe",
+    user,
+    noMesh: true,
+    labels: labelsOf(id, "trial"),
+    // The agent only audits a pod that is annotated so. No policy can then stop the probe, and it needs no profile.
+    annotations: { "kubearmor-policy": "audited", "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" },
+    container: { name: "probe", image, imagePullPolicy: "IfNotPresent", command: ["bash", "-c", SCRIPT], resources },
     spec: {
       nodeName: node,
       tolerations: [{ operator: "Exists" }],
       activeDeadlineSeconds: seconds,
-      terminationGracePeriodSeconds: 1,
-      automountServiceAccountToken: false,
-      enableServiceLinks: false,
       imagePullSecrets: imagePullSecrets.map((secret) => ({ name: secret })),
-      securityContext: { runAsNonRoot: true, runAsUser: user, seccompProfile: { type: "RuntimeDefault" } },
-      containers: [
-        {
-          ...{ name: "probe", image, imagePullPolicy: "IfNotPresent", command: ["bash", "-c", SCRIPT], resources },
-          securityContext: {
-            allowPrivilegeEscalation: false,
-            readOnlyRootFilesystem: true,
-            capabilities: { drop: ["ALL"] },
-          },
-        },
-      ],
     },
-  };
+  });
+  return { metadata: { ...metadata, name, namespace }, spec };
 }

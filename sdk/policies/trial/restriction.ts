@@ -90,7 +90,7 @@ export function kindsToHear({ blocking, confined }: Restriction): string[] {
 }
 
 /** The parts of the restriction of which no agent reports, each with the name by which it is accepted. */
-export function beyondHearing({ blocking, confined }: Restriction): { resource: string; what: string }[] {
+export function unauditable({ blocking, confined }: Restriction): { resource: string; what: string }[] {
   return [
     ...blocking
       .filter((rule) => !canBeAudited(rule))

@@ -15,7 +15,7 @@ import { copyName } from "../rollout/names.ts";
 import { removeTrial, writeCopy } from "../rollout/objects.ts";
 import { auditCopies } from "./audit-copy.ts";
 import { Findings } from "./findings.ts";
-import { Hearing, type HearingSetting } from "./hearing.ts";
+import { ProbeRunner, type ProbeSetting } from "./probe-runner.ts";
 import { describeHit } from "./messages.ts";
 import { needsOf, unseenKinds, type WorkloadNeed } from "./needs.ts";
 import { type Need, probePolicy } from "./probes.ts";
@@ -24,7 +24,7 @@ import { widenVisibility } from "./visibility.ts";
 const LOOK_EVERY = SECOND / 4;
 const MOST_ANNOUNCED = 5;
 
-export interface TrialSetting extends HearingSetting {
+export interface TrialSetting extends ProbeSetting {
   changes: Change[];
   reach: Reach;
   openFeeds: OpenFeeds;
@@ -38,7 +38,7 @@ export class Trial {
   readonly #findings: Findings;
   /** By "namespace/name". An alert can outlive its pod, so none is forgotten. */
   readonly #pods = new Map<string, { pod: Pod; workload: string }>();
-  readonly #hearing: Hearing;
+  readonly #probes: ProbeRunner;
   /** Of the workloads that must be heard. */
   #needs: WorkloadNeed[] = [];
   /** Nodes that got a pod during the trial. A new node's agent may still be starting, so it has until the end. */
@@ -50,7 +50,7 @@ export class Trial {
   constructor(setting: TrialSetting) {
     this.#setting = setting;
     this.#findings = new Findings(setting.rollout.accept);
-    this.#hearing = new Hearing(setting, this.#findings);
+    this.#probes = new ProbeRunner(setting, this.#findings);
   }
 
   async run(affected: Affected[]): Promise<Findings> {
@@ -84,18 +84,18 @@ export class Trial {
     await Promise.all([...nodes].map((node) => feeds.listen(nodeSource(node), this.#feedNames)));
     if (this.#findings.hasDoubts) return;
     await this.#audit();
-    await this.#hearing.start(this.#needs, new Map(feeds.sources().map(({ node, image }) => [node, image])));
-    if (!(await this.#proveHearing())) return;
+    await this.#probes.start(this.#needs, new Map(feeds.sources().map(({ node, image }) => [node, image])));
+    if (!(await this.#awaitProbes())) return;
 
     const workloads = plural(new Set(this.#needs.map(({ workload }) => workload)).size, "workload");
     say(`The trial hears ${workloads} on ${plural(nodes.size, "node")}, and listens for ${rollout.trial}.`);
     const end = clock.now() + milliseconds(rollout.trial);
     while (clock.now() < end && !this.#findings.hasDoubts) {
       await this.#pause();
-      this.#hearing.doubtSilence(clock.now() - milliseconds(rollout.probe.timeout));
+      this.#probes.doubtSilence(clock.now() - milliseconds(rollout.probe.timeout));
     }
     // A feed is in order, so whatever happened within the trial has arrived before a probe's later alert.
-    await this.#proveHearing();
+    await this.#awaitProbes();
     for (const [source, cause] of this.#lateAndUnheard) this.#doubtNode(source, cause);
   }
 
@@ -119,13 +119,12 @@ export class Trial {
   }
 
   /** Waits until each probe has been heard anew, in every kind. */
-  async #proveHearing(): Promise<boolean> {
+  async #awaitProbes(): Promise<boolean> {
     const { clock, rollout } = this.#setting;
     const since = clock.now();
     const deadline = since + milliseconds(rollout.probe.timeout);
-    while (!this.#hearing.provedSince(since) && clock.now() < deadline && !this.#findings.hasDoubts)
-      await this.#pause();
-    if (!this.#findings.hasDoubts) this.#hearing.doubtSilence(since);
+    while (!this.#probes.provedSince(since) && clock.now() < deadline && !this.#findings.hasDoubts) await this.#pause();
+    if (!this.#findings.hasDoubts) this.#probes.doubtSilence(since);
     return !this.#findings.hasDoubts;
   }
 
@@ -138,7 +137,7 @@ export class Trial {
     const { fleet, reach } = this.#setting;
     const { namespace, name } = pod.metadata;
     const key = `${namespace}/${name}`;
-    this.#hearing.seePod(pod);
+    this.#probes.seePod(pod);
     if (pod.spec.nodeName === undefined || reach.ofPod(pod).length === 0) return;
     const workload =
       this.#pods.get(key)?.workload ??
@@ -163,7 +162,7 @@ export class Trial {
 
   #take(alert: Alert): void {
     const { reach, say } = this.#setting;
-    this.#hearing.seeAlert(alert);
+    this.#probes.seeAlert(alert);
     const known = this.#pods.get(`${alert.namespace}/${alert.pod}`);
     const restriction = known && reach.of(known.pod, alert.container ?? "");
     const hit = known && restriction && this.#findings.see(known.workload, restriction, alert);

@@ -1,43 +1,48 @@
 /** Sends a pod along the path of a real one, its creation and then its Binding, without anything being run. */
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
-import type { Labels, Pod, PodSpec } from "../../model/kubernetes.ts";
-import { PREFLIGHT_LABEL, PROBE_LABEL } from "../../model/names.ts";
+import { isApiError, onApiError } from "../../model/errors.ts";
+import type { Labels, Pod, Container, NewPod } from "../../model/kubernetes.ts";
+import { PROBE_LABEL } from "../../model/names.ts";
 import { PREFLIGHT_IMAGE } from "../../model/policy.ts";
 import { excerpt } from "../../model/wording.ts";
+import { createOnce, type Throwaway, throwawayPod } from "../../fleet/throwaway.ts";
 
-/** Always the same, so that the next probe removes the pod of one that was killed. */
+/** The probe's name never changes, so that the next probe removes the pod of one that was killed. */
 export const PROBE_POD = "pulumi-kubearmor-probe";
 export const PROBE_CONTAINER = "probe";
 
-export interface ProbeOptions {
+export interface ProbeOptions extends Pick<Throwaway, "labels" | "annotations" | "spec"> {
   image?: string;
-  spec?: Partial<PodSpec>;
-  securityContext?: object;
+  securityContext?: Container["securityContext"];
 }
 
-/** It fits Pod Security `restricted`, and quotas that demand requests and limits. */
-export function probePod(namespace: string, { image = PREFLIGHT_IMAGE, ...options }: ProbeOptions = {}): Pod {
-  const securityContext = {
-    runAsNonRoot: true,
-    allowPrivilegeEscalation: false,
-    capabilities: { drop: ["ALL"] },
-    seccompProfile: { type: "RuntimeDefault" },
-    ...options.securityContext,
+/** A pod to send through admission. It is never started. */
+export function probePod(namespace: string, options: ProbeOptions = {}): Pod {
+  const { image = PREFLIGHT_IMAGE, securityContext, labels, ...rest } = options;
+  const container = {
+    name: PROBE_CONTAINER,
+    image,
+    resources: { limits: { cpu: "10m", memory: "16Mi" } },
+    securityContext,
   };
-  const container = { name: PROBE_CONTAINER, image, resources: { limits: { cpu: "10m", memory: "16Mi" } } };
-  const pod: object = {
-    metadata: { namespace, name: PROBE_POD, labels: { [PROBE_LABEL]: "true", [PREFLIGHT_LABEL]: "true" } },
-    spec: { automountServiceAccountToken: false, containers: [{ ...container, securityContext }], ...options.spec },
-  };
-  return pod as Pod;
+  const { metadata, spec } = throwawayPod({
+    ...rest,
+    role: "true",
+    container,
+    labels: { [PROBE_LABEL]: "true", ...labels },
+  });
+  return { metadata: { ...metadata, namespace, name: PROBE_POD }, spec } as Pod;
 }
 
 /**
  * The pod as admission would leave it, or the words with which it was refused. With `suspectsWebhook` a 500 is a refusal
  * too: `Ignore` does not cover a patch that cannot be applied.
  */
-export async function tryCreation(cluster: Cluster, pod: Pod, { suspectsWebhook = false } = {}): Promise<Pod | string> {
+export async function tryCreation(
+  cluster: Cluster,
+  pod: NewPod,
+  { suspectsWebhook = false } = {},
+): Promise<Pod | string> {
   // A pod that an earlier probe left behind must not be in the way.
   const metadata = { ...pod.metadata, name: `${PROBE_POD}-dry-run` };
   try {
@@ -67,15 +72,19 @@ export async function tryBinding(
   const bind = (): Promise<void> => cluster.dryRunBinding(ref, node, annotations);
   let waiting: Pod;
   try {
-    // Without the right to bind it, no pod is created.
+    // The Binding is tried before its pod exists, so that a caller who may not bind creates no pod.
     await bind().catch((error: unknown) => {
       if (isApiError(error, 403)) throw error;
     });
-    waiting = await createWaiting(cluster, pod);
+    const unscheduled = { ...pod, spec: { ...pod.spec, schedulerName: PROBE_POD } };
+    waiting = await createOnce<Pod>(cluster, RESOURCES.Pod, unscheduled);
   } catch (error) {
     if (!isApiError(error, 400, 403, 404, 409, 422)) throw error;
     return { verdict: "untested", message: excerpt(error.message, 500) };
   }
+  // A probe that was killed may have left its pod. Another's pod of that name must be neither bound nor deleted.
+  if (waiting.spec.schedulerName !== PROBE_POD)
+    return { verdict: "untested", message: `the name ${PROBE_POD} is taken` };
   try {
     await bind();
     return { verdict: "taken" };
@@ -83,19 +92,6 @@ export async function tryBinding(
     if (!isApiError(error) || error.code === 0) throw error;
     return { verdict: isApiError(error, 404, 409) ? "untested" : "refused", message: excerpt(error.message, 500) };
   } finally {
-    await cluster.delete(RESOURCES.Pod, ref, { uid: waiting.metadata.uid }).catch((error: unknown) => {
-      if (!isApiError(error, 409)) throw error;
-    });
-  }
-}
-
-/** A probe that was killed, or a request whose answer was lost, may have made it already. */
-async function createWaiting(cluster: Cluster, pod: Pod): Promise<Pod> {
-  try {
-    return await cluster.create<Pod>(RESOURCES.Pod, { ...pod, spec: { ...pod.spec, schedulerName: PROBE_POD } });
-  } catch (error) {
-    const found = isApiError(error, 409) ? await cluster.get<Pod>(RESOURCES.Pod, pod.metadata) : undefined;
-    if (found?.spec.schedulerName !== PROBE_POD) throw error;
-    return found;
+    await cluster.delete(RESOURCES.Pod, ref, { uid: waiting.metadata.uid }).catch(onApiError([409], () => undefined));
   }
 }

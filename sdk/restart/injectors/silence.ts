@@ -1,7 +1,7 @@
 /** Why a webhook that fails open gives no answer. The API server says so only in its own log. */
 import { X509Certificate } from "node:crypto";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
+import { onApiError } from "../../model/errors.ts";
 import type { KubeObject, Labels, Pod } from "../../model/kubernetes.ts";
 import { isReady } from "../../fleet/pod.ts";
 import type { Registration } from "./registration.ts";
@@ -13,14 +13,9 @@ export async function explainSilence(
   unreachable: string,
 ): Promise<string> {
   const service = registration?.webhooks?.[0]?.clientConfig?.service;
-  const cause = service && (await findCause(cluster, service).catch(unlessForbidden));
+  const cause = service && (await findCause(cluster, service).catch(onApiError([403], () => undefined)));
   if (cause === null) return unreachable;
   return cause ?? `Check that its pods are Ready and that its certificate has not expired. ${unreachable}`;
-}
-
-function unlessForbidden(error: unknown): undefined {
-  if (!isApiError(error, 403)) throw error;
-  return undefined;
 }
 
 /** Null where the pods and their certificates are in order. */
@@ -35,7 +30,7 @@ async function findCause(cluster: Cluster, ref: { namespace: string; name: strin
   const pods = await cluster.list<Pod>(RESOURCES.Pod, { namespace, labelSelector });
   if (!pods.some(isReady)) return `No pod of its Service ${namespace}/${name} is Ready.`;
 
-  const volumes = pods.flatMap(({ spec }) => (spec.volumes ?? []) as { secret?: { secretName: string } }[]);
+  const volumes = pods.flatMap(({ spec }) => spec.volumes ?? []);
   for (const secretName of new Set(volumes.flatMap(({ secret }) => secret?.secretName ?? []))) {
     const secret = await cluster.get<{ data?: Labels }>(RESOURCES.Secret, { namespace, name: secretName });
     const end = expiryOf(secret?.data?.["tls.crt"]);

@@ -7,6 +7,7 @@ import type { ObservedRun } from "../../engine/live/context.ts";
 import { typeOf } from "../workload/editor.ts";
 import { preflightSettings } from "./job.ts";
 import { recordRef } from "../../engine/record/store.ts";
+import { isAllowed } from "../../model/access.ts";
 
 interface Permission {
   verb: string;
@@ -15,7 +16,7 @@ interface Permission {
   name?: string;
 }
 
-/** What one step may come to need in its namespace, its rollback included. Reading the fleet has proved itself. */
+/** What one step may come to need in its namespace, its rollback included. The rights to read are left out: the run has used them. */
 function needsOf({ injector, policy }: ObservedRun, { workload, method }: Step): Permission[] {
   const { Pod, Event } = RESOURCES;
   const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;
@@ -64,26 +65,14 @@ export async function missingPermissions(run: ObservedRun, steps: Step[]): Promi
   for (const [permission, namespace] of ownNeeds(run, steps)) need(permission, namespace);
 
   const missing = await mapFew([...needed], async ([text, { permission, namespaces }]) => {
-    if (await isAllowed(run, permission)) return [];
+    const { type, ...rest } = permission;
+    const attributes = { ...rest, group: type.apiVersion.split("/").at(-2) ?? "", resource: type.plural };
+    if (await isAllowed(run.cluster, attributes)) return [];
     if (namespaces.size === 0) return [text];
-    const denied = await mapFew([...namespaces], async (each) =>
-      (await isAllowed(run, permission, each)) ? [] : [each],
+    const denied = await mapFew([...namespaces], async (namespace) =>
+      (await isAllowed(run.cluster, { ...attributes, namespace })) ? [] : [namespace],
     );
     return denied.flat().length > 0 ? [`${text} in ${listSome(denied.flat())}`] : [];
   });
   return missing.flat();
-}
-
-async function isAllowed(
-  { cluster }: ObservedRun,
-  { verb, type, subresource, name }: Permission,
-  namespace?: string,
-): Promise<boolean> {
-  const group = type.apiVersion.includes("/") ? type.apiVersion.split("/")[0] : "";
-  const spec = { resourceAttributes: { verb, group, resource: type.plural, subresource, name, namespace } };
-  const review = await cluster.create<{ status?: { allowed?: boolean } }>(RESOURCES.SelfSubjectAccessReview, {
-    metadata: {},
-    spec,
-  });
-  return review.status?.allowed === true;
 }

@@ -7,18 +7,17 @@ import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { CannotStartError } from "../../model/errors.ts";
 import { backOff } from "../../model/retry.ts";
 import { listSome } from "../../model/wording.ts";
-import type { Admission } from "../plan/candidate.ts";
 import { stepsOf } from "../plan/plan.ts";
 import { isReady } from "../../fleet/pod.ts";
 import type { Step } from "../plan/stages.ts";
 import { dryRun } from "../observe/admission.ts";
 import type { LiveRun } from "../../engine/live/context.ts";
 import { missingPermissions } from "./permissions.ts";
-import { preflightSettings, preflightTemplate, runPreflightJob, type Trial } from "./job.ts";
+import { preflightSettings, preflightTemplate, runPreflightJob, type PreflightJob } from "./job.ts";
 import { checkPlan, type CheckedPlan } from "../observe/checked-plan.ts";
 
 /** An injector that was installed a moment ago gets this long to start working. */
-const LONGEST_PATIENCE = MINUTE;
+const INJECTOR_TIMEOUT = MINUTE;
 const RETRIES = { first: SECOND / 4, longest: 4 * SECOND };
 const MOST_NAMESPACES_TRIED = 10;
 
@@ -26,12 +25,12 @@ function refuse(cause: string): never {
   throw new CannotStartError(`Preflight failed, so nothing was restarted: ${cause.replace(/\.?$/, ".")}`);
 }
 
-/** Tries until `attempt` finds nothing wrong, or the run is stopped; refuses when patience runs out. */
+/** Tries until `attempt` finds nothing wrong, or the run is stopped; refuses to start when the time is up. */
 async function retryUntilFine(
   run: LiveRun,
   attempt: () => Promise<string | undefined> | string | undefined,
 ): Promise<void> {
-  const deadline = run.clock.now() + Math.min(milliseconds(run.policy.podTimeout), LONGEST_PATIENCE);
+  const deadline = run.clock.now() + Math.min(milliseconds(run.policy.podTimeout), INJECTOR_TIMEOUT);
   for (let retry = 0; ; retry++) {
     const cause = await attempt();
     if (cause === undefined || run.stops.current) return;
@@ -52,31 +51,31 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPla
   await run.cluster.checkReady();
   checkNodes(run);
 
-  const trial = await awaitTrial(run, steps);
+  const job = await awaitJobPlace(run, steps);
   // The Job runs beside the dry runs, unless its pod could make a quota look full to them.
-  if (trial?.injected && run.fleet.within("ResourceQuota", trial.namespace).length === 0) {
-    const both = [awaitInjectedPlan(run, trial), runJob(run, trial)] as const;
+  if (job?.injected && run.fleet.within("ResourceQuota", job.namespace).length === 0) {
+    const both = [awaitInjectedPlan(run, job), runJob(run, job)] as const;
     await Promise.allSettled(both);
     return (await Promise.all(both))[0];
   }
-  const result = await awaitInjectedPlan(run, trial);
+  const result = await awaitInjectedPlan(run, job);
   if (stepsOf(result.plan).length === 0 || run.stops.current) return result;
-  if (trial) await runJob(run, trial);
-  if (!trial?.injected) result.notes.push(trial ? jobNotInjected() : noJob());
+  if (job) await runJob(run, job);
+  if (!job?.injected) result.notes.push(job ? jobNotInjected() : noJob());
   return result;
 }
 
-/** KubeArmor's webhook takes any pod, and so must take the Job's. */
-async function awaitTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
-  let trial: Trial | undefined;
+/** Waits for a namespace for the Job. KubeArmor's webhook injects any pod, so with it the Job's must be injected. */
+async function awaitJobPlace(run: LiveRun, steps: Step[]): Promise<PreflightJob | undefined> {
+  let job: PreflightJob | undefined;
   await retryUntilFine(run, async () => {
     const registration = await registrationOf(run);
-    trial = await findTrial(run, steps);
+    job = await placeJob(run, steps);
     if (!run.policy.until?.confined) return undefined;
-    const namespaces = trial ? [trial.namespace] : [...new Set(steps.map(({ workload }) => workload.namespace))];
-    return (await disproof(run, namespaces, registration)) ?? (trial?.injected === false ? NOT_INJECTING : undefined);
+    const namespaces = job ? [job.namespace] : [...new Set(steps.map(({ workload }) => workload.namespace))];
+    return (await disproof(run, namespaces, registration)) ?? (job?.injected === false ? NOT_INJECTING : undefined);
   });
-  return trial;
+  return job;
 }
 
 async function disproof(run: LiveRun, namespaces: string[], registration?: Registration): Promise<string | undefined> {
@@ -87,8 +86,8 @@ async function disproof(run: LiveRun, namespaces: string[], registration?: Regis
   return verdict === "injects" || verdict === "answers" || verdict === "untested" ? undefined : refuse(detail);
 }
 
-async function awaitInjectedPlan(run: LiveRun, trial: Trial | undefined): Promise<CheckedPlan> {
-  let result = await checkPlan(run, run.record.view, { proven: trial?.injected });
+async function awaitInjectedPlan(run: LiveRun, job: PreflightJob | undefined): Promise<CheckedPlan> {
+  let result = await checkPlan(run, run.record.view, { proven: job?.injected });
   await retryUntilFine(run, async () => {
     if (result.injectsNothing) result = await checkPlan(run, run.record.view);
     return result.injectsNothing ? NOT_INJECTING : undefined;
@@ -96,9 +95,9 @@ async function awaitInjectedPlan(run: LiveRun, trial: Trial | undefined): Promis
   return result;
 }
 
-async function runJob(run: LiveRun, trial: Trial): Promise<void> {
-  run.progress.waitFor(`the preflight Job in ${trial.namespace}`);
-  const failure = await runPreflightJob(run, trial);
+async function runJob(run: LiveRun, job: PreflightJob): Promise<void> {
+  run.progress.waitFor(`the preflight Job in ${job.namespace}`);
+  const failure = await runPreflightJob(run, job);
   if (failure !== undefined) refuse(failure);
 }
 
@@ -127,27 +126,20 @@ async function registrationOf({ cluster, injector: { exemption } }: LiveRun): Pr
   );
 }
 
-function tryOn(run: LiveRun, { namespace, template }: Omit<Trial, "injected">, node?: string): Promise<Admission> {
-  return dryRun(run, template, { namespace, generateName: "restart-preflight-" }, node);
-}
-
 /** Finds a namespace that admits the Job's pod, and if possible injects it. The pod goes where the first workload can. */
-async function findTrial(run: LiveRun, steps: Step[]): Promise<Trial | undefined> {
+async function placeJob(run: LiveRun, steps: Step[]): Promise<PreflightJob | undefined> {
   const chosen = preflightSettings(run.policy).namespace;
   const firsts = [...Map.groupBy(steps, ({ workload }) => chosen ?? workload.namespace)].slice(
     0,
     MOST_NAMESPACES_TRIED,
   );
   const [node] = run.injector.probeNodes();
-  let admitted: Trial | undefined;
+  let admitted: PreflightJob | undefined;
   for (const [namespace, [first]] of firsts) {
-    const plain = preflightTemplate(run, namespace);
-    const { nodeSelector, tolerations } = first?.workload.template?.spec ?? {};
-    const spec = { ...plain.spec, tolerations, nodeSelector: { ...nodeSelector, ...plain.spec.nodeSelector } };
-    const trial = { namespace, template: { ...plain, spec } };
-    const admission = await tryOn(run, trial, node);
-    if (admission.verdict === "injected") return { ...trial, injected: true };
-    if (admission.verdict === "bare") admitted ??= { ...trial, injected: false };
+    const job = { namespace, template: preflightTemplate(run, namespace, first?.workload.template?.spec) };
+    const admission = await dryRun(run, job.template, { namespace, generateName: "restart-preflight-" }, node);
+    if (admission.verdict === "injected") return { ...job, injected: true };
+    if (admission.verdict === "bare") admitted ??= { ...job, injected: false };
     if (chosen && "message" in admission)
       refuse(`${argument("preflight.namespace")} does not admit the Job's pod (${admission.message})`);
   }

@@ -8,9 +8,9 @@ import type { MatchRule, Webhook } from "./webhook.ts";
  * Whether the API server calls the webhook for the request. A ConditionError means that it refuses the request
  * without a call, however healthy the backend is.
  */
-export type Reach = Truth | ConditionError;
+export type WebhookMatch = Truth | ConditionError;
 
-export function reach(webhook: Webhook, request: Request): Reach {
+export function reach(webhook: Webhook, request: Request): WebhookMatch {
   const ruled = matchesRules(webhook, request);
   if (ruled === false) return false;
   const selected = and(ruled, matchesSelectors(webhook, request));
@@ -70,7 +70,7 @@ export function matchesSelectors(
 export function matchesConditions(
   webhook: Pick<Webhook, "rules" | "conditions" | "failsClosed">,
   request: Request,
-): Reach {
+): WebhookMatch {
   if (webhook.conditions.length === 0) return true;
   const converted = some(webhook.rules, (rule) => matchesRule(rule, request)) !== true;
   const seen = converted ? { ...request, kind: undefined } : request;

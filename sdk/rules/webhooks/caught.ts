@@ -1,6 +1,6 @@
 import { NAME_LABEL } from "../../model/selector.ts";
 import { ConditionError } from "../admission/conditions.ts";
-import type { Reach } from "../admission/match.ts";
+import type { WebhookMatch } from "../admission/match.ts";
 import { describeRequest, type Request } from "../admission/request.ts";
 import type { User } from "../admission/users.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
@@ -23,7 +23,7 @@ export interface Caught {
   error?: ConditionError;
 }
 
-export function caught(probes: Probe[], reach: (request: Request) => Reach): Caught | undefined {
+export function caught(probes: Probe[], reach: (request: Request) => WebhookMatch): Caught | undefined {
   const hits = probes
     .map(({ request, harm, doubt }) => {
       const outcome = reach(request);

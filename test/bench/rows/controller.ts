@@ -53,7 +53,7 @@ function decisionTimes(sizes: number[]): number[] {
       tracker.setAgent(benchAgent(index));
       tracker.setNode(benchNode(index));
     }
-    const surroundings = {
+    const context = {
       nodes: tracker.index,
       volumes: new VolumeIndex(),
       mixedNodes: "skip",
@@ -64,7 +64,7 @@ function decisionTimes(sizes: number[]): number[] {
     return (round: number) => {
       const started = performance.now();
       for (const [index, pod] of pods.entries()) {
-        if (mutatePod(pod, surroundings).outcome !== "injected") throw new Error("A pod got no profile.");
+        if (mutatePod(pod, context).outcome !== "injected") throw new Error("A pod got no profile.");
         const node = changes[index / 100];
         if (node)
           tracker.setNode({

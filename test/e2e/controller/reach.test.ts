@@ -1,7 +1,7 @@
 // The controller must know where a pod could go before the scheduler has seen it. Here the real scheduler is asked too.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NodeIndex } from "../../../sdk/kubearmor/injection/node-index.ts";
-import { reachOf } from "../../../sdk/kubearmor/injection/reach.ts";
+import { eligibleNodes } from "../../../sdk/kubearmor/injection/eligible-nodes.ts";
 import { isConfined, isReady, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { namesIn } from "../../support/controller.ts";
 import { FULL } from "../../support/long.ts";
@@ -64,7 +64,7 @@ test("the nodes that a pod could reach are those that the scheduler allows", asy
   const index = new NodeIndex();
   for (const node of await sandbox.api.list("/api/v1/nodes")) index.set(node, "loads");
   for (const [number, placement] of PLACEMENTS.entries()) {
-    const { open } = reachOf(barePod("pod", { pod: placement }).spec, index);
+    const { open } = eligibleNodes(barePod("pod", { pod: placement }).spec, index);
     expect(open.flatMap(namesIn).sort(), JSON.stringify(placement)).toEqual(reaches[number]);
   }
   expect(new Set(reaches.map(String)).size).toBeGreaterThan(20);

@@ -230,7 +230,7 @@ test("the preflight Job runs under Pod Security restricted, is not fooled by a c
   );
   const policy = { preflight: { namespace: "strict", image: "mirror/pause:3" } };
 
-  await expect(guarded.run({ ...policy, soak: "10s" })).rejects.toThrow(/Preflight failed.*Job's pod .* exit code 1/);
+  await expect(guarded.run({ ...policy, soak: "10s" })).rejects.toThrow(/preflight Job failed.*pod .* exit code 1/);
   expect(seen.map((pod) => [isConfined(pod), pod.spec.containers[0].image])).toEqual([[true, "mirror/pause:3"]]);
   expect(guarded.writes()).toEqual([]);
   expect(await api.list("/apis/batch/v1/namespaces/strict/jobs")).toEqual([]);

@@ -9,7 +9,7 @@ const cluster = world(["apparmor", "bpf", "broken"]);
 async function bind(node: string, read: () => any, { binding = aBinding("web-1", node), version = "v1.37.3" } = {}) {
   const readPod = vi.fn(async () => read());
   const { outcome, body } = await answer(aReview(binding).request, {
-    surroundings: () => cluster.surroundings,
+    context: () => cluster.context,
     readPod,
     serverVersion: async () => version,
   });
@@ -61,6 +61,6 @@ test("a pod that is gone, or cannot be read, is bound as it is", async () => {
 
 test("an update is never changed, since Kubernetes would refuse it for the annotation", async () => {
   const request = { ...aReview(aPod({ nodeName: "n0" })).request, operation: "UPDATE" };
-  const { outcome, body } = await answer(request, { surroundings: () => cluster.surroundings, readPod: aPod });
+  const { outcome, body } = await answer(request, { context: () => cluster.context, readPod: aPod });
   expect([outcome, JSON.parse(body).response]).toEqual(["ignored", { uid: "the-uid", allowed: true }]);
 });

@@ -23,7 +23,7 @@ const asked = ({ name = "db-0", image = "db:1", owner = OWNER as object } = {}) 
 const hasProfile = (pod: any): boolean => pod.spec.containers[0].securityContext?.appArmorProfile !== undefined;
 
 function cluster(sort: Sort = "apparmor") {
-  const { time, surroundings } = world([sort]);
+  const { time, context } = world([sort]);
   const clock = { now: () => time.now, after: () => () => {} };
   const replicas = [new LoopDetector(clock), new LoopDetector(clock)];
   const live = new Set<any>();
@@ -36,7 +36,7 @@ function cluster(sort: Sort = "apparmor") {
     for (const replica of replicas) replica.tick();
   }
   const admit = (pod: any) =>
-    applyPatch(pod, mutatePod(pod, { ...surroundings, loops: replicas[turn++ % replicas.length] }).patch);
+    applyPatch(pod, mutatePod(pod, { ...context, loops: replicas[turn++ % replicas.length] }).patch);
   function create(given: any) {
     // The second call is the API server's, after a later webhook.
     const pod = admit(admit(given));
@@ -69,7 +69,7 @@ function cluster(sort: Sort = "apparmor") {
     }
     return pods;
   }
-  return { surroundings, replicas, wait, admit, create, remove, restart, reconcile };
+  return { context, replicas, wait, admit, create, remove, restart, reconcile };
 }
 
 test.each([
@@ -128,9 +128,9 @@ describe("an unknown operator's loop", () => {
   });
 
   test("is not begun again by the pod's Binding", async () => {
-    const { reconcile, surroundings } = cluster();
+    const { reconcile, context } = cluster();
     const last = reconcile(() => asked()).at(-1);
-    const reviewer = { surroundings: () => surroundings, readPod: async () => last, serverVersion: async () => "" };
+    const reviewer = { context: () => context, readPod: async () => last, serverVersion: async () => "" };
     expect((await answer(aReview(aBinding("db-0", "n0")).request, reviewer)).outcome).toBe("operator-recreates");
   });
 });

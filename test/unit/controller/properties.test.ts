@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { answer, parseReview } from "../../../sdk/kubearmor/controller/review.ts";
-import { reachOf } from "../../../sdk/kubearmor/injection/reach.ts";
+import { eligibleNodes } from "../../../sdk/kubearmor/injection/eligible-nodes.ts";
 import { selectsNode, untoleratedTaint } from "../../../sdk/fleet/node-match.ts";
 import { aBinding, aPod, aReview, namesIn } from "../../support/controller.ts";
 import { silenceLog } from "./silence.ts";
@@ -65,7 +65,7 @@ function openTo({ spec }: any, all: any[]): string[] {
 test("the groups that a pod reaches hold just the nodes that would take it, also after nodes change and go", async () => {
   const property = fc.property(nodes, nodes, pod, (before, after, given) => {
     const cluster = world(before);
-    const reached = () => reachOf(given.spec, cluster.tracker.index).open;
+    const reached = () => eligibleNodes(given.spec, cluster.tracker.index).open;
     expect(reached().flatMap(namesIn).sort()).toEqual(openTo(given, cluster.nodes));
     const next = world(after).nodes;
     for (const each of next) cluster.tracker.setNode(each);
@@ -105,8 +105,8 @@ test("an answer that is given twice changes nothing the second time", async () =
 
 test("a review with any part replaced by anything is admitted, or is no review", async () => {
   silenceLog();
-  const { surroundings } = world(["apparmor"]);
-  const reviewer = { surroundings: () => surroundings, readPod: async () => aPod() };
+  const { context } = world(["apparmor"]);
+  const reviewer = { context: () => context, readPod: async () => aPod() };
   const full = aPod({
     ...requiring({ matchExpressions: [{ key: "a", operator: "DoesNotExist" }] }),
     volumes: [{ ephemeral: {} }],

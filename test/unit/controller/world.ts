@@ -61,12 +61,12 @@ export function world(sketches: NodeSketch[], mixedNodes: MixedNodes = "skip", p
     if (agent) tracker.setAgent(agent);
     return node;
   });
-  const surroundings = { nodes: tracker.index, volumes, mixedNodes, pools, now: NOW };
+  const context = { nodes: tracker.index, volumes, mixedNodes, pools, now: NOW };
   function admit(pod: any) {
-    const { outcome, patch } = mutatePod(structuredClone(pod), surroundings);
+    const { outcome, patch } = mutatePod(structuredClone(pod), context);
     return { outcome, patch, pod: applyPatch(pod, patch) };
   }
-  return { time, tracker, volumes, nodes, surroundings, admit };
+  return { time, tracker, volumes, nodes, context, admit };
 }
 
 export const requiring = (...nodeSelectorTerms: object[]) => ({

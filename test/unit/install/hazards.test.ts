@@ -5,10 +5,10 @@ const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
 const PRIVILEGED = { privileged: true };
 
 function hazardsOf(
-  { kind = "DaemonSet", securityContext = {}, profile = undefined, own = {}, pod = {} },
+  { apiVersion = "apps/v1", kind = "DaemonSet", securityContext = {}, profile = undefined, own = {}, pod = {} },
   exempt = [],
 ): Promise<string[]> {
-  const ownerReferences = [{ kind, name: "agent", controller: true }];
+  const ownerReferences = [{ apiVersion, kind, name: "agent", controller: true }];
   const annotations = profile === undefined ? own : { [PROFILE]: profile };
   const objects = {
     Namespace: [{ metadata: { name: "shop" } }],
@@ -36,6 +36,7 @@ test.each([
   { profile: "" },
   { profile: "runtime/default" },
   { pod: { securityContext: { appArmorProfile: { type: "Unconfined" } } } },
+  { apiVersion: "apps.kruise.io/v1alpha1", securityContext: PRIVILEGED },
   { kind: "StatefulSet", securityContext: PRIVILEGED },
   { securityContext: { ...PRIVILEGED, appArmorProfile: { type: "Unconfined" } } },
   { securityContext: PRIVILEGED, profile: "unconfined" },

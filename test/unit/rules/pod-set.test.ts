@@ -3,7 +3,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { ConditionError } from "../../../sdk/rules/admission/conditions.ts";
-import { reach, type Reach } from "../../../sdk/rules/admission/match.ts";
+import { reach, type WebhookMatch } from "../../../sdk/rules/admission/match.ts";
 import { webhooksOf } from "../../../sdk/rules/admission/webhook.ts";
 import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { PodSet } from "../../../sdk/rules/pods/pod-set.ts";
@@ -19,7 +19,7 @@ const rules = [on("CREATE", "pods")];
 const namespace = { name: "kube-system", labels: { known: new Map() } };
 const podSetOf = (workloads: object[]) => new PodSet(subjectsOf(workloads).map(podOf));
 const webhookOf = (configuration: object) => subjectsOf(configuration).flatMap(webhooksOf)[0]!;
-const kindOf = (outcome: Reach) =>
+const kindOf = (outcome: WebhookMatch) =>
   typeof outcome === "boolean" ? outcome : outcome instanceof ConditionError ? "error" : "unknown";
 
 const key = fc.constantFrom("a", "b", "c");

@@ -20,3 +20,14 @@ test("a profile that never comes is blamed on the agent, and not on the image", 
   expect(message).toContain("agent has not loaded the profile");
   expect(message).not.toContain("preflight.image");
 });
+
+test.for([
+  ["never turns Ready", { neverReady: true }, true],
+  ["runs and then crashes", { crashAfterMs: SECOND }, false],
+] as const)("the advice on a preflight pod that %s follows from the pod's state", async ([, fate, blamesImage]) => {
+  const sim = fleetOf(1, () => ({ fate: (pod: any) => (pod.metadata.labels[PREFLIGHT_LABEL] ? fate : {}) }));
+  const message = await sim.run(POLICY).catch(String);
+  expect(message).toContain("The preflight Job failed.");
+  expect(String(message).includes("preflight.image")).toBe(blamesImage);
+  expect(sim.store.all("Job")).toEqual([]);
+});

@@ -6,12 +6,12 @@ import type { Proof } from "../../../model/verification.ts";
 import { excerpt } from "../../../model/wording.ts";
 import { conditionOf, isFinished, isReady, isTerminating } from "../../../fleet/pod.ts";
 import { CONTAINER } from "./objects.ts";
-import { answering, type Patience } from "./patience.ts";
+import type { Timeouts } from "./timeouts.ts";
 import { ANSWERS } from "./probe.ts";
 
 export type Verdict = Pick<Proof, "outcome" | "detail">;
 
-/** What is being waited for. Each stage has a patience of its own. */
+/** What is being waited for. Each stage has its own timeout. */
 export type Stage = "placing" | "starting" | "answering";
 
 export const unproven = (detail: string): Verdict => ({ outcome: "unproven", detail });
@@ -22,7 +22,7 @@ const PASSED: Verdict = {
   detail: "A pod was denied the program that its policy blocks, stayed so, and stopped when it was deleted.",
 };
 
-const HOPELESS = /^(?:ErrImage|ImagePullBackOff|InvalidImageName|CreateContainerConfigError|CrashLoopBackOff)/;
+const CANNOT_START = /^(?:ErrImage|ImagePullBackOff|InvalidImageName|CreateContainerConfigError|CrashLoopBackOff)/;
 
 const stateOf = (pod: Pod | undefined): ContainerState | undefined =>
   pod?.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state;
@@ -31,9 +31,6 @@ export function stageOf(pod: Pod | undefined): Stage {
   if (!pod?.spec.nodeName) return "placing";
   return pod.status?.phase === "Running" ? "answering" : "starting";
 }
-
-export const limitOf = (stage: Stage, patience: Patience): number =>
-  stage === "answering" ? answering(patience) : patience[stage];
 
 /** Before the pod is deleted: "denied" once it is Ready, a verdict if it never will be, else undefined. */
 export function judgeRunning(pod: Pod, gaps: Gap[]): Verdict | "denied" | undefined {
@@ -46,7 +43,7 @@ export function judgeRunning(pod: Pod, gaps: Gap[]): Verdict | "denied" | undefi
   const { waiting, terminated } = stateOf(pod) ?? {};
   if (terminated ?? isFinished(pod)) return judgeEnded(pod);
   if (isTerminating(pod)) return unproven("Somebody deleted the pod before it had answered.");
-  if (HOPELESS.test(waiting?.reason ?? "")) return unproven(`The pod cannot start: ${describeWaiting(pod)}.`);
+  if (CANNOT_START.test(waiting?.reason ?? "")) return unproven(`The pod cannot start: ${describeWaiting(pod)}.`);
   return isReady(pod) ? "denied" : undefined;
 }
 
@@ -83,8 +80,8 @@ function judgeEnded(pod: Pod): Verdict {
   return unproven(`The pod ended without an answer (${excerpt(cause ?? "no reason given")}).`);
 }
 
-export function overdue(stage: Stage, pod: Pod | undefined, patience: Patience): Verdict {
-  const time = formatDuration(limitOf(stage, patience));
+export function overdue(stage: Stage, pod: Pod | undefined, timeouts: Timeouts): Verdict {
+  const time = formatDuration(timeouts[stage]);
   if (!pod) return unproven(`The Job had no pod after ${time}; the events of its namespace say why.`);
   if (stage === "placing") {
     const why = conditionOf(pod, "PodScheduled")?.message ?? "no scheduler took it";
@@ -94,7 +91,7 @@ export function overdue(stage: Stage, pod: Pod | undefined, patience: Patience):
   return unproven(`The pod ran, but gave no answer within ${time}.`);
 }
 
-export function wouldNotStop({ stopping }: Patience, enforcer: Proof["enforcer"]): Verdict {
+export function wouldNotStop({ stopping }: Timeouts, enforcer: Proof["enforcer"]): Verdict {
   const cause =
     enforcer === "apparmor"
       ? "Its profile probably takes no signal from the container runtime, as under AppArmor 4 without a rule for runc " +

@@ -1,15 +1,14 @@
 /** Where the throwaway pods run: in a namespace that the install confines, and that admits them. */
 import { untrackedGap } from "../../injection/protection.ts";
-import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
-import { InputError, isApiError } from "../../../model/errors.ts";
+import type { Cluster } from "../../../model/cluster.ts";
+import { InputError } from "../../../model/errors.ts";
 import type { KubeObject } from "../../../model/kubernetes.ts";
-import { excerpt } from "../../../model/wording.ts";
 import { isMeantToBeConfined, probeNamespaces } from "../installed.ts";
 import { podTemplate } from "./objects.ts";
-import type { Patience } from "./patience.ts";
+import type { Timeouts } from "./timeouts.ts";
 import type { Sample } from "./samples.ts";
-import { trialName } from "./trial.ts";
 import type { Facts } from "../../coverage/gaps.ts";
+import { tryCreation } from "../../../restart/injectors/admission-path.ts";
 
 const MOST_TRIED = 10;
 
@@ -30,19 +29,15 @@ export async function admittingNamespace(
   cluster: Cluster,
   candidates: KubeObject[],
   sample: Sample,
-  patience: Patience,
+  timeouts: Timeouts,
 ): Promise<{ home: KubeObject } | { refusal: string }> {
   let refusal: string | undefined;
   for (const home of candidates.slice(0, MOST_TRIED)) {
-    const [namespace, name] = [home.metadata.name, trialName()];
-    const { metadata, spec } = podTemplate(home, name, sample, patience);
-    try {
-      await cluster.create(RESOURCES.Pod, { metadata: { ...metadata, namespace, name }, spec }, { dryRun: true });
-      return { home };
-    } catch (error) {
-      if (!isApiError(error, 400, 403, 404, 422)) throw error;
-      refusal ??= `No namespace that was tried admits the pod; in ${namespace}: ${excerpt(error.message)}.`;
-    }
+    const namespace = home.metadata.name;
+    const { metadata, spec } = podTemplate(home, "dry-run", sample, timeouts);
+    const answer = await tryCreation(cluster, { metadata: { ...metadata, namespace }, spec });
+    if (typeof answer !== "string") return { home };
+    refusal ??= `No namespace that was tried admits the pod; in ${namespace}: ${answer}.`;
   }
   return { refusal: refusal ?? "No namespace is both injected and tracked yet, so there is nowhere to run the pod." };
 }

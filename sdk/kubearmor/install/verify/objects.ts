@@ -1,73 +1,43 @@
-/** The throwaway Job and its policy. */
-import type { ResourceType } from "../../../model/cluster.ts";
+/** The pod of a proof, and the policy that must block it. */
 import { SECOND } from "../../../model/duration.ts";
-import { POLICY_GROUP, POLICY_KINDS } from "../../../model/installation.ts";
-import type { KubeObject, Metadata } from "../../../model/kubernetes.ts";
-import { PREFLIGHT_LABEL } from "../../../model/names.ts";
-import { podUserIn } from "../../../model/pod-user.ts";
+import type { KubeObject, Metadata, PodTemplate } from "../../../model/kubernetes.ts";
+import { podUserIn, type Throwaway, throwawayPod } from "../../../fleet/throwaway.ts";
 import { VERIFY_LABEL } from "../../../model/verification.ts";
-import { answering, type Patience } from "./patience.ts";
+import type { Timeouts } from "./timeouts.ts";
 import { MARKED_PATHS, readProbe, READY_PORT } from "./probe.ts";
 import type { Sample } from "./samples.ts";
 
-export const POLICY: ResourceType = {
-  apiVersion: `${POLICY_GROUP}/v1`,
-  kind: "KubeArmorPolicy",
-  plural: POLICY_KINDS.KubeArmorPolicy.plural,
-};
-
 export const CONTAINER = "verify";
 
-/** A proxy would outlive the probe, and hold the pod. */
-const NO_MESH = { labels: { "sidecar.istio.io/inject": "false" }, annotations: { "linkerd.io/inject": "disabled" } };
-
-/** Meets Pod Security `restricted`, and any quota that demands requests and limits. */
-export function podTemplate(
-  home: KubeObject,
-  name: string,
-  sample: Sample,
-  patience: Patience,
-): { metadata: object; spec: object } {
-  const onItsNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [sample.node] }] };
-  return {
-    metadata: {
-      // Plans and reports leave out the pods that have the preflight label.
-      labels: { ...NO_MESH.labels, [VERIFY_LABEL]: name, [PREFLIGHT_LABEL]: "verify" },
-      annotations: NO_MESH.annotations,
-    },
+export function podTemplate(home: KubeObject, name: string, sample: Sample, timeouts: Timeouts): PodTemplate {
+  const nodeSelectorTerms = [{ matchFields: [{ key: "metadata.name", operator: "In", values: [sample.node] }] }];
+  return throwawayPod({
+    role: "verify",
+    user: podUserIn(home),
+    noMesh: true,
+    labels: { [VERIFY_LABEL]: name },
+    container: container(sample, timeouts),
     spec: {
-      containers: [container(sample, patience)],
-      restartPolicy: "Never",
       terminationGracePeriodSeconds: 10,
-      automountServiceAccountToken: false,
-      enableServiceLinks: false,
-      // Not nodeName, which would pass by the scheduler, and with it the Binding at which a profile may be given.
-      affinity: {
-        nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onItsNode] } },
-      },
+      // A pod with a nodeName would skip the scheduler, and so the Binding at which a profile may be given.
+      affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
       tolerations: sample.taints.map(({ key, effect }) => ({ key, effect, operator: "Exists" })),
-      securityContext: {
-        runAsNonRoot: true,
-        runAsUser: podUserIn(home),
-        runAsGroup: 65535,
-        seccompProfile: { type: "RuntimeDefault" },
-      },
     },
-  };
+  });
 }
 
-function container({ image, enforcer }: Sample, patience: Patience): object {
+function container({ image, enforcer }: Sample, timeouts: Timeouts): Throwaway["container"] {
   const env = {
     ENFORCER: enforcer,
     MARKED: MARKED_PATHS[0],
     LABEL_FILE: "/proc/self/attr/current",
     ANSWER_FILE: "/dev/termination-log",
     READY_PORT,
-    RULES_SECONDS: patience.rules / SECOND,
-    LEAST_HOLD_SECONDS: patience.leastHold / SECOND,
-    MOST_HOLD_SECONDS: patience.mostHold / SECOND,
-    // Longer than the wait for it to stop, or it would seem to have been stopped.
-    LINGER_SECONDS: (2 * patience.stopping) / SECOND,
+    RULES_SECONDS: timeouts.rules / SECOND,
+    LEAST_HOLD_SECONDS: timeouts.leastHold / SECOND,
+    MOST_HOLD_SECONDS: timeouts.mostHold / SECOND,
+    // The program must outlast the wait for it to stop, or its own end would look like a stop.
+    LINGER_SECONDS: (2 * timeouts.stopping) / SECOND,
   };
   return {
     name: CONTAINER,
@@ -75,32 +45,17 @@ function container({ image, enforcer }: Sample, patience: Patience): object {
     imagePullPolicy: "IfNotPresent",
     command: ["python3", "-c", readProbe()],
     env: [
-      { name: "READY_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+      { name: "READY_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } as object },
       ...Object.entries(env).map(([name, value]) => ({ name, value: String(value) })),
     ],
     readinessProbe: { tcpSocket: { port: READY_PORT }, periodSeconds: 1 },
     terminationMessagePolicy: "FallbackToLogsOnError",
     resources: { requests: { cpu: "10m", memory: "32Mi" }, limits: { cpu: "200m", memory: "64Mi" } },
-    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
   };
 }
 
-/** Should we be killed, the cluster ends the Job and then deletes it, with its pod and its policy. */
-export function job(home: KubeObject, name: string, sample: Sample, patience: Patience): object {
-  const longest = patience.placing + patience.starting + answering(patience) + patience.stopping;
-  return {
-    metadata: { namespace: home.metadata.name, name, labels: { [VERIFY_LABEL]: name } },
-    spec: {
-      template: podTemplate(home, name, sample, patience),
-      backoffLimit: 0,
-      activeDeadlineSeconds: Math.ceil(longest / SECOND),
-      ttlSecondsAfterFinished: 10,
-    },
-  };
-}
-
-/** It selects the Job's pod alone. */
-export function policy({ namespace, name, uid }: Metadata): object {
+/** The policy selects the Job's pod alone. The Job owns it, so it goes with the Job even if this process is killed. */
+export function policy({ namespace, name, uid }: Metadata): { metadata: Omit<Metadata, "uid">; spec: object } {
   return {
     metadata: {
       namespace,

@@ -1,6 +1,6 @@
 /**
- * A failure on an AppArmor node is kept on its agents' DaemonSet, where every run finds it, and goes with the install.
- * One on BPF-LSM is not, since no pod is restarted for that.
+ * A failed proof on an AppArmor node is recorded on the agents' DaemonSet, where every restart finds it and refuses to
+ * begin. A failure on BPF-LSM is not recorded, since BPF-LSM needs no restart.
  */
 import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
 import { isApiError } from "../../../model/errors.ts";

@@ -1,15 +1,15 @@
 /** Proves on real pods that a policy blocks. */
 import type { Cluster } from "../../../model/cluster.ts";
-import { isApiError } from "../../../model/errors.ts";
+import { onApiError } from "../../../model/errors.ts";
 import type { Proof, ProofOutcome, Verification } from "../../../model/verification.ts";
 import { excerpt, listSome } from "../../../model/wording.ts";
 import { maySeeWebhooks, readAgentNodes, readInstalled } from "../installed.ts";
 import type { Verdict } from "./judge.ts";
 import { admittingNamespace, candidateNamespaces } from "./namespace.ts";
-import { patienceOf } from "./patience.ts";
+import { timeoutsOf } from "./timeouts.ts";
 import { recordProof } from "./record.ts";
 import { chooseSamples, type Sample } from "./samples.ts";
-import { runTrial } from "./trial.ts";
+import { runProof } from "./proof-run.ts";
 
 export interface VerifySettings {
   /** Without it, the first that the install confines and that admits the pod. */
@@ -28,27 +28,24 @@ const SECOND_PROOF: Record<ProofOutcome, string> = {
   unproven: "A second proof could not be made",
 };
 
-export async function verifyEnforcement(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
-  try {
-    return await attempt(cluster, settings);
-  } catch (error) {
-    if (!isApiError(error, 403)) throw error;
-    return { outcome: "unproven", proofs: [], notes: [`A permission is missing: ${excerpt(error.message)}.`] };
-  }
+const notTried = (...notes: string[]): Verification => ({ outcome: "unproven", proofs: [], notes });
+
+export function verifyEnforcement(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
+  const forbidden = ({ message }: Error): Verification => notTried(`A permission is missing: ${excerpt(message)}.`);
+  return attempt(cluster, settings).catch(onApiError([403], forbidden));
 }
 
 async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Verification> {
-  const patience = patienceOf(settings.timeout);
+  const timeouts = timeoutsOf(settings.timeout);
   const [nodes, installed] = await Promise.all([readAgentNodes(cluster), readInstalled(cluster)]);
   const { samples, notes } = chooseSamples(nodes);
   const candidates = candidateNamespaces({ nodes, installed }, samples, settings.namespace);
-  if (!samples[0]) return { outcome: "unproven", proofs: [], notes };
+  if (!samples[0]) return notTried(...notes);
   if (!maySeeWebhooks(installed) && settings.namespace === undefined) {
-    const note = "The caller may not list webhooks, to find a namespace that is injected; name one.";
-    return { outcome: "unproven", proofs: [], notes: [...notes, note] };
+    return notTried(...notes, "The caller may not list webhooks, to find a namespace that is injected; name one.");
   }
-  const place = await admittingNamespace(cluster, candidates, samples[0], patience);
-  if ("refusal" in place) return { outcome: "unproven", proofs: [], notes: [...notes, place.refusal] };
+  const place = await admittingNamespace(cluster, candidates, samples[0], timeouts);
+  if ("refusal" in place) return notTried(...notes, place.refusal);
 
   const { home } = place;
   const namespace = home.metadata.name;
@@ -56,11 +53,12 @@ async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Veri
   settings.onStatus?.(`Proving that a policy blocks, on ${listSome(samples.map(({ node }) => node))}`);
   const prove = async (sample: Sample): Promise<Proof> => {
     const { node, enforcer, pool, daemonSet } = sample;
-    const trial = (): Promise<Verdict> => runTrial({ cluster, nodes, home, sample, patience, signal: settings.signal });
-    let verdict = await trial();
+    const proveOnce = (): Promise<Verdict> =>
+      runProof({ cluster, nodes, home, sample, timeouts, signal: settings.signal });
+    let verdict = await proveOnce();
     if (verdict.outcome === "failed" && settings.confirmFailure) {
       settings.onStatus?.(`The proof failed on ${node}; making it once more`);
-      const second = await trial();
+      const second = await proveOnce();
       const first = second.outcome === "passed" ? ` The first had failed: ${verdict.detail}` : "";
       notes.push(`${SECOND_PROOF[second.outcome]} on ${node}.${first}`);
       // Only evidence that it works outweighs the failure.
@@ -71,10 +69,10 @@ async function attempt(cluster: Cluster, settings: VerifySettings): Promise<Veri
     if (note !== undefined) notes.push(note);
     return proof;
   };
-  const trials = samples.map(prove);
-  // Each must have cleaned up before an error closes the connection.
-  await Promise.allSettled(trials);
-  const proofs = await Promise.all(trials);
+  const running = samples.map(prove);
+  // Every proof must have removed its pod before an error closes the connection.
+  await Promise.allSettled(running);
+  const proofs = await Promise.all(running);
   return { outcome: worstOf(proofs, whole), namespace, proofs, notes };
 }
 

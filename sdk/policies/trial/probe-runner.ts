@@ -1,11 +1,10 @@
-import { randomUUID } from "node:crypto";
 import type { Alert } from "../../model/alert.ts";
 import type { Clock } from "../../model/clock.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { podUserIn } from "../../model/pod-user.ts";
+import { podUserIn, throwawayName } from "../../fleet/throwaway.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
@@ -14,24 +13,24 @@ import type { Findings } from "./findings.ts";
 import type { WorkloadNeed } from "./needs.ts";
 import { kindProved, placeProbes, type Probe, probePod } from "./probes.ts";
 
-export interface HearingSetting {
+export interface ProbeSetting {
   cluster: Cluster;
   clock: Clock;
-  /** It follows the cluster. */
+  /** Kept current by watches. */
   fleet: Fleet;
   id: string;
   rollout: Rollout;
 }
 
-/** Runs a trial's probes, and casts doubt on the workloads that a silent one stands for. */
-export class Hearing {
-  readonly #setting: HearingSetting;
+/** Runs a trial's probes. If one raises no alert, the trial cannot vouch for the workloads that it was placed for. */
+export class ProbeRunner {
+  readonly #setting: ProbeSetting;
   readonly #findings: Findings;
   /** By "namespace/name", each with its pod as last seen. */
   readonly #probes = new Map<string, Probe & { pod?: Pod }>();
   #needs: WorkloadNeed[] = [];
 
-  constructor(setting: HearingSetting, findings: Findings) {
+  constructor(setting: ProbeSetting, findings: Findings) {
     this.#setting = setting;
     this.#findings = findings;
   }
@@ -51,7 +50,7 @@ export class Hearing {
         .create(RESOURCES.Pod, probePod(id, probe, { ...rollout.probe, image, seconds, user }))
         .catch((error: unknown) => this.#doubt(probe, `A probe was refused. ${excerpt(messageOf(error), 500)}.`));
     };
-    await Promise.all(placeProbes(needs, `kubearmor-probe-${randomUUID().slice(0, 8)}`).map(start));
+    await Promise.all(placeProbes(needs, throwawayName("kubearmor-probe")).map(start));
   }
 
   seePod(pod: Pod): void {
@@ -86,7 +85,7 @@ export class Hearing {
     }
   }
 
-  /** A probe stands for its node and for its namespace. */
+  /** A silent probe affects the workloads on its node, and those of its namespace if it is the only probe there. */
   #doubt(probe: Probe, cause: string): void {
     const concerned = this.#needs.filter(({ node, namespace }) => node === probe.node || namespace === probe.namespace);
     const onNode = concerned.filter(({ node }) => node === probe.node);

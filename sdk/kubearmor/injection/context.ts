@@ -19,7 +19,7 @@ export interface Loops {
 }
 
 /** All that a decision takes from the cluster. */
-export interface Surroundings {
+export interface DecisionContext {
   nodes: NodeIndex;
   volumes: Volumes;
   mixedNodes: MixedNodes;

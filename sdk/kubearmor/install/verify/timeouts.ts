@@ -2,7 +2,7 @@ import { milliseconds, MINUTE, SECOND } from "../../../model/duration.ts";
 import { VERIFY_TIMEOUT } from "../../../model/verification.ts";
 
 /** How long each step of a proof may take, in milliseconds. */
-export interface Patience {
+export interface Timeouts {
   /** For the pod to be created, and then to be given its node. Neither gets better with waiting. */
   placing: number;
   /** For it to run. An agent that has just started loads the profiles of its node's pods one by one. */
@@ -12,23 +12,24 @@ export interface Patience {
   /** The bounds of how long it must stay denied. */
   leastHold: number;
   mostHold: number;
+  /** From the pod's start until it has answered for certain. */
+  answering: number;
   stopping: number;
 }
 
-export function patienceOf(timeout: string): Patience {
+export function timeoutsOf(timeout: string): Timeouts {
   const step = milliseconds(timeout);
   // Whoever allows a longer timeout has slow nodes, on which every step is slow.
   const scaled = (usual: number): number =>
     Math.max(Math.min(step, usual), (usual * step) / milliseconds(VERIFY_TIMEOUT));
+  const mostHold = Math.max(5 * SECOND, scaled(45 * SECOND));
   return {
     placing: scaled(20 * SECOND),
     starting: step,
     rules: step,
     leastHold: 5 * SECOND,
-    mostHold: Math.max(5 * SECOND, scaled(45 * SECOND)),
+    mostHold,
+    answering: step + mostHold + 10 * SECOND,
     stopping: scaled(MINUTE),
   };
 }
-
-/** From the pod's start until it has answered for certain. */
-export const answering = ({ rules, mostHold }: Patience): number => rules + mostHold + 10 * SECOND;

@@ -6,7 +6,7 @@ import { AGENT_RUN_LABEL, enforcerState, OUTAGE_LABEL } from "../../model/enforc
 import type { Node } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { matchesSelector } from "../../model/selector.ts";
-import { OTHER_KINDS, type Requirement, type Shunning } from "./affinity.ts";
+import { OTHER_KINDS, type Requirement, type Exclusion } from "./affinity.ts";
 import { takesProfiles } from "./fitness.ts";
 import { HOSTNAME_LABEL, type NodeGroup } from "./node-index.ts";
 import type { Pools } from "./pools.ts";
@@ -28,8 +28,8 @@ const MOST_NAMED = 20;
 
 const LABELS = [ENFORCER_LABEL, OUTAGE_LABEL, KARPENTER_LABEL, ...AGENTLESS.map(({ key }) => key)];
 
-/** The labels by which `shunningOf` needs the nodes to be grouped. */
-export const shunningLabels = (pools: Pools): string[] => [...LABELS, ...bpfPools(pools).map(({ key }) => key)];
+/** The labels by which `exclusionOf` needs the nodes to be grouped. */
+export const exclusionLabels = (pools: Pools): string[] => [...LABELS, ...bpfPools(pools).map(({ key }) => key)];
 
 const labelOf = (node: Node, key: string): string | undefined => node.metadata.labels?.[key];
 
@@ -48,8 +48,8 @@ function bpfPools(pools: Pools): Requirement[] {
 }
 
 /** What keeps a pod off the nodes of other kinds, and off `unfit`; undefined if nothing safely can. */
-export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pools: Pools): Shunning | undefined {
-  const fit = reach.filter(takesProfiles);
+export function exclusionOf(unfit: NodeGroup[], eligible: NodeGroup[], pools: Pools): Exclusion | undefined {
+  const fit = eligible.filter(takesProfiles);
   const samples = unfit.map(({ node }) => node);
   const matchExpressions = [
     ...byState(samples),
@@ -59,18 +59,18 @@ export function shunningOf(unfit: NodeGroup[], reach: NodeGroup[], pools: Pools)
   ];
   const rest = unfit.filter(({ node }) => admits(matchExpressions, node)).flatMap((group) => [...group.members()]);
   if (rest.length === 0) return [{ matchExpressions }];
-  const isKarpenter = reach.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined);
+  const isKarpenter = eligible.some(({ node }) => labelOf(node, KARPENTER_LABEL) !== undefined);
   return isKarpenter ? withoutNames(matchExpressions, rest, fit) : byName(matchExpressions, rest);
 }
 
-const termsFor = (shared: Requirement[], ways: Requirement[]): Shunning =>
+const termsFor = (shared: Requirement[], ways: Requirement[]): Exclusion =>
   ways.map((way) => ({ matchExpressions: [...shared, way] }));
 
 /** A way onto these nodes once an agent has labelled them. Karpenter folds it into the `NotIn` on the same label. */
 const onceLabelled = (nodes: Node[]): Requirement[] =>
   valuesOf(nodes, ENFORCER_LABEL).length === 0 ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : [];
 
-function byName(matchExpressions: Requirement[], nodes: Node[]): Shunning | undefined {
+function byName(matchExpressions: Requirement[], nodes: Node[]): Exclusion | undefined {
   if (nodes.length > MOST_NAMED) return undefined;
   // A field's requirement takes exactly one value.
   const matchFields = nodes
@@ -81,7 +81,7 @@ function byName(matchExpressions: Requirement[], nodes: Node[]): Shunning | unde
 }
 
 /** For Karpenter: by the label of each node's last agent, and where there is none by its instance type and zone. */
-function withoutNames(shared: Requirement[], nodes: Node[], fit: NodeGroup[]): Shunning | undefined {
+function withoutNames(shared: Requirement[], nodes: Node[], fit: NodeGroup[]): Exclusion | undefined {
   const runs = valuesOf(nodes, AGENT_RUN_LABEL);
   const matchExpressions = runs.length > 0 ? [...shared, notIn(AGENT_RUN_LABEL, ...runs)] : shared;
   const rest = nodes.filter((node) => admits(matchExpressions, node));

@@ -6,7 +6,7 @@ import { isKind, type Workload } from "../../fleet/workload.ts";
 import { decideAtCreation, type Decision } from "./decision.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
-import type { MixedNodes, Volumes } from "./surroundings.ts";
+import type { MixedNodes, Volumes } from "./context.ts";
 
 const WAYS_OUT: Record<MixedNodes, string> = {
   skip: 'set injection.mixedNodes to "steer", or give it a nodeSelector for nodes of one kind',
@@ -14,11 +14,11 @@ const WAYS_OUT: Record<MixedNodes, string> = {
 };
 
 /** What the built-in controller would make of the pod now; undefined if it does not serve the webhook. */
-export function foreseeOutcome(nodes: AgentNodes, pod: NewPod): Decision["outcome"] | undefined {
+export function predictOutcome(nodes: AgentNodes, pod: NewPod): Decision["outcome"] | undefined {
   const settings = controllerSettings(nodes.fleet);
   if (!settings) return undefined;
-  const surroundings = { ...settings, nodes: nodes.index, volumes: volumesOf(nodes.fleet), now: Date.now() };
-  return decideAtCreation(pod, surroundings).outcome;
+  const context = { ...settings, nodes: nodes.index, volumes: volumesOf(nodes.fleet), now: Date.now() };
+  return decideAtCreation(pod, context).outcome;
 }
 
 /** Why a restart would leave `pod`, which runs on an AppArmor node, as likely as not without a profile. */
@@ -26,7 +26,7 @@ export function mixedNodesSkip(nodes: AgentNodes, workload: Workload, pod: Pod):
   const { creationOnly, mixedNodes = "skip" } = controllerSettings(nodes.fleet) ?? {};
   // A DaemonSet's pod is made for one node.
   if (!creationOnly || isKind(workload, "DaemonSet")) return undefined;
-  if (foreseeOutcome(nodes, successorOf(workload, pod)) !== "mixed-nodes") return undefined;
+  if (predictOutcome(nodes, successorOf(workload, pod)) !== "mixed-nodes") return undefined;
   return {
     reason: "mixed-nodes",
     detail:

@@ -4,9 +4,9 @@ import { matchesNodeSelector, selectsNode, tolerates } from "../../fleet/node-ma
 import { requiredAffinity } from "./affinity.ts";
 import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
 import type { Pools } from "./pools.ts";
-import { shunningLabels } from "./shunning.ts";
+import { exclusionLabels } from "./exclusion.ts";
 
-export interface Reach {
+export interface EligibleNodes {
   /** Those that would take the pod now. */
   open: NodeGroup[];
   /** Those that would, were they not cordoned, starting or unwell. */
@@ -22,17 +22,22 @@ const PASSING =
 /** An extended resource that is served through dynamic resource allocation, and so is in no node's `allocatable`. */
 const DEVICE_CLASS = "deviceclass.resource.kubernetes.io/";
 
-/** Whether it needs devices that the nodes do not show, and so can reach fewer nodes than `reachOf` says. */
+/** Whether it needs devices that the nodes do not show, and so can go to fewer nodes than `eligibleNodes` says. */
 export function claimsDevices(spec: PodSpec): boolean {
   return Boolean(spec.resourceClaims?.length) || extendedResources(spec).some((name) => name.startsWith(DEVICE_CLASS));
 }
 
 /** `volumes` are the node affinities of the pod's PersistentVolumes. */
-export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[] = [], pools: Pools = []): Reach {
+export function eligibleNodes(
+  spec: PodSpec,
+  nodes: NodeIndex,
+  volumes: NodeSelector[] = [],
+  pools: Pools = [],
+): EligibleNodes {
   const resources = extendedResources(spec).filter((resource) => !resource.startsWith(DEVICE_CLASS));
-  const reach: Reach = { open: [], closed: [] };
+  const eligible: EligibleNodes = { open: [], closed: [] };
   const [keys, named] = mentions(spec, volumes);
-  for (const group of nodes.groups([...shunningLabels(pools), ...keys], named)) {
+  for (const group of nodes.groups([...exclusionLabels(pools), ...keys], named)) {
     const { node } = group;
     const fits =
       selectsNode(spec, node) &&
@@ -40,10 +45,10 @@ export function reachOf(spec: PodSpec, nodes: NodeIndex, volumes: NodeSelector[]
       resources.every((resource) => node.status?.allocatable?.[resource] !== undefined);
     if (!fits) continue;
     const taints = barringTaints(spec, node);
-    if (taints.length === 0) reach.open.push(group);
-    else if (taints.every(({ key }) => PASSING.test(key))) reach.closed.push(group);
+    if (taints.length === 0) eligible.open.push(group);
+    else if (taints.every(({ key }) => PASSING.test(key))) eligible.closed.push(group);
   }
-  return reach;
+  return eligible;
 }
 
 export function barringTaints({ tolerations }: PodSpec, { spec }: Node): Taint[] {
