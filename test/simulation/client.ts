@@ -4,6 +4,7 @@ import { RESOURCES } from "../../sdk/model/cluster.ts";
 import { ApiError } from "../../sdk/model/errors.ts";
 import type { Simulation } from "./index.ts";
 import { PATCHES } from "./patch.ts";
+import { POLICY_KINDS } from "./selectors.ts";
 
 export interface Request {
   verb: "get" | "list" | "watch" | "create" | "dry-run" | "patch" | "delete" | "evict";
@@ -108,7 +109,7 @@ export class Client implements Cluster {
   }
 
   /** Field ownership is not modelled; the sandbox tests it. */
-  async patch({ kind }: ResourceType, ref: ObjectRef, body: object, options: PatchOptions = {}) {
+  async patch({ apiVersion, kind }: ResourceType, ref: ObjectRef, body: object, options: PatchOptions = {}) {
     const { store, witness, patchHeldUpMs } = this.#simulation;
     const { type = "merge", dryRun = false, reconfirm } = options;
     const heldUp = dryRun ? 0 : patchHeldUpMs(kind);
@@ -116,16 +117,14 @@ export class Client implements Cluster {
     return this.#send({ verb: dryRun ? "dry-run" : "patch", kind, ref }, () => {
       const patch = overTheWire(body);
       const before = store.get(kind, ref);
+      if (type === "apply" && POLICY_KINDS.includes(kind)) {
+        return before ? store.update({ ...before, spec: patch.spec }) : store.create({ apiVersion, kind, ...patch });
+      }
       if (!before) throw new ApiError(404, `${kind} "${ref.name}" not found`);
       const patched = PATCHES[type](before, patch);
       const object = patched.spec?.template ? this.#simulation.onUpdate(patched) : patched;
       checkPreconditions(before, object.metadata);
-      if (kind === "Deployment" && object.spec.minReadySeconds >= object.spec.progressDeadlineSeconds) {
-        throw new ApiError(422, "spec.progressDeadlineSeconds: must be greater than minReadySeconds");
-      }
-      if (object.spec?.strategy?.type === "Recreate" && object.spec.strategy.rollingUpdate) {
-        throw new ApiError(422, "spec.strategy.rollingUpdate: may not be specified when strategy `type` is 'Recreate'");
-      }
+      if (kind === "Deployment") validateDeployment(object);
       if (dryRun) return object;
       witness.patched(object, before);
       return store.update(object);
@@ -202,6 +201,15 @@ export class Client implements Cluster {
 
 const overTheWire = (value: object) => JSON.parse(JSON.stringify(value));
 
+function validateDeployment({ spec }: any) {
+  if (spec.minReadySeconds >= spec.progressDeadlineSeconds) {
+    throw new ApiError(422, "spec.progressDeadlineSeconds: must be greater than minReadySeconds");
+  }
+  if (spec.strategy?.type === "Recreate" && spec.strategy.rollingUpdate) {
+    throw new ApiError(422, "spec.strategy.rollingUpdate: may not be specified when strategy `type` is 'Recreate'");
+  }
+}
+
 function checkPreconditions({ metadata }: any, { uid, resourceVersion }: any) {
   if (
     (uid ?? metadata.uid) !== metadata.uid ||
@@ -211,17 +219,19 @@ function checkPreconditions({ metadata }: any, { uid, resourceVersion }: any) {
   }
 }
 
-/** Selectors of the forms `key`, `key=value` and `key!=value`. */
+/** Selectors of the forms `key`, `!key`, `key=value` and `key!=value`. */
 function matcher({ namespace, labelSelector = "", fieldSelector = "" }: Query) {
   const parse = (selector: string, read: (object: any, key: string) => unknown) =>
     selector
       .split(",")
       .filter(Boolean)
       .map((term) => {
-        const [, key, operator, value] = /^([\w./-]+)(?:(!?=)=?([\w./-]*))?$/.exec(term) ?? [];
+        const [, not, key, operator, value] = /^(!?)([\w./-]+)(?:(!?=)=?([\w./-]*))?$/.exec(term) ?? [];
         if (!key) throw new Error(`The simulation cannot evaluate the selector ${term}`);
         return (object: any) =>
-          operator ? (read(object, key) === value) === (operator === "=") : read(object, key) !== undefined;
+          operator
+            ? (read(object, key) === value) === (operator === "=")
+            : (read(object, key) === undefined) === Boolean(not);
       });
   const terms = [
     ...parse(labelSelector, (object, key) => object.metadata.labels?.[key]),

@@ -1,4 +1,4 @@
-import { HOUR } from "../../sdk/model/duration.ts";
+import { HOUR, MINUTE } from "../../sdk/model/duration.ts";
 import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
@@ -7,6 +7,8 @@ import { findRuns, type StoredRun } from "../../sdk/engine/record/store.ts";
 import { executeRun } from "../../sdk/restart/run.ts";
 import { type Change, judge } from "../sandbox/verdict.ts";
 import { service } from "../support/workloads.ts";
+import { AGENT, Agents, isAgent } from "./agents.ts";
+import { Ailments, type Symptom } from "./ailments.ts";
 import { Client, type Request } from "./client.ts";
 import { VirtualClock } from "./clock.ts";
 import { runDaemonSets } from "./controllers/daemon-set.ts";
@@ -15,7 +17,7 @@ import { Disruption } from "./controllers/disruption.ts";
 import { runJobs } from "./controllers/job.ts";
 import { runReplicaSets } from "./controllers/replica-set.ts";
 import { runStatefulSets } from "./controllers/stateful-set.ts";
-import { type Fate, runNodes } from "./kubelet.ts";
+import { type Fate, Kubelet } from "./kubelet.ts";
 import {
   budgetObject,
   type BudgetSpec,
@@ -25,25 +27,29 @@ import {
   type WorkloadSpec,
 } from "./objects.ts";
 import { mergePatch } from "./patch.ts";
-import { isLive, isServing, workloadOf } from "./pods.ts";
+import { isLive, isServing, UNREACHABLE, workloadOf } from "./pods.ts";
 import { Scheduler } from "./scheduler.ts";
-import { keyOf, Store } from "./store.ts";
+import { keyOf, ownerOf, Store } from "./store.ts";
 import { isInjected, OPT_OUT, SIDECAR, Webhook, WEBHOOK } from "./webhook.ts";
 import { Witness } from "./witness.ts";
 
-export { ON_DELETE, RECREATE, type BudgetSpec, type WorkloadSpec } from "./objects.ts";
+export { ON_DELETE, policyObject, RECREATE, type BudgetSpec, type WorkloadSpec } from "./objects.ts";
 export { isServing } from "./pods.ts";
 export { isInjected } from "./webhook.ts";
 
 /** A Monday, at noon UTC. The fleet comes up in the hours before. */
 export const START = Date.parse("2026-06-01T12:00:00Z");
 const WARM_UP = 6 * HOUR;
+/** How long Kubernetes leaves a pod on a node that it cannot reach. */
+const TOLERATION = 5 * MINUTE;
 
 export interface Settings {
   nodes?: number;
   /** Whole CPUs on each node; without it, room is endless. */
   cpu?: number;
   injector?: "kubearmor" | "sidecar";
+  /** The webhook is on from the beginning, so that the fleet comes up injected. */
+  confined?: boolean;
   /** A request's round trip. */
   latencyMs?: number;
   /** How late one event of a watch is. */
@@ -68,6 +74,8 @@ export class Simulation {
   readonly webhook: Webhook;
   readonly disruption: Disruption;
   readonly witness: Witness;
+  readonly agents: Agents;
+  readonly ailments: Ailments;
   readonly latencyMs: number;
   readonly watchLagMs: (kind: string) => number;
   /** Sees each request before it is served, and may throw the server's answer. */
@@ -86,14 +94,23 @@ export class Simulation {
   behave: (pod: any) => Fate | undefined | false = () => undefined;
   #workloads = new Map<string, WorkloadSpec>();
   #nodes: number;
+  #unschedulable = new Set<string>();
   #installed = false;
 
-  constructor({ nodes = 3, cpu, injector = "kubearmor", latencyMs = 4, watchLagMs = () => 2 }: Settings = {}) {
+  constructor({
+    nodes = 3,
+    cpu,
+    injector = "kubearmor",
+    confined = false,
+    latencyMs = 4,
+    watchLagMs = () => 2,
+  }: Settings = {}) {
     const { store } = this;
     this.#nodes = nodes;
     this.latencyMs = latencyMs;
     this.watchLagMs = watchLagMs;
     this.webhook = new Webhook(store, injector);
+    this.webhook.up = confined;
     this.disruption = new Disruption(store, (workload) => this.#replicasOf(workload) ?? 0);
     this.witness = new Witness(
       store,
@@ -103,7 +120,14 @@ export class Simulation {
     );
     const context = { store, admit: (pod: any) => this.webhook.admit(pod) };
     for (const start of [runDeployments, runReplicaSets, runStatefulSets, runDaemonSets, runJobs]) start(context);
-    runNodes(store, this.webhook, new Scheduler(store, (pod) => this.preempt(pod)), (pod) => this.#fateOf(pod));
+    const scheduler = new Scheduler(store, (pod) => this.preempt(pod));
+    const kubelet = new Kubelet(store, this.webhook, scheduler, (pod) => this.#fateOf(pod));
+    this.ailments = new Ailments(store, kubelet, this.witness);
+    this.agents = new Agents(store);
+    this.agents.listen((node, policies) => {
+      this.witness.loaded(node, policies);
+      this.ailments.review();
+    });
 
     for (let index = 1; index <= nodes; index++) store.create(nodeObject(`node-${index}`, "apparmor", cpu));
     this.namespace("kube-system");
@@ -115,6 +139,7 @@ export class Simulation {
       const object = workloadObject(workload);
       this.#workloads.set(keyOf(object.metadata), workload);
       this.addObject(object);
+      if (workload.needs) this.#addNeed(keyOf(object.metadata), workload.needs);
     }
     return this;
   }
@@ -129,9 +154,11 @@ export class Simulation {
     return this;
   }
 
-  /** A Service over the pods of each of these workloads of "apps". */
-  expose(...names: string[]) {
-    for (const name of names) this.addObject(withDefaults(service(name)));
+  /** A Service over the pods of each of these workloads: "namespace/name", or a name in "apps". */
+  expose(...workloads: string[]) {
+    for (const [name, namespace] of workloads.map((key) => key.split("/").reverse())) {
+      this.addObject(withDefaults(service(name), namespace));
+    }
     return this;
   }
 
@@ -176,6 +203,53 @@ export class Simulation {
     if (!isLive(pod) || isServing(pod) === ready) return;
     const condition = { type: "Ready", status: ready ? "True" : "False", lastTransitionTime: this.store.timestamp() };
     this.store.setStatus(pod, { ...pod.status, conditions: [condition] });
+  }
+
+  /** The first `count` of a workload's present pods fall sick, by no doing of the product's. Returns the cure. */
+  sicken(workload: string, symptom: Symptom = "loses readiness", count = Infinity) {
+    const uids = this.pods(workload)
+      .slice(0, count)
+      .map(({ metadata }) => metadata.uid);
+    return this.ailments.add({ cause: "accident", symptom, affects: ({ metadata }) => uids.includes(metadata.uid) });
+  }
+
+  /** The first `count` of a workload's pods are gone at once, and none takes their place. Returns the way to let them. */
+  vanish(workload: string, successors: "refused" | "unschedulable" = "refused", count = Infinity) {
+    const held = successors === "refused" ? this.webhook.barred : this.#unschedulable;
+    held.add(workload);
+    for (const pod of this.pods(workload).slice(0, count))
+      this.witness.blaming("accident", () => this.store.erase(pod));
+    return () => void held.delete(workload);
+  }
+
+  /**
+   * A removed node takes its pods with it. On an unreachable one they stop being Ready and, but for a DaemonSet's, are
+   * deleted five minutes later, which no kubelet confirms.
+   */
+  loseNode(name: string, how: "removed" | "unreachable" = "removed") {
+    const { store, witness } = this;
+    const forEachPod = (act: (pod: any) => void) =>
+      witness.blaming("accident", () =>
+        store
+          .all("Pod")
+          .filter(({ spec }) => spec.nodeName === name)
+          .forEach(act),
+      );
+    if (how === "removed") {
+      this.#nodes -= 1;
+      store.erase(this.get("Node", name));
+      return forEachPod((pod) => store.erase(pod));
+    }
+    const conditions = [{ type: "Ready", status: "Unknown", lastTransitionTime: store.timestamp() }];
+    this.edit("Node", name, { spec: { taints: [UNREACHABLE] }, status: { conditions } });
+    forEachPod((pod) => this.setReady(pod, false));
+    this.clock.after(TOLERATION, () => forEachPod((pod) => ownerOf(pod)?.kind !== "DaemonSet" && store.delete(pod)));
+  }
+
+  /** The agents of these nodes, or of all, stop being Ready and load no policy. Returns the way to bring them back. */
+  silenceAgents(...nodes: string[]) {
+    const affects = (pod: any) => isAgent(pod) && (nodes.length === 0 || nodes.includes(pod.spec.nodeName));
+    return this.ailments.add({ cause: "accident", symptom: "loses readiness", affects });
   }
 
   preempt(pod: any) {
@@ -253,8 +327,7 @@ export class Simulation {
   }
 
   #addKubeArmor() {
-    const agent = { name: "kubearmor", namespace: "kubearmor", labels: { "kubearmor-app": "kubearmor" } };
-    this.addObject(workloadObject({ ...agent, kind: "DaemonSet" }));
+    this.addObject(workloadObject({ ...AGENT, kind: "DaemonSet" }));
     this.addObject({
       apiVersion: "admissionregistration.k8s.io/v1",
       kind: "MutatingWebhookConfiguration",
@@ -263,6 +336,11 @@ export class Simulation {
         { name: "annotation.kubearmor.com", failurePolicy: "Ignore", rules: [{ resources: ["pods", "pods/binding"] }] },
       ],
     });
+  }
+
+  #addNeed(workload: string, { program, only = () => true, ...effect }: NonNullable<WorkloadSpec["needs"]>) {
+    const affects = (pod: any) => workloadOf(pod) === workload && this.agents.blocks(pod, program) && only(pod);
+    this.ailments.add({ ...effect, cause: "change", affects });
   }
 
   #replicasOf(key: string): number | undefined {
@@ -280,6 +358,7 @@ export class Simulation {
   #fateOf(pod: any): Fate {
     const { fate, injected } = this.#workloads.get(workloadOf(pod)) ?? {};
     const of = (rule: WorkloadSpec["fate"]) => (typeof rule === "function" ? rule(pod) : rule);
-    return { ...of(fate), ...(isInjected(pod) && of(injected)), ...this.behave(pod) };
+    const held = this.#unschedulable.has(workloadOf(pod)) && { unschedulable: true };
+    return { ...of(fate), ...(isInjected(pod) && of(injected)), ...this.behave(pod), ...held };
   }
 }

@@ -1,4 +1,5 @@
 import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../support/workloads.ts";
+import type { Symptom } from "./ailments.ts";
 import type { Fate } from "./kubelet.ts";
 import { mergePatch } from "./patch.ts";
 
@@ -21,6 +22,8 @@ export interface WorkloadSpec {
   /** What becomes of every pod; and, on top of that, of the injected ones. */
   fate?: Fate | ((pod: any) => Fate | undefined);
   injected?: Fate | ((pod: any) => Fate | undefined);
+  /** What its pods do while a policy blocks this program: all of them, or `only` some. */
+  needs?: { program: string; symptom: Symptom; afterMs?: number; only?: (pod: any) => boolean };
 }
 
 export interface BudgetSpec {
@@ -67,6 +70,19 @@ export function workloadObject(workload: WorkloadSpec) {
 
 export function budgetObject({ name, namespace, matchLabels, ...limit }: BudgetSpec) {
   return withDefaults(budget(name, limit as Parameters<typeof budget>[1], matchLabels), namespace);
+}
+
+/** It blocks these programs: in one namespace, or without one in the whole cluster. */
+export function policyObject(
+  programs: string[],
+  { namespace, selector = {} }: { namespace?: string; selector?: object } = {},
+): any {
+  return {
+    apiVersion: "security.kubearmor.com/v1",
+    kind: namespace ? "KubeArmorPolicy" : "KubeArmorClusterPolicy",
+    metadata: { name: "guard", ...(namespace && { namespace }) },
+    spec: { selector, action: "Block", process: { matchPaths: programs.map((path) => ({ path })) } },
+  };
 }
 
 export function nodeObject(name: string, enforcer: string, cpu?: number) {

@@ -1,5 +1,5 @@
 import { requiredNode } from "./controllers/daemon-set.ts";
-import { isLive } from "./pods.ts";
+import { isLive, isUnreachable } from "./pods.ts";
 import type { Store } from "./store.ts";
 
 const cpuOf = (pod: any): number =>
@@ -22,8 +22,11 @@ export class Scheduler {
   /** `nominated` is the node that is being cleared for it. */
   place(pod: any): { nodeName?: string; nominated?: string } {
     if (pod.spec.nodeName) return { nodeName: pod.spec.nodeName };
-    const all = (this.#nodes ??= this.#store.all("Node").filter((node) => !node.spec.unschedulable));
+    const all = (this.#nodes ??= this.#store
+      .all("Node")
+      .filter((node) => !node.spec.unschedulable && !isUnreachable(node)));
     const required = requiredNode(pod);
+    if (required && !this.#store.get("Node", { name: required })) return {};
     const first = required ? 0 : this.#turn++ % all.length;
     if (cpuOf(pod) === 0) return { nodeName: required ?? all[first]?.metadata.name };
     const nodes = required

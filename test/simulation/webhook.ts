@@ -1,5 +1,6 @@
 import { evaluate } from "@marcbachmann/cel-js";
 import { ApiError } from "../../sdk/model/errors.ts";
+import { workloadOf } from "./pods.ts";
 import type { Store } from "./store.ts";
 
 export const WEBHOOK = "kubearmor";
@@ -19,6 +20,8 @@ export class Webhook {
   up = false;
   /** Another admission check: a message refuses the pod. */
   refuse: (pod: any) => string | false | undefined = () => undefined;
+  /** The workloads, as "namespace/name", whose pods are refused as by a full quota. */
+  readonly barred = new Set<string>();
   readonly injector: "kubearmor" | "sidecar";
   #store: Store;
 
@@ -28,7 +31,7 @@ export class Webhook {
   }
 
   admit(pod: any) {
-    const refusal = this.refuse(pod);
+    const refusal = this.barred.has(workloadOf(pod)) ? "exceeded quota" : this.refuse(pod);
     if (refusal) throw new ApiError(403, refusal);
     if (this.injector === "kubearmor") return pod.spec.nodeName ? this.bind(pod, pod.spec.nodeName) : pod;
     if (!this.up || pod.metadata.labels?.[OPT_OUT.label] === OPT_OUT.value) return pod;

@@ -23,6 +23,8 @@ export function runDaemonSets(context: Context) {
     const revision = templateHash(template);
     const isUpdated = (pod: any) => pod.metadata.labels[REVISION] === revision;
     const nodes = store.all("Node").map((node) => node.metadata.name);
+    const orphans = store.childrenOf(set).filter((pod) => !store.get("Node", { name: requiredNode(pod) }));
+    for (const pod of orphans) store.delete(pod);
     const found = store.childrenOf(set);
 
     // A node gets its next pod only when the last one is gone.

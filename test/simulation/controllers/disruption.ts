@@ -1,6 +1,6 @@
 import { ApiError } from "../../../sdk/model/errors.ts";
-import { matchesSelector } from "../../../sdk/model/selector.ts";
 import { isLive, isServing, scaled, workloadOf } from "../pods.ts";
+import { matchesLabels } from "../selectors.ts";
 import { keyOf, type Store } from "../store.ts";
 import { controlLoop } from "./control-loop.ts";
 
@@ -50,7 +50,7 @@ export class Disruption {
     const { namespace, labels = {} } = pod.metadata;
     return ["", ...Object.entries(labels).map((label) => label.join("="))]
       .flatMap((label) => [...(this.#index.get(`${namespace}/${label}`) ?? [])])
-      .filter(({ budget }) => matchesSelector(budget.spec.selector, labels));
+      .filter(({ budget }) => matchesLabels(budget.spec.selector, labels));
   }
 
   /** How a budget stands at this instant, which its status shows only a moment later. */

@@ -1,0 +1,46 @@
+/** Selectors, read apart from the product's own reading, so that a mistake there is not repeated here. */
+
+export const POLICY_KINDS = ["KubeArmorPolicy", "KubeArmorClusterPolicy"];
+
+/** The agents ignore the pods of these namespaces. */
+const UNTRACKED = ["kube-system", "kubearmor"];
+
+const hasAll = (labels: object, wanted: object = {}) =>
+  Object.entries(wanted).every(([key, value]) => labels[key] === value);
+
+/** A label selector of Kubernetes. */
+export function matchesLabels({ matchLabels, matchExpressions = [] }: any, labels: object) {
+  const holds = ({ key, operator, values }: any) =>
+    ({
+      In: values?.includes(labels[key]),
+      NotIn: !values?.includes(labels[key]),
+      Exists: key in labels,
+      DoesNotExist: !(key in labels),
+    })[operator as string];
+  return hasAll(labels, matchLabels) && matchExpressions.every(holds);
+}
+
+/** KubeArmor's expressions have the key `namespace` or `label`. The simulation takes at most one of each. */
+function selects({ metadata, spec }: any, { metadata: { namespace, labels = {} } }: any) {
+  const { matchLabels, matchExpressions = [] } = spec.selector ?? {};
+  if (new Set(matchExpressions.map(({ key }) => key)).size < matchExpressions.length) {
+    throw new Error(`The simulation cannot evaluate the selector of ${metadata.name}, which repeats a key.`);
+  }
+  const facts = { namespace: [namespace], label: Object.entries(labels).map((label) => label.join("=")) };
+  const holds = ({ key, operator, values }: any) =>
+    facts[key].some((fact) => values.includes(fact)) === (operator === "In");
+  return (
+    (metadata.namespace ?? namespace) === namespace && hasAll(labels, matchLabels) && matchExpressions.every(holds)
+  );
+}
+
+/** The programs that these policies forbid a pod to run. Only `process.matchPaths` is modelled. */
+export function blockedPrograms(policies: any[], pod: any): string[] {
+  if (UNTRACKED.includes(pod.metadata.namespace)) return [];
+  return policies
+    .filter((policy) => selects(policy, pod))
+    .flatMap(({ spec: { action = "Block", process = {} } }) =>
+      (process.matchPaths ?? []).filter((rule) => (rule.action ?? process.action ?? action) === "Block"),
+    )
+    .map(({ path }) => path);
+}
