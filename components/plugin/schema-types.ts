@@ -1,6 +1,12 @@
-import { z } from "zod";
-
-type JsonSchema = z.core.JSONSchema.JSONSchema;
+import type { z } from "zod";
+import {
+  choicesOf,
+  jsonSchemaOf,
+  walkFields,
+  type Field,
+  type JsonSchema,
+  type Notation,
+} from "../settings/schema-walk.ts";
 
 export interface TypeSpec {
   type?: string;
@@ -24,41 +30,35 @@ const ANY = { $ref: "pulumi.json#/Any" };
 export class TypeTable {
   readonly types: Record<string, ObjectSpec> = {};
 
-  /** The fields of `schema`. An object inside it is named after its path from `name`, as in StagedRestartStage. */
+  readonly #notation: Notation<TypeSpec> = {
+    scalar: (type) => (type ? { type } : ANY),
+    union: (oneOf) => ({ oneOf }),
+    list: (items) => ({ type: "array", items }),
+    map: (additionalProperties) => ({ type: "object", additionalProperties }),
+    object: (schema, { name }, fieldsUnder) => {
+      const token = `kubearmor:index:${name}`;
+      if (token in this.types) throw new Error(`Two types would be named ${name}.`);
+      this.types[token] = objectSpec(schema, fieldsUnder(name));
+      return { $ref: `#/types/${token}` };
+    },
+  };
+
+  /** The fields of `schema`. The objects inside it join `types`, under names that begin with `name`. */
   fieldsOf(schema: z.ZodType, name: string): ObjectSpec {
-    const json = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
-    return this.#object(json.oneOf?.reduce(merge) ?? json, name);
-  }
-
-  #object({ properties = {}, required, description }: JsonSchema, name: string): ObjectSpec {
-    const fields = Object.entries(properties as Record<string, JsonSchema>).map(([key, field]): [string, TypeSpec] => [
-      key,
-      { ...this.#type(field, name + key.charAt(0).toUpperCase() + key.slice(1)), description: describe(field) },
-    ]);
-    return { type: "object", description, properties: Object.fromEntries(fields), required };
-  }
-
-  #type(schema: JsonSchema, name: string): TypeSpec {
-    const { type, properties, additionalProperties, items } = schema;
-    const alternatives = schema.anyOf ?? (Array.isArray(type) ? type.map((one) => ({ type: one })) : []);
-    if (alternatives.length > 0) return { oneOf: alternatives.map((alternative) => this.#type(alternative, name)) };
-    if (type === "array") return { type, items: this.#type((items ?? {}) as JsonSchema, singular(name)) };
-    if (type !== "object") return typeof type === "string" ? { type } : ANY;
-    if (!properties) return { type, additionalProperties: this.#type(additionalProperties as JsonSchema, name) };
-    const token = `kubearmor:index:${name}`;
-    if (token in this.types) throw new Error(`Two types would be named ${name}.`);
-    this.types[token] = this.#object(schema, name);
-    return { $ref: `#/types/${token}` };
+    const json = jsonSchemaOf(schema);
+    const merged = json.oneOf?.reduce(merge) ?? json;
+    return objectSpec(merged, walkFields(merged, this.#notation, { name }));
   }
 }
 
-function singular(name: string): string {
-  return name.replace(/ies$/, "y").replace(/(?<!s)s$/, "");
+function objectSpec({ description, required }: JsonSchema, fields: Field<TypeSpec>[]): ObjectSpec {
+  const properties = fields.map(({ key, type, schema }) => [key, { ...type, description: describe(schema) }] as const);
+  return { type: "object", description, properties: Object.fromEntries(properties), required };
 }
 
 /** A resource has one set of arguments, so a choice of shapes becomes the one shape that admits them all. */
 function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
-  const choices = [a, b].map((schema) => schema.enum ?? (schema.const === undefined ? undefined : [schema.const]));
+  const choices = [a, b].map(choicesOf);
   const fields = Map.groupBy(
     Object.entries(a.properties ?? {}).concat(Object.entries(b.properties ?? {})),
     ([key]) => key,
@@ -77,11 +77,16 @@ function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
   };
 }
 
-/** Choices and defaults are told, not enforced: the package validates, the same way for every language. */
+/** Choices and defaults go into the description only. The components check and apply them, alike for every language. */
 function describe({ description, enum: choices, default: fallback }: JsonSchema): string {
   const code = (value: unknown): string => `\`${JSON.stringify(value)}\``;
-  const isTelling = fallback !== undefined && (typeof fallback !== "object" || Object.keys(fallback ?? {}).length > 0);
-  return [description, choices && `One of ${choices.map(code).join(", ")}.`, isTelling && `Default: ${code(fallback)}.`]
+  const showsDefault =
+    fallback !== undefined && (typeof fallback !== "object" || Object.keys(fallback ?? {}).length > 0);
+  return [
+    description,
+    choices && `One of ${choices.map(code).join(", ")}.`,
+    showsDefault && `Default: ${code(fallback)}.`,
+  ]
     .filter(Boolean)
     .join(" ");
 }

@@ -1,4 +1,5 @@
-import { z } from "zod";
+import type { z } from "zod";
+import { jsonSchemaOf } from "../settings/schema-walk.ts";
 import { isData } from "./pending.ts";
 
 /** No message quotes these, and they may hold whole objects of a stack, whose every word would then be hidden. */
@@ -27,5 +28,5 @@ function vocabularyOf(schema: z.ZodType): Set<string> {
     Object.entries(isData(json) ? json : {}).flatMap(([key, inner]) =>
       ["enum", "const", "default"].includes(key) ? textsOf(inner) : within(inner),
     );
-  return new Set(within(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" })));
+  return new Set(within(jsonSchemaOf(schema)));
 }

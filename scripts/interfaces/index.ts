@@ -15,7 +15,7 @@ export interface NotAnOutput {
   apply?: never;
 }`;
 
-/** One part takes the one before, or its `ref`. */
+/** `Controller` and `Webhook` take the component before them, or its `ref`. A schema can describe only the `ref`. */
 const PARTS: Record<string, Root["fields"]> = {
   Controller: { agent: "Agent | Input<AgentRef>" },
   Webhook: { controller: "Controller | Input<ControllerRef>" },
@@ -33,7 +33,7 @@ function addPolicies(table: InterfaceTable): void {
   const members = kinds.map(({ name }) => name);
   table.addUnion("SecurityPolicyArgs", "The arguments of `SecurityPolicy`, which depend on its `kind`.", members);
   for (const { schema, ...root } of kinds) {
-    table.add(schema, "input", { ...root, isPlain: plainAt(SIGNATURES.SecurityPolicy) });
+    table.add(schema, { ...root, io: "input", isPlain: plainAt(SIGNATURES.SecurityPolicy) });
   }
 }
 
@@ -45,7 +45,7 @@ export function inputsSource(): Promise<string> {
   for (const [name, signature] of Object.entries(SIGNATURES)) {
     const root = { name: `${name}Args`, description: `The arguments of \`${name}\`.`, fields: PARTS[name] };
     if (name === "SecurityPolicy") addPolicies(table);
-    else table.add(signature.schema, "input", { ...root, isPlain: plainAt(signature) });
+    else table.add(signature.schema, { ...root, io: "input", isPlain: plainAt(signature) });
   }
   const imports = `import type { Input } from "@pulumi/pulumi";
     import type { Agent } from "../agent.ts";
@@ -56,12 +56,8 @@ export function inputsSource(): Promise<string> {
 
 export function outputsSource(): Promise<string> {
   const table = new InterfaceTable();
-  const isPlain = (): boolean => true;
-  table.add(agentRef, "output", { name: "AgentRef", description: "What `Agent` hands to `Controller`.", isPlain });
-  table.add(controllerRef, "output", {
-    name: "ControllerRef",
-    description: "What `Controller` hands to `Webhook`.",
-    isPlain,
-  });
+  const output = { io: "output", isPlain: () => true } as const;
+  table.add(agentRef, { ...output, name: "AgentRef", description: "What `Agent` hands to `Controller`." });
+  table.add(controllerRef, { ...output, name: "ControllerRef", description: "What `Controller` hands to `Webhook`." });
   return formatted(table.source);
 }

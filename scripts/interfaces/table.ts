@@ -1,25 +1,21 @@
-import { z } from "zod";
+import type { z } from "zod";
+import {
+  jsonSchemaOf,
+  walkFields,
+  type Field,
+  type JsonSchema,
+  type Notation,
+  type Place,
+} from "../../components/settings/schema-walk.ts";
 import { KUBERNETES_SHAPES, NAMES } from "./names.ts";
 
-type Json = z.core.JSONSchema.JSONSchema;
-
-/** Where a value stands. */
-interface Place {
-  /** The name of its interface, if it needs one. */
-  name: string;
-  /** Its dotted path from the component's arguments. */
-  path: string;
-  io: "input" | "output";
-  /** Whether the value at a path cannot be an Output. */
-  isPlain(path: string): boolean;
-  /** Inside one of Kubernetes' shapes, where Pulumi's types have `string` for every choice. */
-  loose?: boolean;
-}
-
+/** An interface that the package exports by name. */
 export interface Root {
   name: string;
   description: string;
-  isPlain: Place["isPlain"];
+  io: "input" | "output";
+  /** Whether the value at a path cannot be an Output. */
+  isPlain(path: string): boolean;
   /** The types of the fields that the schema cannot tell. */
   fields?: Record<string, string>;
 }
@@ -32,9 +28,6 @@ interface Declaration {
 
 /** More choices than these would bury the rest of the file. */
 const MOST_CHOICES = 30;
-
-const capital = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
-const singular = (name: string): string => name.replace(/ies$/, "y").replace(/(?<!s)s$/, "");
 
 /** Turns zod schemas into the source of interfaces. Objects with the same fields and descriptions share one. */
 export class InterfaceTable {
@@ -55,66 +48,74 @@ export class InterfaceTable {
     return `See ${uses.slice(0, 2).join(" and ")}${uses.length > 2 ? ", among others" : ""}.`;
   }
 
-  add(schema: z.ZodType, io: Place["io"], { name, description, isPlain, fields }: Root): void {
-    const json = z.toJSONSchema(schema, { io, unrepresentable: "any" });
-    // Before the interfaces that it is made of.
+  add(schema: z.ZodType, root: Root): void {
+    const { name, description, io } = root;
+    const json = jsonSchemaOf(schema, io);
+    // A field whose type is given needs no interfaces for what is inside it.
+    for (const key in root.fields)
+      json.properties![key] = { description: (json.properties![key] as JsonSchema).description };
+    // The walk declares the inner interfaces, and this one is to stand before them.
     const at = this.#declarations.length;
-    const body = this.#body(json, { name: name.replace(/Args$/, ""), path: "", io, isPlain }, fields);
-    this.#declarations.splice(at, 0, { name, description, code: `export interface ${name} ${body}` });
+    const fields = walkFields(json, this.#notation(root), { name: name.replace(/Args$/, "") });
+    this.#declarations.splice(at, 0, {
+      name,
+      description,
+      code: `export interface ${name} ${body(fields, root, root.fields)}`,
+    });
   }
 
   addUnion(name: string, description: string, members: string[]): void {
     this.#declarations.push({ name, description, code: `export type ${name} = ${members.join(" | ")};` });
   }
 
-  #body({ properties = {}, required = [] }: Json, place: Place, given: Root["fields"] = {}): string {
-    const fields = Object.entries(properties as Record<string, Json>).map(([key, field]) => {
-      const isOptional = !required.includes(key);
-      const inner = { ...place, name: place.name + capital(key), path: `${place.path}${key}.` };
-      const type = given[key] ?? this.#input(field, inner, isOptional);
-      return `${comment(field.description, field.default)}${key}${isOptional ? "?" : ""}: ${type};`;
-    });
-    return `{\n${fields.join("\n")}\n}`;
+  #notation(root: Root): Notation<string> {
+    return {
+      scalar,
+      union: (members) => members.join(" | "),
+      list: (element, place) => `(${asInput(element, place, root)})[]`,
+      map: (value, place) => `Record<string, ${asInput(value, place, root)}>`,
+      object: (_, place, fieldsUnder) => this.#declare(place, root, fieldsUnder),
+    };
   }
 
-  #input(schema: Json, place: Place, isOptional = false): string {
-    const type = this.#type(schema, place);
-    if (type === "unknown" || place.isPlain(place.path)) return type;
-    return `Input<${type}${isOptional ? " | undefined" : ""}>`;
-  }
-
-  #type(schema: Json, place: Place): string {
-    const { type, anyOf, items, properties, additionalProperties } = schema;
-    const choices = schema.const === undefined ? schema.enum : [schema.const];
-    if (choices && choices.length <= MOST_CHOICES) {
-      return [...choices.map((one) => JSON.stringify(one)), ...(place.loose ? ["(string & {})"] : [])].join(" | ");
-    }
-    const alternatives = anyOf ?? (Array.isArray(type) ? type.map((one) => ({ type: one })) : undefined);
-    if (alternatives) return alternatives.map((one) => this.#type(one, place)).join(" | ");
-    if (properties) return this.#named(schema, place);
-    const element = { ...place, name: singular(place.name), path: `${place.path}0.` };
-    if (type === "array") return `(${this.#input((items ?? {}) as Json, element)})[]`;
-    if (type === "object") return `Record<string, ${this.#input(additionalProperties as Json, element)}>`;
-    return type === "integer" ? "number" : String(type ?? "unknown");
-  }
-
-  #named(schema: Json, place: Place): string {
+  /** Gives the name of an inner object's interface, which it declares unless an equal one exists. */
+  #declare(place: Place, root: Root, fieldsUnder: (name: string) => Field<string>[]): string {
     const rule = NAMES.find(([pattern]) => pattern.test(place.name));
     const name = rule ? place.name.replace(...rule) : place.name;
     const at = this.#declarations.length;
-    const fields = this.#body(schema, { ...place, name, loose: place.loose || name in KUBERNETES_SHAPES });
-    const body = place.io === "input" && place.isPlain(place.path) ? `extends NotAnOutput ${fields}` : fields;
-    const known = this.#namesByBody.get(body);
+    const base = root.io === "input" && root.isPlain(place.path) ? "extends NotAnOutput " : "";
+    const code = base + body(fieldsUnder(name), root);
+    const known = this.#namesByBody.get(code);
     if (known) return known;
     if ([...this.#namesByBody.values()].includes(name)) {
       throw new Error(`Two interfaces would be named ${name}. Give ${place.name} another in names.ts.`);
     }
-    this.#namesByBody.set(body, name);
+    this.#namesByBody.set(code, name);
     const shape = KUBERNETES_SHAPES[name];
     const description = shape && `As in Kubernetes. A \`k8s.types.input.${shape}\` fits too.`;
-    this.#declarations.splice(at, 0, { name, description, code: `export interface ${name} ${body}` });
+    this.#declarations.splice(at, 0, { name, description, code: `export interface ${name} ${code}` });
     return name;
   }
+}
+
+function scalar(type: string | undefined, choices: unknown[] | undefined, { within }: Place): string {
+  if (!choices || choices.length > MOST_CHOICES) return type === "integer" ? "number" : (type ?? "unknown");
+  // Pulumi's own types for Kubernetes have `string` for every choice, and they must fit.
+  const anyString = within.some((name) => name in KUBERNETES_SHAPES) ? ["(string & {})"] : [];
+  return [...choices.map((choice) => JSON.stringify(choice)), ...anyString].join(" | ");
+}
+
+function asInput(type: string, { path }: Place, root: Root, isOptional = false): string {
+  if (type === "unknown" || root.isPlain(path)) return type;
+  return `Input<${type}${isOptional ? " | undefined" : ""}>`;
+}
+
+function body(fields: Field<string>[], root: Root, given: Root["fields"] = {}): string {
+  const lines = fields.map(({ key, type, isOptional, schema, place }) => {
+    const written = given[key] ?? asInput(type, place, root, isOptional);
+    return `${comment(schema.description, schema.default)}${key}${isOptional ? "?" : ""}: ${written};`;
+  });
+  return `{\n${lines.join("\n")}\n}`;
 }
 
 function comment(description?: string, fallback?: unknown): string {

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import { jsonSchemaOf, type Notation, walkFields } from "../../../components/settings/schema-walk.ts";
 
 export interface Field {
   path: string;
@@ -8,29 +8,34 @@ export interface Field {
   description?: string;
 }
 
-/** Every field of a zod object at any depth, as a user writes it: `stages[].concurrency.pods`. */
-export const fieldsOf = (schema): Field[] =>
-  within(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }), "");
-
-function within(schema, path): Field[] {
-  const alternatives = schema.anyOf ?? schema.oneOf;
-  if (alternatives) return alternatives.flatMap((alternative) => within(alternative, path));
-  if (schema.items) return within(schema.items, `${path}[]`);
-  return Object.entries<any>(schema.properties ?? {}).flatMap(([key, field]) => {
-    const inner = path ? `${path}.${key}` : key;
-    const required = schema.required?.includes(key) ?? false;
-    return [
-      { path: inner, type: typeOf(field), required, fallback: field.default, description: field.description },
-      ...within(field, inner),
-    ];
-  });
+/** A type in words, with the fields inside it. */
+interface Described {
+  words: string;
+  fields: Field[];
 }
 
-function typeOf(schema): string {
-  if (schema.const !== undefined) return JSON.stringify(schema.const);
-  if (schema.enum) return schema.enum.map((value) => JSON.stringify(value)).join(" or ");
-  if (schema.anyOf) return schema.anyOf.map(typeOf).join(" or ");
-  if (schema.type === "array") return `list of ${typeOf(schema.items ?? {})}`;
-  if (schema.type === "object" && !schema.properties) return `map of ${typeOf(schema.additionalProperties ?? {})}`;
-  return [schema.type ?? "any"].flat().join(" or ");
+const IN_WORDS: Notation<Described> = {
+  scalar: (type = "any", choices) => ({
+    words: choices?.map((one) => JSON.stringify(one)).join(" or ") ?? type,
+    fields: [],
+  }),
+  union: (members) => ({
+    words: members.map(({ words }) => words).join(" or "),
+    fields: members.flatMap(({ fields }) => fields),
+  }),
+  list: ({ words, fields }) => ({ words: `list of ${words}`, fields }),
+  map: ({ words }) => ({ words: `map of ${words}`, fields: [] }),
+  object: (_, { name }, fieldsUnder) => ({ words: "object", fields: fieldsUnder(name).flatMap(withInner) }),
+};
+
+function withInner({ type, isOptional, schema, place }): Field[] {
+  const path = place.path.replaceAll(".0.", "[].").slice(0, -1);
+  const { default: fallback, description } = schema;
+  return [{ path, type: type.words, required: !isOptional, fallback, description }, ...type.fields];
+}
+
+/** Every field of a zod object at any depth, as a user writes it: `stages[].concurrency.pods`. */
+export function fieldsOf(schema): Field[] {
+  const json = jsonSchemaOf(schema);
+  return (json.oneOf ?? [json]).flatMap((shape) => walkFields(shape, IN_WORDS, { name: "" }).flatMap(withInner));
 }
