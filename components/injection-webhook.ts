@@ -5,11 +5,12 @@ import { findLostExemptions } from "../sdk/kubearmor/install/lost-exemptions.ts"
 import { listed } from "../sdk/kubearmor/install/obstacles.ts";
 import { MANAGED_BY } from "../sdk/model/installation.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
+import { urnOf } from "./lifecycle/host/outputs.ts";
 import { digest } from "./objects/controller.ts";
 import { safeRegistration, type Registration } from "./objects/registration.ts";
 import { injectionOf, injectionWebhookSettings, type InjectionWebhookSettings } from "./settings/injection-webhook.ts";
 import { injectedNamespaces } from "./settings/injection.ts";
-import { recoverable, urnOf } from "./support/recoverable.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import type { InjectionWebhookArgs } from "./types/inputs.ts";

@@ -1,6 +1,7 @@
 /** A policy is judged by the install that its own program declares, which the cluster may not have yet. */
 import type * as pulumi from "@pulumi/pulumi";
 import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
+import { valueOf } from "../lifecycle/host/outputs.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 
 /** By the URN of the provider. An install whose settings a preview does not know is never entered. */
@@ -8,7 +9,7 @@ const installs = new Map<string, AgentSettings>();
 
 function providerOf(component: pulumi.Resource): Promise<string> {
   const provider = component.getProvider("kubernetes:core/v1:Namespace");
-  return provider ? new Promise((resolve) => provider.urn.apply(resolve)) : Promise.resolve("default");
+  return provider ? valueOf(provider.urn) : Promise.resolve("default");
 }
 
 export function declareInstall(agent: pulumi.Resource, settings: pulumi.OutputInstance<AgentSettings>): void {

@@ -15,6 +15,7 @@ import type { KubeObject } from "../../sdk/model/kubernetes.ts";
 import { dynamicToken, pluginToken, registered } from "../lifecycle/host/dynamic.ts";
 import { hasEngine, storedResources, valueWithUnknowns, type StoredResources } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { urnOf, valueOf } from "../lifecycle/host/outputs.ts";
 import { settled } from "../lifecycle/host/secrets.ts";
 import { digest } from "../objects/controller.ts";
 import { connectionOf } from "./connection.ts";
@@ -31,7 +32,7 @@ const INSTALLATION_TOKENS = [dynamicToken("Installation"), pluginToken("Installa
 /** The options for a component's `super()`. */
 export function recoverable(opts: Options | undefined): Options | undefined {
   if (!hasEngine()) return opts;
-  // Begun before the component is registered, so that it shows what earlier updates stored.
+  // The state is read before the component is registered, so that it holds only what earlier updates stored.
   const stored = pulumi.runtime.isDryRun() ? undefined : storedResources().catch(() => ({}));
   let component: pulumi.ComponentResource | undefined;
 
@@ -53,11 +54,6 @@ export function recoverable(opts: Options | undefined): Options | undefined {
   return { ...opts, transformations: [...(opts?.transformations ?? []), transformation] };
 }
 
-/** As an Output, it would make the object depend on its parent, and so on its siblings. */
-export function urnOf(token: string, name: string, parent: pulumi.Resource): Promise<string> {
-  return valueOf(pulumi.createUrn(name, token, parent));
-}
-
 interface ChildObject extends pulumi.ResourceTransformationArgs {
   component: pulumi.ComponentResource;
   objectType: ResourceType;
@@ -71,16 +67,17 @@ async function freeName(
 ): Promise<void> {
   const { component, objectType: type } = child;
   const { urn, namespace, name, labels } = wanted;
-  // A name that Pulumi derives is new at each try. One that holds a digest may be new while the resource is not.
+  // Pulumi derives a new name at each try, so only a given name can be taken. It is the name that is looked for in
+  // the state, and not just the resource, since a name with a digest in it can change.
   if (!name || mentions(stored[urn], name)) return;
-  // An update that began to create the object had stored its component.
+  // Pulumi stores a component before it creates any child, so without that no update was killed while creating this.
   if (!((await valueOf(component.urn)) in stored)) return;
-  // A stack that has lost its whole state finds its marks on a running install, which it will be refused.
+  // A stack that has lost its whole state finds its own marks on a running install, of which nothing may be deleted.
   const resources = Object.values(stored);
   if (labels?.[PART_OF.key] === PART_OF.value && !resources.some((each) => INSTALLATION_TOKENS.includes(each.type)))
     return;
 
-  // The object is to be gone for as short a time as can be.
+  // Wait until Pulumi is ready to create the object, so that it is missing for as short a time as possible.
   await Promise.all([settled(child.props), registered(child.opts.dependsOn)]);
   const target = (await valueWithUnknowns(connectionOf(component))) as Target | undefined;
   if (!target || target === RENDER_ONLY || pulumi.containsUnknowns(target)) return;
@@ -88,7 +85,7 @@ async function freeName(
   const found = await sharingCluster(target, (cluster) =>
     findMarked(cluster, type, { namespace, name }, digest(urn)),
   ).catch(() => undefined);
-  // After a rename, the state holds it under another URN.
+  // After a rename, the state holds the same object under another URN.
   if (!found || resources.some((each) => each.type === child.type && mentions(each, found.metadata.uid))) return;
 
   const subject = `${type.kind} ${name}, which an interrupted update left out of the state,`;
@@ -104,8 +101,4 @@ async function freeName(
 
 function mentions(resource: StoredResources[string] | undefined, text: string): boolean {
   return JSON.stringify(resource?.outputs ?? {}).includes(JSON.stringify(text));
-}
-
-function valueOf<Value>(output: pulumi.OutputInstance<Value>): Promise<Value> {
-  return new Promise((resolve) => output.apply(resolve));
 }

@@ -5,6 +5,7 @@ import type { Node } from "../../sdk/model/kubernetes.ts";
 import { printable } from "../../sdk/model/wording.ts";
 import { hasEngine } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY, type Target } from "../lifecycle/host/lifecycle.ts";
+import { valueOf } from "../lifecycle/host/outputs.ts";
 import { warn } from "./log.ts";
 import { userError } from "./user-error.ts";
 
@@ -24,8 +25,8 @@ export function survey<Result>(
   subject: string,
   read: (connection: Connection) => Promise<Result>,
 ): pulumi.Output<Result | undefined> {
-  // The component's own `dependsOn` is waited for, without making its children depend on it and so on themselves.
-  const registered = new Promise((resolve) => component.urn.apply(resolve));
+  // A component gets its URN only once its `dependsOn` is in place, and the cluster is to be read after that.
+  const registered = valueOf(component.urn);
   // Only the connection is secret, not what is read through it.
   return pulumi.unsecret(connection).apply(async (target) => {
     if (target === RENDER_ONLY || !hasEngine()) return undefined;

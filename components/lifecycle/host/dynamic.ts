@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Kind } from "./lifecycle.ts";
+import { urnOf } from "./outputs.ts";
 import { secretsOf, settled, withoutEmptySecrets } from "./secrets.ts";
 
 /**
@@ -46,8 +47,7 @@ export function lifecycleResource<Outputs>(
     ...withoutEmptySecrets(inputs),
     secrets: secretsToHide(inputs, options),
     // Pulumi tells a dynamic provider neither of these. The host drops `preview` before anything is stored.
-    // As an Output, the URN would make the resource depend on its parent, and so on siblings that depend on it.
-    logUrn: new Promise((resolve) => pulumi.createUrn(name, type, options.parent).apply(resolve)),
+    logUrn: urnOf(type, name, options.parent),
     preview: pulumi.runtime.isDryRun() || undefined,
     ...(pluginVersion ? {} : { __provider: shim(kind) }),
   };
