@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../../sdk/model/clock.ts";
 import { ApiError } from "../../sdk/model/errors.ts";
+import { checkLimits } from "./limits.ts";
 
 /** `object` is undefined for a deletion, and `before` for a creation. */
 export type Listener = (object: any, before: any) => void;
@@ -93,6 +94,7 @@ export class Store {
   }
 
   #write(object: any, before: any) {
+    checkLimits(object);
     object.metadata.resourceVersion = String(++this.#version);
     this.#table(object.kind).set(keyOf(object.metadata), object);
     const owner = ownerOf(object)?.uid;

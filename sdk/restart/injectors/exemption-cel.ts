@@ -8,9 +8,12 @@ export interface MatchCondition {
   expression: string;
 }
 
-/** The API server compiles no expression over 100,000 characters, and a list's length counts against its cost limit. */
+/** The API server takes 64 conditions of 100,000 characters each, and limits what each one, and all together, may cost. */
 const LONGEST_EXPRESSION = 90_000;
 const MOST_IN_A_CONDITION = 500;
+
+/** A generated name has at most 63 characters. A StatefulSet adds a dash and up to ten digits to its own. */
+const longestPodName = ({ name }: ExemptWorkload): number => Math.max(63, name.length + 11);
 
 // A pod that is being created may have only a generateName; this is a name that it could get.
 const POD_NAME =
@@ -23,13 +26,13 @@ const IS_CONTROLLER =
   "has(o.controller) && o.controller && " +
   'o.kind in ["ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"]';
 
-/** The kind of the workload above the owner `o`, which has its name less the last part; or none. */
+/** The kind of the workload that made the owner `o`, or "". That workload's name is the owner's, up to its last dash. */
 const PARENT_KIND =
   `(o.kind == "ReplicaSet" && has(object.metadata.labels) && "pod-template-hash" in object.metadata.labels ` +
   `? "Deployment" : o.kind == "ReplicaSet" && o.name.matches("-${RANDOM}{5,10}$") ? "Rollout" ` +
   `: o.kind == "Job" && o.name.matches("-[0-9]{8,9}$") ? "CronJob" : "")`;
 
-/** Each kind and name by which a pod with the owner `o` may be meant. */
+/** The kinds and names by which an exemption can name a pod with the owner `o`: the owner, the pod, or the owner's maker. */
 const ALIASES =
   `[[string(o.kind), string(o.name)], ["Pod", ${POD_NAME}], ` +
   `[${PARENT_KIND}, o.name.contains("-") ? o.name.substring(0, o.name.lastIndexOf("-")) : ""]]`;
@@ -42,7 +45,11 @@ function expressionFor(workloads: readonly ExemptWorkload[]): string {
   const keys = workloads.map(({ namespace, kind, name }) => `${namespace}/${knownKind(kind) ?? "*"}/${name}`);
   const listed = `(request.namespace + "/" + kind + "/" + w[1]) in ${JSON.stringify(keys)}`;
   const byOwner = `${ALIASES}.exists(w, w[0] != "" && [w[0], "*"].exists(kind, ${listed}))`;
-  const byName = `(request.namespace + "/" + ${POD_NAME}).matches(${JSON.stringify(podNamePattern(workloads))})`;
+  // A match costs the text's length times the pattern's. A pod with a very long name could otherwise take the
+  // conditions over their cost limit, and a webhook that fails open is then not called.
+  const byName =
+    `size(${POD_NAME}) <= ${Math.max(...workloads.map(longestPodName))} && ` +
+    `(request.namespace + "/" + ${POD_NAME}).matches(${JSON.stringify(podNamePattern(workloads))})`;
   return (
     `!(has(${OWNERS}) && ${OWNERS}.exists(o, ${IS_CONTROLLER}) ` +
     `? ${OWNERS}.exists(o, ${IS_CONTROLLER} && ${byOwner}) : ${byName})`

@@ -1,4 +1,5 @@
 /** The exemptions' CEL, as the real API server compiles, charges and evaluates it. */
+import { createHash } from "node:crypto";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { connect } from "../../../sdk/cluster/index.ts";
 import { exemptionConditions } from "../../../sdk/restart/injectors/exemption-cel.ts";
@@ -45,6 +46,27 @@ test("exactly the named workloads are exempt, among 2,000 others with long names
   expect(await skipsBinding("api-5d9c7b6f4-x2k4p")).toBe(true);
   expect(await skipsBinding("api-gateway-5d9c7b6f4-x2k4p")).toBe(false);
   expect(await skipsBinding("x".repeat(253))).toBe(false);
+});
+
+test("2,600 rollbacks at once are all exempt, with the longest names, and no pod's name can overrun the cost limit", async () => {
+  const { name, skipsPod, skipsBinding } = await register();
+  const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
+  onTestFinished(() => cluster.close());
+  const random = (seed: string) => createHash("sha256").update(seed).digest("hex");
+  const workloads = Array.from({ length: 2600 }, (_, index) => ({
+    namespace: index === 0 ? "shop" : random(`namespace ${index % 100}`).slice(1),
+    kind: "Deployment",
+    name: random(`name ${index}`).slice(0, 60),
+  }));
+
+  const exemption: any = webhookExemption(cluster, name);
+  await Promise.all(workloads.map((workload) => exemption.set(workload, true)));
+
+  expect(await exemption.list()).toHaveLength(2600);
+  await waitFor("the exemption", () => skipsPod(ofDeployment(workloads[0]!.name)));
+  expect(await skipsBinding(`${workloads[0]!.name.slice(0, 58)}x2k4p`)).toBe(true);
+  expect(await skipsPod(ofDeployment("api"))).toBe(false);
+  for (const length of [71, 253]) expect(await skipsBinding("x".repeat(length))).toBe(false);
 });
 
 test("a rollback keeps the exemptions that the first release stored, and lifting the last leaves nothing", async () => {
