@@ -1,5 +1,4 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import path from "node:path";
 
 /** One request, as the API server recorded it. */
 export interface AuditEntry {
@@ -34,17 +33,29 @@ const POLICY = {
   ],
 };
 
-export function auditFlags(directory: string): string[] {
-  const policy = path.join(directory, "audit-policy.json");
+export function auditFlags(log: string): string[] {
+  const policy = `${log}.policy.json`;
   writeFileSync(policy, JSON.stringify(POLICY));
-  return [`--audit-policy-file=${policy}`, `--audit-log-path=${path.join(directory, "audit.log")}`];
+  // The API server opens a log that exists for appending, so the pool can empty it between loans.
+  writeFileSync(log, "");
+  return [`--audit-policy-file=${policy}`, `--audit-log-path=${log}`];
 }
 
-export function readAuditLog(directory: string): AuditEntry[] {
-  const lines = readFileSync(path.join(directory, "audit.log"), "utf8").split("\n").slice(0, -1);
+/** Gives the function that reads the requests received from now on. It parses each line only once. */
+export function followAuditLog(log: string): () => AuditEntry[] {
+  const since = Date.now();
   // A watch is logged when it starts, and again when it ends.
-  const events = new Map(lines.map((line) => JSON.parse(line)).map((event) => [event.auditID, event]));
-  return [...events.values()].map(toEntry);
+  const entries = new Map<string, AuditEntry>();
+  let offset = 0;
+  return () => {
+    const unread = readFileSync(log).subarray(offset);
+    offset += unread.lastIndexOf("\n") + 1;
+    for (const line of unread.toString().split("\n").slice(0, -1)) {
+      const event = JSON.parse(line);
+      entries.set(event.auditID, toEntry(event));
+    }
+    return [...entries.values()].filter(({ at }) => at >= since);
+  };
 }
 
 function toEntry({ user, userAgent, verb, requestURI, objectRef, requestObject, ...event }: any): AuditEntry {

@@ -86,7 +86,7 @@ export function runContainers({ runners, initRunners }: Runners, controlPlane: C
 
 function contextOf(controlPlane: ControlPlane, run: PodRun, container: any): ContainerContext {
   const { pod, node, behaviour, volumes, signal, exit } = run;
-  const { hostname, port } = new URL(controlPlane.server);
+  const { hostname, port } = new URL(controlPlane.access.server);
   const env = { KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port, ...environmentOf(pod, container) };
   const context: ContainerContext = {
     ...{ pod, container, node, behaviour, env, signal, exit },

@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { rm } from "node:fs/promises";
-import path from "node:path";
 import { temporaryDirectory } from "../support/processes.ts";
 import { waitFor } from "../support/wait.ts";
 import { runAgentContainer, runAgentInit } from "./agent-containers.ts";
 import { Api, ignoring, type Endpoint } from "./api.ts";
 import { applyObjects } from "./apply.ts";
-import { readAuditLog, type AuditEntry } from "./audit-log.ts";
+import { followAuditLog, type AuditEntry } from "./audit-log.ts";
 import { ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
 import { KubeArmorController } from "./kubearmor-controller.ts";
 import { installKubeArmor, type InstallOptions } from "./kubearmor-install.ts";
@@ -83,10 +82,12 @@ class Sandbox {
   };
   readonly #stopping = new AbortController();
   readonly #releases: (() => void)[] = [];
+  #readAuditLog?: () => AuditEntry[];
 
   async start({ nodes = 3, ...options }: SandboxOptions): Promise<void> {
-    const serviceSocket = path.join(this.directory, "services");
-    await this.controlPlane.start(options, serviceSocket);
+    await this.controlPlane.start(options);
+    const { serviceSocket, auditLog } = this.controlPlane.access;
+    if (options.audit) this.#readAuditLog = followAuditLog(auditLog);
     const api = (this.api = this.controlPlane.api);
     this.endpoint = this.controlPlane.endpointOf("admin");
     this.kubeconfig = this.controlPlane.writeKubeconfig(this.endpoint.token);
@@ -185,7 +186,8 @@ class Sandbox {
 
   /** Every request so far but those of the sandbox and the control plane. Needs `audit: true`. */
   auditLog(): AuditEntry[] {
-    return readAuditLog(this.directory);
+    if (!this.#readAuditLog) throw new Error("Start the sandbox with `audit: true`");
+    return this.#readAuditLog();
   }
 
   /** Kills the API server, and starts it again on the same port and etcd: with a version, as an upgrade does. */
