@@ -59,10 +59,15 @@ describe.skipIf(lacksSharedManifests)("beside upstream's CRDs", () => {
   const ours = (version = DEFAULT_VERSION): any[] => policyKinds.map((kind) => policyDefinition(kind, version));
   const specOf = (crd) => crd.spec.versions[0].schema.openAPIV3Schema.properties.spec;
 
-  /** Replaces the CRDs, and waits until the API server judges by the new ones. */
-  async function define(crds) {
+  async function removeCrds() {
     for (const { metadata } of await sandbox.api.list(CRDS)) await sandbox.api.delete(`${CRDS}/${metadata.name}`);
     await waitFor("the old CRDs to go", async () => (await sandbox.api.list(CRDS)).length === 0);
+  }
+  afterAll(removeCrds);
+
+  /** Replaces the CRDs, and waits until the API server judges by the new ones. */
+  async function define(crds) {
+    await removeCrds();
     for (const crd of crds) await sandbox.api.post(CRDS, crd);
     for (const kind of policyKinds) {
       const policy = {

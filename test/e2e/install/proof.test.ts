@@ -1,7 +1,8 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { awaitInjection } from "../../../sdk/kubearmor/install/injection.ts";
 import { isConfined, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
 import { applyInstall, dryRunProfile, enforcerLabels } from "./support.ts";
 
@@ -28,10 +29,14 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-test("with only BPF-LSM nodes, it passes while the webhook answers, and fails while it cannot be reached", async () => {
+const test = story();
+
+test("with only BPF-LSM nodes, it passes while the webhook answers, and fails while it cannot be reached", async ({
+  afterStep,
+}) => {
   await prove();
   sandbox.webhook.setMode("down");
-  onTestFinished(() => sandbox.webhook.setMode("up"));
+  afterStep(() => sandbox.webhook.setMode("up"));
   await expect(prove("1s")).rejects.toThrow(/does not answer.*may wait for it\. The API server must reach/);
 });
 
