@@ -26,7 +26,7 @@ const { outputFiles, metafile } = await build({
   minify: true,
   lineLimit: 500,
   legalComments: "eof",
-  // Loaded only for logs and credential plugins, and the controller uses neither.
+  // Loaded only for credential plugins, which the controller does not use.
   external: ["@kubernetes/client-node"],
   plugins: [shakeZod],
   metafile: true,

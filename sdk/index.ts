@@ -115,8 +115,6 @@ export function runRestart(options: RestartOptions): Promise<Report> {
       import("./restart/run.ts"),
       import("./kubearmor/feeds/denials.ts"),
     ]);
-    // Now, rather than between a failure and its rollback.
-    if (run.policy.logTail > 0) await (await import("./cluster/pod-log.ts")).loadLogReader();
     const denials = denialsIn(run.cluster, connection);
     return executeRun({ ...run, denials }).finally(() => denials.close());
   });

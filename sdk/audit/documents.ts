@@ -97,7 +97,7 @@ function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0
   const customTags = dialect === "manifest" ? [OLD_BOOLEANS] : [];
   const documents = parseAllDocuments(text, { ...OPTIONS, customTags, lineCounter });
   const zero = text.indexOf("\0");
-  if (zero >= 0) throw broken(zero, "is not text in UTF-8 or UTF-16");
+  if (zero >= 0) throw broken(zero, "is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8");
   return documents.map((document) => {
     const [error] = document.errors;
     // The parser's messages can quote the file, and a manifest may hold a Secret.
@@ -144,7 +144,7 @@ function parseJson(file: string, text: string): Document[] | undefined {
     linesBefore += chunk.split("\n").length - 1;
     // JSON is YAML too, and only that parser keeps both of two keys.
     if (hasRepeatedKey(chunk)) return parseYaml(file, chunk, "own", before);
-    const lineIn = jsonLines(chunk);
+    const lineIn = jsonLines(file, chunk);
     const syntax = (): Syntax | undefined =>
       chunk === text && text.length <= MEBIBYTE
         ? (whole ??= { text, root: parseDocument(text, OPTIONS).contents })

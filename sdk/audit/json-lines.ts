@@ -1,43 +1,12 @@
+import { createRequire } from "node:module";
+import type * as jsonc from "jsonc-parser";
+import { LineCounter } from "yaml";
+import { InputError } from "../model/errors.ts";
 import type { Path } from "../rules/field.ts";
 
-interface Place {
-  offset: number;
-  line: number;
-}
+const require = createRequire(import.meta.url);
 
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},\n]|[^\s"[\]{},:]+/g;
-
-const DEPTH_STEPS = new Map(Object.entries({ "[": 1, "{": 1, "]": -1, "}": -1 }));
-const depthStep = (token: string): number => DEPTH_STEPS.get(token) ?? 0;
-
-/** Where each member of the object or array at `start` begins: at its key, if it has one. */
-function membersAt(text: string, start: Place): Map<string, Place> {
-  const members = new Map<string, Place>();
-  const tokens = new RegExp(TOKEN);
-  tokens.lastIndex = start.offset;
-  let { line } = start;
-  let depth = 0;
-  let inArray = false;
-  let expected = false;
-  for (const { 0: token, index: offset } of text.matchAll(tokens)) {
-    if (token === "\n") {
-      line++;
-      continue;
-    }
-    const step = depthStep(token);
-    const closes = step < 0;
-    if (expected && !closes)
-      members.set(inArray ? String(members.size) : (JSON.parse(token) as string), { offset, line });
-    if (depth === 0) inArray = token === "[";
-    const before = depth;
-    depth += step;
-    expected = depth === 1 && (before === 0 || token === ",");
-    if (depth <= 0 && (closes || token === ",")) break;
-  }
-  return members;
-}
-
-/** Whether an object in valid JSON has a key twice, which `JSON.parse` hides. */
+/** Whether an object in valid JSON has a key twice, which `JSON.parse` hides. Every file is asked, so it builds no tree. */
 export function hasRepeatedKey(text: string): boolean {
   const open: Set<string>[] = [];
   for (const [token, quoted, colon] of text.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
@@ -52,20 +21,28 @@ export function hasRepeatedKey(text: string): boolean {
   return false;
 }
 
-/** Finds the lines of values in valid JSON. A YAML parser could, at many times the time and memory. */
-export function jsonLines(text: string): (path: Path) => number {
-  const scanned = new Map<number, Map<string, Place>>();
-  const offset = text.search(/\S/);
-  const root = { offset, line: text.slice(0, offset).split("\n").length };
+/** Finds the line of the value at a path in valid JSON, or of its nearest parent. A YAML parser would take far more memory. */
+export function jsonLines(file: string, text: string): (path: Path) => number {
+  const lines = new LineCounter();
+  let root: jsonc.Node | undefined;
   return (path) => {
-    let place: Place = root;
-    for (const key of path) {
-      const members = scanned.get(place.offset) ?? membersAt(text, place);
-      scanned.set(place.offset, members);
-      const member = members.get(String(key));
-      if (!member) break;
-      place = member;
+    // Most files have no finding, and are spared both the library and the tree.
+    const { parseTree, findNodeAtLocation } = require("jsonc-parser") as typeof jsonc;
+    if (!root) {
+      for (const { index } of `\n${text}`.matchAll(/\n/g)) lines.addNewLine(index);
+      try {
+        root = parseTree(text) as jsonc.Node;
+      } catch {
+        throw new InputError(`${file}: is nested too deeply`);
+      }
     }
-    return place.line;
+    let node = root;
+    for (const key of path) {
+      const child = findNodeAtLocation(node, [node.type === "array" ? Number(key) : String(key)]);
+      if (!child) break;
+      node = child;
+    }
+    // A field begins at its key.
+    return lines.linePos((node.parent?.type === "property" ? node.parent : node).offset).line;
   };
 }

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { InputError, messageOf } from "../model/errors.ts";
@@ -16,16 +16,8 @@ const ROOT = path.dirname(MANIFEST);
 const ENTRY = "policy-packs/serve.js";
 const DEPENDENCIES = ["@marcbachmann/cel-js", "@pulumi/policy", "@pulumi/pulumi", "zod"];
 
-/** The built module `file` and all that it imports from this package, by their paths under dist. */
-function modulesFrom(file: string, modules = new Map<string, string>()): Map<string, string> {
-  if (modules.has(file)) return modules;
-  const source = readFileSync(path.join(ROOT, "dist", file), "utf8");
-  modules.set(file, source);
-  for (const [, specifier = ""] of source.matchAll(/ from "(\.[^"]+)";$/gm)) {
-    modulesFrom(path.posix.join(path.posix.dirname(file), specifier), modules);
-  }
-  return modules;
-}
+/** All that a pack imports from this package, under dist. The linter keeps these folders from importing any other. */
+const LIBRARY = ["policy-packs", "sdk/rules", "sdk/model"];
 
 function filesOf(name: string): Map<string, string> {
   const { version, engines, ...manifest } = require(MANIFEST) as Manifest;
@@ -50,7 +42,6 @@ function filesOf(name: string): Map<string, string> {
     ["config.json", json({ "system-lockout": { criticalNamespaces: [], waivers: [] }, "restart-pace": {} })],
     [".gitignore", "node_modules\n"],
     ["lib/LICENSE", readFileSync(path.join(ROOT, "LICENSE"), "utf8")],
-    ...[...modulesFrom(ENTRY)].map(([file, source]) => [`lib/${file}`, source] as const),
   ]);
 }
 
@@ -71,6 +62,8 @@ export function writePack(folder: string): string {
       mkdirSync(path.dirname(path.join(folder, file)), { recursive: true });
       writeFileSync(path.join(folder, file), contents, { flag: "wx" });
     }
+    const options = { recursive: true, filter: (file: string) => !file.endsWith(".d.ts") };
+    for (const part of LIBRARY) cpSync(path.join(ROOT, "dist", part), path.join(folder, "lib", part), options);
   } catch (error) {
     throw error instanceof InputError ? error : new InputError(`${folder} cannot be written: ${messageOf(error)}`);
   }

@@ -19,7 +19,6 @@ import { FIELD_MANAGER } from "../model/names.ts";
 import { address, groupPath } from "./address.ts";
 import { type Client, readBody } from "./client.ts";
 import { readCollection } from "./list.ts";
-import { readLog } from "./pod-log.ts";
 import type { ApiRequest } from "./transport.ts";
 import { Watch } from "./watch.ts";
 
@@ -28,6 +27,8 @@ const READ = { method: "GET", timeout: 20 * SECOND } as const;
 const write = ({ reconfirm }: WriteOptions = {}) => ({ timeout: 40 * SECOND, reconfirm });
 /** A Lease expires in seconds, so its requests skip the rate limit and give up early on a dead connection. */
 const LEASE_HANDLING = { urgent: true, timeout: 4 * SECOND };
+
+const LONGEST_LOG = 64 * 1024;
 
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
@@ -141,8 +142,11 @@ export class ApiCluster implements Cluster {
     });
   }
 
-  readLog(pod: ObjectRef, tail: LogTail): Promise<string> {
-    return readLog(this.#client, pod, tail);
+  async readLog(pod: ObjectRef, { container, lines, previous }: LogTail): Promise<string> {
+    const { action, path } = address("read the log of", RESOURCES.Pod, pod);
+    const query = { container, tailLines: String(lines), previous: String(previous) };
+    // The server's `limitBytes` would keep the first of these lines, and the crash is in the last.
+    return (await this.#client.send({ action, path: `${path}/log`, query, ...READ }, readBody)).slice(-LONGEST_LOG);
   }
 
   async resolve(apiVersion: string, kind: string): Promise<ResourceType | undefined> {

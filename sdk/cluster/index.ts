@@ -1,5 +1,5 @@
 /**
- * A thin client on undici. @kubernetes/client-node reads logs, forwards ports and applies kuberc, each loaded on demand.
+ * A thin client on undici. @kubernetes/client-node forwards ports and applies kuberc, each loaded on demand.
  * Lists, watches, retries and the kubeconfig are ours: test/e2e/cluster/like-kubectl.test.ts shows what the library
  * would do in their place.
  */

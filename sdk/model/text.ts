@@ -1,9 +1,6 @@
-import { createRequire } from "node:module";
-import type iconv from "iconv-lite";
+/** PowerShell writes UTF-16, and begins it with one of these byte order marks. */
+const ENCODING_BY_MARK: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
-/** UTF-8, or the UTF-16 that PowerShell writes, which alone has zero bytes. A byte order mark is dropped. */
-export function decodeText(bytes: Buffer): string {
-  if (!bytes.includes(0)) return new TextDecoder().decode(bytes);
-  // Loaded here, which keeps its tables out of every start-up and out of the controller's bundle.
-  return (createRequire(import.meta.url)("iconv-lite") as typeof iconv).decode(bytes, "utf-16");
-}
+/** Reads bytes as kubectl does: as UTF-8, unless a byte order mark says otherwise. The mark is dropped. */
+export const decodeText = (bytes: Buffer): string =>
+  new TextDecoder(ENCODING_BY_MARK[bytes.toString("hex", 0, 2)]).decode(bytes);

@@ -2,7 +2,7 @@ import { listed, type Rule, violationIf } from "../rule.ts";
 import { isKnown, type Truth, Unknown, when } from "../truth.ts";
 import { chartOf, flagIsOn, isTrue, isVersionIn, type Part, PART_HOLDERS, partsOf } from "./parts.ts";
 
-const restartsOnStart = (version: Part["tag"]): boolean => isVersionIn(version, [1, 4, 0], [1, 5, 3]);
+const restartsOnStart = (version: Part["tag"]): boolean => isVersionIn(version, "1.4", "1.5.3");
 
 export const controllerRestarts: Rule = {
   id: "kubearmor-controller-restarts",
@@ -63,7 +63,7 @@ export const agentPatches: Rule = {
     partsOf(subject)
       .filter(({ role }) => role === "agent")
       .flatMap((agent) => {
-        const old = isVersionIn(agent.tag, [0, 0, 0], [1, 4, 0]);
+        const old = isVersionIn(agent.tag, "0", "1.4");
         const [cause, fix] = old
           ? ["Before v1.4.0", "use v1.5.3 or later"]
           : ["With -annotateResources or ANNOTATERESOURCES on", "turn it off, and restart with StagedRestart"];

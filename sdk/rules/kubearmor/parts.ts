@@ -156,12 +156,9 @@ export function flagIsOn({ args }: Part, name: string): Truth {
   return last !== undefined && when(last, (word) => isTrue(flag.exec(word)?.[1] ?? "true"));
 }
 
-/** Whether `tag` is a version from `first` up to, but not including, `end`. Each is [major, minor, patch]. */
-export function isVersionIn(tag: Part["tag"], first: number[], end: number[]): boolean {
-  const match = typeof tag === "string" ? /^v?(\d+)\.(\d+)(?:\.(\d+))?/.exec(tag) : null;
-  if (!match) return false;
-  const version = match.slice(1).map((number = "0") => Number(number));
-  const against = (bound: number[]): number =>
-    version.map((number, index) => number - (bound[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
-  return against(first) >= 0 && against(end) < 0;
+/** Whether `tag` is a version from `first` up to, but not including, `end`. A release candidate counts as its release. */
+export function isVersionIn(tag: Part["tag"], first: string, end: string): boolean {
+  const version = typeof tag === "string" ? /^v?(\d+\.\d+(?:\.\d+)?)/.exec(tag)?.[1] : undefined;
+  const isBefore = (bound: string): boolean => (version ?? "").localeCompare(bound, "en", { numeric: true }) < 0;
+  return !isBefore(first) && isBefore(end);
 }

@@ -9,7 +9,7 @@ test("the client and the port forwarder load nothing of @kubernetes/client-node 
     await import("./sdk/cluster/index.ts");
     await import("./sdk/cluster/port-forward.ts");`;
   const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT });
-  expect(stdout).toMatch(/pod-log\.ts/);
+  expect(stdout).toMatch(/port-forward\.ts/);
   expect(stdout).toMatch(/kuberc\.ts/);
   expect(stdout).not.toContain("@kubernetes/client-node");
 });
