@@ -1,5 +1,5 @@
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { deployFleet, readFleet } from "../../scripts/demo/fleet.ts";
 import { ROOT } from "../../scripts/toolchain/programs.js";
 import { status } from "../../sdk/index.ts";
@@ -8,6 +8,7 @@ import { FULL } from "../support/long.ts";
 import { expectQuoted } from "../support/manual.ts";
 import { createStack, ENFORCE_PACK } from "../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../support/shared.ts";
+import { story } from "../support/story.ts";
 import { barePod, deployment } from "../support/workloads.ts";
 
 const FLEETS = [
@@ -37,7 +38,6 @@ const FLEETS = [
 ];
 const RESTART = { statefulSets: "restart", soak: "500ms" };
 
-// One stack goes through its whole life, so each test builds on the one before.
 describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (fleet) => {
   const { needDowntime, quorum, consent } = fleet;
   const namespaces = fleet.files.map((file) => path.parse(file).name);
@@ -52,6 +52,8 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
     stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
   });
   afterAll(() => sandbox?.stop());
+
+  const test = story();
 
   const fleetPods = () => namespaces.flatMap((namespace) => sandbox.pods(namespace));
 
@@ -95,16 +97,17 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
   });
 
   test("pods older than the install can still be updated", async () => {
-    for (const pod of sandbox.pods(quorum.namespace, quorum.workload)) {
+    const pods = sandbox.pods(quorum.namespace, quorum.workload);
+    expect(pods).toHaveLength(3);
+    for (const pod of pods) {
       const updated = await sandbox.api.patch(podPath(pod), { metadata: { labels: { updated: "yes" } } });
       expect(updated.metadata.labels.updated).toBe("yes");
     }
-    expect.assertions(3);
   });
 
-  test("with the webhook down, pods are still created, updated and deleted", async ({ onTestFinished }) => {
+  test("with the webhook down, pods are still created, updated and deleted", async ({ afterStep }) => {
     sandbox.webhook.setMode("down");
-    onTestFinished(() => sandbox.webhook.setMode("up"));
+    afterStep(() => sandbox.webhook.setMode("up"));
     const [pod] = await sandbox.deploy("outage", barePod("lonely"));
     expect(sandbox.pods("outage").map(isConfined)).toEqual([false]);
     await sandbox.api.patch(podPath(pod), { metadata: { labels: { updated: "yes" } } });
@@ -227,6 +230,8 @@ describe.skipIf(lacksSharedManifests)("the root project, on the public applicati
     stack = await createStack({ directory: ROOT, kubeconfig: sandbox.kubeconfig });
   });
   afterAll(() => sandbox?.stop());
+
+  const test = story();
 
   /** Runs `up`, which must do no harm, and gives what it touched and what it left unconfined. */
   async function up(settings: object) {

@@ -8,8 +8,9 @@ export interface StepContext {
 type Body = (context: StepContext) => unknown;
 
 /**
- * Declares tests that build on each other, such as the updates of one stack. Each step is a test, which first takes the
- * earlier steps that have not yet been taken. So any step passes alone and in any order, and each is taken only once.
+ * Gives a `test` for tests that build on each other, such as the updates of one stack. Each is a step of the story, and
+ * first takes the earlier steps that have not yet been taken. So any step passes alone and in any order, and each is
+ * taken only once.
  */
 export function story() {
   let takeSoFar = async (): Promise<void> => {};

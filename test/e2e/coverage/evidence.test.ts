@@ -1,12 +1,12 @@
-// `verify`, `coverage` and `status` through the life of one install. Each test goes on from the one before.
+// `verify`, `coverage` and `status` through the life of one install.
 import { readFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { verification } from "../../../components/lifecycle/install/verification.ts";
+import { KUBERNETES } from "../../../scripts/toolchain/tools.js";
 import { coverage, runRestart, verify } from "../../../sdk/index.ts";
 import { POOLS_ANNOTATION } from "../../../sdk/kubearmor/injection/path.ts";
-import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
 import type { Behaviour } from "../../sandbox/kubelets.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
@@ -15,6 +15,7 @@ import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { fails, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
 
@@ -60,11 +61,9 @@ async function leftovers(namespace = "default") {
 const nothingLeft = (namespace?: string) =>
   waitFor("the clean-up", async () => (await leftovers(namespace)).length === 0);
 
-/** For the rest of the test. */
+/** Returns its undoing. */
 function probesOnAppArmor(behaviour: Behaviour) {
-  const undo = sandbox.behave((pod) => isVerifyPod(pod) && pod.spec.nodeName === "apparmor" && behaviour);
-  onTestFinished(undo);
-  return undo;
+  return sandbox.behave((pod) => isVerifyPod(pod) && pod.spec.nodeName === "apparmor" && behaviour);
 }
 
 beforeAll(async () => {
@@ -77,11 +76,15 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
+const test = story();
+
 describe("verify", () => {
-  test("an install proves each enforcer by default, gets past one failure, and leaves nothing behind", async () => {
+  test("an install proves each enforcer by default, gets past one failure, and leaves nothing behind", async ({
+    afterStep,
+  }) => {
     let first: string | undefined;
     const isFirst = (pod) => pod.spec.nodeName === "apparmor" && pod.metadata.uid === (first ??= pod.metadata.uid);
-    onTestFinished(sandbox.behave((pod) => isVerifyPod(pod) && isFirst(pod) && { losesProfile: true }));
+    afterStep(sandbox.behave((pod) => isVerifyPod(pod) && isFirst(pod) && { losesProfile: true }));
     const output = await succeeds(stack.up());
     expect(output).toMatch(/A second proof passed on apparmor\. The first had failed: .*lost it/);
     expect(output).toMatch(/passed on apparmor \(AppArmor/);
@@ -89,12 +92,14 @@ describe("verify", () => {
     await nothingLeft();
   });
 
-  test("the command passes with the manual's role, in a restricted namespace, on the agent's image", async () => {
+  test("the command passes with the manual's role, in a restricted namespace, on the agent's image", async ({
+    afterStep,
+  }) => {
     const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
     await sandbox.deploy("strict", []);
     await sandbox.api.patch("/api/v1/namespaces/strict", { metadata: { labels } });
     const images = new Set();
-    onTestFinished(sandbox.behave((pod) => void (isVerifyPod(pod) && images.add(pod.spec.containers[0].image))));
+    afterStep(sandbox.behave((pod) => void (isVerifyPod(pod) && images.add(pod.spec.containers[0].image))));
     const { kubeconfig } = await sandbox.user("verifier", rulesOf("kubearmor-verify"));
     const { code, stdout } = await runCommand("verify", "--json", "--namespace", "strict", "--kubeconfig", kubeconfig);
     expect([code, JSON.parse(stdout)]).toMatchObject([0, { outcome: "passed", namespace: "strict", notes: [] }]);
@@ -102,10 +107,12 @@ describe("verify", () => {
     await nothingLeft("strict");
   });
 
-  test.for(["legacy", "quiet", "kube-system", "missing"])("it refuses the namespace %s", async (namespace) => {
-    await sandbox.deploy("quiet", []);
-    await expect(prove({ namespace })).rejects.toThrow("nothing can be proved there");
-  });
+  for (const namespace of ["legacy", "quiet", "kube-system", "missing"]) {
+    test(`it refuses the namespace ${namespace}`, async () => {
+      await sandbox.deploy("quiet", []);
+      await expect(prove({ namespace })).rejects.toThrow("nothing can be proved there");
+    });
+  }
 
   test("without the right to create, it gives up and says what is missing", async () => {
     const { kubeconfig } = await sandbox.user("onlooker", [{ apiGroups: ["*"], resources: ["*"], verbs: ["list"] }]);
@@ -114,8 +121,8 @@ describe("verify", () => {
     expect(stdout).toMatch(/could not be proved.*cannot create resource "pods"/s);
   });
 
-  test("an image that cannot be had proves nothing, and holds no restart", async () => {
-    probesOnAppArmor({ imagePullMs: Infinity });
+  test("an image that cannot be had proves nothing, and holds no restart", async ({ afterStep }) => {
+    afterStep(probesOnAppArmor({ imagePullMs: Infinity }));
     const { outcome, proofs } = await prove();
     expect([outcome, ...proofs.map((proof) => proof.outcome)]).toEqual(["unproven", "unproven", "passed"]);
     expect((await cover()).newPods.confined).toBe(true);
@@ -140,18 +147,14 @@ describe("verify", () => {
     await nothingLeft();
   });
 
-  test.runIf(FULL)(
-    "when it is killed, the cluster removes its Jobs, pods and policies",
-    { timeout: 300_000 },
-    async () => {
-      onTestFinished(sandbox.behave((pod) => isVerifyPod(pod) && { neverReady: true }));
-      const args = [MAIN, "verify", "--timeout", "5s", "--kubeconfig", sandbox.kubeconfig];
-      const running = startProcess(process.execPath, args, { env: ISOLATED });
-      await waitFor("two of each", async () => (await leftovers()).length === 6);
-      await running.kill();
-      await expect.poll(() => leftovers(), { timeout: 240_000, interval: 1000 }).toEqual([]);
-    },
-  );
+  test.runIf(FULL)("when it is killed, the cluster removes its Jobs, pods and policies", async ({ afterStep }) => {
+    afterStep(sandbox.behave((pod) => isVerifyPod(pod) && { neverReady: true }));
+    const args = [MAIN, "verify", "--timeout", "5s", "--kubeconfig", sandbox.kubeconfig];
+    const running = startProcess(process.execPath, args, { env: ISOLATED });
+    await waitFor("two of each", async () => (await leftovers()).length === 6);
+    await running.kill();
+    await expect.poll(() => leftovers(), { timeout: 240_000, interval: 1000 }).toEqual([]);
+  });
 
   test("a lost profile fails it, and the failure stands until it passes", async () => {
     const mend = probesOnAppArmor({ losesProfile: true });
@@ -194,7 +197,7 @@ describe("coverage", () => {
     lost: "lost-profile",
   };
 
-  beforeAll(async () => {
+  async function deployFleet() {
     const containers = [
       { name: "app", image: "app:1", securityContext: { appArmorProfile: { type: "Unconfined" } } },
       { name: "proxy", image: "proxy:1" },
@@ -220,9 +223,10 @@ describe("coverage", () => {
     ]);
     undo();
     await waitFor("the sidecar's report", async () => reasons(await cover()).lost === "lost-profile");
-  });
+  }
 
   test("gives each workload its reason with the manual's role, and writes nothing", async () => {
+    await deployFleet();
     const { kubeconfig, username } = await sandbox.user("auditor", rulesOf("kubearmor-coverage"));
     const result = await coverage({ kubeconfig });
     expect(reasons(result)).toEqual(EXPECTED);
@@ -269,17 +273,17 @@ describe("coverage", () => {
     expect(readFileSync(html, "utf8")).toContain("2 of 7 workloads confined (28%)");
   });
 
-  test("where the nodes are mixed and nothing steers, new pods would not be confined", async (context) => {
-    context.skip(
-      !refusesAnnotatedBindings((await sandbox.api.get("/version")).gitVersion),
-      "a Binding is a second chance",
-    );
-    const setMode = (mode: string) =>
-      sandbox.api.patch(WEBHOOK, { metadata: { annotations: { [MIXED_NODES_ANNOTATION]: mode } } });
-    await setMode("skip");
-    onTestFinished(() => setMode("steer"));
-    expect((await cover()).newPods).toEqual({ confined: false, detail: expect.stringContaining('"steer"') });
-  });
+  // Before 1.37, a pod's Binding is a second chance to confine it.
+  test.runIf(KUBERNETES === "1.37")(
+    "where the nodes are mixed and nothing steers, new pods would not be confined",
+    async ({ afterStep }) => {
+      const setMode = (mode: string) =>
+        sandbox.api.patch(WEBHOOK, { metadata: { annotations: { [MIXED_NODES_ANNOTATION]: mode } } });
+      await setMode("skip");
+      afterStep(() => setMode("steer"));
+      expect((await cover()).newPods).toEqual({ confined: false, detail: expect.stringContaining('"steer"') });
+    },
+  );
 
   test("a pool's enforcer reaches the controller, and the registration that coverage and plans read", async () => {
     const pod = barePod("first", { pod: { nodeSelector: { pool: "batch" } } });
@@ -290,7 +294,9 @@ describe("coverage", () => {
     ]);
   });
 
-  test("an operator that recreates each changed pod is left alone, and coverage and the preview say so", async () => {
+  test("an operator that recreates each changed pod is left alone, and coverage and the preview say so", async ({
+    afterStep,
+  }) => {
     const pods = "/api/v1/namespaces/operated/pods";
     // Their kinds are not served, so the garbage collector leaves the pods be.
     const askedBy = (apiVersion: string, kind: string, name: string) => {
@@ -298,7 +304,7 @@ describe("coverage", () => {
       return barePod(`${name}-0`, { ...on("apparmor"), metadata: { ownerReferences } });
     };
     await sandbox.deploy("operated", askedBy("jenkins.io/v1alpha2", "Jenkins", "ci"));
-    onTestFinished(async () => {
+    afterStep(async () => {
       await sandbox.api.delete(pods);
       await waitFor("the pods to go", () => sandbox.pods("operated").length === 0);
     });
@@ -318,11 +324,11 @@ describe("coverage", () => {
     expect((await stack.preview()).output).toMatch(/leaves operated\/\w+\W.*operated\/\w+ alone, since an operator/);
   });
 
-  test("a namespace that the agents' ConfigMap untracks stops counting", async () => {
+  test("a namespace that the agents' ConfigMap untracks stops counting", async ({ afterStep }) => {
     const config = "/api/v1/namespaces/kubearmor/configmaps/kubearmor-config";
     const { untrackedNs } = (await sandbox.api.get(config)).data;
     await sandbox.api.patch(config, { data: { untrackedNs: `${untrackedNs},shop` } });
-    onTestFinished(() => sandbox.api.patch(config, { data: { untrackedNs } }));
+    afterStep(() => sandbox.api.patch(config, { data: { untrackedNs } }));
     expect([reasons(await cover()).web, figureIn(await cli("status"))]).toEqual(["untracked", "0 of 7"]);
   });
 

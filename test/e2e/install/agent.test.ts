@@ -1,5 +1,5 @@
 import { generateKeyPairSync } from "node:crypto";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { watchAlerts, type Alert, type WatchAlertsOptions } from "../../../sdk/index.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { AgentMonitor } from "../../sandbox/agent-monitor.ts";
@@ -7,6 +7,7 @@ import { podPath } from "../../sandbox/api.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { story, type StepContext } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { on } from "../policies/scene.ts";
@@ -46,12 +47,14 @@ afterAll(async () => {
   await sandbox?.stop();
 });
 
-/** Listens until the test ends. The returned function has the shop run apt until that is heard. */
-function listen(options: Partial<WatchAlertsOptions> = {}) {
+const test = story();
+
+/** Listens until the step ends. The returned function has the shop run apt until that is heard. */
+function listen({ afterStep }: StepContext, options: Partial<WatchAlertsOptions> = {}) {
   const [alerts, stop] = [[] as Alert[], new AbortController()];
   const onAlert = (alert: Alert) => alerts.push(alert);
   const done = watchAlerts({ kubeconfig: sandbox.kubeconfig, signal: stop.signal, onAlert, ...options });
-  onTestFinished(() => (stop.abort(), done));
+  afterStep(() => (stop.abort(), done));
   return async () => {
     alerts.length = 0;
     const denial = await waitFor("a denial", async () => {
@@ -62,12 +65,12 @@ function listen(options: Partial<WatchAlertsOptions> = {}) {
   };
 }
 
-test.runIf(FULL)("a node that could load no profile is not labelled apparmor, and a warning says why", async () => {
+test("a node that could load no profile is not labelled apparmor, and a warning says why", async () => {
   expect(await succeeds(stack.up())).toMatch(/No pod is confined on kind\. .*lacks tunables\/global/);
   expect((await stack.outputs()).enforcers).toEqual({ real: "apparmor", kind: "none", bpf: "bpf" });
 });
 
-test.runIf(FULL)("a tlsSecret whose key the agent cannot read is refused before any agent rolls", async () => {
+test("a tlsSecret whose key the agent cannot read is refused before any agent rolls", async () => {
   const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
   const key = privateKey.export({ type: "pkcs8", format: "pem" }).toString();
   const stringData = { "tls.crt": "", "tls.key": key };
@@ -84,36 +87,38 @@ test.runIf(FULL)("a tlsSecret whose key the agent cannot read is refused before 
   });
 });
 
-test("by default the feeds have TLS, and a trial in the same update hears an agent whose certificate has expired", async () => {
-  // In the long form the agents already run without TLS, and a listener follows them through the change.
-  const fromBefore = FULL ? listen() : undefined;
+test("by default the feeds have TLS, and a trial in the same update hears an agent whose certificate has expired", async (context) => {
+  // The agents already run without TLS, and a listener follows them through the change.
+  const fromBefore = listen(context);
   feeds.startedAt.set("bpf", new Date("2020-01-01"));
   const policy = `new SecurityPolicy("no-apt", ${JSON.stringify(TRIED)}, { dependsOn: agent });`;
   stack.setProgram(program({ relay: { enabled: true } }, policy));
   const output = await succeeds(stack.up());
   expect(output).toContain("The trial is clean.");
-  expect(output.includes("This update closes the log feeds")).toBe(FULL);
+  expect(output).toContain("This update closes the log feeds");
   expect(output + JSON.stringify(await stack.state())).not.toContain("PRIVATE KEY");
-  await fromBefore?.();
+  await fromBefore();
 });
 
-test.each([
+for (const [source, direct, host] of [
   ["each agent", true, "bpf"],
   ["the relay", false, "relay"],
-])("%s is heard with the client's certificate, which is all that a listener must read", async (_, direct, host) => {
-  const denied = await sandbox.user(`stranger-${host}`, LISTENER);
-  const options = { direct, signal: new AbortController().signal, onAlert() {} };
-  await expect(watchAlerts({ ...options, kubeconfig: denied.kubeconfig })).rejects.toThrow(
-    "it asks for a client certificate; grant this user get on the Secret kubearmor/kubearmor-log-certificates",
-  );
+] as const) {
+  test(`${source} is heard with the client's certificate, which is all that a listener must read`, async (context) => {
+    const denied = await sandbox.user(`stranger-${host}`, LISTENER);
+    const options = { direct, signal: new AbortController().signal, onAlert() {} };
+    await expect(watchAlerts({ ...options, kubeconfig: denied.kubeconfig })).rejects.toThrow(
+      "it asks for a client certificate; grant this user get on the Secret kubearmor/kubearmor-log-certificates",
+    );
 
-  const { kubeconfig } = await sandbox.user(`listener-${host}`, [
-    ...LISTENER,
-    { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
-  ]);
-  await listen({ kubeconfig, direct })();
-  expect(feeds.clients(host)).toBeGreaterThan(0);
-});
+    const { kubeconfig } = await sandbox.user(`listener-${host}`, [
+      ...LISTENER,
+      { apiGroups: [""], resources: ["secrets"], resourceNames: ["kubearmor-log-certificates"], verbs: ["get"] },
+    ]);
+    await listen(context, { kubeconfig, direct })();
+    expect(feeds.clients(host)).toBeGreaterThan(0);
+  });
+}
 
 test("on a full node the agent preempts nothing, and takes the first room before a workload that came earlier", async () => {
   const priority = { apiVersion: "scheduling.k8s.io/v1", kind: "PriorityClass", value: 1_000_000 };

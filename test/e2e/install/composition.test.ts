@@ -1,12 +1,13 @@
 import { globSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import { isConfined, readManifests, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { simulateCertManager } from "./cert-manager.ts";
 import { CRDS, dryRunProfile, fails, listCustom, podUids, program, succeeds, WEBHOOK } from "./support.ts";
@@ -103,6 +104,8 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
   });
   afterAll(() => sandbox?.stop());
 
+  const test = story();
+
   test("a misspelt field fails the first preview, though the arguments beside it are unknown", async () => {
     const policy = `new SecurityPolicy("p", { metadata: { name: cluster.id }, spec: { file: { matchPath: [] } } }, { provider });`;
     stack.setProgram(withCluster({}, undefined, policy));
@@ -121,12 +124,14 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     expect(output).toContain("the kubeconfig is not known until the update");
   });
 
-  test("if an agent never becomes ready, the update fails with no webhook registered and nothing restarted", async () => {
+  test("if an agent never becomes ready, the update fails with no webhook registered and nothing restarted", async ({
+    afterStep,
+  }) => {
     const before = await podUids(sandbox, "shop");
     const undo = sandbox.behave(
       (pod) => pod.metadata.namespace === "kubearmor" && pod.spec.nodeName === "rocket" && { neverReady: true },
     );
-    onTestFinished(undo);
+    afterStep(undo);
     stack.setProgram(withCluster({ restart: RESTART, readyTimeout: "3s" }));
     expect(await fails(stack.up())).toMatch(/DaemonSet::armor-agent-auto-bottlerocket.*timed out/);
     expect(await sandbox.api.find(WEBHOOK)).toBeUndefined();

@@ -1,11 +1,12 @@
-// An install whose CLI is killed while it creates objects. Each test goes on from the one before.
+// An install whose CLI is killed while it creates objects.
 import { writeFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { isReady, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { refuseAdoption } from "./adoption.ts";
 import { dryRunProfile, fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
@@ -24,6 +25,8 @@ beforeAll(async () => {
   stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: PROGRAM });
 });
 afterAll(() => sandbox?.stop());
+
+const test = story();
 
 test("the next update goes on, with a provider that adopts nothing, and keeps the agent that had started", async () => {
   const undo = sandbox.behave(

@@ -1,9 +1,10 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { agentOn } from "../../sandbox/agent-containers.ts";
 import { Api } from "../../sandbox/api.ts";
 import { isConfined, isReady, podPath, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK, type Stack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { barePod, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
 import {
   CRDS,
@@ -17,7 +18,7 @@ import {
   WEBHOOK,
 } from "./support.ts";
 
-// One install from its first preview to its removal and return. Each test goes on from the one before.
+// One install from its first preview to its removal and return.
 
 const WEBHOOK_SECRETS =
   "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls,metadata.name!=kubearmor-log-authority";
@@ -71,6 +72,8 @@ beforeAll(async () => {
   stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(BASE, POLICY) });
 });
 afterAll(() => sandbox?.stop());
+
+const test = story();
 
 describe("the first install", () => {
   test("its preview passes the pack, changes nothing, and warns of what confinement may break", async () => {

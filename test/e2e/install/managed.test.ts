@@ -1,10 +1,11 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { coverage } from "../../../sdk/index.ts";
 import { isAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { addWarden, dressAsOpenShift, gkeQuotaFlags, project, SCCS, serveKind } from "./providers.ts";
 import { CRDS, dryRunProfile, fails, listCustom, podUids, program, succeeds } from "./support.ts";
@@ -33,12 +34,14 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
+const test = story();
+
 const seemsAutopilot = () => withCluster({ kubeconfig: sandbox.kubeconfig }, isAutopilot);
 
-test("with no node, Autopilot is told from Standard by what it refuses", async () => {
+test("with no node, Autopilot is told from Standard by what it refuses", async ({ afterStep }) => {
   await serveKind(sandbox, "auto.gke.io", "AllowlistedWorkload", "allowlistedworkloads");
   expect(await seemsAutopilot()).toBe(false);
-  onTestFinished((await addWarden(sandbox)).remove);
+  afterStep((await addWarden(sandbox)).remove);
   expect(await seemsAutopilot()).toBe(true);
 });
 

@@ -1,12 +1,13 @@
-// Each test goes on from the one before. The default suite has a secret registry in composition.test.ts.
+// The default suite has a secret registry in composition.test.ts.
 import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { fails, podUids, succeeds } from "./support.ts";
 
@@ -44,6 +45,8 @@ describe.runIf(FULL)("an install whose arguments are secrets", () => {
     stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: "" });
   });
   afterAll(() => sandbox?.stop());
+
+  const test = story();
 
   test("is refused for a wrong one, once and by name, before anything is made", async () => {
     stack.setProgram(program("pulumi.secret", 'controller: { priorityClassName: mark("HUSH!") },'));

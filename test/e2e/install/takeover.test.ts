@@ -1,5 +1,5 @@
 import { gzipSync } from "node:zlib";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { policyDefinition } from "../../../components/objects/crds.ts";
 import { installation } from "../../../components/lifecycle/install/installation.ts";
 import { runRestart } from "../../../sdk/index.ts";
@@ -15,6 +15,7 @@ import {
 import { FULL } from "../../support/long.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
+import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { refuseAdoption } from "./adoption.ts";
 import {
@@ -119,6 +120,8 @@ describe.for(OLD_INSTALLS.filter(({ skip }) => !skip))("taking over, with $name"
     sandbox = await startSandbox({ nodes: 1, audit: true });
   });
   afterAll(() => sandbox?.stop());
+
+  const test = story();
 
   test("what is said to be managed elsewhere has to be there", async () => {
     await expect(claim({ createNamespace: false })).rejects.toThrow("there is no namespace kubearmor");

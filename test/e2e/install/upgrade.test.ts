@@ -4,6 +4,7 @@ import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from 
 import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { buildRelease, lacksHistory, RELEASES } from "../../support/release.ts";
+import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
@@ -118,18 +119,16 @@ describe.runIf(FULL && !lacksHistory)("a stack of 0.2.0 that kept upstream's con
 
 describe.skipIf(lacksHistory)("a stack of 0.1.0", () => {
   const it = releasedStack("0.1.0", "1.34");
+  const test = story();
 
-  test.runIf(FULL)(
-    "keeps its old controller if the new image cannot be pulled, and is told which argument to set",
-    async () => {
-      it.stack.setProgram(program({ ...ARGS, images: { node: MISSING_IMAGE }, readyTimeout: "30s" }));
-      const output = await it.whileCreatingPods(fails(it.stack.up()));
-      expect(output).toMatch(/cannot be pulled \(mirror.example\/node:24.0.0.*Set images\.node/);
-      expect(it.commands()).toEqual(["/manager", "/manager"]);
-      await it.sandbox.deploy("meanwhile", barePod("new"));
-      expect(it.sandbox.pods("meanwhile").map(isConfined)).toEqual([true]);
-    },
-  );
+  test("keeps its old controller if the new image cannot be pulled, and is told which argument to set", async () => {
+    it.stack.setProgram(program({ ...ARGS, images: { node: MISSING_IMAGE }, readyTimeout: "30s" }));
+    const output = await it.whileCreatingPods(fails(it.stack.up()));
+    expect(output).toMatch(/cannot be pulled \(mirror.example\/node:24.0.0.*Set images\.node/);
+    expect(it.commands()).toEqual(["/manager", "/manager"]);
+    await it.sandbox.deploy("meanwhile", barePod("new"));
+    expect(it.sandbox.pods("meanwhile").map(isConfined)).toEqual([true]);
+  });
 
   test("that a newer API server has stopped from scheduling is repaired by one update", async () => {
     const { sandbox } = it;

@@ -144,7 +144,7 @@ async function setUpPython(context) {
   return { directory, stack };
 }
 
-test.runIf(FULL)("the Python example installs and confines", async (context) => {
+test("the Python example installs and confines", async (context) => {
   const { stack } = await setUpPython(context);
 
   await expectConfinement(stack);
@@ -166,30 +166,27 @@ kubearmor.StagedRestart(
     opts=pulumi.ResourceOptions(providers=[cluster]),
 )`;
 
-test.runIf(FULL)(
-  "from Python, with a provider: a halt keeps secrets secret, and the first Ctrl-C pauses a run",
-  async (context) => {
-    const { directory, stack } = await setUpPython(context);
-    writeFileSync(path.join(directory, "__main__.py"), WITH_A_PROVIDER);
-    Object.assign(stack.env, { CLUSTER: sandbox.kubeconfig, KUBECONFIG: path.join(directory, "no-kubeconfig") });
-    sandbox.behave((pod) => (workloadOf(pod).name === "old" ? { crashAfterMs: 0 } : { startMs: 4000 }));
+test("from Python, with a provider: a halt keeps secrets secret, and the first Ctrl-C pauses a run", async (context) => {
+  const { directory, stack } = await setUpPython(context);
+  writeFileSync(path.join(directory, "__main__.py"), WITH_A_PROVIDER);
+  Object.assign(stack.env, { CLUSTER: sandbox.kubeconfig, KUBECONFIG: path.join(directory, "no-kubeconfig") });
+  sandbox.behave((pod) => (workloadOf(pod).name === "old" ? { crashAfterMs: 0 } : { startMs: 4000 }));
 
-    const halt = await failing(stack.run("up", "--yes"));
-    expect(halt).toMatch(/Stage 1, legacy[^]*halted[^]*legacy\/Deployment\/old/);
-    const visible = halt + JSON.stringify(await stack.state());
-    expect(["trigger-credential", sandbox.endpoint.token].filter((secret) => visible.includes(secret))).toEqual([]);
+  const halt = await failing(stack.run("up", "--yes"));
+  expect(halt).toMatch(/Stage 1, legacy[^]*halted[^]*legacy\/Deployment\/old/);
+  const visible = halt + JSON.stringify(await stack.state());
+  expect(["trigger-credential", sandbox.endpoint.token].filter((secret) => visible.includes(secret))).toEqual([]);
 
-    stack.env.EXCLUDE = "legacy/old";
-    const before = new Set(sandbox.pods("shop").map((pod) => pod.metadata.uid));
-    const { touched } = await watched(sandbox, "shop", async () => {
-      const running = stack.start("up", "--yes", "--skip-preview");
-      await waitFor("a new pod", () => sandbox.pods("shop").some((pod) => !before.has(pod.metadata.uid)));
-      running.child.kill("SIGINT");
-      expect((await running.exited).output).toContain("The restart is paused (interrupted)");
-    });
-    expect(touched).toHaveLength(1);
-  },
-);
+  stack.env.EXCLUDE = "legacy/old";
+  const before = new Set(sandbox.pods("shop").map((pod) => pod.metadata.uid));
+  const { touched } = await watched(sandbox, "shop", async () => {
+    const running = stack.start("up", "--yes", "--skip-preview");
+    await waitFor("a new pod", () => sandbox.pods("shop").some((pod) => !before.has(pod.metadata.uid)));
+    running.child.kill("SIGINT");
+    expect((await running.exited).output).toContain("The restart is paused (interrupted)");
+  });
+  expect(touched).toHaveLength(1);
+});
 
 test.runIf(FULL)(
   "the Go example installs and confines, with the SDK at an import path of the user's",

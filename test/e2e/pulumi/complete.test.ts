@@ -1,13 +1,14 @@
-// The row "complete" of "When `pulumi up` restarts pods", through the real CLI. The tests tell one story.
+// The row "complete" of "When `pulumi up` restarts pods", through the real CLI.
 import { once } from "node:events";
 import { copyFileSync, readFileSync } from "node:fs";
 import http from "node:http";
 import path from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { podPath, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { failing, outcomes, restartingNothing, restartProgram, succeeding, watched } from "./support.ts";
 
@@ -48,6 +49,8 @@ function change(fields) {
 }
 
 const up = (...flags) => watched(sandbox, ["shop", "blog"], () => succeeding(stack.up(...flags)));
+
+const test = story();
 
 test("a wrong or misspelt argument fails the preview, naming the field", async () => {
   stack.setProgram(restartProgram({ ...policy, soak: 30, statefulsets: "restart" }));

@@ -2,7 +2,6 @@ import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox } from "../../sandbox/index.ts";
-import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { restartingNothing, succeeding, watched } from "./support.ts";
@@ -38,7 +37,7 @@ const example = (name, config) =>
   createStack({ kubeconfig: sandbox.kubeconfig, directory: path.join(ROOT, "examples", name), config });
 const up = async (stack) => (await watched(sandbox, NAMESPACES, () => succeeding(stack.up()))).touched.sort();
 
-test.runIf(FULL)("sidecar-upgrade replaces the pods that have the old sidecar, and no others", async () => {
+test("sidecar-upgrade replaces the pods that have the old sidecar, and no others", async () => {
   proxy = "istio/proxyv2:1.27.1";
   const stack = await example("sidecar-upgrade", { proxyVersion: "1.27.1", soak: "0s" });
 
@@ -46,32 +45,26 @@ test.runIf(FULL)("sidecar-upgrade replaces the pods that have the old sidecar, a
   expect(sandbox.pods("shop", "web").map(({ spec }) => spec.initContainers[0].image)).toEqual([proxy, proxy]);
 });
 
-test.runIf(FULL)(
-  "staged-approval does nothing past `through` until that changes, and starts over with new `triggers`",
-  async () => {
-    const config = { rotation: "2027-01", soak: "0s" };
-    const stack = await example("staged-approval", config);
+test("staged-approval does nothing past `through` until that changes, and starts over with new `triggers`", async () => {
+  const config = { rotation: "2027-01", soak: "0s" };
+  const stack = await example("staged-approval", config);
 
-    expect(await up(stack)).toEqual(["staging/web"]);
-    expect((await stack.outputs()).report).toMatchObject({ state: "paused", reason: "through" });
-    await restartingNothing(sandbox, "shop", () => stack.up("--expect-no-changes"));
+  expect(await up(stack)).toEqual(["staging/web"]);
+  expect((await stack.outputs()).report).toMatchObject({ state: "paused", reason: "through" });
+  await restartingNothing(sandbox, "shop", () => stack.up("--expect-no-changes"));
 
-    stack.setConfig({ ...config, approved: "everything" });
-    expect(await up(stack)).toEqual(["shop/unmeshed", "shop/web"]);
-    expect((await stack.outputs()).report.state).toBe("complete");
+  stack.setConfig({ ...config, approved: "everything" });
+  expect(await up(stack)).toEqual(["shop/unmeshed", "shop/web"]);
+  expect((await stack.outputs()).report.state).toBe("complete");
 
-    stack.setConfig({ ...config, rotation: "2027-02" });
-    expect(await up(stack)).toEqual(["staging/web"]);
-  },
-);
+  stack.setConfig({ ...config, rotation: "2027-02" });
+  expect(await up(stack)).toEqual(["staging/web"]);
+});
 
-test.runIf(FULL)(
-  "helm-installed confines the fleet under a webhook that is registered as upstream's chart does it",
-  async () => {
-    await sandbox.installKubeArmor({ likeHelm: true });
-    const stack = await example("helm-installed", { soak: "0s" });
+test("helm-installed confines the fleet under a webhook that is registered as upstream's chart does it", async () => {
+  await sandbox.installKubeArmor({ likeHelm: true });
+  const stack = await example("helm-installed", { soak: "0s" });
 
-    expect(await up(stack)).toEqual(["shop/db", "shop/unmeshed", "shop/web", "staging/web"]);
-    expect(NAMESPACES.flatMap((namespace) => sandbox.pods(namespace)).map(isConfined)).toEqual(Array(8).fill(true));
-  },
-);
+  expect(await up(stack)).toEqual(["shop/db", "shop/unmeshed", "shop/web", "staging/web"]);
+  expect(NAMESPACES.flatMap((namespace) => sandbox.pods(namespace)).map(isConfined)).toEqual(Array(8).fill(true));
+});

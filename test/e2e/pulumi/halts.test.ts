@@ -1,8 +1,8 @@
-// The row "halted" of "When `pulumi up` restarts pods", through the real CLI. The tests of a group tell one story.
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+// The row "halted" of "When `pulumi up` restarts pods", through the real CLI.
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { isConfined, isReady, startSandbox, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
-import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
+import { story } from "../../support/story.ts";
 import { budget, deployment, statefulSet } from "../../support/workloads.ts";
 import {
   failing,
@@ -38,6 +38,8 @@ beforeAll(async () => {
   sandbox.behave((pod) => isConfined(pod) && crashing.get(workloadOf(pod).name));
 });
 afterAll(() => sandbox?.stop());
+
+const test = story();
 
 const confining = {
   until: { confined: true },
@@ -120,7 +122,7 @@ describe("two workloads that crash once confined", () => {
   });
 });
 
-test.runIf(FULL)("a halt is also lifted by an `exclude` that names the failure, or by new `triggers`", async () => {
+test("a halt is also lifted by an `exclude` that names the failure, or by new `triggers`", async () => {
   const policy = { ...confining, namespaces: ["bank"], stages: stagesFor("first", "second"), triggers: [1] };
   const stack = await createStack({ kubeconfig: sandbox.kubeconfig, stack: "bank", program: restartProgram(policy) });
   const up = (change, expected) => {

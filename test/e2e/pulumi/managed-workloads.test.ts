@@ -1,6 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startSandbox } from "../../sandbox/index.ts";
-import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { succeeding, watched } from "./support.ts";
@@ -34,29 +33,26 @@ const specs = async () =>
     (await sandbox.api.list("/apis/apps/v1/namespaces/default/deployments")).map((it) => [it.metadata.name, it.spec]),
   );
 
-test.runIf(FULL)(
-  "after a surge, workloads that Pulumi manages differ by the stamp alone, and their next change meets no conflict",
-  async () => {
-    const own = { tuned: { minReadySeconds: 1, progressDeadlineSeconds: 60, strategy: rolling(2, 1) }, plain: {} };
-    const restart = `new StagedRestart("fleet", { triggers: [1], namespaces: ["default"], soak: "2s", preflight: false,
+test("after a surge, workloads that Pulumi manages differ by the stamp alone, and their next change meets no conflict", async () => {
+  const own = { tuned: { minReadySeconds: 1, progressDeadlineSeconds: 60, strategy: rolling(2, 1) }, plain: {} };
+  const restart = `new StagedRestart("fleet", { triggers: [1], namespaces: ["default"], soak: "2s", preflight: false,
     stages: [{ name: "all" }] }, { provider, dependsOn: workloads });`;
-    const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(own) });
-    await succeeding(stack.up());
-    await sandbox.settled("default");
-    const before = await specs();
+  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program(own) });
+  await succeeding(stack.up());
+  await sandbox.settled("default");
+  const before = await specs();
 
-    // With its preview, which has to find the cluster through a provider that leaves most settings out.
-    stack.setProgram(program({ ...own, restart }));
-    const { output, touched } = await watched(sandbox, "default", () => succeeding(stack.run("up", "--yes")));
-    expect(output).toMatch(/2 workloads, 2 pods: 2 by surge/);
-    expect(touched.sort()).toEqual(["default/plain", "default/tuned"]);
-    for (const spec of Object.values<any>(before)) spec.template.metadata.annotations = { [STAMP]: expect.any(String) };
-    expect(await specs()).toEqual(before);
+  // With its preview, which has to find the cluster through a provider that leaves most settings out.
+  stack.setProgram(program({ ...own, restart }));
+  const { output, touched } = await watched(sandbox, "default", () => succeeding(stack.run("up", "--yes")));
+  expect(output).toMatch(/2 workloads, 2 pods: 2 by surge/);
+  expect(touched.sort()).toEqual(["default/plain", "default/tuned"]);
+  for (const spec of Object.values<any>(before)) spec.template.metadata.annotations = { [STAMP]: expect.any(String) };
+  expect(await specs()).toEqual(before);
 
-    const next = { minReadySeconds: 3, progressDeadlineSeconds: 90, strategy: rolling(3, 2) };
-    stack.setProgram(program({ tuned: next, plain: next, restart }));
-    const changed = await watched(sandbox, "default", () => succeeding(stack.up()));
-    expect(await specs()).toMatchObject({ tuned: next, plain: next });
-    expect(changed.touched).toEqual([]);
-  },
-);
+  const next = { minReadySeconds: 3, progressDeadlineSeconds: 90, strategy: rolling(3, 2) };
+  stack.setProgram(program({ tuned: next, plain: next, restart }));
+  const changed = await watched(sandbox, "default", () => succeeding(stack.up()));
+  expect(await specs()).toMatchObject({ tuned: next, plain: next });
+  expect(changed.touched).toEqual([]);
+});

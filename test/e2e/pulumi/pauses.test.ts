@@ -41,7 +41,7 @@ async function setUp(namespace: string, { hold = false, ...more }: any = {}) {
   };
 }
 
-test.runIf(FULL)("paused by `windows` or `maxDuration`, a plain `up` goes on", async () => {
+test("paused by `windows` or `maxDuration`, a plain `up` goes on", async () => {
   const inThreeDays = new Date(Date.now() + 3 * 86_400_000).toUTCString().slice(0, 3);
   const { stack, change, up, held, release, left } = await setUp("timed", {
     hold: true,

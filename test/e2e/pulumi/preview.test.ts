@@ -1,7 +1,6 @@
 // A preview meets the webhook as it is, while `up` restarts through the webhook that the same update has changed.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
-import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment, statefulSet } from "../../support/workloads.ts";
 import { restartingNothing, succeeding, watched } from "./support.ts";
@@ -20,30 +19,27 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-test.runIf(FULL)(
-  "the preview lists what up restarts, when a namespace is let in and when injection is switched off",
-  async () => {
-    const stack = await createStack({
-      kubeconfig: sandbox.kubeconfig,
-      program: program({ excludeNamespaces: ["prod"] }),
-    });
-    const first = await succeeding(stack.up());
-    expect(first).toContain('set restart.statefulSets: "restart"');
-    expect(first).toMatch(/`restart.exclude`.* "staging\/wbe" \(did you mean "staging\/web"\?\)/);
+test("the preview lists what up restarts, when a namespace is let in and when injection is switched off", async () => {
+  const stack = await createStack({
+    kubeconfig: sandbox.kubeconfig,
+    program: program({ excludeNamespaces: ["prod"] }),
+  });
+  const first = await succeeding(stack.up());
+  expect(first).toContain('set restart.statefulSets: "restart"');
+  expect(first).toMatch(/`restart.exclude`.* "staging\/wbe" \(did you mean "staging\/web"\?\)/);
 
-    const updates: [object, string[]][] = [
-      [{}, ["prod/api"]],
-      [{ injection: { enabled: false } }, ["prod/api", "staging/web"]],
-    ];
-    for (const [args, expected] of updates) {
-      await stack.setProgram(program(args));
-      const preview = await restartingNothing(sandbox, "prod", () => stack.preview());
-      const listed = [...preview.matchAll(/(\w+)\/Deployment\/(\w+) +evict/g)].map(
-        ([, namespace, name]) => `${namespace}/${name}`,
-      );
-      const { touched } = await watched(sandbox, ["prod", "staging"], () => succeeding(stack.up()));
-      expect([listed.sort(), touched.sort()], preview).toEqual([expected, expected]);
-    }
-    expect(sandbox.pods("prod").some(isConfined)).toBe(false);
-  },
-);
+  const updates: [object, string[]][] = [
+    [{}, ["prod/api"]],
+    [{ injection: { enabled: false } }, ["prod/api", "staging/web"]],
+  ];
+  for (const [args, expected] of updates) {
+    await stack.setProgram(program(args));
+    const preview = await restartingNothing(sandbox, "prod", () => stack.preview());
+    const listed = [...preview.matchAll(/(\w+)\/Deployment\/(\w+) +evict/g)].map(
+      ([, namespace, name]) => `${namespace}/${name}`,
+    );
+    const { touched } = await watched(sandbox, ["prod", "staging"], () => succeeding(stack.up()));
+    expect([listed.sort(), touched.sort()], preview).toEqual([expected, expected]);
+  }
+  expect(sandbox.pods("prod").some(isConfined)).toBe(false);
+});

@@ -2,7 +2,6 @@ import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
-import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { barePod } from "../../support/workloads.ts";
@@ -66,7 +65,7 @@ test("a chart's webhook is repaired once, with secrets and unknown values left w
   expect(again.code, again.output).toBe(0);
 });
 
-test.runIf(FULL)("what it cannot repair it blocks, as enforce does", async () => {
+test("what it cannot repair it blocks, as enforce does", async () => {
   const declare = (objects: any[]) =>
     objects.map((object) => `new admission.${object.kind}("${object.metadata.name}", ${json(object)});`).join("\n");
   const ring = await stackOf(declare([podGate("a"), podGate("b")]));
