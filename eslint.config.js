@@ -53,5 +53,6 @@ export default defineConfig(
     },
   },
   { files: ["components/types/*.ts"], rules: { "max-lines": "off" } },
+  { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
   { files: ["test/**", "scripts/demo/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
 );

@@ -22,6 +22,8 @@ export interface StackOptions {
   config?: Record<string, unknown>;
   /** Names in scripts/toolchain/tools.js of more plugins to provide. */
   plugins?: string[];
+  /** Load all of Pulumi's SDK, ts-node included, as a user's program does. See pulumi-preload.cjs. */
+  wholeSdk?: boolean;
   env?: NodeJS.ProcessEnv;
   onOutput?: ProcessOptions["onOutput"];
 }
@@ -30,6 +32,8 @@ export const ENFORCE_PACK = path.join(ROOT, "policy-packs", "enforce");
 
 /** Another build of the Kubernetes provider can stand under the pinned version's name. */
 const REPLACED = { "pulumi-resource-kubernetes": process.env.KUBERNETES_PROVIDER };
+
+const PRELOAD = `--require=${JSON.stringify(path.join(import.meta.dirname, "pulumi-preload.cjs"))}`;
 
 const READ_CONFIG = ["preview", "up", "refresh", "destroy", "config"];
 
@@ -51,24 +55,26 @@ export async function createStack(options: StackOptions) {
     PULUMI_SKIP_UPDATE_CHECK: "true",
     PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
     PULUMI_IGNORE_AMBIENT_PLUGINS: "true",
-    // A dozen short-lived processes start for each command: spare them compiling and collecting.
+    // A dozen short-lived processes start for each command: spare them loading, compiling and collecting.
+    NODE_OPTIONS: options.wholeSdk ? undefined : `${PRELOAD} --max-semi-space-size=64`,
     NODE_COMPILE_CACHE: path.join(ROOT, "node_modules", ".cache", "node"),
     GOGC: "400",
     ...options.env,
   };
 
-  /** Starts any command, for tests that interrupt one. */
-  const start = (...args: string[]): RunningProcess => {
+  const launch = (args: string[], more = {}): RunningProcess => {
     const flags = ["--non-interactive", "--color=never"];
     if (READ_CONFIG.includes(args[0]!)) flags.push(`--config-file=${configFile}`);
     return startProcess(path.join(bin, "pulumi"), [...args, ...flags], {
       cwd: directory,
-      env,
+      env: { ...env, ...more },
       onOutput: options.onOutput,
     });
   };
-  /** Resolves whatever the exit code. */
-  const run = (...args: string[]): Promise<Exit> => start(...args).exited;
+  /** Starts any command, for tests that interrupt one. */
+  const start = (...args: string[]) => launch(args);
+  /** Resolves whatever the exit code. Nothing interrupts it, so Pulumi need not write the state after every step. */
+  const run = (...args: string[]): Promise<Exit> => launch(args, { PULUMI_SKIP_CHECKPOINTS: "true" }).exited;
   const quietly = async (...args: string[]) => {
     const { code, stdout, output } = await startProcess(path.join(bin, "pulumi"), args, { cwd: directory, env }).exited;
     if (code !== 0) throw new Error(`pulumi ${args.join(" ")} failed:\n${output}`);

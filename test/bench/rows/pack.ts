@@ -37,7 +37,7 @@ function emptyPack(project: string): string {
 
 export const pack: Row = async function* ({ quick }) {
   const resources = quick ? 30 : 2000;
-  const stack = await createStack({ program: programOf(resources) });
+  const stack = await createStack({ program: programOf(resources), wholeSdk: true });
   const empty = emptyPack(stack.directory);
   const packs = [ENFORCE_PACK, path.join(ENFORCE_PACK, "..", "remediate"), empty];
   const times = new Map<string, number[]>(packs.map((folder) => [folder, []]));

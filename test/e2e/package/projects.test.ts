@@ -86,7 +86,8 @@ function install(directory: string, command: string[]) {
 async function expectToWork(directory: string, deploy = (stack) => stack.up()) {
   sandbox = await startSandbox({ nodes: 2 });
   await sandbox.deploy("shop", [deployment("web")]);
-  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, directory });
+  const options = { kubeconfig: sandbox.kubeconfig, directory, wholeSdk: true };
+  const stack = await createStack(options);
   offerProviderTo(stack);
 
   const { touched } = await watched(sandbox, "shop", () => succeeding(deploy(stack)));
@@ -98,7 +99,7 @@ async function expectToWork(directory: string, deploy = (stack) => stack.up()) {
   );
   expect(JSON.parse(status).state).toBe("complete");
 
-  const bad = await createStack({ kubeconfig: sandbox.kubeconfig, directory, env: { WITH_BAD_WEBHOOK: "1" } });
+  const bad = await createStack({ ...options, env: { WITH_BAD_WEBHOOK: "1" } });
   offerProviderTo(bad);
   const packs = ["enforce", "advise"].map((name) => `--policy-pack=node_modules/pulumi-kubearmor/policy-packs/${name}`);
   const output = await failing(bad.preview(...packs));
