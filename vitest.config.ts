@@ -6,8 +6,8 @@ const inSandbox = { testTimeout: 5 * MINUTE, hookTimeout: 5 * MINUTE, globalSetu
 
 export default defineConfig({
   test: {
-    // A sandbox and its Pulumi keep about one core busy.
-    maxWorkers: "100%",
+    // A file spends about half its time waiting for leases, timeouts and rollouts.
+    maxWorkers: "200%",
     fsModuleCache: true,
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: MINUTE } },
