@@ -36,7 +36,7 @@ export interface AuditOptions {
 
 const ORDER: Severity[] = ["block", "warn", "note"];
 
-/** The rules on these load zod, which an audit that meets none is spared. */
+/** The rules for these types need zod, which is slow to load, so they are loaded only if such an object is there. */
 const WITH_SCHEMAS = new Set([STAGED_RESTART, MISNAMED_POLICY, ...POLICY_TYPES]);
 
 function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [], strict }: AuditOptions): Judge {
@@ -79,7 +79,7 @@ function auditScope(
   );
 }
 
-/** The fault may lie in an object that a rule only consulted. */
+/** Adds the file and the line to a MalformedError. Its object may be one that the rule only consulted. */
 function located(error: unknown, { members }: Scope): unknown {
   if (!(error instanceof MalformedError)) return error;
   const owner = members.find(({ subject }) => subject.body === error.field.root);

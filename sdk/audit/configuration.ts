@@ -28,7 +28,7 @@ export async function readConfiguration(file: string): Promise<Configuration> {
   return {
     apply(rule, occasion, check) {
       const entry = entries[rule.id] ?? {};
-      // A rule that cannot block is one policy, whose findings `strict` may have raised.
+      // A rule that can block has a second entry in a policy pack, for its warnings. Any other has one, even under `strict`.
       if (rule.severity !== "block") return under(rule.id, check(entry), entry, occasion);
       const ofWarnings = inherit(entry, entries[warningPolicyOf(rule)] ?? {});
       const blocks = check(entry).filter(({ severity }) => severity === "block");

@@ -3,7 +3,6 @@ import {
   isAlias,
   isMap,
   isNode,
-  isScalar,
   isSeq,
   LineCounter,
   parseAllDocuments,
@@ -15,7 +14,7 @@ import type { Path } from "../rules/field.ts";
 import type { RepeatedKey } from "../rules/policies/kinds.ts";
 import { hasRepeatedKey, jsonLines } from "./json-lines.ts";
 import { displayName, MEBIBYTE, readText } from "./text-file.ts";
-import type { Syntax } from "./text-edits.ts";
+import { type Syntax, pairAt } from "./text-edits.ts";
 import { findHazard } from "./yaml-hazards.ts";
 import { repeatsUnder } from "./yaml-repeats.ts";
 import { isTooDense, MOST_VALUES } from "./yaml-size.ts";
@@ -62,7 +61,7 @@ function hintFor(text: string): string {
 /** A field begins at its key, and an item of a list at its value. */
 function memberOf(node: unknown, key: string | number): { start?: unknown; value?: unknown } {
   if (isSeq(node)) return { start: node.items[Number(key)], value: node.items[Number(key)] };
-  const pair = isMap(node) ? node.items.findLast((pair) => isScalar(pair.key) && pair.key.value === key) : undefined;
+  const pair = isMap(node) ? pairAt(node, key) : undefined;
   return { start: pair?.key, value: pair?.value };
 }
 
@@ -135,7 +134,7 @@ function jsonValues(text: string): { chunk: string; value: unknown }[] | undefin
   }
 }
 
-/** Far quicker than YAML on an exported stack. */
+/** `JSON.parse` is far quicker than the YAML parser on an exported stack. Undefined if the text is not JSON. */
 function parseJson(file: string, text: string): Document[] | undefined {
   let linesBefore = 0;
   let whole: Syntax | undefined;
@@ -154,7 +153,7 @@ function parseJson(file: string, text: string): Document[] | undefined {
 }
 
 /** The documents of a YAML or JSON text, less the empty ones. */
-export function parseDocuments(file: string, text: string, dialect: Dialect = "own"): Document[] {
+function parseDocuments(file: string, text: string, dialect: Dialect = "own"): Document[] {
   // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
   const plain = text.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
   return (parseJson(file, plain) ?? parseYaml(file, plain, dialect)).filter(

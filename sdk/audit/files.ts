@@ -87,7 +87,7 @@ export function locate(error: MalformedError, document: Document, base: Path = [
 
 interface Contents {
   members: Located[];
-  /** Those of an exported stack. */
+  /** The scopes of an exported stack. */
   scopes: Scope[];
   /** Whether it is something to audit at all. An empty list or stack is. */
   relevant: boolean;

@@ -21,7 +21,10 @@ export function hasRepeatedKey(text: string): boolean {
   return false;
 }
 
-/** Finds the line of the value at a path in valid JSON, or of its nearest parent. A YAML parser would take far more memory. */
+/**
+ * Finds the line of the value at a path in valid JSON, or of its nearest parent. A YAML parser would take far more
+ * memory.
+ */
 export function jsonLines(file: string, text: string): (path: Path) => number {
   const lines = new LineCounter();
   let root: jsonc.Node | undefined;
@@ -31,12 +34,12 @@ export function jsonLines(file: string, text: string): (path: Path) => number {
     if (!root) {
       for (const { index } of `\n${text}`.matchAll(/\n/g)) lines.addNewLine(index);
       try {
-        root = parseTree(text) as jsonc.Node;
+        root = parseTree(text);
       } catch {
         throw new InputError(`${file}: is nested too deeply`);
       }
     }
-    let node = root;
+    let node = root as jsonc.Node;
     for (const key of path) {
       const child = findNodeAtLocation(node, [node.type === "array" ? Number(key) : String(key)]);
       if (!child) break;

@@ -1,6 +1,6 @@
 import { findRefusedPod, isProfileRefusal } from "../rules/kubearmor/refused-binding.ts";
-import { type Cluster, type Query, RESOURCES, type ResourceType } from "../model/cluster.ts";
-import { isApiError } from "../model/errors.ts";
+import { type Cluster, type Query, RESOURCES, type ResourceType, rbacType } from "../model/cluster.ts";
+import { isApiError, onApiError } from "../model/errors.ts";
 import { CRD, policyKinds } from "../model/installation.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
 import { policyType } from "../model/security-policy/flatten.ts";
@@ -15,19 +15,13 @@ import type { Live } from "../rules/rule.ts";
 import { podTemplateOf, POLICY_BINDINGS, type Subject, subjectsOf, typeOf } from "../rules/subject.ts";
 import type { Scope } from "./scope.ts";
 
-const rbac = (kind: string): ResourceType => ({
-  apiVersion: "rbac.authorization.k8s.io/v1",
-  kind,
-  plural: `${kind.toLowerCase()}s`,
-});
-
 const CONFIGURATIONS = [RESOURCES.MutatingWebhookConfiguration, RESOURCES.ValidatingWebhookConfiguration];
 const CONTEXT = [
   RESOURCES.Namespace,
   RESOURCES.Deployment,
   RESOURCES.DaemonSet,
   RESOURCES.StatefulSet,
-  ...["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(rbac),
+  ...["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(rbacType),
 ];
 const API_SERVICE: ResourceType = {
   apiVersion: "apiregistration.k8s.io/v1",
@@ -69,7 +63,7 @@ const withoutSchemas: Keep = (item) => {
 
 const whole: Keep = (item) => item;
 
-/** A kind that cannot be read costs the rules that need it, and is reported. */
+/** Lists objects, and notes each kind that it cannot read, so that the audit can go on and say what is unchecked. */
 class Reader {
   readonly unread = new Map<string, string>();
   readonly unserved = new Set<string>();
@@ -83,18 +77,15 @@ class Reader {
     return subjectsOf((await this.#unlessRefused(type, this.#cluster.list(type, query, keep))) ?? [], type);
   }
 
-  /** A server error is what a broken conversion webhook or aggregated API gives, and must not end the audit that finds it. */
-  async #unlessRefused<T>({ kind }: { kind: string }, reading: Promise<T>): Promise<T | undefined> {
-    try {
-      return await reading;
-    } catch (error) {
-      if (!isApiError(error, 403, 429, 500, 503, 504)) throw error;
-      this.unread.set(kind, error.message);
-      return undefined;
-    }
+  /**
+   * A server error is what a broken conversion webhook or aggregated API gives, and must not end the audit that finds
+   * it.
+   */
+  #unlessRefused<T>({ kind }: { kind: string }, reading: Promise<T>): Promise<T | undefined> {
+    return reading.catch(onApiError([403, 429, 500, 503, 504], ({ message }) => void this.unread.set(kind, message)));
   }
 
-  /** Those CRDs and APIServices that have a backend. */
+  /** The CRDs or APIServices that have a backend. */
   async extensions(type: ResourceType): Promise<Subject[]> {
     return (await this.list(type, {}, withoutSchemas)).filter((subject) => backendsOf(subject).length > 0);
   }
@@ -168,7 +159,7 @@ async function gather<T>(items: readonly T[], read: (item: T) => Promise<Subject
   return (await Promise.all(items.map(read))).flat();
 }
 
-/** Only reads. */
+/** Reads all that the rules judge in a cluster. It writes nothing. */
 export async function readCluster(cluster: Cluster): Promise<Scope> {
   const reader = new Reader(cluster);
   const configurations = await gather(CONFIGURATIONS, async (type) => subjectsOf(await cluster.list(type), type));

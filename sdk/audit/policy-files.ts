@@ -4,12 +4,15 @@ import { MISNAMED_POLICY, POLICY_TYPES, type PolicySubject } from "../rules/poli
 import type { Subject } from "../rules/subject.ts";
 import type { Document } from "./documents.ts";
 
-/** Either half of its type shows what was meant, so that a slip in the other does not hide it from the rules. */
+/** An object counts as a policy by its API group or by its kind, so that a typo in one does not hide it from the rules. */
 function isMeantAsPolicy({ id, type }: Subject): boolean {
   return type.endsWith(`.${POLICY_GROUP}`) || policyKinds.some((kind) => id.startsWith(`${kind}/`));
 }
 
-/** Several times the depth of the schema, and far from what would exhaust the stack. */
+/**
+ * The deepest that a policy may be nested: several times the depth of its schema, and far from what would exhaust the
+ * stack.
+ */
 const DEEPEST = 50;
 
 function isDeeperThan(levels: number, value: unknown): boolean {

@@ -12,15 +12,15 @@ export interface TextEdit {
 
 /** A document as it is written. */
 export interface Syntax {
-  /** That of the whole file. */
+  /** The text of the whole file. */
   text: string;
   root: unknown;
 }
 
-const pairAt = (map: YAMLMap, key: string): Pair | undefined =>
+export const pairAt = (map: YAMLMap, key: string | number): Pair | undefined =>
   map.items.findLast((pair) => isScalar(pair.key) && pair.key.value === key);
 
-/** Undefined past an alias or an anchor, where an edit would reach other places too. */
+/** The collection at `keys`. Undefined past an alias or an anchor, where an edit would reach other places too. */
 function descend(root: unknown, keys: readonly string[]): Node | undefined {
   const own = (node: unknown): Node | undefined => (isCollection(node) && !node.anchor ? node : undefined);
   return keys.reduce<Node | undefined>(
@@ -31,7 +31,7 @@ function descend(root: unknown, keys: readonly string[]): Node | undefined {
 
 const startOf = (node: unknown): number => (isNode(node) ? (node.range?.[0] ?? 0) : 0);
 
-/** Without the comments and line breaks that a block takes in after its last value. */
+/** Where a node's last value ends. The parser's own range also covers the comments and line breaks after a block. */
 function endOf(node: unknown, text: string): number {
   if (isCollection(node) && !node.flow) {
     const last = node.items.at(-1);

@@ -3,7 +3,10 @@ import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, type Node, type YA
 /** The values that aliases may add to one document. Kubernetes stores no object with this many. */
 const MOST_ALIASED = 100_000;
 
-/** Charts often repeat a key in these, and kubectl takes the last. Elsewhere a repeat hides what a verdict rests on. */
+/**
+ * Charts often repeat a key under these fields, and kubectl takes the last. Elsewhere a repeat hides what a verdict
+ * rests on.
+ */
 const MAY_REPEAT: unknown[] = ["metadata", "spec", "data"];
 
 export interface Hazard {

@@ -1,6 +1,6 @@
 import { Lexer } from "yaml";
 
-/** Each costs the parser some 500 bytes. 16 MiB of ordinary manifests have about half as many. */
+/** Each value costs the parser some 500 bytes. 16 MiB of ordinary manifests have about half as many. */
 export const MOST_VALUES = 1_000_000;
 
 /** What begins an item of a list or a field of a mapping. */

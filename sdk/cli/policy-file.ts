@@ -11,7 +11,7 @@ export interface PolicyFile {
   notes: string[];
 }
 
-/** What a policy is for when it does not say, as the `restart` of `KubeArmor` does not. */
+/** The goal of settings that name none, as the `restart` of `KubeArmor` does not. */
 export const CONFINE = { until: { confined: true } };
 
 /** The arguments of `StagedRestart`, from a YAML or JSON file. An empty one asks for every default. */

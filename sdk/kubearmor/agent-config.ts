@@ -11,7 +11,7 @@ import {
 import { findAgents, flagOf, AGENT_CONFIG_MAP, itemsOf } from "./agents.ts";
 
 export interface AgentConfig {
-  /** The oldest that runs. Absent where no image's tag tells. */
+  /** The oldest version that runs. Absent where no image's tag tells. */
   version?: string;
   hostPolicies: boolean;
   usbDevices: boolean;

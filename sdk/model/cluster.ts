@@ -19,6 +19,9 @@ export interface ResourceType {
 
 const type = (apiVersion: string, kind: string, plural: string): ResourceType => ({ apiVersion, kind, plural });
 
+export const rbacType = (kind: string): ResourceType =>
+  type("rbac.authorization.k8s.io/v1", kind, `${kind.toLowerCase()}s`);
+
 export const RESOURCES = {
   ConfigMap: type("v1", "ConfigMap", "configmaps"),
   Event: type("v1", "Event", "events"),

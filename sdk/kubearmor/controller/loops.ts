@@ -7,20 +7,20 @@ import { MINUTE } from "../../model/duration.ts";
 import type { NewMetadata, NewPod, Pod } from "../../model/kubernetes.ts";
 import { conditionOf } from "../../fleet/pod.ts";
 
-/** So many pods in a row make a loop. Fewer could be a person's restarts. */
+/** This many short-lived pods in a row make a loop. Fewer could be a person's restarts. */
 const ROUNDS = 3;
-/** If pods that have only our label go the same way, the operator may compare labels too. */
+/** If this many pods that got only our label are deleted too, the operator may compare labels as well. */
 const LABELLED_ROUNDS = 2;
 /** A pod that lived longer was not deleted for how it was admitted. An operator may first wait for it to be Ready. */
 const SHORT_LIFE = 10 * MINUTE;
-/** The same, where each pod has a new name, since workers that come and go with their load look alike. */
+/** The limit is lower where each pod has a new name, since workers that come and go with their load look like a loop. */
 const SHORT_LIFE_UNNAMED = 2 * MINUTE;
-/** From a pod's end to its successor. */
+/** The longest time from a pod's end to the creation of a pod that counts as its successor. */
 const GAP = MINUTE;
 
 const CANNOT_START = /Image|CreateContainerConfigError|CrashLoopBackOff/;
 
-/** It is equal for two pods that differ only in their names, and in that of their token's volume. */
+/** The digest is equal for two pods that differ only in their names, and in that of their token's volume. */
 export function digestOf({ metadata: { name, labels, annotations }, spec }: NewPod): string {
   const text = JSON.stringify([labels, annotations, spec]).replaceAll(/kube-api-access-\w+/g, "");
   return createHash("sha256")
@@ -40,7 +40,7 @@ interface Seen {
   owner: string;
   digest?: string;
   isLeftAlone: boolean;
-  /** How many like it there have been in a row. */
+  /** How many pods with this digest there have been in a row. */
   round: number;
   shortLife: number;
   /** How long it had lived when its deletion began. */
@@ -70,7 +70,7 @@ function isFailing({ status = {} }: Pod): boolean {
   );
 }
 
-/** It finished its work, or was evicted or preempted. */
+/** Whether the pod finished its work, or was evicted or preempted. */
 const hasOtherEnd = (pod: Pod): boolean =>
   pod.status?.phase === "Succeeded" ||
   (pod.status?.containerStatuses ?? []).some(({ state }) => state?.terminated) ||
@@ -110,7 +110,7 @@ export class LoopDetector implements Loops {
     this.#judge(seen, owner);
   }
 
-  /** Also when the pod has only lost its label. */
+  /** The watch also reports a deletion when the pod has only lost its label. */
   delete(uid: string): void {
     const seen = this.#pods.get(uid);
     if (!seen) return;
@@ -156,12 +156,15 @@ export class LoopDetector implements Loops {
     return seen;
   }
 
-  /** When a pod's deletion begins, and again when it is gone, since its successor may come at either time. */
+  /**
+   * Looks for a loop when a pod's deletion begins, and again when it is gone, since its successor may come at either
+   * time.
+   */
   #judge(seen: Seen, owner: Owner): void {
     const now = this.#clock.now();
     const isLoop = owner.deleted.has(seen) && seen.round >= (seen.isLeftAlone ? LABELLED_ROUNDS : ROUNDS);
     if (isLoop && seen.isLeftAlone) {
-      // Or it was never our doing. So the verdict is dropped, and only the next pods are spared.
+      // Either the operator compares labels too, or we never caused the loop. So its pods are left untouched for a while only.
       Object.assign(owner, { untouchedUntil: now + GAP, labelledUntil: 0 });
       owner.leftAlone.clear();
     } else if (isLoop || owner.leftAlone.has(seen)) owner.labelledUntil = now + SHORT_LIFE;

@@ -24,12 +24,12 @@ import { WebhookServer } from "./webhook-server.ts";
 const REQUESTS_PER_SECOND = 2000;
 /** A Binding is admitted unchanged rather than kept waiting for longer. */
 const READ_TIMEOUT = 2 * SECOND;
-/** For requests in flight once the drain is over. */
+/** How long the requests that are still in flight after the drain are waited for. */
 const LAST_ANSWERS = 3 * SECOND;
 /** In a burst the API server opens a connection for each pod, and Node's default would drop those past 511. */
 const BACKLOG = 4096;
 
-/** Only ever as its own service account. */
+/** Connects as the pod's own service account, and never by a kubeconfig. */
 function connect(): Cluster {
   const machine = thisHost();
   const host = { ...machine, serviceAccountDir: machine.env.CREDENTIALS_DIR ?? machine.serviceAccountDir };

@@ -47,11 +47,11 @@ export function mutatePod(given: NewPod, context: DecisionContext): Mutation {
   return { outcome, patch: [...annotations, ...labels, ...specPatch(given, pod)] };
 }
 
-/** With what lets the loop detector follow an operator's pod. */
+/** The pod's labels. An operator's pod also gets the one by which the loop detector follows it. */
 function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: DecisionContext): Labels {
   const { labels = {} } = pod.metadata;
   if (!operatorOf(pod.metadata) || endedLoop(pod.metadata)) return labels;
-  // When the controller is asked again, the first digest stands.
+  // When the API server calls the webhook again for the same pod, the first digest is kept.
   const { [LOOP_LABEL]: digest, ...own } = labels;
   if (MAY_BE_CHANGED.includes(outcome)) return { ...own, [LOOP_LABEL]: digest ?? digestOf(pod) };
   const isLabelled = outcome === "operator-recreates" && loops?.verdictOn(pod.metadata) === "labelled";
@@ -100,12 +100,15 @@ function beforeInjection(pod: NewPod, now: number): NewPod {
   return { metadata: { ...metadata, annotations }, spec: { ...placed, containers } };
 }
 
-/** As field and as annotation, by the name that it would get here, or beside our affinity by that of another pod. */
+/**
+ * Whether this controller gave the container its profile. It writes both the field and the annotation. The name is then
+ * the one that it would give now, or, in a copy of a pod that has our affinity, the original's.
+ */
 function hasOurProfile({ metadata, spec }: NewPod, container: Container, now: number): boolean {
   const name = metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name]?.match(/^localhost\/(.+)/)?.[1];
   const field = container.securityContext?.appArmorProfile;
   if (!name || (field && field.localhostProfile !== name)) return false;
-  // It may have got its profile on its Binding, or with no affinity, and under an owner that it no longer names.
+  // A restored pod has lost its owners, and may have got its profile on its Binding, so only the name's form can tell.
   if (isRestored(metadata)) return fitsFormula(name, container);
   if (!field) return false;
   if (name === profileNameFor(metadata, container, now)) return true;

@@ -35,7 +35,7 @@ export class NodeTracker {
     this.index.set(node, fitnessOf(node, this.#bestAgent(name), this.#clock.now(), this.#pools));
   }
 
-  /** Other DaemonSets may make their pods for a new node before the agents' does. */
+  /** Other DaemonSets may make their pods for a new node before its agent exists, so a starting agent is assumed there. */
   #awaitAgent({ metadata: { name, uid, labels, creationTimestamp = "" } }: Node): void {
     const created = Date.parse(creationTimestamp);
     const isNew = this.#clock.now() - created < BETWEEN_AGENTS;
@@ -76,7 +76,7 @@ export class NodeTracker {
     }
   }
 
-  /** A Ready one, or else the one that has been unready for the least time. */
+  /** The node's Ready agent, or else the one that has been unready for the least time. */
   #bestAgent(name: string): Agent | undefined {
     const since = ({ unreadySince = Number.MAX_VALUE }: Agent): number => unreadySince;
     return [...(this.#agents.get(name)?.values() ?? [])].sort((a, b) => since(b) - since(a))[0];

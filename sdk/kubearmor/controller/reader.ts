@@ -6,11 +6,11 @@ import { readPem } from "../../cluster/pem.ts";
 import type { ApiRequest, ApiResponse, Sender } from "../../cluster/transport.ts";
 import { SECOND } from "../../model/duration.ts";
 
-/** Four are the watches'. A burst of Bindings shares the rest, rather than pay for a handshake each. */
+/** The watches hold four connections. A burst of Bindings shares the rest, rather than pay for a handshake each. */
 const CONNECTIONS = 32;
 /** A page of nodes sets the peak of memory, and nothing waits for these lists but a replica's start. */
 const PAGE_SIZE = 50;
-/** Under the idle timeout of the common load balancers. */
+/** Idle connections are closed sooner than the common load balancers would drop them. */
 const KEEP_ALIVE = 30 * SECOND;
 
 /** Sends the controller's requests, and can only read. The usual transport, undici, would fill most of a ConfigMap. */

@@ -1,5 +1,5 @@
 /** Answers AdmissionReviews. Every answer admits: whatever goes wrong here, the pod goes ahead as it came. */
-import { decideOnNode, OMISSIONS, omissionOn, profileAnnotations } from "../injection/decision.ts";
+import { decideOnNode, omissionOn, profileAnnotations } from "../injection/decision.ts";
 import type { DecisionContext } from "../injection/context.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import { isProfileRefusal } from "../../rules/kubearmor/refused-binding.ts";
@@ -10,13 +10,12 @@ import { conditionOf } from "../../fleet/pod.ts";
 import { log } from "./log.ts";
 import { mapPatch, type Mutation, mutatePod, type Operation } from "./mutation.ts";
 
-export const OUTCOMES = ["injected", ...OMISSIONS, "not-ready", "ignored", "error"] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type Outcome = Mutation["outcome"] | "not-ready" | "ignored" | "error";
 
 export const KINDS = ["Pod", "Binding", "other"] as const;
 export type Kind = (typeof KINDS)[number];
 
-/** Only the `uid` has been checked. */
+/** An AdmissionReview's request. Only its `uid` has been checked. */
 export interface ReviewRequest {
   uid: string;
   operation?: string;
@@ -78,7 +77,7 @@ function podOf({ object, namespace }: ReviewRequest): NewPod {
   return { metadata: { ...metadata, namespace }, spec };
 }
 
-/** The second chance of a pod that got nothing when it was created, on a server that still takes it. */
+/** A pod that got no profile when it was created can get one on its Binding, unless the API server refuses that. */
 async function mutateBinding(request: ReviewRequest, context: DecisionContext, reviewer: Reviewer): Promise<Mutation> {
   const { metadata, target } = request.object as Binding;
   const omission = omissionOn(context.nodes.get(target.name)?.fitness);

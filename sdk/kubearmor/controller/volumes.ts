@@ -22,7 +22,7 @@ export class VolumeIndex implements Volumes {
 
   set({ metadata: { uid }, spec = {}, status }: PersistentVolume): void {
     this.delete(uid);
-    // It still names the claim that it had, and a new claim may have the same name.
+    // Such a volume still names the claim that it had, and a new claim may have the same name.
     if (status?.phase === "Released" || status?.phase === "Failed") return;
     const nodes = spec.nodeAffinity?.required;
     if (spec.claimRef) {

@@ -6,7 +6,7 @@ import type { Certificate } from "./certificate.ts";
 import type { Metrics } from "./metrics.ts";
 import { answer, parseReview, type Reviewer } from "./review.ts";
 
-/** The second is upstream's, by which a registration made for its controller reaches ours during an upgrade. */
+/** `/mutate-pods` is upstream's path. During an upgrade, a registration made for its controller reaches ours by it. */
 const PATHS = new Set(["/inject", "/mutate-pods"]);
 /** The API server takes no object over 3 MiB, and adds little to it. */
 export const LARGEST_REVIEW = 4 * 2 ** 20;
@@ -15,7 +15,7 @@ const KEEP_ALIVE = 2 * MINUTE;
 /** The longest that the API server waits for any webhook. */
 const REQUEST_TIMEOUT = 30 * SECOND;
 
-/** Undefined once it is too large. */
+/** Resolves with undefined as soon as the body is too large. */
 function readBody(request: IncomingMessage): Promise<string | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];

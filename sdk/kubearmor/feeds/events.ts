@@ -1,6 +1,7 @@
 import type { Alert, Missed } from "../../model/alert.ts";
 import { workloadKey } from "../../model/glob.ts";
 import type { WireEvent } from "./protocol.ts";
+import { nodeSource } from "./sources.ts";
 
 function workloadOf({ namespace, pod, owner }: WireEvent): string | undefined {
   if (!pod) return undefined;
@@ -25,5 +26,5 @@ export function toThrottling({ operation, node, namespace, pod, droppedFor }: Wi
   if (operation !== "AlertThreshold") return undefined;
   const subject = pod ? `Pod ${namespace}/${pod}` : `Node ${node}`;
   const detail = `${subject} raised too many alerts, so its agent drops them for ${droppedFor}s.`;
-  return { source: `node ${node}`, reason: "throttled", detail, ...(pod && { namespace, pod }) };
+  return { source: nodeSource(node), reason: "throttled", detail, ...(pod && { namespace, pod }) };
 }

@@ -23,7 +23,7 @@ export interface Handlers {
   onMissed(missed: Missed): void;
 }
 
-/** What hears the agents. Each `listen` holds until it is dropped or the listener closed. */
+/** Connections to the agents' feeds. Each `listen` holds until it is dropped or the listener closed. */
 export interface Feeds {
   /** The agents and the relay that the cluster has now. */
   sources(): Source[];

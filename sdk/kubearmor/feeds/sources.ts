@@ -9,9 +9,9 @@ export const RELAY_APP = "kubearmor-relay";
 const DEFAULT_PORT = 32767;
 
 export interface Source {
-  /** "node NAME", or "the relay". It outlasts the pod. */
+  /** "node NAME", or "the relay". It stays the same when the pod is replaced. */
   id: string;
-  /** Of an agent. */
+  /** Absent for the relay. */
   node?: string;
   uid: string;
   namespace: string;

@@ -7,7 +7,7 @@ import { CallCredentials, ChannelCredentials, type experimental } from "@grpc/gr
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { isApiError } from "../../model/errors.ts";
 import { LOG_TLS_SECRETS } from "../../model/installation.ts";
-import type { KubeObject, Labels } from "../../model/kubernetes.ts";
+import type { Labels } from "../../model/kubernetes.ts";
 import type { Source } from "./sources.ts";
 
 export interface ClientTls {
@@ -39,7 +39,7 @@ export async function readTls(cluster: Cluster, { namespace, tlsSecrets }: Sourc
 
 async function readSecret(cluster: Cluster, namespace: string, name: string): Promise<Labels> {
   try {
-    return (await cluster.get<KubeObject & { data?: Labels }>(RESOURCES.Secret, { namespace, name }))?.data ?? {};
+    return (await cluster.get<{ data?: Labels }>(RESOURCES.Secret, { namespace, name }))?.data ?? {};
   } catch (error) {
     if (!isApiError(error, 403)) throw error;
     const message = `it asks for a client certificate; grant this user get on the Secret ${namespace}/${name}`;

@@ -6,12 +6,12 @@ import { ENFORCER_LABEL } from "../../model/names.ts";
 
 export type Requirement = NonNullable<NodeSelectorTerm["matchExpressions"]>[number];
 
-/** Alternatives, of which a node must meet one. */
+/** What is added to a pod's node affinity to keep it off some nodes. A node must meet one of the terms. */
 export type Exclusion = NodeSelectorTerm[];
 
 /**
- * `apparmor-pending` is not among them. Every AppArmor node has it whenever its agent restarts, and the descheduler
- * evicts, and a restarted kubelet fails, each pod whose affinity its node no longer meets.
+ * The enforcer labels that a pod with a profile must avoid. `apparmor-pending` is not one: a node has it whenever its
+ * agent restarts, and the descheduler evicts, and a restarted kubelet fails, each pod whose affinity is no longer met.
  */
 export const OTHER_KINDS = ENFORCER_LABELS.filter((label) => !label.startsWith("apparmor"));
 
@@ -27,7 +27,7 @@ export function withRequiredAffinity(spec: PodSpec, required: NodeSelector | und
 const isEmpty = ({ matchExpressions = [], matchFields = [] }: NodeSelectorTerm): boolean =>
   matchExpressions.length + matchFields.length === 0;
 
-/** A term whose every list is made by `list`, with none that is empty. */
+/** Builds a term from its two lists, and leaves out one that is empty. */
 function term(list: (part: keyof NodeSelectorTerm) => Requirement[]): NodeSelectorTerm {
   const [matchExpressions, matchFields] = [list("matchExpressions"), list("matchFields")];
   return { ...(matchExpressions.length > 0 && { matchExpressions }), ...(matchFields.length > 0 && { matchFields }) };
@@ -37,7 +37,7 @@ const distinct = (terms: NodeSelectorTerm[]): NodeSelectorTerm[] => [
   ...new Map(terms.map((each) => [JSON.stringify(each), each])).values(),
 ];
 
-/** Terms are alternatives, so each gets it; but not an empty one, which matches no node and would then match most. */
+/** A selector's terms are alternatives, so the exclusion goes into each. An empty term matches no node, and stays empty. */
 export function withExclusion(selector: NodeSelector | undefined, exclusion: Exclusion): NodeSelector {
   const extend = (own: NodeSelectorTerm): NodeSelectorTerm[] =>
     exclusion.map((added) => term((part) => [...(own[part] ?? []), ...(added[part] ?? [])]));
@@ -45,7 +45,7 @@ export function withExclusion(selector: NodeSelector | undefined, exclusion: Exc
   return { nodeSelectorTerms: distinct(terms ?? extend({})) };
 }
 
-/** A requirement that nobody else would write. */
+/** Whether the controller added this requirement. Nobody else would write one of these. */
 const isOurs = ({ key, operator, values = [] }: Requirement): boolean =>
   operator === "NotIn" &&
   (key === OUTAGE_LABEL ||
@@ -55,17 +55,17 @@ const isOurs = ({ key, operator, values = [] }: Requirement): boolean =>
 const withoutOurs = (own: NodeSelectorTerm): NodeSelectorTerm =>
   term((part) => (own[part] ?? []).filter((requirement) => !isOurs(requirement)));
 
-/** Whether `withExclusion` made it. */
+/** Whether `withExclusion` made this selector. */
 export function hasExclusion(selector: NodeSelector | undefined): selector is NodeSelector {
   return selector?.nodeSelectorTerms.some(({ matchExpressions }) => matchExpressions?.some(isOurs)) ?? false;
 }
 
-/** The part of a exclusion that the pod's owner could have written too, and that so has to be noted on the pod. */
+/** The requirements that the pod's owner could have written too. They are noted on the pod, so that they can be removed. */
 export function ambiguousPart(exclusion: Exclusion): Exclusion {
   return exclusion.map(withoutOurs).filter((each) => !isEmpty(each));
 }
 
-/** Undefined unless `own` has every requirement of `added`. */
+/** `own` without the requirements of `added`, or undefined if it lacks one of them. */
 function subtract(own: NodeSelectorTerm, added: NodeSelectorTerm): NodeSelectorTerm | undefined {
   const left = { matchExpressions: [...(own.matchExpressions ?? [])], matchFields: [...(own.matchFields ?? [])] };
   for (const part of ["matchExpressions", "matchFields"] as const) {

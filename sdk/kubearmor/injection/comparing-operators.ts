@@ -3,7 +3,7 @@ import type { NewMetadata, OwnerReference } from "../../model/kubernetes.ts";
 import { controllingOwner, isBuiltInOwner } from "./owners.ts";
 
 /**
- * By API group and kind. The first compares each container's security context, and the second the annotations.
+ * Such operators, by API group and kind. Jenkins compares each container's security context, and NATS the annotations.
  * CloudNativePG and Strimzi compare with a copy or a hash of what they asked for, which injection does not change.
  */
 const KNOWN = ["jenkins.io/Jenkins", "streaming.nats.io/NatsStreamingCluster"];
@@ -13,7 +13,7 @@ const KNOWN = ["jenkins.io/Jenkins", "streaming.nats.io/NatsStreamingCluster"];
  * controller watches the pods that have it, and so sees a loop whichever replica is called.
  */
 export const LOOP_LABEL = "pulumi-kubearmor/loop-check";
-/** Its value on a pod that got no profile, in order to end a loop. */
+/** The value of `LOOP_LABEL` on a pod that got no profile, in order to end a loop. */
 export const LEFT_ALONE = "left-alone";
 
 const POD_CONTROLLERS = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node"];

@@ -13,7 +13,7 @@ function profileName(profile: AppArmorProfile | undefined): string | undefined {
   return profile?.type === "Localhost" ? `localhost/${profile.localhostProfile}` : profile?.type;
 }
 
-/** The profile set for this very container. As for the kubelet, its field outranks its annotation. */
+/** The profile that is set for this container alone. The kubelet prefers the field to the annotation. */
 export function ownProfile(pod: PodLike, container: Container): string | undefined {
   return (
     profileName(container.securityContext?.appArmorProfile) ??
@@ -42,7 +42,10 @@ export function confinableContainers(pod: PodLike): Container[] {
   );
 }
 
-/** As under gVisor or Kata, by the usual names of their classes. The node's kernel does not see what such a pod does. */
+/**
+ * The node's kernel does not see what a pod under gVisor or Kata does. They are known by their runtime classes' usual
+ * names.
+ */
 export const hasOwnKernel = ({ runtimeClassName = "" }: PodSpec): boolean => /gvisor|runsc|kata/.test(runtimeClassName);
 
 export function carriesProfile(pod: PodLike): boolean {

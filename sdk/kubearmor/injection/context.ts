@@ -11,20 +11,23 @@ export interface Volumes {
   anyFreeAndTied(): boolean;
 }
 
-/** An operator's next pod gets no profile, and either a label that says why, or not even that. */
+/**
+ * How a loop is broken: the operator's next pod gets no profile, and is either labelled to say so or not changed at
+ * all.
+ */
 export type LoopVerdict = "labelled" | "untouched";
 
 export interface Loops {
   verdictOn(metadata: NewMetadata): LoopVerdict | undefined;
 }
 
-/** All that a decision takes from the cluster. */
+/** All that the controller's decision on a pod depends on, apart from the pod. */
 export interface DecisionContext {
   nodes: NodeIndex;
   volumes: Volumes;
   mixedNodes: MixedNodes;
   pools: Pools;
-  /** Only the running controller knows them. */
+  /** Absent in a plan, since only the running controller sees operators recreate their pods. */
   loops?: Loops;
   now: number;
 }

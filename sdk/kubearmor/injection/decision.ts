@@ -1,4 +1,4 @@
-/** What a pod gets when it is created, and when it is bound. Pure: the controller acts on it, and plans foresee it. */
+/** What a pod gets when it is created, and when it is bound. It is pure, so that a plan can predict the controller. */
 import type { Labels, NewPod, PodSpec } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Exclusion } from "./affinity.ts";
@@ -13,18 +13,16 @@ export const MIXED_NODES = ["skip", "steer"] as const satisfies MixedNodes[];
 export type { MixedNodes };
 
 /** Why a pod gets no profile. docs/controller.md explains each. */
-export const OMISSIONS = [
-  "left-alone",
-  "own-profile",
-  "operator-recreates",
-  "unnamed",
-  "too-large",
-  "no-apparmor",
-  "mixed-nodes",
-  "agents-down",
-  "binding-refused",
-] as const;
-export type Omission = (typeof OMISSIONS)[number];
+export type Omission =
+  | "left-alone"
+  | "own-profile"
+  | "operator-recreates"
+  | "unnamed"
+  | "too-large"
+  | "no-apparmor"
+  | "mixed-nodes"
+  | "agents-down"
+  | "binding-refused";
 
 /** `profiles` holds a profile's name for each container that lacks one. */
 export type Decision = { outcome: "injected"; profiles: Labels; exclusion?: Exclusion } | { outcome: Omission };
@@ -85,7 +83,7 @@ function isLeftAlone({ metadata: { labels = {}, annotations = {} }, spec }: NewP
   return KUBEARMOR_APP_LABEL in labels || "kubernetes.io/config.mirror" in annotations || runsElsewhere(spec, labels);
 }
 
-/** Not on a node's own Linux kernel. */
+/** Whether the pod runs on something other than a node's own Linux kernel. */
 function runsElsewhere(spec: PodSpec, labels: Labels): boolean {
   const { os, nodeSelector = {}, schedulerName, tolerations = [] } = spec;
   return [

@@ -7,9 +7,9 @@ import type { Pools } from "./pools.ts";
 import { exclusionLabels } from "./exclusion.ts";
 
 export interface EligibleNodes {
-  /** Those that would take the pod now. */
+  /** The nodes that would take the pod now. */
   open: NodeGroup[];
-  /** Those that would, were they not cordoned, starting or unwell. */
+  /** The nodes that would take it if they were not cordoned, starting or unwell. */
   closed: NodeGroup[];
 }
 
@@ -22,7 +22,7 @@ const PASSING =
 /** An extended resource that is served through dynamic resource allocation, and so is in no node's `allocatable`. */
 const DEVICE_CLASS = "deviceclass.resource.kubernetes.io/";
 
-/** Whether it needs devices that the nodes do not show, and so can go to fewer nodes than `eligibleNodes` says. */
+/** Whether the pod needs devices that the nodes do not show, and so can go to fewer nodes than `eligibleNodes` says. */
 export function claimsDevices(spec: PodSpec): boolean {
   return Boolean(spec.resourceClaims?.length) || extendedResources(spec).some((name) => name.startsWith(DEVICE_CLASS));
 }

@@ -22,7 +22,7 @@ const AGENTLESS = [
 
 /** Karpenter makes no node for a pod whose affinity names nodes, by field or by hostname. */
 const KARPENTER_LABEL = "karpenter.sh/nodepool";
-/** What Karpenter is free to choose otherwise for the next node. */
+/** The labels in which Karpenter's next node may differ from the last. */
 const KARPENTER_CHOICES = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
 const MOST_NAMED = 20;
 
@@ -39,7 +39,7 @@ const valuesOf = (nodes: Node[], key: string): string[] =>
 const admits = (matchExpressions: Requirement[], node: Node): boolean =>
   matchesSelector({ matchExpressions }, node.metadata.labels);
 
-/** One for each pool that is declared to use BPF-LSM and that a single label picks. */
+/** A requirement for each pool that is declared to use BPF-LSM and that a single label picks. */
 function bpfPools(pools: Pools): Requirement[] {
   return pools.flatMap(({ nodeSelector, enforcer }) => {
     const [label, another] = Object.entries(nodeSelector);
@@ -54,7 +54,7 @@ export function exclusionOf(unfit: NodeGroup[], eligible: NodeGroup[], pools: Po
   const matchExpressions = [
     ...byState(samples),
     ...AGENTLESS.filter((requirement) => samples.some((node) => !admits([requirement], node))),
-    // A label that an AppArmor node has too does not stand for BPF-LSM, whatever was declared.
+    // A pool that was declared as BPF-LSM is not excluded if its label is on a node that has AppArmor.
     ...bpfPools(pools).filter((pool) => fit.length > 0 && fit.every(({ node }) => admits([pool], node))),
   ];
   const rest = unfit.filter(({ node }) => admits(matchExpressions, node)).flatMap((group) => [...group.members()]);
@@ -66,7 +66,7 @@ export function exclusionOf(unfit: NodeGroup[], eligible: NodeGroup[], pools: Po
 const termsFor = (shared: Requirement[], ways: Requirement[]): Exclusion =>
   ways.map((way) => ({ matchExpressions: [...shared, way] }));
 
-/** A way onto these nodes once an agent has labelled them. Karpenter folds it into the `NotIn` on the same label. */
+/** Lets the pod onto these nodes once an agent has labelled them. Karpenter merges it with the `NotIn` on that label. */
 const onceLabelled = (nodes: Node[]): Requirement[] =>
   valuesOf(nodes, ENFORCER_LABEL).length === 0 ? [{ key: ENFORCER_LABEL, operator: "Exists" }] : [];
 
@@ -80,13 +80,16 @@ function byName(matchExpressions: Requirement[], nodes: Node[]): Exclusion | und
   return [{ matchExpressions, matchFields }, ...termsFor(matchExpressions, onceLabelled(nodes))];
 }
 
-/** For Karpenter: by the label of each node's last agent, and where there is none by its instance type and zone. */
+/**
+ * Karpenter accepts no node names, so a node is excluded by its last agent's label, or else by its instance type and
+ * zone.
+ */
 function withoutNames(shared: Requirement[], nodes: Node[], fit: NodeGroup[]): Exclusion | undefined {
   const runs = valuesOf(nodes, AGENT_RUN_LABEL);
   const matchExpressions = runs.length > 0 ? [...shared, notIn(AGENT_RUN_LABEL, ...runs)] : shared;
   const rest = nodes.filter((node) => admits(matchExpressions, node));
   if (rest.length === 0) return [{ matchExpressions }];
-  // Karpenter tries the terms in turn, and must first meet one that the nodes fail, or it would count on their room.
+  // Karpenter tries the terms in order. The first must exclude these nodes, or it would count on their room and add none.
   const ways = [...unlike(rest), ...onceLabelled(rest)];
   const good = fit.flatMap((group) => [...group.members()]);
   const kept = good.filter((node) => ways.some((way) => admits([way], node)));
@@ -94,7 +97,7 @@ function withoutNames(shared: Requirement[], nodes: Node[], fit: NodeGroup[]): E
   return kept.length > 0 && 2 * kept.length >= good.length ? termsFor(matchExpressions, ways) : undefined;
 }
 
-/** These let the pod onto the node once its agent is up, since the sidecar then replaces the values. */
+/** Excludes nodes by labels that the sidecar replaces when their agent is up, so the pod may go there from then on. */
 function byState(unfit: Node[]): Requirement[] {
   const placeholders = valuesOf(
     unfit.filter((node) => !enforcerState(node)),

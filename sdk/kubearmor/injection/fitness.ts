@@ -19,13 +19,13 @@ export const FITNESSES = ["loads", "expected", "joining", "down", "unserved", "o
 export type Fitness = (typeof FITNESSES)[number];
 
 export interface Agent {
-  /** Absent while it is Ready. */
+  /** Absent while the agent's pod is Ready. */
   unreadySince?: number;
 }
 
-/** Time enough to pull the agent's image. */
+/** How long a node's first agent may take to start, which includes pulling its image. */
 const JOINING = 5 * MINUTE;
-/** A pod turns Ready some seconds after its sidecar has labelled the node. Any longer, and the label is not believed. */
+/** An agent turns Ready some seconds after its sidecar has labelled the node. One that takes longer than this is down. */
 const READINESS_LAG = 30 * SECOND;
 
 /** What the node's own agent says outranks what its pool is declared to use. */

@@ -50,7 +50,10 @@ export function kubearmorInjector(
     return isMendedByRestart(gaps) ? undefined : (gaps[0] as Skip | undefined);
   }
 
-  /** Where only a pod's creation gives it a profile, the dry run is sent unchanged. A DaemonSet's pod is made for one node. */
+  /**
+   * Where only a pod's creation gives it a profile, the dry run is sent unchanged. A DaemonSet's pod is made for one
+   * node.
+   */
   const isJudgedAtCreation = (pod: Pod, node: string | undefined): boolean =>
     controllerSettings(nodes.fleet)?.creationOnly === true &&
     nodes.enforcerOf(node) === "apparmor" &&
@@ -88,7 +91,10 @@ export function aimProbe(pod: Pod, nodeName: string | undefined): Pod {
   return { ...pod, spec: { ...spec, nodeName, containers: plain.length > 0 ? plain : spec.containers } };
 }
 
-/** A Binding comes after every webhook of the pod's creation, so it also covers the sidecars that later ones add. */
+/**
+ * A real pod's Binding would give a profile to the sidecars that later webhooks add, so those are not held against the
+ * dry run.
+ */
 function landProbe(admitted: Pod, sent: Pod, node: string | undefined): Pod {
   if (admitted.spec.nodeName === undefined) return { ...admitted, spec: { ...admitted.spec, nodeName: node } };
   const containers = admitted.spec.containers.filter(({ name }) =>

@@ -6,11 +6,11 @@ export const HOSTNAME_LABEL = "kubernetes.io/hostname";
 
 /** Nodes that a pod cannot tell apart. */
 export interface NodeGroup {
-  /** Stands for each of them. */
+  /** A node with only what the group's members have in common. */
   node: Node;
   fitness: Fitness;
   size: number;
-  /** Each of them, with all its labels and its size. */
+  /** The nodes themselves, with all their labels and resources. */
   members(): IteratorObject<Node>;
 }
 
@@ -21,20 +21,20 @@ interface Entry {
 
 type Grouping = Map<string, Entry & { members: Set<string> }>;
 
-/** Each grouping holds every node's name, and is kept up to date. */
+/** Each grouping holds every node's name and is updated on every change, so only this many are kept. */
 const MOST_GROUPINGS = 32;
-/** In all. A label that differs on every node makes a group of each. */
+/** The limit over all groupings. A label that differs on every node makes a group of each. */
 const MOST_GROUPS = 10_000;
 /** No label can have this value, nor any node this name. */
 const ANONYMOUS = "?";
 
-/** Such as `nvidia.com/gpu`: unlike CPU and memory, a node has them or it does not. */
+/** An extended resource, such as `nvidia.com/gpu`, is one that only some nodes have. */
 export const isExtendedResource = (name: string): boolean => name.includes("/");
 
 const SIZES = ["cpu", "memory"];
 
-/** All that a decision reads, so that a heartbeat changes nothing. */
-export function essentials({ metadata: { name, uid, labels }, spec, status }: Node): Node {
+/** The parts of a node that a decision reads. A heartbeat changes none of them, and so costs no regrouping. */
+function essentials({ metadata: { name, uid, labels }, spec, status }: Node): Node {
   const offered = Object.entries(status?.allocatable ?? {}).filter(
     ([resource, amount]) => (isExtendedResource(resource) || SIZES.includes(resource)) && amount !== "0",
   );

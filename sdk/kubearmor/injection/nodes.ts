@@ -19,9 +19,9 @@ import { controllerSettings } from "./path.ts";
 export type AgentState = "up" | "down" | "absent";
 
 interface View {
-  /** By node name. Where a node has two, the Ready one. */
+  /** The agents' pods, by node name. Where a node has two, the Ready one. */
   agents: Map<string | undefined, Pod>;
-  /** Those that wait for room, by the node that they are meant for. */
+  /** The agents' pods that wait for room, by the node that they are meant for. */
   unscheduled: Map<string | undefined, Pod>;
   labelled: boolean;
   /** The AppArmor nodes that are up while their agent is not. */
@@ -112,7 +112,7 @@ export class AgentNodes {
   appArmorNodes(): string[] {
     const isAppArmor = (node: Node): boolean => node.metadata.labels?.[ENFORCER_LABEL] === "apparmor";
     const nodes = this.fleet.all("Node").filter((node) => isReady(node) && isAppArmor(node));
-    return [...nodes.map(({ metadata }) => metadata.name)];
+    return nodes.map(({ metadata }) => metadata.name).toArray();
   }
 
   /** What cannot be checked, and so weakens a verdict. */
@@ -125,6 +125,7 @@ export class AgentNodes {
     ];
   }
 
+  /** Why a pod with a profile could not be relied on to start now. */
   trouble(): string | undefined {
     const { labelled, lacking, failedProof } = this.#current();
     if (!labelled) return `no node has the label ${ENFORCER_LABEL}, so KubeArmor's webhook confines nothing`;
@@ -164,7 +165,7 @@ export class AgentNodes {
 
 const PROVE_AGAIN = "Once that is mended, `pulumi up` or `npx pulumi-kubearmor verify` makes it again";
 
-/** A pending label that has outlived its agent's pod is a leftover. */
+/** A pending label counts only while the node has an agent's pod. Without one, it is left from an earlier install. */
 function effectiveEnforcer(node: Node | undefined, agents: View["agents"]): string | undefined {
   const state = enforcerState(node);
   if (!state?.pending) return state?.enforcer;

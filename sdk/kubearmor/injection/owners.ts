@@ -7,7 +7,7 @@ const LAST_APPLIED = /\/last-applied(?:-configuration)?$/;
 export const controllingOwner = ({ ownerReferences }: NewMetadata): OwnerReference | undefined =>
   ownerReferences?.find(({ controller }) => controller);
 
-/** Only its API version tells Kubernetes' own `StatefulSet` or `Job` from Kruise's or Volcano's. */
+/** Only an owner's API version tells Kubernetes' own `StatefulSet` or `Job` from Kruise's or Volcano's. */
 export const isBuiltInOwner = ({ apiVersion }: OwnerReference): boolean => /^(?:apps\/|batch\/)?v1$/.test(apiVersion);
 
 export const isBare = (metadata: NewMetadata): boolean => controllingOwner(metadata) === undefined;
@@ -16,7 +16,7 @@ export const isBare = (metadata: NewMetadata): boolean => controllingOwner(metad
 export const isRestored = ({ labels = {} }: NewMetadata): boolean => "velero.io/restore-name" in labels;
 
 /**
- * Whether its manifest may be applied to it again, by a person or by an operator. That leaves added fields alone, but
+ * Whether the pod's manifest may be applied again, by a person or by an operator. That leaves added fields alone, but
  * puts back the whole list of node selector terms, which the API server refuses to change.
  */
 export function isAppliedAgain(metadata: NewMetadata): boolean {

@@ -1,4 +1,4 @@
-/** Where on a new pod's way to its node a cluster gives it a profile. */
+/** The built-in controller's settings, as a client reads them from the webhook's registration. */
 import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
@@ -10,7 +10,7 @@ import { parsePools, type Pools } from "./pools.ts";
 export const isBuiltIn = ({ metadata }: KubeObject): boolean =>
   metadata.annotations?.[MIXED_NODES_ANNOTATION] !== undefined;
 
-/** On the webhook's configuration, as `formatPools` writes them. */
+/** On the webhook's configuration: the node pools, as `formatPools` writes them. */
 export const POOLS_ANNOTATION = "pulumi-kubearmor/node-pools";
 
 export interface ControllerSettings {
@@ -20,7 +20,7 @@ export interface ControllerSettings {
   creationOnly: boolean;
 }
 
-/** The built-in controller's, as its registration tells them. Undefined with upstream's, which acts on Bindings. */
+/** Undefined where upstream's controller serves the webhook, or none does. */
 export function controllerSettings({ registrations, serverVersion = "" }: Fleet): ControllerSettings | undefined {
   for (const registration of registrations) {
     const { annotations = {} } = registration.metadata;

@@ -12,9 +12,9 @@ import type { DecisionContext, Volumes } from "./context.ts";
 
 type Omission = "no-apparmor" | "mixed-nodes" | "agents-down";
 
-/** With so many nodes to choose from, a pod that is particular about its node is taken to find one. */
+/** A pod that needs room, or a node of its own, is assumed to find one among this many. */
 const PLENTY_OF_NODES = 10;
-/** Up to this share of nodes that enforce nothing, or one, are taken for faults and not for a choice. */
+/** If at most this share of the nodes, or a single one, enforce nothing, they count as broken and not as another kind. */
 const STRAY_SHARE = 0.1;
 /** A pod that asks for no more than this is taken to find room on any node. */
 const SMALL: Amounts = { cpu: thousandths("100m"), memory: thousandths("128Mi") };
@@ -23,7 +23,10 @@ const total = (groups: NodeGroup[]): number => groups.reduce((sum, { size }) => 
 const only = (groups: NodeGroup[], ...wanted: Fitness[]): NodeGroup[] =>
   groups.filter(({ fitness }) => wanted.includes(fitness));
 
-/** The affinity that makes a profile safe, which is empty where the pod's own must stay as it is; or why none does. */
+/**
+ * The exclusion with which the pod can have a profile, or why it can have none. It is empty if the affinity must not
+ * change.
+ */
 export function place(pod: NewPod, context: DecisionContext): Exclusion | Omission {
   const { nodes, volumes, pools } = context;
   const claims = claimsOf(pod, volumes);
@@ -39,7 +42,7 @@ export function place(pod: NewPod, context: DecisionContext): Exclusion | Omissi
   if (lost.length > 0 && (total(fit) < needed || fitsOnly(pod.spec, lost, fit))) return omission;
 
   const all = [...open, ...closed];
-  // A closed node whose agent is down is mostly dead, or on its way out, so it is shunned only if it was judged by.
+  // A closed node whose agent is down is usually dead or leaving, so it is excluded only when no node is open.
   const unfit = [...only(judged, "down"), ...only(all, "unserved", "other")];
   if (requiredAffinity(pod.spec) && isAppliedAgain(pod.metadata)) {
     if (unfit.length > 0) return omission;
@@ -62,7 +65,7 @@ function judgeNodes(
   const isMixed =
     count("other") > 0 ||
     unserved > Math.max(1, STRAY_SHARE * fit) ||
-    // Its devices may be only on the nodes of a pool that has none yet.
+    // The pod's devices may be only on the nodes of a pool that has none yet.
     (claimsDevices(spec) && mayGetBpfNode(spec, pools));
   // With most agents down, the few nodes that are left could not hold every pod.
   if (down + (isMixed ? 0 : unserved) > fit) return { omission: "agents-down", isFinal: true };
@@ -70,7 +73,7 @@ function judgeNodes(
   return { omission: "mixed-nodes", isFinal: mixedNodes === "skip" || claimsDevices(spec) };
 }
 
-/** It follows other pods, or spreads over domains that would still count once it could no longer go to them. */
+/** Whether the pod must run beside other pods, or spreads over domains that would count even if it could not go there. */
 function needsEveryNode({ affinity, topologySpreadConstraints = [] }: PodSpec): boolean {
   return (
     Boolean(affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.length) ||
@@ -91,7 +94,7 @@ function keepsApart({ affinity, containers, hostNetwork }: PodSpec): boolean {
 const exceeds = (requests: Amounts, limit: (resource: string) => number): boolean =>
   Object.keys(SMALL).some((resource) => (requests[resource] ?? 0) > limit(resource));
 
-/** How many nodes must be left to a pod for it to be kept off the others. It may need the very ones that it loses. */
+/** How many nodes must remain for a pod before it may be kept off the others. Infinity if it may need any one of them. */
 function nodesNeeded({ metadata, spec }: NewPod, steered: boolean): number {
   if (needsEveryNode(spec) || claimsDevices(spec)) return Infinity;
   // Whoever lifts a gate may first narrow the pod to a pool of their choice.
@@ -101,7 +104,10 @@ function nodesNeeded({ metadata, spec }: NewPod, steered: boolean): number {
   return needsRoom || keepsApart(spec) ? PLENTY_OF_NODES : 1;
 }
 
-/** Whether it is too large for every node that it would keep, even an empty one, and not for those that it would lose. */
+/**
+ * Whether the pod is too large for every node that it would keep, even an empty one, and not for those that it would
+ * lose.
+ */
 function fitsOnly(spec: PodSpec, lost: NodeGroup[], kept: NodeGroup[]): boolean {
   const requests = requestsOf(spec);
   const holds = ({ status }: Node): boolean =>
@@ -110,7 +116,7 @@ function fitsOnly(spec: PodSpec, lost: NodeGroup[], kept: NodeGroup[]): boolean 
   return anyHolds(lost) && !anyHolds(kept);
 }
 
-/** The nodes that its volumes tie it to, and whether a claim that has no volume yet could tie it further. */
+/** The nodes that the pod's volumes tie it to, and whether a claim that has no volume yet could tie it further. */
 function claimsOf({ metadata, spec }: NewPod, volumes: Volumes): { ties: NodeSelector[]; mayBeTied: boolean } {
   const bound = (spec.volumes ?? [])
     .filter(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim ?? ephemeral)

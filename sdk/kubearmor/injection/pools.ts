@@ -14,7 +14,7 @@ export function declaredEnforcer(pools: Pools, labels: Labels | undefined): Decl
   return pools.find(({ nodeSelector }) => matchesSelector({ matchLabels: nodeSelector }, labels))?.enforcer;
 }
 
-/** Each set of labels, among `keys`, that the term would take a node for. */
+/** Each combination of values for the labels `keys` that a node could have and meet the term. */
 function labelsAskedFor({ matchExpressions = [] }: NodeSelectorTerm, fixed: Labels, keys: Set<string>): Labels[] {
   let combinations = [fixed];
   for (const { key, operator, values = [] } of matchExpressions) {
@@ -38,7 +38,7 @@ export function mayGetBpfNode(spec: PodSpec, pools: Pools): boolean {
   return pools.some(({ enforcer }) => enforcer === "bpf") && !needsAppArmorPool(spec, pools);
 }
 
-/** Those that decide anything: none after the last that has an enforcer, and so undefined if none has. */
+/** The pools up to the last that has an enforcer, since later ones change no decision. Undefined if none has one. */
 export function decidingPools(pools: Pools = []): DeclaredPool[] | undefined {
   const count = pools.findLastIndex(({ enforcer }) => enforcer !== undefined) + 1;
   return count > 0 ? declaredPools.parse(pools.slice(0, count)) : undefined;

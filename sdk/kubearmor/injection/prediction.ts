@@ -1,4 +1,4 @@
-/** The controller's own decision, asked of the pod that would replace a running one. */
+/** Predicts what the built-in controller will do with a new pod, by running its own decision. */
 import type { NewPod, Pod } from "../../model/kubernetes.ts";
 import type { Skip } from "../../model/reasons.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
@@ -35,14 +35,14 @@ export function mixedNodesSkip(nodes: AgentNodes, workload: Workload, pod: Pod):
   };
 }
 
-/** The running pod shows what admission and its controller add to the template. */
+/** The pod that would replace a running one: its template, with what admission and its controller added to that one. */
 function successorOf({ template }: Workload, { metadata, spec }: Pod): NewPod {
   const { nodeSelector, tolerations, volumes } = spec;
   const base = template?.spec ?? { ...spec, nodeName: undefined };
   return { metadata, spec: { ...base, nodeSelector, tolerations, volumes } };
 }
 
-/** A running pod's claims are all bound. */
+/** A successor uses the running pod's claims, which are all bound, so no free volume can tie it to a node. */
 function volumesOf(fleet: Fleet): Volumes {
   return {
     boundTo: (namespace, claim) => ({

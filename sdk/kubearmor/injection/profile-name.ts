@@ -6,7 +6,7 @@ import { MINUTE } from "../../model/duration.ts";
 import type { Container, Labels, NewMetadata } from "../../model/kubernetes.ts";
 import { controllingOwner, isBuiltInOwner, isRestored } from "./owners.ts";
 
-/** A profile is a file on the node. */
+/** A profile is a file on the node, so its name has a file name's limit. */
 const LONGEST_FILE_NAME = 255;
 /** A CronJob names each Job after the minute for which it was scheduled. */
 const SCHEDULED = /^(.+)-(\d{8,9})$/;
@@ -70,7 +70,7 @@ export function profileNameFor(metadata: NewMetadata, container: Container, now:
   return head + (owner ?? metadata.generateName?.replace(/-$/, "") ?? "pod").slice(0, room) + tail;
 }
 
-/** Whether it could be this container's profile in some namespace, under some owner. */
+/** Whether `name` could be this container's profile in some namespace, under some owner. */
 export function fitsFormula(name: string, container: Container): boolean {
   const tail = `-${container.name}`;
   return (

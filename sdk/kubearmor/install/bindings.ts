@@ -26,7 +26,10 @@ export async function hasUpstreamRegistration(cluster: Cluster): Promise<boolean
   return found !== undefined && isOurs(found) && !isBuiltIn(found) && seesBindings(found) && !isSwitchedOff(found);
 }
 
-/** Comes first in an update, so that pods do not wait for the agents to roll, nor for an image that may never come. */
+/**
+ * Switches off a webhook whose Bindings are refused. It comes first in an update, so that pods do not wait for the
+ * agents to roll, nor for an image that may never come.
+ */
 export async function resumeScheduling(cluster: Cluster, namespace: string, log: Log): Promise<void> {
   if (!(await hasUpstreamRegistration(cluster))) return;
   if ((await takesProfileBindings(cluster, namespace)) ?? !(await findRefusedPod(cluster, isOurRefusal))) return;

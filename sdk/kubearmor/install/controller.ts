@@ -15,7 +15,7 @@ export interface ControllerWait {
 }
 
 const PULL_ERRORS = /^(?:ErrImage|ImagePullBackOff|InvalidImageName)/;
-/** Long enough for the kubelet's first few tries. */
+/** How long an image may fail to be pulled, which is enough for the kubelet's first few tries. */
 const PULL_TIMEOUT = MINUTE;
 
 const IMAGE_ADVICE = "Set images.node to a Node.js image that the nodes can pull, and check imagePullSecrets.";

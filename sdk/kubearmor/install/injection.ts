@@ -23,10 +23,10 @@ export interface WebhookScope {
   exempt: ExemptWorkload[];
 }
 
-/** A controller that is Ready and reachable works within moments. */
+/** A controller that is Ready and reachable works within moments, so the proof waits no longer than this. */
 const LONGEST_WAIT = "90s";
 
-/** What may pass by itself, as the API server takes up a registration and the controller a node's label. */
+/** These verdicts may pass by themselves, once the API server has the registration and the controller the nodes' labels. */
 const TRANSIENT: Proof["verdict"][] = ["silent", "bare"];
 
 export async function reachedNamespaces(

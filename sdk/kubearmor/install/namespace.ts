@@ -34,7 +34,7 @@ export function refuseOwnPodSecurity(namespace: KubeObject | undefined): void {
   );
 }
 
-/** Somebody made it between a first update that failed and the next: it is there, and the install never labelled it. */
+/** Whether the namespace exists and Pulumi never wrote to it, as when somebody made it after a first update had failed. */
 export function isAnothers(namespace: KubeObject | undefined): boolean {
   return (
     namespace !== undefined && !namespace.metadata.managedFields?.some(({ manager }) => PULUMI_MANAGER.test(manager))

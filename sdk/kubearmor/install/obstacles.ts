@@ -19,5 +19,5 @@ export async function waitUntilClear(
   }
 }
 
-/** Enough of a list to act on. */
+/** Names up to ten items, for a message whose reader has to act on each. */
 export const listed = (names: readonly string[]): string => listSome(names, 10);

@@ -1,4 +1,4 @@
-import { RESOURCES, type Cluster, type ObjectRef, type ResourceType } from "../../model/cluster.ts";
+import { RESOURCES, type Cluster, type ObjectRef, type ResourceType, rbacType } from "../../model/cluster.ts";
 import { InputError } from "../../model/errors.ts";
 import { CRD } from "../../model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../../model/kubernetes.ts";
@@ -9,11 +9,6 @@ import { listed, waitUntilClear } from "./obstacles.ts";
 import type { OldSettings } from "./lost-settings.ts";
 import { describeExisting, isOurs, isUpstreamChart, type Existing } from "./existing.ts";
 
-const rbac = (kind: string): ResourceType => ({
-  apiVersion: "rbac.authorization.k8s.io/v1",
-  kind,
-  plural: `${kind.toLowerCase()}s`,
-});
 const SERVICE_ACCOUNT: ResourceType = { apiVersion: "v1", kind: "ServiceAccount", plural: "serviceaccounts" };
 const PARTS = ["kubearmor", "kubearmor-controller", "kubearmor-relay", "kubearmor-operator"];
 
@@ -29,8 +24,8 @@ const LEFTOVERS: [ResourceType, string[]][] = [
   [RESOURCES.Secret, ["kubearmor-controller-webhook-server-cert"]],
 ];
 
-/** Its roles can delete pods. The operator makes these, and each chart marks its own. */
-const RBAC_TYPES = ["ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role"].map(rbac);
+/** Upstream's roles can delete pods, so they are removed: the operator's by name, and a chart's by Helm's annotations. */
+const RBAC_TYPES = ["ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role"].map(rbacType);
 const OPERATORS_RBAC = new Set([
   ...PARTS.flatMap((part) => [`${part}-clusterrole`, `${part}-clusterrolebinding`]),
   "kubearmor-snitch",
@@ -60,7 +55,7 @@ export function refuseConflict(existing: Existing, takeOver: boolean): void {
 /** The user's word that the tool that applied an object has forgotten it. The object itself cannot show that. */
 const RELEASED = "pulumi-kubearmor/released";
 
-/** Each knows its objects by name, and would delete ours and the CRDs, or put its own back. */
+/** These tools know their objects by name, so after a takeover they would delete ours and the CRDs, or put theirs back. */
 const DEPLOYERS = {
   Pulumi: PULUMI_MANAGER,
   ...RECONCILERS,
@@ -141,7 +136,7 @@ export async function takeOver(
   for (const { metadata } of crds)
     await cluster.patch(CRD, metadata, { metadata: { annotations, ownerReferences: null } });
 
-  // Stopped, not yet deleted: it would put the webhook back, and its deletion would take the agents before the webhook.
+  // A running operator would put the webhook back, and deleting it would take the agents first. So it is only stopped.
   for (const { metadata } of operators) await cluster.patch(RESOURCES.Deployment, metadata, { spec: { replicas: 0 } });
   await stopped(operators);
   await remove(RESOURCES.MutatingWebhookConfiguration, webhooks);
@@ -159,7 +154,7 @@ export async function takeOver(
   await Promise.all(leftovers.map(({ type, ref }) => cluster.delete(type, ref)));
   // A finalizer, such as a load balancer's, can keep the name taken for a while.
   await waitUntilClear(() => remainingObjects(cluster, leftovers), timeout, signal);
-  // Last, because they are what the next attempt would find the rest by.
+  // The workloads go last, because an interrupted takeover finds the rest by them.
   await remove(RESOURCES.Deployment, [...controllers, ...relays]);
   await remove(RESOURCES.DaemonSet, agents);
   await remove(RESOURCES.Deployment, operators);

@@ -11,7 +11,7 @@ export const RESOURCE_ANNOTATION = "pulumi-kubearmor/resource";
 
 const DELETION_TIMEOUT = "2m";
 
-/** Right for every kind that the components create. */
+/** Guesses the plural from the kind, which is right for every kind that the components create. */
 export function typeOf(apiVersion: string, kind: string): ResourceType {
   const plural = kind.toLowerCase().replace(/y$/, "ies").replace(/ss$/, "sses").replace(/[^s]$/, "$&s");
   return { apiVersion, kind, plural };

@@ -14,7 +14,7 @@ export interface Hit {
   edit: string;
 }
 
-/** Something that a workload may have done unheard: to this resource, or else to any. */
+/** A workload that the trial could not hear, and so cannot vouch for. With `resource`, only its use of that is unknown. */
 export interface Doubt {
   workload: string;
   resource?: string;
@@ -35,7 +35,7 @@ export class Findings {
     this.#accept = accept.map((entry) => (typeof entry === "string" ? { workload: entry } : entry));
   }
 
-  /** Returns the hit, if it is the first of its kind. What is denied already would not newly be. */
+  /** Counts an alert that the change would block, and returns the hit if it is new. What is denied already is no hit. */
   see(workload: string, restriction: Restriction, alert: Alert): Hit | undefined {
     const edit = alert.result === "Passed" ? editToPermit(restriction, alert) : undefined;
     if (edit === undefined) return undefined;
@@ -54,7 +54,7 @@ export class Findings {
     if (!this.#doubts.has(key) && !this.accepts(doubt)) this.#doubts.set(key, doubt);
   }
 
-  /** An entry that names a program or a resource accepts nothing of which that is unknown. */
+  /** Whether `accept` covers this. An entry that names a program or a resource matches only where that is known. */
   accepts({ workload, program, resource }: { workload: string; program?: string; resource?: string }): boolean {
     const fits = (glob?: string, text?: string): boolean => !glob || (text !== undefined && matchesGlob(glob, text));
     const ref = parseWorkloadKey(workload);

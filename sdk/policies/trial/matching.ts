@@ -20,7 +20,7 @@ export function socketsOf({ by, target }: FlatRule): string[] {
   return by === "protocol" ? (ALSO_BLOCKED[target] ?? [target]) : [];
 }
 
-/** In the order in which the agent tries them. */
+/** How the agent names a socket from its description. The first pattern that matches decides. */
 const SOCKET_NAMES: [RegExp, string][] = [
   [/protocol=TCP|SOCK_STREAM.*protocol=HOPOPT/, "tcp"],
   [/protocol=UDP|SOCK_DGRAM.*protocol=HOPOPT/, "udp"],
@@ -37,7 +37,7 @@ function socketOf({ resource }: Alert): string | undefined {
 /** The kubelet keeps a Secret's, ConfigMap's or token's files in a folder like this, which each update replaces. */
 const VOLUME_VERSION = /\/\.\.\d{4}(?:_\d\d){5}\.\d+(?=\/|$)/;
 
-/** What an `accept` entry names: never a command line, nor an address, nor what the next pod will call otherwise. */
+/** The alert's resource as an `accept` entry names it: without arguments, addresses or parts that differ between pods. */
 export function resourceOf(alert: Alert): string | undefined {
   return alert.operation === "Network" ? socketOf(alert) : alert.target.replace(VOLUME_VERSION, "/*");
 }

@@ -18,7 +18,7 @@ export function unseenKinds(pod: Pod, reach: Reach, visible: string[]): string[]
   return [...new Set(reach.ofPod(pod).flatMap(kindsToHear))].filter((kind) => !visible.includes(kind));
 }
 
-/** What it takes to hear a workload. Whatever rules that out from the start becomes a doubt in `findings`. */
+/** The kinds of alert that must be heard from each of a workload's nodes. What cannot be heard is added to `findings`. */
 export function needsOf(
   { workload: { key: workload, namespace }, pods }: Affected,
   { nodes, config }: Reach,

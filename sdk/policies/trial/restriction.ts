@@ -72,7 +72,7 @@ export function restrictionOf(
   return blocking.length + confined.length > 0 ? { blocking, confined, after } : undefined;
 }
 
-/** What would block this, as the edit that would not. Undefined if nothing new would. */
+/** If the change would newly block what the alert reports, the edit to the policies that would permit it. */
 export function editToPermit({ blocking, confined, after }: Restriction, alert: Alert): string | undefined {
   const rule = blocking.find(
     (each) => blocks(each, alert) && !exceptionsTo(each, after).some((exception) => allows(exception, alert)),

@@ -39,7 +39,7 @@ export class Trial {
   /** By "namespace/name". An alert can outlive its pod, so none is forgotten. */
   readonly #pods = new Map<string, { pod: Pod; workload: string }>();
   readonly #probes: ProbeRunner;
-  /** Of the workloads that must be heard. */
+  /** What must be heard of each workload, on each of its nodes. */
   #needs: WorkloadNeed[] = [];
   /** Nodes that got a pod during the trial. A new node's agent may still be starting, so it has until the end. */
   readonly #lateAndUnheard = new Map<string, string>();

@@ -32,7 +32,10 @@ const PARENT_KIND =
   `? "Deployment" : o.kind == "ReplicaSet" && o.name.matches("-${RANDOM}{5,10}$") ? "Rollout" ` +
   `: o.kind == "Job" && o.name.matches("-[0-9]{8,9}$") ? "CronJob" : "")`;
 
-/** The kinds and names by which an exemption can name a pod with the owner `o`: the owner, the pod, or the owner's maker. */
+/**
+ * The kinds and names by which an exemption can name a pod with the owner `o`: the owner, the pod, or the owner's
+ * maker.
+ */
 const ALIASES =
   `[[string(o.kind), string(o.name)], ["Pod", ${POD_NAME}], ` +
   `[${PARENT_KIND}, o.name.contains("-") ? o.name.substring(0, o.name.lastIndexOf("-")) : ""]]`;

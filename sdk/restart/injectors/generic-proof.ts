@@ -27,7 +27,10 @@ export interface InjectorCheck {
   probe: { labels: Labels; annotations: Labels; image: string };
 }
 
-/** Every namespace up to this many is tried, since one namespace's Pod Security level or quota may refuse a sidecar that another's takes. */
+/**
+ * Every namespace up to this many is tried, since one namespace's Pod Security level or quota may refuse a sidecar that
+ * another's takes.
+ */
 const MOST_NAMESPACES = 25;
 
 const UNREACHABLE =

@@ -3,7 +3,7 @@ import type { Pod } from "../../model/kubernetes.ts";
 import type { OptOut, PodTest } from "../../model/policy.ts";
 import type { Exemption, Injector } from "./injector.ts";
 
-/** Every form of `until` and `where` but `confined`. */
+/** Whether the pod has the container, annotation or label that an `until` or a `where` names. */
 export function carries(pod: Pod, { container, image = "*", annotation, label, value }: PodTest): boolean {
   if (container !== undefined) {
     const sidecars = pod.spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always") ?? [];

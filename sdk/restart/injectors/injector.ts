@@ -39,7 +39,7 @@ export interface Injector extends Goal {
   probeNodes(): (string | undefined)[];
   /** Makes a pod fit for a dry run in which the injector acts as it would on `node`. */
   aimProbe(pod: Pod, node: string | undefined): Pod;
-  /** What came back from that dry run, as the real pod would stand on `node`. */
+  /** Turns the answer to a dry run of `aimProbe`'s pod into the pod that would run on `node`. */
   landProbe?(admitted: Pod, sent: Pod, node: string | undefined): Pod;
   /** Why the successor of this stale pod would not be injected, where that is known without a dry run. */
   foresee?(workload: Workload, pod: Pod): Skip | undefined;

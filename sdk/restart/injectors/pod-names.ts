@@ -54,7 +54,7 @@ const POD_NAMES = {
 
 type Kind = keyof typeof POD_NAMES;
 const KINDS = Object.keys(POD_NAMES) as Kind[];
-// Without indexed Jobs, by which "api" would also mean the DaemonSet "api-2".
+// Job is left out: an indexed Job "api" names its pods as the DaemonSet "api-2" does, which would be exempted too.
 const ANY_KIND = KINDS.filter((kind) => kind !== "Job");
 
 /** As Kubernetes spells it; undefined for a kind whose pods could be made in any way. */

@@ -2,7 +2,6 @@
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { KubeObject, LabelSelector } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
-import { PROBE_POD } from "./admission-path.ts";
 
 export interface Registration extends KubeObject {
   webhooks?: {
@@ -15,8 +14,8 @@ export interface Registration extends KubeObject {
 }
 
 /**
- * Probes still reach the webhook, so it can be proved before it is switched on again. Match conditions merge by name,
- * which keeps this one out of Pulumi's sight.
+ * The match condition that switches a webhook off. Probes still reach it, so it can be proved before it is switched on
+ * again. Match conditions merge by name, so Pulumi sees no change.
  */
 const SWITCHED_OFF = {
   name: "pulumi-kubearmor/switched-off",

@@ -18,7 +18,7 @@ export async function explainSilence(
   return cause ?? `Check that its pods are Ready and that its certificate has not expired. ${unreachable}`;
 }
 
-/** Null where the pods and their certificates are in order. */
+/** What is wrong with the webhook's Service, pods or certificate. Null if they are all in order. */
 async function findCause(cluster: Cluster, ref: { namespace: string; name: string }): Promise<string | null> {
   const { namespace, name } = ref;
   const service = await cluster.get<KubeObject & { spec: { selector?: Labels } }>(RESOURCES.Service, ref);

@@ -16,7 +16,10 @@ interface Permission {
   name?: string;
 }
 
-/** What one step may come to need in its namespace, its rollback included. The rights to read are left out: the run has used them. */
+/**
+ * What one step may come to need in its namespace, its rollback included. The rights to read are left out: the run has
+ * used them.
+ */
 function needsOf({ injector, policy }: ObservedRun, { workload, method }: Step): Permission[] {
   const { Pod, Event } = RESOURCES;
   const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;

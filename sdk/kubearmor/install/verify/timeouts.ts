@@ -3,13 +3,13 @@ import { VERIFY_TIMEOUT } from "../../../model/verification.ts";
 
 /** How long each step of a proof may take, in milliseconds. */
 export interface Timeouts {
-  /** For the pod to be created, and then to be given its node. Neither gets better with waiting. */
+  /** For the pod to be created and given its node. It is short, since a refusal of either seldom passes. */
   placing: number;
-  /** For it to run. An agent that has just started loads the profiles of its node's pods one by one. */
+  /** For the pod to run. An agent that has just started loads the profiles of its node's pods one by one. */
   starting: number;
-  /** For the policy's rules to reach it. */
+  /** For the policy's rules to reach the pod. */
   rules: number;
-  /** The bounds of how long it must stay denied. */
+  /** The bounds of how long the program must stay denied. */
   leastHold: number;
   mostHold: number;
   /** From the pod's start until it has answered for certain. */
