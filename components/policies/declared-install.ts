@@ -1,6 +1,6 @@
 /** A policy is judged by the install that its own program declares, which the cluster may not have yet. */
 import type * as pulumi from "@pulumi/pulumi";
-import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
+import type { ClusterSnapshot } from "../../sdk/policies/impact/snapshot.ts";
 import { valueOf } from "../lifecycle/host/outputs.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 
@@ -20,8 +20,8 @@ export async function declaredInstall(policy: pulumi.Resource): Promise<AgentSet
   return installs.get(await providerOf(policy));
 }
 
-export function withDeclared(landscape: Landscape, settings: AgentSettings | undefined): Landscape {
-  if (!settings) return landscape;
+export function withDeclared(snapshot: ClusterSnapshot, settings: AgentSettings | undefined): ClusterSnapshot {
+  if (!settings) return snapshot;
   const {
     version,
     hostPolicies,
@@ -34,5 +34,5 @@ export function withDeclared(landscape: Landscape, settings: AgentSettings | und
   const usbDevices = flags.some((flag) => /^-+enableUSBDeviceHandler(?:=true)?$/.test(flag));
   const untracked = [settings.namespace, ...settings.untrackedNamespaces].join(",");
   const config = { version, hostPolicies, usbDevices, visibility, hostVisibility, postures, untracked, declared };
-  return { ...landscape, config };
+  return { ...snapshot, config };
 }

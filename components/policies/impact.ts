@@ -4,7 +4,7 @@ import { messageOf } from "../../sdk/model/errors.ts";
 import type { Finding } from "../../sdk/model/finding.ts";
 import type { PolicyKind } from "../../sdk/model/installation.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
-import type { Landscape } from "../../sdk/policies/impact/landscape.ts";
+import type { ClusterSnapshot } from "../../sdk/policies/impact/snapshot.ts";
 import { usesExpressions, whyRefused } from "../../sdk/policies/impact/unenforced.ts";
 import { printable } from "../../sdk/model/wording.ts";
 import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
@@ -17,23 +17,23 @@ import { POLICY_API_VERSION } from "./args.ts";
 import { declaredInstall, withDeclared } from "./declared-install.ts";
 
 /** One read for each cluster, however many policies the program has. */
-const landscapes = new Map<string, Promise<Landscape | undefined>>();
+const snapshots = new Map<string, Promise<ClusterSnapshot | undefined>>();
 
-function landscapeFor(component: pulumi.Resource, connection: Connection): Promise<Landscape | undefined> {
-  const read = async (): Promise<Landscape> => {
-    const [{ withCluster }, { readLandscape }] = await Promise.all([
+function snapshotFor(component: pulumi.Resource, connection: Connection): Promise<ClusterSnapshot | undefined> {
+  const read = async (): Promise<ClusterSnapshot> => {
+    const [{ withCluster }, { readSnapshot }] = await Promise.all([
       import("../../sdk/cluster/index.ts"),
-      import("../../sdk/policies/impact/landscape.ts"),
+      import("../../sdk/policies/impact/snapshot.ts"),
     ]);
-    return withCluster(connection, readLandscape);
+    return withCluster(connection, readSnapshot);
   };
   const giveUp = async (error: unknown): Promise<undefined> => {
     await log.warn(`The impact of policies cannot be shown. ${messageOf(error)}`, component);
   };
   const key = JSON.stringify(connection);
-  const landscape = landscapes.get(key) ?? read().catch(giveUp);
-  landscapes.set(key, landscape);
-  return landscape;
+  const snapshot = snapshots.get(key) ?? read().catch(giveUp);
+  snapshots.set(key, snapshot);
+  return snapshot;
 }
 
 const warn = (message: string, component: pulumi.Resource): Promise<void> =>
@@ -54,10 +54,10 @@ export function showImpact(component: pulumi.ComponentResource, policy: pulumi.O
     // The provider chooses its namespace, and would otherwise be taken for a cluster policy.
     if (known.kind === "KubeArmorPolicy" && !known.metadata.namespace) return;
     survey(component, connectionOf(component), "the cluster", async (connection) => {
-      const landscape = await landscapeFor(component, connection);
-      if (!landscape) return;
+      const snapshot = await snapshotFor(component, connection);
+      if (!snapshot) return;
       const { impactOf } = await import("../../sdk/policies/impact/impact.ts");
-      const { summary, warnings } = impactOf(known, withDeclared(landscape, await declaredInstall(component)));
+      const { summary, warnings } = impactOf(known, withDeclared(snapshot, await declaredInstall(component)));
       await log.info(printable(summary), component);
       for (const warning of warnings) await warn(warning, component);
     });
@@ -70,7 +70,7 @@ async function whyWidened(
   policy: Pick<PolicyObject, "kind" | "spec">,
 ): Promise<string | undefined> {
   const declared = await declaredInstall(component);
-  return whyRefused(policy, declared?.version ?? (await landscapeFor(component, connection))?.config?.version);
+  return whyRefused(policy, declared?.version ?? (await snapshotFor(component, connection))?.config?.version);
 }
 
 /** The spec, once it is sure that no rule blocks it, and that the agents would not widen its selector. */

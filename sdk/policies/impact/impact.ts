@@ -6,7 +6,7 @@ import { listSome, plural } from "../../model/wording.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
 import { appliesTo } from "../selection.ts";
-import type { Landscape } from "./landscape.ts";
+import type { ClusterSnapshot } from "./snapshot.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
 import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
 
@@ -27,26 +27,26 @@ type Judged = Selected & { gaps: (Gap<string> | undefined)[] };
 const isAudited = (gap: Gap<string> | undefined): boolean =>
   !gap || !hasGap([gap], "no-agent", "agent-down", "untracked");
 
-export function impactOf(policy: PolicyObject, landscape: Landscape): Impact {
+export function impactOf(policy: PolicyObject, snapshot: ClusterSnapshot): Impact {
   const rules = flatten(policy.spec);
   const { summary, warnings } = policy.spec.nodeSelector
-    ? nodeImpact(policy, rules, landscape)
-    : podImpact(policy, rules, landscape);
-  return { summary, warnings: [...warnings, ...(landscape.config ? unknownTo(landscape.config, policy, rules) : [])] };
+    ? nodeImpact(policy, rules, snapshot)
+    : podImpact(policy, rules, snapshot);
+  return { summary, warnings: [...warnings, ...(snapshot.config ? unknownTo(snapshot.config, policy, rules) : [])] };
 }
 
-function podImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape): Impact {
-  const selected = select(policy, landscape);
-  const { config } = landscape;
-  if (selected.length === 0) return { summary: "It selects no workload.", warnings: [whyNone(policy, landscape)] };
+function podImpact(policy: PolicyObject, rules: FlatRule[], snapshot: ClusterSnapshot): Impact {
+  const selected = select(policy, snapshot);
+  const { config } = snapshot;
+  if (selected.length === 0) return { summary: "It selects no workload.", warnings: [whyNone(policy, snapshot)] };
   const namespaces = [...new Set(selected.map(({ workload }) => workload.namespace))];
   const names = listSome(selected.map(({ workload }) => workload.key));
   const reach = `It selects ${plural(selected.length, "workload")} in ${plural(namespaces.length, "namespace")} (${names})`;
-  if (!config || !landscape.nodes.labelled) {
+  if (!config || !snapshot.nodes.labelled) {
     return { summary: `${reach}. None is protected yet, as KubeArmor is not running.`, warnings: [] };
   }
 
-  const facts = { ...landscape, installed: { ...landscape.installed, untracked: config.untracked } };
+  const facts = { ...snapshot, installed: { ...snapshot.installed, untracked: config.untracked } };
   const running = selected
     .filter(({ pods }) => pods.length > 0)
     .map(({ workload, pods }) => ({ workload, pods, gaps: firstGaps(facts, workload, pods) }));
@@ -59,14 +59,14 @@ function podImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape
     summary: `${reach}, of which ${protectedCount} ${protectedCount === 1 ? "is" : "are"} protected.`,
     warnings: [
       ...(running.length > 0 && !hasEffect ? [whyIdle(running)] : []),
-      ...unenforcedOn(byEnforcer(nodes, landscape), rules),
-      ...unseen(rules, [...new Set(watched.map(({ workload }) => workload.namespace))], { ...landscape, config }),
+      ...unenforcedOn(byEnforcer(nodes, snapshot), rules),
+      ...unseen(rules, [...new Set(watched.map(({ workload }) => workload.namespace))], { ...snapshot, config }),
     ],
   };
 }
 
 /** A workload with no pods at present is judged by its template. */
-function select(policy: PolicyObject, { workloads }: Landscape): Selected[] {
+function select(policy: PolicyObject, { workloads }: ClusterSnapshot): Selected[] {
   const { namespace } = policy.metadata;
   const candidates = namespace ? (workloads.get(namespace) ?? []) : [...workloads.values()].flat();
   return candidates.flatMap((workload) => {
@@ -77,7 +77,7 @@ function select(policy: PolicyObject, { workloads }: Landscape): Selected[] {
   });
 }
 
-function whyNone({ metadata: { namespace } }: PolicyObject, { nodes: { fleet }, workloads }: Landscape): string {
+function whyNone({ metadata: { namespace } }: PolicyObject, { nodes: { fleet }, workloads }: ClusterSnapshot): string {
   const start = "It does nothing at present, as";
   if (!namespace) return `${start} its selector matches no pod in the cluster.`;
   if (!fleet.namespace(namespace)) return `${start} there is no namespace ${namespace} yet.`;
@@ -97,7 +97,7 @@ function whyIdle(running: Judged[]): string {
   );
 }
 
-function byEnforcer(names: string[], { nodes }: Landscape): NodesByEnforcer {
+function byEnforcer(names: string[], { nodes }: ClusterSnapshot): NodesByEnforcer {
   const having = (enforcer: string): string[] =>
     [...new Set(names)].filter((name) => nodes.enforcerOf(name) === enforcer).sort();
   return { apparmor: having("apparmor"), bpf: having("bpf") };
@@ -111,8 +111,12 @@ function auditsByKind(rules: FlatRule[]): [string, FlatRule[]][] {
   return [...audits].flatMap(([kind, group]): [string, FlatRule[]][] => (kind ? [[kind, group]] : []));
 }
 
-function unseen(rules: FlatRule[], namespaces: string[], landscape: Landscape & { config: AgentConfig }): string[] {
-  const { nodes, config } = landscape;
+function unseen(
+  rules: FlatRule[],
+  namespaces: string[],
+  snapshot: ClusterSnapshot & { config: AgentConfig },
+): string[] {
+  const { nodes, config } = snapshot;
   return auditsByKind(rules).flatMap(([kind, audits]) => {
     const silent = namespaces.filter((name) => !visibilityIn(nodes.fleet.namespace(name), config).includes(kind));
     if (silent.length === 0) return [];
@@ -123,14 +127,14 @@ function unseen(rules: FlatRule[], namespaces: string[], landscape: Landscape & 
   });
 }
 
-function nodeImpact(policy: PolicyObject, rules: FlatRule[], landscape: Landscape): Impact {
-  const { config } = landscape;
+function nodeImpact(policy: PolicyObject, rules: FlatRule[], snapshot: ClusterSnapshot): Impact {
+  const { config } = snapshot;
   const wanted = Object.entries(policy.spec.nodeSelector?.matchLabels ?? {});
-  const nodes = [...landscape.nodes.fleet.all("Node")].filter(
+  const nodes = [...snapshot.nodes.fleet.all("Node")].filter(
     (node) => wanted.length > 0 && wanted.every((pair) => hasLabel(node, pair)),
   );
   const names = nodes.map(({ metadata }) => metadata.name);
-  const enforcing = byEnforcer(names, landscape);
+  const enforcing = byEnforcer(names, snapshot);
   const count = enforcing.apparmor.length + enforcing.bpf.length;
   const summary = `It selects ${plural(names.length, "node")}, of which ${count} ${count === 1 ? "has" : "have"} an enforcer.`;
   if (names.length === 0)

@@ -2,6 +2,7 @@
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { KubeObject, LabelSelector } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
+import { PROBE_POD } from "./admission-path.ts";
 
 export interface Registration extends KubeObject {
   webhooks?: {

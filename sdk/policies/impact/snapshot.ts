@@ -7,14 +7,14 @@ import type { Facts } from "../../kubearmor/coverage/gaps.ts";
 import { readInstalled } from "../../kubearmor/install/installed.ts";
 
 /** One read of a cluster, by which any number of policies are judged. */
-export interface Landscape extends Facts {
+export interface ClusterSnapshot extends Facts {
   /** By namespace. */
   workloads: Map<string, Workload[]>;
   /** Absent where KubeArmor is not installed. */
   config?: AgentConfig;
 }
 
-export async function readLandscape(cluster: Cluster): Promise<Landscape> {
+export async function readSnapshot(cluster: Cluster): Promise<ClusterSnapshot> {
   const [fleet, installed, config] = await Promise.all([
     readFleet(cluster),
     readInstalled(cluster),
