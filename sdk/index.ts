@@ -9,13 +9,14 @@ import { clusterUidOf } from "./model/cluster-uid.ts";
 import type { Coverage } from "./model/coverage.ts";
 import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
-import { namespaceName, restartFields, stagedRestartArgs } from "./model/policy.ts";
+import { restartFields, stagedRestartArgs } from "./model/policy.ts";
+import { namespaceName } from "./model/selection-schemas.ts";
 import type { Progress, Report } from "./model/report.ts";
 import type { WatchAlertsOptions } from "./kubearmor/feeds/watch.ts";
 import type { Outlook } from "./restart/forecast.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
-import type { Run } from "./engine/live/context.ts";
-import type { StoredRun } from "./engine/record/store.ts";
+import type { Run } from "./restart/context.ts";
+import type { FoundRun } from "./engine/record/store.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
@@ -122,15 +123,15 @@ export function runRestart(options: RestartOptions): Promise<Report> {
 
 /** How the last run ended and whether another is due, from the run record alone. */
 export function inspectRestart(options: RestartOptions): Promise<Inspection> {
-  return withRun(options, async ({ cluster, name, policy }) => {
-    const [{ readRun, recordRef }, { decide, isDue }] = await Promise.all([
-      import("./engine/record/store.ts"),
+  return withRun(options, async (run) => {
+    const [{ readRestart, restartChange }, { decide, isDue }] = await Promise.all([
+      import("./restart/change.ts"),
       import("./engine/record/decision.ts"),
     ]);
-    const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
-    const decision = decide(stored, policy);
+    const stored = await readRestart(run);
+    const decision = decide(stored, restartChange(run.policy));
     const { state, reason, detail } = (typeof decision === "object" ? decision : stored?.record) ?? {};
-    return { clusterUid: await clusterUidOf(cluster), due: isDue(stored, decision), state, reason, detail };
+    return { clusterUid: await clusterUidOf(run.cluster), due: isDue(stored, decision), state, reason, detail };
   });
 }
 
@@ -157,35 +158,38 @@ export async function verify(options: VerifyOptions = {}): Promise<Verification>
 
 /** How a run stands. A caller who may read only the run's record gets what that tells, with a note. */
 export function status(run: RunAddress): Promise<Report> {
-  return withRecord(run, async (cluster, stored) => {
-    const { statusOrRecord } = await import("./restart/status.ts");
-    const { report } = await statusOrRecord(cluster, systemClock, stored);
-    if (!stored.record.policy.until?.confined) return report;
+  return withRecord(run, async (cluster, found) => {
+    const [{ statusOrRecord }, { injectorFor }] = await Promise.all([
+      import("./restart/status.ts"),
+      import("./kubearmor/injection/injector-for.ts"),
+    ]);
+    const { report, until } = await statusOrRecord({ cluster, clock: systemClock, injectorFor }, found);
+    if (!until?.confined) return report;
     return (await import("./kubearmor/coverage/status.ts")).recountIfAllowed(cluster, report);
   });
 }
 
 /** Lets what is in flight settle, and starts nothing new until `resume`. It works on a live run. */
 export function pause(run: RunAddress): Promise<void> {
-  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestPause(...found));
+  return withRecord(run, async (...found) => (await import("./engine/requests.ts")).requestPause(...found));
 }
 
 /** Lifts a pause or a halt. It restarts nothing: the next run goes on. */
 export function resume(run: RunAddress): Promise<void> {
-  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestResume(...found));
+  return withRecord(run, async (...found) => (await import("./engine/requests.ts")).requestResume(...found));
 }
 
 /** Has the next run try again each failed or rolled-back workload that the glob names. Resolves with their keys. */
 export function retry(run: RunAddress, workload: string): Promise<string[]> {
-  return withRecord(run, async (...found) => (await import("./restart/requests.ts")).requestRetry(...found, workload));
+  return withRecord(run, async (...found) => (await import("./restart/retry.ts")).requestRetry(...found, workload));
 }
 
-async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, stored: StoredRun) => Promise<T>): Promise<T> {
+async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, found: FoundRun) => Promise<T>): Promise<T> {
   const { name, recordNamespace, ...target } = parseInput(forgetOptions, run, "The run");
-  const { readRun, recordRef } = await import("./engine/record/store.ts");
+  const { findRun, recordRef } = await import("./engine/record/store.ts");
   return withCheckedCluster(target, async (cluster) => {
-    const stored = await readRun(cluster, recordRef(name, recordNamespace));
-    if (stored) return use(cluster, stored);
+    const found = await findRun(cluster, recordRef(name, recordNamespace));
+    if (found) return use(cluster, found);
     throw new InputError(
       `Namespace ${recordNamespace} has no record of a run called ${name}. Check name and recordNamespace.`,
     );
@@ -201,10 +205,16 @@ export async function watchAlerts(options: WatchAlertsOptions): Promise<void> {
 async function withRun<T>(options: RestartOptions, use: (run: Run, connection: Connection) => Promise<T>): Promise<T> {
   const parsed = parseInput(restartOptions, options, "The restart policy");
   const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
-  const { networkHttp } = await import("./cluster/http.ts");
+  const [{ networkHttp }, { injectorFor }] = await Promise.all([
+    import("./cluster/http.ts"),
+    import("./kubearmor/injection/injector-for.ts"),
+  ]);
   const connection = { kubeconfig, context, cluster, requestsPerSecond };
   return withCheckedCluster({ ...connection, clusterUid }, (cluster) =>
-    use({ cluster, clock: systemClock, http: networkHttp(), name, policy, signal, onProgress }, connection),
+    use(
+      { cluster, clock: systemClock, http: networkHttp(), name, policy, injectorFor, signal, onProgress },
+      connection,
+    ),
   );
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { POLICY_GROUP } from "../../sdk/model/installation.ts";
-import { namespaceName } from "../../sdk/model/policy.ts";
+import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { labels, objectName } from "../settings/pod.ts";
 import { rolloutSettings } from "../../sdk/model/security-policy/rollout.ts";
 import { SPECS } from "../../sdk/model/security-policy/specs.ts";

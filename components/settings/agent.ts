@@ -2,7 +2,7 @@ import { z } from "zod";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { declaredPools } from "../../sdk/model/enforcer.ts";
 import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
-import { namespaceName } from "../../sdk/model/policy.ts";
+import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
 import { DEFAULT_REGISTRY, images } from "./images.ts";
 import { extraArgs, labels, objectName, podFields, port, text, unsafeArgs } from "./pod.ts";

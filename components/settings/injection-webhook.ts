@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { connectionFields } from "../../sdk/model/cluster.ts";
 import { duration } from "../../sdk/model/duration.ts";
-import { namespaceName, podTest, PREFLIGHT_IMAGE } from "../../sdk/model/policy.ts";
-import { labelSelector } from "../../sdk/model/selection-schemas.ts";
+import { podTest, PREFLIGHT_IMAGE } from "../../sdk/model/policy.ts";
+import { labelSelector, namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { refuser } from "./agent.ts";
 import { certificateValidity } from "./controller.ts";
 import { checkInjection, injectionFields, type Injection } from "./injection.ts";

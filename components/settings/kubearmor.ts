@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { connectionFields } from "../../sdk/model/cluster.ts";
-import { checkStages, namespaceName, restartFields } from "../../sdk/model/policy.ts";
+import { checkRestart, restartFields } from "../../sdk/model/policy.ts";
+import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
@@ -11,7 +12,7 @@ const restart = z
     ...restartFields,
     recordNamespace: namespaceName.optional().describe("Where the run record is kept; without it, the install's own."),
   })
-  .superRefine(checkStages);
+  .superRefine(checkRestart);
 
 export const kubeArmorArgs = z
   .strictObject({

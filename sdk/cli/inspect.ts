@@ -15,13 +15,23 @@ import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
 import type { Subject } from "../report/summary.ts";
 import { forecast } from "../restart/forecast.ts";
-import type { StoredRun } from "../engine/record/store.ts";
+import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
+import type { FoundRun } from "../engine/record/store.ts";
+import { stepsStatus } from "../engine/status.ts";
+import { injectorFor } from "../kubearmor/injection/injector-for.ts";
+import { openRestart } from "../restart/change.ts";
+import type { StoredRestart } from "../restart/record.ts";
 import { recordedStatus, runStatus } from "../restart/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
 import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
 import { writePage } from "./page-file.ts";
 import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
+
+interface Status {
+  view: RunView;
+  subject: Subject;
+}
 
 export async function plan(options: PlanOptions): Promise<void> {
   // Nearly all that a list brings is dropped at once, yet V8 would grow its young generation to 128 MiB for it.
@@ -43,21 +53,17 @@ async function subjectOf(
   cluster: Cluster,
   options: PlanOptions,
   file: PolicyFile | undefined,
-): Promise<{ stored?: StoredRun; policy: Policy }> {
+): Promise<{ stored?: StoredRestart; policy: Policy }> {
   // A policy from a file stands by itself, unless --run says whose next policy it is.
-  const stored = file && options.run === undefined ? undefined : (await chooseRun(cluster, options))?.open();
+  const run = file && options.run === undefined ? undefined : await chooseRun(cluster, options);
+  const stored = run && openRestart(run);
   return { stored, policy: file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE) };
 }
 
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const stored = (await chooseRun(cluster, options))?.open();
-    const { view, subject } = await readStatus(cluster, stored).catch((error: unknown) => {
-      // A check must not pass on the record alone.
-      if (!stored || options.check || !isApiError(error, 403)) throw error;
-      const subject: Subject = { run: stored.record.name };
-      return { view: withWayOut(recordedStatus(stored), stored), subject };
-    });
+    const run = await chooseRun(cluster, options);
+    const { view, subject } = await statusOf(cluster, run, options);
     await writeRunPage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
     else print(formatStatus(view, subject));
@@ -65,34 +71,45 @@ export async function status(options: StatusOptions): Promise<void> {
     const { state, counts } = view.report;
     const isUnfinished =
       counts.planned + counts.failed > 0 ||
-      (stored !== undefined && state !== "complete") ||
+      (run !== undefined && state !== "complete") ||
       subject.newPodsUnconfined !== undefined;
     process.exitCode = state === "halted" ? EXIT.blocked : options.check && isUnfinished ? EXIT.unfinished : EXIT.fine;
   });
 }
 
-async function readStatus(
-  cluster: Cluster,
-  stored: StoredRun | undefined,
-): Promise<{ view: RunView; subject: Subject }> {
+async function statusOf(cluster: Cluster, run: FoundRun | undefined, { check }: StatusOptions): Promise<Status> {
+  if (run?.kind !== undefined) {
+    const stored = run.open(COMMON_FORMAT);
+    return { view: withWayOut(await stepsStatus(cluster, stored), stored), subject: { run: run.name } };
+  }
+  const stored = run && openRestart(run);
+  return restartStatus(cluster, stored).catch((error: unknown) => {
+    // A check must not pass on the record alone.
+    if (!stored || check || !isApiError(error, 403)) throw error;
+    return { view: withWayOut(recordedStatus(stored), stored), subject: { run: stored.record.name } };
+  });
+}
+
+async function restartStatus(cluster: Cluster, stored: StoredRestart | undefined): Promise<Status> {
   const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
   const subject = { run: stored?.record.name, until: policy.until };
   const installed = policy.until?.confined ? await readInstalled(cluster) : undefined;
   // With no run to give a scope, it is the webhook's.
   const namespaceSelector = installed?.namespaceSelector as Policy["namespaceSelector"];
   const view = stored
-    ? withWayOut(await runStatus(cluster, clock, stored), stored)
+    ? withWayOut(await runStatus({ cluster, clock, injectorFor }, stored), stored)
     : await forecastOf(cluster, { ...policy, namespaceSelector });
   if (!installed) return { view, subject };
   const { report, newPodsUnconfined } = await recount(cluster, view.report, installed);
   return { view: { ...view, report }, subject: { ...subject, newPodsUnconfined } };
 }
 
-function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRun): Promise<RunView> {
+function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRestart): Promise<RunView> {
   const recordNamespace = stored?.ref.namespace ?? policy.recordNamespace;
   return forecast({
     cluster,
     clock,
+    injectorFor,
     http: networkHttp(),
     name: stored?.record.name ?? "default",
     policy: { ...policy, recordNamespace },
@@ -105,7 +122,7 @@ function withWayOut(view: RunView, stored: StoredRun | undefined): RunView {
   if (state !== "halted" || !stored) return view;
   const { name } = stored.record;
   const retry =
-    reason === "workload-failed"
+    reason === "workload-failed" && stored.record.kind === undefined
       ? ` To try a failed workload again, first run ${ownCommand(name, "retry", "NAMESPACE/NAME")}.`
       : "";
   const wayOut = stored.requests.resume

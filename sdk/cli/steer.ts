@@ -6,7 +6,10 @@ import { InputError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome, ownCommand, printable } from "../model/wording.ts";
 import type { FoundRun } from "../engine/record/store.ts";
-import { requestPause, requestResume, requestRetry } from "../restart/requests.ts";
+import { requestRetry } from "../restart/retry.ts";
+import { COMMON_FORMAT } from "../engine/record/record.ts";
+import { injectorFor } from "../kubearmor/injection/injector-for.ts";
+import { requestPause, requestResume } from "../engine/requests.ts";
 import { statusOrRecord } from "../restart/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { print, printJson, withCluster } from "./conventions.ts";
@@ -33,7 +36,7 @@ export function resume(options: RunOptions): Promise<void> {
 /** Only for the wording: the request stands even if this release cannot read the record. */
 function stageStoppedAfter(run: FoundRun): string | undefined {
   try {
-    const { reason, policy } = run.open().record;
+    const { reason, policy } = run.open(COMMON_FORMAT).record;
     return reason === "through" ? policy.through : undefined;
   } catch {
     return undefined;
@@ -43,9 +46,8 @@ function stageStoppedAfter(run: FoundRun): string | undefined {
 export function retry(workload: string, options: RunOptions): Promise<void> {
   const glob = parseInput(workloadGlob, workload, "The workload");
   return steer(options, async (cluster, run) => {
-    const stored = run.open();
-    const workloads = await requestRetry(cluster, stored, glob);
-    const { record, requests } = stored;
+    const workloads = await requestRetry(cluster, run, glob);
+    const { record, requests } = run.open(COMMON_FORMAT);
     const isHeld = requests.pause || (record.state === "halted" && !requests.resume);
     const when = isHeld ? `After ${ownCommand(record.name, "resume")}, the` : "The";
     return `${when} next \`pulumi up\` tries ${listSome(workloads, 10)} again.`;
@@ -61,7 +63,8 @@ function steer(options: RunOptions, request: (cluster: Cluster, run: FoundRun) =
       throw new InputError("No run is recorded in this cluster; check --kubeconfig and --context.");
     };
     const outcome = await request(cluster, await recordedRun());
-    if (options.json) printJson((await statusOrRecord(cluster, systemClock, (await recordedRun()).open())).report);
+    if (options.json)
+      printJson((await statusOrRecord({ cluster, clock: systemClock, injectorFor }, await recordedRun())).report);
     else print(printable(outcome));
   });
 }

@@ -2,24 +2,33 @@
 import { formatDuration, milliseconds, SECOND } from "../model/duration.ts";
 import { backOff } from "../model/retry.ts";
 import type { Session } from "./live/context.ts";
-import type { Work } from "./work.ts";
+import type { Work } from "./change.ts";
 
 const RECONFIRM = { first: SECOND / 4, longest: 30 * SECOND };
 
-/** It counts from the last change, `since`, so time between two runs counts too. False if it was cut short. */
-export type Bake = (since: number | undefined, length: number) => Promise<boolean>;
+/**
+ * It counts from when the last step of `stage` came into force, so time between two runs counts too. Without a stage it
+ * is the run's last bake, which ends on a fresh read however short it is. False if it was cut short.
+ */
+export type Bake = (stage: string | undefined, length: number) => Promise<boolean>;
 
 export function bakesOf(session: Session, work: Work): Bake {
-  const { clock, progress, stops } = session;
+  const { clock, progress, record, stops } = session;
   let confirmed = -Infinity;
-  return async (since = -Infinity, length) => {
-    const until = since + length;
+  return async (stage, length) => {
+    // A step that was out of force for a while comes into force anew, which moves the end.
+    const end = (): number => (record.lastChange(stage)?.at ?? -Infinity) + length;
     // One whose time ran out while no run was there has yet to be confirmed.
-    const isDue = length > 0 && until > confirmed && work.isWatching();
-    const left = isDue ? until - clock.now() : 0;
-    if (left > 0 && !stops.isUrgent) progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
-    const baked = !isDue || ((await watchUntil(session, work, until)) && (await confirm(session, work)));
-    if (isDue && baked) confirmed = until;
+    const isDue = (): boolean => (length > 0 || stage === undefined) && end() > confirmed && work.isWatching();
+    let baked = true;
+    while (baked && isDue()) {
+      const until = end();
+      const left = until - clock.now();
+      if (length > 0 && left > 0 && !stops.isUrgent)
+        progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
+      baked = (await watchUntil(session, work, length > 0 ? until : 0)) && (await confirm(session, work));
+      if (baked) confirmed = until;
+    }
     await settle(session, work);
     return baked;
   };
@@ -34,25 +43,35 @@ export async function settle({ waiters, progress }: Session, work: Work): Promis
   });
 }
 
-function watchUntil({ waiters, stops, progress }: Session, work: Work, time: number): Promise<boolean> {
+function watchUntil(
+  { waiters, stops, progress }: Session,
+  work: Work,
+  time: number,
+  what = "the bake to end",
+): Promise<boolean> {
   return waiters.until((wait) => {
     if (wait.now >= time || !work.isWatching()) return true;
     if (stops.isUrgent) return false;
-    progress.waitFor(work.unsettled() ?? "the bake to end");
+    progress.waitFor(work.unsettled() ?? what);
     wait.until(time);
     return undefined;
   });
 }
 
-/** A bake ends on fresh readings. On a busy fleet some pod is always starting, so later ones are not waited for. */
+/** A bake ends on fresh readings. What they cannot show to be well passes nothing, and in the end halts the run. */
 async function confirm(session: Session, work: Work): Promise<boolean> {
-  const { clock, gates, policy, stops } = session;
+  const { clock, gates, pace, stops } = session;
   const endedAt = clock.now();
-  const deadline = endedAt + milliseconds(policy.podTimeout);
+  const deadline = endedAt + milliseconds(pace.podTimeout);
   for (let retry = 0; work.isWatching(); retry++) {
     const [unconfirmed] = await Promise.all([work.unconfirmed(endedAt), gates.read()]);
-    if (unconfirmed === undefined || clock.now() > deadline) break;
-    if (stops.current || !(await watchUntil(session, work, clock.now() + backOff(RECONFIRM, retry)))) return false;
+    if (unconfirmed === undefined) break;
+    if (clock.now() > deadline && work.unsettled() === undefined) {
+      const detail = `After its bake it waited ${pace.podTimeout} for ${unconfirmed}, so it cannot tell that all is well.`;
+      stops.add({ state: "halted", reason: "unconfirmed", detail });
+    }
+    if (stops.current) return false;
+    if (!(await watchUntil(session, work, clock.now() + backOff(RECONFIRM, retry), unconfirmed))) return false;
   }
   return awaitGates(session);
 }

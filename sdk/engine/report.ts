@@ -1,7 +1,5 @@
 import { parseWorkloadKey } from "../model/glob.ts";
-import type { Policy } from "../model/policy.ts";
 import { countOutcomes, type Report, type Timeline, type WorkloadReport } from "../model/report.ts";
-import { stageNames } from "../restart/plan/stages.ts";
 import type { Ending, RunRecord } from "./record/record.ts";
 
 export function durationOf({ spans }: Timeline): number {
@@ -11,7 +9,7 @@ export function durationOf({ spans }: Timeline): number {
 /** `workloads` is by key. A recorded failure outranks whatever the workload looks like by now. */
 export function buildReport(
   head: Omit<Report, "counts" | "workloads" | "stages">,
-  policy: Policy,
+  stages: readonly string[],
   workloads: ReadonlyMap<string, WorkloadReport>,
   failed: RunRecord["failed"],
 ): Report {
@@ -24,17 +22,23 @@ export function buildReport(
   return {
     ...(Object.fromEntries(given.filter(([, value]) => value !== undefined)) as typeof head),
     counts: countOutcomes(list),
-    stages: [...stageNames(policy)],
+    stages: [...stages],
     workloads: list,
   };
 }
 
-/** How each task of a run of tasks last ended, by key. "restarted" stands for applied. */
-export function endedTasks(endings: readonly Ending[]): Map<string, WorkloadReport> {
+/** How each step last ended, by key. */
+export function endedSteps(endings: readonly Ending[]): Map<string, WorkloadReport> {
   return new Map(
     endings.map(({ workload: key, outcome, stage, reason, detail }) => [
       key,
-      { ...parseWorkloadKey(key), outcome, stage, ...(reason !== undefined && { reason, detail }) },
+      {
+        ...parseWorkloadKey(key),
+        outcome,
+        stage,
+        ...(outcome === "planned" && { phase: "begun" }),
+        ...(reason !== undefined && { reason, detail }),
+      },
     ]),
   );
 }

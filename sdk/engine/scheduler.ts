@@ -1,13 +1,17 @@
 /** Gives the tasks of one stage their turns. It knows nothing of what a task does. */
 import { milliseconds } from "../model/duration.ts";
-import type { Limits } from "../restart/plan/stages.ts";
-import type { Obstacle } from "../restart/capacity.ts";
 import type { Session } from "./live/context.ts";
-import type { Ramp } from "./live/ramp.ts";
+import type { Limits, Ramp } from "./live/ramp.ts";
 import type { Wait } from "./live/waiters.ts";
 
 /** "again": it stopped short, and needs another turn. */
 export type TurnResult = "succeeded" | "ended" | "again";
+
+export interface Obstacle {
+  what: string;
+  /** This run's own steps are in the way, so it will pass. Any other wait is bounded by podTimeout. */
+  ours: boolean;
+}
 
 export type Offer =
   /** `start` takes its first step before it yields, so that the next offer sees what it has claimed. */
@@ -30,6 +34,8 @@ export interface Stage {
   tasks: ScheduledTask[];
   /** False when no task could start, which spares asking each. */
   hasRoom(limits: Limits, running: number): boolean;
+  /** What the tasks that have started are waiting for. */
+  waitsFor(): string | undefined;
 }
 
 interface Queued {
@@ -41,16 +47,13 @@ interface Queued {
 /** Starts tasks as limits and gates allow. One that is blocked is passed over, and holds no slot. */
 export class Scheduler {
   readonly #session: Session;
-  readonly #waitingFor: () => string | undefined;
   /** Last in line first, which makes taking the next one cheap. */
   #queue: Queued[] = [];
   #running = 0;
   #lastStart = -Infinity;
 
-  /** `waitingFor` says what the tasks that have started are waiting for. */
-  constructor(session: Session, waitingFor: () => string | undefined) {
+  constructor(session: Session) {
     this.#session = session;
-    this.#waitingFor = waitingFor;
   }
 
   /** Resolves with whether every task had its turn. */
@@ -61,7 +64,7 @@ export class Scheduler {
     await waiters.until(
       (wait) => {
         const obstacle = isStarting() ? this.#admit(stage, wait) : undefined;
-        progress.waitFor(this.#waitingFor() ?? obstacle);
+        progress.waitFor(stage.waitsFor() ?? obstacle);
         return (this.#running === 0 && !isStarting()) || undefined;
       },
       // Tasks that have started look first, so that they keep their turn at a shared budget.
@@ -72,11 +75,11 @@ export class Scheduler {
 
   /** Starts all that can start, and returns what the first in line waits for. */
   #admit(stage: Stage, wait: Wait): string | undefined {
-    const { gates, policy } = this.#session;
+    const { gates, pace } = this.#session;
     const { closed } = gates;
     if (closed) return closed.cause;
     const limits = stage.ramp.limitsAt(wait.now);
-    const delay = milliseconds(policy.delay);
+    const delay = milliseconds(pace.delay);
     wait.until(stage.ramp.nextChange(wait.now));
     let first: string | undefined;
     for (let index = this.#queue.length - 1; index >= 0; index--) {
@@ -93,7 +96,7 @@ export class Scheduler {
 
   /** Starts or skips the task, or returns what it waits for. */
   #take(offer: Offer, queued: Queued, stage: Stage, wait: Wait): string | undefined {
-    const { policy, progress } = this.#session;
+    const { pace, progress } = this.#session;
     if ("start" in offer) {
       this.#lastStart = wait.now;
       void this.#follow(offer.start(), queued, stage);
@@ -102,7 +105,7 @@ export class Scheduler {
     const { obstacle } = offer;
     if (obstacle) {
       queued.blockedSince = obstacle.ours ? undefined : (queued.blockedSince ?? wait.now);
-      const deadline = (queued.blockedSince ?? Infinity) + milliseconds(policy.podTimeout);
+      const deadline = (queued.blockedSince ?? Infinity) + milliseconds(pace.podTimeout);
       wait.until(Math.min(deadline, offer.wakeAt ?? Infinity));
       if (wait.now < deadline) return obstacle.what;
     }

@@ -1,6 +1,6 @@
 /** What a plan reads beyond the fleet itself. A caller may lack the right to each, and is told what went unchecked. */
 import { argument } from "../model/argument-names.ts";
-import { isBuiltIn } from "../kubearmor/injection/path.ts";
+import { isBuiltIn } from "../model/installation.ts";
 import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
 import type { KubeObject, LabelSelector, Labels } from "../model/kubernetes.ts";

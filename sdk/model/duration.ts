@@ -24,3 +24,7 @@ export function formatDuration(ms: number): string {
   const [count, large, small] = seconds < 3600 ? [seconds, "m", "s"] : [Math.round(seconds / 60), "h", "m"];
   return `${Math.floor(count / 60)}${large}${count % 60 === 0 ? "" : `${count % 60}${small}`}`;
 }
+
+export function tenths(seconds: number): number {
+  return Math.round(seconds * 10) / 10;
+}

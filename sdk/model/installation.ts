@@ -1,4 +1,5 @@
 import type { ResourceType } from "./cluster.ts";
+import type { KubeObject } from "./kubernetes.ts";
 
 /** Marks what this package installed, apart from what upstream's chart or operator did. */
 export const MANAGED_BY = { key: "app.kubernetes.io/managed-by", value: "pulumi-kubearmor" };
@@ -24,6 +25,9 @@ export const BUILT_IN = "built-in";
 
 /** On the same, with the built-in controller: its `injection.mixedNodes`. */
 export const MIXED_NODES_ANNOTATION = "pulumi-kubearmor/mixed-nodes";
+
+export const isBuiltIn = ({ metadata }: KubeObject): boolean =>
+  metadata.annotations?.[MIXED_NODES_ANNOTATION] !== undefined;
 
 /** The install sets each to `privileged` on its namespace. */
 export const POD_SECURITY_LABELS = ["enforce", "audit", "warn"].map((mode) => `pod-security.kubernetes.io/${mode}`);

@@ -1,20 +1,14 @@
 import { z } from "zod";
 import { connectionFields } from "./cluster.ts";
-import { duration, milliseconds } from "./duration.ts";
+import { duration } from "./duration.ts";
 import { declaredPools } from "./enforcer.ts";
-import { gate } from "./gate.ts";
-import { labelSelector, workloadGlob } from "./selection-schemas.ts";
-import { window } from "./window.ts";
+import { checkStages, limit, limitFields, paceFields, stageFields } from "./pace.ts";
+import { labelSelector, namespaceGlob, namespaceName, workloadGlob } from "./selection-schemas.ts";
 
 export const DEFAULT_STAGES = ["canary", "stateless", "stateful", "daemons"] as const;
 
 const text = z.string().min(1);
 const given = (...values: unknown[]): number => values.filter((value) => value !== undefined).length;
-
-export const namespaceName = z
-  .string()
-  .regex(/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/, "expected the exact name of a namespace, not a glob");
-const namespaceGlob = z.string().regex(/^[a-z0-9*-]+$/, "expected a namespace's name, in which only * is special");
 
 export const podTest = z
   .strictObject({
@@ -65,28 +59,16 @@ const injector = z
     "give one of kubearmor, webhook and optOut",
   );
 
-const LIMIT = 'expected a whole number from 1, or a percentage such as "10%"';
-const limit = z.union([z.int().min(1, LIMIT), z.string().regex(/^(?:100|[1-9]\d?)%$/, LIMIT)], LIMIT);
-
 const limits = {
-  workloads: limit.describe("Workloads in flight at once. A percentage gives at least 5."),
+  ...limitFields,
   pods: limit.describe("Pods in flight at once. A percentage gives at least 5."),
-  rampTo: z
-    .int()
-    .min(1)
-    .optional()
-    .describe("Workloads in flight double, up to this, as earlier ones outlast the bake."),
   podsPerNode: limit.optional().describe("Pods in flight at once from any one node. A percentage gives at least 5."),
 };
 
 const stage = z.strictObject({
-  name: text.max(63).describe("Its name, for through and in reports."),
-  namespaces: z.array(namespaceGlob).optional().describe("Picks workloads in these namespaces (globs)."),
+  ...stageFields,
   selector: labelSelector.optional().describe("Picks workloads by their labels."),
-  percent: z.number().positive().max(100).optional().describe("Picks this share of what is left, least at risk first."),
-  concurrency: z.strictObject(limits).partial().optional().describe("In place of the policy's."),
-  soak: duration.optional().describe("In place of the policy's."),
-  bake: duration.optional().describe("How long the run watches after this stage, starting nothing."),
+  concurrency: z.strictObject(limits).partial().optional().describe("In place of the run's."),
 });
 
 export const PREFLIGHT_IMAGE = "registry.k8s.io/pause:3.10";
@@ -100,12 +82,6 @@ const preflight = z.strictObject({
 });
 
 const skipOrRestart = z.enum(["skip", "restart"]).default("skip");
-
-/** Only how the other restart stands is kept. Anything but a report, such as a missing output, is one whose end is unknown. */
-const predecessor = z.unknown().transform((report): { state?: string; reason?: string } => {
-  const read = z.object({ state: z.string(), reason: z.string().optional() }).safeParse(report);
-  return read.data ?? {};
-});
 
 /** What is restarted, and at what pace: the part that `KubeArmor`'s `restart` shares with `StagedRestart`. */
 export const restartFields = {
@@ -138,29 +114,19 @@ export const restartFields = {
     .default([])
     .describe("Workloads (globs) that may be evicted although an operator owns them."),
   prefer: z.enum(["evict", "surge"]).default("evict").describe("The method for Deployments that could go either way."),
+  ...paceFields,
   stages: z.array(stage).min(1).optional().describe("In order. A workload joins the first that picks it."),
-  through: text.optional().describe("Stop after this stage. Changing it approves a later one."),
-  concurrency: z
-    .strictObject({ ...limits, workloads: limits.workloads.default(5), pods: limits.pods.default("10%") })
+  concurrency: paceFields.concurrency
+    .unwrap()
+    .extend({ podsPerNode: limits.podsPerNode, pods: limits.pods.default("10%") })
     .prefault({})
     .describe("How much is in flight at once."),
-  soak: duration.default("30s").describe("How long a workload's first new pod stays Ready before the rest follow."),
+  soak: paceFields.soak.describe("How long a workload's first new pod stays Ready before the rest follow."),
   warmUp: duration
     .optional()
     .describe(
       "How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak.",
     ),
-  bake: duration
-    .optional()
-    .describe("How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak."),
-  delay: duration.default("0s").describe("The least time between the starts of two workloads."),
-  podTimeout: duration
-    .refine((value) => milliseconds(value) > 0, "must be longer than zero")
-    .default("10m")
-    .describe("The longest wait for one pod's replacement, or for a budget or gate to allow it."),
-  maxDuration: duration.optional().describe("Past this, nothing new starts and the run pauses."),
-  windows: z.array(window).default([]).describe("Outside all of these, nothing new starts and the run pauses."),
-  maxFailures: z.int().min(0).max(250).default(0).describe("Failed workloads tolerated before the run halts."),
   rollback: z.boolean().default(true).describe("Undo a failed surge; with an injector, also exempt the workload."),
   logTail: z
     .int()
@@ -172,10 +138,6 @@ export const restartFields = {
     .enum(["warn", "restart"])
     .default("warn")
     .describe("What a refresh leads to when pods slipped past the webhook after a finished run."),
-  after: z
-    .array(predecessor)
-    .optional()
-    .describe("The report outputs of other restarts. This one starts only when each is complete."),
   whileHalted: z
     .enum(["warn", "fail"])
     .default("warn")
@@ -184,8 +146,6 @@ export const restartFields = {
     .union([z.boolean(), preflight], "expected true, false or an object")
     .default(true)
     .describe("Before anything is touched, prove that the cluster can start an injected pod."),
-  gates: z.array(gate).default([]).describe("Checked between steps. One that cannot be read is closed."),
-  recordNamespace: namespaceName.default("kube-system").describe("Where the run record is kept."),
 };
 
 const goalFields = {
@@ -194,25 +154,18 @@ const goalFields = {
   injector: injector.optional().describe("How to exempt a workload on rollback."),
 };
 
+export function stageNames({ stages }: { stages?: Stage[] }): readonly string[] {
+  return stages?.map(({ name }) => name) ?? DEFAULT_STAGES;
+}
+
 /** The checks across `restartFields`, for `superRefine`. */
-export function checkStages(
-  { stages, through }: { stages?: Stage[]; through?: string },
-  context: z.RefinementCtx,
-): void {
-  const names: readonly string[] = stages?.map(({ name }) => name) ?? DEFAULT_STAGES;
-  const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: "custom", path, message });
-  if (through !== undefined && !names.includes(through)) refuse(["through"], `expected one of ${names.join(", ")}`);
-  stages?.forEach(({ name, namespaces, selector, percent }, index) => {
-    if (names.indexOf(name) < index) refuse(["stages", index, "name"], "an earlier stage has this name; rename one");
-    if (given(namespaces, selector, percent) === 0 && index < stages.length - 1) {
-      refuse(["stages", index], "takes all the rest, so it must come last; or give it namespaces, selector or percent");
-    }
-  });
+export function checkRestart(settings: { stages?: Stage[]; through?: string }, context: z.RefinementCtx): void {
+  checkStages(settings, stageNames(settings), context);
 }
 
 export const restartPolicy = z
   .strictObject({ ...goalFields, ...restartFields })
-  .superRefine(checkStages)
+  .superRefine(checkRestart)
   .refine(({ until, triggers }) => until !== undefined || triggers.length > 0, {
     path: ["until"],
     error: "give until or triggers, or nothing tells an old pod from a new one",

@@ -63,6 +63,9 @@ export const FAILURE_REASONS = [
   "template-changed",
 ] as const;
 
+/** These say that the agent is at fault and not the workload, so every later step would be in vain. */
+export const NEVER_TOLERATED: readonly string[] = ["lost-profile"];
+
 /** On a workload that is current only because no pod of it is on a node. It counts neither as confined nor against. */
 export const NO_PODS = "no-pods";
 

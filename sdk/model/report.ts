@@ -49,6 +49,11 @@ export interface Report {
   workloads: WorkloadReport[];
 }
 
+/** How a run ended. It stays so until something changes. */
+export interface RunEnd extends Pick<Report, "reason" | "detail"> {
+  state: Exclude<Report["state"], "planned">;
+}
+
 export interface Progress {
   /** Set for what deserves a line in a log: the start, each stage, each failure. Otherwise only the figures moved. */
   message?: string;

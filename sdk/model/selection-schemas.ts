@@ -1,6 +1,14 @@
 /** The schemas of ./selector.ts and ./glob.ts. They stand apart so that `audit` can match without loading zod. */
 import { z } from "zod";
 
+export const namespaceName = z
+  .string()
+  .regex(/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/, "expected the exact name of a namespace, not a glob");
+
+export const namespaceGlob = z
+  .string()
+  .regex(/^[a-z0-9*-]+$/, "expected a namespace's name, in which only * is special");
+
 const requirement = z
   .strictObject({
     key: z.string().min(1).describe("The label's key."),

@@ -1,3 +1,4 @@
+import type * as scheduler from "../engine/scheduler.ts";
 import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Method } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
@@ -32,10 +33,7 @@ export interface Need {
   alone?: boolean;
 }
 
-export interface Obstacle {
-  what: string;
-  /** This run's own steps are in the way, so it will pass. Any other wait is bounded by podTimeout. */
-  ours: boolean;
+export interface Obstacle extends scheduler.Obstacle {
   /** A pod on another node might go. */
   nodeBound?: boolean;
   /** The budget has room, and only its status has yet to say so. */

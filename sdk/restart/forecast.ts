@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { argument } from "../model/argument-names.ts";
-import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { milliseconds, SECOND } from "../model/duration.ts";
 import { matchesWorkload } from "../model/glob.ts";
 import type { Policy } from "../model/policy.ts";
@@ -11,9 +10,9 @@ import { isInScope } from "./plan/assess.ts";
 import { stepsOf, type Plan } from "./plan/plan.ts";
 import { approvedStages } from "./plan/stages.ts";
 import type { Workload } from "../fleet/workload.ts";
-import type { Run, ObservedRun } from "../engine/live/context.ts";
+import type { Run, ObservedRun } from "./context.ts";
 import { decide, nextRecord } from "../engine/record/decision.ts";
-import { readRun, recordRef } from "../engine/record/store.ts";
+import { readRestart, restartChange } from "./change.ts";
 import { buildReport } from "../engine/report.ts";
 import { readFleet } from "../fleet/snapshot.ts";
 import { checkPlan } from "./observe/checked-plan.ts";
@@ -29,12 +28,10 @@ export interface Outlook {
 
 /** What a run would do now. It changes nothing. */
 export async function forecast(run: Run & Outlook): Promise<RunView> {
-  const { cluster, name, policy } = run;
-  const [stored, fleet] = await Promise.all([
-    readRun(cluster, recordRef(name, policy.recordNamespace)),
-    readFleet(cluster),
-  ]);
-  const record = nextRecord(stored, decide(stored, policy), { name, policy, startedAt: "" });
+  const { cluster, name, policy, injectorFor } = run;
+  const [stored, fleet] = await Promise.all([readRestart(run), readFleet(cluster)]);
+  const change = restartChange(policy);
+  const record = nextRecord(stored, decide(stored, change), { name, change, now: "" });
   const since = record.since || undefined;
   const observed = { ...run, fleet, injector: injectorFor(policy, { cluster, fleet, since, preview: true }) };
   const mayChange = (workload: Workload): boolean =>
@@ -46,7 +43,7 @@ export async function forecast(run: Run & Outlook): Promise<RunView> {
   });
 
   const drifted = policy.onDrift === "restart" && stepsOf(plan).length > 0;
-  const verdict = decide(stored, policy, { drifted });
+  const verdict = decide(stored, restartChange(policy, { drifted }));
   if (injectsNothing && observed.injector.assumptions.length === 0) {
     notes.push("No dry run was injected, so this supposes that the injector will be in place when the run starts.");
   }
@@ -59,7 +56,7 @@ export async function forecast(run: Run & Outlook): Promise<RunView> {
           notes: [...notes, ...caveats(observed, plan, Object.keys(record.inFlight))],
         };
   const failed = verdict === "begin" ? {} : record.failed;
-  return { report: buildReport(head, policy, plan.workloads, failed), timeline: plan.timeline };
+  return { report: buildReport(head, change.stageNames, plan.workloads, failed), timeline: plan.timeline };
 }
 
 /** Whoever changes the goal or widens the scope is likely to change the webhook along with it. */

@@ -3,8 +3,9 @@ import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
 import { valueAt } from "../fleet/hold.ts";
-import { ownLease, runnerOf } from "../engine/record/lease.ts";
+import { runnerOf } from "../engine/record/lease.ts";
 import { readRun, recordRef } from "../engine/record/store.ts";
+import { RESTART_FORMAT } from "./record.ts";
 import { Editor } from "./workload/editor.ts";
 import { stillHeld, timingFields } from "./workload/fields.ts";
 import { isStamped, unstamping } from "./workload/template.ts";
@@ -12,10 +13,9 @@ import { isStamped, unstamping } from "./workload/template.ts";
 /** Deletes a run's record, after undoing any surge that a killed run left held. No old pod is touched. */
 export async function forgetRun(cluster: Cluster, name: string, recordNamespace: string): Promise<void> {
   const ref = recordRef(name, recordNamespace);
-  const stored = await readRun(cluster, ref);
+  const stored = await readRun(cluster, ref, RESTART_FORMAT);
   if (!stored) return;
-  const runner =
-    stored.record.state === "running" ? await runnerOf(cluster, name, stored.record.kind && ownLease(name)) : undefined;
+  const runner = stored.record.state === "running" ? await runnerOf(cluster, name) : undefined;
   if (runner !== undefined) {
     throw new CannotStartError(
       `Run ${runner} is live. Run ${ownCommand(name, "pause")}, or if it was killed, wait 15 s.`,

@@ -1,20 +1,21 @@
 /** The work of a run that replaces pods: lift exemptions, preflight, and make a task of each planned workload. */
 import type { Injector } from "./injectors/injector.ts";
+import { sleep } from "../model/clock.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { isInScope } from "./plan/assess.ts";
 import { finalBake, sharesRamp } from "../engine/pace.ts";
 import { makePlan, stepsOf } from "./plan/plan.ts";
-import { approvedStages, takeSafest, type PlannedStage } from "./plan/stages.ts";
+import { approvedStages, takeSafest, type Limits, type PlannedStage } from "./plan/stages.ts";
 import { allWorkloads } from "../fleet/workload.ts";
-import type { LiveRun } from "../engine/live/context.ts";
+import type { LiveRun } from "./context.ts";
 import { Ramp } from "../engine/live/ramp.ts";
 import { awaitAdmission } from "./observe/admission.ts";
 import { situationOf, checkPlan, type CheckedPlan } from "./observe/checked-plan.ts";
 import { removeLeftoverJobs } from "./preflight/job.ts";
 import { awaitInjector, preflight } from "./preflight/preflight.ts";
 import type { Stage } from "../engine/scheduler.ts";
-import type { Work } from "../engine/work.ts";
+import type { Work } from "../engine/change.ts";
 import { watchBystanders } from "./workload/bystanders.ts";
 import { Restarts } from "./workload/restarts.ts";
 import { resumeRestarts } from "./workload/resume.ts";
@@ -25,7 +26,7 @@ export class RestartWork implements Work {
   readonly #earlierInjector: Injector;
   readonly #restarts: Restarts;
   #checked?: CheckedPlan;
-  #ramp?: Ramp;
+  #ramp?: Ramp<Limits>;
   #plannedAt = -Infinity;
 
   /** What an earlier part of the run changed is judged by what that part asked for: by `earlierInjector`. */
@@ -36,6 +37,9 @@ export class RestartWork implements Work {
   }
 
   async resume(): Promise<void> {
+    const { clock, policy, record } = this.#run;
+    // Creation times are in whole seconds, so only from `since` on is every new pod surely younger than the run.
+    if (!policy.until) await sleep(clock, Math.min(SECOND, Date.parse(record.view.since) - this.#run.serverNow()));
     await removeLeftoverJobs(this.#run);
     await resumeRestarts({ ...this.#run, injector: this.#earlierInjector }, this.#restarts);
   }
@@ -50,8 +54,7 @@ export class RestartWork implements Work {
     for (const warning of checked.plan.warnings) run.progress.say(warning);
     this.#plannedAt = run.clock.now();
     run.gates.closeWhile(() => run.injector.trouble(), "injector-unhealthy");
-    const inScope = allWorkloads(run.fleet).filter((workload) => isInScope(checked.situation, workload));
-    watchBystanders(run, this.#restarts, inScope);
+    watchBystanders(run, this.#restarts, (workload) => isInScope(checked.situation, workload));
     return this.#stages(checked);
   }
 
@@ -102,7 +105,13 @@ export class RestartWork implements Work {
       pace: { name, soak, bake, ramp },
     };
     const tasks = steps.map((step) => new RestartTask(context, step));
-    return { name, ramp, tasks, hasRoom: (current) => restarts.hasRoom(current) };
+    return {
+      name,
+      ramp,
+      tasks,
+      hasRoom: (current: Limits) => restarts.hasRoom(current),
+      waitsFor: () => restarts.unsettled(),
+    };
   }
 
   async #check(): Promise<CheckedPlan> {
@@ -128,6 +137,6 @@ export class RestartWork implements Work {
       const workload = allWorkloads(fleet).find((each) => each.key === key);
       if (workload) await awaitAdmission(this.#run, workload, "injected");
     }
-    record.noteExemptionsLifted();
+    if (record.view.retrying.length > 0) record.update({ retrying: [] });
   }
 }

@@ -1,30 +1,31 @@
-import { injectorFor } from "../kubearmor/injection/injector-for.ts";
-import type { Clock } from "../model/clock.ts";
-import type { Cluster } from "../model/cluster.ts";
+import { runnerOf } from "../engine/record/lease.ts";
+import type { FoundRun } from "../engine/record/store.ts";
+import { COMMON_FORMAT } from "../engine/record/record.ts";
+import { buildReport } from "../engine/report.ts";
+import { stateOf, stepsStatus, timelineOf } from "../engine/status.ts";
+import { readFleet } from "../fleet/snapshot.ts";
 import { isApiError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
-import type { Report, RunView, Timeline, WorkloadReport } from "../model/report.ts";
-import { operatorPause } from "../engine/record/decision.ts";
+import { stageNames, type Policy } from "../model/policy.ts";
+import type { RunView, WorkloadReport } from "../model/report.ts";
+import type { Run } from "./context.ts";
 import { MOST_DRY_RUNS_IN_A_LOOK } from "./forecast.ts";
-import { ownLease, runnerOf } from "../engine/record/lease.ts";
-import type { RunRecord } from "../engine/record/record.ts";
-import type { StoredRun } from "../engine/record/store.ts";
-import { buildReport, endedTasks } from "../engine/report.ts";
-import { readFleet } from "../fleet/snapshot.ts";
 import { checkPlan } from "./observe/checked-plan.ts";
+import { RESTART_FORMAT, type RestartRecord, type StoredRestart } from "./record.ts";
+
+type Reader = Pick<Run, "cluster" | "clock" | "injectorFor">;
 
 /** The recorded run, set against the cluster as it is now. */
-export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
+export async function runStatus({ cluster, clock, injectorFor }: Reader, stored: StoredRestart): Promise<RunView> {
   const { record } = stored;
   const { name, policy, since } = record;
-  if (record.kind === "tasks") return taskStatus(cluster, stored);
   const [fleet, runningAs] = await Promise.all([readFleet(cluster), runnerOf(cluster, name)]);
   const injector = injectorFor(policy, { cluster, fleet, since });
   const run = { cluster, clock, name, policy, fleet, injector };
   const { plan, notes } = await checkPlan(run, withPlacesInFlight(record), { most: MOST_DRY_RUNS_IN_A_LOOK });
   const report = buildReport(
     { ...stateOf(stored, runningAs), notes },
-    policy,
+    stageNames(policy),
     withPast(plan.workloads, stored, runningAs !== undefined),
     record.failed,
   );
@@ -32,7 +33,7 @@ export async function runStatus(cluster: Cluster, clock: Clock, stored: StoredRu
 }
 
 /** A workload in flight has its place in a stage, which a new plan would give to another. */
-function withPlacesInFlight(record: RunRecord): RunRecord {
+function withPlacesInFlight(record: RestartRecord): RestartRecord {
   const taken = new Map(Object.entries(record.takenByStage));
   for (const { stage } of Object.values(record.inFlight)) taken.set(stage, (taken.get(stage) ?? 0) + 1);
   return { ...record, takenByStage: Object.fromEntries(taken) };
@@ -41,50 +42,36 @@ function withPlacesInFlight(record: RunRecord): RunRecord {
 const RECORD_ONLY =
   "The caller may not read the cluster, so this is what the run recorded; whether its pods are still current is unchecked.";
 
-/** For a caller with rights in the record's namespace alone, the record must do. */
-export async function statusOrRecord(cluster: Cluster, clock: Clock, stored: StoredRun): Promise<RunView> {
-  try {
-    return await runStatus(cluster, clock, stored);
-  } catch (error) {
+/** Of a run of any kind. For a caller with rights in the record's namespace alone, the record must do. */
+export async function statusOrRecord(reader: Reader, run: FoundRun): Promise<RunView & Pick<Policy, "until">> {
+  if (run.kind !== undefined) return stepsStatus(reader.cluster, run.open(COMMON_FORMAT));
+  const stored = run.open(RESTART_FORMAT);
+  const view = await runStatus(reader, stored).catch((error: unknown) => {
     if (!isApiError(error, 403)) throw error;
     return recordedStatus(stored);
-  }
+  });
+  return { ...view, until: stored.record.policy.until };
 }
 
-export function recordedStatus(stored: StoredRun): RunView {
+export function recordedStatus(stored: StoredRestart): RunView {
   const { record, history } = stored;
-  const unfinished = {
-    state: "planned",
-    detail: "It is live or was killed; only the lease would tell which.",
-  } as const;
-  const head = record.state === "running" && !stored.requests.pause ? unfinished : stateOf(stored);
   const ended = history.ended.map(
     ({ workload, span, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const,
   );
   const workloads = withPast(new Map(ended), stored, true);
-  const report = buildReport({ ...head, notes: [RECORD_ONLY] }, record.policy, workloads, record.failed);
+  const report = buildReport(
+    { ...stateOf(stored, null), notes: [RECORD_ONLY] },
+    stageNames(record.policy),
+    workloads,
+    record.failed,
+  );
   return { report, timeline: timelineOf(stored) };
-}
-
-async function taskStatus(cluster: Cluster, stored: StoredRun): Promise<RunView> {
-  const { name, policy, failed } = stored.record;
-  const runningAs = await runnerOf(cluster, name, ownLease(name));
-  const report = buildReport(stateOf(stored, runningAs), policy, endedTasks(stored.history.ended), failed);
-  return { report, timeline: timelineOf(stored), ...(runningAs !== undefined && { runningAs }) };
-}
-
-function stateOf({ record, requests }: StoredRun, runningAs?: string): Pick<Report, "state" | "reason" | "detail"> {
-  const { state, reason, detail } = record;
-  if (state === "running" && runningAs !== undefined) return { state: "planned" };
-  if (requests.pause && (state === "running" || state === "paused")) return operatorPause(record.name);
-  if (state !== "running") return { state, reason, detail };
-  return { state: "paused", reason: "interrupted", detail: `${detail ?? "It was killed."} The next run goes on.` };
 }
 
 /** The past explains the present but never overrules it: a workload that was restarted and has drifted is planned. */
 function withPast(
   present: ReadonlyMap<string, WorkloadReport>,
-  { record, history }: StoredRun,
+  { record, history }: StoredRestart,
   isLive: boolean,
 ): Map<string, WorkloadReport> {
   const workloads = new Map(present);
@@ -100,14 +87,4 @@ function withPast(
     workloads.set(key, { ...parseWorkloadKey(key), outcome: "planned", stage, method, pods, phase, detail });
   }
   return workloads;
-}
-
-function timelineOf({ record, history }: StoredRun): Timeline {
-  const budgets = Map.groupBy(history.samples, ([budget]) => budget);
-  return {
-    startedAt: record.startedAt,
-    spans: history.ended.flatMap(({ workload, span }) => (span ? [{ workload, from: span[0], to: span[1] }] : [])),
-    budgets: [...budgets].map(([budget, samples]) => ({ budget, samples: samples.map(([, ...sample]) => sample) })),
-    ...(history.truncated && { truncated: true }),
-  };
 }

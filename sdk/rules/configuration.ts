@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { duration } from "../model/duration.ts";
 import { matchesGlob } from "../model/glob.ts";
-import { namespaceName } from "../model/policy.ts";
+import { namespaceName } from "../model/selection-schemas.ts";
 import type { StackName } from "./resource.ts";
 import type { Rule, Settings, Violation } from "./rule.ts";
 import type { Subject } from "./subject.ts";

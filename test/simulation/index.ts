@@ -3,7 +3,11 @@ import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/restart/forecast.ts";
-import { findRuns, type StoredRun } from "../../sdk/engine/record/store.ts";
+import { injectorFor } from "../../sdk/kubearmor/injection/injector-for.ts";
+import { findRuns, type FoundRun } from "../../sdk/engine/record/store.ts";
+import { statusOrRecord } from "../../sdk/restart/status.ts";
+import { COMMON_FORMAT, type StoredRun } from "../../sdk/engine/record/record.ts";
+import { RESTART_FORMAT } from "../../sdk/restart/record.ts";
 import { executeRun } from "../../sdk/restart/run.ts";
 import { type Change, judge } from "../sandbox/verdict.ts";
 import { service } from "../support/workloads.ts";
@@ -303,6 +307,7 @@ export class Simulation {
       http: this.http,
       name,
       policy: this.policy(policy),
+      injectorFor,
       ...rest,
     });
     return Promise.race([run, client.killed]) as Promise<Report>;
@@ -315,15 +320,20 @@ export class Simulation {
   plan(policy?: Partial<PolicyInput>, name = "default") {
     const cluster = this.connect();
     return this.clock.until(
-      forecast({ cluster, clock: cluster.clock, http: this.http, name, policy: this.policy(policy) }),
+      forecast({ cluster, clock: cluster.clock, http: this.http, name, policy: this.policy(policy), injectorFor }),
     );
   }
 
   /** What the command line does: acts on the one recorded run, from a process of its own. */
-  async operate<T>(act: (cluster: Client, stored: StoredRun) => Promise<T>) {
+  async operate<T>(act: (cluster: Client, run: FoundRun & StoredRun<any>) => Promise<T>) {
     const cluster = this.connect();
     const [found] = await findRuns(cluster);
-    return act(cluster, found?.open());
+    return act(cluster, found && { ...found, ...found.open<any>(found.kind ? COMMON_FORMAT : RESTART_FORMAT) });
+  }
+
+  /** What `status` shows of the one recorded run. */
+  status() {
+    return this.operate((cluster, run) => statusOrRecord({ cluster, clock: cluster.clock, injectorFor }, run));
   }
 
   #addKubeArmor() {

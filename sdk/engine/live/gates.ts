@@ -2,7 +2,7 @@ import { argument } from "../../model/argument-names.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
 import { coalesced } from "../../model/async.ts";
-import type { Run } from "./context.ts";
+import type { PacedRun } from "./context.ts";
 import { whyClosed } from "./gate-check.ts";
 import type { Stops } from "./stops.ts";
 import { THE_RUN, type Waiters } from "./waiters.ts";
@@ -22,14 +22,14 @@ interface Condition {
   since?: number;
 }
 
-/** What every step waits for: the policy's gates, and the run's own conditions, such as a healthy injector. */
+/** What every step waits for: the change's gates, and the run's own conditions, such as a healthy webhook. */
 export class Gates {
-  readonly #run: Run & { waiters: Waiters; stops: Stops };
+  readonly #run: PacedRun & { waiters: Waiters; stops: Stops };
   readonly #conditions: Condition[] = [];
   #reading?: Closure;
   #readAt = -Infinity;
 
-  constructor(run: Run & { waiters: Waiters; stops: Stops }) {
+  constructor(run: PacedRun & { waiters: Waiters; stops: Stops }) {
     this.#run = run;
   }
 
@@ -43,9 +43,9 @@ export class Gates {
 
   /** Reads every gate afresh; one that cannot be read is closed. Only such a reading halts the run. */
   readonly read = coalesced(async () => {
-    const { clock, policy, waiters } = this.#run;
-    if (policy.gates.length === 0) return;
-    const causes = await Promise.all(policy.gates.map((gate) => whyClosed(this.#run, gate)));
+    const { clock, pace, waiters } = this.#run;
+    if (pace.gates.length === 0) return;
+    const causes = await Promise.all(pace.gates.map((gate) => whyClosed(this.#run, gate)));
     const index = causes.findIndex((cause) => cause !== undefined);
     const before = this.#reading;
     this.#readAt = clock.now();
@@ -58,7 +58,7 @@ export class Gates {
 
   /** Keeps reading the gates until the run ends, so that they also bind soaks and bakes. */
   follow(): void {
-    const { policy, waiters } = this.#run;
+    const { pace, waiters } = this.#run;
     const follow = async (): Promise<void> => {
       for (;;) {
         await waiters.until((wait) => {
@@ -70,12 +70,12 @@ export class Gates {
         await this.read();
       }
     };
-    if (policy.gates.length > 0) void follow().catch(() => undefined);
+    if (pace.gates.length > 0) void follow().catch(() => undefined);
   }
 
   /** Counts as a closed gate whenever `cause` gives one. With `reason`, podTimeout of that halts the run. */
   closeWhile(cause: () => string | undefined, reason?: HaltReason): void {
-    const { policy, waiters } = this.#run;
+    const { pace, waiters } = this.#run;
     const condition: Condition = { cause };
     this.#conditions.push(condition);
     void waiters
@@ -85,15 +85,15 @@ export class Gates {
         const since = condition.since ?? wait.now;
         condition.since = now === undefined ? undefined : since;
         if (now === undefined || !reason) return;
-        wait.until(since + milliseconds(policy.podTimeout));
+        wait.until(since + milliseconds(pace.podTimeout));
         this.#haltIfOverdue({ cause: now, since }, reason);
       })
       .catch(() => undefined);
   }
 
   #haltIfOverdue({ cause, since }: Closure, reason: HaltReason): void {
-    const { clock, policy, stops } = this.#run;
-    if (stops.current || clock.now() < since + milliseconds(policy.podTimeout)) return;
-    stops.add({ state: "halted", reason, detail: `For ${policy.podTimeout}, ${cause}.` });
+    const { clock, pace, stops } = this.#run;
+    if (stops.current || clock.now() < since + milliseconds(pace.podTimeout)) return;
+    stops.add({ state: "halted", reason, detail: `For ${pace.podTimeout}, ${cause}.` });
   }
 }

@@ -50,7 +50,7 @@ export class ProgressReporter {
     try {
       this.#listener?.(progress);
     } catch {
-      // A broken display must not leave a workload halfway.
+      // A broken display must not leave a step halfway.
     }
   }
 }

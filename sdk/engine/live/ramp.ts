@@ -1,15 +1,21 @@
 import { rampedLimit } from "../pace.ts";
-import type { Limits } from "../../restart/plan/stages.ts";
 
-/** A stage's limits, which widen as earlier workloads outlast the bake. */
-export class Ramp {
-  readonly #limits: Limits;
+export interface Limits {
+  /** Steps at once. A kind of change may have limits of its own beside it. */
+  workloads: number;
+  /** What `workloads` may double up to. */
+  rampTo?: number;
+}
+
+/** A stage's limits, which widen as earlier steps outlast the bake. */
+export class Ramp<L extends Limits = Limits> {
+  readonly #limits: L;
   readonly #bake: number;
-  /** When each workload will have outlasted the bake. */
+  /** When each step will have outlasted the bake. */
   readonly #provenAt: Map<string, number>;
 
   /** With `earlier`, it goes on at the speed that an earlier stage has gathered. */
-  constructor(limits: Limits, bake: number, earlier?: Ramp) {
+  constructor(limits: L, bake: number, earlier?: Ramp) {
     this.#provenAt = earlier ? earlier.#provenAt : new Map<string, number>();
     this.#limits = limits;
     this.#bake = bake;
@@ -25,7 +31,7 @@ export class Ramp {
     this.#provenAt.delete(key);
   }
 
-  limitsAt(now: number): Limits {
+  limitsAt(now: number): L {
     const { workloads, rampTo } = this.#limits;
     let outlasted = 0;
     for (const time of this.#provenAt.values()) if (time <= now) outlasted++;

@@ -1,4 +1,4 @@
-/** What every run stands on: its lease, its record, and a current view of the cluster. */
+/** A whole run: it takes its lease, opens its record, watches the cluster, and goes through its stages. */
 import { argument } from "../../model/argument-names.ts";
 import { RESOURCES, type ObjectRef } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
@@ -7,36 +7,40 @@ import type { ConfigMap } from "../../model/kubernetes.ts";
 import type { Stop } from "../../model/reasons.ts";
 import type { Report } from "../../model/report.ts";
 import { ownCommand } from "../../model/wording.ts";
-import { sleep } from "../../model/clock.ts";
+import { trackNodes } from "../../fleet/node-states.ts";
+import type { Change, Work } from "../change.ts";
+import { buildReport } from "../report.ts";
+import { runStages } from "../stages.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { topUidOf } from "../../fleet/workload.ts";
 import { watchFleet } from "../../fleet/snapshot.ts";
 import { decide, isDue, nextRecord, type Decision } from "../record/decision.ts";
 import { Lease } from "../record/lease.ts";
-import type { RunRecord } from "../record/record.ts";
-import { readRun, recordRef, requestsOf, type StoredRun } from "../record/store.ts";
+import type { RunRecord, StoredRun } from "../record/record.ts";
+import { readRun, recordRef, requestsOf } from "../record/store.ts";
 import { RecordWriter } from "../record/writer.ts";
-import type { Run, Session } from "./context.ts";
+import type { PacedRun, Run, Session } from "./context.ts";
 import { Gates } from "./gates.ts";
 import { ProgressReporter } from "./progress.ts";
 import { Stops } from "./stops.ts";
 import { nodeSubject, THE_RUN, Waiters } from "./waiters.ts";
 
-export interface Launch {
-  kind?: RunRecord["kind"];
+export interface Launch<R extends RunRecord> {
+  change: Change<R>;
   lease: ObjectRef;
-  /** Pods have slipped past the webhook since a complete run, which makes another due. */
-  drifted?: boolean;
   /** The report of a run that turns out not to be due, or is stopped while it waits for the lease. */
   unstarted(stop?: Stop): Promise<Report>;
   /** `earlier` is the record as the last run left it. */
-  execute(session: Session, decision: Decision, earlier?: RunRecord): Promise<Report>;
+  work(session: Session<R>, earlier?: R): Work;
 }
 
 type Parts = Pick<Session, "waiters" | "stops" | "progress">;
 
-export async function withSession(run: Run, launch: Launch): Promise<Report> {
-  const { cluster, clock, name, policy } = run;
+/** Resolves with a halted report when something fails in mid-run, and rejects only when nothing could start. */
+export async function runChange<R extends RunRecord>(caller: Run, launch: Launch<R>): Promise<Report> {
+  const { change } = launch;
+  const run = { ...caller, pace: change.pace };
+  const { cluster, clock, name, pace } = run;
   const waiters = new Waiters(clock);
   const parts = { waiters, stops: new Stops(run, waiters), progress: new ProgressReporter(run.onProgress) };
   const cleanUp = [() => waiters.fail(new Error("The run has ended."))];
@@ -47,12 +51,13 @@ export async function withSession(run: Run, launch: Launch): Promise<Report> {
     lease = await takeLease({ ...run, ...parts }, launch.lease);
     if (!lease) return await launch.unstarted(parts.stops.current);
     // Whoever held the lease may have done this very run.
-    const stored = await readRun(cluster, recordRef(name, policy.recordNamespace));
-    const decision = decide(stored, policy, launch);
+    const stored = await readRun(cluster, recordRef(name, pace.recordNamespace), change.format);
+    const decision = decide(stored, change);
     if (!isDue(stored, decision)) return await launch.unstarted();
     const fenced = { ...run, ...parts, cluster: lease.fence() };
-    const session = await startWatches(fenced, { stored, decision, kind: launch.kind }, cleanUp);
-    return await launch.execute(session, decision, stored?.record);
+    const session = await startWatches(fenced, { stored, decision, change }, cleanUp);
+    const { workloads, ...head } = await runStages(session, launch.work(session, stored?.record), decision);
+    return buildReport(head, change.stageNames, workloads, session.record.view.failed);
   } finally {
     for (const step of cleanUp) step();
     await lease?.release();
@@ -72,21 +77,24 @@ export async function takeLease(run: Run & Parts, ref: ObjectRef): Promise<Lease
   return held ? lease : undefined;
 }
 
-async function startWatches(
-  run: Run & Parts,
-  { stored, decision, kind }: { stored?: StoredRun; decision: Decision; kind: RunRecord["kind"] },
+async function startWatches<R extends RunRecord>(
+  run: PacedRun & Parts,
+  { stored, decision, change }: { stored?: StoredRun<R>; decision: Decision; change: Change<R> },
   cleanUp: (() => void)[],
-): Promise<Session> {
-  const { cluster, clock, name, policy, waiters, stops } = run;
-  const ref = recordRef(name, policy.recordNamespace);
+): Promise<Session<R>> {
+  const { cluster, clock, name, pace, waiters, stops } = run;
+  const ref = recordRef(name, pace.recordNamespace);
   const serverTime = await cluster.serverTime();
   const serverOffset = serverTime - clock.now();
   // Creation times are in whole seconds. From the next one on, every pod is surely younger than the run.
-  const startedAt = new Date(serverTime + SECOND).toISOString();
-  const next = { ...nextRecord(stored, decision, { name, policy, startedAt }), kind };
-  const nextSecond = sleep(clock, next.since !== stored?.record.since && !policy.until ? SECOND : 0);
-  const history = stored && decision !== "begin" ? stored.history : { ended: [], samples: [] };
-  const record = new RecordWriter(run, { ref, record: next, history, exists: Boolean(stored), serverTime });
+  const next = nextRecord(stored, decision, { name, change, now: new Date(serverTime + SECOND).toISOString() });
+  const record = new RecordWriter(run, {
+    ...pastOf(stored, decision),
+    ref,
+    record: next,
+    exists: Boolean(stored),
+    serverTime,
+  });
   cleanUp.push(() => record.close());
   const fleet = await watchFleet(cluster, cleanUp, waiters.fail);
   wakeOnChanges(fleet, waiters);
@@ -95,15 +103,25 @@ async function startWatches(
   const set = (configMap: ConfigMap): void => stops.setPausedByHand(requestsOf(configMap).pause);
   const query = { namespace: ref.namespace, fieldSelector: `metadata.name=${ref.name}` };
   cleanUp.push(await cluster.watch(RESOURCES.ConfigMap, query, { set, delete: () => undefined, fail: waiters.fail }));
-  await nextSecond;
   return {
     ...run,
     fleet,
     record,
     gates: new Gates(run),
     serverNow: () => clock.now() + serverOffset,
-    onEnd: (step) => void cleanUp.push(step),
+    nodeState: trackNodes(fleet, clock),
   };
+}
+
+/** Whoever lifts a halt accepts the workloads as they are by then, so the baselines are taken anew. */
+function pastOf<R extends RunRecord>(
+  stored: StoredRun<R> | undefined,
+  decision: Decision,
+): Pick<StoredRun<R>, "history" | "baselines"> {
+  if (!stored || decision === "begin") return { history: { ended: [], samples: [] } };
+  const isLifted =
+    decision === "go-on" && stored.record.state === "halted" && stored.record.reason === "workload-failed";
+  return { history: stored.history, baselines: isLifted ? undefined : stored.baselines };
 }
 
 function wakeOnChanges(fleet: Fleet, waiters: Waiters): void {

@@ -3,7 +3,7 @@ import { milliseconds, MINUTE } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
 import { isOpen } from "../../model/window.ts";
 import { operatorPause } from "../record/decision.ts";
-import type { Run } from "./context.ts";
+import type { PacedRun } from "./context.ts";
 import { THE_RUN, type Waiters } from "./waiters.ts";
 
 function paused(reason: "interrupted" | "max-duration" | "window", cause: string): Stop {
@@ -12,7 +12,7 @@ function paused(reason: "interrupted" | "max-duration" | "window", cause: string
 
 /** Why nothing new may start any more. What is in flight always settles. */
 export class Stops {
-  readonly #run: Run;
+  readonly #run: PacedRun;
   readonly #waiters: Waiters;
   #stop?: Stop;
   #pausedByHand = false;
@@ -20,11 +20,11 @@ export class Stops {
   #error?: Error;
 
   /** It follows the clock and the signal until `waiters` fails. */
-  constructor(run: Run, waiters: Waiters) {
+  constructor(run: PacedRun, waiters: Waiters) {
     this.#run = run;
     this.#waiters = waiters;
-    const { policy, clock, signal } = run;
-    const deadline = policy.maxDuration === undefined ? Infinity : clock.now() + milliseconds(policy.maxDuration);
+    const { pace, clock, signal } = run;
+    const deadline = pace.maxDuration === undefined ? Infinity : clock.now() + milliseconds(pace.maxDuration);
     const interrupt = (): void => this.#timeIsUp(paused("interrupted", "It was interrupted"));
     if (signal?.aborted) interrupt();
     signal?.addEventListener("abort", interrupt);
@@ -79,7 +79,7 @@ export class Stops {
 
   /** Returns when to check again. */
   #checkTime(now: number, deadline: number): number {
-    const { windows, maxDuration } = this.#run.policy;
+    const { windows, maxDuration } = this.#run.pace;
     if (now >= deadline)
       this.#timeIsUp(paused("max-duration", `It reached its ${argument("maxDuration")} of ${maxDuration}`));
     if (windows.length === 0 || now >= deadline) return deadline;

@@ -1,80 +1,26 @@
-/** Whether a call restarts pods, from how the last run ended and what has changed since. */
-import { argument } from "../../model/argument-names.ts";
-import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
-import type { Policy } from "../../model/policy.ts";
+/** Whether a call starts anything, from how the last run ended and what has changed since. */
+import { digest } from "../../model/digest.ts";
+import type { Stop } from "../../model/reasons.ts";
+import type { RunEnd } from "../../model/report.ts";
 import { ownCommand } from "../../model/wording.ts";
-import type { StoredRun } from "./store.ts";
-import { digest } from "./digest.ts";
-import { RECORD_VERSION, type RunRecord } from "./record.ts";
-import { recordedPolicy } from "./stored-policy.ts";
+import type { Change } from "../change.ts";
+import { awaitedWave } from "../waves.ts";
+import { RECORD_VERSION, type RunRecord, type StoredRun } from "./record.ts";
 
-/** How a run ended. It stays so until something changes. */
-export interface Standstill {
-  state: "complete" | "paused" | "halted";
-  reason?: string;
-  detail?: string;
-}
+/** Begin a new run, go on with the recorded one, or leave it as it ended. */
+export type Decision = "begin" | "go-on" | RunEnd;
 
-/** Begin a new run, go on with the recorded one, or do nothing. */
-export type Decision = "begin" | "go-on" | Standstill;
-
-/** Neither pace nor credentials are among these. `prefer` is, as it can make a skipped workload restartable. */
-const SCOPE = [
-  "where",
-  "namespaces",
-  "namespaceSelector",
-  "exclude",
-  "selector",
-  "statefulSets",
-  "daemonSets",
-  "allowDowntime",
-  "allowDataLoss",
-  "stopFirst",
-  "allowOperatorOwned",
-  "prefer",
-] as const;
-
-function differs(recorded: Policy, policy: Policy, fields: readonly (keyof Policy)[]): boolean {
-  const asSet = (value: unknown): unknown => (Array.isArray(value) ? [...new Set(value)].sort() : value);
-  const asked = recordedPolicy(policy);
-  return fields.some((field) => digest(asSet(recorded[field])) !== digest(asSet(asked[field])));
-}
-
-/** Excluding one more namespace is no change: a release may add to those that `KubeArmor` leaves out. */
-function scopeChanged(recorded: Policy, policy: Policy): boolean {
-  const readmitted = recorded.excludeNamespaces.some((glob) => !policy.excludeNamespaces.includes(glob));
-  return readmitted || differs(recorded, policy, SCOPE) || reachOf(recorded) !== reachOf(policy);
-}
-
-/** Stages are pace, unless they leave some workloads out. */
-function reachOf({ stages = [] }: Policy): string {
-  const pickers = stages.map(({ namespaces, selector, percent }) => ({ namespaces, selector, percent }));
-  const takesTheRest = Object.values(pickers.at(-1) ?? {}).every((picker) => picker === undefined);
-  return takesTheRest ? "all" : digest(pickers);
-}
-
-export function operatorPause(name: string): Standstill & { state: "paused"; reason: "operator"; detail: string } {
+export function operatorPause(name: string): Stop {
   return { state: "paused", reason: "operator", detail: `It was paused by hand; run ${ownCommand(name, "resume")}.` };
 }
 
-export function decide(stored: StoredRun | undefined, policy: Policy, { drifted = false } = {}): Decision {
-  if (!stored) return awaitedWave(policy) ?? "begin";
-  const decision = unlessPaused(stored, policy, drifted);
+export function decide<R extends RunRecord>(stored: StoredRun<R> | undefined, change: Change<R>): Decision {
+  if (!stored) return awaitedWave(change) ?? "begin";
+  const decision = unlessPaused(stored, change);
   if (typeof decision === "object") return decision;
   const { record, requests } = stored;
-  const approved = record.state === "paused" && differs(record.policy, policy, ["through"]);
-  return requests.pause && !approved ? operatorPause(record.name) : (awaitedWave(policy) ?? decision);
-}
-
-function awaitedWave({ after = [] }: Policy): Standstill | undefined {
-  const awaited = after.flatMap(({ state, reason }, index) => {
-    const stands = state === undefined ? "gave no report" : `is ${state}${reason ? ` (${reason})` : ""}`;
-    const why = state === "planned" ? " but has not run, as when its KubeArmor has no restart" : "";
-    return state === "complete" ? [] : [`${argument("after")}[${index}], which ${stands}${why}`];
-  });
-  if (awaited.length === 0) return undefined;
-  const detail = `It waits for ${awaited.join(", and for ")}; it starts in the first update that finds each complete.`;
-  return { state: "paused", reason: "after", detail };
+  const approved = record.state === "paused" && record.policy.through !== change.pace.through;
+  return requests.pause && !approved ? operatorPause(record.name) : (awaitedWave(change) ?? decision);
 }
 
 /** What a killed run left in flight is settled even while a pause or a halt holds. */
@@ -82,79 +28,52 @@ export function isDue(stored: StoredRun | undefined, decision: Decision): boolea
   return typeof decision === "string" || Object.keys(stored?.record.inFlight ?? {}).length > 0;
 }
 
-function unlessPaused(stored: StoredRun, policy: Policy, drifted: boolean): Decision {
-  const { record } = stored;
+export function hasNewTriggers({ policy }: RunRecord, settings: RunRecord["policy"]): boolean {
+  return digest(policy.triggers) !== digest(settings.triggers);
+}
+
+function unlessPaused<R extends RunRecord>(stored: StoredRun<R>, change: Change<R>): Decision {
+  const { record, requests } = stored;
   const { state, reason, detail } = record;
-  if (differs(record.policy, policy, ["triggers"])) return "begin";
-  if (state === "complete") return drifted || asksForMore(stored, policy) ? "begin" : { state };
-  const stands = state === "halted" ? haltStands(stored, policy) : state === "paused" && awaitsApproval(stored, policy);
-  if (stands && state !== "running") return { state, reason, detail };
-  return differs(record.policy, policy, ["until"]) ? "begin" : "go-on";
+  if (hasNewTriggers(record, change.settings)) return "begin";
+  const { hasNewGoal, asksForMore, avoidsFailures } = change.compare?.(stored) ?? {};
+  const isAskedAgain = [hasNewGoal, requests.resume, requests.retry.length].some(Boolean);
+  const onward = hasNewGoal ? "begin" : "go-on";
+  const stands: Record<typeof state, boolean> = {
+    running: false,
+    complete: !isAskedAgain && !asksForMore,
+    halted: !requests.resume && !(reason === "workload-failed" && avoidsFailures),
+    paused: reason === "through" && record.policy.through === change.pace.through && !isAskedAgain,
+  };
+  if (state === "complete") return stands[state] ? { state } : "begin";
+  return stands[state] && state !== "running" ? { state, reason, detail } : onward;
 }
 
-function isAskedToGoOn({ resume, retry }: StoredRun["requests"]): boolean {
-  return resume || retry.length > 0;
-}
-
-function asksForMore({ record, requests }: StoredRun, policy: Policy): boolean {
-  return differs(record.policy, policy, ["until"]) || scopeChanged(record.policy, policy) || isAskedToGoOn(requests);
-}
-
-function awaitsApproval({ record, requests }: StoredRun, policy: Policy): boolean {
-  return (
-    record.reason === "through" && !differs(record.policy, policy, ["through", "until"]) && !isAskedToGoOn(requests)
-  );
-}
-
-function haltStands({ record, requests }: StoredRun, policy: Policy): boolean {
-  const failed = Object.keys(record.failed).map(parseWorkloadKey);
-  const excluded = record.reason === "workload-failed" && failed.every((each) => matchesWorkload(policy.exclude, each));
-  return !requests.resume && !excluded;
-}
-
-/** The record as a run with this decision starts on it. */
-export function nextRecord(
-  stored: StoredRun | undefined,
+/** The record with which a run of this decision starts. `now` is the API server's time. */
+export function nextRecord<R extends RunRecord>(
+  stored: StoredRun<R> | undefined,
   decision: Decision,
-  { name, policy, startedAt }: { name: string; policy: Policy; startedAt: string },
-): RunRecord {
-  const blank: RunRecord = {
+  { name, change, now }: { name: string; change: Change<R>; now: string },
+): R {
+  if (stored && typeof decision === "object") return stored.record;
+  const begun: RunRecord = {
     version: RECORD_VERSION,
     name,
-    policy: recordedPolicy(policy),
-    startedAt,
-    since: startedAt,
+    kind: change.kind,
+    policy: change.settings,
+    startedAt: now,
     state: "running",
     takenByStage: {},
-    inFlight: {},
+    inFlight: stored?.record.inFlight ?? {},
     failed: {},
-    rolledBack: {},
-    retrying: [],
-    failedBefore: [],
-    overwritten: {},
   };
-  if (!stored) return blank;
-  const {
-    record: last,
-    requests: { retry },
-  } = stored;
-  if (typeof decision === "object") return last;
-  const unlessRetried = <T>(entries: Record<string, T>): Record<string, T> =>
-    Object.fromEntries(Object.entries(entries).filter(([key]) => !retry.includes(key)));
-  // Lifting an exemption on the webhook is harmless where there is none, and another run may have made it.
-  const mayBeExempt = (key: string): boolean =>
-    key in last.rolledBack || (policy.injector !== undefined && !policy.injector.optOut);
-  const begun = {
-    ...blank,
-    since: differs(last.policy, policy, ["triggers", "until"]) ? startedAt : last.since,
-    inFlight: last.inFlight,
-    rolledBack: unlessRetried(last.rolledBack),
-    retrying: [...new Set([...last.retrying, ...retry.filter(mayBeExempt)])],
-    failedBefore: [...new Set([...last.failedBefore, ...Object.keys(last.failed)])],
-    overwritten: last.overwritten,
-  };
-  if (decision === "begin") return begun;
+  if (!stored || decision === "begin") return change.completeRecord(begun, stored, now);
+  const { state, startedAt, takenByStage, notes } = stored.record;
   // A killed run's failures still count, so that it halts as it would have.
-  const failed = last.state === "halted" ? {} : unlessRetried(last.failed);
-  return { ...begun, startedAt: last.startedAt, takenByStage: last.takenByStage, notes: last.notes, failed };
+  const failed = state === "halted" ? {} : unlessRetried(stored, stored.record.failed);
+  return change.completeRecord({ ...begun, startedAt, takenByStage, notes, failed }, stored, now);
+}
+
+export function unlessRetried<T>({ requests }: StoredRun, entries: Record<string, T>): Record<string, T> {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => !requests.retry.includes(key)));
 }

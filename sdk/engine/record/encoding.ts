@@ -1,6 +1,6 @@
 /** The run record as text, and back. */
 import type { z } from "zod";
-import { runRecord, type RunRecord } from "./record.ts";
+import type { Format, RunRecord } from "./record.ts";
 
 /** Later failures are stored without their detail, which the report of the run and the workloads' Events still have. */
 const MOST_DETAILS = 100;
@@ -15,13 +15,13 @@ export function encodeRecord(record: RunRecord): string {
 
 const isObject = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
-/** Release 0.2.0 stored a reduced policy and reduced entries, with the full ones under `wholePolicy` and `whole`. */
-export function decodeRecord(stored: unknown): z.ZodSafeParseResult<RunRecord> {
-  if (!isObject(stored) || !isObject(stored.inFlight)) return runRecord.safeParse(stored);
+/** Release 0.2.0 stored reduced settings and reduced entries, with the full ones under `wholePolicy` and `whole`. */
+export function decodeRecord<R extends RunRecord>(stored: unknown, { record }: Format<R>): z.ZodSafeParseResult<R> {
+  if (!isObject(stored) || !isObject(stored.inFlight)) return record.safeParse(stored);
   const inFlight = Object.entries(stored.inFlight).map(
     ([key, entry]) => [key, isObject(entry) && isObject(entry.whole) ? { ...entry, ...entry.whole } : entry] as const,
   );
-  return runRecord.safeParse({
+  return record.safeParse({
     ...stored,
     policy: stored.wholePolicy ?? stored.policy,
     inFlight: Object.fromEntries(inFlight),

@@ -1,18 +1,15 @@
-import type { Policy } from "../../model/policy.ts";
-import type { Stop } from "../../model/reasons.ts";
+import type { Pace } from "../../model/pace.ts";
+import { NEVER_TOLERATED, type Stop } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";
 import type { RunRecord } from "./record.ts";
 
-/** These say that the agent is at fault and not the workload, so every later restart would be in vain. */
-const NEVER_TOLERATED: readonly string[] = ["lost-profile"];
-
-/** The halt that the failures so far call for, counting those still being rolled back. */
-export function haltForFailures(record: Readonly<RunRecord>, { maxFailures }: Policy): Stop | undefined {
-  const rollingBack = Object.entries(record.inFlight).flatMap(([key, { harm }]) =>
+/** The halt that the failures so far call for, counting those still being undone. */
+export function haltForFailures(record: Readonly<RunRecord>, { maxFailures }: Pace): Stop | undefined {
+  const beingUndone = Object.entries(record.inFlight).flatMap(([key, { harm }]) =>
     harm ? [[key, harm] as const] : [],
   );
   const failures = [
-    ...new Map<string, { reason: string; detail: string }>([...Object.entries(record.failed), ...rollingBack]),
+    ...new Map<string, { reason: string; detail: string }>([...Object.entries(record.failed), ...beingUndone]),
   ];
   const [first] = failures;
   const tolerated =

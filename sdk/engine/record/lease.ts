@@ -6,7 +6,7 @@ import { SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import { LEASE } from "../../model/names.ts";
-import { digest } from "./digest.ts";
+import { digest } from "../../model/digest.ts";
 
 const DURATION = 15 * SECOND;
 const RENEW_EVERY = 4 * SECOND;
@@ -40,7 +40,7 @@ export async function runnerOf(cluster: Cluster, name: string, ref: ObjectRef = 
   return holder?.startsWith(`${name} on `) ? holder : undefined;
 }
 
-/** A Lease, which keeps runs apart. All that replace pods share one. */
+/** A Lease, which keeps runs apart. All share one for their stages, so that harm has one change to blame. */
 export class Lease {
   readonly #cluster: Cluster;
   readonly #clock: Clock;

@@ -1,14 +1,16 @@
-/** The run record's format. A field that is added must be optional, since the records of earlier releases lack it. */
+/**
+ * The part of the run record that every kind of change has. A kind may extend these schemas. A field that is added must
+ * be optional, since the records of earlier releases lack it.
+ */
 import { z } from "zod";
-import type { FAILURE_REASONS } from "../../model/reasons.ts";
-import { HOLD_FIELDS } from "../../fleet/hold.ts";
-import { storedPolicy } from "./stored-policy.ts";
+import { paceFields } from "../../model/pace.ts";
+import type { Baselines } from "./baselines.ts";
+import { storedSettings, triggers } from "./stored-settings.ts";
 
 export const RECORD_VERSION = 1;
 
-const method = z.enum(["evict", "surge", "recreate"]);
-const intOrPercent = z.union([z.number(), z.string()]);
-const entries = z.record(z.string(), z.string().nullable()).optional();
+/** The outcome of a step that was done. Records and reports have used this word since the first kind of change. */
+export const DONE = "restarted";
 
 /** By a name that the user chose. It is read as entries, since a record schema would drop "__proto__". */
 const counts = z
@@ -19,125 +21,80 @@ const counts = z
   )
   .transform((pairs) => Object.fromEntries(pairs));
 
-const harm = z.object({
-  /** Another release's reason is shown as it stands. */
-  reason: z.string().transform((reason) => reason as (typeof FAILURE_REASONS)[number]),
-  detail: z.string(),
-  /** Whether injection may be the cause. Only then is the workload exempted. */
-  blamed: z.boolean(),
-  podUid: z.string().optional(),
-  /** For how many milliseconds that pod had been Ready. */
-  lasted: z.number().optional(),
-  /** What the pod left behind has been added to `detail`. */
-  hasEvidence: z.boolean().optional(),
-});
+const cause = z.object({ reason: z.string(), detail: z.string() });
 
-const heldField = z.object({
-  field: z.enum(HOLD_FIELDS),
-  before: intOrPercent.optional(),
-  during: intOrPercent.optional(),
-  /** What it is eased to once the first new pod has passed, where each later one needs time too. */
-  paced: z.number().optional(),
-  owners: z.array(z.object({ manager: z.string(), operation: z.string() })),
-});
+export const failure = cause.extend({ stage: z.string(), rolledBack: z.boolean() });
 
-/** Written before a workload's first write: all that is needed to carry on with it, or to undo it. */
-const entry = z.object({
-  uid: z.string(),
-  stage: z.string(),
-  method,
-  startedAt: z.number(),
-  pods: z.number(),
-  replicas: z.number(),
-  oldPods: z.array(z.string()),
-  /** A digest of the template less our own marks, which tells a redeployment. */
-  template: z.string(),
-  /** The injected containers that every old pod had, and every new one must. */
-  containers: z.array(z.string()).optional(),
-  /** For `status`. A resumed run works the phase out from the pods. */
-  phase: z.string().optional(),
-  stamp: z.string().optional(),
-  /** The workload's generation just before the stamp. */
-  generation: z.number().optional(),
-  /** A webhook changed the template along with the stamp, and both are being taken back. */
-  stampChangedTemplate: z.boolean().optional(),
-  /** The patch of the template's metadata that takes the stamp off again. */
-  undo: z.object({ labels: entries, annotations: entries }).optional(),
-  fields: z.array(heldField),
-  /** Once set, the workload is being rolled back. */
-  harm: harm.optional(),
-});
-
-const failure = z.object({
-  stage: z.string(),
-  method,
-  reason: z.string(),
-  detail: z.string(),
-  rolledBack: z.boolean(),
-});
-
-/** How one turn of a workload ended. */
-const ending = z.object({
+/** How one turn of a step ended. */
+export const ending = z.object({
+  /** The step's key. */
   workload: z.string(),
-  outcome: z.enum(["planned", "restarted", "current", "skipped", "failed"]),
+  outcome: z.enum(["planned", DONE, "current", "skipped", "failed"]),
   stage: z.string(),
-  method,
-  pods: z.number(),
   reason: z.string().optional(),
   detail: z.string().optional(),
   /** Seconds from the record's `startedAt`. */
   span: z.tuple([z.number(), z.number()]).optional(),
-  /** It left new pods. With the start of its template's digest and their restarts so far, a later part can watch on. */
-  watch: z.object({ template: z.string().optional(), restarts: z.number().optional() }).optional(),
+  /** Present if the step came into force at the end of `span`. A bake counts from there, and later runs go on watching. */
+  watch: z.looseObject({}).optional(),
 });
 
 export const runRecord = z.object({
   version: z.literal(RECORD_VERSION),
   name: z.string(),
-  /** Absent for a run that replaces pods. */
-  kind: z.literal("tasks").optional(),
-  /** What a run of tasks keeps for itself. */
+  kind: z.string().optional(),
+  /** A change's own small state, which lasts until a new run begins. */
   notes: z.unknown().optional(),
-  policy: storedPolicy,
+  /** The change's settings. */
+  policy: storedSettings({ ...paceFields, triggers }),
   startedAt: z.string(),
-  /** When `triggers` or `until` last changed, by the server's clock. Without `until`, younger pods are current. */
-  since: z.string(),
   /** "running" is also what a killed run leaves. */
   state: z.enum(["running", "complete", "paused", "halted"]),
   reason: z.string().optional(),
   detail: z.string().optional(),
   takenByStage: counts,
-  /** These three are by workload key. */
-  inFlight: z.record(z.string(), entry),
+  /** By key, the steps that must be settled even while a pause or a halt holds. One with `harm` is being undone. */
+  inFlight: z.record(z.string(), z.object({ stage: z.string(), harm: cause.optional() })),
+  /** By key. */
   failed: z.record(z.string(), failure),
-  /** The failure's reason. These stay skipped, through later runs too, until `retry`. */
-  rolledBack: z.record(z.string(), z.string()),
-  retrying: z.array(z.string()),
-  /** Workloads that failed in an earlier run, and whose injected pods may be between two crashes. */
-  failedBefore: z.array(z.string()),
-  /** By workload key: the value that an opt-out replaced in its template. */
-  overwritten: z.record(z.string(), z.string()),
   /** Only in storage: the endings that the history, which is saved less often, still lacks. */
   recent: z.array(ending).optional(),
 });
 
-/** What `status` shows of the past, and what a later part of the run goes on watching. It is bounded. */
-export const history = z.object({
-  ended: z.array(ending),
-  samples: z.array(z.tuple([z.string(), z.number(), z.number(), z.number()])),
-  truncated: z.boolean().optional(),
-});
-
 export type RunRecord = z.output<typeof runRecord>;
-export type Entry = z.output<typeof entry>;
-export type Ending = z.output<typeof ending>;
-export type Harm = z.output<typeof harm>;
-export type HeldField = z.output<typeof heldField>;
-export type History = z.output<typeof history>;
+export type Ending<R extends RunRecord = RunRecord> = NonNullable<R["recent"]>[number];
+
+/** How one kind of change reads its records. */
+export interface Format<R extends RunRecord = RunRecord> {
+  record: z.ZodType<R>;
+  ending: z.ZodType<Ending<R>>;
+}
+
+export const COMMON_FORMAT: Format = { record: runRecord, ending };
+
+/** What `status` shows of the past, and what a later part of the run goes on watching. It is bounded. */
+export interface History<R extends RunRecord = RunRecord> {
+  ended: Ending<R>[];
+  samples: [budget: string, at: number, ready: number, minimum: number][];
+  truncated?: boolean;
+}
 
 /** What the command line has asked for. Each has a key of its own, so that asking never collides with a live run. */
 export interface Requests {
   pause: boolean;
   resume: boolean;
   retry: string[];
+}
+
+export interface RecordRef {
+  namespace: string;
+  name: string;
+}
+
+export interface StoredRun<R extends RunRecord = RunRecord> {
+  ref: RecordRef;
+  record: R;
+  requests: Requests;
+  history: History<R>;
+  baselines?: Baselines;
 }

@@ -1,27 +1,25 @@
 import { gunzipSync } from "node:zlib";
+import { z } from "zod";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { CannotStartError } from "../../model/errors.ts";
 import type { ConfigMap } from "../../model/kubernetes.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
 import { command } from "../../model/wording.ts";
-import { digest } from "./digest.ts";
+import { digest } from "../../model/digest.ts";
+import { storedBaselines } from "./baselines.ts";
 import { decodeRecord } from "./encoding.ts";
-import { history, RECORD_VERSION, type History, type Requests, type RunRecord } from "./record.ts";
+import {
+  RECORD_VERSION,
+  type Format,
+  type RecordRef,
+  type Requests,
+  type RunRecord,
+  type StoredRun,
+} from "./record.ts";
 
-export interface RecordRef {
-  namespace: string;
-  name: string;
-}
+const LARGEST_UNPACKED = 64 * 1024 * 1024;
 
-export interface StoredRun {
-  ref: RecordRef;
-  record: RunRecord;
-  requests: Requests;
-  history: History;
-}
-
-const LARGEST_HISTORY = 64 * 1024 * 1024;
-
+/** The prefix is from the first kind of change, and every release finds its records by it. */
 export function recordRef(name: string, namespace: string): RecordRef {
   const slug = name
     .toLowerCase()
@@ -31,9 +29,13 @@ export function recordRef(name: string, namespace: string): RecordRef {
   return { namespace, name: `restart-${slug}-${digest(name).slice(0, 8)}`.replace(/-+/g, "-") };
 }
 
-export async function readRun(cluster: Cluster, ref: RecordRef): Promise<StoredRun | undefined> {
+export async function readRun<R extends RunRecord>(
+  cluster: Cluster,
+  ref: RecordRef,
+  format: Format<R>,
+): Promise<StoredRun<R> | undefined> {
   const configMap = await cluster.get<ConfigMap>(RESOURCES.ConfigMap, ref);
-  return configMap && decode(configMap);
+  return configMap && decode(configMap, format);
 }
 
 /** A record that has been found but not opened, so that a bad one stands in nobody's way, and can still be paused. */
@@ -41,8 +43,9 @@ export interface FoundRun {
   ref: RecordRef;
   /** The ConfigMap's name, where the record does not give the run's. */
   name: string;
+  kind?: string;
   /** Throws if the record is corrupt, or of a later format. */
-  open(): StoredRun;
+  open<R extends RunRecord>(format: Format<R>): StoredRun<R>;
 }
 
 export async function findRuns(cluster: Cluster, name?: string, namespace?: string): Promise<FoundRun[]> {
@@ -52,15 +55,25 @@ export async function findRuns(cluster: Cluster, name?: string, namespace?: stri
     labelSelector: RECORD_LABEL,
     fieldSelector,
   });
-  return configMaps.map((configMap) => {
-    const { metadata, data } = configMap;
-    const recorded = (parseJson(data?.record) as { name?: unknown } | null | undefined)?.name;
-    return {
-      ref: { namespace: metadata.namespace ?? "", name: metadata.name },
-      name: name ?? (typeof recorded === "string" ? recorded : metadata.name),
-      open: () => decode(configMap),
-    };
-  });
+  return configMaps.map((configMap) => foundIn(configMap, name));
+}
+
+export async function findRun(cluster: Cluster, ref: RecordRef): Promise<FoundRun | undefined> {
+  const configMap = await cluster.get<ConfigMap>(RESOURCES.ConfigMap, ref);
+  return configMap && foundIn(configMap);
+}
+
+const identity = z.object({ name: z.string(), kind: z.string() }).partial().catch({});
+
+function foundIn(configMap: ConfigMap, name?: string): FoundRun {
+  const { metadata, data } = configMap;
+  const recorded = identity.parse(parseJson(data?.record));
+  return {
+    ref: { namespace: metadata.namespace ?? "", name: metadata.name },
+    name: name ?? recorded.name ?? metadata.name,
+    kind: recorded.kind,
+    open: (format) => decode(configMap, format),
+  };
 }
 
 function parseJson(text: string | undefined): unknown {
@@ -75,7 +88,7 @@ export function requestsOf({ data = {} }: ConfigMap): Requests {
   return { pause: data.pause === "true", resume: data.resume === "true", retry: data.retry?.split(",") ?? [] };
 }
 
-function decode(configMap: ConfigMap): StoredRun {
+function decode<R extends RunRecord>(configMap: ConfigMap, format: Format<R>): StoredRun<R> {
   const { name, namespace = "" } = configMap.metadata;
   const subject = `The run record, ConfigMap ${namespace}/${name},`;
   const raw = parseJson(configMap.data?.record);
@@ -86,7 +99,7 @@ function decode(configMap: ConfigMap): StoredRun {
         "Upgrade pulumi-kubearmor.",
     );
   }
-  const parsed = decodeRecord(raw);
+  const parsed = decodeRecord(raw, format);
   if (!parsed.success) {
     throw new CannotStartError(
       `${subject} is corrupt at ${["record", ...(parsed.error.issues[0]?.path ?? [])].join(".")}. Restore it; or, ` +
@@ -94,17 +107,26 @@ function decode(configMap: ConfigMap): StoredRun {
     );
   }
   const { recent = [], ...record } = parsed.data;
-  const past = historyOf(configMap);
+  const { history: packed, baselines } = configMap.binaryData ?? {};
+  const history = z.object({ ended: z.array(format.ending), samples, truncated: z.boolean().optional() });
+  const past = unpack(packed, history) ?? { ended: [], samples: [], ...(packed !== undefined && { truncated: true }) };
   past.ended.push(...recent);
-  return { ref: { namespace, name }, record, requests: requestsOf(configMap), history: past };
+  return {
+    ref: { namespace, name },
+    record: record as R,
+    requests: requestsOf(configMap),
+    history: past,
+    baselines: unpack(baselines, storedBaselines),
+  };
 }
 
-function historyOf({ binaryData }: ConfigMap): History {
-  if (binaryData?.history === undefined) return { ended: [], samples: [] };
+const samples = z.array(z.tuple([z.string(), z.number(), z.number(), z.number()]));
+
+function unpack<T>(base64: string | undefined, schema: z.ZodType<T>): T | undefined {
   try {
-    const text = gunzipSync(Buffer.from(binaryData.history, "base64"), { maxOutputLength: LARGEST_HISTORY });
-    return history.parse(JSON.parse(text.toString()));
+    const text = gunzipSync(Buffer.from(base64 ?? "", "base64"), { maxOutputLength: LARGEST_UNPACKED });
+    return schema.parse(JSON.parse(text.toString()));
   } catch {
-    return { ended: [], samples: [], truncated: true };
+    return undefined;
   }
 }

@@ -1,15 +1,14 @@
 import { gzipSync } from "node:zlib";
 import type { Clock } from "../../model/clock.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { SECOND } from "../../model/duration.ts";
+import { SECOND, tenths } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
-import { tenths } from "../../restart/plan/schedule.ts";
 import { coalesced } from "../../model/async.ts";
 import { encodeRecord } from "./encoding.ts";
-import type { Ending, Entry, History, RunRecord } from "./record.ts";
-import type { StoredRun } from "./store.ts";
-import { afterEnding, without, type Rollback } from "./transitions.ts";
+import type { Baselines } from "./baselines.ts";
+import type { Ending, History, RunRecord, StoredRun } from "./record.ts";
+import { countsAfter, without } from "./transitions.ts";
 
 const MOST_ENDED = 3000;
 const MOST_SAMPLES = 15_000;
@@ -19,49 +18,49 @@ const LAZY_SAVE = 5 * SECOND;
 /** Times are recorded in tenths of a second. */
 const ROUNDING = SECOND / 20;
 
-type Start = Omit<StoredRun, "requests"> & { exists: boolean; serverTime: number };
-
-interface TaskNote {
-  stage: string;
-  outcome: "restarted" | "failed";
-  startedAt: number;
-  detail?: string;
-  rolledBack?: boolean;
-}
+type Start<R extends RunRecord> = Omit<StoredRun<R>, "requests"> & { exists: boolean; serverTime: number };
 
 /** A live run's record. It changes only through these methods, each of which is saved soon; `save` is for now. */
-export class RecordWriter {
+export class RecordWriter<R extends RunRecord = RunRecord> {
   readonly #cluster: Cluster;
   readonly #clock: Clock;
-  readonly #ref: Start["ref"];
-  readonly #history: History;
+  readonly #ref: StoredRun["ref"];
+  readonly #history: History<R>;
   /** Where the record's `startedAt` lies on this machine's clock. */
   readonly #origin: number;
-  #record: RunRecord;
+  #record: R;
+  #baselines?: Baselines;
+  /** They are large and seldom change, so a write carries them only when they differ from these. */
+  #storedBaselines?: Baselines | null = null;
   #exists: boolean;
   #closed = false;
   #unsavedEndings = Infinity;
   #answered: Record<string, null> = {};
   #cancelLazySave?: () => void;
 
-  constructor({ cluster, clock }: { cluster: Cluster; clock: Clock }, start: Start) {
+  constructor({ cluster, clock }: { cluster: Cluster; clock: Clock }, start: Start<R>) {
     this.#cluster = cluster;
     this.#clock = clock;
     this.#ref = start.ref;
     this.#record = start.record;
     this.#history = start.history;
+    this.#baselines = start.baselines;
     this.#exists = start.exists;
     // A fresh run starts on the server's next second, a moment from now.
     this.#origin = clock.now() - Math.max(0, start.serverTime - Date.parse(start.record.startedAt));
   }
 
-  get view(): Readonly<RunRecord> {
+  get view(): Readonly<R> {
     return this.#record;
   }
 
   /** Of every part of this run, oldest first. */
-  get endings(): readonly Ending[] {
+  get endings(): readonly Ending<R>[] {
     return this.#history.ended;
+  }
+
+  get baselines(): Baselines | undefined {
+    return this.#baselines;
   }
 
   /** Seconds since the run first began. */
@@ -80,44 +79,38 @@ export class RecordWriter {
     return last?.span && { at: this.timeOf(last.span[1]), stage: last.stage };
   }
 
+  update(change: Partial<R> | Partial<RunRecord>): void {
+    this.#record = { ...this.#record, ...change };
+    // The next step's first write usually carries it along.
+    if (this.#closed) return;
+    this.#cancelLazySave ??= this.#clock.after(LAZY_SAVE, () => void this.save().catch(() => undefined));
+  }
+
   setState({ state, reason, detail }: Pick<RunRecord, "state" | "reason" | "detail">): void {
-    this.#change({ state, reason, detail });
+    this.update({ state, reason, detail });
   }
 
-  setInFlight(key: string, entry: Entry | undefined): void {
+  setInFlight(key: string, entry: R["inFlight"][string] | undefined): void {
     const { inFlight } = this.#record;
-    this.#change({ inFlight: entry ? { ...inFlight, [key]: entry } : without(inFlight, key) });
+    this.update({ inFlight: entry ? { ...inFlight, [key]: entry } : without(inFlight, key) });
   }
 
-  /** An opt-out is about to replace this value in the workload's template. */
-  noteOverwritten(key: string, value: string): void {
-    this.#change({ overwritten: { ...this.#record.overwritten, [key]: value } });
+  setBaselines(baselines: Baselines): void {
+    this.#baselines = baselines;
+    this.update({});
   }
 
-  noteExemptionsLifted(): void {
-    if (this.#record.retrying.length > 0) this.#change({ retrying: [] });
-  }
-
-  /** If the run is killed before this is saved, the workload is soaked again. */
-  noteEnding(ending: Ending, rollback?: Rollback): void {
-    const earlier = this.endings.findLast(({ workload }) => workload === ending.workload);
-    this.#change(afterEnding(this.#record, { ending, earlier, rollback }));
+  noteEnding(ending: Ending<R>, failure?: R["failed"][string]): void {
+    const { inFlight, failed } = this.#record;
+    const key = ending.workload;
+    const earlier = this.endings.findLast(({ workload }) => workload === key);
+    this.update({
+      inFlight: without(inFlight, key),
+      takenByStage: countsAfter(this.#record, ending, earlier),
+      failed: failure ? { ...failed, [key]: failure } : failed,
+    });
     this.#append(this.#history.ended, ending, MOST_ENDED);
     this.#unsavedEndings += 1;
-  }
-
-  /** The format asks for a method and a count of pods, which mean nothing here. */
-  noteTask(key: string, { stage, outcome, startedAt, detail, rolledBack = false }: TaskNote): void {
-    const result = outcome === "failed" ? { reason: "task-failed", detail } : { watch: {} };
-    const span: Ending["span"] = [startedAt, this.elapsed()];
-    const ending = { workload: key, outcome, stage, method: "evict" as const, pods: 0, span, ...result };
-    this.noteEnding(ending, { rolledBack, staysSkipped: false });
-  }
-
-  /** Stores a run of tasks' own small state, which lasts until a new run begins. */
-  keep(notes: unknown): Promise<void> {
-    this.#change({ notes });
-    return this.save();
   }
 
   noteBudget(budget: string, ready: number, minimum: number): void {
@@ -137,13 +130,6 @@ export class RecordWriter {
   close(): void {
     this.#closed = true;
     this.#cancelLazySave?.();
-  }
-
-  #change(change: Partial<RunRecord>): void {
-    this.#record = { ...this.#record, ...change };
-    // The next workload's first write usually carries it along.
-    if (this.#closed) return;
-    this.#cancelLazySave ??= this.#clock.after(LAZY_SAVE, () => void this.save().catch(() => undefined));
   }
 
   #append<T>(list: T[], item: T, most: number): void {
@@ -168,6 +154,7 @@ export class RecordWriter {
       }
     } catch (error) {
       this.#unsavedEndings = Infinity;
+      this.#storedBaselines = null;
       // Somebody deleted the record in mid-run, or our own first attempt did create it.
       if (!isApiError(error, this.#exists ? 404 : 409)) throw error;
       this.#exists = !this.#exists;
@@ -182,7 +169,12 @@ export class RecordWriter {
     if (withHistory) this.#unsavedEndings = 0;
     const recent = ended.slice(ended.length - this.#unsavedEndings);
     const data = { record: encodeRecord({ ...this.#record, recent }) };
-    return { data, binaryData: withHistory ? { history: compress(this.#history) } : undefined };
+    const binaryData: Record<string, string | null> = withHistory ? { history: compress(this.#history) } : {};
+    if (this.#baselines !== this.#storedBaselines && (this.#baselines ?? this.#exists)) {
+      binaryData.baselines = this.#baselines ? gzipSync(JSON.stringify(this.#baselines)).toString("base64") : null;
+    }
+    this.#storedBaselines = this.#baselines;
+    return { data, binaryData };
   }
 }
 

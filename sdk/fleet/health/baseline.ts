@@ -62,7 +62,7 @@ function hasFlapped(pod: Pod, serverNow: number): boolean {
 }
 
 /** Creation times are in whole seconds, so a pod from the baseline's own second may be younger than it. */
-export function predates({ metadata }: Pod, { at }: Baseline): boolean {
+export function predates({ metadata }: Pod, { at }: Pick<Baseline, "at">): boolean {
   return Date.parse(metadata.creationTimestamp ?? "") <= at - SECOND;
 }
 

@@ -1,24 +1,15 @@
-import type { Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { PodTest, Policy } from "../../model/policy.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
+import type { InjectorContext } from "../../restart/context.ts";
 import { carries, genericInjector, optOutExemption } from "../../restart/injectors/generic.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
 import { carriesProfile } from "./confinement.ts";
 import { webhookExemption } from "../../restart/injectors/exemption.ts";
 import { aimProbe, isConfined, kubearmorInjector } from "./injector.ts";
 import { AgentNodes } from "./nodes.ts";
+import { proveInjection } from "./proof.ts";
 
-interface Surroundings {
-  cluster: Cluster;
-  fleet: Fleet;
-  /** Without `until`, a pod created at or after this time is current. Before a run has begun, none is. */
-  since?: string;
-  /** A preview may come before the install. */
-  preview?: boolean;
-}
-
-export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: Surroundings): Injector {
+export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: InjectorContext): Injector {
   const { until, where, injector: { kubearmor, webhook = kubearmor?.webhook, optOut } = {} } = policy;
   const nodes = new AgentNodes(fleet);
   const passes = (pod: Pod, test: PodTest): boolean =>
@@ -33,7 +24,7 @@ export function injectorFor(policy: Policy, { cluster, fleet, since, preview }: 
     // No restart frees a pod from BPF-LSM, so only a profile is there to be shed.
     if (!until.confined) return { ...genericInjector((pod) => !carriesProfile(pod)), aimProbe };
     const assumed = kubearmor?.enforcer === "bpf" ? "bpf" : "apparmor";
-    return kubearmorInjector(nodes, preview ? assumed : undefined, kubearmor?.nodePools);
+    return { ...kubearmorInjector(nodes, preview ? assumed : undefined, kubearmor?.nodePools), prove: proveInjection };
   }
 
   return {

@@ -1,14 +1,10 @@
 /** The built-in controller's settings, as a client reads them from the webhook's registration. */
 import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
-import type { KubeObject } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { seesBindings } from "../../restart/injectors/registration.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
 import { MIXED_NODES, type MixedNodes } from "./decision.ts";
 import { parsePools, type Pools } from "./pools.ts";
-
-export const isBuiltIn = ({ metadata }: KubeObject): boolean =>
-  metadata.annotations?.[MIXED_NODES_ANNOTATION] !== undefined;
 
 /** On the webhook's configuration: the node pools, as `formatPools` writes them. */
 export const POOLS_ANNOTATION = "pulumi-kubearmor/node-pools";

@@ -4,37 +4,12 @@ import type { Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, PROBE_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import { probePod, tryBinding, tryCreation, type ProbeOptions } from "../../restart/injectors/admission-path.ts";
-import { isSwitchedOff, seesBindings, type Registration } from "../../restart/injectors/registration.ts";
+import { isSwitchedOff, seesBindings } from "../../restart/injectors/registration.ts";
 import { explainSilence } from "../../restart/injectors/silence.ts";
 import { carriesProfile } from "./confinement.ts";
-import { isBuiltIn } from "./path.ts";
+import { isBuiltIn } from "../../model/installation.ts";
 import { isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
-
-export interface ProofOptions {
-  /** Injected namespaces. The first that admits the probe is used. */
-  namespaces: readonly string[];
-  /** The AppArmor nodes whose agents are up. */
-  nodes: readonly Node[];
-  registration?: Registration;
-  /** The probe's image, which is never pulled, for clusters that admit only some. */
-  image?: string;
-  /** Dry runs alone: leaves out the Binding, for which a pod has to exist. */
-  readOnly?: boolean;
-  /** Proves a webhook that is switched off as it would be if it were on. */
-  asIfOn?: boolean;
-}
-
-export interface Proof {
-  /**
-   * - `injects`: a new pod for an AppArmor node gets a profile, and can be bound.
-   * - `answers`: there is no AppArmor node, and the webhook does not hold pods up.
-   * - `bare`, `silent`, `no-bindings`, `switched-off`: pods start, unconfined.
-   * - `blocks`: the webhook keeps pods from running.
-   */
-  verdict: "injects" | "answers" | "untested" | "bare" | "silent" | "no-bindings" | "switched-off" | "blocks";
-  /** Sentences, the first in lower case. */
-  detail: string;
-}
+import type { Proof, ProofOptions } from "../../restart/injectors/proof.ts";
 
 const MOST_NAMESPACES = 10;
 const MOST_NODES = 50;

@@ -3,11 +3,10 @@
  * such a Binding, and the pod then stays Pending. Vendors backport that, so the server is asked, and its version is not.
  */
 import { PROBE_CONTAINER, probePod, tryBinding } from "../../restart/injectors/admission-path.ts";
-import { isBuiltIn } from "../injection/path.ts";
+import { WEBHOOK_CONFIGURATION, isBuiltIn } from "../../model/installation.ts";
 import { findRefusedPod, isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
 import { isSwitchedOff, readRegistration, seesBindings, switchWebhook } from "../../restart/injectors/registration.ts";
 import type { Cluster } from "../../model/cluster.ts";
-import { WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../model/names.ts";
 import { isOurs } from "./existing.ts";
 import type { Log } from "./progress.ts";

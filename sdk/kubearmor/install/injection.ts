@@ -1,5 +1,6 @@
 import type { ExemptWorkload } from "../../restart/injectors/exemption-cel.ts";
-import { proveInjection, type Proof } from "../injection/proof.ts";
+import { proveInjection } from "../injection/proof.ts";
+import type { Proof } from "../../restart/injectors/proof.ts";
 import {
   isSwitchedOff,
   readRegistration,

@@ -1,9 +1,8 @@
 /** How the KubeArmor in a cluster is set up, whoever installed it. */
-import { isBuiltIn } from "../injection/path.ts";
+import { WEBHOOK_NAME, type PolicyKind, isBuiltIn } from "../../model/installation.ts";
 import type { Registration } from "../../restart/injectors/registration.ts";
 import { RESOURCES, type Cluster, type Query, type ResourceType } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
-import { WEBHOOK_NAME, type PolicyKind } from "../../model/installation.ts";
 import type { ConfigMap, KubeObject, LabelSelector, Node, Pod } from "../../model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";

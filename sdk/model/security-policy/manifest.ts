@@ -1,7 +1,7 @@
 /** A KubeArmor policy as a whole manifest, held to what the API server accepts under strict validation. */
 import { z } from "zod";
 import { POLICY_GROUP, POLICY_KINDS, type PolicyKind, policyKinds } from "../installation.ts";
-import { namespaceName } from "../policy.ts";
+import { namespaceName } from "../selection-schemas.ts";
 import { SPECS } from "./specs.ts";
 
 export interface ManifestProblem {

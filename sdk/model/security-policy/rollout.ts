@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { duration } from "../duration.ts";
 import { workloadGlob } from "../selection-schemas.ts";
-import { checkStages, restartFields } from "../policy.ts";
+import { CANARY, checkStages, paceFields, stageFields } from "../pace.ts";
 
 const glob = z.string().min(1);
 
@@ -12,17 +12,24 @@ const acceptance = z.strictObject({
 });
 
 const stage = z.strictObject({
-  name: z.string().min(1).max(63).describe("Its name, in messages."),
-  namespaces: restartFields.namespaces.describe("Picks these namespaces (globs)."),
-  percent: z.number().positive().max(100).optional().describe("Picks this share of those left, smallest first."),
-  bake: duration.optional().describe("In place of the rollout's."),
+  name: stageFields.name,
+  namespaces: stageFields.namespaces.describe("Picks these namespaces (globs)."),
+  percent: stageFields.percent.describe("Picks this share of those left, smallest first."),
+  bake: stageFields.bake.describe("In place of the rollout's."),
 });
 
 const probe = z.strictObject({
   image: z.string().min(1).optional().describe("An image with bash and sleep; without it, the agent's."),
   imagePullSecrets: z.array(z.string().min(1)).optional().describe("Secrets, in each namespace, to pull it with."),
-  timeout: duration.default("2m").describe("The longest that a probe may go unheard."),
+  timeout: duration.default("2m").describe("The longest that a probe may go unheard, or an agent be down in a stage."),
 });
+
+const DEFAULT_STAGES: RolloutStage[] = [CANARY, { name: "half", percent: 50 }];
+
+/** What no stage picks comes last. */
+export function allStages(stages = DEFAULT_STAGES): RolloutStage[] {
+  return [...stages, { name: stages.some(({ name }) => name === "rest") ? "the rest" : "rest" }];
+}
 
 export const rolloutSettings = z
   .strictObject({
@@ -33,11 +40,22 @@ export const rolloutSettings = z
       .array(z.union([workloadGlob, acceptance], "expected a workload, or an object with one"))
       .default([])
       .describe("What may be blocked although the trial saw it."),
-    gates: restartFields.gates.describe("Checked before each stage, and while it bakes."),
+    gates: paceFields.gates.describe("Checked before each stage, and while it bakes."),
     probe: probe.prefault({}).describe("The pods by which a trial proves that it hears."),
-    recordNamespace: restartFields.recordNamespace,
+    through: paceFields.through,
+    podTimeout: paceFields.podTimeout.describe("The longest wait for a pod to be Ready or replaced, or for a gate."),
+    maxDuration: paceFields.maxDuration,
+    windows: paceFields.windows,
+    after: paceFields.after,
+    recordNamespace: paceFields.recordNamespace,
   })
-  .superRefine(({ stages }, context) => checkStages({ stages }, context));
+  .superRefine((settings, context) =>
+    checkStages(
+      settings,
+      allStages(settings.stages).map(({ name }) => name),
+      context,
+    ),
+  );
 
 export type Rollout = z.output<typeof rolloutSettings>;
 export type RolloutInput = z.input<typeof rolloutSettings>;

@@ -12,20 +12,20 @@ import { type NamedRule, type Restriction, restrictionOf } from "../trial/restri
 import { ROLLOUT_LABEL } from "./names.ts";
 import { isSame } from "./rename.ts";
 
-export interface Change {
+export interface PolicyChange {
   policy: PolicyObject;
   /** Its spec in the cluster, if it is there. */
   before?: PolicySpec;
 }
 
-export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): Change[] {
+export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): PolicyChange[] {
   return wanted
     .map((policy) => ({ policy, before: stored.find((other) => isSame(policy, other))?.spec }))
     .filter(({ policy, before }) => !isDeepStrictEqual(policy.spec, before));
 }
 
 /** False for a policy that only audits, and replaces one that allowed nothing. */
-export function mayRestrict({ policy, before = {} }: Change): boolean {
+export function mayRestrict({ policy, before = {} }: PolicyChange): boolean {
   const isAllowing = flatten(before).some(({ action }) => action === "Allow");
   return isAllowing || flatten(policy.spec).some(({ action }) => action !== "Audit");
 }
@@ -44,7 +44,7 @@ const flattened = (policy: PolicyObject): Flattened => ({
 });
 
 /** Whom a change restricts, and how. */
-export class Reach {
+export class Restrictions {
   readonly nodes: AgentNodes;
   readonly config: AgentConfig;
   readonly #fleet: Fleet;
@@ -53,7 +53,7 @@ export class Reach {
   /** Replicas have the same labels, and so share an answer. */
   readonly #known = new Map<string, Restriction | undefined>();
 
-  constructor(changes: Change[], stored: PolicyObject[], fleet: Fleet, config: AgentConfig) {
+  constructor(changes: PolicyChange[], stored: PolicyObject[], fleet: Fleet, config: AgentConfig) {
     this.#fleet = fleet;
     this.config = config;
     this.nodes = new AgentNodes(fleet);

@@ -5,7 +5,7 @@ import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import { readFleet } from "../../fleet/snapshot.ts";
 import { readAgentConfig } from "../../kubearmor/agent-config.ts";
-import { type Affected, changesOf, mayRestrict, Reach } from "./change.ts";
+import { type Affected, changesOf, mayRestrict, Restrictions } from "./change.ts";
 import { readPolicies } from "./objects.ts";
 import { type PlannedStage, planStages } from "./stages.ts";
 
@@ -30,7 +30,7 @@ export async function forecastRollout(
   if (!changes.some(mayRestrict)) return AT_ONCE;
   const [fleet, config] = await Promise.all([readFleet(cluster), readAgentConfig(cluster)]);
   if (!config) return "KubeArmor is not running yet. The trial needs it: make the policy depend on the whole install.";
-  const affected = new Reach(changes, stored, fleet, config).affected();
+  const affected = new Restrictions(changes, stored, fleet, config).affected();
   if (affected.length === 0) return AT_ONCE;
   const trial = milliseconds(rollout.trial) > 0 ? `A trial of ${rollout.trial}` : "No trial";
   const stages = stagesFor(affected, rollout).map(

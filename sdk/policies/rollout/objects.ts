@@ -9,7 +9,7 @@ import type { KubeObject } from "../../model/kubernetes.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
 import { editBorrowed } from "./borrow.ts";
-import type { Change } from "./change.ts";
+import type { PolicyChange } from "./change.ts";
 import { copyName, labelsOf, type Part, PART_LABEL, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
 import { narrowed } from "./stages.ts";
 
@@ -73,18 +73,41 @@ export async function writeCopy(cluster: Cluster, id: string, part: Part, policy
   await cluster.patch(policyType(kind), metadata, object, { type: "apply" });
 }
 
+const stageCopyName = ({ policy }: PolicyChange, id: string): string => copyName(policy.metadata.name, `stage-${id}`);
+
+function reaches({ policy: { metadata } }: PolicyChange, namespaces?: string[]): boolean {
+  return !namespaces || !metadata.namespace || namespaces.includes(metadata.namespace);
+}
+
+/** The name of a copy that `enforce` wrote for these namespaces, and that is no longer there. */
+export async function missingCopy(
+  cluster: Cluster,
+  id: string,
+  changes: PolicyChange[],
+  namespaces?: string[],
+): Promise<string | undefined> {
+  const copies = await listPolicies(cluster, { labelSelector: `${ROLLOUT_LABEL}=${id},${PART_LABEL}=stage` });
+  const names = changes.filter((change) => reaches(change, namespaces)).map((change) => stageCopyName(change, id));
+  return names.find((name) => !copies.some(({ metadata }) => metadata.name === name));
+}
+
 /**
  * Puts the new rules in force in these namespaces, or in all, and then takes the old ones out of them. The agents
  * handle the two writes in that order, so no pod is ever under neither.
  */
-export async function enforce(cluster: Cluster, id: string, change: Change, namespaces?: string[]): Promise<void> {
+export async function enforce(
+  cluster: Cluster,
+  id: string,
+  change: PolicyChange,
+  namespaces?: string[],
+): Promise<void> {
   const { kind, metadata, spec } = change.policy;
-  if (namespaces && metadata.namespace && !namespaces.includes(metadata.namespace)) return;
+  if (!reaches(change, namespaces)) return;
   const isPartial = namespaces && !metadata.namespace;
   const selector = isPartial
     ? { matchExpressions: narrowed(spec.selector?.matchExpressions ?? [], "inside", namespaces) }
     : spec.selector;
-  const name = copyName(metadata.name, `stage-${id}`);
+  const name = stageCopyName(change, id);
   await writeCopy(cluster, id, "stage", { kind, metadata: { ...metadata, name }, spec: { ...spec, selector } });
 
   await editBorrowed<Stored>(cluster, policyType(kind), metadata, (stored) => {

@@ -1,6 +1,7 @@
+import { splitIntoStages } from "../../engine/split.ts";
 import { matchesGlob } from "../../model/glob.ts";
 import type { PolicySpec } from "../../model/security-policy/flatten.ts";
-import type { RolloutStage } from "../../model/security-policy/rollout.ts";
+import { allStages, type RolloutStage } from "../../model/security-policy/rollout.ts";
 
 export interface PlannedStage {
   name: string;
@@ -8,27 +9,17 @@ export interface PlannedStage {
   bake?: string;
 }
 
-/** Any share above zero picks at least one namespace. */
-const DEFAULT_STAGES: RolloutStage[] = [
-  { name: "canary", percent: Number.MIN_VALUE },
-  { name: "half", percent: 50 },
-];
-
-export function allStages(stages = DEFAULT_STAGES): RolloutStage[] {
-  return [...stages, { name: stages.some(({ name }) => name === "rest") ? "the rest" : "rest" }];
-}
-
 /** Divides namespaces, each given with its number of pods. What no stage picks comes last; empty stages are left out. */
 export function planStages(sizes: ReadonlyMap<string, number>, stages?: RolloutStage[]): PlannedStage[] {
   const smallestFirst = [...sizes].sort(([a, aSize], [b, bSize]) => aSize - bSize || (a < b ? -1 : 1));
-  let left = smallestFirst.map(([name]) => name);
-  return allStages(stages).flatMap(({ name, namespaces: globs, percent = 100, bake }) => {
-    const matching = left.filter((namespace) => globs?.some((glob) => matchesGlob(glob, namespace)) ?? true);
-    const namespaces = matching.slice(0, Math.max(1, Math.ceil((matching.length * percent) / 100)));
-    const picked = new Set(namespaces);
-    left = left.filter((namespace) => !picked.has(namespace));
-    return namespaces.length > 0 ? [{ name, namespaces, bake }] : [];
-  });
+  const split = splitIntoStages(
+    smallestFirst.map(([name]) => name),
+    allStages(stages),
+    ({ namespaces: globs }, namespace) => globs?.some((glob) => matchesGlob(glob, namespace)) ?? true,
+  );
+  return split.stages.flatMap(([{ name, bake }, namespaces]) =>
+    namespaces.length > 0 ? [{ name, namespaces, bake }] : [],
+  );
 }
 
 type Expressions = NonNullable<NonNullable<PolicySpec["selector"]>["matchExpressions"]>;

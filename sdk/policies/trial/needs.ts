@@ -1,6 +1,6 @@
 import { type Gap, gapsOf, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import type { Affected, Reach } from "../rollout/change.ts";
+import type { Affected, Restrictions } from "../rollout/change.ts";
 import type { Findings } from "./findings.ts";
 import type { Need } from "./probes.ts";
 import { unauditable, kindsToHear } from "./restriction.ts";
@@ -13,7 +13,7 @@ export interface WorkloadNeed extends Need {
 const isNeverEnforced = (gaps: Gap[]): boolean => hasGap(gaps, "part-of-kubearmor", "not-enforced");
 
 /** The kinds of operation that the agent would have to report of this pod, and are not among `visible`. */
-export function unseenKinds(pod: Pod, reach: Reach, visible: string[]): string[] {
+export function unseenKinds(pod: Pod, reach: Restrictions, visible: string[]): string[] {
   if (isNeverEnforced(gapsOf(pod, reach.nodes, reach.config))) return [];
   return [...new Set(reach.ofPod(pod).flatMap(kindsToHear))].filter((kind) => !visible.includes(kind));
 }
@@ -21,7 +21,7 @@ export function unseenKinds(pod: Pod, reach: Reach, visible: string[]): string[]
 /** The kinds of alert that must be heard from each of a workload's nodes. What cannot be heard is added to `findings`. */
 export function needsOf(
   { workload: { key: workload, namespace }, pods }: Affected,
-  { nodes, config }: Reach,
+  { nodes, config }: Restrictions,
   findings: Findings,
 ): WorkloadNeed[] {
   if (findings.accepts({ workload })) return [];

@@ -10,7 +10,7 @@ import { visibilityIn } from "../../kubearmor/agent-config.ts";
 import type { FeedName } from "../../kubearmor/feeds/protocol.ts";
 import type { Feeds, OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { nodeSource } from "../../kubearmor/feeds/sources.ts";
-import type { Affected, Change, Reach } from "../rollout/change.ts";
+import type { Affected, PolicyChange, Restrictions } from "../rollout/change.ts";
 import { copyName } from "../rollout/names.ts";
 import { removeTrial, writeCopy } from "../rollout/objects.ts";
 import { auditCopies } from "./audit-copy.ts";
@@ -25,8 +25,8 @@ const LOOK_EVERY = SECOND / 4;
 const MOST_ANNOUNCED = 5;
 
 export interface TrialSetting extends ProbeSetting {
-  changes: Change[];
-  reach: Reach;
+  changes: PolicyChange[];
+  reach: Restrictions;
   openFeeds: OpenFeeds;
   say: (message: string) => void;
   /** Throws once the run is to stop. */

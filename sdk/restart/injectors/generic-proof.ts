@@ -4,7 +4,7 @@ import type { Labels, Pod } from "../../model/kubernetes.ts";
 import type { PodTest } from "../../model/policy.ts";
 import { probePod, tryCreation } from "./admission-path.ts";
 import { carries } from "./generic.ts";
-import type { Proof } from "../../kubearmor/injection/proof.ts";
+import type { Proof } from "./proof.ts";
 import type { Registration } from "./registration.ts";
 import { explainSilence } from "./silence.ts";
 

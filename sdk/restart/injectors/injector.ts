@@ -1,3 +1,5 @@
+import type { Cluster } from "../../model/cluster.ts";
+import type { Proof, ProofOptions } from "./proof.ts";
 import type { WorkloadRef } from "../../model/glob.ts";
 import type { Labels, Pod } from "../../model/kubernetes.ts";
 import type { Skip } from "../../model/reasons.ts";
@@ -43,6 +45,8 @@ export interface Injector extends Goal {
   landProbe?(admitted: Pod, sent: Pod, node: string | undefined): Pod;
   /** Why the successor of this stale pod would not be injected, where that is known without a dry run. */
   foresee?(workload: Workload, pod: Pod): Skip | undefined;
+  /** Proves by dry runs, and a Binding, that it injects. */
+  prove?(cluster: Cluster, options: ProofOptions): Promise<Proof>;
   /** Selects the nodes on which a pod is injected. */
   nodeSelector?: Labels;
   /** Why an injected pod could not start at present. */

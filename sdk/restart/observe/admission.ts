@@ -9,7 +9,7 @@ import type { Admission } from "../plan/candidate.ts";
 import { requestsOf } from "../../fleet/resources.ts";
 import { slimPodSpec } from "../../fleet/slim.ts";
 import { isKind, type Workload } from "../../fleet/workload.ts";
-import type { ObservedRun } from "../../engine/live/context.ts";
+import type { ObservedRun } from "../context.ts";
 
 const WEBHOOK_PROPAGATION = 10 * SECOND;
 const UNUSED_ORDINAL = 999_999;

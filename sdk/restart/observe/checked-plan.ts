@@ -6,14 +6,15 @@ import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
 import type { Admission, Situation } from "../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
-import { takenBy, type Step } from "../plan/stages.ts";
+import { type Step } from "../plan/stages.ts";
+import { takenBy } from "../../engine/record/transitions.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { tryWorkload } from "./admission.ts";
 import { checkReferences } from "./references.ts";
 import { tryStamp, type StampTrial } from "./stamp-trial.ts";
 import { mapFew } from "../../model/async.ts";
-import type { ObservedRun } from "../../engine/live/context.ts";
-import type { RunRecord } from "../../engine/record/record.ts";
+import type { ObservedRun } from "../context.ts";
+import type { RestartRecord } from "../record.ts";
 
 export interface CheckedPlan {
   situation: Situation;
@@ -23,7 +24,7 @@ export interface CheckedPlan {
   injectsNothing: boolean;
 }
 
-export function situationOf({ fleet, policy, injector, name, clock }: ObservedRun, record: RunRecord): Situation {
+export function situationOf({ fleet, policy, injector, name, clock }: ObservedRun, record: RestartRecord): Situation {
   // A workload that confinement harmed must not be the one that keeps its confined pods.
   const skipped = policy.until?.confined === false ? {} : record.rolledBack;
   const rolledBack = Object.entries(skipped).map(
@@ -37,7 +38,7 @@ export function situationOf({ fleet, policy, injector, name, clock }: ObservedRu
 }
 
 /** In the last stage that is approved a failure keeps its place, as another workload in it would be one too many. */
-function placesTaken(record: RunRecord, { through }: Policy): RunRecord["takenByStage"] {
+function placesTaken(record: RestartRecord, { through }: Policy): RestartRecord["takenByStage"] {
   if (through === undefined) return record.takenByStage;
   const failed = Object.values(record.failed).filter(({ stage }) => stage === through).length;
   return { ...record.takenByStage, [through]: takenBy(record, through) + failed };
@@ -58,7 +59,7 @@ interface Options {
 const untestedNote = (): string =>
   `A dry run of its pod ${argumentNames().missesGoal} today, so it is restarted only if this update changes that.`;
 
-export async function checkPlan(run: ObservedRun, record: RunRecord, options: Options = {}): Promise<CheckedPlan> {
+export async function checkPlan(run: ObservedRun, record: RestartRecord, options: Options = {}): Promise<CheckedPlan> {
   const { most = Infinity, proven, mayChange } = options;
   const { situation, plan: draft, notes: unread } = await withReferences(run, situationOf(run, record), most);
   const steps = stepsOf(draft).filter(({ workload }) => !record.retrying.includes(workload.key));

@@ -2,7 +2,7 @@ import type { Skip } from "../../model/reasons.ts";
 import type { Situation } from "../plan/candidate.ts";
 import { refusedAdmission } from "../plan/objections.ts";
 import type { Step } from "../plan/stages.ts";
-import type { ObservedRun } from "../../engine/live/context.ts";
+import type { ObservedRun } from "../context.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp } from "./stamp-trial.ts";
 

@@ -1,5 +1,5 @@
 /** How long steps take, in which order they finish soonest, and the timeline that follows. */
-import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
+import { milliseconds, MINUTE, SECOND, tenths } from "../../model/duration.ts";
 import type { DisruptionBudget } from "../../model/kubernetes.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Timeline } from "../../model/report.ts";
@@ -7,7 +7,8 @@ import { budgetKey, budgetState, type BudgetState } from "../../fleet/budget.ts"
 import type { Situation } from "./candidate.ts";
 import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "../../engine/pace.ts";
 import { conditionOf, restartCount } from "../../fleet/pod.ts";
-import { takenBy, type Limits, type PlannedStage, type Step } from "./stages.ts";
+import { type Limits, type PlannedStage, type Step } from "./stages.ts";
+import { takenBy } from "../../engine/record/transitions.ts";
 import { warmUpOf } from "./warm-up.ts";
 import { mostUnavailable, type Workload } from "../../fleet/workload.ts";
 
@@ -214,10 +215,6 @@ export function schedule(
     return { ...stage, steps: timed.map(({ step }) => step) };
   });
   return { stages: ordered, timeline: forecast.timeline, seconds: forecast.seconds };
-}
-
-export function tenths(seconds: number): number {
-  return Math.round(seconds * 10) / 10;
 }
 
 function accumulate({ ready, minimum }: Lane, deltas: [number, number][]): Timeline["budgets"][number]["samples"] {

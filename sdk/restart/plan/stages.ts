@@ -1,23 +1,23 @@
-import { milliseconds } from "../../model/duration.ts";
+import type * as engine from "../../engine/live/ramp.ts";
+import { resolveLimit, soakOf } from "../../engine/pace.ts";
+import { takenBy } from "../../engine/record/transitions.ts";
+import { splitIntoStages } from "../../engine/split.ts";
+import { CANARY } from "../../model/pace.ts";
 import { matchesGlob } from "../../model/glob.ts";
-import type { IntOrPercent } from "../../model/kubernetes.ts";
 import { DEFAULT_STAGES, type Policy, type Stage } from "../../model/policy.ts";
 import { isWarning } from "../../model/report.ts";
 import { hasLabels, type Planned } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import { storageLost } from "./data.ts";
-import { isKind, isStateful, resolveCount, specOf, type Workload } from "../../fleet/workload.ts";
+import { isKind, isStateful, specOf, type Workload } from "../../fleet/workload.ts";
 
 export interface Step extends Planned {
   workload: Workload;
 }
 
-export interface Limits {
-  workloads: number;
+export interface Limits extends engine.Limits {
   pods: number;
   podsPerNode: number;
-  /** What `workloads` may double up to. */
-  rampTo?: number;
 }
 
 export interface PlannedStage {
@@ -28,20 +28,9 @@ export interface PlannedStage {
   steps: Step[];
 }
 
-const LEAST_FROM_A_PERCENTAGE = 5;
-
-export function stageNames(policy: Policy): readonly string[] {
-  return policy.stages?.map(({ name }) => name) ?? DEFAULT_STAGES;
-}
-
 /** Those of a plan's stages that `through` lets a run enter. */
 export function approvedStages({ through }: Policy, stages: PlannedStage[]): PlannedStage[] {
   return stages.slice(0, stages.findIndex(({ name }) => name === through) + 1 || undefined);
-}
-
-/** How many workloads the stage has taken in earlier parts of the run. It may be named like a member of Object. */
-export function takenBy({ takenByStage = {} }: Pick<Situation, "takenByStage">, name: string): number {
-  return Object.hasOwn(takenByStage, name) ? (takenByStage[name] ?? 0) : 0;
 }
 
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
@@ -74,28 +63,27 @@ function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
 }
 
 /** Puts each step in the first stage that picks it. */
-export function arrange(situation: Situation, steps: Step[]): { stages: PlannedStage[]; unpicked: Step[] } {
+export function arrange(situation: Situation, steps: Step[]): { stages: PlannedStage[]; unpicked: readonly Step[] } {
   const { policy } = situation;
-  const taken = (name: string): number => takenBy(situation, name);
-  const definitions: Stage[] = policy.stages ?? DEFAULT_STAGES.map((name) => ({ name }));
+  const definitions: Stage[] =
+    policy.stages ?? DEFAULT_STAGES.map((name) => (name === CANARY.name ? CANARY : { name }));
   const totals = { workloads: steps.length, pods: steps.reduce((sum, step) => sum + step.stale.length, 0) };
-  let rest = steps
+  const safestFirst = steps
     .map((step) => ({ step, risk: risk(step) }))
     .sort((a, b) => a.risk - b.risk || (a.step.workload.key < b.step.workload.key ? -1 : 1))
     .map(({ step }) => step);
 
-  const stages = definitions.map((stage, index) => {
-    const matching = rest.filter((step) => picks(policy, stage, step));
-    // A share is of the fleet as the run first found it, or each resumed run would take a share more.
-    const found = definitions.slice(index).reduce((sum, { name }) => sum + taken(name), matching.length);
-    const share = stage.percent === undefined ? Infinity : Math.ceil((found * stage.percent) / 100);
-    const room = (!policy.stages && stage.name === "canary" ? 1 : share) - taken(stage.name);
-    const picked = new Set(matching.slice(0, Math.max(0, room)));
-    rest = rest.filter((step) => !picked.has(step));
-    const limits = limitsOf(situation, stage, totals);
-    return { name: stage.name, soak: milliseconds(stage.soak ?? policy.soak), limits, steps: [...picked] };
+  const { stages, unpicked } = splitIntoStages(
+    safestFirst,
+    definitions,
+    (stage, step) => picks(policy, stage, step),
+    (name) => takenBy(situation, name),
+  );
+  const planned = stages.map(([stage, picked]) => {
+    const { name } = stage;
+    return { name, soak: soakOf(policy, name), limits: limitsOf(situation, stage, totals), steps: picked };
   });
-  return { stages, unpicked: rest };
+  return { stages: planned, unpicked };
 }
 
 function limitsOf({ fleet, policy }: Situation, stage: Stage, totals: { workloads: number; pods: number }): Limits {
@@ -115,8 +103,4 @@ function limitsOf({ fleet, policy }: Situation, stage: Stage, totals: { workload
 
 function withoutGaps<T extends object>(object: T | undefined): Partial<T> {
   return Object.fromEntries(Object.entries(object ?? {}).filter(([, value]) => value !== undefined)) as Partial<T>;
-}
-
-function resolveLimit(limit: IntOrPercent, total: number): number {
-  return typeof limit === "number" ? limit : Math.max(LEAST_FROM_A_PERCENTAGE, resolveCount(limit, total, Math.floor));
 }

@@ -7,8 +7,8 @@ import { PREFLIGHT_LABEL } from "../../model/names.ts";
 import { podUserIn, throwawayName, throwawayPod, withThrowawayJob } from "../../fleet/throwaway.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
 import { isReady, isTerminating, restartCount } from "../../fleet/pod.ts";
-import type { LiveRun, Run, ObservedRun } from "../../engine/live/context.ts";
-import type { Harm } from "../../engine/record/record.ts";
+import type { LiveRun, ObservedRun } from "../context.ts";
+import type { Harm } from "../record.ts";
 import { followPod, type Followed } from "../../fleet/health/pod-history.ts";
 import type { Wait } from "../../engine/live/waiters.ts";
 import { awaitsProfile, harmTo, neverReady, relapse } from "../../fleet/health/symptoms.ts";
@@ -116,7 +116,7 @@ async function observe(run: LiveRun, job: KubeObject, injected: boolean): Promis
 }
 
 /** Only one run is live in a cluster, so any Job that is there already is a killed run's. */
-export async function removeLeftoverJobs({ cluster }: Run): Promise<void> {
+export async function removeLeftoverJobs({ cluster }: ObservedRun): Promise<void> {
   try {
     const jobs = await cluster.list(RESOURCES.Job, { labelSelector: PREFLIGHT_LABEL });
     await Promise.all(jobs.map(({ metadata }) => cluster.delete(RESOURCES.Job, metadata, { uid: metadata.uid })));

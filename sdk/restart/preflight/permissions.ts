@@ -3,7 +3,7 @@ import { LEASE } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Step } from "../plan/stages.ts";
 import { mapFew } from "../../model/async.ts";
-import type { ObservedRun } from "../../engine/live/context.ts";
+import type { ObservedRun } from "../context.ts";
 import { typeOf } from "../workload/editor.ts";
 import { preflightSettings } from "./job.ts";
 import { recordRef } from "../../engine/record/store.ts";

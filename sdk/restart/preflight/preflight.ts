@@ -1,6 +1,5 @@
 /** Proves, before the first pod is touched, that the cluster can replace it with an injected one. */
 import { argument } from "../../model/argument-names.ts";
-import { proveInjection } from "../../kubearmor/injection/proof.ts";
 import { readRegistration, type Registration } from "../injectors/registration.ts";
 import { sleep } from "../../model/clock.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
@@ -11,7 +10,7 @@ import { stepsOf } from "../plan/plan.ts";
 import { isReady } from "../../fleet/pod.ts";
 import type { Step } from "../plan/stages.ts";
 import { dryRun } from "../observe/admission.ts";
-import type { LiveRun } from "../../engine/live/context.ts";
+import type { LiveRun } from "../context.ts";
 import { missingPermissions } from "./permissions.ts";
 import { preflightSettings, preflightTemplate, runPreflightJob, type PreflightJob } from "./job.ts";
 import { checkPlan, type CheckedPlan } from "../observe/checked-plan.ts";
@@ -81,7 +80,9 @@ async function awaitJobPlace(run: LiveRun, steps: Step[]): Promise<PreflightJob 
 async function disproof(run: LiveRun, namespaces: string[], registration?: Registration): Promise<string | undefined> {
   const nodes = run.injector.probeNodes().flatMap((name) => run.fleet.node(name) ?? []);
   const { image } = preflightSettings(run.policy);
-  const { verdict, detail } = await proveInjection(run.cluster, { namespaces, nodes, registration, image });
+  const proof = await run.injector.prove?.(run.cluster, { namespaces, nodes, registration, image });
+  if (!proof) return undefined;
+  const { verdict, detail } = proof;
   if (verdict === "silent" || verdict === "bare") return detail;
   return verdict === "injects" || verdict === "answers" || verdict === "untested" ? undefined : refuse(detail);
 }

@@ -3,25 +3,25 @@ import { quotedArgument } from "../../model/argument-names.ts";
 import { formatDuration, milliseconds } from "../../model/duration.ts";
 import { listSome } from "../../model/wording.ts";
 import { isReady } from "../../fleet/pod.ts";
-import type { Workload } from "../../fleet/workload.ts";
+import { workloadUidOf, type Workload } from "../../fleet/workload.ts";
 import { Preemptions } from "../preemptions.ts";
-import { Sickness, type Case } from "../../fleet/health/sickness.ts";
-import type { LiveRun } from "../../engine/live/context.ts";
+import { Sickness, type SickWorkload } from "../sickness.ts";
+import type { LiveRun } from "../context.ts";
 import type { Driver } from "./driver.ts";
 import { isOld, uidOf, type State } from "./machine/state.ts";
 import type { Restarts } from "./restarts.ts";
 
 /** Goes on until the run ends. While it is in doubt about a workload, no step is taken. */
-export function watchBystanders(run: LiveRun, restarts: Restarts, inScope: Workload[]): void {
+export function watchBystanders(run: LiveRun, restarts: Restarts, isInScope: (workload: Workload) => boolean): void {
   const sickness = new Sickness(
     run,
-    inScope,
-    (workload, pod) => !restarts.driverOf(workload.uid)?.state.histories.has(uidOf(pod)),
+    (workload) => workload.kind !== "Job" && isInScope(workload),
+    (pod) => restarts.driverOf(workloadUidOf(run.fleet, pod))?.state.histories.has(uidOf(pod)) === true,
   );
   const preemptions = new Preemptions(run);
-  // Who came before a spell is settled once it has begun.
+  // The restarts that came before a spell cannot change once it has begun, so they are found once.
   const known = new Map<string, { since: number; drivers: Driver[] }>();
-  const suspectsIn = ({ workload, since }: Case): Driver[] => {
+  const suspectsIn = ({ workload, since }: SickWorkload): Driver[] => {
     const last = known.get(workload.uid);
     const drivers = last?.since === since ? last.drivers : suspects(run, restarts, workload, since);
     known.set(workload.uid, { since, drivers });
@@ -29,13 +29,18 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, inScope: Workl
   };
 
   run.gates.closeWhile(() => {
-    const doubted = sickness.cases().find((each) => !each.habitual && isOpenToSuspicion(suspectsIn(each)[0]));
+    const doubted = sickness.sick().find((each) => !each.flapping && isOpenToSuspicion(suspectsIn(each)[0]));
     return doubted && `${doubted.workload.key} was well when the run began, and is not now`;
   });
+  let wereSick = new Set<string>();
   void run.waiters
     .until((wait) => {
+      const sick = sickness.sick();
+      const areSick = new Set(sick.map(({ workload }) => workload.uid));
+      for (const uid of wereSick.difference(areSick)) sickness.retakeBaseline(uid);
+      wereSick = areSick;
+      for (const each of sick) wait.until(blame(each, suspectsIn(each), { sickness, now: wait.now }));
       wait.until(sickness.nextChange());
-      for (const each of sickness.cases()) wait.until(judge(each, suspectsIn(each), { sickness, now: wait.now }));
       haltOnPreemption(run, restarts, preemptions);
     })
     .catch((error: Error) => run.stops.fail(error));
@@ -66,30 +71,31 @@ function suspects({ policy }: LiveRun, restarts: Restarts, victim: Workload, sin
 }
 
 /** Fails the likeliest suspect once the sickness has persisted. Returns when to look again. */
-function judge(
-  sick: Case,
+function blame(
+  sick: SickWorkload,
   [first, ...others]: Driver[],
   { sickness, now }: { sickness: Sickness; now: number },
 ): number {
   // Nothing of the run's came before it, or what did has failed already.
   if (!isOpenToSuspicion(first) || first.state.reported) return Infinity;
+  sickness.noteOnset(sick);
   // A workload that may be down is expected to be missed until its pod is back.
   if (first.state.phase === "awaiting-first-pod" && first.state.workload.uid !== sick.workload.uid) return Infinity;
-  const persistsAt = Math.max(sick.since, first.state.lastReadyAt) + sick.patience;
-  if (!sick.recurs && !(sick.isSick && now >= persistsAt)) return persistsAt;
+  const persistsAt = Math.max(sick.since, first.state.lastReadyAt) + sick.threshold;
+  if (!sick.recurs && !(sick.isDown && now >= persistsAt)) return persistsAt;
   const how = sick.recurs ? "again and again" : `for ${formatDuration(now - sick.since)}`;
   first.suspect(
-    accusation(
+    dependentFailure(
       first,
-      `${sick.workload.key} was well when the run began, but its pod ${sick.pod} has been failing ${how}`,
+      `${sick.workload.key} was well when the run began, but its pod ${sick.pod.metadata.name} has been failing ${how}`,
       others,
     ),
   );
-  sickness.forget(sick.workload.uid);
+  sickness.dismiss(sick.workload.uid);
   return Infinity;
 }
 
-function accusation({ state }: Driver, symptom: string, others: Driver[]): Parameters<Driver["suspect"]>[0] {
+function dependentFailure({ state }: Driver, symptom: string, others: Driver[]): Parameters<Driver["suspect"]>[0] {
   const also =
     others.length > 0
       ? ` Also replaced shortly before: ${listSome(others.map((each) => each.state.workload.key))}.`
@@ -106,7 +112,7 @@ function passBlame(run: LiveRun, restarts: Restarts, { workload, finished, rollb
     ({ state }) => state.workload.uid !== workload.uid && (state.changed?.firstAt ?? 0) > changed.lastAt,
   );
   if (isOpenToSuspicion(first))
-    first.suspect(accusation(first, `${workload.key} has been failing, with injection and without`, others));
+    first.suspect(dependentFailure(first, `${workload.key} has been failing, with injection and without`, others));
 }
 
 /** The plan rules preemption out, so one that happens shows that the plan cannot be trusted. */

@@ -1,5 +1,5 @@
 import { haltForFailures } from "../../engine/record/failures.ts";
-import type { Entry, Harm } from "../../engine/record/record.ts";
+import type { Entry, Harm } from "../record.ts";
 import { nodeSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
 import { perform } from "./actions/index.ts";
 import { Editor } from "./editor.ts";
@@ -84,7 +84,7 @@ export class Driver {
     }
     if (state.recorded && (!before.recorded || state.entry !== before.entry || state.phase !== before.phase)) {
       run.record.setInFlight(state.workload.key, { ...state.entry, phase: state.phase });
-      const halt = state.entry.harm && haltForFailures(run.record.view, run.policy);
+      const halt = state.entry.harm && haltForFailures(run.record.view, run.pace);
       if (halt) run.stops.add(halt);
     }
     this.#onChange(this, before);

@@ -4,7 +4,7 @@ import type { WorkloadRef } from "../../model/glob.ts";
 import type { Controller } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
 import type { ControllerKind } from "../../fleet/fleet.ts";
-import type { HeldField } from "../../engine/record/record.ts";
+import type { HeldField } from "../record.ts";
 import { handBack, releasePatch } from "./fields.ts";
 
 type Change = (controller: Controller) => { metadata?: object; spec?: object } | undefined;

@@ -3,14 +3,14 @@ import { RESOURCES } from "../../model/cluster.ts";
 import { FIELD_MANAGER } from "../../model/names.ts";
 import { excerpt } from "../../model/wording.ts";
 import type { Workload } from "../../fleet/workload.ts";
-import type { Run } from "../../engine/live/context.ts";
+import type { ObservedRun } from "../context.ts";
 
 const TYPES = { Restarted: "Normal", RestartFailed: "Warning", RolledBack: "Warning" };
 const LONGEST_MESSAGE = 1000;
 
 /** Tells a workload's owners what was done to it. The run does not depend on that, so it never fails. */
 export async function recordEvent(
-  run: Run,
+  run: ObservedRun,
   workload: Workload,
   reason: keyof typeof TYPES,
   message: string,

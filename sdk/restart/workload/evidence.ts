@@ -6,7 +6,7 @@ import { messageOf } from "../../model/errors.ts";
 import type { ContainerStatus, KubeObject, Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
 import { containerStatuses } from "../../fleet/pod.ts";
-import type { Run } from "../../engine/live/context.ts";
+import type { ObservedRun } from "../context.ts";
 
 const PATIENCE = 5 * SECOND;
 const MOST_EVENTS = 3;
@@ -25,7 +25,7 @@ export interface Event extends KubeObject {
   lastTimestamp?: string;
 }
 
-export async function gatherEvidence(run: Run, watched: Pod): Promise<Evidence> {
+export async function gatherEvidence(run: ObservedRun, watched: Pod): Promise<Evidence> {
   const [message, events, log] = await Promise.all([
     briefly(run.clock, lastWords(run, watched)).catch(() => undefined),
     briefly(run.clock, warnings(run, watched)).catch(() => undefined),
@@ -52,7 +52,7 @@ function failingContainer(pod: Pod): ContainerStatus | undefined {
 }
 
 /** The watched copy does not say whether a termination message is the end of a log, so the pod is read whole. */
-async function lastWords({ cluster }: Run, watched: Pod): Promise<string | undefined> {
+async function lastWords({ cluster }: ObservedRun, watched: Pod): Promise<string | undefined> {
   const status = failingContainer(watched);
   const message = status && terminationOf(status)?.message;
   if (!message) return undefined;
@@ -63,7 +63,7 @@ async function lastWords({ cluster }: Run, watched: Pod): Promise<string | undef
   return `Its termination message: ${excerpt(message, LONGEST_QUOTE)}.`;
 }
 
-async function warnings({ cluster }: Run, { metadata: { namespace, uid } }: Pod): Promise<string | undefined> {
+async function warnings({ cluster }: ObservedRun, { metadata: { namespace, uid } }: Pod): Promise<string | undefined> {
   const fieldSelector = `involvedObject.uid=${uid},type=Warning`;
   const events = await cluster.list<Event>(RESOURCES.Event, { namespace, fieldSelector });
   events.sort((a, b) => (a.lastTimestamp ?? "").localeCompare(b.lastTimestamp ?? ""));
@@ -71,7 +71,7 @@ async function warnings({ cluster }: Run, { metadata: { namespace, uid } }: Pod)
   return lines.size > 0 ? `Its warnings: ${[...lines].slice(-MOST_EVENTS).join("; ")}.` : undefined;
 }
 
-async function logTail({ cluster, clock, policy }: Run, pod: Pod): Promise<string | undefined> {
+async function logTail({ cluster, clock, policy }: ObservedRun, pod: Pod): Promise<string | undefined> {
   const status = failingContainer(pod);
   if (!status) return undefined;
   const { namespace, name } = pod.metadata;

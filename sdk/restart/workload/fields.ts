@@ -4,7 +4,7 @@ import { SECOND } from "../../model/duration.ts";
 import type { Controller, FieldSet, IntOrPercent, ManagedFieldsEntry } from "../../model/kubernetes.ts";
 import { FIELD_MANAGER } from "../../model/names.ts";
 import { fieldPath, HOLD_FIELDS, ownersOf, valueAt, type HoldField, type HoldValues } from "../../fleet/hold.ts";
-import type { HeldField } from "../../engine/record/record.ts";
+import type { HeldField } from "../record.ts";
 
 /** A field that `values` has as undefined is removed for the while. */
 export function heldFields(controller: Controller, values: HoldValues): HeldField[] {

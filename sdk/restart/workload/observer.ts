@@ -6,9 +6,10 @@ import { stepObstacle } from "../plan/step-check.ts";
 import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
 import type { Capacity } from "../capacity.ts";
-import type { LiveRun } from "../../engine/live/context.ts";
+import type { LiveRun } from "../context.ts";
 import type { NodeState } from "../../fleet/node-states.ts";
 import type { Ramp } from "../../engine/live/ramp.ts";
+import type { Limits } from "../plan/stages.ts";
 import type { State } from "./machine/state.ts";
 import type { Observation } from "./machine/transition.ts";
 import { templateDigest } from "./template.ts";
@@ -17,7 +18,7 @@ export interface Pace {
   name: string;
   soak: number;
   bake: number;
-  ramp: Ramp;
+  ramp: Ramp<Limits>;
 }
 
 /** What one workload's restart takes place in. */

@@ -5,8 +5,7 @@ import type { Limits } from "../plan/stages.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import { Capacity } from "../capacity.ts";
-import type { LiveRun } from "../../engine/live/context.ts";
-import { trackNodes } from "../../fleet/node-states.ts";
+import type { LiveRun } from "../context.ts";
 import { BudgetSampler } from "../budget-sampler.ts";
 import { Driver } from "./driver.ts";
 import { isInFlight, type State } from "./machine/state.ts";
@@ -33,7 +32,7 @@ export class Restarts {
     this.capacity = new Capacity(run.fleet);
     this.#shared = {
       capacity: this.capacity,
-      nodeState: trackNodes(run.fleet, run.clock),
+      nodeState: run.nodeState,
       // By then they are past any maxFailures, so no halt waits for a rollback that has yet to begin.
       rollbacksAreFull: () => this.#rollingBack.size > MOST_WORKLOADS_IN_FLIGHT,
     };
@@ -105,7 +104,7 @@ export class Restarts {
     const watched = [...this.#watching];
     const lagging = await laggingPod(
       this.#run,
-      watched.map(({ state }) => state.workload),
+      watched.flatMap(({ state }) => state.workload.pods),
     );
     const isStarting = ({ state, waitsFor }: Driver): boolean =>
       waitsFor !== undefined && state.histories.values().some(({ ready, firstSeenAt }) => !ready && firstSeenAt <= at);

@@ -12,6 +12,7 @@ import { readyTransition } from "../../fleet/health/pod-history.ts";
 import { betweenCrashes, injectedContainers } from "../../fleet/health/symptoms.ts";
 import type { Obstacle } from "../capacity.ts";
 import type { Offer, ScheduledTask, TurnResult } from "../../engine/scheduler.ts";
+import { noteEnding } from "../record.ts";
 import { initialState, uidOf, type State } from "./machine/state.ts";
 import { blocked } from "./machine/transition.ts";
 import type { Setting } from "./observer.ts";
@@ -128,7 +129,7 @@ export class RestartTask implements ScheduledTask {
     const report = describe(workload, assessment);
     const { outcome, reason, detail } = report;
     restarts.setResult(this.key, report);
-    run.record.noteEnding({
+    noteEnding(run.record, {
       workload: this.key,
       outcome,
       stage: pace.name,

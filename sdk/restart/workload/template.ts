@@ -3,8 +3,8 @@ import type { MetadataPatch } from "../injectors/injector.ts";
 import type { Controller, Labels, PodTemplate } from "../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../model/names.ts";
 import type { Policy } from "../../model/policy.ts";
-import { digest } from "../../engine/record/digest.ts";
-import type { Entry } from "../../engine/record/record.ts";
+import { digest } from "../../model/digest.ts";
+import type { Entry } from "../record.ts";
 import { releasePatch, timingFields } from "./fields.ts";
 
 const PARTS = ["labels", "annotations"] as const;

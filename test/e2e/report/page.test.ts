@@ -4,7 +4,6 @@ import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { formatPage } from "../../../sdk/report/html/page.ts";
-import { runStatus } from "../../../sdk/restart/status.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { reportFullOf, reportOf } from "../../unit/report/views.ts";
@@ -37,7 +36,7 @@ function fleetOf(count, crashing?) {
 }
 
 const POLICY = { statefulSets: "restart", concurrency: { workloads: 12, pods: 30 } } as const;
-const statusOf = (sim) => sim.clock.until(sim.operate((cluster, stored) => runStatus(cluster, sim.clock, stored)));
+const statusOf = (sim) => sim.clock.until(sim.status());
 
 describe.skipIf(!executablePath)("in Chromium", () => {
   let browser;

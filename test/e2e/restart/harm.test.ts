@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
+import { requestResume } from "../../../sdk/engine/requests.ts";
 import { isConfined, isReady, waitFor, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
 import { serveLogs } from "../../sandbox/logs.ts";
 import { budget, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";

@@ -62,7 +62,7 @@ export function useScenes() {
       /** Does what a command of the command line does. */
       async ask(request, ...args) {
         const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
-        const stored = (await findRuns(cluster)).find(({ name }) => name === namespace)?.open();
+        const stored = (await findRuns(cluster)).find(({ name }) => name === namespace);
         return request(cluster, stored, ...args).finally(() => cluster.close());
       },
       async expectConfinedWithoutHarm() {

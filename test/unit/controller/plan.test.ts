@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { refusesAnnotatedBindings } from "../../../sdk/model/binding-support.ts";
 import { forgetRun } from "../../../sdk/restart/forget.ts";
-import { requestRetry } from "../../../sdk/restart/requests.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";
 import { SIDECAR, WEBHOOK } from "../../simulation/webhook.ts";
 import { ENFORCER } from "../../support/controller.ts";

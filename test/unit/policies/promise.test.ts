@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Alert } from "../../../sdk/model/alert.ts";
 import { selects } from "../../../sdk/model/security-policy/selects.ts";
-import { changesOf, Reach } from "../../../sdk/policies/rollout/change.ts";
+import { changesOf, Restrictions } from "../../../sdk/policies/rollout/change.ts";
 import { narrowed, planStages } from "../../../sdk/policies/rollout/stages.ts";
 import { auditCopies } from "../../../sdk/policies/trial/audit-copy.ts";
 import { Findings } from "../../../sdk/policies/trial/findings.ts";
@@ -139,7 +139,7 @@ test("a trial is clean only if nothing that a workload did, and that was not acc
     const postures = { "kubearmor-file-posture": world.posture, "kubearmor-network-posture": world.posture };
     const fleet = fleetOf(pods, { shop: postures });
     const stored = [podPolicy(other, "shop", "other"), ...(before ? [podPolicy(before)] : [])];
-    const reach = new Reach(changesOf([podPolicy(after)], stored), stored, fleet, CONFIG);
+    const reach = new Restrictions(changesOf([podPolicy(after)], stored), stored, fleet, CONFIG);
     const restrictions = reach.affected().flatMap((each) => each.pods.flatMap((pod) => pod.restrictions));
     const feeds = restrictions.some(({ confined }) => confined.length > 0) ? ["alerts", "logs"] : ["alerts"];
     const during = [other, before, ...auditCopies(before, after)];
@@ -172,7 +172,9 @@ test("a workload that is scaled to zero is named, since no trial can hear it", (
     metadata: { name: "batch", namespace: "shop", uid: "batch" },
     spec: { replicas: 0, template },
   });
-  expect(new Reach(changesOf([podPolicy(NO_APT)], []), [], fleet, CONFIG).idle()).toEqual(["shop/Deployment/batch"]);
+  expect(new Restrictions(changesOf([podPolicy(NO_APT)], []), [], fleet, CONFIG).idle()).toEqual([
+    "shop/Deployment/batch",
+  ]);
 });
 
 const NAMESPACES = ["a", "b", "c", "d"];

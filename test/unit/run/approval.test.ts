@@ -13,7 +13,7 @@ describe("with only the canary approved, no other workload takes its place", () 
     const sim = fleetOf(3, crashing("w01"));
     expect(await sim.run(POLICY)).toMatchObject({
       reason: "through",
-      detail: expect.stringContaining("No canary was restarted"),
+      detail: expect.stringContaining("No canary was done"),
     });
     expect(touched(sim)).toEqual(["w01"]);
     const { workloads } = await sim.run({ ...POLICY, through: "stateless" });

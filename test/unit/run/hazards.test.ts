@@ -2,8 +2,7 @@
 
 import { describe, expect, test } from "vitest";
 import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
-import { requestPause, requestResume } from "../../../sdk/restart/requests.ts";
-import { runStatus } from "../../../sdk/restart/status.ts";
+import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, Simulation, START } from "../../simulation/index.ts";
 import { mergePatch } from "../../simulation/patch.ts";
 import { SIDECAR } from "../../simulation/webhook.ts";
@@ -395,7 +394,7 @@ test("status shows the phase of each workload that the run has in hand", async (
   const phases = [];
   for (const seconds of [10, 40, 65, 150]) {
     after(sim, seconds, async () => {
-      const { report } = await sim.operate((cluster, stored) => runStatus(cluster, cluster.clock, stored));
+      const { report } = await sim.status();
       phases.push(report.workloads[0].phase);
     });
   }
@@ -407,7 +406,7 @@ test("status gives no other workload the stage's place of one that is in flight"
   const sim = fleetOf(3, () => ({ replicas: 1, fate: { startMs: 20_000 } }));
   let stages;
   after(sim, 10, async () => {
-    const { report } = await sim.operate((cluster, stored) => runStatus(cluster, cluster.clock, stored));
+    const { report } = await sim.status();
     stages = report.workloads.map(({ stage }) => stage).sort();
   });
   await sim.run(NO_PREFLIGHT);

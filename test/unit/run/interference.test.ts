@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { probePod } from "../../../sdk/restart/injectors/admission-path.ts";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
+import { injectorFor } from "../../../sdk/kubearmor/injection/injector-for.ts";
 import { forecast } from "../../../sdk/restart/forecast.ts";
 import { isServing } from "../../simulation/index.ts";
 import { after, fleetOf, ONE_BY_ONE, outcomes, touched } from "./fleets.ts";
@@ -147,7 +148,7 @@ test("a plan that is made beside a run leaves out that run's preflight Job", asy
     after(sim, 5, () => {
       podsOfJobs = sim.store.all("Pod").filter(({ metadata }) => metadata.labels["job-name"]);
       const cluster = sim.connect();
-      resolve(forecast({ cluster, clock: cluster.clock, name: "other", policy: sim.policy() }));
+      resolve(forecast({ cluster, clock: cluster.clock, name: "other", policy: sim.policy(), injectorFor }));
     }),
   );
   const [{ report }] = await sim.clock.until(Promise.all([beside, running]));

@@ -1,7 +1,7 @@
 /** Harm that shows after a workload's turn, or in another workload. */
 
 import { describe, expect, test } from "vitest";
-import { requestPause, requestResume } from "../../../sdk/restart/requests.ts";
+import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, RECREATE, Simulation, START } from "../../simulation/index.ts";
 import { nodeObject } from "../../simulation/objects.ts";
 import {

@@ -1,7 +1,8 @@
 /** What a run does, by how the last one ended. */
 
 import { describe, expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
+import { requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, type Simulation } from "../../simulation/index.ts";
 import { after, CRASHES, fleetOf, ONE_BY_ONE, outcomes, secondsIn, touched } from "./fleets.ts";
 

@@ -5,7 +5,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { HOUR } from "../../../sdk/model/duration.ts";
-import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
+import { requestResume } from "../../../sdk/engine/requests.ts";
 import { runStatus } from "../../../sdk/restart/status.ts";
 import { isInjected, Simulation } from "../../simulation/index.ts";
 import { expectRolledBack, outcomes, touched } from "./fleets.ts";

@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import { ApiError } from "../../../sdk/model/errors.ts";
-import { requestResume } from "../../../sdk/restart/requests.ts";
+import { requestResume } from "../../../sdk/engine/requests.ts";
 import { nodeObject } from "../../simulation/objects.ts";
 import { after, CRASHES, fleetOf, outcomes, touched } from "./fleets.ts";
 

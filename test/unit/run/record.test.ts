@@ -7,7 +7,9 @@ import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { decide } from "../../../sdk/engine/record/decision.ts";
 import { decodeRecord } from "../../../sdk/engine/record/encoding.ts";
 import { findRuns } from "../../../sdk/engine/record/store.ts";
-import { requestPause } from "../../../sdk/restart/requests.ts";
+import { restartChange } from "../../../sdk/restart/change.ts";
+import { RESTART_FORMAT } from "../../../sdk/restart/record.ts";
+import { requestPause } from "../../../sdk/engine/requests.ts";
 import { Simulation } from "../../simulation/index.ts";
 import { CRASHES, fleetOf, ONE_BY_ONE, outcomes } from "./fleets.ts";
 
@@ -45,13 +47,13 @@ test.each(["0.1.0", "0.2.0"])(
     const sim = new Simulation();
     const stored = fixture(`releases/${release}/records.json`);
     for (const record of stored) sim.addObject(record);
-    const runs = (await sim.clock.until(findRuns(sim.connect()))).map((run) => run.open());
+    const runs = (await sim.clock.until(findRuns(sim.connect()))).map((run) => run.open(RESTART_FORMAT));
     const written = stored.map(({ data }) => JSON.parse(data.record));
     const policies = written.map(({ policy, wholePolicy }) => wholePolicy ?? policy);
     expect(runs.map(({ record }) => record)).toMatchObject(
       written.map(({ wholePolicy, recent, ...record }, index) => ({ ...record, policy: policies[index] })),
     );
-    expect(runs.map((run, index) => decide(run, restartPolicy.parse(policies[index])))).toMatchObject([
+    expect(runs.map((run, index) => decide(run, restartChange(restartPolicy.parse(policies[index]))))).toMatchObject([
       { state: "complete" },
       { state: "halted", reason: "workload-failed" },
     ]);
@@ -65,7 +67,7 @@ test("what release 0.2.0 left in flight opens with the harm and the fields that 
   const entry = { uid: "1", stage: "all", method: "recreate", startedAt: 0, pods: 1, replicas: 1, oldPods: [] };
   const reduced = { ...entry, template: "", fields: [], harm: { ...harm, reason: "not-ready" } };
   const inFlight = { web: { ...reduced, whole: { harm, fields } } };
-  expect(decodeRecord({ ...JSON.parse(data.record), inFlight }).data?.inFlight).toEqual({
+  expect(decodeRecord({ ...JSON.parse(data.record), inFlight }, RESTART_FORMAT).data?.inFlight).toEqual({
     web: { ...reduced, harm, fields },
   });
 });
@@ -99,9 +101,9 @@ describe.each([
     rewrite(sim, spoil);
     expect((await sim.run({}, { name: "dev/good" })).state).toBe("complete");
     const choose = (name) => sim.clock.until(chooseRun(sim.connect(), { run: name }));
-    expect((await choose("good")).open().record.name).toBe("dev/good");
+    expect((await choose("good")).open(RESTART_FORMAT).record.name).toBe("dev/good");
     const bad = await choose("bad");
-    expect(() => bad.open()).toThrow(refusal);
+    expect(() => bad.open(RESTART_FORMAT)).toThrow(refusal);
     await sim.clock.until(requestPause(sim.connect(), bad));
     expect(records(sim).map(({ data }) => data.pause)).toEqual(["true", undefined]);
   });
@@ -111,7 +113,7 @@ test.each(["constructor", "__proto__", "toString"])("a stage named %s takes its 
   const sim = fleetOf(4);
   const policy = { ...ONE_BY_ONE, stages: [{ name, percent: 50 }, { name: "rest" }], through: name };
   await sim.run(policy);
-  const { record } = await sim.clock.until(sim.operate(async (_, stored) => stored));
+  const { record } = await sim.clock.until(sim.operate(async (_, run) => run.open(RESTART_FORMAT)));
   expect(Object.entries(record.takenByStage)).toEqual([[name, 2]]);
   const report = await sim.run({ ...policy, through: undefined });
   expect(Object.values(outcomes(report)).sort()).toEqual(["current", "current", "restarted", "restarted"]);

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { requestResume, requestRetry } from "../../../sdk/restart/requests.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
+import { requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
 import { after, ALL_KINDS, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";

@@ -2,7 +2,7 @@
 
 import * as fc from "fast-check";
 import { CannotStartError } from "../../../sdk/model/errors.ts";
-import { requestPause, requestResume } from "../../../sdk/restart/requests.ts";
+import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { ON_DELETE, RECREATE, Simulation, START } from "../../simulation/index.ts";
 import { gateOf, nthPods } from "./fleets.ts";
 

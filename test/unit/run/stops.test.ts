@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { HOUR } from "../../../sdk/model/duration.ts";
-import { requestPause, requestResume } from "../../../sdk/restart/requests.ts";
+import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, type Simulation } from "../../simulation/index.ts";
 import { after, CRASHES, fleetOf, gateOf, ONE_BY_ONE, ONE_STAGE, outcomes, secondsIn, touched } from "./fleets.ts";
 

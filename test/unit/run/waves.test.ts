@@ -7,7 +7,7 @@ test.each([
   [{ state: "halted", reason: "workload-failed" }, "is halted (workload-failed)"],
   [{ state: "paused", reason: "through" }, "is paused (through)"],
   [null, "gave no report"],
-  [{ state: "planned" }, "is planned but has not run, as when its KubeArmor has no restart"],
+  [{ state: "planned" }, "is planned but has not run, as when its component stages nothing"],
 ])("a wave after %j restarts nothing until that is complete", async (earlier, stands) => {
   const sim = fleetOf(2);
   const waiting = { state: "paused", reason: "after", detail: expect.stringContaining(`after[1], which ${stands}`) };

@@ -2,7 +2,7 @@
 import { plural } from "../../../model/wording.ts";
 import { restartCount } from "../../../fleet/pod.ts";
 import { gatherEvidence } from "../evidence.ts";
-import type { Ending } from "../../../engine/record/record.ts";
+import { noteEnding, type Ending } from "../../record.ts";
 import { recordEvent } from "../events.ts";
 import { isOld, type Outcome, type State } from "../machine/state.ts";
 import { afterFinish } from "../machine/watching.ts";
@@ -34,7 +34,7 @@ export const finish: Performer<"finish"> = async (scene, { outcome, restore }) =
     await recordEvent(run, state.workload, "RolledBack", aftermath);
   }
   if (state.recorded)
-    run.record.noteEnding(endingOf(scene, outcome), outcome.outcome === "failed" ? outcome : undefined);
+    noteEnding(run.record, endingOf(scene, outcome), outcome.outcome === "failed" ? outcome : undefined);
   return { type: "finished", outcome };
 };
 

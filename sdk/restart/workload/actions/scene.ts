@@ -1,4 +1,4 @@
-import type { LiveRun } from "../../../engine/live/context.ts";
+import type { LiveRun } from "../../context.ts";
 import type { Editor } from "../editor.ts";
 import type { State } from "../machine/state.ts";
 import type { Action, Answer } from "../machine/transition.ts";

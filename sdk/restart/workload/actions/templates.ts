@@ -76,7 +76,7 @@ export const roll: Performer<"roll"> = ({ run: { record }, editor, state }, { me
   unlessRefused(async () => {
     const { workload, entry } = state;
     if (overwrites !== undefined) {
-      record.noteOverwritten(workload.key, overwrites);
+      record.update({ overwritten: { ...record.view.overwritten, [workload.key]: overwrites } });
       await record.save();
     }
     await editor.edit(() => ({ spec: { ...holdPatch(entry.fields), template: { metadata } } }), workload.controller);

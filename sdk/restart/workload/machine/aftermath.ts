@@ -4,7 +4,7 @@ import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
-import type { Harm, HeldField } from "../../../engine/record/record.ts";
+import type { Harm, HeldField } from "../../record.ts";
 import { releasePatch, stillHeld, timingFields } from "../fields.ts";
 import { isHarmed, type RollingBack } from "./recovery.ts";
 import { isOld, type Outcome, type State } from "./state.ts";

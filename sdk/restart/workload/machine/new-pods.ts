@@ -6,7 +6,7 @@ import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
 import { isKind } from "../../../fleet/workload.ts";
 import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
 import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
-import type { Harm } from "../../../engine/record/record.ts";
+import type { Harm } from "../../record.ts";
 import { isOld, plus, serving, trusts, uidOf, type Outcome, type State } from "./state.ts";
 import { fail, finish, inTurn, type Answer, type Observation, type Transition } from "./transition.ts";
 

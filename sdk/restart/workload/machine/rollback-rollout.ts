@@ -6,7 +6,7 @@ import { holdValues } from "../../../fleet/hold.ts";
 import { rollsByItself } from "../../plan/objections.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import { isKind, type Workload } from "../../../fleet/workload.ts";
-import type { HeldField } from "../../../engine/record/record.ts";
+import type { HeldField } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields } from "../fields.ts";
 import { claimOf, type RollbackRollout, type RollbackState, type State } from "./state.ts";
 import type { Observation, Transition } from "./transition.ts";

@@ -1,6 +1,6 @@
 /** Puts a failed workload back as far as that can be done safely. Every step may be repeated after a kill. */
 import type { Exemption } from "../../injectors/injector.ts";
-import type { Harm } from "../../../engine/record/record.ts";
+import type { Harm } from "../../record.ts";
 import { timingFields } from "../fields.ts";
 import { finishRollback } from "./aftermath.ts";
 import { recover, type RecoveryEnd, type RollingBack } from "./recovery.ts";

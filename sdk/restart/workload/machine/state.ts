@@ -6,8 +6,7 @@ import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
 import type { PodHistory } from "../../../fleet/health/pod-history.ts";
 import type { Claim } from "../../capacity.ts";
-import type { Entry, Harm } from "../../../engine/record/record.ts";
-import type { Rollback } from "../../../engine/record/transitions.ts";
+import type { Entry, Harm, Rollback } from "../../record.ts";
 
 export type Phase =
   | "reserving"

@@ -8,7 +8,7 @@ import type { Workload } from "../../../fleet/workload.ts";
 import type { Claim, Obstacle } from "../../capacity.ts";
 import type { Closure } from "../../../engine/live/gates.ts";
 import type { NodeState } from "../../../fleet/node-states.ts";
-import type { Harm, HeldField } from "../../../engine/record/record.ts";
+import type { Harm, HeldField } from "../../record.ts";
 import type { Outcome, State } from "./state.ts";
 
 /** The world at one instant. Its functions only look. */

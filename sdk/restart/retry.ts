@@ -1,28 +1,15 @@
-/** What an operator asks of a run, live or not. */
 import { webhookExemption } from "./injectors/exemption.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, isApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome } from "../model/wording.ts";
-import type { RecordRef, StoredRun } from "../engine/record/store.ts";
-
-/** A live run lets what is in flight settle and then pauses; a later one does not start. */
-export async function requestPause(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
-  await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: "true", resume: null } });
-}
-
-/** Lifts a pause or a halt. After a complete run, it has the next one look at the skipped workloads again. */
-export async function requestResume(cluster: Cluster, { ref }: { ref: RecordRef }): Promise<void> {
-  await cluster.patch(RESOURCES.ConfigMap, ref, { data: { pause: null, resume: "true" } });
-}
+import type { FoundRun } from "../engine/record/store.ts";
+import { openRestart } from "./change.ts";
 
 /** Has the next run lift the exemption of each workload that `glob` names, and restart it. Resolves with their keys. */
-export async function requestRetry(
-  cluster: Cluster,
-  { ref, record, requests }: StoredRun,
-  glob: string,
-): Promise<string[]> {
+export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string): Promise<string[]> {
+  const { ref, record, requests } = openRestart(run);
   const globs = [parseInput(workloadGlob, glob, "The workload")];
   // An exemption outlives the record of the run that made it.
   const { injector } = record.policy;

@@ -1,0 +1,87 @@
+/**
+ * A change that is made of steps. A kind of change says how to apply and undo one, and whose health it answers for.
+ * The engine gives it stages, gates, bakes, the judge, a record, and pause and resume.
+ */
+import type { Harm } from "../fleet/health/symptoms.ts";
+import type { Pod } from "../model/kubernetes.ts";
+import type { Pace } from "../model/pace.ts";
+import type { Report } from "../model/report.ts";
+import type { Change } from "./change.ts";
+import type { Run, Session } from "./live/context.ts";
+import { runChange } from "./live/session.ts";
+import { decide, isDue } from "./record/decision.ts";
+import { ownLease } from "./record/lease.ts";
+import { COMMON_FORMAT, type RunRecord } from "./record/record.ts";
+import { readRun, recordRef } from "./record/store.ts";
+import { withoutSecrets } from "./record/stored-settings.ts";
+import { buildReport, endedSteps } from "./report.ts";
+import { StepWork } from "./step-work.ts";
+
+/** One unit of a change, such as some namespaces or a node. `apply` and `undo` are repeated after a kill. */
+export interface Step {
+  /** namespace/Kind/name. */
+  readonly key: string;
+  /** Whether it answers for this pod's health, from its start until the run ends. */
+  watches(pod: Pod): boolean;
+  apply(): Promise<void>;
+  /** What has yet to happen before it is seen to be in force, such as "the agent on node a to be Ready". */
+  awaits(): string | undefined;
+  /** The same, by a fresh read of what `awaits` goes by. It is asked at the end of each bake. */
+  awaitsAfresh?(): Promise<string | undefined>;
+  /** Resolves with a sentence on what was done. `pod` showed the harm, if one did. */
+  undo(pod?: Pod): Promise<string>;
+}
+
+export interface StepPlan {
+  /** By the names of the pace's stages. Finished steps are listed too, and are then only watched. */
+  stages: { name: string; description?: string; steps: Step[] }[];
+  /** How long a step may go without being seen in force, in milliseconds. Without it, `podTimeout`. */
+  timeout?: number;
+  /** To undo one step takes every step back. */
+  undoesAll?: boolean;
+  /** Trouble that no step of this kind can cause. */
+  excuses?: (pod: Pod, harm: Harm) => boolean;
+}
+
+export interface StepChange {
+  /** Stored in the record. */
+  kind: string;
+  /** What is being changed. With other triggers it is another change, which begins afresh. Only a digest is stored. */
+  triggers: RunRecord["policy"]["triggers"];
+  pace: Pace;
+  /**
+   * It may take long, as a trial does, so the cluster's lease is taken only afterwards. If it throws, the next run calls
+   * it again. What it must remember goes into the record's `notes`.
+   */
+  plan: (session: Session) => Promise<StepPlan>;
+}
+
+export async function runSteps(run: Run, { kind, triggers, pace, plan }: StepChange): Promise<Report> {
+  const { cluster, name } = run;
+  const change: Change = {
+    kind,
+    pace,
+    stageNames: pace.stages?.map((stage) => stage.name) ?? [],
+    format: COMMON_FORMAT,
+    settings: withoutSecrets({ ...pace, triggers }),
+    completeRecord: (record) => record,
+  };
+  const read = (): ReturnType<typeof readRun<RunRecord>> =>
+    readRun(cluster, recordRef(name, pace.recordNamespace), COMMON_FORMAT);
+  const unstarted = async (stop?: Pick<Report, "state">): Promise<Report> => {
+    const stored = await read();
+    const decision = decide(stored, change);
+    const head = stop ?? (typeof decision === "object" ? { ...decision, idle: true } : { state: "planned" as const });
+    const past = decision === "begin" ? undefined : stored;
+    return buildReport(head, change.stageNames, endedSteps(past?.history.ended ?? []), past?.record.failed ?? {});
+  };
+  const before = await read();
+  if (!isDue(before, decide(before, change))) return unstarted();
+  let work: StepWork | undefined;
+  return runChange(run, {
+    change,
+    lease: ownLease(name),
+    unstarted,
+    work: (session) => (work = new StepWork(session, plan)),
+  }).finally(() => work?.releaseLease());
+}
