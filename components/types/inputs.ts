@@ -85,8 +85,6 @@ export interface StagedRestartArgs {
    * @default "30s"
    */
   soak?: Input<string | undefined>;
-  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
-  warmUp?: Input<string | undefined>;
   /** How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak. */
   bake?: Input<string | undefined>;
   /**
@@ -111,6 +109,20 @@ export interface StagedRestartArgs {
    * @default 0
    */
   maxFailures?: Input<number | undefined>;
+  /** The wave outputs of other changes. This one starts only when each is complete. */
+  after?: Input<unknown[] | undefined>;
+  /**
+   * Checked between steps. One that cannot be read is closed.
+   * @default []
+   */
+  gates?: Input<Input<Gate>[] | undefined>;
+  /**
+   * Where the run record is kept.
+   * @default "kube-system"
+   */
+  recordNamespace?: Input<string | undefined>;
+  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
+  warmUp?: Input<string | undefined>;
   /**
    * Undo a failed surge; with an injector, also exempt the workload.
    * @default true
@@ -126,8 +138,6 @@ export interface StagedRestartArgs {
    * @default "warn"
    */
   onDrift?: Input<"warn" | "restart" | undefined>;
-  /** The report outputs of other restarts. This one starts only when each is complete. */
-  after?: Input<unknown[] | undefined>;
   /**
    * Whether the updates that follow a halt succeed with a warning, or fail until it is lifted.
    * @default "warn"
@@ -138,16 +148,6 @@ export interface StagedRestartArgs {
    * @default true
    */
   preflight?: Input<boolean | Preflight | undefined>;
-  /**
-   * Checked between steps. One that cannot be read is closed.
-   * @default []
-   */
-  gates?: Input<Input<Gate>[] | undefined>;
-  /**
-   * Where the run record is kept.
-   * @default "kube-system"
-   */
-  recordNamespace?: Input<string | undefined>;
   /** A kubeconfig: its path, or its contents. */
   kubeconfig?: Input<string | undefined>;
   /** The kubeconfig's context, in place of its current one. */
@@ -236,26 +236,26 @@ export interface RestartStage {
   name: Input<string>;
   /** Picks workloads in these namespaces (globs). */
   namespaces?: Input<Input<string>[] | undefined>;
-  /** Picks workloads by their labels. */
-  selector?: Input<LabelSelector | undefined>;
   /** Picks this share of what is left, least at risk first. */
   percent?: Input<number | undefined>;
-  /** In place of the policy's. */
+  /** In place of the run's. */
   concurrency?: Input<RestartStageConcurrency | undefined>;
-  /** In place of the policy's. */
+  /** In place of the run's. */
   soak?: Input<string | undefined>;
   /** How long the run watches after this stage, starting nothing. */
   bake?: Input<string | undefined>;
+  /** Picks workloads by their labels. */
+  selector?: Input<LabelSelector | undefined>;
 }
 
 /** See {@link RestartStage.concurrency}. */
 export interface RestartStageConcurrency {
   /** Workloads in flight at once. A percentage gives at least 5. */
   workloads?: Input<number | string | undefined>;
-  /** Pods in flight at once. A percentage gives at least 5. */
-  pods?: Input<number | string | undefined>;
   /** Workloads in flight double, up to this, as earlier ones outlast the bake. */
   rampTo?: Input<number | undefined>;
+  /** Pods in flight at once. A percentage gives at least 5. */
+  pods?: Input<number | string | undefined>;
   /** Pods in flight at once from any one node. A percentage gives at least 5. */
   podsPerNode?: Input<number | string | undefined>;
 }
@@ -267,18 +267,18 @@ export interface RestartConcurrency {
    * @default 5
    */
   workloads?: Input<number | string | undefined>;
+  /** Workloads in flight double, up to this, as earlier ones outlast the bake. */
+  rampTo?: Input<number | undefined>;
   /**
    * Pods in flight at once. A percentage gives at least 5.
    * @default "10%"
    */
   pods?: Input<number | string | undefined>;
-  /** Workloads in flight double, up to this, as earlier ones outlast the bake. */
-  rampTo?: Input<number | undefined>;
   /** Pods in flight at once from any one node. A percentage gives at least 5. */
   podsPerNode?: Input<number | string | undefined>;
 }
 
-/** See {@link StagedRestartArgs.windows} and {@link KubeArmorRestart.windows}. */
+/** See {@link StagedRestartArgs.windows} and {@link KubeArmorRestart.windows}, among others. */
 export interface RestartWindow {
   /** The days on which it opens; without it, every day. */
   days?: Input<Input<"Mon" | "Tue" | "Wed" | "Thu" | "Fri" | "Sat" | "Sun">[] | undefined>;
@@ -292,23 +292,6 @@ export interface RestartWindow {
    * @default "UTC"
    */
   timeZone?: Input<string | undefined>;
-}
-
-/** See {@link StagedRestartArgs.preflight} and {@link KubeArmorRestart.preflight}. */
-export interface Preflight {
-  /**
-   * The image of the throwaway Job. It must run as any user.
-   * @default "registry.k8s.io/pause:3.10"
-   */
-  image?: Input<string | undefined>;
-  /** Secrets, in the Job's namespace, to pull it with. */
-  imagePullSecrets?: Input<Input<string>[] | undefined>;
-  /** Where the Job runs; without it, beside the first workloads. */
-  namespace?: Input<string | undefined>;
-  /** For its pod, where injection is by label. */
-  labels?: Input<Record<string, Input<string>> | undefined>;
-  /** For its pod, where injection is by annotation. */
-  annotations?: Input<Record<string, Input<string>> | undefined>;
 }
 
 /** See {@link StagedRestartArgs.gates} and {@link KubeArmorRestart.gates}, among others. */
@@ -365,6 +348,23 @@ export interface GateResource {
   field: Input<string>;
   /** The value that opens the gate. */
   equals: Input<string | number | boolean>;
+}
+
+/** See {@link StagedRestartArgs.preflight} and {@link KubeArmorRestart.preflight}. */
+export interface Preflight {
+  /**
+   * The image of the throwaway Job. It must run as any user.
+   * @default "registry.k8s.io/pause:3.10"
+   */
+  image?: Input<string | undefined>;
+  /** Secrets, in the Job's namespace, to pull it with. */
+  imagePullSecrets?: Input<Input<string>[] | undefined>;
+  /** Where the Job runs; without it, beside the first workloads. */
+  namespace?: Input<string | undefined>;
+  /** For its pod, where injection is by label. */
+  labels?: Input<Record<string, Input<string>> | undefined>;
+  /** For its pod, where injection is by annotation. */
+  annotations?: Input<Record<string, Input<string>> | undefined>;
 }
 
 /** The arguments of `KubeArmor`. */
@@ -960,8 +960,6 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default "30s"
    */
   soak?: Input<string | undefined>;
-  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
-  warmUp?: Input<string | undefined>;
   /** How long the run watches, starting nothing, after the canary and before it ends. Without it, 4 × soak. */
   bake?: Input<string | undefined>;
   /**
@@ -986,6 +984,17 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default 0
    */
   maxFailures?: Input<number | undefined>;
+  /** The wave outputs of other changes. This one starts only when each is complete. */
+  after?: Input<unknown[] | undefined>;
+  /**
+   * Checked between steps. One that cannot be read is closed.
+   * @default []
+   */
+  gates?: Input<Input<Gate>[] | undefined>;
+  /** Where the run record is kept; without it, the install's own. */
+  recordNamespace?: Input<string | undefined>;
+  /** How long each new pod is given before an old one goes, if it is behind a Service and has no readiness probe. Without it, 4 × soak. */
+  warmUp?: Input<string | undefined>;
   /**
    * Undo a failed surge; with an injector, also exempt the workload.
    * @default true
@@ -1001,8 +1010,6 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default "warn"
    */
   onDrift?: Input<"warn" | "restart" | undefined>;
-  /** The report outputs of other restarts. This one starts only when each is complete. */
-  after?: Input<unknown[] | undefined>;
   /**
    * Whether the updates that follow a halt succeed with a warning, or fail until it is lifted.
    * @default "warn"
@@ -1013,13 +1020,6 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default true
    */
   preflight?: Input<boolean | Preflight | undefined>;
-  /**
-   * Checked between steps. One that cannot be read is closed.
-   * @default []
-   */
-  gates?: Input<Input<Gate>[] | undefined>;
-  /** Where the run record is kept; without it, the install's own. */
-  recordNamespace?: Input<string | undefined>;
 }
 
 /** The arguments of `Agent`. */
@@ -1790,6 +1790,22 @@ export interface PolicyRollout extends NotAnOutput {
   gates?: Input<Input<Gate>[] | undefined>;
   /** The pods by which a trial proves that it hears. */
   probe?: Input<PolicyRolloutProbe | undefined>;
+  /** Stop after this stage. Changing it approves a later one. */
+  through?: Input<string | undefined>;
+  /**
+   * The longest wait for a pod to be Ready or replaced, or for a gate.
+   * @default "10m"
+   */
+  podTimeout?: Input<string | undefined>;
+  /** Past this, nothing new starts and the run pauses. */
+  maxDuration?: Input<string | undefined>;
+  /**
+   * Outside all of these, nothing new starts and the run pauses.
+   * @default []
+   */
+  windows?: Input<Input<RestartWindow>[] | undefined>;
+  /** The wave outputs of other changes. This one starts only when each is complete. */
+  after?: Input<unknown[] | undefined>;
   /**
    * Where the run record is kept.
    * @default "kube-system"
@@ -1799,7 +1815,7 @@ export interface PolicyRollout extends NotAnOutput {
 
 /** See {@link PolicyRollout.stages}. */
 export interface PolicyRolloutStage {
-  /** Its name, in messages. */
+  /** Its name, for through and in reports. */
   name: Input<string>;
   /** Picks these namespaces (globs). */
   namespaces?: Input<Input<string>[] | undefined>;
@@ -1826,7 +1842,7 @@ export interface PolicyRolloutProbe {
   /** Secrets, in each namespace, to pull it with. */
   imagePullSecrets?: Input<Input<string>[] | undefined>;
   /**
-   * The longest that a probe may go unheard.
+   * The longest that a probe may go unheard, or an agent be down in a stage.
    * @default "2m"
    */
   timeout?: Input<string | undefined>;

@@ -1,5 +1,5 @@
 /** The health of the workloads that steps answer for, against the baselines in the record. */
-import { takeBaseline, type Baseline } from "../fleet/health/baseline.ts";
+import { predates, takeBaseline, type Baseline } from "../fleet/health/baseline.ts";
 import { laggingPod } from "../fleet/health/fresh-look.ts";
 import { HealthMonitor } from "../fleet/health/monitor.ts";
 import type { Harm } from "../fleet/health/symptoms.ts";
@@ -29,7 +29,7 @@ export class StepHealth {
       podTimeout: milliseconds(session.pace.podTimeout),
       excuses,
       concerns: (pod) => begun().some((step) => step.watches(pod)),
-      baselineOf: ({ uid }) => session.record.baselines && baselineIn(session.record.baselines, uid),
+      baselineOf: (workload) => this.#baselineOf(workload),
     });
   }
 
@@ -81,6 +81,14 @@ export class StepHealth {
     return undefined;
   }
 
+  /** One that no step listed is new, or was not concerned then. In that case nothing is known of its older pods. */
+  #baselineOf({ uid, pods }: Workload): Baseline | undefined {
+    const { baselines } = this.#session.record;
+    const baseline = baselines && baselineIn(baselines, uid);
+    if (!baseline || baseline.at !== baselines.at) return baseline;
+    return { ...baseline, degraded: pods.some((pod) => predates(pod, baseline)) };
+  }
+
   #stepFor(workload: Workload): Step | undefined {
     return this.#begun().findLast((step) => answersFor(step, workload));
   }
@@ -89,7 +97,8 @@ export class StepHealth {
     const { record } = this.#session;
     const at = this.#session.serverNow();
     const taken = workloads.map((workload): [string, Baseline] => [workload.uid, takeBaseline(workload, at)]);
-    record.setBaselines(withBaselines(record.baselines ?? { at, workloads: {} }, taken));
+    // With a common time that is none of theirs, each is listed.
+    record.setBaselines(withBaselines(record.baselines ?? { at: at - 1, workloads: {} }, taken));
   }
 }
 

@@ -45,6 +45,7 @@ export class StepWork implements Work {
   readonly #undoing = new Set<Step>();
   readonly #applying = new Set<Promise<void>>();
   #plan: StepPlan = { stages: [] };
+  #stages?: Promise<Stage[]>;
   #health?: StepHealth;
   #lease?: Lease;
 
@@ -53,7 +54,16 @@ export class StepWork implements Work {
     this.#makePlan = makePlan;
   }
 
-  async plan(): Promise<Stage[]> {
+  /** An undo that was cut short is finished even while a pause holds. Only the plan knows its step. */
+  async resume(): Promise<void> {
+    if (Object.keys(this.#session.record.view.inFlight).length > 0) await this.plan();
+  }
+
+  plan(): Promise<Stage[]> {
+    return (this.#stages ??= this.#start());
+  }
+
+  async #start(): Promise<Stage[]> {
     const session = this.#session;
     this.#plan = await this.#makePlan(session);
     this.#lease = await takeLease(session, LEASE);
@@ -210,6 +220,7 @@ export class StepWork implements Work {
     };
     this.#undoing.add(step);
     note(detail, false);
+    record.setInFlight(step.key, { stage });
     const halt = haltForFailures(record.view, pace);
     if (halt) stops.add(halt);
     progress.say(`Stage ${stage} failed. ${detail}`);

@@ -47,7 +47,7 @@ export interface StepChange {
   /** Stored in the record. */
   kind: string;
   /** What is being changed. With other triggers it is another change, which begins afresh. Only a digest is stored. */
-  triggers: RunRecord["policy"]["triggers"];
+  triggers: unknown[];
   pace: Pace;
   /**
    * It may take long, as a trial does, so the cluster's lease is taken only afterwards. If it throws, the next run calls
@@ -63,8 +63,9 @@ export async function runSteps(run: Run, { kind, triggers, pace, plan }: StepCha
     pace,
     stageNames: pace.stages?.map((stage) => stage.name) ?? [],
     format: COMMON_FORMAT,
-    settings: withoutSecrets({ ...pace, triggers }),
-    completeRecord: (record) => record,
+    settings: withoutSecrets({ ...pace, triggers: triggers as RunRecord["policy"]["triggers"] }),
+    // Only a step that is being undone is in flight, and another change does not have that step.
+    completeRecord: (record) => (Object.keys(record.failed).length > 0 ? record : { ...record, inFlight: {} }),
   };
   const read = (): ReturnType<typeof readRun<RunRecord>> =>
     readRun(cluster, recordRef(name, pace.recordNamespace), COMMON_FORMAT);

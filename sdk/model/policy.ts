@@ -118,7 +118,7 @@ export const restartFields = {
   stages: z.array(stage).min(1).optional().describe("In order. A workload joins the first that picks it."),
   concurrency: paceFields.concurrency
     .unwrap()
-    .extend({ podsPerNode: limits.podsPerNode, pods: limits.pods.default("10%") })
+    .extend({ pods: limits.pods.default("10%"), podsPerNode: limits.podsPerNode })
     .prefault({})
     .describe("How much is in flight at once."),
   soak: paceFields.soak.describe("How long a workload's first new pod stays Ready before the rest follow."),

@@ -158,12 +158,17 @@ export class Sickness {
     if (last?.isDown) {
       this.#spells.set(workload.uid, { ...last, pod: down ?? last.pod, isDown, wellSince: now });
     } else if (verdict.health === "harmed" && verdict.pod) {
-      const related = last && now - last.wellSince < milliseconds(this.#run.policy.podTimeout) ? last : undefined;
-      const starts = [...(related?.starts.slice(1 - MOST_SPELLS) ?? []), now];
+      const related = this.#recent(last);
+      const starts = [...related.starts.slice(1 - MOST_SPELLS), now];
       const { flapping = false } = watch.baseline;
       const spell = { workload, pod: verdict.pod, isDown, flapping, starts, wellSince: now };
-      this.#spells.set(workload.uid, { ...spell, onset: onset ?? related?.onset });
+      this.#spells.set(workload.uid, { ...spell, onset: onset ?? related.onset });
     }
+  }
+
+  #recent(last: Spells | undefined): Pick<Spells, "starts" | "onset"> {
+    const { clock, policy } = this.#run;
+    return last && clock.now() - last.wellSince < milliseconds(policy.podTimeout) ? last : { starts: [] };
   }
 
   #threshold({ flapping }: Spells): number {

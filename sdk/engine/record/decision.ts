@@ -38,15 +38,18 @@ function unlessPaused<R extends RunRecord>(stored: StoredRun<R>, change: Change<
   if (hasNewTriggers(record, change.settings)) return "begin";
   const { hasNewGoal, asksForMore, avoidsFailures } = change.compare?.(stored) ?? {};
   const isAskedAgain = [hasNewGoal, requests.resume, requests.retry.length].some(Boolean);
-  const onward = hasNewGoal ? "begin" : "go-on";
-  const stands: Record<typeof state, boolean> = {
-    running: false,
-    complete: !isAskedAgain && !asksForMore,
-    halted: !requests.resume && !(reason === "workload-failed" && avoidsFailures),
-    paused: reason === "through" && record.policy.through === change.pace.through && !isAskedAgain,
-  };
-  if (state === "complete") return stands[state] ? { state } : "begin";
-  return stands[state] && state !== "running" ? { state, reason, detail } : onward;
+  if (state === "complete") return isAskedAgain || asksForMore ? "begin" : { state };
+  if (state === "halted" && !liftsHalt(stored, avoidsFailures)) return { state, reason, detail };
+  if (awaitsApproval(record, change.pace) && !isAskedAgain) return { state: "paused", reason, detail };
+  return hasNewGoal ? "begin" : "go-on";
+}
+
+function liftsHalt({ record, requests }: StoredRun, avoidsFailures = false): boolean {
+  return requests.resume || (record.reason === "workload-failed" && avoidsFailures);
+}
+
+function awaitsApproval({ state, reason, policy }: RunRecord, { through }: Change["pace"]): boolean {
+  return state === "paused" && reason === "through" && policy.through === through;
 }
 
 /** The record with which a run of this decision starts. `now` is the API server's time. */

@@ -46,29 +46,26 @@ interface PodFinding {
 const WELL: Verdict = { health: "well" };
 
 export function judge(before: Watch, workload: Workload, conditions: Conditions): Judgement {
-  const { now, concerns, isNodeUp } = conditions;
+  const { now, concerns = () => true, isNodeUp } = conditions;
   const histories = new Map<string, PodHistory>();
   const excused = new Set<string>();
   let verdict: Verdict = WELL;
   let wakeAt = Infinity;
-  let ready = 0;
   const note = (finding: PodFinding): void => {
     verdict = worseOf(verdict, finding.verdict);
     if (finding.wakeAt !== undefined && finding.wakeAt > now) wakeAt = Math.min(wakeAt, finding.wakeAt);
   };
 
-  for (const pod of workload.allPods) {
-    if (isTerminating(pod) || pod.status?.phase === "Succeeded") continue;
-    const { uid } = pod.metadata;
-    if (concerns?.(pod) ?? true) {
-      const finding = judgePod(before, pod, workload, conditions);
-      note(finding);
-      if (finding.history) histories.set(uid, finding.history);
-      else excused.add(uid);
-    }
-    if (isReady(pod) && !excused.has(uid) && isNodeUp(pod.spec.nodeName)) ready++;
+  const pods = workload.allPods.filter((pod) => !isTerminating(pod) && pod.status?.phase !== "Succeeded");
+  for (const pod of pods.filter(concerns)) {
+    const finding = awaitSteady(before, pod, conditions) ?? judgePod(before, pod, workload, conditions);
+    note(finding);
+    if (finding.history) histories.set(pod.metadata.uid, finding.history);
+    else excused.add(pod.metadata.uid);
   }
 
+  const serves = (pod: Pod): boolean => isReady(pod) && !excused.has(pod.metadata.uid) && isNodeUp(pod.spec.nodeName);
+  const ready = pods.filter(serves).length;
   const wanted = wantedPods(before, workload, conditions);
   const shortSince = ready < wanted ? (before.shortSince ?? now) : undefined;
   const watch = { baseline: before.baseline, histories, excused, shortSince };
@@ -82,15 +79,22 @@ function worseOf(one: Verdict, other: Verdict): Verdict {
   return one.health === "unknown" && other.health === "unknown" && one.since <= other.since ? one : other;
 }
 
+/** A pod that was in trouble for another cause is judged only once it is steadily Ready. Undefined from then on. */
+function awaitSteady(
+  { baseline, histories, excused }: Watch,
+  pod: Pod,
+  { now, serverNow }: Conditions,
+): PodFinding | undefined {
+  const { uid } = pod.metadata;
+  if (histories.has(uid) || !(baseline.degraded || excused.has(uid))) return undefined;
+  if (!isReady(pod)) return { verdict: WELL };
+  const shaky = betweenCrashes(pod, serverNow);
+  return shaky && { verdict: WELL, wakeAt: now + shaky.steadyIn };
+}
+
 function judgePod(watch: Watch, pod: Pod, workload: Workload, conditions: Conditions): PodFinding {
-  const { now, serverNow, podTimeout } = conditions;
   const before = watch.histories.get(pod.metadata.uid);
-  if (!before && (watch.baseline.degraded === true || watch.excused.has(pod.metadata.uid))) {
-    if (!isReady(pod)) return { verdict: WELL };
-    const shaky = betweenCrashes(pod, serverNow);
-    if (shaky) return { verdict: WELL, wakeAt: now + shaky.steadyIn };
-  }
-  const moment = { now, podTimeout, workload };
+  const moment = { now: conditions.now, podTimeout: conditions.podTimeout, workload };
   const { history, harm, wakeAt = Infinity } = followPod(before, pod, moment);
   if (!harm) return judgeStart({ verdict: WELL, history, wakeAt }, pod, workload, conditions);
   if (isExcused(pod, history, conditions) || conditions.excuses?.(pod, harm)) return { verdict: WELL };

@@ -36,14 +36,19 @@ export function stepOf(
   const listed = new Set(isLast ? earlier : stage.namespaces);
   const watches = (pod: Pod): boolean =>
     listed.has(pod.metadata.namespace ?? "") !== isLast && restrictions.ofPod(pod).length > 0;
-  const pods = (): Pod[] => [...fleet.all("Pod").filter((pod) => pod.spec.nodeName && watches(pod))];
+  const pods = (on?: string[]): Pod[] => [
+    ...fleet.all("Pod").filter((pod) => {
+      const { nodeName } = pod.spec;
+      return nodeName !== undefined && (on?.includes(nodeName) ?? true) && watches(pod);
+    }),
+  ];
 
   // A pod that is unprotected anyway holds nothing up. One whose agent is merely down does.
   const countsOnAgent = (pod: Pod): boolean =>
     gapsOf(pod, nodes, config).length === 0 || lacksOnlyAgent(pod, nodes, config);
-  const nodesNow = (): string[] => [
+  const hostsAmong = (names?: string[]): string[] => [
     ...new Set(
-      pods()
+      pods(names)
         .filter(countsOnAgent)
         .map(({ spec }) => spec.nodeName ?? ""),
     ),
@@ -61,11 +66,15 @@ export function stepOf(
     awaits() {
       const isUp = (name: string): boolean => nodes.agentState(name) === "up";
       if (!fleet.all("Node").some(({ metadata }) => isUp(metadata.name))) return "any KubeArmor agent to be Ready";
-      const silent = (hosts ??= nodesNow()).filter((name) => isNodeUp(fleet, name) && !isUp(name));
+      // A node that is lost or has just joined says nothing of the policy, and the judge misses the pods that it costs.
+      const isEstablished = (name: string): boolean => isNodeUp(fleet, name) && session.nodeState(name) !== "new";
+      const down = (hosts ??= hostsAmong()).filter((name) => !isUp(name) && isEstablished(name));
+      // One that is drained loses its agent last.
+      const silent = down.length > 0 ? hostsAmong(down) : [];
       return silent.length > 0 ? `KubeArmor's agent to be Ready on ${listSome(silent)}` : undefined;
     },
     async awaitsAfresh() {
-      hosts = nodesNow();
+      hosts = hostsAmong();
       const agents = hosts.flatMap((name) => nodes.agentOn(name) ?? []);
       const [lagging, missing] = await Promise.all([
         laggingPod(session, agents),

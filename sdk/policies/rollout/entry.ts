@@ -60,7 +60,7 @@ export async function runRollout(
   try {
     return await runSteps(run, {
       kind: "tasks",
-      triggers: [JSON.parse(JSON.stringify({ policies, trial, accept, stages }))],
+      triggers: [{ policies, trial, accept, stages }],
       pace: paceSchema.parse({ ...rollout, stages: baking, soak: "0s" }),
       plan: (session) => planRollout(session, { ...request, changes, stored }),
     });
