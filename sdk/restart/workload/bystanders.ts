@@ -8,7 +8,7 @@ import { Preemptions } from "../preemptions.ts";
 import { Sickness, type SickWorkload } from "../sickness.ts";
 import type { LiveRun } from "../context.ts";
 import type { Driver } from "./driver.ts";
-import { isOld, uidOf, type State } from "./machine/state.ts";
+import { activityOf, isOld, uidOf, type Failure, type State } from "./machine/state.ts";
 import type { Restarts } from "./restarts.ts";
 
 /** Goes on until the run ends. While it is in doubt about a workload, no step is taken. */
@@ -44,7 +44,7 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, isInScope: (wo
       haltOnPreemption(run, restarts, preemptions);
     })
     .catch((error: Error) => run.stops.fail(error));
-  restarts.onFailure((state) => passBlame(run, restarts, state));
+  restarts.onFailure((state, failure) => passBlame(run, restarts, state, failure));
 }
 
 const lastChange = ({ changed, lastReadyAt }: State): number => Math.max(changed?.lastAt ?? -Infinity, lastReadyAt);
@@ -80,7 +80,8 @@ function blame(
   if (!isOpenToSuspicion(first) || first.state.reported) return Infinity;
   sickness.noteOnset(sick);
   // A workload that may be down is expected to be missed until its pod is back.
-  if (first.state.phase === "awaiting-first-pod" && first.state.workload.uid !== sick.workload.uid) return Infinity;
+  if (activityOf(first.state) === "awaiting-first-pod" && first.state.workload.uid !== sick.workload.uid)
+    return Infinity;
   const persistsAt = Math.max(sick.since, first.state.lastReadyAt) + sick.threshold;
   if (!sick.recurs && !(sick.isDown && now >= persistsAt)) return persistsAt;
   const how = sick.recurs ? "again and again" : `for ${formatDuration(now - sick.since)}`;
@@ -105,10 +106,9 @@ function dependentFailure({ state }: Driver, symptom: string, others: Driver[]):
 }
 
 /** A workload that relapsed after its turn, and did no better without injection, may depend on one that came after it. */
-function passBlame(run: LiveRun, restarts: Restarts, { workload, finished, rollback, changed }: State): void {
-  const isBlameless = finished?.outcome.outcome === "failed" && finished.outcome.blameless;
-  if (!isBlameless || !rollback || !changed) return;
-  const [first, ...others] = suspects(run, restarts, workload, rollback.failedAt).filter(
+function passBlame(run: LiveRun, restarts: Restarts, { workload, changed }: State, failure: Failure): void {
+  if (!failure.blameless || !changed) return;
+  const [first, ...others] = suspects(run, restarts, workload, failure.failedAt).filter(
     ({ state }) => state.workload.uid !== workload.uid && (state.changed?.firstAt ?? 0) > changed.lastAt,
   );
   if (isOpenToSuspicion(first))

@@ -4,7 +4,8 @@ import { nodeSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
 import { perform } from "./actions/index.ts";
 import { Editor } from "./editor.ts";
 import { learn, next } from "./machine/index.ts";
-import { claimOf, isInFlight, uidOf, type State } from "./machine/state.ts";
+import { activityOf, claimOf, isInFlight, isRecorded, uidOf, type State } from "./machine/state.ts";
+import { endWatch } from "./machine/watching.ts";
 import type { Action } from "./machine/transition.ts";
 import { Observer, type Setting, type Shared } from "./observer.ts";
 
@@ -25,7 +26,7 @@ export class Driver {
     this.#onChange = onChange;
     this.#observer = new Observer(setting);
     this.#editor = new Editor(setting.run.cluster, state.workload);
-    this.#saved = state.recorded ? state.entry : undefined;
+    this.#saved = isRecorded(state) ? state.entry : undefined;
   }
 
   get state(): State {
@@ -36,7 +37,7 @@ export class Driver {
     return this.#waitsFor;
   }
 
-  /** Resolves when it is done. It takes its first step before it first yields, so that whatever starts next sees its claim. */
+  /** Resolves in the phase "done". The first look is synchronous, so the workload that starts next sees this one's claim. */
   async run(): Promise<void> {
     const { run, situation } = this.#setting;
     for (;;) {
@@ -48,17 +49,17 @@ export class Driver {
     }
   }
 
-  /** Another workload's failure points at this one. */
+  /** Fails this workload as the likely cause of another's failure. */
   suspect(harm: Harm): void {
     const { clock, waiters } = this.#setting.run;
     this.#set(learn(this.#state, { type: "suspected", harm }, clock.now()));
     waiters.wake(this.#state.entry.uid);
   }
 
-  /** Ends its watch. Whatever is in flight has settled by then, or is left to the next run. */
+  /** A workload that is still in flight is not stopped, as its entry in the record leaves it to the next run. */
   stopWatching(): void {
-    if (isInFlight(this.#state)) return;
-    this.#set({ ...this.#state, phase: "done" });
+    if (this.#state.phase !== "watching") return;
+    this.#set(endWatch(this.#state));
     this.#setting.run.waiters.wake(this.#state.entry.uid);
   }
 
@@ -82,8 +83,9 @@ export class Driver {
       capacity.setClaim(state.entry.uid, isInFlight(state) ? claimOf(state) : undefined, state.harmed);
       if (concernsOthers(before, state)) run.waiters.wake();
     }
-    if (state.recorded && (!before.recorded || state.entry !== before.entry || state.phase !== before.phase)) {
-      run.record.setInFlight(state.workload.key, { ...state.entry, phase: state.phase });
+    const phase = activityOf(state);
+    if (isRecorded(state) && (!isRecorded(before) || state.entry !== before.entry || phase !== activityOf(before))) {
+      run.record.setInFlight(state.workload.key, { ...state.entry, phase });
       const halt = state.entry.harm && haltForFailures(run.record.view, run.pace);
       if (halt) run.stops.add(halt);
     }
@@ -92,8 +94,8 @@ export class Driver {
 
   /** Whatever a later run would need to carry on is stored before the action that makes it needed. */
   async #saveEntry(action: Action): Promise<void> {
-    const { recorded, entry } = this.#state;
-    if (!recorded || entry === this.#saved || action.type === "finish") return;
+    const { entry } = this.#state;
+    if (!isRecorded(this.#state) || entry === this.#saved || action.type === "finish") return;
     await this.#setting.run.record.save();
     this.#saved = entry;
   }
@@ -106,15 +108,21 @@ export class Driver {
   }
 }
 
-/** Thousands may be watching, so those hear only of their own pods and nodes. */
+/** Thousands of workloads may be watched at once, so each is woken only by its own pods and their nodes. */
 function subjectsOf(state: State): string[] {
   const { uid, pods } = state.workload;
-  return state.phase === "watching" ? [uid, ...pods.map(({ spec }) => nodeSubject(spec.nodeName))] : [uid, THE_RUN];
+  const onlyWatches = state.phase === "watching" && !state.terminating;
+  return onlyWatches ? [uid, ...pods.map(({ spec }) => nodeSubject(spec.nodeName))] : [uid, THE_RUN];
 }
 
 /** Whether a workload that waits for a slot or a budget might now get one. */
 function concernsOthers(before: State, after: State): boolean {
-  const claim = ({ phase, slots, keepsSlot, taken, passed }: State): string =>
-    [phase, slots.length, keepsSlot, taken.size, passed.size].join();
-  return claim(before) !== claim(after);
+  if (!isInFlight(before) || !isInFlight(after)) return true;
+  return (
+    before.slots.length !== after.slots.length ||
+    before.taken.size !== after.taken.size ||
+    before.passed.size !== after.passed.size ||
+    claimOf(before).keepsSlot !== claimOf(after).keepsSlot ||
+    activityOf(before) !== activityOf(after)
+  );
 }

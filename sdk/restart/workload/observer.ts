@@ -69,7 +69,7 @@ export class Observer {
       warmUp: () => warmUpOf(run, workload, pace.soak),
       allowsDowntime: () => allowsDowntime(run, workload),
       obstacleTo: (pods, claim) =>
-        capacity.obstacleTo({ workload, method, pods, limits: pace.ramp.limitsAt(now), alone: state.alone }, claim) ??
+        capacity.obstacleTo({ workload, method, pods, limits: pace.ramp.limitsAt(now), alone: claim.alone }, claim) ??
         (situation &&
           stepObstacle(
             situation,

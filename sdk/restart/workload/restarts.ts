@@ -8,7 +8,7 @@ import { Capacity } from "../capacity.ts";
 import type { LiveRun } from "../context.ts";
 import { BudgetSampler } from "../budget-sampler.ts";
 import { Driver } from "./driver.ts";
-import { isInFlight, type State } from "./machine/state.ts";
+import { isInFlight, type Failure, type State } from "./machine/state.ts";
 import type { Setting, Shared } from "./observer.ts";
 
 /** Every workload that the run has touched, each with its driver, from its first step until the run ends. */
@@ -19,13 +19,13 @@ export class Restarts {
   readonly #sampler: BudgetSampler;
   /** The latest driver of each workload, by UID. */
   readonly #drivers = new Map<string, Driver>();
-  /** Those with a step or a rollback under way, or old pods to wait for. */
+  /** The drivers with a step or a rollback under way, or old pods to wait for. */
   readonly #active = new Set<Driver>();
   readonly #watching = new Set<Driver>();
   readonly #rollingBack = new Set<Driver>();
   readonly #turns = new Map<Driver, PromiseWithResolvers<State>>();
   readonly #results = new Map<string, WorkloadReport>();
-  readonly #listeners: ((state: State) => void)[] = [];
+  readonly #listeners: ((state: State, failure: Failure) => void)[] = [];
 
   constructor(run: LiveRun) {
     this.#run = run;
@@ -33,7 +33,7 @@ export class Restarts {
     this.#shared = {
       capacity: this.capacity,
       nodeState: run.nodeState,
-      // By then they are past any maxFailures, so no halt waits for a rollback that has yet to begin.
+      // This many failures are past any maxFailures, so a rollback that has to wait delays no halt.
       rollbacksAreFull: () => this.#rollingBack.size > MOST_WORKLOADS_IN_FLIGHT,
     };
     this.#sampler = new BudgetSampler(run.fleet, run.record);
@@ -41,7 +41,7 @@ export class Restarts {
     void run.waiters.until(sample, { last: true }).catch(() => undefined);
   }
 
-  /** Resolves with its state at the end of its turn. Its driver goes on watching. */
+  /** Resolves with the workload's state at the end of its turn. The driver then goes on watching it. */
   start(setting: Setting, state: State): Promise<State> {
     const driver = new Driver({ ...setting, ...this.#shared }, state, (...change) => this.#follow(...change));
     const turn = Promise.withResolvers<State>();
@@ -72,7 +72,7 @@ export class Restarts {
   }
 
   /** Calls back whenever a workload's rollback has ended. */
-  onFailure(listener: (state: State) => void): void {
+  onFailure(listener: (state: State, failure: Failure) => void): void {
     this.#listeners.push(listener);
   }
 
@@ -92,7 +92,8 @@ export class Restarts {
 
   unsettled(): string | undefined {
     const driver =
-      this.#active.values().find(({ state }) => state.slots.length > 0) ?? this.#active.values().next().value;
+      this.#active.values().find(({ state }) => isInFlight(state) && state.slots.length > 0) ??
+      this.#active.values().next().value;
     return driver && (driver.waitsFor ?? driver.state.workload.key);
   }
 
@@ -119,9 +120,9 @@ export class Restarts {
 
   #follow(driver: Driver, before: State): void {
     const { state } = driver;
-    const isActive = isInFlight(state) || state.phase === "awaiting-termination" || isAboutToFail(state);
+    const isActive = isInFlight(state) || awaitsOldPods(state) || isAboutToFail(state);
     if (isActive !== this.#active.has(driver)) this.#setActive(driver, isActive);
-    if (state.phase === "watching") this.#watching.add(driver);
+    if (state.phase === "watching" && !state.terminating) this.#watching.add(driver);
     else this.#watching.delete(driver);
     if (state.phase === "rolling-back") this.#rollingBack.add(driver);
     else this.#leaveRollbacks(driver);
@@ -129,8 +130,8 @@ export class Restarts {
       this.#turns.get(driver)?.resolve(state);
       this.#turns.delete(driver);
     }
-    if (state.finished !== before.finished && state.finished?.outcome.outcome === "failed") {
-      for (const listener of this.#listeners) listener(state);
+    if (before.phase === "rolling-back" && state.phase === "done" && state.outcome.outcome === "failed") {
+      for (const listener of this.#listeners) listener(state, state.outcome);
     }
   }
 
@@ -151,18 +152,19 @@ export class Restarts {
   }
 }
 
-/** Its rollback has yet to begin, and the run must not end before that. */
-function isAboutToFail({ phase, reported, relapsed }: State): boolean {
-  return phase === "watching" && (relapsed !== undefined || reported?.reason === "dependent-failed");
+function awaitsOldPods(state: State): boolean {
+  return state.phase === "watching" && state.terminating !== undefined;
 }
 
-/** Undefined if it stopped short, and so stands as planned. */
-export function reportOf(
-  { workload, entry, finished, notes }: State,
-  planned: readonly string[] = [],
-): WorkloadReport | undefined {
-  const outcome = finished?.outcome;
-  if (!outcome || outcome.outcome === "planned") return undefined;
+/** The run must not end while a rollback has yet to begin. */
+function isAboutToFail(state: State): boolean {
+  return state.phase === "watching" && (state.relapsed !== undefined || state.reported?.reason === "dependent-failed");
+}
+
+/** Undefined for a turn that stopped short, which leaves the workload as planned. */
+export function reportOf(state: State, planned: readonly string[] = []): WorkloadReport | undefined {
+  if (isInFlight(state) || state.outcome.outcome === "planned") return undefined;
+  const { workload, entry, outcome, notes } = state;
   const { namespace, kind, name } = workload;
   const { stage, method, pods } = entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };

@@ -12,7 +12,7 @@ import { Ramp } from "../../engine/live/ramp.ts";
 import type { Ending, Entry } from "../record.ts";
 import { Editor } from "./editor.ts";
 import { claimAll } from "./machine/rollout.ts";
-import { initialState, uidOf, type State } from "./machine/state.ts";
+import { initialState, uidOf, untouched, type State } from "./machine/state.ts";
 import { fail } from "./machine/transition.ts";
 import type { Pace } from "./observer.ts";
 import { reportOf, type Restarts } from "./restarts.ts";
@@ -52,15 +52,10 @@ function paceOf({ policy }: LiveRun, name: string): Pace {
 
 function stateInFlight({ clock }: LiveRun, workload: Workload, entry: Entry): State {
   const now = clock.now();
-  const resumed = {
-    recorded: true,
-    resumed: true,
-    phase: "awaiting-first-pod",
-    changed: { firstAt: now, lastAt: now },
-  } as const;
-  const state = { ...initialState(workload, entry, now), ...resumed };
+  const changed = { firstAt: now, lastAt: now };
+  const state = { ...initialState(workload, entry, now), recorded: true, resumed: true, changed };
   if (entry.harm) return fail(state, entry.harm, now).state;
-  return entry.method === "evict" ? state : { ...claimAll(state, workload), held: true };
+  return state.phase === "evicting" ? state : { ...claimAll(state, workload), held: true };
 }
 
 /** A workload that has since been redeployed or excluded is no longer this run's to roll back. */
@@ -95,15 +90,14 @@ function stateWatching({ injector, policy, record }: LiveRun, workload: Workload
   };
   const at = record.timeOf(endedAt);
   return {
-    ...initialState(workload, entry, at),
+    ...untouched(workload, entry),
     phase: "watching",
-    soaked: true,
     histories: historiesSince(at, pods, {
       serverTime: Date.parse(record.view.startedAt) + endedAt * SECOND,
       restarts: ending.watch?.restarts ?? Infinity,
     }),
     changed: { firstAt: record.timeOf(startedAt), lastAt: at },
-    finished: { outcome: { outcome: "planned" }, at, announced: true },
+    outcome: { outcome: "planned" },
   };
 }
 

@@ -13,7 +13,7 @@ import { betweenCrashes, injectedContainers } from "../../fleet/health/symptoms.
 import type { Obstacle } from "../capacity.ts";
 import type { Offer, ScheduledTask, TurnResult } from "../../engine/scheduler.ts";
 import { noteEnding } from "../record.ts";
-import { initialState, uidOf, type State } from "./machine/state.ts";
+import { everReady, initialState, uidOf, type Histories, type State } from "./machine/state.ts";
 import { blocked } from "./machine/transition.ts";
 import type { Setting } from "./observer.ts";
 import { reportOf, type Restarts } from "./restarts.ts";
@@ -153,7 +153,6 @@ export class RestartTask implements ScheduledTask {
     const { run, pace } = this.#context;
     const { workload, method, stale, alone = false } = step;
     const histories = this.#stillWatched(step);
-    const passed = new Set(histories.keys().filter((uid) => histories.get(uid)?.ready));
     const old = workload.allPods.filter((pod) => !this.#isDoubted(step, pod) && !histories.has(uidOf(pod)));
     const entry = {
       uid: workload.uid,
@@ -167,11 +166,11 @@ export class RestartTask implements ScheduledTask {
       containers: this.#containersToKeep(workload),
       fields: [],
     };
-    return { ...initialState(workload, entry, run.clock.now()), alone, histories, passed };
+    return { ...initialState(workload, entry, run.clock.now()), alone, histories, passed: everReady(histories) };
   }
 
   /** The pods of its last turn stay under watch, unless this turn is to replace them. */
-  #stillWatched({ workload, method, stale }: Step): State["histories"] {
+  #stillWatched({ workload, method, stale }: Step): Histories {
     const earlier = this.#context.restarts.driverOf(workload.uid)?.state;
     const histories = new Map(method === "evict" && earlier?.phase === "watching" ? earlier.histories : []);
     for (const pod of stale) histories.delete(uidOf(pod));

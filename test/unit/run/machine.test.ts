@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { learn, next } from "../../../sdk/restart/workload/machine/index.ts";
-import { initialState } from "../../../sdk/restart/workload/machine/state.ts";
+import { activityOf, initialState } from "../../../sdk/restart/workload/machine/state.ts";
 
 const NOW = 1_000_000;
 const SOAK = 30_000;
@@ -100,7 +100,7 @@ function step({ state = {}, pods, shape, seen }: Row) {
   } as any);
   const { outcome, harm } = (action ?? {}) as any;
   const why = outcome?.reason ?? outcome?.outcome ?? harm?.reason;
-  return { state: after, phase: after.phase, does: [action?.type, why].filter(Boolean).join(" "), ...rest };
+  return { state: after, phase: activityOf(after), does: [action?.type, why].filter(Boolean).join(" "), ...rest };
 }
 
 const table = (rows: [string, Row, object][]) =>
@@ -110,7 +110,7 @@ const changed = { firstAt: 0, lastAt: 0 };
 const closed = (ms = 0) => ({ gate: () => ({ cause: "a gate", since: NOW - ms }) });
 
 describe("an eviction", () => {
-  const begun = { phase: "awaiting-first-pod", recorded: true, changed, taken: new Set(["old1"]), slots: ["node-1"] };
+  const begun = { recorded: true, changed, taken: new Set(["old1"]), slots: ["node-1"] };
   const soaking = { ...begun, histories: readyFor(1000, "new1") };
   const soaked = { ...soaking, soaked: true };
   const budget = { obstacleTo: () => ({ what: "a budget", ours: false }) };
@@ -151,7 +151,6 @@ describe("a surge", () => {
   const waiting = { entry: { method: "surge" } };
   const held = {
     entry: SURGE,
-    phase: "soaking",
     recorded: true,
     changed,
     held: true,
@@ -182,13 +181,13 @@ describe("after its turn, a workload", () => {
   const watching = {
     phase: "watching",
     histories: readyFor(60_000, "new1", "new2"),
-    finished: { at: NOW, announced: true },
+    outcome: { outcome: "restarted" },
   };
-  const ending = { ...watching, phase: "awaiting-termination" };
+  const ending = { ...watching, terminating: { since: NOW, announced: true } };
   // prettier-ignore
   table([
-    ["waits for its old pods to go", { state: ending, pods: [new1, new2, pod("old1", { terminating: true })] }, { phase: "awaiting-termination", wakeAt: NOW + TIMEOUT }],
-    ["is then watched", { state: ending, pods: [new1, new2] }, { phase: "watching", does: "" }],
+    ["waits for its old pods to go", { state: ending, pods: [new1, new2, pod("old1", { terminating: true })] }, { state: { terminating: { since: NOW } }, wakeAt: NOW + TIMEOUT }],
+    ["is then watched", { state: ending, pods: [new1, new2] }, { phase: "watching", does: "", state: { terminating: undefined } }],
     ["fails on a relapse", { state: watching, pods: [crashed, new2] }, { phase: "rolling-back", state: { entry: { harm: { lasted: 60_000 } } } }],
     ["holds its rollback while the record is full of others", { state: watching, pods: [crashed, new2], seen: { rollbacksAreFull: true } }, { phase: "watching", does: "", state: { relapsed: { reason: "crashed" } } }],
     ["and then fails, though its pods seem well by then", { state: { ...watching, relapsed: { reason: "crashed" } }, pods: [new1, new2] }, { does: "gather-evidence crashed" }],
@@ -203,7 +202,8 @@ describe("a rollback", () => {
   const at = (rollback, entry = {}, rest = {}) => ({
     phase: "rolling-back",
     entry: { harm, ...entry },
-    rollback: { failedAt: NOW, ...rollback },
+    failedAt: NOW,
+    ...rollback,
     ...rest,
   });
   const replacing = (histories) =>
@@ -221,17 +221,19 @@ describe("a rollback", () => {
     ["but not past a budget", { state: at({ step: "replace" }, {}, siblings), pods: [old2, new2], seen: { budgets: () => [{ spare: 0 }] } }, { does: "" }],
     ["gives the clean pod twice as long as the harmed one had", { state: replacing(new Map()), pods: [old2, new2] }, { does: "", wakeAt: NOW + 10_000 }],
     ["and then ends", { state: replacing(readyFor(10_000, "new2")), pods: [old2, new2] }, { does: "finish crashed" }],
-    ["lifts the exemption if that pod fails too", { state: replacing(readyFor(1000, "new2")), pods: [old2, pod("new2", { restarts: 1 })] }, { does: "exempt", state: { rollback: { result: "blameless" } } }],
+    ["lifts the exemption if that pod fails too", { state: replacing(readyFor(1000, "new2")), pods: [old2, pod("new2", { restarts: 1 })] }, { does: "exempt", state: { result: "blameless" } }],
   ]);
 });
 
 test.each([
-  [{ outcome: "restarted" }, [], "awaiting-termination"],
+  [{ outcome: "restarted" }, [], "watching"],
   [{ outcome: "planned" }, ["new1"], "watching"],
   [{ outcome: "planned" }, [], "done"],
   [{ outcome: "skipped", reason: "redeployed" }, ["new1"], "done"],
   [{ outcome: "failed" }, ["new1"], "done"],
 ])("a turn that ends as %j with the new pods %j leads to %s", (outcome, passed, phase) => {
   const { state } = step({ state: { passed: new Set(passed) }, pods: [old1, old2] });
-  expect(learn(state, { type: "finished", outcome } as any, NOW)).toMatchObject({ phase, slots: [], recorded: false });
+  const after = learn(state, { type: "finished", outcome } as any, NOW);
+  expect(after).toMatchObject({ phase, outcome });
+  expect(after).not.toHaveProperty("slots");
 });

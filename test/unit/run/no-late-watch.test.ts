@@ -5,7 +5,7 @@ import { SEARCH } from "./scenarios.ts";
 
 vi.mock(import("../../../sdk/restart/workload/machine/watching.ts"), async (original) => ({
   ...(await original()),
-  nextWatch: (state) => ({ state: { ...state, phase: "watching" as const } }),
+  nextWatch: (state) => ({ state: { ...state, terminating: undefined } }),
 }));
 
 test("the search for broken promises finds one when the engine looks away from a workload after its turn", async () => {

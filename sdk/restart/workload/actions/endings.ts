@@ -4,8 +4,8 @@ import { restartCount } from "../../../fleet/pod.ts";
 import { gatherEvidence } from "../evidence.ts";
 import { noteEnding, type Ending } from "../../record.ts";
 import { recordEvent } from "../events.ts";
-import { isOld, type Outcome, type State } from "../machine/state.ts";
-import { afterFinish } from "../machine/watching.ts";
+import { isInFlight, isOld, isRecorded, type Outcome, type State } from "../machine/state.ts";
+import { isWatchedAfter } from "../machine/watching.ts";
 import type { Performer, Scene } from "./scene.ts";
 
 /** Enough of a digest to tell a redeployment, and little enough for thousands to be stored. */
@@ -29,11 +29,10 @@ export const finish: Performer<"finish"> = async (scene, { outcome, restore }) =
   const { run, editor, state } = scene;
   await editor.restore(restore, state.workload.controller);
   if (outcome.outcome === "failed" && outcome.rolledBack) {
-    const aftermath = outcome.detail.slice(state.entry.harm?.detail.length).trim();
-    run.progress.say(`${state.workload.key} was rolled back. ${aftermath}`);
-    await recordEvent(run, state.workload, "RolledBack", aftermath);
+    run.progress.say(`${state.workload.key} was rolled back. ${outcome.aftermath}`);
+    await recordEvent(run, state.workload, "RolledBack", outcome.aftermath);
   }
-  if (state.recorded)
+  if (isRecorded(state))
     noteEnding(run.record, endingOf(scene, outcome), outcome.outcome === "failed" ? outcome : undefined);
   return { type: "finished", outcome };
 };
@@ -41,7 +40,7 @@ export const finish: Performer<"finish"> = async (scene, { outcome, restore }) =
 function endingOf({ run, state }: Scene, outcome: Outcome): Ending {
   const { stage, method, pods, startedAt } = state.entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };
-  const isWatched = afterFinish(state, outcome, 0).phase !== "done";
+  const isWatched = isInFlight(state) && isWatchedAfter(state, outcome);
   const span: Ending["span"] = [startedAt, run.record.elapsed()];
   const ending = { workload: state.workload.key, outcome: outcome.outcome, stage, method, pods, span };
   return { ...ending, ...why, ...(isWatched && { watch: watchOf(state) }) };

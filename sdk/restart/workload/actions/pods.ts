@@ -103,7 +103,7 @@ export const evict: Performer<"evict"> = async (scene, { pods, survivors }) => {
   // Budgets and the webhooks that stand in for them say "not now". Anything else says "never".
   const isForNow = [409, 429, 500].includes(error.code) || /admission webhook|disruption budget/i.test(error.message);
   if (isForNow) return { ...answer, setback: `an eviction to be allowed (${excerpt(error.message)})` };
-  return { ...answer, refusal: refusalOf(error) };
+  return { ...answer, endsAs: refusalOf(error) };
 };
 
 export function refusalOf({ message, causes }: ApiError): Outcome {

@@ -4,39 +4,40 @@ import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
-import type { Harm, HeldField } from "../../record.ts";
+import type { HeldField } from "../../record.ts";
 import { releasePatch, stillHeld, timingFields } from "../fields.ts";
-import { isHarmed, type RollingBack } from "./recovery.ts";
-import { isOld, type Outcome, type State } from "./state.ts";
+import { isHarmed } from "./recovery.ts";
+import { isOld, type Failure, type RollingBack } from "./state.ts";
 import { finish, type Observation, type Transition } from "./transition.ts";
 
-export function finishRollback(state: RollingBack, seen: Observation, harm: Harm): Transition {
+export function finishRollback(state: RollingBack, seen: Observation): Transition {
   const { entry } = state;
+  const { harm } = entry;
   const { workload } = seen;
-  // In the middle of a rollout, its own strategy would take healthy pods down.
+  // Restored in the middle of a rollout, the workload's own strategy would take healthy pods down.
   const rolling = workload.controller !== undefined && isRolling(workload);
   const timing = harm.reason === "template-changed" ? [] : timingFields(entry);
   const restore = rolling || harm.reason === "template-changed" ? timing : entry.fields;
   const kept = entry.fields.filter((field) => !restore.includes(field));
   const sentences = [
-    state.rollback.undone && "The surge was undone with the old pod still serving.",
+    state.undone && "The surge was undone with the old pod still serving.",
     exemptionResult(state, seen),
-    stopFirstAdvice(state, harm),
+    stopFirstAdvice(state),
     rolling &&
       `Its rollout is unfinished; ${command("kubectl", "rollout", "undo", ...target(workload))} takes it back.`,
     keptFields(workload, kept),
     keptPods(state, seen),
     missingPods(workload),
   ];
-  return finish(state, failure(state, harm, sentences.filter(Boolean).join(" ")), restore);
+  return finish(state, failure(state, sentences.filter(Boolean).join(" ")), restore);
 }
 
-export function failure({ rollback }: State, harm: Harm, aftermath: string): Outcome {
-  const blameless = rollback?.result === "blameless";
-  const rolledBack = rollback?.undone === true || rollback?.result === "exempt";
+export function failure({ entry: { harm }, result, undone, failedAt }: RollingBack, aftermath: string): Failure {
+  const blameless = result === "blameless";
+  const rolledBack = undone || result === "exempt";
   const staysSkipped = rolledBack && harm.blamed && !blameless;
   const detail = `${harm.detail} ${aftermath}`.trim();
-  return { outcome: "failed", reason: harm.reason, detail, rolledBack, staysSkipped, blameless };
+  return { outcome: "failed", reason: harm.reason, detail, aftermath, rolledBack, staysSkipped, blameless, failedAt };
 }
 
 function target({ namespace, apiVersion, kind, name, controller }: Workload): string[] {
@@ -46,7 +47,7 @@ function target({ namespace, apiVersion, kind, name, controller }: Workload): st
 }
 
 function exemptionResult(state: RollingBack, seen: Observation): string | undefined {
-  const { result, obstacle, undone, whole } = state.rollback;
+  const { result, obstacle, undone, whole } = state;
   const { exemption } = seen.injector;
   if (result === "refused") return `It could not be exempted from injection, as ${obstacle}.`;
   if (result === "blameless") return "A pod without injection failed too, so injection is not the cause.";
@@ -58,9 +59,14 @@ function exemptionResult(state: RollingBack, seen: Observation): string | undefi
   return `It is now exempt from injection${how}${replaced}.`;
 }
 
-function stopFirstAdvice({ entry, rollback, workload }: RollingBack, { reason, lasted }: Harm): string | undefined {
-  const neverReady = !lasted && (reason === "not-ready" || reason === "crashed");
-  if (entry.method !== "surge" || !neverReady || rollback.result === "exempt") return undefined;
+/** A pod that was never Ready beside the old one may only have been waiting for a lock that the old one holds. */
+export function mayHaveWaitedForOldPod({ entry: { harm } }: RollingBack): boolean {
+  return !harm.lasted && (harm.reason === "not-ready" || harm.reason === "crashed");
+}
+
+function stopFirstAdvice(state: RollingBack): string | undefined {
+  const { entry, result, workload } = state;
+  if (entry.method !== "surge" || !mayHaveWaitedForOldPod(state) || result === "exempt") return undefined;
   return `If its new pod waits for something that the old one holds, such as a lock, add "${workload.namespace}/${workload.name}" to ${quotedArgument("stopFirst")}.`;
 }
 
@@ -72,7 +78,7 @@ function keptFields(workload: Workload, kept: HeldField[]): string | undefined {
 }
 
 function keptPods(state: RollingBack, seen: Observation): string | undefined {
-  if (state.rollback.result !== "exempt") return undefined;
+  if (state.result !== "exempt") return undefined;
   const isInjected = (pod: Workload["pods"][number]): boolean => seen.injector.standing(pod) === "current";
   const pods = seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
   if (pods.length === 0) return undefined;

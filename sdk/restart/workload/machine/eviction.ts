@@ -10,30 +10,34 @@ import { isReady, ordinalOf } from "../../../fleet/pod.ts";
 import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
 import type { Obstacle } from "../../capacity.ts";
 import { awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
-import { changedAt, claimOf, isOld, minus, nodeOf, plus, serving, trusts, uidOf, type State } from "./state.ts";
-import { finish, inTurn, waitOut, type Answer, type Observation, type Transition } from "./transition.ts";
+import { changedAt, claimOf, isOld, nodeOf, plus, serving, trusts, uidOf, type Evicting } from "./state.ts";
+import { finish, untilAction, waitOut, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
 const RETRIES = { first: SECOND / 10, longest: 10 * SECOND };
-/** A budget's status follows a Ready pod by a moment. Losing the slot in it would leave the workload half done. */
+/** A budget's status shows a Ready pod a moment late. The workload keeps its slot that long, or it would be left half done. */
 const STATUS_GRACE = SECOND / 2;
 
-export function nextEviction(before: State, seen: Observation): Transition {
-  const state = { ...giveBack(before, before.reserved), reserved: [], cleared: false, keepsSlot: false };
+export function nextEviction(before: Evicting, seen: Observation): Transition<Evicting> {
+  const { reserved, cleared, keepsSlot } = before;
+  const hasReserved = reserved.length > 0 || cleared || keepsSlot;
+  const state = hasReserved
+    ? { ...giveBack(before, reserved), reserved: [], cleared: false, keepsSlot: false }
+    : before;
   if (revisionsWithPods(seen.workload) > 1) return finish(state, REDEPLOYED);
-  return inTurn(
+  return untilAction(
     state,
     (each) => checkNewPods(each, seen),
     (each) => evictStuck(each, seen),
-    (each) => advance(releaseSlots(each, seen.workload), seen, before.cleared),
+    (each) => advance(releaseSlots(each, seen.workload), seen, cleared),
   );
 }
 
-function missingPods(state: State, workload: Workload): number {
+function missingPods(state: Evicting, workload: Workload): number {
   return Math.max(0, workload.replicas - serving(state, workload).length);
 }
 
 /** Frees a slot for each new pod that has passed, on its own node if one was taken from there. */
-function releaseSlots(state: State, workload: Workload): State {
+function releaseSlots(state: Evicting, workload: Workload): Evicting {
   const missing = missingPods(state, workload);
   const needed = state.resumed ? missing : Math.min(missing, state.slots.length);
   if (needed === state.slots.length) return state;
@@ -43,62 +47,66 @@ function releaseSlots(state: State, workload: Workload): State {
 }
 
 /** The old pods that are still to be replaced. */
-function remaining(state: State, { workload, injector }: Observation): Pod[] {
+function remaining(state: Evicting, { workload, injector }: Observation): Pod[] {
   return workload.pods.filter(
     (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.standing(pod) === "stale",
   );
 }
 
 /** A pod that can never start serves nobody, so it goes at once, whatever the budgets and the other pods. */
-function evictStuck(state: State, seen: Observation): Transition {
+function evictStuck(state: Evicting, seen: Observation): Transition<Evicting> {
   const pods = remaining(state, seen).filter((pod) => seen.injector.stuck?.(pod) !== undefined);
   if (pods.length === 0) return { state };
-  if (!state.changed && (state.refusal ?? seen.stopped)) return finish(state, state.refusal ?? { outcome: "planned" });
-  if (state.refusal ?? seen.stopped) return { state };
+  if (!state.changed && (state.endsAs ?? seen.stopped)) return finish(state, state.endsAs ?? { outcome: "planned" });
+  if (state.endsAs ?? seen.stopped) return { state };
   if (seen.now < (state.setback?.retryAt ?? 0)) return { state, wakeAt: state.setback?.retryAt };
   const claimed = { taken: plus(state.taken, ...pods.map(uidOf)), slots: [...state.slots, ...pods.map(nodeOf)] };
   return { state: { ...state, ...claimed, recorded: true }, action: { type: "evict", pods, survivors: [] } };
 }
 
-function advance(state: State, seen: Observation, cleared: boolean): Transition {
+function advance(state: Evicting, seen: Observation, cleared: boolean): Transition<Evicting> {
   const { workload } = seen;
   const missing = missingPods(state, workload);
   const arriving = workload.pods.filter((pod) => !isOld(state, pod) && !trusts(state, pod));
   const settled = missing === 0 && arriving.length === 0;
-  const stopping = state.resumed || state.refusal !== undefined || seen.stopped;
+  const stopping = state.resumed || state.endsAs !== undefined || seen.stopped;
   const spare = serving(state, workload).length - (seen.allowsDowntime() ? 0 : 1);
   if (settled && remaining(state, seen).length === 0) return finish(state, outcomeOf(state, seen));
-  // With no pod to spare, it was scaled down to a size that eviction cannot serve, and is assessed afresh.
-  if (settled && (stopping || spare <= 0)) return finish(state, state.refusal ?? { outcome: "planned" });
+  // A workload with no pod to spare has been scaled down in mid-turn, so its method is chosen again.
+  if (settled && (stopping || spare <= 0)) return finish(state, state.endsAs ?? { outcome: "planned" });
 
-  const room = stopping ? 0 : Math.min(width(state, workload, settled) - missing, spare);
+  const room = stopping ? 0 : Math.min(mostAway(state, workload, settled) - missing, spare);
   const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
-  return inTurn(
+  return untilAction(
     state,
-    (each) => (room > 0 ? step(each, seen, { room, cleared }) : { state: each }),
+    (each) => (room > 0 ? evictNext(each, seen, { room, cleared }) : { state: each }),
     (each) => awaitPod(each, seen, starting),
   );
 }
 
-/** How many of its pods may be away. The first goes by itself. */
-function width({ soaked }: State, workload: Workload, settled: boolean): number {
+/** How many of the workload's pods may be away at once: one, until the first new pod has soaked. */
+function mostAway({ soaked }: Evicting, workload: Workload, settled: boolean): number {
   return soaked ? mostUnavailable(workload) : Number(settled);
 }
 
-function step(state: State, seen: Observation, turn: { room: number; cleared: boolean }): Transition {
+function evictNext(state: Evicting, seen: Observation, turn: { room: number; cleared: boolean }): Transition<Evicting> {
   const { setback, slots } = state;
   const gate = seen.gate();
   if (gate) return waitOut(state, seen, { what: gate.cause, ours: true });
   if (isScalingDown(seen.workload)) return waitOut(state, seen, { what: "its scale-down to finish", ours: false });
   if (!setback) return reserve(state, seen, turn);
-  return inTurn(
+  return untilAction(
     state,
     (each) => waitOut(each, seen, { what: setback.what, ours: slots.length > 0 }),
     (each) => (seen.now < setback.retryAt ? { state: each, wakeAt: setback.retryAt } : reserve(each, seen, turn)),
   );
 }
 
-function reserve(before: State, seen: Observation, { room, cleared }: { room: number; cleared: boolean }): Transition {
+function reserve(
+  before: Evicting,
+  seen: Observation,
+  { room, cleared }: { room: number; cleared: boolean },
+): Transition<Evicting> {
   const { state, obstacle } = choose(before, seen, room);
   const pods = state.reserved;
   if (pods.length === 0) return obstacle ? awaitRoom(state, seen, obstacle) : { state };
@@ -108,17 +116,17 @@ function reserve(before: State, seen: Observation, { room, cleared }: { room: nu
   return { state: { ...state, recorded: true }, action: { type: "clear", first: !state.recorded, survivor } };
 }
 
-function awaitRoom(state: State, seen: Observation, obstacle: Obstacle): Transition {
+function awaitRoom(state: Evicting, seen: Observation, obstacle: Obstacle): Transition<Evicting> {
   const graceEnds = state.lastReadyAt + STATUS_GRACE;
   const keepsSlot = obstacle.lagging === true && seen.now < graceEnds;
-  return inTurn(
+  return untilAction(
     state,
     (each) => waitOut(each, seen, { ...obstacle, ours: obstacle.ours || each.slots.length > 0 }),
     (each) => (keepsSlot ? { state: { ...each, keepsSlot }, wakeAt: graceEnds } : { state: each }),
   );
 }
 
-function choose(before: State, seen: Observation, room: number): { state: State; obstacle?: Obstacle } {
+function choose(before: Evicting, seen: Observation, room: number): { state: Evicting; obstacle?: Obstacle } {
   const candidates = remaining(before, seen).filter(isReady);
   if (isKind(seen.workload, "StatefulSet")) candidates.sort((a, b) => ordinalOf(b) - ordinalOf(a));
   let state = before;
@@ -134,27 +142,27 @@ function choose(before: State, seen: Observation, room: number): { state: State;
   return { state, obstacle };
 }
 
-function giveBack(state: State, pods: readonly Pod[]): State {
+function giveBack(state: Evicting, pods: readonly Pod[]): Evicting {
   if (pods.length === 0) return state;
   const slots = pods.reduce((rest, pod) => {
     const place = rest.lastIndexOf(nodeOf(pod));
     return place < 0 ? rest : rest.toSpliced(place, 1);
   }, state.slots);
-  return { ...state, slots, taken: minus(state.taken, ...pods.map(uidOf)) };
+  return { ...state, slots, taken: state.taken.difference(new Set(pods.map(uidOf))) };
 }
 
-export function afterEviction(before: State, answer: Extract<Answer, { type: "evicted" }>, now: number): State {
+export function afterEviction(before: Evicting, answer: AnswerOf<"evicted">, now: number): Evicting {
   const progress = { progressAt: now, changed: changedAt(before, now), blockedSince: undefined, setback: undefined };
   const state = { ...giveBack(before, answer.refused), ...(answer.accepted > 0 && progress) };
-  return answer.setback === undefined ? { ...state, refusal: answer.refusal } : setBack(state, answer.setback, now);
+  return answer.setback === undefined ? { ...state, endsAs: answer.endsAs } : setBack(state, answer.setback, now);
 }
 
-export function setBack(state: State, what: string, now: number): State {
+export function setBack(state: Evicting, what: string, now: number): Evicting {
   const count = state.setback?.count ?? 0;
   return { ...state, setback: { what, count: count + 1, retryAt: now + backOff(RETRIES, count) } };
 }
 
-/** Its controller may already have deleted any of the pods that seem Ready. A DaemonSet can keep a surplus for good. */
+/** In a scale-down, any pod that seems Ready may already be deleted. A DaemonSet's surplus pods can stay for good. */
 function isScalingDown(workload: Workload): boolean {
   const { template, pods, replicas } = workload;
   return template !== undefined && !isKind(workload, "DaemonSet") && pods.length > replicas;

@@ -5,61 +5,46 @@ import { afterEviction, nextEviction, setBack } from "./eviction.ts";
 import { afterRetry, afterSoakRead } from "./new-pods.ts";
 import { afterEvidence, afterNotExempted, nextRollback } from "./rollback.ts";
 import { afterStamp, nextRollout } from "./rollout.ts";
-import { isInFlight, type Phase, type State } from "./state.ts";
-import { fail, finish, type Answer, type Observation, type Transition } from "./transition.ts";
-import { afterFinish, nextWatch } from "./watching.ts";
+import type { Done, Evicting, InFlight, Replacing, State } from "./state.ts";
+import { fail, finish, type Answer, type AnswerOf, type Observation, type Transition } from "./transition.ts";
+import { afterFinish, endWatch, nextWatch } from "./watching.ts";
 
 /** What to do now. `seen` is undefined once the workload is deleted. */
 export function next(before: State, seen: Observation | undefined): Transition {
   if (before.phase === "done") return { state: before };
   if (!seen || before.exists === false) return afterDeletion(before);
-  const { workload } = seen;
-  const state = {
-    ...before,
-    workload: workload.pods.length > 0 ? workload : { ...workload, pods: before.workload.pods },
-  };
+  const workload = seen.workload.pods.length > 0 ? seen.workload : { ...seen.workload, pods: before.workload.pods };
+  const state = { ...before, workload };
   if (state.phase === "rolling-back") return nextRollback(state, seen);
   if (state.reported?.reason === "dependent-failed") return fail(state, state.reported, seen.now);
-  if (!isInFlight(state)) return nextWatch(state, seen);
-  const transition = state.entry.method === "evict" ? nextEviction(state, seen) : nextRollout(state, seen);
-  return { ...transition, state: withPhase(transition.state) };
+  if (state.phase === "watching") return nextWatch(state, seen);
+  return state.phase === "evicting" ? nextEviction(state, seen) : nextRollout(state, seen);
 }
 
-function afterDeletion(state: State): Transition {
-  const { harm } = state.entry;
-  if (!isInFlight(state)) return { state: { ...state, phase: "done" } };
-  return finish(state, harm ? failure(state, harm, "It was then deleted.") : { outcome: "skipped", ...DELETED }, []);
+function afterDeletion(state: Exclude<State, Done>): Transition {
+  if (state.phase === "watching") return { state: endWatch(state) };
+  if (state.phase === "rolling-back") return finish(state, failure(state, "It was then deleted."), []);
+  return finish(state, { outcome: "skipped", ...DELETED }, []);
 }
 
-/** While pods are being replaced, the phase follows from them. That is how a resumed run finds it, too. */
-function withPhase(state: State): State {
-  if (state.phase === "rolling-back" || !state.changed) return state;
-  const hasReadyPod = state.histories.entries().some(([uid, { ready }]) => ready && !state.passed.has(uid));
-  const phase: Phase = state.soaked ? "replacing-rest" : hasReadyPod ? "soaking" : "awaiting-first-pod";
-  return phase === state.phase ? state : { ...state, phase };
-}
-
-type Reducers = {
-  [Type in Answer["type"]]: (state: State, answer: Extract<Answer, { type: Type }>, now: number) => State;
-};
-
-const REDUCERS: Reducers = {
-  cleared: (state) => ({ ...state, cleared: true }),
-  "watch-lags": (state, _, now) => setBack(state, "its watch to catch up with the cluster", now),
-  // Nothing was written, so there is nothing to restore.
-  refused: (state, { outcome }) => ({ ...state, refusal: outcome, entry: { ...state.entry, fields: [] } }),
+/** The driver takes no step while an action runs, so each reducer gets the state of the phase that asked. */
+const REDUCERS: { [Type in Answer["type"]]: (state: never, answer: AnswerOf<Type>, now: number) => State } = {
+  cleared: (state: Replacing) => ({ ...state, cleared: true }),
+  "watch-lags": (state: Evicting, _, now) => setBack(state, "its watch to catch up with the cluster", now),
+  // A refused step wrote nothing, so there is no field to restore.
+  refused: (state: Replacing, { outcome }) => ({ ...state, endsAs: outcome, entry: { ...state.entry, fields: [] } }),
   evicted: afterEviction,
-  stamped: (state, _, now) => afterStamp(state, now),
+  stamped: afterStamp,
   "soak-read": afterSoakRead,
-  "looked-up": (state, { exists }) => ({ ...state, exists }),
-  removed: (state, answer, now) => (state.phase === "rolling-back" ? state : afterRetry(state, answer, now)),
-  evidence: (state, { text }) => afterEvidence(state, text),
-  "not-exempted": (state, { obstacle }) => afterNotExempted(state, obstacle),
-  finished: (state, { outcome }, now) => afterFinish(state, outcome, now),
-  suspected: (state, { harm }) => ({ ...state, reported: harm }),
+  "looked-up": (state: State, { exists }) => ({ ...state, exists }),
+  removed: (state: InFlight, answer, now) => (state.phase === "rolling-back" ? state : afterRetry(state, answer, now)),
+  evidence: afterEvidence,
+  "not-exempted": afterNotExempted,
+  finished: afterFinish,
+  suspected: (state: State, { harm }) => ({ ...state, reported: harm }),
 };
 
-/** The state once this has been learnt. */
+/** The state once an answer has been taken in. */
 export function learn(state: State, answer: Answer, now: number): State {
   const reduce = REDUCERS[answer.type] as (state: State, answer: Answer, now: number) => State;
   return reduce(state, answer, now);

@@ -7,8 +7,18 @@ import { isKind } from "../../../fleet/workload.ts";
 import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
 import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
 import type { Harm } from "../../record.ts";
-import { isOld, plus, serving, trusts, uidOf, type Outcome, type State } from "./state.ts";
-import { fail, finish, inTurn, type Answer, type Observation, type Transition } from "./transition.ts";
+import {
+  isOld,
+  plus,
+  serving,
+  trusts,
+  uidOf,
+  type Outcome,
+  type Replacing,
+  type State,
+  type Watching,
+} from "./state.ts";
+import { fail, finish, untilAction, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
 const MOST_LOSSES = 3;
 
@@ -18,21 +28,21 @@ export const REDEPLOYED: Outcome = {
   detail: "Somebody changed its template in mid-run, so it was left to that rollout; check it with status.",
 };
 
-/** Those that failed for good are among them, as a kubelet refuses some pods outright. */
+/** The pods that are judged. A kubelet refuses some pods outright, so those in phase Failed are included. */
 export function newPods(state: State, { workload }: Observation): Pod[] {
   return workload.allPods.filter(
     (pod) => !isOld(state, pod) && !state.dismissed.has(uidOf(pod)) && !isTerminating(pod),
   );
 }
 
-export interface Examined {
-  state: State;
+interface Examined<S> {
+  state: S;
   harmed: { pod: Pod; harm: Harm }[];
   wakeAt: number;
 }
 
 /** Looks at every new pod, those that have passed too. */
-export function examine(state: State, seen: Observation): Examined {
+export function examine<S extends Replacing | Watching>(state: S, seen: Observation): Examined<S> {
   const { now, workload, policy } = seen;
   const pods = newPods(state, seen);
   const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
@@ -48,46 +58,43 @@ export function examine(state: State, seen: Observation): Examined {
   return { state: { ...state, histories, lastReadyAt }, harmed, wakeAt };
 }
 
-function lacksInjection(state: State, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
+function lacksInjection(state: Replacing | Watching, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
   const lost = lostContainer(pod, state.entry.containers);
   if (lost ?? !isReady(pod)) return lost;
   const standing = injector.standing(pod);
   const loss = standing === "stale" ? injector.loss?.(pod) : undefined;
   if (loss !== undefined) return harmTo(pod, "lost-profile", loss, false);
   // A node that has just joined may only seem to have no enforcer.
-  const mayRetry = !state.retriedOnce && !state.finished;
+  const mayRetry = state.phase !== "watching" && !state.retriedOnce;
   const doubtful = typeof standing === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
   if (standing !== "stale" && !doubtful) return undefined;
   const what = `is Ready but ${argumentNames().missesGoal}: the webhook is down, too slow, or does not select it`;
   return harmTo(pod, "not-injected", what, false);
 }
 
-export function checkNewPods(before: State, seen: Observation): Transition {
+export function checkNewPods<S extends Replacing>(before: S, seen: Observation): Transition<S> {
   if (seen.workload.replicas === 0) return finish(before, { outcome: "current" });
   if (seen.redeployed) return finish(before, REDEPLOYED);
   const { state, harmed, wakeAt } = examine(before, seen);
   const [first] = harmed;
   if (first) return handleFailedPod(state, seen, first.pod, first.harm);
   const unpassed = newPods(state, seen).filter((pod) => !trusts(state, pod));
-  return inTurn(
+  return untilAction(
     state,
-    (each) => ({ ...countLosses(before, each, seen), wakeAt }),
-    (each) => boundLosses(each, seen),
+    (each) => ({ state: each, wakeAt }),
+    (each) => boundLosses(before, each, seen),
     (each) => boundChurn(before, each, seen),
-    ...unpassed.map((pod) => (each: State) => advanceSoak(each, seen, pod)),
+    ...unpassed.map((pod) => (each: S) => advanceSoak(each, seen, pod)),
   );
 }
 
-/** Each pod that turns Ready is progress, so something that removes them all would otherwise hold the run for ever. */
-function countLosses(before: State, state: State, { now }: Observation): Transition {
-  const { count = 0, firstAt = now, lastAt = -Infinity } = state.losses ?? {};
+/** Each pod that turns Ready restarts the timeout, so something that removes them all could hold the run for ever. */
+function boundLosses<S extends Replacing>(before: S, examined: S, { now, policy }: Observation): Transition<S> {
+  const { count = 0, firstAt = now, lastAt = -Infinity } = before.losses ?? {};
   const isLoss = before.histories.entries().some(([uid, { ready, firstSeenAt }]) => {
-    return ready && firstSeenAt >= lastAt && !state.histories.has(uid) && !state.passed.has(uid);
+    return ready && firstSeenAt >= lastAt && !examined.histories.has(uid) && !examined.passed.has(uid);
   });
-  return { state: isLoss ? { ...state, losses: { count: count + 1, firstAt, lastAt: now } } : state };
-}
-
-function boundLosses(state: State, { now, policy }: Observation): Transition {
+  const state = isLoss ? { ...examined, losses: { count: count + 1, firstAt, lastAt: now } } : examined;
   const { losses } = state;
   if (!losses || losses.count < 2) return { state };
   const deadline = losses.firstAt + milliseconds(policy.podTimeout);
@@ -97,7 +104,7 @@ function boundLosses(state: State, { now, policy }: Observation): Transition {
 }
 
 /** Pods that last long enough to pass can still keep a workload from ever having all of them Ready at once. */
-function boundChurn(before: State, state: State, { now, workload, policy }: Observation): Transition {
+function boundChurn<S extends Replacing>(before: S, state: S, { now, workload, policy }: Observation): Transition<S> {
   const oldLeft = workload.pods.filter((pod) => isOld(state, pod)).length;
   const churn = state.churn?.oldLeft === oldLeft && state.progressAt !== Infinity ? state.churn : undefined;
   const isLoss = before.histories.keys().some((uid) => state.passed.has(uid) && !state.histories.has(uid));
@@ -109,7 +116,11 @@ function boundChurn(before: State, state: State, { now, workload, policy }: Obse
   return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
 }
 
-function advanceSoak(state: State, { now, workload, soak, warmUp }: Observation, pod: Pod): Transition {
+function advanceSoak<S extends Replacing>(
+  state: S,
+  { now, workload, soak, warmUp }: Observation,
+  pod: Pod,
+): Transition<S> {
   const { name, uid } = pod.metadata;
   const since = state.histories.get(uid)?.ready?.since;
   // A budget counts a pod as soon as it is Ready; only the workload's own rollouts wait for minReadySeconds.
@@ -129,7 +140,7 @@ export function minReady({ controller }: Observation["workload"]): number {
   return (controller?.spec.minReadySeconds ?? 0) * SECOND;
 }
 
-export function afterSoakRead(state: State, answer: Extract<Answer, { type: "soak-read" }>, now: number): State {
+export function afterSoakRead(state: Replacing, answer: AnswerOf<"soak-read">, now: number): Replacing {
   const { uid, pod, podTimeout } = answer;
   if (pod?.metadata.uid !== uid || isTerminating(pod)) return { ...state, dismissed: plus(state.dismissed, uid) };
   const { harm } = followPod(state.histories.get(uid), pod, { now, podTimeout });
@@ -137,29 +148,29 @@ export function afterSoakRead(state: State, answer: Extract<Answer, { type: "soa
 }
 
 /** The harm, with how long its pod had been Ready. */
-export function timed(state: State, pod: Pod, harm: Harm, now: number): Harm {
+export function withAge(state: State, pod: Pod, harm: Harm, now: number): Harm {
   return { ...harm, lasted: Math.round(now - (state.histories.get(uidOf(pod))?.ready?.since ?? now)) };
 }
 
 /** A new pod that is lost to a node which is new, draining or down gets one more try. */
-function handleFailedPod(before: State, seen: Observation, pod: Pod, harm: Harm): Transition {
+function handleFailedPod<S extends Replacing>(before: S, seen: Observation, pod: Pod, harm: Harm): Transition<S> {
   const state = { ...before, harmed: plus(before.harmed, uidOf(pod)) };
   const node = seen.nodeState(pod.spec.nodeName);
-  // A pod that is removed overlaps with its successor, which a Recreate is there to prevent.
+  // A removed pod overlaps with its successor, which Recreate forbids, so such a workload gets no second try.
   const mayRetry = !state.retriedOnce && state.entry.method !== "recreate" && harm.reason !== "lost-profile";
   if (node !== "steady" && mayRetry && canSpare(state, seen, pod)) return { state, action: { type: "remove", pod } };
   const blameless = node === "leaving" && {
     detail: `${harm.detail} That node is being drained or down.`,
     blamed: false,
   };
-  return fail(state, { ...timed(state, pod, harm, seen.now), ...blameless }, seen.now);
+  return fail(state, { ...withAge(state, pod, harm, seen.now), ...blameless }, seen.now);
 }
 
-function canSpare(state: State, seen: Observation, pod: Pod): boolean {
+function canSpare(state: Replacing, seen: Observation, pod: Pod): boolean {
   return !isReady(pod) || serving(state, seen.workload).length > 0 || seen.allowsDowntime();
 }
 
-export function afterRetry(state: State, answer: Extract<Answer, { type: "removed" }>, now: number): State {
+export function afterRetry(state: Replacing, answer: AnswerOf<"removed">, now: number): Replacing {
   const { pod, done, podTimeout } = answer;
   if (!done) return { ...state, retriedOnce: now > state.progressAt + podTimeout };
   const note = `A new pod was lost to node ${pod.spec.nodeName}, which is new, being drained or down, and was tried again.`;
@@ -174,29 +185,36 @@ export function afterRetry(state: State, answer: Extract<Answer, { type: "remove
     dismissed,
     histories,
     progressAt: now,
-    notes: [...state.notes, note],
+    notes: plus(state.notes, note),
   };
 }
 
 /** Bounds the wait for a pod. `waiting` says whether one is awaited at all. */
-export function awaitPod(before: State, seen: Observation, waiting: boolean, extra = 0): Transition {
+export function awaitPod<S extends Replacing>(
+  before: S,
+  seen: Observation,
+  waiting: boolean,
+  extra = 0,
+): Transition<S> {
   const { now, workload, policy } = seen;
-  if (!waiting) return { state: { ...before, progressAt: Infinity } };
+  if (!waiting) return { state: before.progressAt === Infinity ? before : { ...before, progressAt: Infinity } };
   // Where a new pod comes only once the old one has stopped, stopping and starting each get the whole timeout.
   const stopping = workload.allPods.filter((pod) => isOld(before, pod) && isTerminating(pod)).length;
   const oneAfterTheOther = !isKind(workload, "Deployment") || before.entry.method === "recreate";
   const lastProgress = oneAfterTheOther && stopping < before.stopping ? now : Math.min(before.progressAt, now);
-  const state = { ...before, stopping, progressAt: Math.max(lastProgress, before.lastReadyAt) };
+  const progressAt = Math.max(lastProgress, before.lastReadyAt);
+  const isSame = stopping === before.stopping && progressAt === before.progressAt;
+  const state = isSame ? before : { ...before, stopping, progressAt };
   const deadline = state.progressAt + milliseconds(policy.podTimeout) + extra;
   return now < deadline ? { state, wakeAt: deadline } : timeOut(state, seen);
 }
 
-function timeOut(state: State, seen: Observation): Transition {
+function timeOut<S extends Replacing>(state: S, seen: Observation): Transition<S> {
   const { now, workload, policy } = seen;
   const late = newPods(state, seen).find((pod) => isLive(pod) && !isReady(pod));
   if (late) return handleFailedPod(state, seen, late, neverReady(late, workload, policy.podTimeout));
   const sick = workload.pods.find((pod) => isOld(state, pod) && trusts(state, pod) && !isReady(pod));
-  // A custom resource is not watched, and any watch may be behind.
+  // The workload may have been deleted unseen: custom resources are not watched, and any watch may be behind.
   if (!sick && state.exists === undefined) return { state, action: { type: "look-up" } };
   if (!sick) return fail(state, noSuccessor(workload, policy.podTimeout), now);
   const detail = `Its old pod ${sick.metadata.name} stopped being Ready by itself, so the rest were left; repair it first.`;

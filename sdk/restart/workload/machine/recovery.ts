@@ -17,39 +17,38 @@ import {
   trusts,
   uidOf,
   type Recovery,
-  type RollbackState,
-  type State,
+  type RollbackRollout,
+  type RollingBack,
 } from "./state.ts";
 import type { Observation, Transition } from "./transition.ts";
 
-export type RollingBack = State & { readonly rollback: RollbackState };
-type Recovering = State & { readonly rollback: RollbackState & { readonly recovery: Recovery } };
+type Recovering = RollingBack & { readonly recovery: Recovery };
 
 /** "relapsed": a pod that was created with injection off failed as well. */
 export type RecoveryEnd = "whole" | "relapsed" | "unfinished";
-export type RecoveryStep = Transition & { end?: RecoveryEnd };
+type RecoveryStep = Transition | { state: RollingBack; end: RecoveryEnd };
 
-/** In the step "replace", injection is off for the workload. In the others this only waits. */
+/** Removes pods only in the step "replace", where injection is off for the workload. In the other steps it waits. */
 export function recover(before: RollingBack, seen: Observation): RecoveryStep {
-  const state = before.rollback.recovery ? (before as Recovering) : begin(before, seen);
+  const state = before.recovery ? (before as Recovering) : begin(before, seen);
   const deadline = deadlineOf(state, seen);
   if (seen.now >= deadline) return { state, end: endAtDeadline(state, seen) };
   const step = awaitOurWrites(state, seen) ?? proceed(state, seen);
-  return { ...step, wakeAt: Math.min(step.wakeAt ?? Infinity, deadline), waitsOnOthers: true };
+  return "end" in step ? step : { ...step, wakeAt: Math.min(step.wakeAt ?? Infinity, deadline), waitsOnOthers: true };
 }
 
 function begin(state: RollingBack, { workload, now }: Observation): Recovering {
   const suspects = workload.allPods.filter((pod) => !isOld(state, pod) && !isOfRollout(state, pod));
   const recovery = { startedAt: now, suspects: new Set(suspects.map(uidOf)), histories: new Map(), proven: false };
-  return { ...state, rollback: { ...state.rollback, recovery } };
+  return { ...state, recovery };
 }
 
 function update(state: Recovering, change: Partial<Recovery>): Recovering {
-  return { ...state, rollback: { ...state.rollback, recovery: { ...state.rollback.recovery, ...change } } };
+  return { ...state, recovery: { ...state.recovery, ...change } };
 }
 
-function rolloutOf({ rollback }: RollingBack): RollbackState["rollout"] {
-  return rollback.step === "replace" ? rollback.rollout : undefined;
+function rolloutOf({ step, rollout }: RollingBack): RollbackRollout | undefined {
+  return step === "replace" ? rollout : undefined;
 }
 
 function isOfRollout(state: RollingBack, pod: Pod): boolean {
@@ -57,41 +56,44 @@ function isOfRollout(state: RollingBack, pod: Pod): boolean {
   return rollout !== undefined && carries(pod.metadata, rollout.patch);
 }
 
-/** How long a clean pod must last. Healthy pods follow a rollout, so that takes a soak; else only the blame is at stake. */
+/**
+ * How long a clean pod must last. A rollout goes on to replace healthy pods, so its first pod gets a whole soak.
+ * Any other clean pod only shows whether injection was the cause, and must last twice as long as the one that failed.
+ */
 function proofTime(state: RollingBack, { soak, bake, warmUp }: Observation): number {
   const rollout = rolloutOf(state);
   if (rollout) return rollout.purpose === "control" ? 0 : Math.max(soak, warmUp());
-  return 2 * Math.min(state.entry.harm?.lasted ?? 0, Math.max(soak, bake));
+  return 2 * Math.min(state.entry.harm.lasted ?? 0, Math.max(soak, bake));
 }
 
 function deadlineOf(state: Recovering, seen: Observation): number {
-  const { entry, rollback } = state;
+  const { entry, recovery } = state;
   const isOnePod = rolloutOf(state)?.purpose === "control" || (!rolloutOf(state) && entry.stamp === undefined);
-  const rounds = Math.max(1, isOnePod ? rollback.recovery.suspects.size : entry.replicas);
+  const rounds = Math.max(1, isOnePod ? recovery.suspects.size : entry.replicas);
   const waits =
     (milliseconds(seen.policy.podTimeout) + seen.warmUp()) * rounds + 2 * Math.max(seen.soak, proofTime(state, seen));
-  return rollback.recovery.startedAt + waits;
+  return recovery.startedAt + waits;
 }
 
 function endAtDeadline(state: Recovering, seen: Observation): RecoveryEnd {
-  const { recovery } = state.rollback;
+  const { recovery } = state;
   if (recovery.proven) return "unfinished";
   if (rolloutOf(state)?.purpose === "opt-out") return "relapsed";
-  // A clean pod that never became Ready clears injection only of the same fault.
-  const wasNeverReady = !state.entry.harm?.lasted && state.entry.harm?.reason !== "dependent-failed";
+  // A clean pod that is never Ready shows that injection is not the cause only if the injected pod failed in that way too.
+  const wasNeverReady = !state.entry.harm.lasted && state.entry.harm.reason !== "dependent-failed";
   return wasNeverReady && cleanPods(state, seen).some((pod) => !isReady(pod)) ? "relapsed" : "unfinished";
 }
 
-/** Until its controller has seen them, a removed pod would come back from the template as it was. */
+/** A pod that is removed before the controller has seen our last write would come back from the old template. */
 function awaitOurWrites(state: Recovering, { workload, written, now }: Observation): Transition | undefined {
-  const { removed } = state.rollback.recovery;
+  const { removed } = state.recovery;
   const lingers = removed && workload.pods.some((pod) => uidOf(pod) === removed.uid) && now < removed.until;
   if (lingers) return { state, wakeAt: removed.until };
   return (workload.controller?.status?.observedGeneration ?? 0) < written ? { state } : undefined;
 }
 
 function cleanPods(state: Recovering, { workload }: Observation): Pod[] {
-  const { suspects } = state.rollback.recovery;
+  const { suspects } = state.recovery;
   const isClean = (pod: Pod): boolean => (rolloutOf(state) ? isOfRollout(state, pod) : !suspects.has(uidOf(pod)));
   return workload.allPods.filter((pod) => !isOld(state, pod) && !isTerminating(pod) && isClean(pod));
 }
@@ -99,7 +101,7 @@ function cleanPods(state: Recovering, { workload }: Observation): Pod[] {
 function proceed(before: Recovering, seen: Observation): RecoveryStep {
   const { now, workload, policy } = seen;
   const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
-  const { histories, harms, wakeAt } = followPods(before.rollback.recovery.histories, cleanPods(before, seen), moment);
+  const { histories, harms, wakeAt } = followPods(before.recovery.histories, cleanPods(before, seen), moment);
   const state = update(before, { histories });
   const harmed = harmedPods(state, seen);
   const removal = replaceNext(state, seen, harmed, harms.size === 0);
@@ -107,12 +109,12 @@ function proceed(before: Recovering, seen: Observation): RecoveryStep {
   // Once a rollout is released, taking it back would only start another.
   if (harms.size > 0) return { state, end: rolloutOf(state)?.released ? "unfinished" : "relapsed" };
   const step = prove(state, seen) ?? awaitWhole(state, seen, harmed);
-  return { ...step, wakeAt: Math.min(wakeAt, step.wakeAt ?? Infinity) };
+  return "end" in step ? step : { ...step, wakeAt: Math.min(wakeAt, step.wakeAt ?? Infinity) };
 }
 
-/** Undefined once a clean pod has lasted, or while there is none. */
+/** Waits for the first clean pod to last. Undefined once it has, and while there is none. */
 function prove(state: Recovering, seen: Observation): RecoveryStep | undefined {
-  const { recovery } = state.rollback;
+  const { recovery } = state;
   const rollout = rolloutOf(state);
   if (recovery.proven || (recovery.histories.size === 0 && rollout?.purpose !== "control")) return undefined;
   const firstReady = recovery.histories
@@ -124,14 +126,14 @@ function prove(state: Recovering, seen: Observation): RecoveryStep | undefined {
   if (!rollout) return awaitWhole(proven, seen, harmedPods(proven, seen));
   if (rollout.purpose === "control") return { state: proven, end: "whole" };
   return {
-    state: { ...proven, rollback: { ...proven.rollback, rollout: { ...rollout, released: true } } },
+    state: { ...proven, rollout: { ...rollout, released: true } },
     action: { type: "edit", ease: timingFields(state.entry) },
   };
 }
 
 /** A Ready pod that cannot be spared is watched for a while, and then left to serve. */
 function awaitWhole(state: Recovering, seen: Observation, harmed: Pod[]): RecoveryStep {
-  const leaveAt = state.rollback.recovery.startedAt + Math.max(seen.soak, proofTime(state, seen));
+  const leaveAt = state.recovery.startedAt + Math.max(seen.soak, proofTime(state, seen));
   const mayLeave = harmed.length === 0 || seen.now >= leaveAt;
   return mayLeave && isWhole(seen.workload) ? { state, end: "whole" } : { state, wakeAt: leaveAt };
 }
@@ -142,30 +144,30 @@ function isWhole(workload: Workload): boolean {
 
 /** A Deployment's old ReplicaSet would bring a harmed pod back during a rollout, which removes that pod by itself. */
 function harmedPods(state: Recovering, seen: Observation): Pod[] {
-  const { step, recovery } = state.rollback;
+  const { step, recovery } = state;
   if (step !== "replace" || (rolloutOf(state) && isKind(seen.workload, "Deployment"))) return [];
   return seen.workload.pods.filter((pod) => recovery.suspects.has(uidOf(pod)) && isHarmed(state, seen, pod));
 }
 
-export function isHarmed(state: State, seen: Observation, pod: Pod): boolean {
+export function isHarmed(state: RollingBack, seen: Observation, pod: Pod): boolean {
   const { entry } = state;
   const { uid, annotations } = pod.metadata;
   // The controller itself removes the pods of a surge that was undone.
   const stamped = entry.stamp !== undefined && annotations?.[STAMP_ANNOTATION] === entry.stamp;
   if (stamped && !isStamped(seen.workload.controller, entry)) return false;
-  if (state.harmed.has(uid) || uid === entry.harm?.podUid || !isReady(pod)) return true;
+  if (state.harmed.has(uid) || uid === entry.harm.podUid || !isReady(pod)) return true;
   // A run that was killed in mid-rollback cannot tell a clean pod from an unsoaked one but by injection.
   return seen.injector.standing(pod) === "current" && (!trusts(state, pod) || mayShareTheFault(state, pod));
 }
 
-/** A pod that had not lasted twice as long as the one that failed may only be a little behind it. */
-function mayShareTheFault({ entry: { harm }, histories, rollback }: State, pod: Pod): boolean {
-  if (harm?.reason === "dependent-failed") return true;
+/** A pod that has not lasted twice as long as the one that failed may be about to fail in the same way. */
+function mayShareTheFault({ entry: { harm }, histories, failedAt }: RollingBack, pod: Pod): boolean {
+  if (harm.reason === "dependent-failed") return true;
   const since = histories.get(uidOf(pod))?.ready?.since ?? -Infinity;
-  return (rollback?.failedAt ?? 0) - since < 2 * (harm?.lasted ?? 0);
+  return failedAt - since < 2 * (harm.lasted ?? 0);
 }
 
-/** One that is not Ready goes first: that costs nothing, and it may be what keeps a budget closed to the others. */
+/** A harmed pod that is not Ready goes first: that costs nothing, and it may be what keeps a budget closed. */
 function replaceNext(
   state: Recovering,
   seen: Observation,
@@ -173,7 +175,7 @@ function replaceNext(
   cleanAreWell: boolean,
 ): Transition | undefined {
   if (harmed.length === 0) return undefined;
-  // A removed pod would overlap with its successor.
+  // A removed pod would overlap with its successor, which Recreate forbids.
   if (state.entry.method === "recreate") return replaceByRollout(state, seen);
   const unready = harmed.find((each) => !isReady(each));
   const warmAt = cleanAreWarmAt(state, seen);
@@ -184,8 +186,8 @@ function replaceNext(
   return { state: { ...removing, harmed: plus(state.harmed, uidOf(pod)) }, action: { type: "remove", pod } };
 }
 
-function cleanAreWarmAt({ rollback }: Recovering, { warmUp }: Observation): number {
-  const histories = rollback.recovery.histories.values();
+function cleanAreWarmAt({ recovery }: Recovering, { warmUp }: Observation): number {
+  const histories = recovery.histories.values();
   return histories.reduce((last, { ready }) => Math.max(last, ready?.since ?? last), -Infinity) + warmUp();
 }
 

@@ -8,12 +8,11 @@ import { isReady } from "../../../fleet/pod.ts";
 import { isKind, type Workload } from "../../../fleet/workload.ts";
 import type { HeldField } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields } from "../fields.ts";
-import { claimOf, type RollbackRollout, type RollbackState, type State } from "./state.ts";
+import { claimOf, type RollbackRollout, NONE, type RollingBack } from "./state.ts";
 import type { Observation, Transition } from "./transition.ts";
 
-const STATEFUL_SET_MARGIN = 5;
+const STATEFUL_SET_MARGIN_SECONDS = 5;
 
-type RollingBack = State & { readonly rollback: RollbackState };
 type OptOut = Extract<Exemption, { by: "template" }>;
 
 /** A second stamp. Its value follows from the first, so a run that is killed and resumed makes it only once. */
@@ -21,7 +20,7 @@ export function startRollout(
   state: RollingBack,
   seen: Observation,
   purpose: "replace" | "control",
-): Transition | undefined {
+): Transition<never> | undefined {
   const { stamp, undo } = state.entry;
   if (stamp === undefined || overdrawsBudget(state, seen)) return undefined;
   const rollout = {
@@ -32,8 +31,8 @@ export function startRollout(
   return roll(state, seen, rollout);
 }
 
-/** The opt-out, or why it cannot be set. */
-export function startOptOut(state: RollingBack, seen: Observation, optOut: OptOut): Transition | string {
+/** Sets the opt-out on the template, or says why that cannot be done. */
+export function startOptOut(state: RollingBack, seen: Observation, optOut: OptOut): Transition<RollingBack> | string {
   const former = optOut.read(seen.workload.template?.metadata);
   const isSet = former === optOut.value;
   const obstacle = isSet ? undefined : optOutObstacle(state, seen);
@@ -42,35 +41,37 @@ export function startOptOut(state: RollingBack, seen: Observation, optOut: OptOu
   const undo = optOut.patch(false, overwrites ?? seen.overwritten);
   const rollout = { purpose: "opt-out" as const, patch: optOut.patch(true), undo };
   if (!isSet) return roll(state, seen, rollout, overwrites);
-  return { state: { ...state, rollback: { ...state.rollback, step: "replace", rollout } } };
+  return { state: { ...state, step: "replace", rollout } };
 }
 
-function roll(state: RollingBack, seen: Observation, rollout: RollbackRollout, overwrites?: string): Transition {
-  const { entry, rollback } = state;
+function roll(state: RollingBack, seen: Observation, rollout: RollbackRollout, overwrites?: string): Transition<never> {
+  const { entry } = state;
   const more = holdFor(state, seen).filter(({ field }) => !entry.fields.some((held) => held.field === field));
   // A Recreate gives up every pod at once, which the other workloads of its budget must know.
-  const gone = entry.method === "recreate" && { taken: state.old, passed: new Set<string>() };
+  const gone = entry.method === "recreate" && { taken: state.old, passed: NONE };
   return {
     state: {
       ...state,
       ...gone,
       entry: { ...entry, fields: [...entry.fields, ...more] },
-      rollback: { ...rollback, step: "replace", rollout, recovery: undefined },
+      step: "replace",
+      rollout,
+      recovery: undefined,
     },
     action: { type: "roll", metadata: rollout.patch, overwrites },
   };
 }
 
-/** Such a rollout replaces healthy pods too, so it is held until its first pod has soaked. */
-function holdFor({ entry }: State, { workload, soak, warmUp }: Observation): HeldField[] {
+/** A rollback's rollout replaces healthy pods too, so it is held until its first pod has soaked. */
+function holdFor({ entry }: RollingBack, { workload, soak, warmUp }: Observation): HeldField[] {
   const { controller } = workload;
   if (!controller) return [];
   if (entry.method === "recreate") return recreateFields(controller);
   const { strategy, minReadySeconds = 0 } = controller.spec;
   const proof = Math.max(soak, warmUp());
   if (strategy?.type === "RollingUpdate") return pacedBy(warmUp(), heldFields(controller, holdValues(workload, proof)));
-  // A StatefulSet's old pods must meet the hold too, so it is no longer than need be.
-  const hold = Math.ceil(proof / SECOND) + STATEFUL_SET_MARGIN;
+  // A StatefulSet applies minReadySeconds to its old pods too, so a long hold would stall the rollout's start.
+  const hold = Math.ceil(proof / SECOND) + STATEFUL_SET_MARGIN_SECONDS;
   const needsHold = isOrdered(workload) && rollsByItself(workload) && minReadySeconds < hold;
   return needsHold ? pacedBy(warmUp(), heldFields(controller, { minReadySeconds: hold })) : [];
 }
@@ -80,7 +81,7 @@ function isOrdered(workload: Workload): boolean {
 }
 
 /** Whether the pods that the rollout would take at once are more than a budget can spare. */
-function overdrawsBudget(state: State, { workload, budgets }: Observation): boolean {
+function overdrawsBudget(state: RollingBack, { workload, budgets }: Observation): boolean {
   if (state.entry.method !== "recreate") return false;
   const ready = workload.pods.filter(isReady).length;
   const withoutIt = { ...claimOf(state), trusts: () => false };
@@ -88,7 +89,7 @@ function overdrawsBudget(state: State, { workload, budgets }: Observation): bool
 }
 
 /** An opt-out in the template starts the controller's own rollout, which knows nothing of budgets or soaks. */
-function optOutObstacle(state: State, seen: Observation): string | undefined {
+function optOutObstacle(state: RollingBack, seen: Observation): string | undefined {
   const { workload } = seen;
   if (!workload.controller || workload.operator) return "its template belongs to an operator";
   if (overdrawsBudget(state, seen)) return OVERDRAWS;
@@ -100,13 +101,13 @@ function optOutObstacle(state: State, seen: Observation): string | undefined {
 
 const OVERDRAWS = "its own rollout could overdraw its budget";
 
-function ownRolloutObstacle(state: State, seen: Observation): string | undefined {
+function ownRolloutObstacle(state: RollingBack, seen: Observation): string | undefined {
   const { workload } = seen;
   if (!isOrdered(workload) && !seen.allowsDowntime())
     return "its own rollout cannot be held, and could take every pod down";
-  // An ordered one takes a pod at a time, which costs nothing new only while that pod's place is already this run's.
-  const isPaidFor = isOrdered(workload) && !state.finished;
+  // An ordered StatefulSet rolls one pod at a time. During its turn, budgets already count one of its pods as away.
+  const isCounted = isOrdered(workload) && !state.afterTurn;
   const budgets = seen.budgets(workload.pods, { ...claimOf(state), trusts: () => true });
   const mayOverdraw = isOrdered(workload) ? budgets.some(({ spare }) => spare < 0) : budgets.length > 0;
-  return !isPaidFor && mayOverdraw ? OVERDRAWS : undefined;
+  return !isCounted && mayOverdraw ? OVERDRAWS : undefined;
 }

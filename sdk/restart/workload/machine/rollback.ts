@@ -1,18 +1,15 @@
 /** Puts a failed workload back as far as that can be done safely. Every step may be repeated after a kill. */
 import type { Exemption } from "../../injectors/injector.ts";
-import type { Harm } from "../../record.ts";
 import { timingFields } from "../fields.ts";
-import { finishRollback } from "./aftermath.ts";
-import { recover, type RecoveryEnd, type RollingBack } from "./recovery.ts";
+import { finishRollback, mayHaveWaitedForOldPod } from "./aftermath.ts";
+import { recover, type RecoveryEnd } from "./recovery.ts";
 import { startOptOut, startRollout } from "./rollback-rollout.ts";
 import { canUndo } from "./rollout.ts";
-import type { RollbackState, State } from "./state.ts";
-import type { Action, Observation, Transition } from "./transition.ts";
+import type { RollbackRollout, RollingBack } from "./state.ts";
+import type { Action, AnswerOf, Observation, Transition } from "./transition.ts";
 
-type Step = (state: RollingBack, seen: Observation, harm: Harm) => Transition;
-
-const STEPS: Record<RollbackState["step"], Step> = {
-  evidence: (state, _, harm) => ({ state, action: { type: "gather-evidence", harm } }),
+const STEPS: Record<RollingBack["step"], (state: RollingBack, seen: Observation) => Transition> = {
+  evidence: (state) => ({ state, action: { type: "gather-evidence", harm: state.entry.harm } }),
   "undo-surge": undoSurge,
   "await-undo": (state, seen) => untilRecovered(state, seen, (each) => goTo(each, seen, { step: "exempt" })),
   exempt,
@@ -22,20 +19,14 @@ const STEPS: Record<RollbackState["step"], Step> = {
   restore: finishRollback,
 };
 
-export function nextRollback(state: State, seen: Observation): Transition {
-  const { rollback, entry } = state;
-  if (!rollback || !entry.harm) throw new Error("A rollback needs a harm.");
-  const transition = STEPS[rollback.step]({ ...state, rollback }, seen, entry.harm);
-  return { ...transition, waitsFor: `the rollback of ${state.workload.key}` };
-}
-
-function changed(state: RollingBack, change: Partial<RollbackState>): RollingBack {
-  return { ...state, rollback: { ...state.rollback, recovery: undefined, ...change } };
+export function nextRollback(state: RollingBack, seen: Observation): Transition {
+  return { ...STEPS[state.step](state, seen), waitsFor: `the rollback of ${state.workload.key}` };
 }
 
 /** Goes on with another step: after `action`, or else at once. */
-function goTo(state: RollingBack, seen: Observation, change: Partial<RollbackState>, action?: Action): Transition {
-  return action ? { state: changed(state, change), action } : nextRollback(changed(state, change), seen);
+function goTo(before: RollingBack, seen: Observation, change: Partial<RollingBack>, action?: Action): Transition {
+  const state = { ...before, recovery: undefined, ...change };
+  return action ? { state, action } : nextRollback(state, seen);
 }
 
 function untilRecovered(
@@ -43,86 +34,79 @@ function untilRecovered(
   seen: Observation,
   then: (state: RollingBack, end: RecoveryEnd) => Transition,
 ): Transition {
-  const { end, ...transition } = recover(state, seen);
-  return end ? then(transition.state as RollingBack, end) : transition;
+  const progress = recover(state, seen);
+  return "end" in progress ? then(progress.state, progress.end) : progress;
 }
 
-function exemptionFor({ policy, injector }: Observation, harm: Harm): Exemption | undefined {
-  return policy.rollback && harm.blamed ? injector.exemption : undefined;
+function exemptionFor({ entry }: RollingBack, { policy, injector }: Observation): Exemption | undefined {
+  return policy.rollback && entry.harm.blamed ? injector.exemption : undefined;
 }
 
 /** Takes the stamp off while the old pods are all still there, which removes only the new one. */
-function undoSurge(state: RollingBack, seen: Observation, harm: Harm): Transition {
-  if (harm.reason === "template-changed") return goTo(state, seen, { step: "restore" });
+function undoSurge(state: RollingBack, seen: Observation): Transition {
+  const { reason } = state.entry.harm;
+  if (reason === "template-changed") return goTo(state, seen, { step: "restore" });
   // Even with rollback off, a pod that shows Ready now and then must not be left to displace the old one.
-  const couldTakeOver = ["crashed", "lost-readiness", "pods-removed"].includes(harm.reason);
+  const couldTakeOver = ["crashed", "lost-readiness", "pods-removed"].includes(reason);
   const undone = canUndo(state, seen) && (seen.policy.rollback || couldTakeOver);
-  const step = stepAfterUndo(seen, harm, undone);
+  const step = stepAfterUndo(state, seen, undone);
   return goTo(state, seen, { step, undone }, undone ? { type: "undo-surge" } : undefined);
 }
 
-function stepAfterUndo(seen: Observation, harm: Harm, undone: boolean): RollbackState["step"] {
-  const exemption = exemptionFor(seen, harm);
+function stepAfterUndo(state: RollingBack, seen: Observation, undone: boolean): RollingBack["step"] {
+  const exemption = exemptionFor(state, seen);
   if (!exemption) return "settle";
   const template = seen.workload.template?.metadata;
-  const startsRollout = exemption.by === "template" ? exemption.read(template) !== exemption.value : needsControl(harm);
-  // A rollout of the rollback's own must not meet the one that is being undone.
+  const startsRollout =
+    exemption.by === "template" ? exemption.read(template) !== exemption.value : mayHaveWaitedForOldPod(state);
+  // The rollback starts a rollout of its own only after the undone surge has settled.
   return undone && startsRollout ? "await-undo" : "exempt";
 }
 
-/** A pod that was never Ready beside the old one may only have been waiting for what that one holds. */
-function needsControl({ reason, lasted }: Harm): boolean {
-  return !lasted && (reason === "not-ready" || reason === "crashed");
-}
-
 /** Turns injection off for the workload, or every later pod of it would be harmed again. */
-function exempt(state: RollingBack, seen: Observation, harm: Harm): Transition {
-  const exemption = exemptionFor(seen, harm);
-  const { result, undone } = state.rollback;
+function exempt(state: RollingBack, seen: Observation): Transition {
+  const exemption = exemptionFor(state, seen);
+  const { result, undone } = state;
   if (!exemption) return goTo(state, seen, { step: "settle" });
   if (exemption.by === "template") {
-    const started = startOptOut(changed(state, { result: "exempt" }), seen, exemption);
+    const started = startOptOut({ ...state, recovery: undefined, result: "exempt" }, seen, exemption);
     if (typeof started === "string") return goTo(state, seen, { step: "settle", result: "refused", obstacle: started });
     return started.action ? started : nextRollback(started.state, seen);
   }
   if (result !== "exempt") return goTo(state, seen, { result: "exempt" }, { type: "exempt", exempt: true });
-  const control = undone && needsControl(harm) ? startRollout(state, seen, "control") : undefined;
+  const control = undone && mayHaveWaitedForOldPod(state) ? startRollout(state, seen, "control") : undefined;
   return control ?? goTo(state, seen, { step: "replace" });
 }
 
-export function afterNotExempted(state: State, obstacle: string): State {
-  const { rollback } = state;
-  if (!rollback) return state;
-  // A second stamp that is refused leaves the exemption as it is.
-  const isExempt = rollback.rollout !== undefined && rollback.rollout.purpose !== "opt-out";
-  const result = isExempt ? "exempt" : "refused";
-  return { ...state, rollback: { ...rollback, step: "settle", result, obstacle, rollout: undefined } };
+export function afterNotExempted(state: RollingBack, { obstacle }: AnswerOf<"not-exempted">): RollingBack {
+  // A second stamp comes after the exemption, which stands even if that stamp is refused.
+  const isExempt = state.rollout !== undefined && state.rollout.purpose !== "opt-out";
+  return { ...state, step: "settle", result: isExempt ? "exempt" : "refused", obstacle, rollout: undefined };
 }
 
-export function afterEvidence(state: State, text: string): State {
-  const { rollback, entry } = state;
-  if (!rollback || !entry.harm) return state;
+export function afterEvidence(state: RollingBack, { text }: AnswerOf<"evidence">): RollingBack {
+  const { entry } = state;
   const harm = { ...entry.harm, detail: `${entry.harm.detail} ${text}`.trim(), hasEvidence: true };
-  return { ...state, entry: { ...entry, harm }, rollback: { ...rollback, step: "undo-surge" } };
+  return { ...state, entry: { ...entry, harm }, step: "undo-surge" };
 }
 
 function afterReplacing(state: RollingBack, seen: Observation, end: RecoveryEnd): Transition {
-  const { rollout } = state.rollback;
+  const { rollout } = state;
   const change = { whole: end === "whole", result: end === "relapsed" ? "blameless" : "exempt" } as const;
   if (!rollout || !isTakenBack(state, rollout, end)) return goTo(state, seen, { ...change, step: "take-back" });
   const action = { type: "edit", release: timingFields(state.entry), metadata: rollout.undo } as const;
   return goTo(state, seen, { ...change, step: "take-back" }, action);
 }
 
-/** Taking a Recreate back would only stop its pods once more. */
-function isTakenBack({ entry }: State, rollout: NonNullable<RollbackState["rollout"]>, end: RecoveryEnd): boolean {
+/** Whether the rollback's own rollout is undone. Undoing a second stamp of a Recreate would only stop its pods again. */
+function isTakenBack({ entry }: RollingBack, rollout: RollbackRollout, end: RecoveryEnd): boolean {
   if (rollout.purpose === "opt-out") return end === "relapsed";
   return rollout.purpose === "control" || (entry.method === "surge" && !rollout.released);
 }
 
 /** Lifts an exemption that did not help. */
 function takeBack(state: RollingBack, seen: Observation): Transition {
-  const { result, rollout, undone } = state.rollback;
+  const { result, rollout, undone } = state;
   const lifts = result === "blameless" && seen.injector.exemption?.by === "webhook";
   const isUndoing = undone && rollout !== undefined && (rollout.purpose === "control" || result === "blameless");
   return goTo(
@@ -134,9 +118,9 @@ function takeBack(state: RollingBack, seen: Observation): Transition {
 }
 
 /** Waits for what the controller does by itself: an undoing, or a rollout whose pods merely lack the injection. */
-function settle(state: RollingBack, seen: Observation, harm: Harm): Transition {
-  const lacksInjection = ["not-injected", "lost-container", "lost-profile"].includes(harm.reason);
+function settle(state: RollingBack, seen: Observation): Transition {
+  const lacksInjection = ["not-injected", "lost-container", "lost-profile"].includes(state.entry.harm.reason);
   const restore = (each: RollingBack): Transition => goTo(each, seen, { step: "restore" });
-  const settles = state.rollback.undone || (lacksInjection && state.entry.stamp !== undefined);
+  const settles = state.undone || (lacksInjection && state.entry.stamp !== undefined);
   return settles ? untilRecovered(state, seen, restore) : restore(state);
 }

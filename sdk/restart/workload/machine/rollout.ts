@@ -6,11 +6,23 @@ import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { holdValues } from "../../../fleet/hold.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import type { Closure } from "../../../engine/live/gates.ts";
+import type { Entry } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields, stillHeld, timingFields } from "../fields.ts";
 import { inverse, isStamped } from "../template.ts";
 import { awaitPod, checkNewPods, minReady, outcomeOf } from "./new-pods.ts";
-import { changedAt, claimOf, isOld, nodeOf, trusts, type Outcome, type State } from "./state.ts";
-import { fail, finish, inTurn, waitOut, type Observation, type Transition } from "./transition.ts";
+import {
+  changedAt,
+  claimOf,
+  isOld,
+  nodeOf,
+  trusts,
+  type InFlight,
+  type Outcome,
+  NONE,
+  plus,
+  type RollingOut,
+} from "./state.ts";
+import { fail, finish, untilAction, waitOut, type Observation, type Transition } from "./transition.ts";
 
 const PLANNED: Outcome = { outcome: "planned" };
 
@@ -23,17 +35,17 @@ const REVERTED: Outcome = {
 const WEBHOOK_CHANGE = "A webhook changed its template along with the stamp";
 const HOLD_LOST = "Another writer put its own values back, so the old pod was not held through the soak.";
 
-/** A hold is left this long before it runs out. */
+/** A hold is given up this long before minReadySeconds would end it anyway. */
 const HOLD_MARGIN = 30 * SECOND;
 
-export function nextRollout(state: State, seen: Observation): Transition {
+export function nextRollout(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const { controller } = seen.workload;
-  if (state.refusal ?? !controller) return finish(state, state.refusal ?? PLANNED);
-  if (state.phase === "reserving") return reserve(state, seen, controller);
+  if (state.endsAs ?? !controller) return finish(state, state.endsAs ?? PLANNED);
+  if (!state.changed) return reserve(state, seen, controller);
   if ((controller.metadata.generation ?? 0) < seen.written) return { state };
   return (
     checkStamp(state, seen, controller) ??
-    inTurn(
+    untilAction(
       state,
       (each) => checkNewPods(each, seen),
       (each) => follow(noteLostHold(each, controller), seen),
@@ -42,15 +54,15 @@ export function nextRollout(state: State, seen: Observation): Transition {
 }
 
 /** A stamp takes a slot on the node of each pod, and a Recreate gives up all of them. */
-export function claimAll(state: State, { pods }: Observation["workload"]): State {
+export function claimAll(state: RollingOut, { pods }: Observation["workload"]): RollingOut {
   const slots = pods.length > 0 ? pods.map(nodeOf) : [""];
   return { ...state, slots, taken: state.entry.method === "recreate" ? state.old : state.taken };
 }
 
 /** As with an eviction, the step is decided once to reserve its place, and again just before it is taken. */
-function reserve(before: State, seen: Observation, controller: Controller): Transition {
+function reserve(before: RollingOut, seen: Observation, controller: Controller): Transition<RollingOut> {
   const { pods } = seen.workload;
-  const free = { ...before, slots: [], taken: new Set<string>(), cleared: false };
+  const free = { ...before, slots: [], taken: NONE, cleared: false };
   const unchanged = pods.length === free.entry.replicas && pods.every((pod) => isOld(free, pod) && isReady(pod));
   if (seen.stopped || !unchanged) return finish(free, PLANNED, []);
   const gate = seen.gate();
@@ -63,7 +75,7 @@ function reserve(before: State, seen: Observation, controller: Controller): Tran
   return { state: { ...state, entry, recorded: true }, action: { type: "clear", first: !state.recorded } };
 }
 
-function planStamp({ entry }: State, seen: Observation, controller: Controller): Partial<State["entry"]> {
+function planStamp({ entry }: RollingOut, seen: Observation, controller: Controller): Partial<Entry> {
   const { now, workload, soak, policy } = seen;
   const stamp = new Date(now).toISOString();
   // A closed gate keeps the old pod for up to podTimeout more.
@@ -81,56 +93,56 @@ function stampPatch({ injector: { exemption }, retrying, overwritten }: Observat
   return { ...lift, annotations: { ...lift.annotations, [STAMP_ANNOTATION]: stamp ?? null } };
 }
 
-export function afterStamp(state: State, now: number): State {
-  return { ...state, phase: "awaiting-first-pod", held: true, progressAt: now, changed: changedAt(state, now) };
+export function afterStamp(state: RollingOut, _: unknown, now: number): RollingOut {
+  return { ...state, held: true, progressAt: now, changed: changedAt(state, now) };
 }
 
-function checkStamp(state: State, seen: Observation, controller: Controller): Transition | undefined {
+function checkStamp(state: RollingOut, seen: Observation, controller: Controller): Transition<RollingOut> | undefined {
   const { entry } = state;
   const stamped = isStamped(controller, entry);
   if (entry.stampChangedTemplate) return stamped ? revert(state) : afterRevert(state, seen);
-  // Ours is the only write since the template was last seen unchanged, so this is nobody's redeployment.
+  // The stamp is the only write since the template was last seen unchanged, so a webhook made the change.
   if (stamped && seen.redeployed && controller.metadata.generation === (entry.generation ?? NaN) + 1)
     return revert(state);
   // A killed run may not have got as far as the stamp.
   return stamped || seen.redeployed ? undefined : finish(state, state.resumed ? PLANNED : REVERTED);
 }
 
-/** The hold stays until the template is seen to be the old one again. */
-function revert(state: State): Transition {
-  if (state.notes.includes(`${WEBHOOK_CHANGE}.`)) return cannotRevert(state, state.progressAt);
+/** Takes back the stamp and a webhook's change. The hold stays until the template is seen to be the old one. */
+function revert(state: RollingOut): Transition<RollingOut> {
+  if (state.sentRevert) return cannotRevert(state, state.progressAt);
   const entry = { ...state.entry, stampChangedTemplate: true };
   return {
-    state: { ...state, entry, notes: [...state.notes, `${WEBHOOK_CHANGE}.`] },
+    state: { ...state, entry, sentRevert: true, notes: plus(state.notes, `${WEBHOOK_CHANGE}.`) },
     action: { type: "revert-template" },
   };
 }
 
-function afterRevert(state: State, { redeployed, now }: Observation): Transition {
+function afterRevert(state: RollingOut, { redeployed, now }: Observation): Transition<RollingOut> {
   if (redeployed) return cannotRevert(state, now);
   const detail = `${WEBHOOK_CHANGE}, so both were taken back; roll that change out yourself, or exempt it from that webhook.`;
   return finish(state, { outcome: "skipped", reason: "pending-change", detail });
 }
 
-function cannotRevert(state: State, now: number): Transition {
+function cannotRevert(state: RollingOut, now: number): Transition<RollingOut> {
   const detail = `${WEBHOOK_CHANGE}, and again when that was taken back. Its fields are left as they were held.`;
   return fail(state, { reason: "template-changed", detail, blamed: false }, now);
 }
 
-function noteLostHold(state: State, controller: Controller): State {
+function noteLostHold(state: RollingOut, controller: Controller): RollingOut {
   const { fields } = state.entry;
   const isLost = state.held && !state.resumed && stillHeld(controller, fields).length < fields.length;
-  return isLost && !state.notes.includes(HOLD_LOST) ? { ...state, notes: [...state.notes, HOLD_LOST] } : state;
+  return isLost ? { ...state, notes: plus(state.notes, HOLD_LOST) } : state;
 }
 
-function follow(state: State, seen: Observation): Transition {
+function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const { pods, replicas } = seen.workload;
   const fresh = pods.filter((pod) => !isOld(state, pod));
   const hasOld = fresh.length < pods.length;
   const gate = hasOld && state.entry.method === "surge" ? seen.gate() : undefined;
   const soaking = !state.soaked && fresh.some(isReady);
   if (gate) {
-    return inTurn(
+    return untilAction(
       state,
       (each) => holdForGate(each, seen, gate),
       (each) => awaitPod(each, seen, !each.soaked && !soaking),
@@ -143,50 +155,49 @@ function follow(state: State, seen: Observation): Transition {
 }
 
 /** When the youngest new pod would count as available in spite of the hold. */
-function holdEnds({ lastReadyAt, entry }: State, seen: Observation): number {
+function holdEnds({ lastReadyAt, entry }: RollingOut, seen: Observation): number {
   const held = entry.fields.find(({ field }) => field === "minReadySeconds")?.during;
   const hold = typeof held === "number" ? held * SECOND : minReady(seen.workload);
   return lastReadyAt + hold - HOLD_MARGIN;
 }
 
 /** No old pod goes while a gate is closed. If it stays closed, the surge is undone, unless old pods have already gone. */
-function holdForGate(state: State, seen: Observation, gate: Closure): Transition {
+function holdForGate(state: RollingOut, seen: Observation, gate: Closure): Transition<RollingOut> {
   const hold = timingFields(state.entry);
   const overdue = gate.since + milliseconds(seen.policy.podTimeout);
   const deadline = state.soaked && state.held ? Math.min(overdue, holdEnds(state, seen)) : overdue;
   if (seen.now >= deadline) return canUndo(state, seen) ? undo(state) : giveUpHold(state, seen, gate);
-  if (state.held || state.notes.includes(gateNote(gate))) return { state, waitsFor: gate.cause, wakeAt: deadline };
+  if (state.held || state.gaveUpOn === gate.since) return { state, waitsFor: gate.cause, wakeAt: deadline };
   return { state: { ...state, held: true }, action: { type: "edit", hold } };
 }
 
-const gateNote = ({ cause }: Closure): string => `Its rollout could not be held any longer, although ${cause}.`;
-
-function giveUpHold(state: State, seen: Observation, gate: Closure): Transition {
+function giveUpHold(state: RollingOut, seen: Observation, gate: Closure): Transition<RollingOut> {
   if (!state.held) return awaitPod(state, seen, true, minReady(seen.workload));
-  return releaseNow({ ...state, notes: [...state.notes, gateNote(gate)] }, seen);
+  const notes = plus(state.notes, `Its rollout could not be held any longer, although ${gate.cause}.`);
+  return releaseNow({ ...state, gaveUpOn: gate.since, notes }, seen);
 }
 
 /** Taking the stamp off removes only the new pod, as long as the old ones are all there. An autoscaler may have added some. */
-export function canUndo(state: State, { workload }: Observation): boolean {
+export function canUndo(state: InFlight, { workload }: Observation): boolean {
   const { method, undo, replicas } = state.entry;
   const old = workload.pods.filter((pod) => isOld(state, pod));
   return method === "surge" && undo !== undefined && old.length >= Math.min(replicas, workload.replicas);
 }
 
-function undo(state: State): Transition {
-  return { state: { ...state, refusal: PLANNED, passed: new Set() }, action: { type: "undo-surge" } };
+function undo(state: RollingOut): Transition<RollingOut> {
+  return { state: { ...state, endsAs: PLANNED, passed: NONE }, action: { type: "undo-surge" } };
 }
 
-/** Releasing lets an old pod go, which a budget that others have drawn on meanwhile may be counting on. */
-function release(state: State, seen: Observation): Transition {
+/** Ending the hold lets an old pod go, so it waits while other workloads have overdrawn a shared budget. */
+function release(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const isHeld = timingFields(state.entry).length > 0;
   const overdrawn = isHeld && seen.budgets(seen.workload.pods, claimOf(state)).find(({ room }) => room < 0);
   const waiting = overdrawn && waitOut(state, seen, { what: `budget ${overdrawn.key}`, ours: false });
-  // A hold cannot last: past podTimeout, either way out of it takes one of the two pods.
+  // Undoing the surge would cost the budget a pod too, so after podTimeout the hold ends all the same.
   return waiting && !waiting.action ? waiting : releaseNow(state, seen);
 }
 
-function releaseNow(state: State, { now }: Observation): Transition {
+function releaseNow(state: RollingOut, { now }: Observation): Transition<RollingOut> {
   return {
     state: { ...state, held: false, progressAt: now, blockedSince: undefined, changed: changedAt(state, now) },
     action: { type: "edit", ease: timingFields(state.entry) },

@@ -1,105 +1,143 @@
 /** The state of one workload's restart. The functions of this folder are pure: they make new states, and change none. */
-import type { Pod } from "../../../model/kubernetes.ts";
-import type { Skip } from "../../../model/reasons.ts";
-import type { MetadataPatch } from "../../injectors/injector.ts";
+import type { PodHistory } from "../../../fleet/health/pod-history.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
-import type { PodHistory } from "../../../fleet/health/pod-history.ts";
+import type { Pod } from "../../../model/kubernetes.ts";
+import type { Skip } from "../../../model/reasons.ts";
 import type { Claim } from "../../capacity.ts";
+import type { MetadataPatch } from "../../injectors/injector.ts";
 import type { Entry, Harm, Rollback } from "../../record.ts";
 
-export type Phase =
-  | "reserving"
-  | "awaiting-first-pod"
-  | "soaking"
-  | "replacing-rest"
-  | "awaiting-termination"
-  | "watching"
-  | "rolling-back"
-  | "done";
+export type State = InFlight | Watching | Done;
+/** The phases that have an entry in the record, and a claim on slots and budgets. */
+export type InFlight = Replacing | RollingBack;
+export type Replacing = Evicting | RollingOut;
 
-export type Outcome =
-  /** "planned": it stopped short, and has pods left for a later turn. */
-  | { outcome: "restarted" | "current" | "planned" }
-  | ({ outcome: "skipped" } & Skip)
-  | ({ outcome: "failed"; reason: string; detail: string; blameless: boolean } & Rollback);
+type Uids = ReadonlySet<string>;
+export type Histories = ReadonlyMap<string, PodHistory>;
 
-export interface State {
-  readonly phase: Phase;
-  /** As it was last seen with pods. */
+/** "planned" means that the turn stopped short, and left pods for a later one. */
+export type Outcome = { outcome: "restarted" | "current" | "planned" } | ({ outcome: "skipped" } & Skip) | Failure;
+
+export interface Failure extends Rollback {
+  outcome: "failed";
+  reason: string;
+  detail: string;
+  /** The part of `detail` that tells what the rollback did. */
+  aftermath: string;
+  /** A pod without injection failed too. */
+  blameless: boolean;
+  failedAt: number;
+}
+
+interface EveryPhase {
+  /** The workload as it was last seen with pods. */
   readonly workload: Workload;
   /** What a later run needs, to carry on or to undo. */
   readonly entry: Readonly<Entry>;
-  /** `entry` must be in the record before the next action. */
-  readonly recorded: boolean;
-  /** It was in flight when an earlier run was killed. It settles, and takes no further pod. */
-  readonly resumed: boolean;
-  readonly alone: boolean;
-
-  /** Pods, by UID. The old ones were there at the start. */
-  readonly old: ReadonlySet<string>;
-  /** Old pods that are being evicted, or are about to be. */
-  readonly taken: ReadonlySet<string>;
-  /** New pods that can be relied on. */
-  readonly passed: ReadonlySet<string>;
-  readonly harmed: ReadonlySet<string>;
+  /** The pods that were there when the turn began. All others are new. */
+  readonly old: Uids;
+  readonly harmed: Uids;
   /** New pods that are no longer judged. */
-  readonly dismissed: ReadonlySet<string>;
-  readonly histories: ReadonlyMap<string, PodHistory>;
-
-  /** The node of each pod that is away, or about to be. */
-  readonly slots: readonly string[];
-  readonly keepsSlot: boolean;
-  /** Old pods that are taken, but whose eviction has yet to be sent. */
-  readonly reserved: readonly Pod[];
-  /** Gates and fresh reads have just allowed the step that is reserved. */
-  readonly cleared: boolean;
-  readonly soaked: boolean;
-  /** A surge's new pod does not count as available, so its old pod stays. */
-  readonly held: boolean;
-  /** The new pod now awaited is the second try, as the first was lost to its node. */
-  readonly retriedOnce: boolean;
-  /** New pods in a row that were removed by others while they soaked. */
-  readonly losses?: { count: number; firstAt: number; lastAt: number };
-  /** New pods that had passed and were removed by others, while `oldLeft` old ones stayed and a pod was always awaited. */
-  readonly churn?: { count: number; since: number; oldLeft: number };
-  readonly setback?: { what: string; count: number; retryAt: number };
-  /** How many old pods were terminating at the last look. */
-  readonly stopping: number;
-
-  /** When it last got a step further. Infinity while it has no pod to wait for. */
-  readonly progressAt: number;
+  readonly dismissed: Uids;
+  readonly histories: Histories;
+  /** When a new pod last turned Ready. */
   readonly lastReadyAt: number;
-  /** When the run first, and last, took a pod from it or changed its template. */
+  /** When the run first, and last, took a pod from the workload or changed its template. */
   readonly changed?: { firstAt: number; lastAt: number };
-  readonly blockedSince?: number;
-
-  /** What a fresh read showed, once no successor had come: whether the workload itself is still there. */
-  readonly exists?: boolean;
-  /** Harm that was learnt outside its own watch: by a fresh read, or from another workload. */
+  /** Harm that a fresh read showed, or that another workload's failure points to. */
   readonly reported?: Harm;
-  /** Harm after its turn, whose rollback waits for others to end. */
-  readonly relapsed?: Harm;
-  /** It is to end so, as soon as its pods have settled. */
-  readonly refusal?: Outcome;
-  /** How its turn ended. A relapse replaces that. */
-  readonly finished?: { outcome: Outcome; at: number; announced: boolean };
-  readonly rollback?: RollbackState;
-  readonly notes: readonly string[];
+  /** Whether a fresh read, made because no new pod came, found the workload. */
+  readonly exists?: boolean;
+  /** Sentences for the report. */
+  readonly notes: ReadonlySet<string>;
 }
 
-export interface RollbackState {
+interface Claiming extends EveryPhase {
+  /** `entry` must be in the record before the next action. */
+  readonly recorded: boolean;
+  /** No other workload may replace pods meanwhile. */
+  readonly alone: boolean;
+  /** Old pods that are being removed, or are about to be. */
+  readonly taken: Uids;
+  /** New pods that can be relied on. */
+  readonly passed: Uids;
+  /** The node of each pod that is away, or about to be. */
+  readonly slots: readonly string[];
+}
+
+interface Turn extends Claiming {
+  /** A killed run began this turn. The pods that are away come back, and no other is taken. */
+  readonly resumed: boolean;
+  /** Gates and fresh reads have just allowed the reserved step. */
+  readonly cleared: boolean;
+  /** The first new pod has lasted through the soak. */
+  readonly soaked: boolean;
+  /** The awaited pod is a second try, as the first was lost to its node. */
+  readonly retriedOnce: boolean;
+  /** New pods in a row that others removed during their soak. */
+  readonly losses?: { count: number; firstAt: number; lastAt: number };
+  /** Passed pods that others removed, while `oldLeft` old ones stayed and a pod was always awaited. */
+  readonly churn?: { count: number; since: number; oldLeft: number };
+  /** How many old pods were terminating at the last look. */
+  readonly stopping: number;
+  /** When the turn last got further. Infinity while no pod is awaited. */
+  readonly progressAt: number;
+  readonly blockedSince?: number;
+  /** The turn ends with this outcome as soon as its pods have settled. */
+  readonly endsAs?: Outcome;
+}
+
+export interface Evicting extends Turn {
+  readonly phase: "evicting";
+  /** Taken pods whose eviction has yet to be sent. */
+  readonly reserved: readonly Pod[];
+  /** The workload holds a slot although none of its pods is away. */
+  readonly keepsSlot: boolean;
+  readonly setback?: { what: string; count: number; retryAt: number };
+}
+
+export interface RollingOut extends Turn {
+  readonly phase: "rolling-out";
+  /** A surge's new pod does not count as available, so its old pod stays. */
+  readonly held: boolean;
+  /** The `since` of a closed gate that the hold could not outlast. */
+  readonly gaveUpOn?: number;
+  /** This run has sent the patch that puts the old pods' template back. */
+  readonly sentRevert?: boolean;
+}
+
+export interface Watching extends EveryPhase {
+  readonly phase: "watching";
+  /** How the turn ended. A relapse replaces that. */
+  readonly outcome: Outcome;
+  /** Set until the old pods of a finished restart have stopped. */
+  readonly terminating?: { since: number; announced: boolean };
+  /** Harm whose rollback waits for other rollbacks to end. */
+  readonly relapsed?: Harm;
+}
+
+export interface RollingBack extends Claiming {
+  readonly phase: "rolling-back";
+  readonly entry: Readonly<Entry & { harm: Harm }>;
   readonly step: "evidence" | "undo-surge" | "await-undo" | "exempt" | "replace" | "take-back" | "settle" | "restore";
   readonly failedAt: number;
+  /** The workload failed after its turn, when no budget counted a pod of it as away. */
+  readonly afterTurn: boolean;
   /** The surge was undone with its old pods still serving. */
   readonly undone: boolean;
   readonly result?: "exempt" | "refused" | "blameless";
-  /** Why it could not be exempted. */
+  /** Why the workload could not be exempted. */
   readonly obstacle?: string;
-  /** Its pods are whole again. */
+  /** All of its pods are Ready again. */
   readonly whole?: boolean;
   readonly rollout?: RollbackRollout;
   readonly recovery?: Recovery;
+}
+
+export interface Done extends EveryPhase {
+  readonly phase: "done";
+  readonly outcome: Outcome;
 }
 
 /** A change of the template that makes the controller bring pods without injection. */
@@ -113,80 +151,88 @@ export interface RollbackRollout {
 
 export interface Recovery {
   readonly startedAt: number;
-  /** The new pods that were there when it began. */
-  readonly suspects: ReadonlySet<string>;
-  /** Of the pods that have come since. */
-  readonly histories: ReadonlyMap<string, PodHistory>;
+  /** The new pods that were there when the recovery began. Those that come later are clean. */
+  readonly suspects: Uids;
+  /** The histories of the clean pods. */
+  readonly histories: Histories;
+  /** A clean pod has lasted long enough to show that it does better. */
   readonly proven: boolean;
-  /** Until the watch has seen a removed pod go, it would be removed again and again. */
+  /** The pod that was last removed. Until the watch has seen it go, it would be removed again. */
   readonly removed?: { uid: string; until: number };
 }
 
-export function initialState(workload: Workload, entry: Entry, now: number): State {
-  const none = new Set<string>();
-  return {
-    phase: "reserving",
-    workload,
-    entry,
-    recorded: false,
-    resumed: false,
-    alone: false,
-    old: new Set(entry.oldPods),
-    taken: none,
-    passed: none,
-    harmed: none,
-    dismissed: none,
-    histories: new Map(),
-    slots: [],
-    keepsSlot: false,
-    reserved: [],
-    cleared: false,
-    soaked: false,
-    held: false,
-    retriedOnce: false,
-    stopping: 0,
-    progressAt: now,
-    lastReadyAt: -Infinity,
-    notes: [],
-  };
+export const NONE: ReadonlySet<string> = new Set();
+
+export function untouched(workload: Workload, entry: Entry): EveryPhase {
+  const pods = { old: new Set(entry.oldPods), harmed: NONE, dismissed: NONE, histories: new Map() };
+  return { workload, entry, ...pods, lastReadyAt: -Infinity, notes: NONE };
+}
+
+export function initialState(workload: Workload, entry: Entry, now: number): Replacing {
+  const claim = { recorded: false, alone: false, taken: NONE, passed: NONE, slots: [] };
+  const progress = { resumed: false, cleared: false, soaked: false, retriedOnce: false, stopping: 0, progressAt: now };
+  const turn = { ...untouched(workload, entry), ...claim, ...progress };
+  return entry.method === "evict"
+    ? { ...turn, phase: "evicting", reserved: [], keepsSlot: false }
+    : { ...turn, phase: "rolling-out", held: false };
+}
+
+/** What one phase hands on to the next. */
+export function carriedOver(state: State): EveryPhase {
+  const { workload, entry, old, harmed, dismissed, histories, lastReadyAt, changed, reported, notes } = state;
+  return { workload, entry, old, harmed, dismissed, histories, lastReadyAt, changed, reported, notes };
 }
 
 export const uidOf = (pod: Pod): string => pod.metadata.uid;
 export const nodeOf = (pod: Pod): string => pod.spec.nodeName ?? "";
 
-export function plus(set: ReadonlySet<string>, ...uids: string[]): ReadonlySet<string> {
-  return new Set([...set, ...uids]);
-}
-
-export function minus(set: ReadonlySet<string>, ...uids: string[]): ReadonlySet<string> {
-  const rest = new Set(set);
-  for (const uid of uids) rest.delete(uid);
-  return rest;
+export function plus(set: ReadonlySet<string>, ...members: string[]): ReadonlySet<string> {
+  return members.every((each) => set.has(each)) ? set : new Set([...set, ...members]);
 }
 
 export function isOld({ old }: State, pod: Pod): boolean {
   return old.has(uidOf(pod));
 }
 
-export function trusts({ old, taken, passed, harmed }: State, pod: Pod): boolean {
+export function everReady(histories: Histories): Uids {
+  return new Set(histories.keys().filter((uid) => histories.get(uid)?.ready));
+}
+
+export function trusts({ old, taken, passed, harmed }: InFlight, pod: Pod): boolean {
   const uid = uidOf(pod);
   return old.has(uid) ? !taken.has(uid) : passed.has(uid) && !harmed.has(uid);
 }
 
-export function serving(state: State, { pods }: Workload): Pod[] {
+export function serving(state: InFlight, { pods }: Workload): Pod[] {
   return pods.filter((pod) => isReady(pod) && trusts(state, pod));
 }
 
-/** It has a step or a rollback under way. */
-export function isInFlight({ phase }: State): boolean {
-  return phase !== "awaiting-termination" && phase !== "watching" && phase !== "done";
+export function isInFlight(state: State): state is InFlight {
+  return state.phase !== "watching" && state.phase !== "done";
 }
 
-export function claimOf(state: State): Claim {
-  const { workload, entry, slots, keepsSlot, alone } = state;
+export function isRecorded(state: State): boolean {
+  return isInFlight(state) && state.recorded;
+}
+
+export function claimOf(state: InFlight): Claim {
+  const { workload, entry, slots, alone } = state;
+  const keepsSlot = state.phase === "evicting" && state.keepsSlot;
   return { workload, method: entry.method, slots, keepsSlot, alone, trusts: (pod) => trusts(state, pod) };
 }
 
 export function changedAt({ changed }: State, now: number): State["changed"] {
   return { firstAt: changed?.firstAt ?? now, lastAt: now };
+}
+
+export type Activity =
+  "reserving" | "awaiting-first-pod" | "soaking" | "replacing-rest" | Exclude<State, Replacing>["phase"];
+
+/** The phase as `status` shows it. Within a turn it follows from the pods, so a resumed run needs no record of it. */
+export function activityOf(state: State): Activity {
+  if (state.phase !== "evicting" && state.phase !== "rolling-out") return state.phase;
+  if (!state.changed) return "reserving";
+  if (state.soaked) return "replacing-rest";
+  const isSoaking = state.histories.entries().some(([uid, { ready }]) => ready && !state.passed.has(uid));
+  return isSoaking ? "soaking" : "awaiting-first-pod";
 }

@@ -9,9 +9,18 @@ import type { Claim, Obstacle } from "../../capacity.ts";
 import type { Closure } from "../../../engine/live/gates.ts";
 import type { NodeState } from "../../../fleet/node-states.ts";
 import type { Harm, HeldField } from "../../record.ts";
-import type { Outcome, State } from "./state.ts";
+import {
+  carriedOver,
+  everReady,
+  NONE,
+  type InFlight,
+  type Outcome,
+  type Replacing,
+  type State,
+  type Watching,
+} from "./state.ts";
 
-/** The world at one instant. Its functions only look. */
+/** What the run knows at one instant. Its functions change nothing. */
 export interface Observation {
   readonly now: number;
   readonly workload: Workload;
@@ -21,22 +30,22 @@ export interface Observation {
   readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "stuck" | "exemption">;
   /** Nothing new may start. */
   readonly stopped: boolean;
-  /** As many are under way as the run record can hold. */
+  /** As many rollbacks are under way as the run record can hold. */
   readonly rollbacksAreFull: boolean;
-  /** Its template, less our own marks, is not the one that the entry has a digest of. */
+  /** Somebody has changed the template since the turn began, apart from our stamp and opt-out. */
   readonly redeployed: boolean;
-  /** The generation that our last write to it made. */
+  /** The generation that our last write to the workload made. */
   readonly written: number;
-  /** Its opt-out is to come off with its stamp. */
+  /** The workload is being retried, so the stamp also takes its opt-out off. */
   readonly retrying: boolean;
-  /** The value that an opt-out replaced in its template. */
+  /** The value that an opt-out replaced in the template. */
   readonly overwritten?: string;
   readonly gate: () => Closure | undefined;
   /** How long a new pod must have been Ready before it is taken to serve. */
   readonly warmUp: () => number;
   readonly allowsDowntime: () => boolean;
   readonly nodeState: (name: string | undefined) => NodeState;
-  /** What stands in the way of taking these pods, if the workload claimed this. */
+  /** What stands in the way of taking these pods, if the workload held `claim`. */
   readonly obstacleTo: (pods: Pod[], claim: Claim) => Obstacle | undefined;
   /** For each budget over these pods, how many more can go: by the run's own account, and by Ready pods alone. */
   readonly budgets: (pods: Pod[], claim: Claim) => { key: string; room: number; spare: number }[];
@@ -44,7 +53,7 @@ export interface Observation {
 }
 
 export type Action =
-  /** Reads the gates and, afresh, whatever the step counts on. */
+  /** Reads the gates, and reads afresh what the reserved step counts on. */
   | { type: "clear"; first: boolean; survivor?: Pod }
   | { type: "evict"; pods: readonly Pod[]; survivors: Pod[] }
   | { type: "stamp"; metadata: MetadataPatch }
@@ -62,8 +71,9 @@ export type Action =
   | { type: "exempt"; exempt: boolean }
   /** Starts a rollback's rollout. */
   | { type: "roll"; metadata: MetadataPatch; overwrites?: string }
-  /** Restores these fields and their owners, and closes its entry. */
+  /** Restores these fields and their owners, and takes the workload's entry out of the record. */
   | { type: "finish"; outcome: Outcome; restore: HeldField[] }
+  /** Writes the Event that says that the workload was restarted. */
   | { type: "announce" };
 
 /** What an action found out, or what the run has learnt elsewhere. */
@@ -71,7 +81,7 @@ export type Answer =
   | { type: "cleared" }
   | { type: "watch-lags" }
   | { type: "refused"; outcome: Outcome }
-  | { type: "evicted"; refused: Pod[]; accepted: number; setback?: string; refusal?: Outcome }
+  | { type: "evicted"; refused: Pod[]; accepted: number; setback?: string; endsAs?: Outcome }
   | { type: "stamped" }
   | { type: "soak-read"; uid: string; pod?: Pod; podTimeout: number }
   | { type: "looked-up"; exists: boolean }
@@ -81,49 +91,46 @@ export type Answer =
   | { type: "finished"; outcome: Outcome }
   | { type: "suspected"; harm: Harm };
 
-export interface Transition {
-  /** It holds from now on, also while the action is under way. */
-  readonly state: State;
-  readonly action?: Action;
-  readonly waitsFor?: string;
-  readonly wakeAt?: number;
-  /** It waits on more than its own workload. */
-  readonly waitsOnOthers?: boolean;
+export type AnswerOf<Type extends Answer["type"]> = Extract<Answer, { type: Type }>;
+
+/** With an action, the state may be of another phase. It holds from now on, also while the action runs. */
+export type Transition<Staying extends State = State> = Waiting &
+  ({ readonly state: Staying; readonly action?: undefined } | { readonly state: State; readonly action: Action });
+
+interface Waiting {
+  waitsFor?: string;
+  wakeAt?: number;
+  /** A change to any object may end the wait, and not only one to this workload. */
+  waitsOnOthers?: boolean;
 }
 
-type Step = (state: State) => Transition;
-
-/** Takes each step on the state that the last one left, until one has an action. */
-export function inTurn(state: State, ...steps: Step[]): Transition {
-  let result: Transition = { state };
-  for (const step of steps) {
-    const next = step(result.state);
+/** Gives each rule the state that the one before left, until one has an action. Their waits add up. */
+export function untilAction<S extends State>(state: S, ...rules: ((state: S) => Transition<S>)[]): Transition<S> {
+  const result: Waiting & { state: S } = { state };
+  for (const rule of rules) {
+    const next = rule(result.state);
     if (next.action) return next;
-    result = {
-      state: next.state,
-      waitsFor: next.waitsFor ?? result.waitsFor,
-      wakeAt: Math.min(result.wakeAt ?? Infinity, next.wakeAt ?? Infinity),
-      waitsOnOthers: result.waitsOnOthers ?? next.waitsOnOthers,
-    };
+    result.state = next.state;
+    result.waitsFor = next.waitsFor ?? result.waitsFor;
+    result.wakeAt = Math.min(result.wakeAt ?? Infinity, next.wakeAt ?? Infinity);
+    result.waitsOnOthers ??= next.waitsOnOthers;
   }
   return result;
 }
 
-export function finish(state: State, outcome: Outcome, restore = state.entry.fields): Transition {
+export function finish(state: InFlight, outcome: Outcome, restore = state.entry.fields): Transition<never> {
   return { state, action: { type: "finish", outcome, restore } };
 }
 
-export function fail(state: State, harm: Harm, now: number): Transition {
+export function fail(state: Replacing | Watching, harm: Harm, now: number): Transition<never> {
+  const afterTurn = state.phase === "watching";
+  const { alone, taken, passed, slots } = afterTurn
+    ? { alone: false, taken: NONE, passed: everReady(state.histories), slots: [] }
+    : state;
+  const claim = { recorded: true, alone, taken, passed, slots: slots.length > 0 ? slots : [""] };
+  const rollback = { phase: "rolling-back", step: "evidence", failedAt: now, afterTurn, undone: false } as const;
   return {
-    state: {
-      ...state,
-      phase: "rolling-back",
-      entry: { ...state.entry, harm },
-      recorded: true,
-      slots: state.slots.length > 0 ? state.slots : [""],
-      keepsSlot: false,
-      rollback: { step: "evidence", failedAt: now, undone: false },
-    },
+    state: { ...carriedOver(state), ...claim, ...rollback, entry: { ...state.entry, harm } },
     action: { type: "gather-evidence", harm },
   };
 }
@@ -133,9 +140,14 @@ export function blocked(what: string, { podTimeout }: Policy): Skip {
 }
 
 /** Waits for the obstacle, and gives up once something outside the run has been in the way for podTimeout. */
-export function waitOut(state: State, { now, policy }: Observation, { what, ours }: Obstacle): Transition {
+export function waitOut<S extends Replacing>(
+  state: S,
+  { now, policy }: Observation,
+  { what, ours }: Obstacle,
+): Transition<S> {
   const blockedSince = ours ? undefined : (state.blockedSince ?? now);
   const deadline = (blockedSince ?? Infinity) + milliseconds(policy.podTimeout);
   if (now >= deadline) return finish(state, { outcome: "skipped", ...blocked(what, policy) });
-  return { state: { ...state, blockedSince }, waitsFor: what, wakeAt: deadline, waitsOnOthers: true };
+  const waiting = blockedSince === state.blockedSince ? state : { ...state, blockedSince };
+  return { state: waiting, waitsFor: what, wakeAt: deadline, waitsOnOthers: true };
 }
