@@ -36,9 +36,10 @@ export async function dryRun(
   }
 }
 
+/** The API server answers 403 or 400 for all of these, so only its own wording tells them apart. */
 function refusal(message: string): Admission {
   if (NOT_PERMITTED.test(message) || /does not support dry run/.test(message)) return { verdict: "unknown" };
-  // The quota counts the dry run on top of the old pod. That foretells a surge, but not an eviction.
+  // A quota counts the dry run's pod on top of the old one, so its refusal rules out a surge but not an eviction.
   return { verdict: /exceeded quota/.test(message) ? "quota" : "refused", message: excerpt(message, 500) };
 }
 
@@ -46,15 +47,15 @@ function refusal(message: string): Admission {
 export async function tryWorkload(run: ObservedRun, workload: Workload): Promise<Admission> {
   const { template, pods } = workload;
   if (!template) return { verdict: "unknown" };
-  const model = pods.find((pod) => run.injector.standing(pod) === "stale") ?? pods[0];
-  const spec = { ...template.spec, volumes: volumesFor(workload, model) };
+  const oldPod = pods.find((pod) => run.injector.standing(pod) === "stale") ?? pods[0];
+  const spec = { ...template.spec, volumes: volumesFor(workload, oldPod) };
   const { spec: admitted, ...admission } = await dryRun(
     run,
     { ...template, spec },
-    metadataFor(workload, model),
-    model?.spec.nodeName,
+    metadataFor(workload, oldPod),
+    oldPod?.spec.nodeName,
   );
-  return admitted && model && differs(admitted, model.spec) ? { ...admission, spec: admitted } : admission;
+  return admitted && oldPod && differs(admitted, oldPod.spec) ? { ...admission, spec: admitted } : admission;
 }
 
 /** Whether the scheduler would treat the new pod otherwise than the old. */
@@ -65,18 +66,18 @@ function differs(admitted: PodSpec, old: PodSpec): boolean {
 }
 
 /** A StatefulSet's controller adds the volumes that its containers mount. */
-function volumesFor({ controller, template, name }: Workload, model: Pod | undefined): Volume[] {
+function volumesFor({ controller, template, name }: Workload, oldPod: Pod | undefined): Volume[] {
   const claims = (controller?.spec.volumeClaimTemplates ?? []).map(({ metadata }) => ({
     name: metadata.name,
-    persistentVolumeClaim: { claimName: `${metadata.name}-${model?.metadata.name ?? name}` },
+    persistentVolumeClaim: { claimName: `${metadata.name}-${oldPod?.metadata.name ?? name}` },
   }));
   const own = template?.spec.volumes ?? [];
   return [...claims, ...own.filter((volume) => !claims.some((claim) => claim.name === volume.name))];
 }
 
-function metadataFor(workload: Workload, model: Pod | undefined): object {
+function metadataFor(workload: Workload, oldPod: Pod | undefined): object {
   const { template, replicaSets, namespace, name } = workload;
-  const { ownerReferences: owners = [], labels = {} } = model?.metadata ?? {};
+  const { ownerReferences: owners = [], labels = {} } = oldPod?.metadata ?? {};
   const parent = replicaSets.find(({ metadata }) => metadata.uid === owners[0]?.uid)?.metadata.name ?? name;
   const hash = labels["pod-template-hash"];
   return {
@@ -84,7 +85,7 @@ function metadataFor(workload: Workload, model: Pod | undefined): object {
     labels: { ...template?.metadata?.labels, ...(hash && { "pod-template-hash": hash }) },
     // Webhooks read the owner. Setting blockOwnerDeletion, though, takes a permission that callers need not have.
     ownerReferences: owners.map((owner) => ({ ...owner, blockOwnerDeletion: undefined })),
-    // Exemptions go by name, so it is one that a real pod could have.
+    // Exemptions match pods by name, so the dry run uses a name that a real pod could have.
     ...(isKind(workload, "StatefulSet")
       ? { name: `${name}-${UNUSED_ORDINAL}` }
       : { name: undefined, generateName: `${parent}-` }),

@@ -25,7 +25,7 @@ export interface CheckedPlan {
 }
 
 export function situationOf({ fleet, policy, injector, name, clock }: ObservedRun, record: RestartRecord): Situation {
-  // A workload that confinement harmed must not be the one that keeps its confined pods.
+  // A run that unconfines does not skip rolled-back workloads: they were harmed, and may still have confined pods.
   const skipped = policy.until?.confined === false ? {} : record.rolledBack;
   const rolledBack = Object.entries(skipped).map(
     ([key, reason]) => [key, rolledBackDetail(name, key, reason)] as const,
@@ -37,7 +37,7 @@ export function situationOf({ fleet, policy, injector, name, clock }: ObservedRu
   return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
 }
 
-/** In the last stage that is approved a failure keeps its place, as another workload in it would be one too many. */
+/** A failed workload keeps its place in the last approved stage, or the run would restart more than was approved. */
 function placesTaken(record: RestartRecord, { through }: Policy): RestartRecord["takenByStage"] {
   if (through === undefined) return record.takenByStage;
   const failed = Object.values(record.failed).filter(({ stage }) => stage === through).length;
@@ -65,22 +65,22 @@ export async function checkPlan(run: ObservedRun, record: RestartRecord, options
   const steps = stepsOf(draft).filter(({ workload }) => !record.retrying.includes(workload.key));
   const foreseen = await foresee(run, steps);
   const open = steps.filter(({ workload }) => workload.template && !foreseen.has(workload));
-  const trials = await mapFew(open.slice(0, most), (step) => tryStep(run, step));
+  const tried = await mapFew(open.slice(0, most), (step) => tryStep(run, step));
   noteForeseen(situation, foreseen, mayChange);
 
-  const bare = trials.filter(({ admission }) => admission.verdict === "bare");
-  const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, trials));
-  const doubted = bare.filter(({ workload }) => injectsNothing || mayChange?.(workload));
+  const bare = tried.filter(({ admission }) => admission.verdict === "bare");
+  const injectsNothing = !proven && bare.length > 0 && !(await injectsAny(run, draft, tried));
+  const inconclusive = bare.filter(({ workload }) => injectsNothing || mayChange?.(workload));
   // A fail-open webhook that was slow once must not get a workload skipped.
-  const retried = [...new Set(bare).difference(new Set(doubted))];
-  await mapFew(retried, async (trial) => (trial.admission = await tryWorkload(run, trial.workload)));
+  const retried = [...new Set(bare).difference(new Set(inconclusive))];
+  await mapFew(retried, async (each) => (each.admission = await tryWorkload(run, each.workload)));
 
-  const plan = noteFindings(situation, new Set(trials).difference(new Set(doubted))) ? makePlan(situation) : draft;
-  if (!injectsNothing) for (const { workload } of doubted) addNote(plan, workload, untestedNote());
+  const plan = noteFindings(situation, new Set(tried).difference(new Set(inconclusive))) ? makePlan(situation) : draft;
+  if (!injectsNothing) for (const { workload } of inconclusive) addNote(plan, workload, untestedNote());
   for (const [workload, { detail }] of foreseen)
     addNote(plan, workload, `It is restarted only if this update changes the following. ${detail}`);
   const unchecked = [
-    ...uncheckedNotes(trials, open.length),
+    ...uncheckedNotes(tried, open.length),
     ...unread,
     ...(steps.length > 0 ? run.fleet.unchecked : []),
   ];
@@ -110,7 +110,7 @@ function injectorNotes({ injector }: ObservedRun): string[] {
 
 function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, mayChange: Options["mayChange"]): void {
   for (const [workload, cause] of foreseen) {
-    // No update lifts a rollback's exemption.
+    // A rollback's exemption stays even if this update changes the webhook.
     const stands = cause.reason === "rolled-back" || !mayChange?.(workload);
     if (stands) admissions?.set(workload.key, { verdict: "bare", cause });
   }
@@ -137,35 +137,35 @@ async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): 
   );
 }
 
-/** The dry runs still show that such a workload is not injected. */
+/** A caller who may not list the exemptions loses nothing but the cause: the dry runs still show those workloads as bare. */
 function unlessForbidden(error: unknown): [] {
   if (isApiError(error, 403)) return [];
   throw error;
 }
 
-interface Trial {
+interface DryRuns {
   workload: Workload;
   admission: Admission;
   stamp?: StampTrial;
 }
 
-async function tryStep(run: ObservedRun, { workload, method }: Step): Promise<Trial> {
+async function tryStep(run: ObservedRun, { workload, method }: Step): Promise<DryRuns> {
   const admission = await tryWorkload(run, workload);
   return { workload, admission, stamp: method === "evict" ? undefined : await tryStamp(run.cluster, workload) };
 }
 
-/** A workload that is already current shows the webhook at work where no other does. */
-async function injectsAny(run: ObservedRun, { current }: Plan, trials: Trial[]): Promise<boolean> {
-  if (trials.some(({ admission }) => admission.verdict === "injected")) return true;
+/** Whether the webhook injects at all. If no planned workload shows that, one that is already current is tried. */
+async function injectsAny(run: ObservedRun, { current }: Plan, tried: DryRuns[]): Promise<boolean> {
+  if (tried.some(({ admission }) => admission.verdict === "injected")) return true;
   const control = current.find(({ template, pods }) => template && pods.length > 0);
   return control !== undefined && (await tryWorkload(run, control)).verdict === "injected";
 }
 
 /** Puts into the situation what could change the plan, and returns whether there was any. */
-function noteFindings({ admissions, rewrites }: Situation, trials: Iterable<Trial>): boolean {
-  for (const { workload, admission, stamp } of trials) {
-    const isNews = admission.spec !== undefined || !["injected", "unknown"].includes(admission.verdict);
-    if (isNews) admissions?.set(workload.key, admission);
+function noteFindings({ admissions, rewrites }: Situation, tried: Iterable<DryRuns>): boolean {
+  for (const { workload, admission, stamp } of tried) {
+    const changesPlan = admission.spec !== undefined || !["injected", "unknown"].includes(admission.verdict);
+    if (changesPlan) admissions?.set(workload.key, admission);
     if (stamp?.verdict === "rewritten") rewrites?.set(workload.key, stamp.changed);
   }
   return Boolean(admissions?.size) || Boolean(rewrites?.size);
@@ -176,12 +176,12 @@ function addNote({ workloads }: Plan, { key }: Workload, note: string): void {
   if (report?.outcome === "planned") report.notes = [...(report.notes ?? []), note];
 }
 
-function uncheckedNotes(trials: Trial[], planned: number): string[] {
-  const pods = trials.filter(({ admission }) => admission.verdict === "unknown").length;
-  const stamps = trials.filter(({ stamp }) => stamp?.verdict === "unknown").length;
+function uncheckedNotes(tried: DryRuns[], planned: number): string[] {
+  const pods = tried.filter(({ admission }) => admission.verdict === "unknown").length;
+  const stamps = tried.filter(({ stamp }) => stamp?.verdict === "unknown").length;
   return [
-    trials.length < planned &&
-      `Only the first ${trials.length} workloads had a dry run; the run tries all ${planned} before it starts.`,
+    tried.length < planned &&
+      `Only the first ${tried.length} workloads had a dry run; the run tries all ${planned} before it starts.`,
     pods > 0 &&
       `Admission is unchecked for ${plural(pods, "workload")}: that takes permission to create pods, and webhooks that allow a dry run.`,
     stamps > 0 &&

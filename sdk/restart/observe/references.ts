@@ -20,13 +20,13 @@ interface Search {
 }
 
 export interface ReferenceCheck {
-  /** By workload key: what it lacks, as a sentence would name it. */
+  /** By workload key: phrases for what is missing, such as "Secret db". */
   missing: Map<string, string[]>;
   /** Notes on what was not looked for. */
   unchecked: string[];
 }
 
-/** Looks in the first `most` namespaces that have any need. */
+/** Looks in the first `most` namespaces whose workloads refer to anything. */
 export async function checkReferences(
   cluster: Cluster,
   workloads: readonly Workload[],
@@ -91,7 +91,7 @@ const keysOf = ({ data, binaryData }: ConfigMap): string[] => Object.keys({ ...d
 
 async function getEach(cluster: Cluster, { kind, namespace, names }: Search): Promise<Found> {
   const found: Found = new Map();
-  // In turn, so that a caller without the right is refused once.
+  // One at a time, so that a caller without the permission is refused only once.
   for (const name of names.filter(canBeAName)) {
     const configMap = kind === "ConfigMap" && (await cluster.get<ConfigMap>(RESOURCES.ConfigMap, { namespace, name }));
     if (configMap) found.set(name, keysOf(configMap));
@@ -101,7 +101,7 @@ async function getEach(cluster: Cluster, { kind, namespace, names }: Search): Pr
   return found;
 }
 
-/** The API server does not validate the name that a volume gives. */
+/** The API server accepts any text as a volume's reference, so it is checked before it goes into a URL. */
 const canBeAName = (name: string): boolean => /^[a-z0-9][a-z0-9.-]*$/.test(name);
 
 async function listAll(cluster: Cluster, { kind, namespace }: Search): Promise<Found> {

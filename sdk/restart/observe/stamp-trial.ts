@@ -17,7 +17,7 @@ export async function tryStamp(cluster: Cluster, { controller, namespace, name }
   const patch = { spec: { template: { metadata: { annotations: { [STAMP_ANNOTATION]: TRIAL_STAMP } } } } };
   try {
     const stamped = await cluster.patch<Controller>(RESOURCES.Deployment, { namespace, name }, patch, { dryRun: true });
-    // Somebody has changed it since it was read, and that change is not a webhook's.
+    // Somebody has changed the Deployment since it was read, so a difference would not be a webhook's.
     if ((stamped.metadata.generation ?? 0) > (controller.metadata.generation ?? 0) + 1) return { verdict: "clean" };
     const changed = differences(withStamp(controller.spec.template), withStamp(stamped.spec.template), "");
     return changed.length > 0 ? { verdict: "rewritten", changed: excerpt(listSome(changed)) } : { verdict: "clean" };

@@ -8,18 +8,17 @@ import type { Method } from "../../model/report.ts";
 import { matchesSelector } from "../../model/selector.ts";
 import type { Situation } from "./candidate.ts";
 import { chooseMethod } from "./method.ts";
-import { notesOn } from "./notes.ts";
+import { notesOn, type Notes } from "./notes.ts";
 import { firstObjection } from "./objections.ts";
 import { areAllStuck, firstStuck } from "./stuck.ts";
 import { webhooksServedBy } from "../../fleet/webhook-backends.ts";
 import { isKind, type Workload } from "../../fleet/workload.ts";
 
-export interface Planned {
+export interface Planned extends Notes {
   outcome: "planned";
   method: Method;
   stale: Pod[];
-  notes: string[];
-  /** It serves a webhook, so no other workload may replace pods meanwhile. */
+  /** The workload serves a webhook, so no other workload may replace pods meanwhile. */
   alone?: boolean;
 }
 
@@ -56,11 +55,11 @@ export function isLeftToProvider(
   namespace: NamedNamespace,
 ): boolean {
   if (!providerOf(namespace) || namespaces?.includes(namespace.name) || selectsByName(namespaceSelector)) return false;
-  // On the way out, a pod there that was once confined still has to lose its profile.
+  // A run that unconfines does enter the provider's namespaces, as a pod there may once have been given a profile.
   return until?.confined !== false;
 }
 
-/** A run's own Job or probe pod, which is there while the run plans, or after it was killed. */
+/** Whether it is a run's own preflight Job or pod. Those exist while the run plans, and a killed run can leave one. */
 export function isOfPreflight(workload: Workload): boolean {
   return (
     (isKind(workload, "Job") || isKind(workload, "Pod")) &&
@@ -83,16 +82,16 @@ export function assess(situation: Situation, workload: Workload): Assessment {
   if (stale.length === 0) {
     const detail = situation.rolledBack?.get(workload.key);
     if (detail !== undefined) return { outcome: "skipped", reason: "rolled-back", detail };
-    const beyondHelp = standings.find((standing) => typeof standing === "object");
-    return beyondHelp
-      ? { outcome: "skipped", ...beyondHelp }
+    const unreachable = standings.find((standing) => typeof standing === "object");
+    return unreachable
+      ? { outcome: "skipped", ...unreachable }
       : (withoutNodes(workload) ?? assessCurrent(situation, pods));
   }
   const candidate = { ...situation, workload, stale };
   const method = firstObjection(candidate) ?? (areAllStuck(candidate) ? "evict" : chooseMethod(candidate));
   if (typeof method === "object") return { outcome: "skipped", ...(firstStuck(candidate) ?? method) };
   const alone = webhooksServedBy(situation.fleet, workload).length > 0;
-  return { outcome: "planned", method, stale, notes: notesOn(candidate, method), ...(alone && { alone }) };
+  return { outcome: "planned", method, stale, ...notesOn(candidate, method), ...(alone && { alone }) };
 }
 
 function assessCurrent({ goal }: Situation, pods: Pod[]): Assessment {
@@ -105,14 +104,14 @@ function assessCurrent({ goal }: Situation, pods: Pod[]): Assessment {
   return placed.length > 0 ? { outcome: "current" } : { outcome: "current", reason: NO_PODS };
 }
 
-/** Nothing can be said of what its pods carry until one of them runs. */
+/** KubeArmor injects a pod when it is bound, so a workload with no pod on a node cannot be called current. */
 function withoutNodes({ pods, replicas }: Workload): Assessment | undefined {
   if (replicas === 0 || pods.length === 0 || pods.some(({ spec }) => spec.nodeName !== undefined)) return undefined;
   const detail = "None of its pods is on a node, so there is nothing to restart yet; see why they are Pending.";
   return { outcome: "skipped", reason: "unhealthy", detail };
 }
 
-const PASSING: readonly Skip["reason"][] = [
+const TRANSIENT: readonly Skip["reason"][] = [
   "unhealthy",
   "mid-rollout",
   "budget-never-opens",
@@ -122,6 +121,6 @@ const PASSING: readonly Skip["reason"][] = [
 ];
 
 /** A workload that was fit when the plan was made, and now has such a reason, is waited for before it is skipped. */
-export function isPassing(reason: Skip["reason"]): boolean {
-  return PASSING.includes(reason);
+export function isTransient(reason: Skip["reason"]): boolean {
+  return TRANSIENT.includes(reason);
 }

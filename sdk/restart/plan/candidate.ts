@@ -20,9 +20,9 @@ export interface Goal {
 export type Admission = (
   { verdict: "injected" | "bare" | "unknown" } | { verdict: "refused" | "quota"; message: string }
 ) & {
-  /** The pod as admitted, where it asks for more, or has another priority, than an old one. */
+  /** The admitted pod's spec, if it requests more than an old pod or has another priority. */
   spec?: PodSpec;
-  /** Why it is bare, where the injector can tell. */
+  /** Why the pod is not injected, if the injector can tell. */
   cause?: Skip;
 };
 
@@ -33,7 +33,7 @@ export interface Situation {
   goal: Goal;
   /** The time, in milliseconds since the epoch. */
   now?: () => number;
-  /** By workload key. It is brought up to date when a workload's turn comes. */
+  /** By workload key: what the dry runs showed. An entry is brought up to date when its workload's turn comes. */
   admissions?: Map<string, Admission>;
   /** By workload key: the fields of its template that a webhook would change along with a stamp. */
   rewrites?: Map<string, string>;

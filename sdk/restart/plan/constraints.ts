@@ -8,14 +8,14 @@ import type { Workload } from "../../fleet/workload.ts";
 
 /** The moment at which a new pod is placed. */
 export interface Moment {
-  /** The old pods that it replaces. With none, it is of a new revision and joins them. */
+  /** The old pods that the new pod replaces. In a surge there are none. */
   leaving: readonly Pod[];
   /** Whether a pod is out of the way by then. */
   isGone(pod: Pod): boolean;
 }
 
 export interface Constraint {
-  /** What it is called in a sentence. */
+  /** What a sentence calls the constraint. */
   name: string;
   allows(node: Node, moment: Moment): boolean;
 }
@@ -91,7 +91,7 @@ function affinity(subject: Subject): Constraint[] {
       name: `its required affinity on ${term.topologyKey}`,
       allows(node, moment) {
         const stays = (each: Pod[] | undefined): boolean => each?.some((pod) => !moment.isGone(pod)) ?? false;
-        // The first of a group that selects itself may go anywhere.
+        // The scheduler lets the first pod of a group with affinity to itself go to any node.
         const isFirst = (): boolean =>
           selectsItself && domainOf(node, term) !== undefined && !pods.values().some(stays);
         return stays(pods.get(domainOf(node, term))) || isFirst();

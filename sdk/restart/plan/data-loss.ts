@@ -13,7 +13,7 @@ export interface DataLoss {
   remedy: string;
 }
 
-/** The data that replacing its pods would lose, or might. */
+/** The data that replacing the workload's pods would lose, or might. */
 export function dataLossOf(candidate: Candidate): DataLoss | undefined {
   const loss = deletedData(candidate) ?? strandedData(candidate);
   return loss && !neverRan(candidate) ? loss : undefined;

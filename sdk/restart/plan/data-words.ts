@@ -23,7 +23,7 @@ const SCRATCH = anyOf(
   "te?mp(?:dir|fs)? .*caches? scratch logs? run pids? locks? sock(?:et)?s? d?shm",
   "etc conf(?:ig)?s? certs? tls ssl secrets? tokens? credentials istio linkerd",
 );
-/** These count only where nothing speaks of data. */
+/** Words that mean scratch space only if no other word of the name or path means data. */
 const LIKELY_SCRATCH = anyOf(
   "work(?:dir|ing)? build bin plugins? extensions? shared static assets html nginx haproxy envoy",
 );
@@ -35,19 +35,19 @@ function wordsOf(text: string): string[] {
   return text.toLowerCase().match(/[a-z0-9]+/g) ?? [];
 }
 
-const speaksOfData = (word: string): boolean => DATA.test(word) || STORE.test(word);
+const meansData = (word: string): boolean => DATA.test(word) || STORE.test(word);
 
 export function meaningOfName(name: string): "data" | "scratch" | undefined {
   const words = wordsOf(name);
   if (words.some((word) => SCRATCH.test(word))) return "scratch";
-  return words.some(speaksOfData) ? "data" : undefined;
+  return words.some(meansData) ? "data" : undefined;
 }
 
 /** "store" is a program's own folder, such as /var/lib/mysql, which holds data whatever its volume is called. */
 export function meaningOfPath(path: string): "store" | "data" | "scratch" | undefined {
   if (MESSAGE_LOGS.test(path)) return "store";
   const words = wordsOf(path);
-  const last = words.findLast((word) => SCRATCH.test(word) || speaksOfData(word));
+  const last = words.findLast((word) => SCRATCH.test(word) || meansData(word));
   if (last === undefined) return path.startsWith("/var/lib/") && !suggestsScratch(path) ? "data" : undefined;
   if (SCRATCH.test(last)) return "scratch";
   const above = words.filter((word) => SCRATCH.test(word));
@@ -65,7 +65,7 @@ export function mayBeStateFolder(path: string): boolean {
   return /^\/(?:config|root|home(?:\/[^/]+)?)\/?$/.test(path);
 }
 
-/** A database's container may mount these, and still keep the database in its own files. */
+/** A database's container may mount a folder for scripts or backups, and still keep its data in no volume. */
 export function isBesideDatabase(path: string): boolean {
   return wordsOf(path).some((word) => BESIDE_DATABASE.test(word));
 }
@@ -79,7 +79,7 @@ export function isStore(container: Container): boolean {
   return STORE.test(programOf(container));
 }
 
-/** With a command of its own, the image is likely there for its client. */
+/** A database's image that is given another command is likely used for its client, and keeps no data. */
 export function isDatabase(container: Container): boolean {
   const [first = "-"] = [...(container.command ?? []), ...(container.args ?? [])];
   return DATABASE.test(programOf(container)) && /^-|(?:^|\/)(?:postgres|mysqld|mariadbd|mongod)$/.test(first);

@@ -11,18 +11,18 @@ import {
 } from "./data-words.ts";
 import { runningContainers } from "../../fleet/pod.ts";
 
-type Verdict = "data" | "unknown" | "scratch";
+type Contents = "data" | "unknown" | "scratch";
 type Mount = NonNullable<Container["volumeMounts"]>[number];
 
-/** Each as a sentence would name it. */
-export type Storage = Record<Verdict, string[]>;
+/** Volumes and containers by what they hold, each named as in a sentence. */
+export type Storage = Record<Contents, string[]>;
 
 /** Drivers whose inline volumes only show what is kept elsewhere. */
 const REMOTE_DRIVER = /secret|cert|spiffe|file|fuse|blob|s3|smb|nfs|efs|ceph/;
 /** Such as PGDATA=/x, --data-dir=/x or --storage.tsdb.path /x. */
 const DATA_SETTING =
   /(?:pgdata|data[-_.]?(?:dir|directory|path)|db[-_.]?(?:dir|path|file)|(?:storage|tsdb)[-_.](?:dir|path)|log[_.]dirs)[= ]["']?(\/[^\s"',]*)/gi;
-/** What belongs to the node, and not to the pod that mounts it. */
+/** Host paths that belong to the node, and not to the pod that mounts them. */
 const SYSTEM_PATH = /^\/(?:$|(?:dev|proc|sys|run|etc|var\/(?:log|run|lib\/(?:docker|containerd|kubelet|cni)))(?:\/|$))/;
 
 function mountsOf({ volumeMounts = [] }: Container, { name }: Volume): Mount[] {
@@ -45,7 +45,7 @@ function isSetAsDataFolder(container: Container, mount: Mount): boolean {
   });
 }
 
-/** One that only sets a folder's owner fills nothing. */
+/** Whether an init container writes the volume afresh for each pod. One that runs chown or chmod does not count. */
 function isFilledAtStart({ initContainers = [] }: PodSpec, volume: Volume): boolean {
   return initContainers.some(
     (container) =>
@@ -56,30 +56,30 @@ function isFilledAtStart({ initContainers = [] }: PodSpec, volume: Volume): bool
 }
 
 /** The strongest sign decides: a setting, then the path, then the volume's name, then the image. */
-function judgeMount(spec: PodSpec, volume: Volume, container: Container, mount: Mount): Verdict {
+function classifyMount(spec: PodSpec, volume: Volume, container: Container, mount: Mount): Contents {
   const path = meaningOfPath(mount.mountPath);
   if (path === "store" || isSetAsDataFolder(container, mount)) return "data";
   const name = meaningOfName(volume.name);
-  if (mayBeStateFolder(mount.mountPath) && path !== "data") return judgeStateFolder(spec, volume, container);
+  if (mayBeStateFolder(mount.mountPath) && path !== "data") return classifyStateFolder(spec, volume, container);
   if (path === "scratch") return "scratch";
   if (path === "data") return name === "scratch" && !isStore(container) ? "scratch" : "data";
   if (name === "scratch") return "scratch";
-  return isStore(container) ? "data" : judgeByHints(spec, volume, mount, name === "data");
+  return isStore(container) ? "data" : classifyByHints(spec, volume, mount, name === "data");
 }
 
-function judgeStateFolder(spec: PodSpec, volume: Volume, container: Container): Verdict {
+function classifyStateFolder(spec: PodSpec, volume: Volume, container: Container): Contents {
   if (meaningOfName(volume.name) === "data" || isStore(container)) return "data";
   // Under a read-only root, such a volume is there only to make the folder writable.
   return container.securityContext?.readOnlyRootFilesystem || isFilledAtStart(spec, volume) ? "scratch" : "unknown";
 }
 
-function judgeByHints(spec: PodSpec, volume: Volume, { mountPath }: Mount, isNamedData: boolean): Verdict {
+function classifyByHints(spec: PodSpec, volume: Volume, { mountPath }: Mount, isNamedData: boolean): Contents {
   const hints = [suggestsScratch(`${volume.name}/${mountPath}`), isFilledAtStart(spec, volume)];
   if (isNamedData) return hints.every(Boolean) ? "scratch" : "data";
   return hints.includes(true) || volume.emptyDir?.medium === "Memory" ? "scratch" : "unknown";
 }
 
-function judge(spec: PodSpec, volume: Volume): Verdict {
+function classify(spec: PodSpec, volume: Volume): Contents {
   const all = [...spec.containers, ...(spec.initContainers ?? [])];
   if (!all.some((container) => mountsOf(container, volume).length > 0)) {
     const name = meaningOfName(volume.name);
@@ -87,12 +87,12 @@ function judge(spec: PodSpec, volume: Volume): Verdict {
     return name ?? (isDevice ? "unknown" : "scratch");
   }
   // An init container's files are made again for each pod, so only those that keep running can gather data.
-  const verdicts = runningContainers(spec).flatMap((container) =>
+  const found = runningContainers(spec).flatMap((container) =>
     mountsOf(container, volume)
       .filter(({ readOnly }) => !readOnly)
-      .map((mount) => judgeMount(spec, volume, container, mount)),
+      .map((mount) => classifyMount(spec, volume, container, mount)),
   );
-  return (["data", "unknown"] as const).find((verdict) => verdicts.includes(verdict)) ?? "scratch";
+  return (["data", "unknown"] as const).find((contents) => found.includes(contents)) ?? "scratch";
 }
 
 /** What a volume that is deleted with its pod is called. */
@@ -112,20 +112,20 @@ function hasVolumeForData(spec: PodSpec, container: Container): boolean {
 
 function mayKeepData(spec: PodSpec, volume: Volume): boolean {
   if (volume.secret ?? volume.configMap ?? volume.projected ?? volume.downwardAPI) return false;
-  return !kindIfLost(volume) || judge(spec, volume) !== "scratch";
+  return !kindIfLost(volume) || classify(spec, volume) !== "scratch";
 }
 
-/** A plan asks several times about each template. */
+/** A cache, as a plan asks several times about each template. */
 const known = new WeakMap<PodSpec, Storage>();
 
-/** All that is deleted with the pod. */
+/** The storage that is deleted with the pod. */
 export function storageLost(spec: PodSpec): Storage {
   let lost = known.get(spec);
   if (lost) return lost;
   known.set(spec, (lost = { data: [], unknown: [], scratch: [] }));
   for (const volume of spec.volumes ?? []) {
     const kind = kindIfLost(volume);
-    if (kind) lost[judge(spec, volume)].push(`${kind} ${volume.name}`);
+    if (kind) lost[classify(spec, volume)].push(`${kind} ${volume.name}`);
   }
   for (const container of spec.containers) {
     if (isDatabase(container) && !hasVolumeForData(spec, container))
@@ -139,6 +139,6 @@ export function dataOnHost(spec: PodSpec): string[] {
   return (spec.volumes ?? []).flatMap((volume) => {
     const { path = "/", type = "" } = volume.hostPath ?? {};
     const isOwn = !SYSTEM_PATH.test(path) && !/Socket|Device/.test(type);
-    return isOwn && judge(spec, volume) === "data" ? [`host path ${path}`] : [];
+    return isOwn && classify(spec, volume) === "data" ? [`host path ${path}`] : [];
   });
 }

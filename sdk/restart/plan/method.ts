@@ -56,7 +56,7 @@ function evict(candidate: Candidate, closed: DisruptionBudget | undefined, block
   return neitherWay(candidate, closed, blocker);
 }
 
-/** Why it can neither surge nor spare a pod. */
+/** Why the workload can neither surge nor spare a pod. */
 function neitherWay(candidate: Candidate, closed: DisruptionBudget | undefined, blocker?: SurgeBlocker): Skip {
   if (blocker?.kind === "no-room" || blocker?.kind === "preempts") {
     return unplacedSkip(candidate, { ...blocker, kind: blocker.kind }, !closed);
@@ -126,7 +126,7 @@ function lockout({ fleet, workload }: Candidate): Skip | undefined {
 /** A budget that would not spare this many pods even with all of its pods Ready. */
 function closedBudget({ fleet, workload, stale }: Candidate, pods: number): DisruptionBudget | undefined {
   return fleet.budgetsOver(stale).find((budget) => {
-    // A share needs the workload's scale, which a DaemonSet lacks, and then the server allows nothing.
+    // maxUnavailable and percentages need a scale subresource. A DaemonSet has none, so its budget allows no eviction.
     if (isKind(workload, "DaemonSet") && typeof budget.spec.minAvailable !== "number") return true;
     const { expected, minimum } = budgetState(fleet, budget);
     // A budget may select only some pods of a workload, such as a database's primary.
@@ -213,7 +213,7 @@ function evictionObstacle(candidate: Candidate): Skip | undefined {
   return undefined;
 }
 
-/** The scheduler's verdict, and what the scheduler does not know. */
+/** Why the scheduler would not place the new pod, or would place it away from the old pod's data or devices. */
 export function whyUnplaced(
   fleet: Fleet,
   placement: Placement,
@@ -230,7 +230,7 @@ export function whyUnplaced(
   return method === "surge" && unplaced?.kind === "no-room" && fleet.autoscaler !== undefined ? undefined : unplaced;
 }
 
-/** For a pod that may need its own node, which is closed to its successor. */
+/** Why a pod whose data or devices may be on its node could not come back to that node. */
 function whyStranded(fleet: Fleet, placement: Placement, pod: Pod): string | undefined {
   const { volumes, resourceClaims, nodeName } = pod.spec;
   const closed = (volumes ?? resourceClaims) && placement.whyCannotReturn(pod);

@@ -12,7 +12,7 @@ export type Surroundings = Pick<Situation, "fleet" | "admissions">;
 export interface NewPod {
   spec: PodSpec;
   requests: Amounts;
-  /** It may preempt the pods whose priority is below this. */
+  /** The pod may preempt the pods whose priority is below this. */
   preemptsBelow: number;
 }
 
@@ -47,7 +47,7 @@ function asTemplate(spec: PodSpec): PodSpec {
 
 const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
-/** Why a pod with this spec is not scheduled on the node, to follow the node's name. */
+/** Why a pod with this spec is not scheduled on the node, as a clause that follows the node's name. */
 export function whyClosed(spec: PodSpec, node: Node): string | undefined {
   if (spec.nodeName && spec.nodeName !== node.metadata.name) return "is not the one that it names";
   if (!isReady(node)) return "is not Ready";
@@ -66,7 +66,7 @@ export interface Tie {
   allows(node: Node): boolean;
 }
 
-/** `evicted` is the one pod that leaves. Without it, all do or none does. */
+/** `evicted` is the one pod that an eviction takes. A stamp has none, and the first pod stands for all. */
 export function tiesOf({ fleet }: Surroundings, workload: Workload, evicted: Pod | undefined): Tie[] {
   const pod = evicted ?? workload.pods[0];
   if (!pod) return [];

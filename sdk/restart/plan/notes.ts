@@ -20,7 +20,7 @@ type Note = (candidate: Candidate, method: Method, spec: PodSpec) => string | fa
 
 const lostData: Note = (candidate) => {
   const loss = dataLossOf(candidate);
-  return loss && warning(`${loss.cause}; ${argument("allowDataLoss")} accepts that.`);
+  return loss && `${loss.cause}; ${argument("allowDataLoss")} accepts that.`;
 };
 
 const lostScratch: Note = (_, __, spec) => {
@@ -33,14 +33,14 @@ const warmsUp: Note = (candidate) =>
   `It has no readiness probe to show when it serves, so each new pod is given ${argument("warmUp")}.`;
 
 /** A tag with no digit in it, such as latest or main, names whatever was pushed last. */
-function floats({ image = "", imagePullPolicy }: Container): boolean {
+function hasFloatingTag({ image = "", imagePullPolicy }: Container): boolean {
   return imagePullPolicy === "Always" && !image.includes("@") && !/:[^/]*\d[^/]*$/.test(image);
 }
 
 const floatingImage: Note = (_, __, { containers, initContainers = [] }) => {
-  const images = new Set([...containers, ...initContainers].filter(floats).map(({ image = "" }) => image));
+  const images = new Set([...containers, ...initContainers].filter(hasFloatingTag).map(({ image = "" }) => image));
   const cause = `Its new pods pull ${listSome([...images])} afresh, so they may run another version than the old ones`;
-  return images.size > 0 && warning(`${cause}; pin a version or a digest.`);
+  return images.size > 0 && `${cause}; pin a version or a digest.`;
 };
 
 const sharedData: Note = (candidate, method, spec) => {
@@ -50,7 +50,7 @@ const sharedData: Note = (candidate, method, spec) => {
   const wayOut = isStampable(workload)
     ? `if they must not, add "${workload.namespace}/${workload.name}" to ${argument("stopFirst")}`
     : `${argument("stopFirst")} cannot keep them apart, so if they must not, add it to ${quotedArgument("exclude")}`;
-  return volumes.length > 0 && warning(`Its old and new pod may run at once on ${listSome(volumes)}; ${wayOut}.`);
+  return volumes.length > 0 && `Its old and new pod may run at once on ${listSome(volumes)}; ${wayOut}.`;
 };
 
 const downtime: Note = (candidate, method) => {
@@ -68,9 +68,9 @@ const recreateIgnored: Note = ({ workload }, method) =>
 
 const slowStop: Note = (candidate, method, { terminationGracePeriodSeconds = 0 }) => {
   const grace = terminationGracePeriodSeconds * SECOND;
-  const inTurn = !isKind(candidate.workload, "Deployment") || method === "recreate";
+  const stopsBeforeStart = !isKind(candidate.workload, "Deployment") || method === "recreate";
   return (
-    inTurn &&
+    stopsBeforeStart &&
     grace >= Math.max(milliseconds(candidate.policy.podTimeout), MINUTE) &&
     `Its pods may take ${formatDuration(grace)} to stop, and it fails if one outlasts ${argument("podTimeout")}.`
   );
@@ -94,23 +94,22 @@ const servesWebhook: Note = ({ fleet, workload }) => {
   return webhooks.size > 0 && `It serves the webhook ${listSome([...webhooks])}, so it is restarted alone.`;
 };
 
-const NOTES = [
-  lostData,
-  floatingImage,
-  sharedData,
-  lostScratch,
-  warmsUp,
-  downtime,
-  recreateIgnored,
-  slowStop,
-  rivalToHold,
-  needsNode,
-  servesWebhook,
-];
+const WARNINGS = [lostData, floatingImage, sharedData];
 
-export function notesOn(candidate: Candidate, method: Method): string[] {
+const NOTES = [lostScratch, warmsUp, downtime, recreateIgnored, slowStop, rivalToHold, needsNode, servesWebhook];
+
+export interface Notes {
+  notes: string[];
+  /** Something other than injection may go wrong with its new pods, which makes it a poor canary. */
+  hasWarning?: boolean;
+}
+
+export function notesOn(candidate: Candidate, method: Method): Notes {
+  const { goal, stale, workload } = candidate;
   if (areAllStuck(candidate))
-    return candidate.stale.slice(0, 1).map((pod) => `${candidate.goal.stuck?.(pod)}. Only such pods are replaced.`);
-  const spec = (candidate.workload.template ?? candidate.stale[0])?.spec ?? { containers: [] };
-  return NOTES.flatMap((note) => note(candidate, method, spec) || []);
+    return { notes: stale.slice(0, 1).map((pod) => `${goal.stuck?.(pod)}. Only such pods are replaced.`) };
+  const spec = (workload.template ?? stale[0])?.spec ?? { containers: [] };
+  const apply = (rules: Note[]): string[] => rules.flatMap((note) => note(candidate, method, spec) || []);
+  const warnings = apply(WARNINGS).map(warning);
+  return { notes: [...warnings, ...apply(NOTES)], hasWarning: warnings.length > 0 };
 }

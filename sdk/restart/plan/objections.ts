@@ -261,7 +261,7 @@ const OBJECTIONS = [
   rolledBack,
   ownerSkip,
   notRecreated,
-  // Before any objection whose advice is to restart it some other way.
+  // These three come before any objection that advises a restart by hand, which would do the same harm.
   claimDeleted,
   dataLoss,
   missingReference,

@@ -13,7 +13,7 @@ import { isKind, startsBeforeStop, type Workload } from "../../fleet/workload.ts
 export interface Unplaced {
   /** No node would take it; or one would, if it had room; or the scheduler would make room by removing other pods. */
   kind: "no-node" | "no-room" | "preempts";
-  /** To follow "as". */
+  /** A clause that follows "as" in a sentence. */
   cause: string;
 }
 
@@ -35,7 +35,7 @@ interface Attempt {
 const EVERY_POD: Counted = { priority: -Infinity, terminating: true };
 const DAEMON_TOLERATIONS = [{ key: "node.kubernetes.io/unschedulable", operator: "Exists" }];
 
-/** Foretells the scheduler for one workload and method. It holds only until the fleet changes. */
+/** Predicts what the scheduler would do for one workload and method. An instance is valid until the fleet changes. */
 export class Placement {
   readonly #surroundings: Surroundings;
   readonly #fleet: Fleet;
@@ -43,7 +43,7 @@ export class Placement {
   readonly #method: Method;
   readonly #pod: NewPod;
   readonly #constraints: Constraint[];
-  /** A new pod was seen to fit whichever old one leaves, which answers for all that have no ties of their own. */
+  /** A new pod fits without any old pod's room, so the other pods need no check unless they are tied to nodes. */
   #fitsRegardless = false;
 
   constructor(surroundings: Surroundings, workload: Workload, method: Method) {
@@ -116,7 +116,7 @@ export class Placement {
     return !spec.nodeName && this.#fleet.knowsRoom && preemptsBelow > this.#fleet.load.lowestPriority;
   }
 
-  /** Its present nodes come first, which spares most workloads a walk over the cluster. */
+  /** The workload's present nodes come first, which spares most workloads a walk over the cluster. */
   *#nodes({ leaving }: Attempt): Generator<Node> {
     const tried = new Set<Node>();
     const isDaemon = isKind(this.#workload, "DaemonSet");

@@ -11,12 +11,12 @@ export interface Plan {
   stages: PlannedStage[];
   /** Every workload in scope, by key: the planned ones in the order of the run, then the others by name. */
   workloads: Map<string, WorkloadReport>;
-  /** Those that already have what the policy asks for. */
+  /** The workloads that already have what the policy asks for. */
   current: Workload[];
   timeline: Timeline;
   /** How long the run is likely to take, bakes included. */
   estimatedSeconds: number;
-  /** Of names in the policy that match nothing. */
+  /** Warnings about names in the policy that match nothing. */
   warnings: string[];
 }
 

@@ -38,7 +38,7 @@ export function outgrowsQuota({ template, pods }: Workload, refusal: string): bo
     (list) => Object.fromEntries(list.split(",").map((pair) => pair.split("="))) as Labels,
   );
   const size = ({ containers, initContainers = [] }: PodSpec): number => containers.length + initContainers.length;
-  // What an old pod's own sidecars use is not known, nor what a LimitRange gave it.
+  // The template does not show what an old pod's injected sidecars use, so the room that it frees is unknown.
   if (!template || pods.some(({ spec }) => size(spec) > size(template.spec))) return false;
   return Object.entries(requested ?? {}).some(([key, amount]) => {
     const freed = podNeeds(template.spec, key);

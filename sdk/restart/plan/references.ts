@@ -8,13 +8,13 @@ export type ReferenceKind = "Secret" | "ConfigMap" | "ResourceClaim" | "Resource
 export interface Reference {
   kind: ReferenceKind;
   name: string;
-  /** The keys that it must have. */
+  /** The keys that the object must have. */
   keys: string[];
   /** The kubelet goes on without a pull secret, so one is missed only when none of these is left either. */
   alternatives?: string[];
 }
 
-/** Kubernetes puts it back by itself. */
+/** Kubernetes recreates this ConfigMap in every namespace, so it is never missing for long. */
 const ROOT_CA = "kube-root-ca.crt";
 
 function required(
@@ -67,7 +67,7 @@ export function referencesOf({
   ];
 }
 
-/** `missing` names each as a sentence would. */
+/** `missing` holds phrases such as "Secret db". */
 export function missingReferences(missing: readonly string[]): Skip {
   return {
     reason: "missing-reference",

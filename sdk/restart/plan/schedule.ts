@@ -18,7 +18,7 @@ const LONGEST_CREDIBLE_START = 10 * MINUTE;
 /** Timestamps are in whole seconds, so a quick start reads as none. */
 const SHORTEST_START = 0.3 * SECOND;
 
-/** How long its present pods took to become Ready, once they had a node. A pod that has restarted says nothing. */
+/** The median time that the workload's pods took from start to Ready. A restart resets a pod's time, so those are left out. */
 function startTime({ pods }: Workload): number {
   const times = pods
     .filter((pod) => restartCount(pod) === 0)
@@ -33,7 +33,7 @@ function startTime({ pods }: Workload): number {
   return Math.max(SHORTEST_START, middle.reduce((sum, time) => sum + time) / middle.length);
 }
 
-interface Lane extends BudgetState {
+interface SharedBudget extends BudgetState {
   key: string;
   /** How many pods the budget spares at once. */
   width: number;
@@ -42,50 +42,50 @@ interface Lane extends BudgetState {
 interface Timed {
   step: Step;
   duration: number;
-  /** The budgets that it takes pods from. */
-  lanes: Lane[];
+  /** The budgets that the step takes pods from. */
+  budgets: SharedBudget[];
 }
 
 function timeSteps(situation: Situation, { steps, soak, limits }: PlannedStage): Timed[] {
   const { fleet } = situation;
-  const known = new Map<DisruptionBudget, Lane>();
-  const laneOf = (budget: DisruptionBudget): Lane => {
-    let lane = known.get(budget);
-    if (!lane) {
+  const known = new Map<DisruptionBudget, SharedBudget>();
+  const sharedBudgetOf = (budget: DisruptionBudget): SharedBudget => {
+    let shared = known.get(budget);
+    if (!shared) {
       const state = budgetState(fleet, budget);
-      lane = { ...state, key: budgetKey(budget), width: Math.max(1, state.expected - state.minimum) };
-      known.set(budget, lane);
+      shared = { ...state, key: budgetKey(budget), width: Math.max(1, state.expected - state.minimum) };
+      known.set(budget, shared);
     }
-    return lane;
+    return shared;
   };
   return steps.map((step) => {
     const { workload, method, stale } = step;
-    const lanes = method === "surge" ? [] : fleet.budgetsOver(stale).map(laneOf);
+    const budgets = method === "surge" ? [] : fleet.budgetsOver(stale).map(sharedBudgetOf);
     const start = startTime(workload);
     const settle = Math.max(
       (workload.controller?.spec.minReadySeconds ?? 0) * SECOND,
       warmUpOf(situation, workload, soak),
     );
-    const width = Math.min(mostUnavailable(workload), limits.pods, ...lanes.map((lane) => lane.width));
+    const width = Math.min(mostUnavailable(workload), limits.pods, ...budgets.map((shared) => shared.width));
     const rounds = { surge: workload.replicas - 1, recreate: 0, evict: Math.ceil((stale.length - 1) / width) }[method];
-    return { step, lanes, duration: start + Math.max(soak, settle) + rounds * (start + settle) };
+    return { step, budgets, duration: start + Math.max(soak, settle) + rounds * (start + settle) };
   });
 }
 
-/** Longest chains first, and last those that go alone. Workloads under one budget go in turn, as one chain. */
+/** Workloads under one budget go one after another, as a chain. The longest chains go first, and those that go alone last. */
 function longestFirst(timed: Timed[]): Timed[] {
   const isAlone = ({ step }: Timed): number => (step.alone ? 1 : 0);
-  const queued = new Map<Lane, number>();
-  for (const { lanes, duration } of timed) {
-    for (const lane of lanes) queued.set(lane, (queued.get(lane) ?? 0) + duration / lane.width);
+  const queued = new Map<SharedBudget, number>();
+  for (const { budgets, duration } of timed) {
+    for (const shared of budgets) queued.set(shared, (queued.get(shared) ?? 0) + duration / shared.width);
   }
   return timed
-    .map((each) => ({ each, chain: Math.max(each.duration, ...each.lanes.map((lane) => queued.get(lane) ?? 0)) }))
+    .map((each) => ({ each, chain: Math.max(each.duration, ...each.budgets.map((shared) => queued.get(shared) ?? 0)) }))
     .sort((a, b) => isAlone(a.each) - isAlone(b.each) || b.chain - a.chain || b.each.duration - a.each.duration)
     .map(({ each }) => each);
 }
 
-/** Places that are each busy until some time. */
+/** A number of slots, each busy until some time. */
 class Slots {
   readonly #busyUntil: number[] = [];
 
@@ -113,11 +113,11 @@ class Slots {
 /** No more workloads than this are ever in flight: the run record holds an entry for each. */
 export const MOST_WORKLOADS_IN_FLIGHT = 250;
 
-/** Plays a run through, in seconds from its start. */
+/** Simulates a run's timing, in seconds from its start. */
 class Forecast {
   readonly #policy: Policy;
   readonly #spans: Timeline["spans"] = [];
-  readonly #changes = new Map<string, { lane: Lane; deltas: [at: number, pods: number][] }>();
+  readonly #changes = new Map<string, { shared: SharedBudget; deltas: [at: number, pods: number][] }>();
   readonly #provenAt: number[] = [];
   #lastStart = -Infinity;
   #end = 0;
@@ -137,18 +137,18 @@ class Forecast {
     const slots = new Slots(Math.min(limits.workloads, limits.pods), start);
     const bake = finalBake(this.#policy, name) / SECOND;
     const ramp: Ramp = { limits, start, provenAt: sharesRamp(this.#policy, name) ? this.#provenAt : [] };
-    const queues = new Map<Lane, Slots>();
-    const queueOf = (lane: Lane): Slots => {
-      if (!queues.has(lane)) queues.set(lane, new Slots(lane.width, start));
-      return queues.get(lane) as Slots;
+    const queues = new Map<SharedBudget, Slots>();
+    const queueOf = (shared: SharedBudget): Slots => {
+      if (!queues.has(shared)) queues.set(shared, new Slots(shared.width, start));
+      return queues.get(shared) as Slots;
     };
     for (const each of timed) {
       widen(slots, ramp);
-      ramp.provenAt.push(this.#place(each, slots, each.lanes.map(queueOf)) + bake);
+      ramp.provenAt.push(this.#place(each, slots, each.budgets.map(queueOf)) + bake);
     }
   }
 
-  #place({ step, duration, lanes }: Timed, slots: Slots, queues: Slots[]): number {
+  #place({ step, duration, budgets }: Timed, slots: Slots, queues: Slots[]): number {
     const delay = milliseconds(this.#policy.delay) / SECOND;
     const slotFreeAt = Math.max(step.alone ? this.#end : slots.freeAt, this.#lastStart + delay);
     const from = Math.max(slotFreeAt, ...queues.map((queue) => queue.freeAt));
@@ -156,10 +156,10 @@ class Forecast {
     // A workload that waits for its budget holds no slot, so the slot is charged for the work alone.
     slots.occupy(slotFreeAt + duration / SECOND);
     for (const queue of queues) queue.occupy(to);
-    for (const lane of lanes) {
+    for (const shared of budgets) {
       const pods = step.method === "recreate" ? step.workload.replicas : 1;
-      const change = this.#changes.get(lane.key) ?? { lane, deltas: [] };
-      this.#changes.set(lane.key, change);
+      const change = this.#changes.get(shared.key) ?? { shared, deltas: [] };
+      this.#changes.set(shared.key, change);
       change.deltas.push([tenths(from), -pods], [tenths(to), pods]);
     }
     this.#spans.push({ workload: step.workload.key, from: tenths(from), to: tenths(to) });
@@ -169,9 +169,9 @@ class Forecast {
   }
 
   get timeline(): Timeline {
-    const budgets = [...this.#changes].map(([budget, { lane, deltas }]) => ({
+    const budgets = [...this.#changes].map(([budget, { shared, deltas }]) => ({
       budget,
-      samples: accumulate(lane, deltas),
+      samples: accumulate(shared, deltas),
     }));
     return { spans: this.#spans, budgets };
   }
@@ -184,7 +184,7 @@ class Forecast {
 
 interface Ramp {
   limits: Limits;
-  /** When its stage starts. */
+  /** When the stage starts. */
   start: number;
   /** When each workload so far will have outlasted the bake. */
   provenAt: number[];
@@ -217,7 +217,10 @@ export function schedule(
   return { stages: ordered, timeline: forecast.timeline, seconds: forecast.seconds };
 }
 
-function accumulate({ ready, minimum }: Lane, deltas: [number, number][]): Timeline["budgets"][number]["samples"] {
+function accumulate(
+  { ready, minimum }: SharedBudget,
+  deltas: [number, number][],
+): Timeline["budgets"][number]["samples"] {
   const readyAt = new Map([[0, ready]]);
   for (const [at, pods] of deltas.sort(([a], [b]) => a - b)) readyAt.set(at, (ready += pods));
   // The run waits for a budget rather than go below it.

@@ -5,7 +5,6 @@ import { splitIntoStages } from "../../engine/split.ts";
 import { CANARY } from "../../model/pace.ts";
 import { matchesGlob } from "../../model/glob.ts";
 import { DEFAULT_STAGES, type Policy, type Stage } from "../../model/policy.ts";
-import { isWarning } from "../../model/report.ts";
 import { hasLabels, type Planned } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import { storageLost } from "./data.ts";
@@ -34,12 +33,12 @@ export function approvedStages({ through }: Policy, stages: PlannedStage[]): Pla
 }
 
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
-function risk({ workload, method, notes, alone }: Step): number {
+function risk({ workload, method, hasWarning, alone }: Step): number {
   const { replicas, operator } = workload;
   const exposure = method === "surge" ? 0 : method === "recreate" || replicas < 2 ? 2 : 1 / replicas;
   const weight = isKind(workload, "DaemonSet") ? 8 : isStateful(workload) || operator ? 4 : 0;
   // A canary must cost little, and show what injection does and nothing else.
-  const unfit = alone || notes.some(isWarning) ? 16 : 0;
+  const unfit = alone || hasWarning ? 16 : 0;
   // Among equals the smallest goes first, since the canary holds up everything else.
   return unfit + weight + Math.ceil(exposure) + Math.min(replicas, 999) / 1000;
 }

@@ -19,7 +19,7 @@ export interface Replacement {
 }
 
 export interface StepObstacle {
-  /** To follow "waits for". */
+  /** A phrase that follows "waits for" in a sentence. */
   what: string;
   /** The run's own steps may be in the way, so it is worth waiting for them to end. */
   ours: boolean;
@@ -74,7 +74,7 @@ function roomObstacle(context: Context, step: Replacement, underWay: readonly Re
   return crowded ? { what: "the run's other new pods, which may take the same room", ours: true } : undefined;
 }
 
-/** A run asks about the same workloads at every step. A changed workload is a new object. */
+/** A run asks for the same workloads' sizes at every step. A changed workload is a new object, so no entry goes stale. */
 const knownSizes = new WeakMap<Workload, Amounts>();
 
 function sizeOf(context: Context, workload: Workload): Amounts {

@@ -15,7 +15,7 @@ export function areAllStuck({ goal, stale }: Candidate): boolean {
   return stale.every((pod) => goal.stuck?.(pod) !== undefined);
 }
 
-/** Where a run may not replace a stuck pod, that is told rather than what keeps the run from it. */
+/** A skipped workload with a stuck pod is reported as stuck, since that matters more than the reason for the skip. */
 export function firstStuck({ goal, stale }: Candidate): Skip | undefined {
   for (const pod of stale) {
     const why = goal.stuck?.(pod);

@@ -33,7 +33,7 @@ function goesWith({ metadata: { ownerReferences = [] } }: VolumeClaim, pod: Pod)
   return ownerReferences.length > 0 && ownerReferences.every(({ uid }) => uid === pod.metadata.uid);
 }
 
-/** Whether it has data that stays on its node without the scheduler knowing, or on a volume that was not read. */
+/** Whether the pod has data that stays on its node without the scheduler knowing, or on a volume that was not read. */
 export function mayHaveDataOnNode(fleet: Fleet, pod: Pod): boolean {
   const isOnNode = (name: string): boolean => {
     const volume = volumeOf(fleet, pod, name);

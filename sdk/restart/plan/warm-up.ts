@@ -7,7 +7,7 @@ import { specOf, type Workload } from "../../fleet/workload.ts";
 
 const SOAKS_IN_A_WARM_UP = 4;
 
-/** A plan asks several times about each workload. One that is looked at afresh is a new object. */
+/** A cache, as a plan asks several times about each workload. A changed workload is a new object. */
 const answers = new WeakMap<Workload, boolean>();
 
 /** For how many milliseconds each new pod must have been Ready before it is taken to serve. */
@@ -21,7 +21,7 @@ export function warmUpOf(
   return policy.warmUp === undefined ? SOAKS_IN_A_WARM_UP * soak : milliseconds(policy.warmUp);
 }
 
-/** Whether a Service sends to a container of its pods that has no readiness probe. Where Services are unread, one may. */
+/** Whether a Service sends to a container with no readiness probe. If Services may not be read, that is assumed. */
 function servesUnprobed(fleet: Situation["fleet"], workload: Workload): boolean {
   const containers = runningContainers(specOf(workload));
   if (containers.every(isProbed)) return false;
@@ -35,14 +35,14 @@ function servesUnprobed(fleet: Situation["fleet"], workload: Workload): boolean 
 
 const isProbed = ({ readinessProbe }: Container): boolean => readinessProbe !== undefined;
 
-/** A container need not declare its ports, so one that nobody declares may be that of any container which declares none. */
+/** The containers that a Service may send to. A port that no container declares may belong to any that declares none. */
 function targetsOf({ spec }: Service, containers: Container[]): Container[] {
-  const silent = containers.filter(({ ports }) => !ports?.length);
+  const portless = containers.filter(({ ports }) => !ports?.length);
   if (!spec?.ports?.length) return containers;
   return spec.ports.flatMap(({ port, targetPort = port }) => {
     const declared = containers.find(({ ports }) =>
       ports?.some(({ name, containerPort }) => targetPort === name || targetPort === containerPort),
     );
-    return declared ?? (silent.length > 0 ? silent : containers);
+    return declared ?? (portless.length > 0 ? portless : containers);
   });
 }

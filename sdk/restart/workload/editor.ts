@@ -29,7 +29,7 @@ export class Editor {
     return this.#generation;
   }
 
-  /** `watched` saves a read, unless it lags behind our own last write. Undefined when the workload is gone. */
+  /** `watched` saves a read, unless it lags behind our own last write. Resolves with undefined if the workload is gone. */
   async edit(change: Change, watched?: Controller): Promise<Controller | undefined> {
     const isCurrent = watched !== undefined && (watched.metadata.generation ?? 0) >= this.#generation;
     try {
@@ -43,12 +43,12 @@ export class Editor {
     }
   }
 
-  /** Puts the values back, and then their owners, who would otherwise meet a conflict when they next change one. */
+  /** Restores the fields' values, and then their managers, whose next server-side apply would otherwise conflict. */
   async restore(fields: HeldField[], watched?: Controller): Promise<void> {
     if (fields.length === 0) return;
     const restored = await this.edit((controller) => ({ spec: releasePatch(controller, fields) }), watched);
     if (!restored || !handBack(restored, fields)) return;
-    // The watched copy keeps only some managers, so this starts from a whole one.
+    // The watched copy keeps only some of managedFields, so the patch is worked out from a copy that the server sent.
     await this.edit((controller) => handBack(controller, fields), restored === watched ? undefined : restored);
   }
 
@@ -56,7 +56,7 @@ export class Editor {
     const { metadata, spec } = change(controller) ?? {};
     if (Object.keys({ ...metadata, ...spec }).length === 0) return controller;
     const patch = { metadata: { ...metadata, resourceVersion: controller.metadata.resourceVersion }, spec };
-    // A patch that was held up may have lost its reason. As after a conflict, a fresh read then decides.
+    // A patch that waited for a busy API server may no longer be wanted. The 409 makes `edit` read and decide again.
     const reconfirm = (): Promise<void> =>
       change(controller)
         ? Promise.resolve()

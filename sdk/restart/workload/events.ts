@@ -18,7 +18,7 @@ export async function recordEvent(
   const { apiVersion, kind, namespace, name, uid } = workload;
   const now = new Date(run.clock.now()).toISOString().replace(/\.\d+/, "");
   const event = {
-    // With a name of its own, a write that is sent twice makes one Event.
+    // The name is chosen here, and not by generateName, so that a request which is retried makes only one Event.
     metadata: { namespace, name: `${name.slice(0, 200).replace(/[.-]+$/, "")}.${randomUUID().slice(0, 8)}` },
     involvedObject: { apiVersion, kind, namespace, name, uid },
     type: TYPES[reason],

@@ -8,14 +8,14 @@ import { excerpt } from "../../model/wording.ts";
 import { containerStatuses } from "../../fleet/pod.ts";
 import type { ObservedRun } from "../context.ts";
 
-const PATIENCE = 5 * SECOND;
+const READ_TIMEOUT = 5 * SECOND;
 const MOST_EVENTS = 3;
 const LONGEST_QUOTE = 200;
 
 export interface Evidence {
   /** Sentences for the report and the record. */
   kept: string;
-  /** What may hold secrets. It is printed, and stored nowhere. */
+  /** Text that may hold secrets. It is printed, and stored nowhere. */
   shown: string[];
 }
 
@@ -27,17 +27,17 @@ export interface Event extends KubeObject {
 
 export async function gatherEvidence(run: ObservedRun, watched: Pod): Promise<Evidence> {
   const [message, events, log] = await Promise.all([
-    briefly(run.clock, lastWords(run, watched)).catch(() => undefined),
-    briefly(run.clock, warnings(run, watched)).catch(() => undefined),
+    withTimeout(run.clock, terminationMessage(run, watched)).catch(() => undefined),
+    withTimeout(run.clock, warnings(run, watched)).catch(() => undefined),
     run.policy.logTail > 0 ? logTail(run, watched) : undefined,
   ]);
   const shown = [log, run.denials?.quote(watched.metadata.uid)].filter((text) => text !== undefined);
   return { kept: [message, events].filter(Boolean).join(" "), shown };
 }
 
-function briefly<T>(clock: Clock, read: Promise<T>): Promise<T> {
+function withTimeout<T>(clock: Clock, read: Promise<T>): Promise<T> {
   const { promise, reject } = Promise.withResolvers<T>();
-  const cancel = clock.after(PATIENCE, () => reject(new Error("no answer in time")));
+  const cancel = clock.after(READ_TIMEOUT, () => reject(new Error("no answer in time")));
   return Promise.race([read, promise]).finally(cancel);
 }
 
@@ -52,7 +52,7 @@ function failingContainer(pod: Pod): ContainerStatus | undefined {
 }
 
 /** The watched copy does not say whether a termination message is the end of a log, so the pod is read whole. */
-async function lastWords({ cluster }: ObservedRun, watched: Pod): Promise<string | undefined> {
+async function terminationMessage({ cluster }: ObservedRun, watched: Pod): Promise<string | undefined> {
   const status = failingContainer(watched);
   const message = status && terminationOf(status)?.message;
   if (!message) return undefined;
@@ -76,12 +76,12 @@ async function logTail({ cluster, clock, policy }: ObservedRun, pod: Pod): Promi
   if (!status) return undefined;
   const { namespace, name } = pod.metadata;
   const subject = `The log of ${namespace}/${name}, container ${status.name},`;
-  // Once a container has been started again, its crash is in the log before.
+  // Once a container has been restarted, its crash is in the previous container's log.
   const previous = !status.state?.terminated && status.lastState?.terminated !== undefined;
   try {
     const read = cluster.readLog({ namespace, name }, { container: status.name, lines: policy.logTail, previous });
     // A log is the workload's own text, and must not steer the terminal.
-    return `${subject} ends:\n${(await briefly(clock, read)).replace(/[^\P{Cc}\n\t]/gu, "").trimEnd()}`;
+    return `${subject} ends:\n${(await withTimeout(clock, read)).replace(/[^\P{Cc}\n\t]/gu, "").trimEnd()}`;
   } catch (error) {
     return `${subject} could not be read: ${excerpt(messageOf(error))}.`;
   }

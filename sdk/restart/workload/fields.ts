@@ -6,7 +6,7 @@ import { FIELD_MANAGER } from "../../model/names.ts";
 import { fieldPath, HOLD_FIELDS, ownersOf, valueAt, type HoldField, type HoldValues } from "../../fleet/hold.ts";
 import type { HeldField } from "../record.ts";
 
-/** A field that `values` has as undefined is removed for the while. */
+/** Describes each field's change. A field that is undefined in `values` is removed until the restore. */
 export function heldFields(controller: Controller, values: HoldValues): HeldField[] {
   return HOLD_FIELDS.filter((field) => field in values).map((field) => {
     const owners = ownersOf(controller, field).map(({ manager, operation }) => ({ manager, operation }));
@@ -14,7 +14,7 @@ export function heldFields(controller: Controller, values: HoldValues): HeldFiel
   });
 }
 
-/** The same fields, of which minReadySeconds is later eased to the warm-up, unless its own value covers that. */
+/** Gives minReadySeconds the value that it is lowered to after the soak: the warm-up, unless its own value covers that. */
 export function pacedBy(warmUp: number, fields: HeldField[]): HeldField[] {
   // The controller counts from a time that is rounded down to the second.
   const paced = Math.ceil(warmUp / SECOND) + 1;
@@ -23,7 +23,7 @@ export function pacedBy(warmUp: number, fields: HeldField[]): HeldField[] {
   return fields.map((held) => (warmUp > 0 && needsPace(held) ? { ...held, paced } : held));
 }
 
-/** What makes a Deployment stop every old pod before it starts a new one. */
+/** The changes that make a Deployment stop every old pod before it starts a new one. */
 export function recreateFields(controller: Controller): HeldField[] {
   if (controller.spec.strategy?.type === "Recreate") return [];
   return heldFields(controller, {

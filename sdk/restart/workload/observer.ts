@@ -21,7 +21,7 @@ export interface Pace {
   ramp: Ramp<Limits>;
 }
 
-/** What one workload's restart takes place in. */
+/** The run and the stage in which one workload is restarted. */
 export interface Setting {
   run: LiveRun;
   pace: Pace;

@@ -1,4 +1,4 @@
-/** Takes up what earlier parts of a run left. Their phases are not read back, but worked out from the pods. */
+/** Takes up the workloads that earlier parts of a run left in flight or under watch. Their phases follow from their pods. */
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import type { Pod } from "../../model/kubernetes.ts";

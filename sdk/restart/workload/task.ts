@@ -1,6 +1,6 @@
 import { SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { assess, isPassing, type Assessment, type Planned } from "../plan/assess.ts";
+import { assess, isTransient, type Assessment, type Planned } from "../plan/assess.ts";
 import { DELETED } from "../plan/objections.ts";
 import { describe } from "../plan/plan.ts";
 import { isLive } from "../../fleet/pod.ts";
@@ -29,7 +29,7 @@ export class RestartTask implements ScheduledTask {
   readonly key: string;
   readonly #context: Context;
   readonly #planned: Step;
-  /** By then, every pod that it had when its turn first came is warm. */
+  /** When all the pods that the workload had at its first offer will have had their warm-up. */
   #warmBy?: number;
 
   constructor(context: Context, planned: Step) {
@@ -45,17 +45,17 @@ export class RestartTask implements ScheduledTask {
       obstacle,
       skip: () => this.#skip({ outcome: "skipped", ...blocked(obstacle.what, run.policy) }),
     });
-    // While our own steps are in its way, there is no need to look at it more closely.
+    // Assessing is costly, so it is left out while the run's own steps are in the way.
     const early = this.#earlyObstacle(limits);
     if (early?.ours) return waitFor(early);
 
-    // What its last turn left has failed since.
+    // The workload had an earlier turn, and has failed since. It gets no other.
     if (this.#context.restarts.driverOf(this.#planned.workload.uid)?.state.entry.harm) return { skip: () => undefined };
     const workload = findAgain(run.fleet, this.#planned.workload);
     if (!workload) return { skip: skip({ outcome: "skipped", ...DELETED }) };
     const assessment = assess(situation, workload);
-    const passing = mayPass(assessment, workload);
-    if (passing) return { obstacle: { what: `${this.key} (${passing})`, ours: false }, skip: skip(assessment) };
+    const transient = transientReason(assessment, workload);
+    if (transient) return { obstacle: { what: `${this.key} (${transient})`, ours: false }, skip: skip(assessment) };
     if (assessment.outcome !== "planned") return { skip: skip(assessment) };
     if (turns >= MOST_TURNS)
       return { skip: skip({ outcome: "skipped", ...blocked("it to stop changing", run.policy) }) };
@@ -78,7 +78,7 @@ export class RestartTask implements ScheduledTask {
     return restarts.capacity.obstacleTo({ workload, method, pods, limits, alone });
   }
 
-  /** Assessed while the run's other new pods fill the nodes, a surge would be given up for downtime, or skipped. */
+  /** A surge waits for the run's other new pods. Assessed while those fill the nodes, it would be skipped or given downtime. */
   #earlyObstacle(limits: Limits): Obstacle | undefined {
     const obstacle = this.#obstacleTo(this.#planned, limits);
     if (obstacle) return obstacle;
@@ -91,7 +91,7 @@ export class RestartTask implements ScheduledTask {
   #awaitSteadyPods(step: Step): Offer | undefined {
     const { run } = this.#context;
     const shaky = step.workload.pods
-      .filter((pod) => !this.#isDoubted(step, pod))
+      .filter((pod) => !this.#isLeftFromFailure(step, pod))
       .flatMap((pod) => betweenCrashes(pod, run.serverNow()) ?? []);
     const [first] = shaky;
     if (!first) return undefined;
@@ -108,7 +108,7 @@ export class RestartTask implements ScheduledTask {
     const warmUp = method === "evict" && workload.replicas > 1 ? warmUpOf(run, workload, pace.soak) : 0;
     if (warmUp === 0) return undefined;
     const now = run.clock.now();
-    // Times are in whole seconds.
+    // A condition's time is rounded down to the second.
     const readyAt =
       workload.pods.reduce((last, pod) => Math.max(last, Date.parse(readyTransition(pod) ?? "") || 0), 0) + SECOND;
     const wakeAt = Math.min(now + readyAt + warmUp - run.serverNow(), (this.#warmBy ??= now + warmUp));
@@ -116,8 +116,8 @@ export class RestartTask implements ScheduledTask {
     return now < wakeAt ? { obstacle, wakeAt, skip: () => undefined } : undefined;
   }
 
-  /** What a failed attempt left is soaked as a new pod would be, before any healthy pod is given up for it. */
-  #isDoubted({ method }: Planned, pod: Pod): boolean {
+  /** An injected pod from a failed attempt may be between two crashes, so it is soaked as a new pod before an old one goes. */
+  #isLeftFromFailure({ method }: Planned, pod: Pod): boolean {
     const { record, injector } = this.#context.run;
     const failedBefore = method === "evict" && record.view.failedBefore.includes(this.key);
     return failedBefore && isLive(pod) && injector.standing(pod) === "current";
@@ -153,7 +153,7 @@ export class RestartTask implements ScheduledTask {
     const { run, pace } = this.#context;
     const { workload, method, stale, alone = false } = step;
     const histories = this.#stillWatched(step);
-    const old = workload.allPods.filter((pod) => !this.#isDoubted(step, pod) && !histories.has(uidOf(pod)));
+    const old = workload.allPods.filter((pod) => !this.#isLeftFromFailure(step, pod) && !histories.has(uidOf(pod)));
     const entry = {
       uid: workload.uid,
       stage: pace.name,
@@ -169,7 +169,7 @@ export class RestartTask implements ScheduledTask {
     return { ...initialState(workload, entry, run.clock.now()), alone, histories, passed: everReady(histories) };
   }
 
-  /** The pods of its last turn stay under watch, unless this turn is to replace them. */
+  /** The pods that an earlier turn made stay under watch, unless this turn is to replace them. */
   #stillWatched({ workload, method, stale }: Step): Histories {
     const earlier = this.#context.restarts.driverOf(workload.uid)?.state;
     const histories = new Map(method === "evict" && earlier?.phase === "watching" ? earlier.histories : []);
@@ -177,7 +177,7 @@ export class RestartTask implements ScheduledTask {
     return histories;
   }
 
-  /** A pod without what `until` asks for fails by that name. */
+  /** The sidecars that new pods must keep. The one that `until` asks for is left out, as its lack is "not-injected". */
   #containersToKeep(workload: Workload): string[] | undefined {
     const { dropContainers, until } = this.#context.run.policy;
     const names = injectedContainers(workload).filter(
@@ -187,9 +187,9 @@ export class RestartTask implements ScheduledTask {
   }
 }
 
-/** Why the assessment is not yet the last word, if it is not. */
-function mayPass(assessment: Assessment, { pods, replicas }: Workload): string | undefined {
-  if (assessment.outcome === "skipped" && isPassing(assessment.reason)) return assessment.reason;
-  // Its stale pods went by other hands, and news of its own deletion may be yet to come.
+/** Why the assessment may change by itself soon, if it may. */
+function transientReason(assessment: Assessment, { pods, replicas }: Workload): string | undefined {
+  if (assessment.outcome === "skipped" && isTransient(assessment.reason)) return assessment.reason;
+  // A workload that is being deleted seems current if the watch shows its pods gone before it shows the deletion.
   return assessment.outcome === "current" && pods.length < replicas ? "it lacks pods" : undefined;
 }

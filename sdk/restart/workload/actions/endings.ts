@@ -1,4 +1,4 @@
-/** The actions that tell of a workload: to the record, to its owners by Events, and to whoever follows the run. */
+/** The actions that report on a workload: to the record, to its owners by Events, and to the run's log. */
 import { plural } from "../../../model/wording.ts";
 import { restartCount } from "../../../fleet/pod.ts";
 import { gatherEvidence } from "../evidence.ts";
@@ -8,7 +8,7 @@ import { isInFlight, isOld, isRecorded, type Outcome, type State } from "../mach
 import { isWatchedAfter } from "../machine/watching.ts";
 import type { Performer, Scene } from "./scene.ts";
 
-/** Enough of a digest to tell a redeployment, and little enough for thousands to be stored. */
+/** This many characters of a template's digest show a redeployment, and the history has room for thousands of them. */
 const DIGEST_KEPT = 12;
 
 export const evidence: Performer<"gather-evidence"> = async ({ run, state: { workload } }, { harm }) => {

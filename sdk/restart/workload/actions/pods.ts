@@ -21,8 +21,8 @@ const DRY_RUNS_HOLD_FOR = 5 * MINUTE;
 export const clear: Performer<"clear"> = async (scene, { first, survivor }) => {
   const { run, situation, state } = scene;
   const { workload, entry } = state;
-  // What is being retried has an opt-out or an exemption that the dry run would still meet.
   const isStale = situation !== undefined && run.clock.now() - situation.plannedAt > DRY_RUNS_HOLD_FOR;
+  // A workload that is being retried still has its opt-out, so its dry run would show nothing.
   const rechecks = first && isStale && !run.record.view.retrying.includes(workload.key);
   const [refusal, { missing }] = await Promise.all([
     rechecks ? recheck(run, situation, { workload, method: entry.method }) : undefined,
@@ -71,7 +71,7 @@ async function hasLeft({ run }: Scene, { metadata }: Pod): Promise<boolean> {
 async function reconfirm(scene: Scene, survivors: Pod[], pod: Pod): Promise<void> {
   const { fleet, stops, gates } = scene.run;
   const current = await watchIsCurrent(scene, survivors[0]);
-  // The first attempt landed, so another does nothing.
+  // If the first attempt took the pod after all, a second one is harmless.
   if (await hasLeft(scene, pod)) return;
   const sameSpec = watchedGeneration(scene) === scene.state.workload.controller?.metadata.generation;
   const stillReady = survivors
@@ -89,7 +89,7 @@ async function evictOne(scene: Scene, survivors: Pod[], pod: Pod): Promise<ApiEr
     return undefined;
   } catch (error) {
     if (!isApiError(error, 400, 403, 404, 409, 422, 429, 500)) throw error;
-    // A 409 says that the name is its successor's by now, or else that others kept changing the budget.
+    // A 409 means that the pod's name is its successor's by now, or else that others kept changing the budget.
     return error.code === 404 || (error.code === 409 && (await hasLeft(scene, pod))) ? undefined : error;
   }
 }
@@ -100,7 +100,8 @@ export const evict: Performer<"evict"> = async (scene, { pods, survivors }) => {
   const answer = { type: "evicted", refused, accepted: pods.length - refused.length } as const;
   const error = errors.find((each) => each !== undefined);
   if (!error) return answer;
-  // Budgets and the webhooks that stand in for them say "not now". Anything else says "never".
+  // A refusal by a budget, or by a webhook that acts as one, is retried. A webhook picks its own status code, so
+  // only the API server's wording identifies it. Any other refusal is final.
   const isForNow = [409, 429, 500].includes(error.code) || /admission webhook|disruption budget/i.test(error.message);
   if (isForNow) return { ...answer, setback: `an eviction to be allowed (${excerpt(error.message)})` };
   return { ...answer, endsAs: refusalOf(error) };
@@ -114,7 +115,7 @@ export function refusalOf({ message, causes }: ApiError): Outcome {
 export const confirmSoak: Performer<"confirm-soak"> = async ({ run, state }, { pod: { metadata } }) => {
   const [pod] = await Promise.all([
     run.cluster.get<Pod>(RESOURCES.Pod, metadata),
-    // A surge's old pod goes next. An eviction reads the gates by itself.
+    // A surge's old pod goes right after the soak, so the gates are read here. An eviction reads them in `clear`.
     state.entry.method === "surge" && run.gates.read(),
   ]);
   return { type: "soak-read", uid: metadata.uid, pod, podTimeout: milliseconds(run.policy.podTimeout) };

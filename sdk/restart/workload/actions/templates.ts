@@ -22,7 +22,7 @@ export const stamp: Performer<"stamp"> = async ({ run, editor, state: { entry, w
     let outdated = false;
     const result = await editor.edit((controller) => {
       const mayStart = controller.metadata.generation === entry.generation && !run.stops.current && !run.gates.closed;
-      // If it is stamped, our own first attempt has landed.
+      // A Deployment that already has the stamp got it from our own first attempt, whose answer was lost.
       outdated = !mayStart && !isStamped(controller, entry);
       return mayStart ? { spec } : undefined;
     }, workload.controller);
@@ -47,7 +47,7 @@ export const undoSurge: Performer<"undo-surge"> = async ({ editor, state: { entr
   return undefined;
 };
 
-/** As `kubectl rollout undo` does, it takes the template from the old pods' ReplicaSet. */
+/** Takes the template from the old pods' ReplicaSet, as `kubectl rollout undo` does. */
 export const revertTemplate: Performer<"revert-template"> = async ({ run, editor, state }) => {
   const { allPods, namespace } = state.workload;
   const [owner] = allPods.filter((pod) => isOld(state, pod)).map(controllerOf);
@@ -67,7 +67,7 @@ export const exempt: Performer<"exempt"> = async ({ run, state: { workload } }, 
   if (!action.exempt) return exemption.set(workload, false).then(() => undefined);
   return unlessRefused(async () => {
     await exemption.set(workload, true);
-    // The API server takes a moment to see a changed webhook. Without a template to try, that is waited out.
+    // The API server takes a moment to see a changed webhook. Where no dry run can show that, a second is allowed for it.
     if (!(await awaitAdmission(run, workload, "bare"))) await sleep(run.clock, SECOND);
   });
 };
