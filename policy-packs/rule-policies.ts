@@ -70,7 +70,7 @@ export function policiesOf(rule: Rule, memory: StackMemory): Policy[] {
   const common = { description: rule.summary, configSchema: { properties } as PolicyConfigSchema };
   // Pulumi checks the schema too, but lets a misspelt key through.
   const configurationOf = (args: { getConfig(): object }, name: string): RuleConfiguration =>
-    parseInput(schema, args.getConfig(), `The configuration of the policy ${name}`);
+    parseInput(schema, args.getConfig(), `The configuration of the rule ${name}`);
   const isJudged = (type: string | undefined): boolean => type === "List" || rule.types.includes(type ?? "");
 
   function membersOf(args: ResourceValidationArgs): Member[] {

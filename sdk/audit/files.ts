@@ -41,14 +41,6 @@ function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[]
   }
 }
 
-function kindlessItem(items: unknown[], lenient: boolean, at: Path): Path | undefined {
-  for (const [index, item] of items.entries()) {
-    const path = kindless(item, lenient, [...at, index]);
-    if (path) return path;
-  }
-  return undefined;
-}
-
 function resemblesObject(value: Record<string, unknown>): boolean {
   return ("metadata" in value && "apiVersion" in value) || Array.isArray(value.webhooks);
 }
@@ -60,7 +52,7 @@ function holdsObjects(kind: string, items: unknown): boolean {
 
 /** The first value that should be a Kubernetes object and has no kind: to skip it would be to pass it. */
 function kindless(value: unknown, lenient: boolean, at: Path = []): Path | undefined {
-  if (Array.isArray(value)) return kindlessItem(value, lenient, at);
+  if (Array.isArray(value)) return value.map((item, index) => kindless(item, lenient, [...at, index])).find(Boolean);
   if (!isRecord(value)) return lenient || value === null ? undefined : at;
   return kindlessIn(value, lenient, at);
 }

@@ -18,13 +18,15 @@ export const CONFINE = { until: { confined: true } };
 export async function readPolicyFile(file: string): Promise<PolicyFile> {
   const [first, second] = await readDocuments(file);
   if (second) {
-    throw new InputError(`${second.file}:${second.lineOf([])}: a second document begins; keep one policy in a file`);
+    throw new InputError(
+      `${second.file}:${second.lineOf([])}: a second document begins; keep the settings of one restart in a file`,
+    );
   }
   const value = first?.value ?? {};
   if (typeof value !== "object" || Array.isArray(value)) {
-    throw new InputError(`${displayName(file)}: expected a policy's fields, such as "soak: 1m"`);
+    throw new InputError(`${displayName(file)}: expected a restart's settings, such as "soak: 1m"`);
   }
-  const subject = `The policy in ${displayName(file)}`;
+  const subject = `The settings file ${displayName(file)}`;
   const hasGoal = "until" in value || "triggers" in value;
   const args = parseInput(stagedRestartArgs, hasGoal ? value : { ...CONFINE, ...value }, subject);
   const lack = first ? "has neither until nor triggers" : "is empty";

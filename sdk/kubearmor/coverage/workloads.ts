@@ -6,7 +6,7 @@ import { isMeantToBeConfined } from "../install/installed.ts";
 import type { WorkloadCoverage } from "../../model/coverage.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { NO_PODS } from "../../model/reasons.ts";
-import { selects } from "../../model/security-policy/selects.ts";
+import { appliesTo } from "../../model/security-policy/selects.ts";
 import { isOfPreflight } from "../../restart/plan/assess.ts";
 import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
@@ -80,16 +80,8 @@ function containersOf(pods: Pod[]): WorkloadCoverage["containers"] {
 
 /** A workload with no pods is judged by its template. */
 function selecting(policies: PolicyObject[], { namespace, pods, template }: Workload): WorkloadCoverage["policies"] {
-  const subjects = (pods.length > 0 || !template ? pods : [template]).map(({ metadata, spec }) => ({
-    namespace,
-    labels: metadata?.labels,
-    containers: spec.containers.map(({ name }) => name),
-  }));
+  const subjects = pods.length > 0 || !template ? pods : [template];
   return policies
-    .filter((policy) => subjects.some((subject) => selects(policy, subject)))
-    .map(({ metadata, spec }) => ({
-      kind: metadata.namespace ? "KubeArmorPolicy" : "KubeArmorClusterPolicy",
-      name: metadata.name,
-      ...(spec?.action && { action: spec.action }),
-    }));
+    .filter((policy) => subjects.some((subject) => appliesTo(policy, namespace, subject)))
+    .map(({ kind, metadata: { name }, spec: { action } }) => ({ kind, name, ...(action && { action }) }));
 }

@@ -14,9 +14,9 @@ import type { FeedName, WireEvent } from "./protocol.ts";
 import { RELAY_APP, type Source, sourceOf } from "./sources.ts";
 import { stream } from "./stream.ts";
 import { readTls } from "./tls.ts";
+import { backOff } from "../../model/retry.ts";
 
-const FIRST_RETRY = SECOND / 4;
-const LONGEST_RETRY = 10 * SECOND;
+const RETRIES = { first: SECOND / 4, longest: 10 * SECOND };
 
 export interface Handlers {
   onAlert(alert: Alert): void;
@@ -114,13 +114,13 @@ class Listener implements Feeds {
     report: (failure?: string) => void,
   ): Promise<void> {
     let downSince: number | undefined;
-    let pause = FIRST_RETRY;
+    let retry = 0;
     const onOpen = (): void => {
       if (downSince !== undefined) {
         const detail = `Hearing ${id} again. Its alerts of the last ${formatDuration(Date.now() - downSince)} are lost.`;
         this.#handlers.onMissed({ source: id, reason: "reconnected", detail });
       }
-      [downSince, pause] = [undefined, FIRST_RETRY];
+      [downSince, retry] = [undefined, 0];
       report();
     };
     while (!signal.aborted) {
@@ -130,8 +130,7 @@ class Listener implements Feeds {
         this.#handlers.onMissed({ source: id, reason: "unreachable", detail: `Cannot hear ${id}: ${cause}.` });
       }
       report(cause);
-      await sleep(pause, undefined, { signal }).catch(() => undefined);
-      pause = Math.min(2 * pause, LONGEST_RETRY);
+      await sleep(backOff(RETRIES, retry++), undefined, { signal }).catch(() => undefined);
     }
     report("it was stopped");
   }

@@ -90,9 +90,7 @@ export class AgentNodes {
   }
 
   agentState(name: string | undefined): AgentState {
-    const [agent, node] = [this.agentOn(name), this.node(name)];
-    if (!agent || !node) return "absent";
-    return isReady(agent) && isReady(node) && !enforcerState(node)?.pending ? "up" : "down";
+    return stateOf(this.node(name), this.agentOn(name));
   }
 
   /** The node's enforcer, if its agent is up and a policy can block there. */
@@ -146,10 +144,7 @@ export class AgentNodes {
     const nodes = [...this.fleet.all("Node")].filter((node) => effectiveEnforcer(node, agents) !== undefined);
     // No pod goes to a node that is itself down.
     const appArmor = nodes.filter((node) => isReady(node) && effectiveEnforcer(node, agents) === "apparmor");
-    const lacking = appArmor.filter((node) => {
-      const agent = agents.get(node.metadata.name);
-      return !agent || !isReady(agent) || enforcerState(node)?.pending;
-    });
+    const lacking = appArmor.filter((node) => stateOf(node, agents.get(node.metadata.name)) !== "up");
     const failure = appArmor
       .map(({ metadata }) => this.#ownerOf(agents.get(metadata.name))?.metadata.annotations?.[PROOF_FAILED_ANNOTATION])
       .find(Boolean);
@@ -164,6 +159,11 @@ export class AgentNodes {
 }
 
 const PROVE_AGAIN = "Once that is mended, `pulumi up` or `npx pulumi-kubearmor verify` makes it again";
+
+function stateOf(node: Node | undefined, agent: Pod | undefined): AgentState {
+  if (!agent || !node) return "absent";
+  return isReady(agent) && isReady(node) && !enforcerState(node)?.pending ? "up" : "down";
+}
 
 /** A pending label counts only while the node has an agent's pod. Without one, it is left from an earlier install. */
 function effectiveEnforcer(node: Node | undefined, agents: View["agents"]): string | undefined {

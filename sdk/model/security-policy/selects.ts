@@ -1,5 +1,5 @@
 /** Which pods a policy applies to, as KubeArmor's agent decides it. Its rules differ from those of a label selector. */
-import type { Labels } from "../kubernetes.ts";
+import type { Labels, PodTemplate } from "../kubernetes.ts";
 
 interface Expression {
   key?: string;
@@ -37,6 +37,11 @@ export function selectedContainers({ metadata, spec }: SelectingPolicy, pod: Sel
 
 export function selects(policy: SelectingPolicy, pod: SelectedPod): boolean {
   return selectedContainers(policy, pod).length > 0;
+}
+
+/** Whether the policy applies to this pod, or to the pods of this template. */
+export function appliesTo(policy: SelectingPolicy, namespace: string, { metadata, spec }: PodTemplate): boolean {
+  return selects(policy, { namespace, labels: metadata?.labels, containers: spec.containers.map(({ name }) => name) });
 }
 
 function identitiesOf({ namespace, labels = {} }: SelectedPod): Set<string> {

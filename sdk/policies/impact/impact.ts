@@ -5,10 +5,10 @@ import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../
 import { listSome, plural } from "../../model/wording.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
-import { appliesTo } from "../selection.ts";
 import type { ClusterSnapshot } from "./snapshot.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
 import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
+import { appliesTo } from "../../model/security-policy/selects.ts";
 
 export interface Impact {
   summary: string;

@@ -43,8 +43,8 @@ test("the connection is kept apart from the policy", async () => {
 test.each([
   ["soak: 1m\n---\nsoak: 2m\n", /policy\.yaml:3: a second document/],
   ["soak: 1m\nsoak: 2m\n", /policy\.yaml:2: a key is repeated/],
-  ["- soak: 1m\n", /policy\.yaml: expected a policy's fields/],
-  ["just words\n", /policy\.yaml: expected a policy's fields/],
+  ["- soak: 1m\n", /policy\.yaml: expected a restart's settings/],
+  ["just words\n", /policy\.yaml: expected a restart's settings/],
   ["soak: [1m\n", /policy\.yaml:\d: is not valid YAML/],
   ["soak: 60\nstatefulsets: restart\n", /policy\.yaml is not valid:\n {2}soak: .*\n {2}statefulsets: no such field/],
 ])("%j is refused", async (contents, expected) => {

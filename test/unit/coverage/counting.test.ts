@@ -131,6 +131,7 @@ test("whoever removes KubeArmor is told how many pods keep a profile, if any do"
 test("lists the policies that select a workload, also one that has no pods", async () => {
   const sim = confinedFleet({ name: "web", replicas: 0 });
   const policy = (metadata: object, app: string) => ({
+    kind: "namespace" in metadata ? "KubeArmorPolicy" : "KubeArmorClusterPolicy",
     metadata,
     spec: {
       action: "Block",
