@@ -1,7 +1,7 @@
 import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { isFinished, isReady } from "./pod.ts";
-import { findWorkload, resolveCount, workloadUidOf } from "./workload.ts";
+import { replicasOf, resolveCount, workloadUidOf } from "./workload.ts";
 
 export interface BudgetState {
   ready: number;
@@ -18,15 +18,20 @@ export interface Counting {
 }
 
 /** Counts from the pods, because a budget's own status lags, and counts a surge's extra pod as one that may be evicted. */
-export function budgetState(fleet: Fleet, budget: DisruptionBudget, { trusts, sizes }: Counting = {}): BudgetState {
-  const pods = fleet.podsUnder(budget).filter((pod) => !isFinished(pod));
-  const byWorkload = Map.groupBy(pods, (pod) => workloadUidOf(fleet, pod));
+export function budgetState(fleet: Fleet, budget: DisruptionBudget, counting: Counting = {}): BudgetState {
+  const { trusts = () => true, sizes } = counting;
+  const serving = new Map<string, number>();
+  for (const uid of sizes?.keys() ?? []) serving.set(uid, 0);
+  for (const pod of fleet.podsUnder(budget)) {
+    if (isFinished(pod)) continue;
+    const uid = workloadUidOf(fleet, pod);
+    serving.set(uid, (serving.get(uid) ?? 0) + Number(isReady(pod) && trusts(pod, uid)));
+  }
   let ready = 0;
   let expected = 0;
-  for (const uid of new Set([...byWorkload.keys(), ...(sizes?.keys() ?? [])])) {
-    const replicas = sizes?.get(uid) ?? findWorkload(fleet, uid)?.replicas ?? 0;
-    const serving = byWorkload.get(uid)?.filter((pod) => isReady(pod) && (trusts?.(pod, uid) ?? true)) ?? [];
-    ready += Math.min(serving.length, replicas);
+  for (const [uid, count] of serving) {
+    const replicas = sizes?.get(uid) ?? replicasOf(fleet, uid);
+    ready += Math.min(count, replicas);
     expected += replicas;
   }
   return { ready, expected, minimum: minimumOf(budget, expected) };

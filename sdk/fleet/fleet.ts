@@ -14,7 +14,7 @@ import type {
 import { BudgetIndex } from "./budget-index.ts";
 import { Groups } from "./groups.ts";
 import { NodeLoad } from "./node-load.ts";
-import { controllerOf } from "./pod.ts";
+import { controllerOf, isLive, isReady } from "./pod.ts";
 import { SelectorIndex } from "./selector-index.ts";
 import type { WebhookBackend } from "./webhook-backends.ts";
 
@@ -36,7 +36,8 @@ export interface FleetObjects {
 }
 
 export type FleetKind = keyof FleetObjects;
-export type FleetListener = (kind: FleetKind, object: KubeObject) => void;
+/** `previous` is undefined for a new object, and is `object` itself for one that was deleted. */
+export type FleetListener = (kind: FleetKind, object: KubeObject, previous?: KubeObject) => void;
 
 export const CONTROLLER_KINDS = [
   "Deployment",
@@ -74,9 +75,6 @@ class Table<T extends KubeObject> {
 
 const NAMED_KINDS: readonly FleetKind[] = ["Namespace", "Node", "PersistentVolumeClaim", "PersistentVolume"];
 
-/** Every kubelet reports what its node can hold, so a few nodes answer for the cluster. */
-const NODES_ASKED = 20;
-
 /** A snapshot of a cluster, indexed for planning. A run keeps it current from watches. */
 export class Fleet {
   // The public fields are read once, by `readExtras`, and no watch keeps them current.
@@ -91,6 +89,7 @@ export class Fleet {
   servicesUnread = false;
   /** A note for the report on each thing that the caller may not read. */
   readonly unchecked: string[] = [];
+  #knowsRoom = false;
   #load?: NodeLoad;
   readonly #tables = new Map<FleetKind, Table<KubeObject>>();
   readonly #hostPortPods = new Groups<Pod>();
@@ -107,11 +106,12 @@ export class Fleet {
     table.add(object);
     if (NAMED_KINDS.includes(kind)) table.byName.set(nameKey(object), object);
     if (kind === "Pod") this.#indexPod(object as Pod);
-    if (kind === "PodDisruptionBudget" && !sameSelector(object, previous)) {
+    if (kind === "Node" && (object as Node).status?.allocatable) this.#knowsRoom = true;
+    if (kind === "PodDisruptionBudget" && !sameSpec(object, previous)) {
       this.#budgetIndexes.delete(namespaceOf(object));
     }
     if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
-    for (const listener of this.#listeners) listener(kind, object);
+    for (const listener of this.#listeners) listener(kind, object, previous);
   }
 
   delete(kind: FleetKind, uid: string): void {
@@ -123,7 +123,7 @@ export class Fleet {
     if (kind === "Pod") this.#unindexPod(object as Pod);
     if (kind === "PodDisruptionBudget") this.#budgetIndexes.delete(namespaceOf(object));
     if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
-    for (const listener of this.#listeners) listener(kind, object);
+    for (const listener of this.#listeners) listener(kind, object, object);
   }
 
   /** Calls `listener` after each change or deletion. */
@@ -165,9 +165,7 @@ export class Fleet {
 
   /** Whether nodes say what they can hold, as every node with a kubelet does. */
   get knowsRoom(): boolean {
-    return this.all("Node")
-      .take(NODES_ASKED)
-      .some(({ status }) => status?.allocatable);
+    return this.#knowsRoom;
   }
 
   get load(): NodeLoad {
@@ -180,10 +178,8 @@ export class Fleet {
 
   /** The budgets that select any of these pods, which share a namespace. */
   budgetsOver(pods: readonly Pod[]): DisruptionBudget[] {
-    if (!pods[0]) return [];
-    return this.#budgetIndex(namespaceOf(pods[0]))
-      .selectingAny(pods)
-      .flatMap((uid) => this.get("PodDisruptionBudget", uid) ?? []);
+    const uids = pods[0] ? this.#budgetIndex(namespaceOf(pods[0])).selectingAny(pods) : [];
+    return uids.map((uid) => this.get("PodDisruptionBudget", uid)).filter((budget) => budget !== undefined);
   }
 
   servicesOver(namespace: string, pods: readonly PodTemplate[]): Service[] {
@@ -201,8 +197,7 @@ export class Fleet {
   }
 
   selectsAny(budget: DisruptionBudget, pods: readonly Pod[]): boolean {
-    const index = this.#budgetIndex(namespaceOf(budget));
-    return pods.some((pod) => index.selecting(pod.metadata.labels).includes(budget.metadata.uid));
+    return this.#budgetIndex(namespaceOf(budget)).selectingAny(pods).includes(budget.metadata.uid);
   }
 
   podsUnder(budget: DisruptionBudget): Pod[] {
@@ -243,9 +238,19 @@ function nameKey({ metadata: { namespace, name } }: KubeObject): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-function sameSelector(...budgets: (KubeObject | undefined)[]): boolean {
-  const [next, previous] = budgets.map((budget) => JSON.stringify((budget as DisruptionBudget)?.spec.selector));
-  return next === previous;
+/** The API server raises an object's generation when its spec changes, and not when its status does. */
+function sameSpec({ metadata }: KubeObject, previous: KubeObject | undefined): boolean {
+  return metadata.generation !== undefined && metadata.generation === previous?.metadata.generation;
+}
+
+/**
+ * Whether a change is one of the many that follow every step and that no step waits for: a controller's status, or a
+ * pod that is still starting.
+ */
+export function isRoutine(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
+  if (object === previous) return false;
+  if (kind !== "Pod") return CONTROLLER_KINDS.some((each) => each === kind) && sameSpec(object, previous);
+  return isLive(object as Pod) && !isReady(object as Pod) && !(previous && isReady(previous as Pod));
 }
 
 function sameOwner(one: KubeObject, other: KubeObject): boolean {

@@ -3,8 +3,7 @@ export class Groups<T> {
   readonly #groups = new Map<string, Map<string, T>>();
 
   set(group: string, uid: string, value: T): void {
-    const members = this.#groups.get(group) ?? new Map<string, T>();
-    this.#groups.set(group, members.set(uid, value));
+    if (!this.#groups.get(group)?.set(uid, value)) this.#groups.set(group, new Map<string, T>().set(uid, value));
   }
 
   delete(group: string, uid: string): void {
@@ -13,7 +12,8 @@ export class Groups<T> {
   }
 
   of(group: string): T[] {
-    return [...(this.#groups.get(group)?.values() ?? [])];
+    const members = this.#groups.get(group);
+    return members ? [...members.values()] : [];
   }
 
   names(): Iterable<string> {

@@ -33,13 +33,14 @@ export function largest(all: Iterable<Amounts>): Amounts {
 function podTotal(spec: PodSpec, read: (resources: Container["resources"]) => Labels | undefined): Amounts {
   // Native sidecars run beside every container that starts after them.
   const running: Amounts = {};
-  const peaks: Amounts[] = [];
+  const peaks = spec.resources ? [amountsOf(read(spec.resources))] : [];
   for (const { resources, restartPolicy } of spec.initContainers ?? []) {
     if (restartPolicy === "Always") addTo(running, amountsOf(read(resources)));
     else peaks.push(addTo(amountsOf(read(resources)), running));
   }
-  for (const { resources } of spec.containers) addTo(running, amountsOf(read(resources)));
-  return addTo(largest([running, ...peaks, amountsOf(read(spec.resources))]), amountsOf(spec.overhead));
+  for (const { resources } of spec.containers) if (resources) addTo(running, amountsOf(read(resources)));
+  const total = peaks.length > 0 ? largest([running, ...peaks]) : running;
+  return spec.overhead ? addTo(total, amountsOf(spec.overhead)) : total;
 }
 
 /** A pod's requests, with 1 of the resource `pods`. The API server defaults a missing request to the limit, and so does this. */

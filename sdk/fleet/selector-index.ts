@@ -14,8 +14,8 @@ interface Selecting {
 export class SelectorIndex {
   /** Each object is filed under one label that its selector requires. */
   readonly #byLabel = new Groups<Selecting>();
-  /** A run asks about the same pods again and again. Labels are never changed in place, so an answer stays right. */
-  readonly #answers = new WeakMap<Labels, readonly string[]>();
+  /** A run asks about the same pods again and again. Neither labels nor lists of pods are changed in place. */
+  readonly #answers = new WeakMap<Labels | readonly PodTemplate[], readonly string[]>();
   readonly #isEmpty: boolean;
 
   constructor(objects: Selecting[]) {
@@ -34,18 +34,27 @@ export class SelectorIndex {
     return uids;
   }
 
-  selectingAny(pods: readonly PodTemplate[]): string[] {
+  selectingAny(pods: readonly PodTemplate[]): readonly string[] {
     if (this.#isEmpty) return [];
-    const uids = new Set<string>();
-    for (const { metadata } of pods) for (const uid of this.selecting(metadata?.labels)) uids.add(uid);
-    return [...uids];
+    if (pods.length === 1) return this.selecting(pods[0]?.metadata?.labels);
+    const known = this.#answers.get(pods);
+    if (known) return known;
+    const uids: string[] = [];
+    for (const { metadata } of pods) {
+      for (const uid of this.selecting(metadata?.labels)) if (!uids.includes(uid)) uids.push(uid);
+    }
+    this.#answers.set(pods, uids);
+    return uids;
   }
 
   #search(labels: Labels): string[] {
-    return [ANY_LABEL, ...pairs(labels)]
-      .flatMap((label) => this.#byLabel.of(label))
-      .filter(({ selector }) => selector && matchesSelector(selector, labels))
-      .map(({ uid }) => uid);
+    const uids: string[] = [];
+    for (const label of [ANY_LABEL, ...pairs(labels)]) {
+      for (const { uid, selector } of this.#byLabel.of(label)) {
+        if (selector && matchesSelector(selector, labels)) uids.push(uid);
+      }
+    }
+    return uids;
   }
 }
 

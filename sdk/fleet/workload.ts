@@ -65,13 +65,12 @@ export function allWorkloads(fleet: Fleet): Workload[] {
 
 export function findWorkload(fleet: Fleet, uid: string): Workload | undefined {
   const replicaSets = fleet.ownedBy("ReplicaSet", uid);
-  const bare = fleet.get("Pod", uid);
-  const allPods = bare ? [bare] : fleet.ownedBy("Pod", uid);
-  for (const replicaSet of replicaSets) {
-    for (const pod of fleet.ownedBy("Pod", replicaSet.metadata.uid)) allPods.push(pod);
-  }
+  const known = builtIn(fleet, uid);
+  const bare = known ? undefined : fleet.get("Pod", uid);
+  let allPods = bare ? [bare] : fleet.ownedBy("Pod", uid);
+  for (const { metadata } of replicaSets) allPods = allPods.concat(fleet.ownedBy("Pod", metadata.uid));
   const pods = allPods.filter(isLive);
-  const head = bare ? barePod(bare) : (builtIn(fleet, uid) ?? knownByItsChildren(replicaSets, allPods));
+  const head = bare ? barePod(bare) : (known ?? knownByItsChildren(replicaSets, allPods));
   if (!head) return undefined;
   const { kind, name, namespace, apiVersion, controller, operator, template, replicas = pods.length } = head;
   const key = workloadKey(head);
@@ -90,6 +89,10 @@ export function findWorkload(fleet: Fleet, uid: string): Workload | undefined {
     pods,
     allPods,
   };
+}
+
+export function replicasOf(fleet: Fleet, uid: string): number {
+  return (builtIn(fleet, uid) ?? findWorkload(fleet, uid))?.replicas ?? 0;
 }
 
 type Head = WorkloadRef & Pick<Workload, "apiVersion"> & Partial<Workload>;

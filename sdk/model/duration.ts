@@ -12,8 +12,16 @@ export const duration = z
   .string({ error: 'expected a duration with a unit, such as "30s"' })
   .regex(new RegExp(`^(?:${PART.source})+$`), 'expected a duration such as "500ms", "30s", "10m" or "1h30m"');
 
+/** A run reads the same few durations at every step. */
+const parsed = new Map<string, number>();
+
 export function milliseconds(text: string): number {
-  return [...text.matchAll(PART)].reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS[unit] ?? 0), 0);
+  let ms = parsed.get(text);
+  if (ms === undefined) {
+    ms = text.matchAll(PART).reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS[unit] ?? 0), 0);
+    if (parsed.size < 100) parsed.set(text, ms);
+  }
+  return ms;
 }
 
 /** Rounds to what a person would say: "500ms", "45s", "3m20s", "2h5m". */

@@ -1,14 +1,21 @@
 import { budgetKey, budgetState } from "../fleet/budget.ts";
-import type { Fleet } from "../fleet/fleet.ts";
+import { isRoutine, type Fleet, type FleetKind } from "../fleet/fleet.ts";
+import { isReady } from "../fleet/pod.ts";
+import type { KubeObject, Pod } from "../model/kubernetes.ts";
 import { topUidOf, type Workload } from "../fleet/workload.ts";
 import type { RecordWriter } from "../engine/record/writer.ts";
 
-/** Notes Ready pods against the minimum of each budget that a workload in flight is under, for the run's picture. */
+function mayChangeCounts(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
+  if (kind !== "Pod") return kind === "PodDisruptionBudget" || !isRoutine(kind, object, previous);
+  return isReady(object as Pod) || (previous !== undefined && isReady(previous as Pod));
+}
+
+/** Records the Ready pods and the minimum of each budget over a workload in flight, for the timeline that `status` draws. */
 export class BudgetSampler {
   readonly #fleet: Fleet;
   readonly #record: RecordWriter;
   readonly #lastNoted = new Map<string, string>();
-  /** The UIDs of the workloads and budgets that have news. A budget's status brings that of its other workloads. */
+  /** The UIDs of the workloads and budgets that have changed. A budget's status changes with any workload under it. */
   readonly #changed = new Set<string>();
   /** The UIDs of the budgets that each workload was under at its last sample. */
   readonly #budgetsOf = new Map<string, string[]>();
@@ -16,7 +23,9 @@ export class BudgetSampler {
   constructor(fleet: Fleet, record: RecordWriter) {
     this.#fleet = fleet;
     this.#record = record;
-    fleet.subscribe((kind, object) => this.#changed.add(topUidOf(fleet, kind, object)));
+    fleet.subscribe((kind, object, previous) => {
+      if (mayChangeCounts(kind, object, previous)) this.#changed.add(topUidOf(fleet, kind, object));
+    });
   }
 
   sample({ pods, uid, replicas }: Workload): void {

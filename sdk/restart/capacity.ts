@@ -11,12 +11,12 @@ import type { Workload } from "../fleet/workload.ts";
 
 /** What one workload in flight has taken from the cluster. */
 export interface Claim {
-  /** As it was last seen with pods. */
+  /** The workload as it was when it last had pods. */
   readonly workload: Workload;
   readonly method: Method;
   /** The node of each of its pods that is away, or about to be. */
   readonly slots: readonly string[];
-  /** While no pod is away, it holds no slot unless this says so. */
+  /** The workload counts towards the limits although none of its pods is away. */
   readonly keepsSlot: boolean;
   /** No other workload may take a step until this one is done. */
   readonly alone: boolean;
@@ -34,13 +34,13 @@ export interface Need {
 }
 
 export interface Obstacle extends scheduler.Obstacle {
-  /** A pod on another node might go. */
+  /** The obstacle concerns one node, so a pod on another might still go. */
   nodeBound?: boolean;
   /** The budget has room, and only its status has yet to say so. */
   lagging?: boolean;
 }
 
-/** The run's own account of budgets and limits. Stamps bypass budgets, and a budget's status lags, so it keeps one. */
+/** Stamps bypass budgets, and a budget's status lags, so the run keeps its own account of budgets and limits. */
 export class Capacity {
   readonly #fleet: Fleet;
   /** By workload UID. */
@@ -64,32 +64,35 @@ export class Capacity {
 
   isFull({ workloads, pods }: Limits): boolean {
     const holders = this.#claimsWith().filter(holdsSlot);
-    return holders.length >= workloads || podsAway(holders) >= pods;
+    return holders.length >= workloads || allPodsAway(holders) >= pods;
   }
 
-  /** `own` is what the asking workload would claim, in place of what it does. */
+  /** With `own`, the answer supposes that claim in place of the asking workload's present one. */
   obstacleTo(need: Need, own?: Claim): Obstacle | undefined {
     const claims = this.#claimsWith(own);
     return (
       aloneObstacle(need, claims) ??
       limitObstacle(need, claims.filter(holdsSlot)) ??
-      this.#neighbourObstacle(need, claims.filter(isBusy)) ??
+      this.#neighbourObstacle(need, claims) ??
       this.#budgetObstacle(need, own)
     );
   }
 
   /** An entry for each new pod that the run is waiting for, or is about to. */
   underWay(own?: Claim): Replacement[] {
-    return this.#claimsWith(own).flatMap(({ workload, method, slots }) =>
-      slots.slice(0, method === "surge" ? 1 : undefined).map(() => ({ workload, method })),
-    );
+    const replacements: Replacement[] = [];
+    for (const claim of this.#claimsWith(own)) {
+      for (let count = isBusy(claim) ? podsAway(claim) : 0; count > 0; count--) replacements.push(claim);
+    }
+    return replacements;
   }
 
   /** How many more of the budget's pods can go. */
   room(budget: DisruptionBudget, own?: Claim): number {
     const known = own ? undefined : this.#rooms.get(budget);
     if (known !== undefined) return known;
-    const sizes = new Map(this.#under(budget, own).map(({ workload }) => [workload.uid, workload.replicas]));
+    const sizes = new Map<string, number>();
+    for (const { workload } of this.#under(budget, own)) sizes.set(workload.uid, workload.replicas);
     const trusts = (pod: Pod, owner: string): boolean => {
       const claim = owner === own?.workload.uid ? own : this.#claims.get(owner);
       return !this.#harmed.has(pod.metadata.uid) && (claim?.trusts(pod) ?? true);
@@ -105,10 +108,12 @@ export class Capacity {
 
   #claimsWith(own?: Claim): Claim[] {
     const claims = [...this.#claims.values()];
-    return own ? [...claims.filter(({ workload }) => workload.uid !== own.workload.uid), own] : claims;
+    const replaced = own && this.#claims.get(own.workload.uid);
+    if (own) claims[replaced ? claims.indexOf(replaced) : claims.length] = own;
+    return claims;
   }
 
-  /** Budgets are looked up each time, since operators swap them in mid-run. */
+  /** The claims that have pods away under a budget. Operators swap budgets in mid-run, so this is not stored. */
   #under(budget: DisruptionBudget, own?: Claim): Claim[] {
     return this.#claimsWith(own).filter(
       (claim) =>
@@ -118,17 +123,16 @@ export class Capacity {
     );
   }
 
-  #neighbourObstacle({ workload, method }: Need, busy: Claim[]): Obstacle | undefined {
-    const neighbours = busy.filter(
-      (claim) => claim.workload.namespace === workload.namespace && claim.workload.uid !== workload.uid,
-    );
+  #neighbourObstacle({ workload, method }: Need, claims: Claim[]): Obstacle | undefined {
+    const { namespace, uid, operator } = workload;
+    const isNeighbour = (claim: Claim): boolean =>
+      isBusy(claim) && claim.workload.namespace === namespace && claim.workload.uid !== uid;
     // An operator may take its budget away while one member is down, as Rook does.
-    const { operator } = workload;
-    if (operator && neighbours.some((claim) => claim.workload.operator?.uid === operator.uid)) {
+    if (operator && claims.some((claim) => isNeighbour(claim) && claim.workload.operator?.uid === operator.uid)) {
       return { what: `the other workloads of ${operator.kind} ${operator.name}`, ours: true };
     }
     const quota = method === "surge" ? fullQuota(this.#fleet, workload) : undefined;
-    return quota === undefined ? undefined : { what: `room, as ${quota}`, ours: neighbours.length > 0 };
+    return quota === undefined ? undefined : { what: `room, as ${quota}`, ours: claims.some(isNeighbour) };
   }
 
   #budgetObstacle({ method, pods }: Need, own?: Claim): Obstacle | undefined {
@@ -165,7 +169,7 @@ function limitObstacle({ workload, method, pods, limits }: Need, holders: Claim[
   if (holders.length === 0) return undefined;
   const others = holders.filter((claim) => claim.workload.uid !== workload.uid);
   const more = method === "recreate" ? pods.length : 1;
-  if (others.length >= limits.workloads || podsAway(holders) + more > limits.pods)
+  if (others.length >= limits.workloads || allPodsAway(holders) + more > limits.pods)
     return { what: "a slot", ours: true };
   if (limits.podsPerNode === Infinity) return undefined;
   const slots = holders.flatMap((claim) => claim.slots);
@@ -177,6 +181,5 @@ function limitObstacle({ workload, method, pods, limits }: Need, holders: Claim[
 }
 
 /** A surge lists the node of each old pod, but replaces one at a time. A kept slot stands for one pod. */
-function podsAway(claims: Claim[]): number {
-  return claims.reduce((sum, { method, slots }) => sum + (method === "surge" ? 1 : Math.max(1, slots.length)), 0);
-}
+const podsAway = ({ method, slots }: Claim): number => (method === "surge" ? 1 : Math.max(1, slots.length));
+const allPodsAway = (claims: Claim[]): number => claims.reduce((sum, claim) => sum + podsAway(claim), 0);

@@ -11,7 +11,7 @@ import { trackNodes } from "../../fleet/node-states.ts";
 import type { Change, Work } from "../change.ts";
 import { buildReport } from "../report.ts";
 import { runStages } from "../stages.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
+import { isRoutine, type Fleet } from "../../fleet/fleet.ts";
 import { topUidOf } from "../../fleet/workload.ts";
 import { watchFleet } from "../../fleet/snapshot.ts";
 import { decide, isDue, nextRecord, type Decision } from "../record/decision.ts";
@@ -125,8 +125,9 @@ function pastOf<R extends RunRecord>(
 }
 
 function wakeOnChanges(fleet: Fleet, waiters: Waiters): void {
-  fleet.subscribe((kind, object) => {
+  fleet.subscribe((kind, object, previous) => {
     if (kind === "Node") waiters.wake(THE_RUN, nodeSubject(object.metadata.name));
+    else if (isRoutine(kind, object, previous)) waiters.wakeSoon(topUidOf(fleet, kind, object));
     else waiters.wake(kind === "Namespace" ? THE_RUN : topUidOf(fleet, kind, object));
   });
 }

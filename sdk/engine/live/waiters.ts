@@ -1,11 +1,12 @@
 import type { Clock } from "../../model/clock.ts";
+import { SECOND } from "../../model/duration.ts";
 
 /** What a condition that is not yet met says about when to ask it again. */
 export interface Wait {
   readonly now: number;
-  /** At this time at the latest. A time that has passed is ignored. */
+  /** Ask again by this time at the latest. A time that has passed is ignored. */
   until(time: number): void;
-  /** Only on news of these subjects, and not at every change. */
+  /** Ask again only when one of these subjects changes, and not at every change. */
   only(subjects: readonly string[]): void;
 }
 
@@ -23,6 +24,7 @@ export const nodeSubject = (name: string | undefined): string => `node ${name}`;
 
 const EVERYTHING = ["everything"] as const;
 const LAST = 2 ** 40;
+const SOON = SECOND / 10;
 
 /** Wakes whoever waits on a condition when the cluster changes or a time comes. Nothing in a run polls the fleet. */
 export class Waiters {
@@ -30,6 +32,8 @@ export class Waiters {
   readonly #all = new Set<Waiter>();
   readonly #bySubject = new Map<string, Set<Waiter>>();
   readonly #due = new Set<Waiter>();
+  readonly #soon = new Set<string>();
+  #cancelSoon?: () => void;
   #made = 0;
   #roundIsDue = false;
   #failure?: Error;
@@ -59,7 +63,7 @@ export class Waiters {
     return promise;
   }
 
-  /** Something changed, about these subjects if any. A burst of changes makes one round of asking. */
+  /** Wakes the waiters on these subjects, and those on every change. A burst of calls makes one round of asking. */
   wake(...subjects: string[]): void {
     for (const subject of subjects) for (const waiter of this.#bySubject.get(subject) ?? []) this.#due.add(waiter);
     if (this.#roundIsDue || this.#failure) return;
@@ -67,14 +71,21 @@ export class Waiters {
     this.#clock.after(0, () => this.#askThoseDue());
   }
 
-  wakeAll(): void {
-    for (const waiter of this.#all) this.#due.add(waiter);
-    this.wake();
+  /** As `wake`, for a change that is not pressing. Those that come close together are looked at together. */
+  wakeSoon(subject: string): void {
+    if (this.#failure) return;
+    this.#soon.add(subject);
+    this.#cancelSoon ??= this.#clock.after(SOON, () => {
+      this.#cancelSoon = undefined;
+      this.wake(...this.#soon);
+      this.#soon.clear();
+    });
   }
 
   /** Rejects every waiter, now and from now on. */
   readonly fail = (error: Error): void => {
     this.#failure ??= error;
+    this.#cancelSoon?.();
     for (const waiter of [...this.#all]) waiter.ask();
   };
 
@@ -93,10 +104,10 @@ export class Waiters {
   }
 
   #arm(waiter: Waiter, subjects: readonly string[], at: number): void {
-    if (subjects !== waiter.subjects) {
+    if (subjects.length !== waiter.subjects.length || subjects.some((each, index) => each !== waiter.subjects[index])) {
       for (const subject of waiter.subjects) this.#bySubject.get(subject)?.delete(waiter);
       for (const subject of subjects) {
-        this.#bySubject.set(subject, (this.#bySubject.get(subject) ?? new Set()).add(waiter));
+        if (!this.#bySubject.get(subject)?.add(waiter)) this.#bySubject.set(subject, new Set([waiter]));
       }
       waiter.subjects = subjects;
     }
@@ -112,7 +123,8 @@ export class Waiters {
 
   #askThoseDue(): void {
     this.#roundIsDue = false;
-    const due = [...new Set([...this.#due, ...(this.#bySubject.get(EVERYTHING[0]) ?? [])])];
+    for (const waiter of this.#bySubject.get(EVERYTHING[0]) ?? []) this.#due.add(waiter);
+    const due = [...this.#due];
     this.#due.clear();
     for (const waiter of due.sort((a, b) => a.rank - b.rank)) if (this.#all.has(waiter)) waiter.ask();
   }

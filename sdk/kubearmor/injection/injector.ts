@@ -35,7 +35,17 @@ export function kubearmorInjector(
   const stuck = (pod: Pod): string | undefined =>
     supposedOn(pod.spec.nodeName) === "apparmor" ? undefined : whyStuck(pod, nodes);
 
+  // A run asks about each pod at every step of its workload. A changed pod is a new object.
+  let standings = new WeakMap<Pod, Standing>();
+  nodes.onChange(() => (standings = new WeakMap()));
+
   function standing(pod: Pod): Standing {
+    let known = standings.get(pod);
+    if (!known) standings.set(pod, (known = standingNow(pod)));
+    return known;
+  }
+
+  function standingNow(pod: Pod): Standing {
     const gaps = gapsFor(pod);
     if (hasGap(gaps, "part-of-kubearmor")) return gaps[0] as Skip;
     // No restart helps a pod that has no node yet. A plan counts no such pod as having reached its goal.

@@ -10,7 +10,7 @@ import type { Controller, Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
+import type { Fleet, FleetListener } from "../../fleet/fleet.ts";
 import { controllerOf, isReady } from "../../fleet/pod.ts";
 import { agentOf, fitnessOf, isAgent, nodeMeantFor } from "./fitness.ts";
 import { NodeIndex } from "./node-index.ts";
@@ -41,10 +41,16 @@ export class AgentNodes {
     this.fleet = fleet;
     const agents = fleet.all("Pod").filter(isAgent);
     this.#agentUids = new Set(agents.map(({ metadata }) => metadata.uid));
-    fleet.subscribe((kind, object) => {
-      const agent = kind === "Pod" && isAgent(object);
-      if (agent) this.#agentUids.add(object.metadata.uid);
-      if (agent || kind === "Node" || kind === "DaemonSet") this.#view = undefined;
+    this.onChange((kind, object) => {
+      if (kind === "Pod") this.#agentUids.add(object.metadata.uid);
+      this.#view = undefined;
+    });
+  }
+
+  /** Calls `listener` when a node, an agent or a DaemonSet has changed. */
+  onChange(listener: FleetListener): void {
+    this.fleet.subscribe((kind, object) => {
+      if (kind === "Pod" ? isAgent(object) : kind === "Node" || kind === "DaemonSet") listener(kind, object);
     });
   }
 
