@@ -146,7 +146,7 @@ function* duration({ fleet, concurrency, isBrisk }: Bench, ours: any): Generator
   const what = `Duration: ${fleet.length} workloads, ${sum(fleet.map(({ replicas }) => replicas))} pods`;
   const figures = { ours: ours.ms, peerName: "lower bound", format: time };
   const against = (title: string, workloads: BenchWorkload[], isGoal: boolean): Result => {
-    const result = atMost(1.1, title, { ...figures, peer: boundFor(workloads) });
+    const result = atMost(isBrisk ? 1.1 : 1.05, title, { ...figures, peer: boundFor(workloads) });
     return isGoal ? result : { ...result, goal: undefined, met: undefined };
   };
   // Where pods start at once, the control plane's own delays are much of each start, so the goal counts them in.
