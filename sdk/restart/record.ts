@@ -64,8 +64,8 @@ const entry = z.object({
 const ending = common.ending.extend({
   method,
   pods: z.number(),
-  /** With the start of its template's digest and its new pods' restarts so far, a later part can watch on. */
-  watch: z.object({ template: z.string().optional(), restarts: z.number().optional() }).optional(),
+  /** The start of its template's digest, and its baseline as the turn ended. With them a later part can watch on. */
+  watch: z.object({ template: z.string(), ready: z.number(), restarts: z.number() }).partial().optional(),
 });
 
 const record = common.runRecord.extend({

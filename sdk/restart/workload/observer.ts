@@ -7,7 +7,7 @@ import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
 import type { Capacity } from "../capacity.ts";
 import type { LiveRun } from "../context.ts";
-import type { NodeState } from "../../fleet/node-states.ts";
+import { isNodeUp, type NodeState } from "../../fleet/node-states.ts";
 import type { Ramp } from "../../engine/live/ramp.ts";
 import type { Limits } from "../plan/stages.ts";
 import type { State } from "./machine/state.ts";
@@ -65,6 +65,8 @@ export class Observer {
       redeployed: this.#isRedeployed(state, workload),
       retrying: record.view.retrying.includes(workload.key),
       overwritten: record.view.overwritten[workload.key],
+      serverNow: run.serverNow,
+      isNodeUp: (name) => isNodeUp(fleet, name),
       gate: () => run.gates.closed,
       warmUp: () => warmUpOf(run, workload, pace.soak),
       allowsDowntime: () => allowsDowntime(run, workload),

@@ -101,15 +101,17 @@ export class Restarts {
     return this.#watching.size > 0;
   }
 
+  /**
+   * Names a workload that is not seen to be well. On a busy fleet some extra pod is always starting, so one that began
+   * after `at` is not waited for. Missing pods always are, as a lagging watch may have told of them late.
+   */
   async unconfirmed(at: number): Promise<string | undefined> {
-    const watched = [...this.#watching];
-    const lagging = await laggingPod(
-      this.#run,
-      watched.flatMap(({ state }) => state.workload.pods),
-    );
-    const isStarting = ({ state, waitsFor }: Driver): boolean =>
-      waitsFor !== undefined && state.histories.values().some(({ ready, firstSeenAt }) => !ready && firstSeenAt <= at);
-    return lagging ?? watched.find(isStarting)?.waitsFor;
+    const pods = [...this.#watching].flatMap(({ state }) => state.workload.pods);
+    const lagging = await laggingPod(this.#run, pods);
+    const isInDoubt = ({ state }: Driver): boolean =>
+      state.phase === "watching" && (state.shortSince !== undefined || (state.unknownSince ?? Infinity) <= at);
+    const driver = this.#watching.values().find((each) => isAboutToFail(each.state) || isInDoubt(each));
+    return lagging ?? (driver && (driver.waitsFor ?? driver.state.workload.key));
   }
 
   /** Stops watching, and gives how each workload that had a turn ended, by key. */

@@ -1,12 +1,11 @@
 /** Takes up the workloads that earlier parts of a run left in flight or under watch. Their phases follow from their pods. */
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
-import type { Pod } from "../../model/kubernetes.ts";
 import { plural } from "../../model/wording.ts";
 import { finalBake } from "../../engine/pace.ts";
-import { isLive, isReady, restartCount } from "../../fleet/pod.ts";
+import { isLive } from "../../fleet/pod.ts";
 import { allWorkloads, findWorkload, type Workload } from "../../fleet/workload.ts";
-import { readyTransition, type PodHistory } from "../../fleet/health/pod-history.ts";
+import { startWatch } from "../../fleet/health/baseline.ts";
 import type { LiveRun } from "../context.ts";
 import { Ramp } from "../../engine/live/ramp.ts";
 import type { Ending, Entry } from "../record.ts";
@@ -50,9 +49,9 @@ function paceOf({ policy }: LiveRun, name: string): Pace {
   return { name, soak, bake: finalBake(policy, name), ramp: new Ramp(NO_LIMITS, 0) };
 }
 
-function stateInFlight({ clock }: LiveRun, workload: Workload, entry: Entry): State {
+function stateInFlight({ clock, record }: LiveRun, workload: Workload, entry: Entry): State {
   const now = clock.now();
-  const changed = { firstAt: now, lastAt: now };
+  const changed = { firstAt: Math.min(now, record.timeOf(entry.startedAt)), lastAt: now };
   const state = { ...initialState(workload, entry, now), recorded: true, resumed: true, changed };
   if (entry.harm) return fail(state, entry.harm, now).state;
   return state.phase === "evicting" ? state : { ...claimAll(state, workload), held: true };
@@ -72,7 +71,7 @@ function stillWatched({ fleet, record, policy }: LiveRun, inFlight: string[]): [
   });
 }
 
-function stateWatching({ injector, policy, record }: LiveRun, workload: Workload, ending: Ending): State {
+function stateWatching({ injector, policy, record, serverNow }: LiveRun, workload: Workload, ending: Ending): State {
   const { stage, method, pods: count, span: [startedAt, endedAt] = [0, 0] } = ending;
   const pods = workload.pods.filter((pod) => isLive(pod) && injector.standing(pod) === "current");
   const ours = new Set(pods.map(uidOf));
@@ -89,34 +88,14 @@ function stateWatching({ injector, policy, record }: LiveRun, workload: Workload
     fields: [],
   };
   const at = record.timeOf(endedAt);
+  // Releases up to 0.2.0 stored no count of Ready pods. Each pod that the turn replaced was one.
+  const { ready = count, restarts = Infinity } = ending.watch ?? {};
+  const baseline = { at: Date.parse(record.view.startedAt) + endedAt * SECOND, ready, restarts };
   return {
     ...untouched(workload, entry),
+    ...startWatch(baseline, pods, { now: at, serverNow: serverNow() }),
     phase: "watching",
-    histories: historiesSince(at, pods, {
-      serverTime: Date.parse(record.view.startedAt) + endedAt * SECOND,
-      restarts: ending.watch?.restarts ?? Infinity,
-    }),
     changed: { firstAt: record.timeOf(startedAt), lastAt: at },
     outcome: { outcome: "planned" },
   };
-}
-
-/** The pods as they were at `since`. More restarts than there were then tell of a crash that nobody was there to see. */
-function historiesSince(
-  since: number,
-  pods: Workload["pods"],
-  then: { serverTime: number; restarts: number },
-): Map<string, PodHistory> {
-  const crashed = pods.reduce((sum, pod) => sum + restartCount(pod), 0) > then.restarts;
-  // A turn ends only once its pods are Ready. Creation times are in whole seconds, and so is the run's start.
-  const wasReady = ({ metadata }: Pod): boolean =>
-    Date.parse(metadata.creationTimestamp ?? "") < then.serverTime - SECOND;
-  return new Map(
-    pods
-      .filter((pod) => isReady(pod) || restartCount(pod) > 0 || wasReady(pod))
-      .map((pod) => {
-        const ready = { since, transition: readyTransition(pod), restarts: crashed ? 0 : restartCount(pod) };
-        return [uidOf(pod), { firstSeenAt: since, ready }];
-      }),
-  );
 }

@@ -40,10 +40,18 @@ test("a bake whose time is over still does not end behind a closed gate", async 
   expect(await sim.run({ gates: gateOf(sim, [0, Infinity]) })).toMatchObject({ reason: "gate-closed" });
 });
 
-test("on a fleet where some pod is always starting, a bake waits only for those that were when it ended", async () => {
+test("on a fleet where some extra pod is always starting, a bake waits only for those that were when it ended", async () => {
+  const sim = await killedInTheBake(1);
+  sim.behave = () => ({ startMs: 20_000 });
+  for (let more = 0; more < 60; more++)
+    after(sim, 15 * more, () => sim.edit("Deployment", "apps/w01", { spec: { replicas: 3 + more } }));
+  expect((await sim.run({ maxDuration: "2m" })).state).toBe("complete");
+});
+
+test("a bake does not pass a workload whose pods are removed so fast that none is ever Ready", async () => {
   const sim = await killedInTheBake(1);
   sim.behave = () => ({ startMs: 20_000 });
   const replace = () => sim.store.delete(sim.pods("apps/w01")[0]);
   for (let seconds = 0; seconds < 900; seconds += 15) after(sim, seconds, replace);
-  expect((await sim.run({ maxDuration: "2m" })).state).toBe("complete");
+  expect(await sim.run()).toMatchObject({ state: "halted", workloads: [{ name: "w01", reason: "pods-lost" }] });
 });

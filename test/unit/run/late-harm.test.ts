@@ -139,10 +139,11 @@ describe("the bake", () => {
 
   test.each([
     [
-      "a node that is lost",
+      "a drain that is slow to evict a pod which is no longer Ready",
       (sim, pod) => {
         sim.edit("Node", pod.spec.nodeName, { spec: { unschedulable: true } });
         sim.setReady(pod, false);
+        after(sim, 200, () => sim.store.delete(sim.store.get("Pod", pod.metadata)));
       },
     ],
     ["a scale-up", (sim) => sim.edit("Deployment", "apps/w01", { spec: { replicas: 4 } })],

@@ -5,6 +5,7 @@ import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { learn, next } from "../../../sdk/restart/workload/machine/index.ts";
 import { activityOf, initialState } from "../../../sdk/restart/workload/machine/state.ts";
+import { baselineAfter } from "../../../sdk/restart/workload/machine/watching.ts";
 
 const NOW = 1_000_000;
 const SOAK = 30_000;
@@ -91,6 +92,8 @@ function step({ state = {}, pods, shape, seen }: Row) {
     stopped: false,
     redeployed: false,
     written: 0,
+    serverNow: () => NOW,
+    isNodeUp: () => true,
     gate: () => undefined,
     allowsDowntime: () => false,
     nodeState: () => "steady",
@@ -182,6 +185,8 @@ describe("after its turn, a workload", () => {
     phase: "watching",
     histories: readyFor(60_000, "new1", "new2"),
     outcome: { outcome: "restarted" },
+    baseline: { at: NOW, ready: 2, restarts: 0 },
+    excused: new Set(),
   };
   const ending = { ...watching, terminating: { since: NOW, announced: true } };
   // prettier-ignore
@@ -193,6 +198,10 @@ describe("after its turn, a workload", () => {
     ["and then fails, though its pods seem well by then", { state: { ...watching, relapsed: { reason: "crashed" } }, pods: [new1, new2] }, { does: "gather-evidence crashed" }],
     ["fails for no relapse on a node that is leaving", { state: watching, pods: [crashed, new2], seen: { nodeState: () => "leaving" } }, { phase: "watching" }],
     ["fails when another's sickness points at it", { state: { ...watching, reported: { reason: "dependent-failed" } }, pods: [new1, new2] }, { does: "gather-evidence dependent-failed" }],
+    ["waits for a pod that is missing", { state: watching, pods: [new2] }, { does: "", wakeAt: NOW + TIMEOUT, state: { unknownSince: NOW } }],
+    ["is read afresh before it fails for that", { state: { ...watching, shortSince: NOW - TIMEOUT }, pods: [] }, { does: "look-up", state: { relapsed: { reason: "pods-lost", blamed: false } } }],
+    ["has a pod's node read afresh before it fails for lost readiness", { state: watching, pods: [starting, new2] }, { does: "read-node" }],
+    ["fails on a later pod that is not injected", { state: watching, pods: [new1, pod("bare")] }, { does: "gather-evidence not-injected" }],
     ["is let go once it is redeployed", { state: watching, pods: [crashed, new2], seen: { redeployed: true } }, { phase: "done" }],
   ]);
 });
@@ -233,7 +242,8 @@ test.each([
   [{ outcome: "failed" }, ["new1"], "done"],
 ])("a turn that ends as %j with the new pods %j leads to %s", (outcome, passed, phase) => {
   const { state } = step({ state: { passed: new Set(passed) }, pods: [old1, old2] });
-  const after = learn(state, { type: "finished", outcome } as any, NOW);
+  const baseline = baselineAfter(state, outcome as any, NOW);
+  const after = learn(state, { type: "finished", outcome, baseline } as any, NOW);
   expect(after).toMatchObject({ phase, outcome });
   expect(after).not.toHaveProperty("slots");
 });

@@ -1,11 +1,11 @@
 /** The actions that report on a workload: to the record, to its owners by Events, and to the run's log. */
 import { plural } from "../../../model/wording.ts";
-import { restartCount } from "../../../fleet/pod.ts";
 import { gatherEvidence } from "../evidence.ts";
 import { noteEnding, type Ending } from "../../record.ts";
 import { recordEvent } from "../events.ts";
-import { isInFlight, isOld, isRecorded, type Outcome, type State } from "../machine/state.ts";
-import { isWatchedAfter } from "../machine/watching.ts";
+import { isRecorded, type Outcome } from "../machine/state.ts";
+import type { Baseline } from "../../../fleet/health/baseline.ts";
+import { baselineAfter } from "../machine/watching.ts";
 import type { Performer, Scene } from "./scene.ts";
 
 /** This many characters of a template's digest show a redeployment, and the history has room for thousands of them. */
@@ -32,23 +32,31 @@ export const finish: Performer<"finish"> = async (scene, { outcome, restore }) =
     run.progress.say(`${state.workload.key} was rolled back. ${outcome.aftermath}`);
     await recordEvent(run, state.workload, "RolledBack", outcome.aftermath);
   }
+  const baseline = baselineAfter(state, outcome, run.serverNow());
   if (isRecorded(state))
-    noteEnding(run.record, endingOf(scene, outcome), outcome.outcome === "failed" ? outcome : undefined);
-  return { type: "finished", outcome };
+    noteEnding(run.record, endingOf(scene, outcome, baseline), outcome.outcome === "failed" ? outcome : undefined);
+  return { type: "finished", outcome, baseline };
 };
 
-function endingOf({ run, state }: Scene, outcome: Outcome): Ending {
-  const { stage, method, pods, startedAt } = state.entry;
+function endingOf({ run, state: { workload, entry } }: Scene, outcome: Outcome, baseline?: Baseline): Ending {
+  const { stage, method, pods, startedAt, template } = entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };
-  const isWatched = isInFlight(state) && isWatchedAfter(state, outcome);
   const span: Ending["span"] = [startedAt, run.record.elapsed()];
-  const ending = { workload: state.workload.key, outcome: outcome.outcome, stage, method, pods, span };
-  return { ...ending, ...why, ...(isWatched && { watch: watchOf(state) }) };
-}
-
-function watchOf(state: State): Ending["watch"] {
-  const restarts = state.workload.pods.reduce((sum, pod) => sum + (isOld(state, pod) ? 0 : restartCount(pod)), 0);
-  return { template: state.entry.template.slice(0, DIGEST_KEPT), restarts };
+  const watch = baseline && {
+    template: template.slice(0, DIGEST_KEPT),
+    ready: baseline.ready,
+    restarts: baseline.restarts,
+  };
+  return {
+    workload: workload.key,
+    outcome: outcome.outcome,
+    stage,
+    method,
+    pods,
+    span,
+    ...why,
+    ...(watch && { watch }),
+  };
 }
 
 export const announce: Performer<"announce"> = async ({ run, state: { workload, entry } }) => {

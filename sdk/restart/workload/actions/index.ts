@@ -1,7 +1,7 @@
 /** The only code that acts on a workload. An action reads the state, and what it learns goes back as an answer. */
 import type { Action, Answer } from "../machine/transition.ts";
 import { announce, evidence, finish } from "./endings.ts";
-import { lookUp } from "./look-up.ts";
+import { lookUp, readNode } from "./look-up.ts";
 import { clear, confirmSoak, evict, remove } from "./pods.ts";
 import type { Performer, Scene } from "./scene.ts";
 import { edit, exempt, revertTemplate, roll, stamp, undoSurge } from "./templates.ts";
@@ -12,6 +12,7 @@ const PERFORMERS: { [Type in Action["type"]]: Performer<Type> } = {
   stamp,
   "confirm-soak": confirmSoak,
   "look-up": lookUp,
+  "read-node": readNode,
   remove,
   edit,
   "undo-surge": undoSurge,

@@ -1,6 +1,11 @@
+/** Fresh reads that can show an apparent failure to have another cause. */
+import { RESOURCES } from "../../../model/cluster.ts";
+import type { KubeObject, Node } from "../../../model/kubernetes.ts";
 import { isApiError } from "../../../model/errors.ts";
-import { isTerminating } from "../../../fleet/pod.ts";
+import { isReady, isTerminating } from "../../../fleet/pod.ts";
 import type { Performer } from "./scene.ts";
+
+type Scalable = KubeObject & { spec?: { replicas?: unknown } };
 
 /** A workload that the caller may not read counts as still there. */
 export const lookUp: Performer<"look-up"> = async ({ run: { cluster }, state: { workload } }) => {
@@ -10,10 +15,19 @@ export const lookUp: Performer<"look-up"> = async ({ run: { cluster }, state: { 
     if (!type) return { type: "looked-up", exists: true };
     // A custom resource may have no namespace, although its pods do.
     const found =
-      (await cluster.get(type, { namespace, name })) ?? (controller ? undefined : await cluster.get(type, { name }));
-    return { type: "looked-up", exists: found?.metadata.uid === uid && !isTerminating(found) };
+      (await cluster.get<Scalable>(type, { namespace, name })) ??
+      (controller ? undefined : await cluster.get<Scalable>(type, { name }));
+    if (found?.metadata.uid !== uid || isTerminating(found)) return { type: "looked-up", exists: false };
+    const { replicas } = found.spec ?? {};
+    return { type: "looked-up", exists: true, replicas: typeof replicas === "number" ? replicas : undefined };
   } catch (error) {
     if (!isApiError(error, 400, 403)) throw error;
     return { type: "looked-up", exists: true };
   }
+};
+
+/** It lists by name, since a run needs no permission to get nodes. */
+export const readNode: Performer<"read-node"> = async ({ run: { cluster } }, { pod: { metadata, spec } }) => {
+  const nodes = await cluster.list<Node>(RESOURCES.Node, { fieldSelector: `metadata.name=${spec.nodeName}` });
+  return nodes.some(isReady) ? undefined : { type: "node-down", uid: metadata.uid };
 };

@@ -7,7 +7,7 @@ import { afterEvidence, afterNotExempted, nextRollback } from "./rollback.ts";
 import { afterStamp, nextRollout } from "./rollout.ts";
 import type { Done, Evicting, InFlight, Replacing, State } from "./state.ts";
 import { fail, finish, type Answer, type AnswerOf, type Observation, type Transition } from "./transition.ts";
-import { afterFinish, endWatch, nextWatch } from "./watching.ts";
+import { afterFinish, afterLookUp, afterNodeDown, endWatch, nextWatch } from "./watching.ts";
 
 /** What to do now. `seen` is undefined once the workload is deleted. */
 export function next(before: State, seen: Observation | undefined): Transition {
@@ -36,7 +36,8 @@ const REDUCERS: { [Type in Answer["type"]]: (state: never, answer: AnswerOf<Type
   evicted: afterEviction,
   stamped: afterStamp,
   "soak-read": afterSoakRead,
-  "looked-up": (state: State, { exists }) => ({ ...state, exists }),
+  "looked-up": afterLookUp,
+  "node-down": afterNodeDown,
   removed: (state: InFlight, answer, now) => (state.phase === "rolling-back" ? state : afterRetry(state, answer, now)),
   evidence: afterEvidence,
   "not-exempted": afterNotExempted,

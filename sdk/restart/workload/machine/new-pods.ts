@@ -13,6 +13,8 @@ import {
   serving,
   trusts,
   uidOf,
+  without,
+  type Histories,
   type Outcome,
   type Replacing,
   type State,
@@ -29,36 +31,21 @@ export const REDEPLOYED: Outcome = {
 };
 
 /** The pods that are judged. A kubelet refuses some pods outright, so those in phase Failed are included. */
-export function newPods(state: State, { workload }: Observation): Pod[] {
+function newPods(state: Replacing, { workload }: Observation): Pod[] {
   return workload.allPods.filter(
     (pod) => !isOld(state, pod) && !state.dismissed.has(uidOf(pod)) && !isTerminating(pod),
   );
 }
 
-interface Examined<S> {
-  state: S;
-  harmed: { pod: Pod; harm: Harm }[];
-  wakeAt: number;
+export function lastReady({ lastReadyAt }: State, histories: Histories): number {
+  return histories.values().reduce((last, { ready }) => Math.max(last, ready?.since ?? last), lastReadyAt);
 }
 
-/** Looks at every new pod, those that have passed too. */
-export function examine<S extends Replacing | Watching>(state: S, seen: Observation): Examined<S> {
-  const { now, workload, policy } = seen;
-  const pods = newPods(state, seen);
-  const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
-  const { histories, harms, wakeAt } = followPods(state.histories, pods, moment);
-  const lastReadyAt = histories
-    .values()
-    .reduce((last, { ready }) => Math.max(last, ready?.since ?? last), state.lastReadyAt);
-  const harmed = pods.flatMap((pod) => {
-    const reported = state.reported?.podUid === uidOf(pod) ? state.reported : undefined;
-    const harm = reported ?? harms.get(uidOf(pod)) ?? lacksInjection(state, seen, pod);
-    return harm ? [{ pod, harm }] : [];
-  });
-  return { state: { ...state, histories, lastReadyAt }, harmed, wakeAt };
-}
-
-function lacksInjection(state: Replacing | Watching, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
+export function lacksInjection(
+  state: Replacing | Watching,
+  { injector, nodeState }: Observation,
+  pod: Pod,
+): Harm | undefined {
   const lost = lostContainer(pod, state.entry.containers);
   if (lost ?? !isReady(pod)) return lost;
   const standing = injector.standing(pod);
@@ -72,13 +59,21 @@ function lacksInjection(state: Replacing | Watching, { injector, nodeState }: Ob
   return harmTo(pod, "not-injected", what, false);
 }
 
+/** Looks at every new pod, those that have passed too. */
 export function checkNewPods<S extends Replacing>(before: S, seen: Observation): Transition<S> {
   if (seen.workload.replicas === 0) return finish(before, { outcome: "current" });
   if (seen.redeployed) return finish(before, REDEPLOYED);
-  const { state, harmed, wakeAt } = examine(before, seen);
-  const [first] = harmed;
-  if (first) return handleFailedPod(state, seen, first.pod, first.harm);
-  const unpassed = newPods(state, seen).filter((pod) => !trusts(state, pod));
+  const { now, workload, policy } = seen;
+  const pods = newPods(before, seen);
+  const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
+  const { histories, harms, wakeAt } = followPods(before.histories, pods, moment);
+  const state = { ...before, histories, lastReadyAt: lastReady(before, histories) };
+  for (const pod of pods) {
+    const reported = state.reported?.podUid === uidOf(pod) ? state.reported : undefined;
+    const harm = reported ?? harms.get(uidOf(pod)) ?? lacksInjection(state, seen, pod);
+    if (harm) return handleFailedPod(state, seen, pod, harm);
+  }
+  const unpassed = pods.filter((pod) => !trusts(state, pod));
   return untilAction(
     state,
     (each) => ({ state: each, wakeAt }),
@@ -174,19 +169,11 @@ export function afterRetry(state: Replacing, answer: AnswerOf<"removed">, now: n
   const { pod, done, podTimeout } = answer;
   if (!done) return { ...state, retriedOnce: now > state.progressAt + podTimeout };
   const note = `A new pod was lost to node ${pod.spec.nodeName}, which is new, being drained or down, and was tried again.`;
-  const histories = new Map(state.histories);
-  histories.delete(uidOf(pod));
+  const histories = without(state.histories, uidOf(pod));
   const dismissed = plus(state.dismissed, uidOf(pod));
   const reported = state.reported?.podUid === uidOf(pod) ? undefined : state.reported;
-  return {
-    ...state,
-    retriedOnce: true,
-    reported,
-    dismissed,
-    histories,
-    progressAt: now,
-    notes: plus(state.notes, note),
-  };
+  const notes = plus(state.notes, note);
+  return { ...state, retriedOnce: true, reported, dismissed, histories, progressAt: now, notes };
 }
 
 /** Bounds the wait for a pod. `waiting` says whether one is awaited at all. */
@@ -222,7 +209,7 @@ function timeOut<S extends Replacing>(state: S, seen: Observation): Transition<S
 }
 
 /** A workload is restarted only if its new pods carry what was asked for. */
-export function outcomeOf(state: State, seen: Observation): Outcome {
+export function outcomeOf(state: Replacing, seen: Observation): Outcome {
   const standings = newPods(state, seen).map((pod) => seen.injector.standing(pod));
   const short = standings.find((standing) => typeof standing === "object");
   return short ? { outcome: "skipped", ...short } : { outcome: standings.length > 0 ? "restarted" : "current" };

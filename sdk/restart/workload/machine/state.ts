@@ -1,4 +1,5 @@
 /** The state of one workload's restart. The functions of this folder are pure: they make new states, and change none. */
+import type { Watch } from "../../../fleet/health/baseline.ts";
 import type { PodHistory } from "../../../fleet/health/pod-history.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
@@ -38,8 +39,6 @@ interface EveryPhase {
   /** The pods that were there when the turn began. All others are new. */
   readonly old: Uids;
   readonly harmed: Uids;
-  /** New pods that are no longer judged. */
-  readonly dismissed: Uids;
   readonly histories: Histories;
   /** When a new pod last turned Ready. */
   readonly lastReadyAt: number;
@@ -47,7 +46,7 @@ interface EveryPhase {
   readonly changed?: { firstAt: number; lastAt: number };
   /** Harm that a fresh read showed, or that another workload's failure points to. */
   readonly reported?: Harm;
-  /** Whether a fresh read, made because no new pod came, found the workload. */
+  /** Whether a fresh read, made because pods were missing, found the workload. */
   readonly exists?: boolean;
   /** Sentences for the report. */
   readonly notes: ReadonlySet<string>;
@@ -69,6 +68,8 @@ interface Claiming extends EveryPhase {
 interface Turn extends Claiming {
   /** A killed run began this turn. The pods that are away come back, and no other is taken. */
   readonly resumed: boolean;
+  /** New pods that are known to be going, which the watch may not show yet. */
+  readonly dismissed: Uids;
   /** Gates and fresh reads have just allowed the reserved step. */
   readonly cleared: boolean;
   /** The first new pod has lasted through the soak. */
@@ -107,13 +108,15 @@ export interface RollingOut extends Turn {
   readonly sentRevert?: boolean;
 }
 
-export interface Watching extends EveryPhase {
+export interface Watching extends EveryPhase, Watch {
   readonly phase: "watching";
   /** How the turn ended. A relapse replaces that. */
   readonly outcome: Outcome;
   /** Set until the old pods of a finished restart have stopped. */
   readonly terminating?: { since: number; announced: boolean };
-  /** Harm whose rollback waits for other rollbacks to end. */
+  /** Since when the judge has been unable to tell whether the workload is well. */
+  readonly unknownSince?: number;
+  /** Harm whose rollback waits for a fresh read, or for other rollbacks to end. */
   readonly relapsed?: Harm;
 }
 
@@ -164,14 +167,14 @@ export interface Recovery {
 export const NONE: ReadonlySet<string> = new Set();
 
 export function untouched(workload: Workload, entry: Entry): EveryPhase {
-  const pods = { old: new Set(entry.oldPods), harmed: NONE, dismissed: NONE, histories: new Map() };
-  return { workload, entry, ...pods, lastReadyAt: -Infinity, notes: NONE };
+  const old = new Set(entry.oldPods);
+  return { workload, entry, old, harmed: NONE, histories: new Map(), lastReadyAt: -Infinity, notes: NONE };
 }
 
 export function initialState(workload: Workload, entry: Entry, now: number): Replacing {
   const claim = { recorded: false, alone: false, taken: NONE, passed: NONE, slots: [] };
   const progress = { resumed: false, cleared: false, soaked: false, retriedOnce: false, stopping: 0, progressAt: now };
-  const turn = { ...untouched(workload, entry), ...claim, ...progress };
+  const turn = { ...untouched(workload, entry), ...claim, ...progress, dismissed: NONE };
   return entry.method === "evict"
     ? { ...turn, phase: "evicting", reserved: [], keepsSlot: false }
     : { ...turn, phase: "rolling-out", held: false };
@@ -179,8 +182,8 @@ export function initialState(workload: Workload, entry: Entry, now: number): Rep
 
 /** What one phase hands on to the next. */
 export function carriedOver(state: State): EveryPhase {
-  const { workload, entry, old, harmed, dismissed, histories, lastReadyAt, changed, reported, notes } = state;
-  return { workload, entry, old, harmed, dismissed, histories, lastReadyAt, changed, reported, notes };
+  const { workload, entry, old, harmed, histories, lastReadyAt, changed, reported, notes } = state;
+  return { workload, entry, old, harmed, histories, lastReadyAt, changed, reported, notes };
 }
 
 export const uidOf = (pod: Pod): string => pod.metadata.uid;
@@ -188,6 +191,10 @@ export const nodeOf = (pod: Pod): string => pod.spec.nodeName ?? "";
 
 export function plus(set: ReadonlySet<string>, ...members: string[]): ReadonlySet<string> {
   return members.every((each) => set.has(each)) ? set : new Set([...set, ...members]);
+}
+
+export function without(histories: Histories, uid: string): Histories {
+  return new Map(histories.entries().filter(([each]) => each !== uid));
 }
 
 export function isOld({ old }: State, pod: Pod): boolean {

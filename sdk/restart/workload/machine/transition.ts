@@ -4,6 +4,7 @@ import { milliseconds } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import type { Policy } from "../../../model/policy.ts";
 import type { Skip } from "../../../model/reasons.ts";
+import type { Baseline } from "../../../fleet/health/baseline.ts";
 import type { Workload } from "../../../fleet/workload.ts";
 import type { Claim, Obstacle } from "../../capacity.ts";
 import type { Closure } from "../../../engine/live/gates.ts";
@@ -40,11 +41,13 @@ export interface Observation {
   readonly retrying: boolean;
   /** The value that an opt-out replaced in the template. */
   readonly overwritten?: string;
+  readonly serverNow: () => number;
   readonly gate: () => Closure | undefined;
   /** How long a new pod must have been Ready before it is taken to serve. */
   readonly warmUp: () => number;
   readonly allowsDowntime: () => boolean;
   readonly nodeState: (name: string | undefined) => NodeState;
+  readonly isNodeUp: (name: string | undefined) => boolean;
   /** What stands in the way of taking these pods, if the workload held `claim`. */
   readonly obstacleTo: (pods: Pod[], claim: Claim) => Obstacle | undefined;
   /** For each budget over these pods, how many more can go: by the run's own account, and by Ready pods alone. */
@@ -58,8 +61,10 @@ export type Action =
   | { type: "evict"; pods: readonly Pod[]; survivors: Pod[] }
   | { type: "stamp"; metadata: MetadataPatch }
   | { type: "confirm-soak"; pod: Pod }
-  /** Reads afresh whether the workload is still there. */
+  /** Reads afresh whether the workload is still there, and its size. */
   | { type: "look-up" }
+  /** Reads afresh whether the pod's node is up. */
+  | { type: "read-node"; pod: Pod }
   /** Removes a pod that this run created. */
   | { type: "remove"; pod: Pod }
   /** One patch: holds fields, eases them to their pace or puts them back, and changes the template's metadata. */
@@ -84,11 +89,13 @@ export type Answer =
   | { type: "evicted"; refused: Pod[]; accepted: number; setback?: string; endsAs?: Outcome }
   | { type: "stamped" }
   | { type: "soak-read"; uid: string; pod?: Pod; podTimeout: number }
-  | { type: "looked-up"; exists: boolean }
+  | { type: "looked-up"; exists: boolean; replicas?: number }
+  | { type: "node-down"; uid: string }
   | { type: "removed"; pod: Pod; done: boolean; podTimeout: number }
   | { type: "evidence"; text: string }
   | { type: "not-exempted"; obstacle: string }
-  | { type: "finished"; outcome: Outcome }
+  /** `baseline` is there if the turn left new pods to watch. */
+  | { type: "finished"; outcome: Outcome; baseline?: Baseline }
   | { type: "suspected"; harm: Harm };
 
 export type AnswerOf<Type extends Answer["type"]> = Extract<Answer, { type: Type }>;

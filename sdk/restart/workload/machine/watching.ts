@@ -1,37 +1,45 @@
-/** After its turn: every new pod of the workload is judged until the run ends, and a relapse is a failure. */
+/** After its turn, a workload is judged against its baseline until the run ends. Harm then fails it, however late. */
+import { runsToCompletion, type Baseline } from "../../../fleet/health/baseline.ts";
+import { judge } from "../../../fleet/health/judge.ts";
+import { isReady, isTerminating, restartCount } from "../../../fleet/pod.ts";
 import { milliseconds } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { listSome } from "../../../model/wording.ts";
-import { isLive, isTerminating } from "../../../fleet/pod.ts";
-import { neverReady } from "../../../fleet/health/symptoms.ts";
 import type { Harm } from "../../record.ts";
-import { examine, newPods, withAge } from "./new-pods.ts";
+import { lacksInjection, lastReady, withAge } from "./new-pods.ts";
 import {
   carriedOver,
+  isInFlight,
   isOld,
   plus,
   uidOf,
+  without,
   type Done,
   type InFlight,
   type Outcome,
   type State,
   type Watching,
 } from "./state.ts";
-import { fail, untilAction, type AnswerOf, type Observation, type Transition } from "./transition.ts";
+import { fail, untilAction, type Action, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
-/** Whether a turn that ends with this outcome leaves new pods that the run answers for. */
-export function isWatchedAfter({ passed }: InFlight, outcome: Outcome): boolean {
+/** Undefined if the turn leaves no new pods that the run answers for. */
+export function baselineAfter(state: State, outcome: Outcome, serverNow: number): Baseline | undefined {
   const isGone = outcome.outcome === "skipped" && ["deleted", "redeployed", "reverted"].includes(outcome.reason);
-  return outcome.outcome === "restarted" || (outcome.outcome !== "failed" && !isGone && passed.size > 0);
+  const hasNewPods = outcome.outcome === "restarted" || (isInFlight(state) && state.passed.size > 0);
+  if (outcome.outcome === "failed" || isGone || !hasNewPods) return undefined;
+  const { workload } = state;
+  const ready = workload.pods.filter((pod) => isReady(pod) && !runsToCompletion(workload, pod)).length;
+  const restarts = workload.pods.reduce((sum, pod) => sum + (isOld(state, pod) ? 0 : restartCount(pod)), 0);
+  return { at: serverNow, ready: Math.min(ready, workload.replicas), restarts };
 }
 
-export function afterFinish(state: InFlight, { outcome }: AnswerOf<"finished">, now: number): State {
+export function afterFinish(state: InFlight, { outcome, baseline }: AnswerOf<"finished">, now: number): State {
   // A relapse puts the entry back in the record, where pods that are gone would only take room.
   const oldPods = state.workload.allPods.map(uidOf).filter((uid) => state.old.has(uid));
   const ended = { ...carriedOver(state), entry: { ...state.entry, fields: [], undo: undefined, oldPods }, outcome };
-  if (!isWatchedAfter(state, outcome)) return { ...ended, phase: "done" };
+  if (!baseline || state.phase === "rolling-back") return { ...ended, phase: "done" };
   const terminating = outcome.outcome === "restarted" ? { since: now, announced: false } : undefined;
-  return { ...ended, phase: "watching", terminating };
+  return { ...ended, phase: "watching", baseline, excused: state.dismissed, terminating };
 }
 
 export function endWatch(state: Watching): Done {
@@ -44,49 +52,58 @@ export function nextWatch(state: Watching, seen: Observation): Transition {
   if (state.relapsed) return relapse(state, seen, state.relapsed);
   return untilAction(
     state,
-    (each) => checkForRelapse(each, seen),
-    (each) => (each.relapsed ? { state: each } : checkLatecomers(each, seen)),
+    (each) => checkHealth(each, seen),
+    (each) => checkInjection(each, seen),
     (each) => awaitTermination(each, seen),
   );
 }
 
+function checkHealth(before: Watching, seen: Observation): Transition<Watching> {
+  const { now, workload, policy, nodeState, isNodeUp } = seen;
+  const times = { now, serverNow: seen.serverNow(), podTimeout: milliseconds(policy.podTimeout) };
+  const concerns = (pod: Pod): boolean => !isOld(before, pod);
+  const { verdict, watch, wakeAt } = judge(before, workload, { ...times, nodeState, isNodeUp, concerns });
+  const unknown = verdict.health === "unknown" ? verdict : undefined;
+  const state = { ...before, ...watch, lastReadyAt: lastReady(before, watch.histories), unknownSince: unknown?.since };
+  if (verdict.health !== "harmed") return { state, waitsFor: unknown?.waitsFor, wakeAt };
+  const harm = verdict.pod ? withAge(before, verdict.pod, verdict.harm, now) : verdict.harm;
+  const action = freshReadFor(harm, verdict.pod);
+  return action ? { state: { ...state, relapsed: harm }, action } : relapse(state, seen, harm);
+}
+
+/**
+ * Watches keep no order among themselves, and custom resources have none. So pods can be seen to go before their
+ * workload is seen to be deleted or scaled down, and to lose readiness before their node is seen to be down.
+ */
+function freshReadFor({ reason }: Harm, pod: Pod | undefined): Action | undefined {
+  if (!pod) return { type: "look-up" };
+  return reason === "lost-readiness" ? { type: "read-node", pod } : undefined;
+}
+
+export function afterLookUp(state: State, { exists, replicas = Infinity }: AnswerOf<"looked-up">): State {
+  if (state.phase !== "watching" || replicas >= state.baseline.ready) return { ...state, exists };
+  return { ...state, exists, relapsed: undefined, baseline: { ...state.baseline, ready: replicas } };
+}
+
+export function afterNodeDown(state: Watching, { uid }: AnswerOf<"node-down">): Watching {
+  return { ...state, relapsed: undefined, excused: plus(state.excused, uid), histories: without(state.histories, uid) };
+}
+
+/** A pod that a scale-up or a drain brings can be healthy and still lack what the restart was for. */
+function checkInjection(state: Watching, seen: Observation): Transition<Watching> {
+  for (const pod of state.relapsed ? [] : seen.workload.pods) {
+    const harm = state.histories.has(uidOf(pod)) ? lacksInjection(state, seen, pod) : undefined;
+    if (harm && seen.nodeState(pod.spec.nodeName) !== "leaving")
+      return relapse(state, seen, withAge(state, pod, harm, seen.now));
+  }
+  return { state };
+}
+
 /** One fault can hit every restarted workload, and the record has no room for all of their rollbacks at once. */
 function relapse(state: Watching, seen: Observation, harm: Harm): Transition<Watching> {
-  if (!seen.rollbacksAreFull) return fail(state, harm, seen.now);
-  return { state: { ...state, terminating: undefined, relapsed: harm }, waitsFor: "other rollbacks to end" };
-}
-
-function checkForRelapse(before: Watching, seen: Observation): Transition<Watching> {
-  const { state, harmed, wakeAt } = examine(before, seen);
-  if (harmed.length === 0) return { state, wakeAt };
-  const first = harmed.find(({ pod }) => !isExcused(state, seen, pod));
-  if (!first)
-    return { state: { ...state, dismissed: plus(state.dismissed, ...harmed.map(({ pod }) => uidOf(pod))) }, wakeAt };
-  const { pod, harm } = first;
-  return relapse({ ...state, harmed: plus(state.harmed, uidOf(pod)) }, seen, withAge(state, pod, harm, seen.now));
-}
-
-/** Over a long run nodes come and go, and pods with them. */
-function isExcused(state: State, { nodeState }: Observation, pod: Pod): boolean {
-  const node = nodeState(pod.spec.nodeName);
-  return node === "leaving" || (node === "new" && !state.histories.get(uidOf(pod))?.ready);
-}
-
-/** The pods that have come since its turn, by a scale-up or a drain, and have yet to be Ready. */
-function latecomers(state: State, seen: Observation): Pod[] {
-  return newPods(state, seen).filter((pod) => isLive(pod) && !state.histories.get(uidOf(pod))?.ready);
-}
-
-/** One that finds no node is not this run's doing. */
-function checkLatecomers(state: Watching, seen: Observation): Transition<Watching> {
-  const { now, policy, workload } = seen;
-  const pods = latecomers(state, seen).filter((pod) => pod.spec.nodeName && !isExcused(state, seen, pod));
-  const deadlineOf = (pod: Pod): number =>
-    (state.histories.get(uidOf(pod))?.firstSeenAt ?? now) + milliseconds(policy.podTimeout);
-  const late = pods.find((pod) => now >= deadlineOf(pod));
-  if (late) return relapse(state, seen, neverReady(late, workload, policy.podTimeout));
-  const waitsFor = pods[0] && `pod ${workload.namespace}/${pods[0].metadata.name} to be Ready`;
-  return { state, waitsFor, wakeAt: pods.reduce((first, pod) => Math.min(first, deadlineOf(pod)), Infinity) };
+  if (seen.rollbacksAreFull)
+    return { state: { ...state, terminating: undefined, relapsed: harm }, waitsFor: "other rollbacks to end" };
+  return fail(harm.podUid ? { ...state, harmed: plus(state.harmed, harm.podUid) } : state, harm, seen.now);
 }
 
 /** The old pods are given time to go, but hold no slot meanwhile. */
