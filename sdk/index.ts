@@ -203,7 +203,7 @@ export async function watchAlerts(options: WatchAlertsOptions): Promise<void> {
 }
 
 async function withRun<T>(options: RestartOptions, use: (run: Run, connection: Connection) => Promise<T>): Promise<T> {
-  const parsed = parseInput(restartOptions, options, "The restart policy");
+  const parsed = parseInput(restartOptions, options, "The restart");
   const { kubeconfig, context, cluster, requestsPerSecond, clusterUid, name, signal, onProgress, ...policy } = parsed;
   const [{ networkHttp }, { injectorFor }] = await Promise.all([
     import("./cluster/http.ts"),

@@ -25,7 +25,7 @@ export function registerRestartCommands(program: Command): void {
       .option("--record-namespace <name>", "look for the run's record in this namespace only");
 
   command("plan", "show what a restart would do, and change nothing")
-    .option("--policy <file>", "a restart policy in YAML or JSON; without it, the recorded one")
+    .option("--policy <file>", "a restart's settings in YAML or JSON; without it, the recorded ones")
     .option("--html <file>", "also write the plan as one self-contained page")
     .action(async (options: PlanOptions) => (await import("./inspect.ts")).plan(options));
 

@@ -23,11 +23,10 @@ export const CONTROLLER_APP = "kubearmor-controller";
 export const SERVER_ANNOTATION = "pulumi-kubearmor/server";
 export const BUILT_IN = "built-in";
 
-/** On the same, with the built-in controller: its `injection.mixedNodes`. */
-export const MIXED_NODES_ANNOTATION = "pulumi-kubearmor/mixed-nodes";
+export const isBuiltIn = ({ metadata }: KubeObject): boolean => metadata.annotations?.[SERVER_ANNOTATION] === BUILT_IN;
 
-export const isBuiltIn = ({ metadata }: KubeObject): boolean =>
-  metadata.annotations?.[MIXED_NODES_ANNOTATION] !== undefined;
+/** On the webhook's configuration: the built-in controller's `injection.mixedNodes`. */
+export const MIXED_NODES_ANNOTATION = "pulumi-kubearmor/mixed-nodes";
 
 /** The install sets each to `privileged` on its namespace. */
 export const POD_SECURITY_LABELS = ["enforce", "audit", "warn"].map((mode) => `pod-security.kubernetes.io/${mode}`);

@@ -31,7 +31,7 @@ export async function previewRestart(
     log.warn(`The restart cannot be forecast: ${cause}\nThe update makes its own plan, and may restart pods.`);
 
   if (hasUnknowns(connection)) return noPlan("the kubeconfig is not known until the update.");
-  const unknown = typeof policy === "object" ? unknownFields(policy) : ["the policy"];
+  const unknown = typeof policy === "object" ? unknownFields(policy) : ["the settings"];
   if (unknown.length > 0) return noPlan(`only the update will know ${unknown.join(" and ")}.`);
 
   try {

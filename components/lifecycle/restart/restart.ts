@@ -162,7 +162,7 @@ function announce({ name, policy }: RestartInputs, report: Report, outputs: Rest
 
 /** In a preview, whatever is known is checked. The checks across fields wait until all of them are. */
 function validate({ policy, connection }: RestartInputs): void {
-  const subject = "The restart policy";
+  const subject = "The restart";
   if (connection !== RENDER_ONLY && !hasUnknowns(connection)) {
     parseInput(z.strictObject(connectionFields), connection, subject);
   }

@@ -24,7 +24,7 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
     cluster.serverTime(),
     readKinds(cluster, Object.fromEntries(KINDS.map((kind) => [kind, {}]))),
     readInstalled(cluster),
-    listPolicies(cluster, ["KubeArmorPolicy", "KubeArmorClusterPolicy"]).catch(onApiError([403], () => undefined)),
+    listPolicies(cluster).catch(onApiError([403], () => undefined)),
   ]);
   await noteInjectionPath(cluster, fleet, installed);
   const facts = { nodes: new AgentNodes(fleet), installed };

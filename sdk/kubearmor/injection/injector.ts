@@ -77,7 +77,7 @@ export function kubearmorInjector(
     loss: (pod) => (hasGap(gapsFor(pod), "lost-profile") ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     stuck,
-    foresee: (workload, pod) => (stuck(pod) === undefined ? mixedNodesSkip(nodes, workload, pod) : undefined),
+    predictSkip: (workload, pod) => (stuck(pod) === undefined ? mixedNodesSkip(nodes, workload, pod) : undefined),
     aimProbe: (pod, node) => (isJudgedAtCreation(pod, node) ? pod : aimProbe(pod, node)),
     landProbe,
     nodeSelector: { [ENFORCER_LABEL]: "apparmor" },

@@ -3,7 +3,7 @@ import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { seesBindings } from "../../restart/injectors/registration.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
-import { MIXED_NODES, type MixedNodes } from "./decision.ts";
+import type { MixedNodes } from "./decision.ts";
 import { parsePools, type Pools } from "./pools.ts";
 
 /** On the webhook's configuration: the node pools, as `formatPools` writes them. */
@@ -18,12 +18,12 @@ export interface ControllerSettings {
 
 /** Undefined where upstream's controller serves the webhook, or none does. */
 export function controllerSettings({ registrations, serverVersion = "" }: Fleet): ControllerSettings | undefined {
-  for (const registration of registrations) {
-    const { annotations = {} } = registration.metadata;
-    const mixedNodes = MIXED_NODES.find((each) => each === annotations[MIXED_NODES_ANNOTATION]);
-    if (!mixedNodes) continue;
-    const creationOnly = refusesAnnotatedBindings(serverVersion) || !seesBindings(registration);
-    return { mixedNodes, pools: parsePools(annotations[POOLS_ANNOTATION]) ?? [], creationOnly };
-  }
-  return undefined;
+  const [registration] = registrations;
+  if (!registration) return undefined;
+  const { annotations = {} } = registration.metadata;
+  return {
+    mixedNodes: annotations[MIXED_NODES_ANNOTATION] === "steer" ? "steer" : "skip",
+    pools: parsePools(annotations[POOLS_ANNOTATION]) ?? [],
+    creationOnly: refusesAnnotatedBindings(serverVersion) || !seesBindings(registration),
+  };
 }

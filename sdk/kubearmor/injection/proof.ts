@@ -9,7 +9,7 @@ import { explainSilence } from "../../restart/injectors/silence.ts";
 import { carriesProfile } from "./confinement.ts";
 import { isBuiltIn } from "../../model/installation.ts";
 import { isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
-import type { Proof, ProofOptions } from "../../restart/injectors/proof.ts";
+import { type Proof, type ProofOptions, NO_NAMESPACE, refusedDryRun } from "../../restart/injectors/proof.ts";
 
 const MOST_NAMESPACES = 10;
 const MOST_NODES = 50;
@@ -35,101 +35,80 @@ const NO_BINDINGS: Proof = {
 
 /** One attempt. A webhook that was registered a moment ago may need another. */
 export async function proveInjection(cluster: Cluster, options: ProofOptions): Promise<Proof> {
-  const { registration, asIfOn } = options;
+  const { nodes, registration, asIfOn } = options;
   if (registration && isSwitchedOff(registration) && !asIfOn) return SWITCHED_OFF;
-  let detail = "no namespace is injected yet.";
+  const node = nodes.find(({ spec }) => !spec?.taints?.length) ?? nodes[0];
+  const builtIn = registration !== undefined && isBuiltIn(registration);
+  let proof = NO_NAMESPACE;
   for (const namespace of options.namespaces.slice(0, MOST_NAMESPACES)) {
-    const probe = new Probe(cluster, namespace, options);
-    const created = await probe.create();
-    if (typeof created !== "string") return probe.judge(created);
-    if (await probe.isRefusedForItsProfile()) {
+    const probe = { ...options, cluster, namespace, node, builtIn };
+    const created = await tryCreation(cluster, podOf(probe));
+    if (typeof created !== "string") return judge(probe, created);
+    if (await isAdmittedUnchanged(probe)) {
       return { verdict: "blocks", detail: `the cluster refuses a pod once the webhook has changed it: ${created}.` };
     }
-    detail = `the cluster refuses a dry-run pod: ${created}.`;
+    proof = refusedDryRun(created);
   }
-  return { verdict: "untested", detail };
+  return proof;
 }
 
-class Probe {
-  readonly #cluster: Cluster;
-  readonly #namespace: string;
-  readonly #options: ProofOptions;
+interface Probe extends ProofOptions {
+  cluster: Cluster;
+  namespace: string;
   /** Where the pod is bound, if any node has AppArmor. */
-  readonly #node: Node | undefined;
-  readonly #isBuiltIn: boolean;
+  node?: Node;
+  builtIn: boolean;
+}
 
-  constructor(cluster: Cluster, namespace: string, options: ProofOptions) {
-    const { nodes, registration } = options;
-    this.#cluster = cluster;
-    this.#namespace = namespace;
-    this.#options = options;
-    this.#node = nodes.find(({ spec }) => !spec?.taints?.length) ?? nodes[0];
-    this.#isBuiltIn = registration !== undefined && isBuiltIn(registration);
-  }
+function podOf({ namespace, image, node }: Probe, differences?: ProbeOptions): Pod {
+  const tolerations = node?.spec?.taints?.map(({ key }) => ({ key, operator: "Exists" }));
+  const placement = node && { nodeSelector: { [ENFORCER_LABEL]: "apparmor" }, tolerations };
+  return probePod(namespace, { image, ...differences, spec: { ...placement, ...differences?.spec } });
+}
 
-  create(differences?: ProbeOptions): Promise<Pod | string> {
-    return tryCreation(this.#cluster, this.#pod(differences));
-  }
+/** Tries the same pod with a profile of its own, which the built-in controller leaves alone. */
+async function isAdmittedUnchanged(probe: Probe): Promise<boolean> {
+  const pod = podOf(probe, { securityContext: { appArmorProfile: { type: "RuntimeDefault" } } });
+  return probe.builtIn && probe.node !== undefined && typeof (await tryCreation(probe.cluster, pod)) !== "string";
+}
 
-  /** The same pod with a profile of its own, which the webhook leaves alone, is admitted. */
-  async isRefusedForItsProfile(): Promise<boolean> {
-    if (!this.#isBuiltIn || !this.#node) return false;
-    return (
-      typeof (await this.create({ securityContext: { appArmorProfile: { type: "RuntimeDefault" } } })) !== "string"
-    );
-  }
+async function judge(probe: Probe, created: Pod): Promise<Proof> {
+  if (carriesProfile(created)) return judgeBinding(probe);
+  const outcome = created.metadata.annotations?.[PROBE_LABEL];
+  if (outcome === undefined) return probe.builtIn ? silent(probe) : judgeUpstream(probe);
+  const detail = `the controller gives a dry-run pod for AppArmor nodes no profile (${outcome}); see its log.`;
+  return probe.node ? { verdict: "bare", detail } : ANSWERS;
+}
 
-  async judge(created: Pod): Promise<Proof> {
-    if (carriesProfile(created)) return this.#bind();
-    const outcome = created.metadata.annotations?.[PROBE_LABEL];
-    if (outcome === undefined) return this.#isBuiltIn ? this.#silent() : this.#judgeUpstream();
-    if (!this.#node) return ANSWERS;
-    return {
-      verdict: "bare",
-      detail: `the controller gives a dry-run pod for AppArmor nodes no profile (${outcome}); see its log.`,
-    };
+/** Upstream's controller acts only once a pod has a node, and learns of each node apart. */
+async function judgeUpstream(probe: Probe): Promise<Proof> {
+  const { cluster, nodes, node, registration } = probe;
+  const step = Math.ceil(nodes.length / MOST_NODES);
+  const names = nodes.filter((_, index) => index % step === 0).map(({ metadata }) => metadata.name);
+  const bare: string[] = [];
+  for (const nodeName of names.length > 0 ? names : ["no-such-node"]) {
+    const pod = await tryCreation(cluster, podOf(probe, { spec: { nodeName } }));
+    if (typeof pod === "string") return refusedDryRun(pod);
+    if (carriesProfile(pod)) continue;
+    if (pod.metadata.annotations?.["kubearmor-policy"] === undefined) return silent(probe);
+    bare.push(nodeName);
   }
+  if (!node) return ANSWERS;
+  if (registration && !seesBindings(registration)) return NO_BINDINGS;
+  const detail = `a dry-run pod on node ${listSome(bare)} gets no profile. Restart KubeArmor's controller, which then reads the nodes afresh.`;
+  return bare.length > 0 ? { verdict: "bare", detail } : judgeBinding(probe);
+}
 
-  /** Upstream's controller acts only once a pod has a node, and learns of each node apart. */
-  async #judgeUpstream(): Promise<Proof> {
-    const { nodes, registration } = this.#options;
-    const step = Math.ceil(nodes.length / MOST_NODES);
-    const names = nodes.filter((_, index) => index % step === 0).map(({ metadata }) => metadata.name);
-    const bare: string[] = [];
-    for (const nodeName of names.length > 0 ? names : ["no-such-node"]) {
-      const pod = await this.create({ spec: { nodeName } });
-      if (typeof pod === "string") return { verdict: "untested", detail: `the cluster refuses a dry-run pod: ${pod}.` };
-      if (carriesProfile(pod)) continue;
-      if (pod.metadata.annotations?.["kubearmor-policy"] === undefined) return this.#silent();
-      bare.push(nodeName);
-    }
-    if (!this.#node) return ANSWERS;
-    if (registration && !seesBindings(registration)) return NO_BINDINGS;
-    if (bare.length === 0) return this.#bind();
-    return {
-      verdict: "bare",
-      detail: `a dry-run pod on node ${listSome(bare)} gets no profile. Restart KubeArmor's controller, which then reads the nodes afresh.`,
-    };
-  }
+async function judgeBinding(probe: Probe): Promise<Proof> {
+  if (probe.readOnly || !probe.node) return INJECTS;
+  const result = await tryBinding(probe.cluster, podOf(probe), probe.node.metadata.name);
+  if (result.verdict !== "refused" || !isOurRefusal(result.message)) return INJECTS;
+  const wayOut = probe.builtIn ? "" : ` ${USE_BUILT_IN}`;
+  return { verdict: "blocks", detail: `a pod cannot be bound to an AppArmor node: ${result.message}.${wayOut}` };
+}
 
-  async #bind(): Promise<Proof> {
-    if (this.#options.readOnly || !this.#node) return INJECTS;
-    const result = await tryBinding(this.#cluster, this.#pod(), this.#node.metadata.name);
-    if (result.verdict !== "refused" || !isOurRefusal(result.message)) return INJECTS;
-    const wayOut = this.#isBuiltIn ? "" : ` ${USE_BUILT_IN}`;
-    return { verdict: "blocks", detail: `a pod cannot be bound to an AppArmor node: ${result.message}.${wayOut}` };
-  }
-
-  async #silent(): Promise<Proof> {
-    const cause = await explainSilence(this.#cluster, this.#options.registration, UNREACHABLE);
-    const effect = this.#node ? "may wait for it and then start unconfined" : "may wait for it";
-    return { verdict: "silent", detail: `the webhook does not answer a dry run, so new pods ${effect}. ${cause}` };
-  }
-
-  #pod(differences?: ProbeOptions): Pod {
-    const tolerations = this.#node?.spec?.taints?.map(({ key }) => ({ key, operator: "Exists" }));
-    const placement = this.#node && { nodeSelector: { [ENFORCER_LABEL]: "apparmor" }, tolerations };
-    const spec = { ...placement, ...differences?.spec };
-    return probePod(this.#namespace, { image: this.#options.image, ...differences, spec });
-  }
+async function silent({ cluster, registration, node }: Probe): Promise<Proof> {
+  const cause = await explainSilence(cluster, registration, UNREACHABLE);
+  const effect = node ? "may wait for it and then start unconfined" : "may wait for it";
+  return { verdict: "silent", detail: `the webhook does not answer a dry run, so new pods ${effect}. ${cause}` };
 }

@@ -76,11 +76,11 @@ export async function noteInjectionPath(cluster: Cluster, fleet: Fleet, { webhoo
   fleet.serverVersion = await cluster.serverVersion();
 }
 
-/** The policies of these kinds. A cluster that lacks a kind's CRD has none of it. */
+/** The policies of these kinds, or else of the two that select pods. A cluster that lacks a kind's CRD has none of it. */
 export async function listPolicies(
   cluster: Cluster,
-  kinds: readonly PolicyKind[],
-  query?: Query,
+  query: Query = {},
+  kinds: readonly PolicyKind[] = ["KubeArmorPolicy", "KubeArmorClusterPolicy"],
 ): Promise<StoredPolicy[]> {
   const list = async (kind: PolicyKind): Promise<StoredPolicy[]> => {
     const items = await cluster.list<StoredPolicy>(policyType(kind), query).catch(onApiError([404], () => []));

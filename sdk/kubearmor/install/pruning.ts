@@ -8,7 +8,7 @@ import { listPolicies } from "./installed.ts";
 /** The API server hides a field from the moment that its CRD lacks it, so a stored policy would be weakened unseen. */
 export async function refusePruning(cluster: Cluster): Promise<void> {
   const losses: string[] = [];
-  for (const { kind, metadata, spec } of await listPolicies(cluster, policyKinds)) {
+  for (const { kind, metadata, spec } of await listPolicies(cluster, {}, policyKinds)) {
     const fields = (SPECS[kind].safeParse(spec).error?.issues ?? []).flatMap((issue) =>
       issue.code === "unrecognized_keys" ? issue.keys.map((key) => [...issue.path, key].join(".")) : [],
     );

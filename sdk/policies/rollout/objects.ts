@@ -3,19 +3,15 @@
  * copy enforces the new rules stage by stage, and the policy's selector makes way for it.
  */
 import { isDeepStrictEqual } from "node:util";
-import { type Cluster, type Query, RESOURCES } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
-import type { KubeObject } from "../../model/kubernetes.ts";
+import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
 import { editBorrowed } from "./borrow.ts";
 import type { PolicyChange } from "./change.ts";
 import { copyName, labelsOf, type Part, PART_LABEL, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
 import { narrowed } from "./stages.ts";
+import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 
-const KINDS = ["KubeArmorPolicy", "KubeArmorClusterPolicy"] as const;
-
-type Stored = KubeObject & PolicyObject;
 type Selector = NonNullable<PolicySpec["selector"]>;
 
 /** No pod has this label. */
@@ -27,24 +23,13 @@ interface Superseded {
   during: Selector;
 }
 
-async function listPolicies(cluster: Cluster, query?: Query): Promise<Stored[]> {
-  const list = async (kind: PolicyObject["kind"]): Promise<Stored[]> => {
-    const items = await cluster.list<Stored>(policyType(kind), query).catch((error: unknown) => {
-      if (isApiError(error, 404)) return [];
-      throw error;
-    });
-    return items.map((item) => ({ ...item, kind, spec: item.spec ?? {} }));
-  };
-  return (await Promise.all(KINDS.map(list))).flat();
-}
-
-function supersededOf({ metadata }: Stored): Superseded | undefined {
+function supersededOf({ metadata }: StoredPolicy): Superseded | undefined {
   const text = metadata.annotations?.[SUPERSEDED_ANNOTATION];
   return text === undefined ? undefined : (JSON.parse(text) as Superseded);
 }
 
 /** The selector without our mark on it. An apply since then may have replaced the rest, or all of it. */
-function ownSelector(policy: Stored): Selector | undefined {
+function ownSelector(policy: StoredPolicy): Selector | undefined {
   const { selector } = policy.spec;
   const superseded = supersededOf(policy);
   if (!superseded || !selector) return selector;
@@ -110,7 +95,7 @@ export async function enforce(
   const name = stageCopyName(change, id);
   await writeCopy(cluster, id, "stage", { kind, metadata: { ...metadata, name }, spec: { ...spec, selector } });
 
-  await editBorrowed<Stored>(cluster, policyType(kind), metadata, (stored) => {
+  await editBorrowed<StoredPolicy>(cluster, policyType(kind), metadata, (stored) => {
     const before = ownSelector({ ...stored, spec: stored.spec ?? {} });
     const during = metadata.namespace
       ? { ...before, matchLabels: { ...before?.matchLabels, ...NO_POD } }
@@ -126,8 +111,8 @@ export async function enforce(
   });
 }
 
-function reinstate(cluster: Cluster, { kind, metadata }: Stored): Promise<void> {
-  return editBorrowed<Stored>(cluster, policyType(kind), metadata, (stored) => {
+function reinstate(cluster: Cluster, { kind, metadata }: StoredPolicy): Promise<void> {
+  return editBorrowed<StoredPolicy>(cluster, policyType(kind), metadata, (stored) => {
     const own = ownSelector(stored);
     const unmarked = metadata.namespace
       ? { matchLabels: own?.matchLabels ? { [SUPERSEDED_ANNOTATION]: null } : null }

@@ -4,7 +4,7 @@ import type { Labels, Pod } from "../../model/kubernetes.ts";
 import type { PodTest } from "../../model/policy.ts";
 import { probePod, tryCreation } from "./admission-path.ts";
 import { carries } from "./generic.ts";
-import type { Proof } from "./proof.ts";
+import { type Proof, NO_NAMESPACE, refusedDryRun } from "./proof.ts";
 import type { Registration } from "./registration.ts";
 import { explainSilence } from "./silence.ts";
 
@@ -44,8 +44,7 @@ function podFor(namespace: string, probe: InjectorCheck["probe"], more?: Labels)
 
 async function proveIn(cluster: Cluster, namespace: string, check: InjectorCheck): Promise<Proof> {
   const control = await tryCreation(cluster, podFor(namespace, check.probe, { [CONTROL_LABEL]: check.revision }));
-  if (typeof control === "string")
-    return { verdict: "untested", detail: `the cluster refuses a dry-run pod: ${control}.` };
+  if (typeof control === "string") return refusedDryRun(control);
   const pod = await tryCreation(cluster, podFor(namespace, check.probe), { suspectsWebhook: true });
   if (typeof pod === "string") {
     return {
@@ -80,6 +79,6 @@ export async function proveInjector(
   const [proof] = ["blocks", "injects", "bare", "silent", "untested"].flatMap((wanted) =>
     proofs.filter(({ verdict }) => verdict === wanted),
   );
-  if (proof?.verdict !== "silent") return proof ?? { verdict: "untested", detail: "no namespace is injected yet." };
+  if (proof?.verdict !== "silent") return proof ?? NO_NAMESPACE;
   return { ...proof, detail: `${proof.detail} ${await explainSilence(cluster, registration, UNREACHABLE)}` };
 }

@@ -44,7 +44,7 @@ export interface Injector extends Goal {
   /** Turns the answer to a dry run of `aimProbe`'s pod into the pod that would run on `node`. */
   landProbe?(admitted: Pod, sent: Pod, node: string | undefined): Pod;
   /** Why the successor of this stale pod would not be injected, where that is known without a dry run. */
-  foresee?(workload: Workload, pod: Pod): Skip | undefined;
+  predictSkip?(workload: Workload, pod: Pod): Skip | undefined;
   /** Proves by dry runs, and a Binding, that it injects. */
   prove?(cluster: Cluster, options: ProofOptions): Promise<Proof>;
   /** Selects the nodes on which a pod is injected. */

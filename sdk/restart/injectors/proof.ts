@@ -27,3 +27,10 @@ export interface Proof {
   /** Sentences, the first in lower case. */
   detail: string;
 }
+
+export const NO_NAMESPACE: Proof = { verdict: "untested", detail: "no namespace is injected yet." };
+
+export const refusedDryRun = (message: string): Proof => ({
+  verdict: "untested",
+  detail: `the cluster refuses a dry-run pod: ${message}.`,
+});

@@ -127,7 +127,7 @@ async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): 
     const { key, pods } = workload;
     if (exempt.has(key)) return { reason: "rolled-back", detail: rolledBackDetail(name, key, "by an earlier run") };
     const stale = pods.values().filter((pod) => injector.concerns(pod) && injector.standing(pod) === "stale");
-    return stale.map((pod) => injector.foresee?.(workload, pod)).find(Boolean);
+    return stale.map((pod) => injector.predictSkip?.(workload, pod)).find(Boolean);
   };
   return new Map(
     steps.flatMap(({ workload }) => {

@@ -34,7 +34,10 @@ describe("in a mixed cluster", () => {
     const sim = new Simulation().add({ name: "web", replicas: 3, ...workload }).install();
     label(sim, "node-3", { [ENFORCER]: "bpf" });
     for (const node of ["node-1", "node-2"]) label(sim, node, { pool: "apparmor" });
-    const annotations = mixedNodes && { "pulumi-kubearmor/mixed-nodes": mixedNodes };
+    const annotations = mixedNodes && {
+      "pulumi-kubearmor/server": "built-in",
+      "pulumi-kubearmor/mixed-nodes": mixedNodes,
+    };
     sim.edit("MutatingWebhookConfiguration", WEBHOOK, { metadata: { annotations } });
     // Whatever is created without a node stands for what the controller would inject.
     const admit = sim.webhook.admit.bind(sim.webhook);

@@ -9,6 +9,7 @@ import { subjectsOf } from "../../../sdk/rules/subject.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
 import { except, mutating, NAME, namespace, on, service, term, verdictOf } from "./objects.ts";
+import { isBuiltIn } from "../../../sdk/model/installation.ts";
 
 const verdict = (...objects: object[]) => verdictOf(checkObjects(objects));
 const running = (image: string, container = {}, options = {}) =>
@@ -224,6 +225,15 @@ describe("a registration for Bindings", () => {
     expect(verdict(registration(undefined, "pods"))).toBe("");
     expect(verdict(registration("built-in"))).toBe("");
     expect(verdict(registration("upstream"))).toBe("block:kubearmor-binding");
+  });
+
+  test.for([undefined, "built-in", "upstream"])("agrees with a plan on who serves a webhook marked %s", (server) => {
+    const configuration: any = registration(server);
+    configuration.metadata.annotations = {
+      ...configuration.metadata.annotations,
+      "pulumi-kubearmor/mixed-nodes": "skip",
+    };
+    expect([isBuiltIn(configuration), verdict(configuration) === ""]).toEqual(Array(2).fill(server === "built-in"));
   });
 
   test.for([
