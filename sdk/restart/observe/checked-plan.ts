@@ -6,7 +6,7 @@ import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
 import type { Admission, Situation } from "../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
-import { type Step } from "../plan/stages.ts";
+import { type PlannedWorkload } from "../plan/stages.ts";
 import { takenBy } from "../../engine/record/transitions.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { tryWorkload } from "./admission.ts";
@@ -117,7 +117,10 @@ function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, 
 }
 
 /** The workloads whose new pods are known not to be injected, and why. */
-async function foresee({ injector, policy, name }: ObservedRun, steps: Step[]): Promise<Map<Workload, Skip>> {
+async function foresee(
+  { injector, policy, name }: ObservedRun,
+  steps: PlannedWorkload[],
+): Promise<Map<Workload, Skip>> {
   const { exemption } = injector;
   const injects = policy.until !== undefined && policy.until.confined !== false;
   const asks = steps.length > 0 && exemption?.by === "webhook" && injects;
@@ -149,7 +152,7 @@ interface DryRuns {
   stamp?: StampTrial;
 }
 
-async function tryStep(run: ObservedRun, { workload, method }: Step): Promise<DryRuns> {
+async function tryStep(run: ObservedRun, { workload, method }: PlannedWorkload): Promise<DryRuns> {
   const admission = await tryWorkload(run, workload);
   return { workload, admission, stamp: method === "evict" ? undefined : await tryStamp(run.cluster, workload) };
 }

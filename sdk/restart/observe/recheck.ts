@@ -1,7 +1,7 @@
 import type { Skip } from "../../model/reasons.ts";
 import type { Situation } from "../plan/candidate.ts";
 import { refusedAdmission } from "../plan/objections.ts";
-import type { Step } from "../plan/stages.ts";
+import type { PlannedWorkload } from "../plan/stages.ts";
 import type { ObservedRun } from "../context.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp } from "./stamp-trial.ts";
@@ -13,7 +13,7 @@ import { tryStamp } from "./stamp-trial.ts";
 export async function recheck(
   run: ObservedRun,
   situation: Situation,
-  step: Pick<Step, "workload" | "method">,
+  step: Pick<PlannedWorkload, "workload" | "method">,
 ): Promise<Skip | undefined> {
   const { workload, method } = step;
   const [admission, stamp] = await Promise.all([

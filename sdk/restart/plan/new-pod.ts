@@ -7,7 +7,7 @@ import { largest, requestsOf, type Amounts } from "../../fleet/resources.ts";
 import { volumesOf } from "./volumes.ts";
 import { isKind, type Workload } from "../../fleet/workload.ts";
 
-export type Surroundings = Pick<Situation, "fleet" | "admissions">;
+export type PlacementFacts = Pick<Situation, "fleet" | "admissions">;
 
 export interface NewPod {
   spec: PodSpec;
@@ -17,7 +17,7 @@ export interface NewPod {
 }
 
 /** The template, with what admission gave an old pod and a dry run: defaults, sidecars, priority, tolerations. */
-export function newPodOf({ admissions }: Surroundings, workload: Workload): NewPod {
+export function newPodOf({ admissions }: PlacementFacts, workload: Workload): NewPod {
   const old = workload.pods[0]?.spec ?? { containers: [] };
   const template = workload.template?.spec ?? asTemplate(old);
   const admitted = admissions?.get(workload.key)?.spec;
@@ -67,7 +67,7 @@ export interface Tie {
 }
 
 /** `evicted` is the one pod that an eviction takes. A stamp has none, and the first pod stands for all. */
-export function tiesOf({ fleet }: Surroundings, workload: Workload, evicted: Pod | undefined): Tie[] {
+export function tiesOf({ fleet }: PlacementFacts, workload: Workload, evicted: Pod | undefined): Tie[] {
   const pod = evicted ?? workload.pods[0];
   if (!pod) return [];
   const isNodeOf = (pods: Pod[]) => (node: Node) => pods.some(({ spec }) => spec.nodeName === node.metadata.name);

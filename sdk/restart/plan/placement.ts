@@ -4,7 +4,7 @@ import type { Method } from "../../model/report.ts";
 import { listSome } from "../../model/wording.ts";
 import { constraintsOn, type Constraint, type Moment } from "./constraints.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import { newPodOf, tiesOf, whyClosed, type NewPod, type Surroundings, type Tie } from "./new-pod.ts";
+import { newPodOf, tiesOf, whyClosed, type NewPod, type PlacementFacts, type Tie } from "./new-pod.ts";
 import type { Counted } from "../../fleet/node-load.ts";
 import { conditionOf, isTerminating } from "../../fleet/pod.ts";
 import { addTo, largest, requestsOf, type Amounts } from "../../fleet/resources.ts";
@@ -37,7 +37,7 @@ const DAEMON_TOLERATIONS = [{ key: "node.kubernetes.io/unschedulable", operator:
 
 /** Predicts what the scheduler would do for one workload and method. An instance is valid until the fleet changes. */
 export class Placement {
-  readonly #surroundings: Surroundings;
+  readonly #facts: PlacementFacts;
   readonly #fleet: Fleet;
   readonly #workload: Workload;
   readonly #method: Method;
@@ -46,12 +46,12 @@ export class Placement {
   /** A new pod fits without any old pod's room, so the other pods need no check unless they are tied to nodes. */
   #fitsRegardless = false;
 
-  constructor(surroundings: Surroundings, workload: Workload, method: Method) {
-    this.#surroundings = surroundings;
-    this.#fleet = surroundings.fleet;
+  constructor(facts: PlacementFacts, workload: Workload, method: Method) {
+    this.#facts = facts;
+    this.#fleet = facts.fleet;
     this.#workload = workload;
     this.#method = method;
-    this.#pod = newPodOf(surroundings, workload);
+    this.#pod = newPodOf(facts, workload);
     const { spec } = this.#pod;
     if (isKind(workload, "DaemonSet")) spec.tolerations?.push(...DAEMON_TOLERATIONS);
     this.#constraints = constraintsOn({ fleet: this.#fleet, workload, spec, newRevision: method !== "evict" });
@@ -99,7 +99,7 @@ export class Placement {
     const own = { surge: later, recreate: Math.max(0, replicas - 1), evict: 0 }[this.#method];
     return {
       leaving,
-      ties: tiesOf(this.#surroundings, this.#workload, evicted),
+      ties: tiesOf(this.#facts, this.#workload, evicted),
       rivals: others.length + own,
       rivalSize: largest(own > 0 ? [...others, this.#pod.requests] : others),
     };

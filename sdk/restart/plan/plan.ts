@@ -3,7 +3,7 @@ import type { Timeline, WorkloadReport } from "../../model/report.ts";
 import { assess, isInScope, type Assessment } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import { schedule } from "./schedule.ts";
-import { arrange, type PlannedStage, type Step } from "./stages.ts";
+import { arrange, type PlannedStage, type PlannedWorkload } from "./stages.ts";
 import { unmatchedNames } from "./unmatched.ts";
 import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 
@@ -27,7 +27,7 @@ const unpicked = (): Assessment => ({
 });
 
 export function makePlan(situation: Situation): Plan {
-  const steps: Step[] = [];
+  const steps: PlannedWorkload[] = [];
   const others: [Workload, Assessment][] = [];
   const all = allWorkloads(situation.fleet);
   for (const workload of all) {
@@ -62,6 +62,6 @@ export function describe({ namespace, kind, name }: Workload, assessment: Assess
   return { namespace, kind, name, outcome, stage, method, pods: stale.length, ...(notes.length > 0 && { notes }) };
 }
 
-export function stepsOf({ stages }: Plan): Step[] {
+export function stepsOf({ stages }: Plan): PlannedWorkload[] {
   return stages.flatMap(({ steps }) => steps);
 }

@@ -7,7 +7,7 @@ import { budgetKey, budgetState, type BudgetState } from "../../fleet/budget.ts"
 import type { Situation } from "./candidate.ts";
 import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "../../engine/pace.ts";
 import { conditionOf, restartCount } from "../../fleet/pod.ts";
-import { type Limits, type PlannedStage, type Step } from "./stages.ts";
+import { type Limits, type PlannedStage, type PlannedWorkload } from "./stages.ts";
 import { takenBy } from "../../engine/record/transitions.ts";
 import { warmUpOf } from "./warm-up.ts";
 import { mostUnavailable, type Workload } from "../../fleet/workload.ts";
@@ -40,7 +40,7 @@ interface SharedBudget extends BudgetState {
 }
 
 interface Timed {
-  step: Step;
+  step: PlannedWorkload;
   duration: number;
   /** The budgets that the step takes pods from. */
   budgets: SharedBudget[];

@@ -10,7 +10,7 @@ import type { Situation } from "./candidate.ts";
 import { storageLost } from "./data.ts";
 import { isKind, isStateful, specOf, type Workload } from "../../fleet/workload.ts";
 
-export interface Step extends Planned {
+export interface PlannedWorkload extends Planned {
   workload: Workload;
 }
 
@@ -24,7 +24,7 @@ export interface PlannedStage {
   soak: number;
   limits: Limits;
   /** In the order in which they should start. */
-  steps: Step[];
+  steps: PlannedWorkload[];
 }
 
 /** Those of a plan's stages that `through` lets a run enter. */
@@ -33,7 +33,7 @@ export function approvedStages({ through }: Policy, stages: PlannedStage[]): Pla
 }
 
 /** Lower is safer: a failed surge costs nothing, a failed eviction one pod of several, and downtime everything. */
-function risk({ workload, method, hasWarning, alone }: Step): number {
+function risk({ workload, method, hasWarning, alone }: PlannedWorkload): number {
   const { replicas, operator } = workload;
   const exposure = method === "surge" ? 0 : method === "recreate" || replicas < 2 ? 2 : 1 / replicas;
   const weight = isKind(workload, "DaemonSet") ? 8 : isStateful(workload) || operator ? 4 : 0;
@@ -44,13 +44,13 @@ function risk({ workload, method, hasWarning, alone }: Step): number {
 }
 
 /** Takes the step with least at risk, if there is one, out of these stages. */
-export function takeSafest(stages: PlannedStage[]): Step[] {
+export function takeSafest(stages: PlannedStage[]): PlannedWorkload[] {
   const { steps = [] } = stages.find((stage) => stage.steps.length > 0) ?? {};
   const risks = steps.map(risk);
   return steps.splice(risks.indexOf(risks.reduce((least, each) => Math.min(least, each), Infinity)), 1);
 }
 
-function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
+function picks(policy: Policy, stage: Stage, { workload }: PlannedWorkload): boolean {
   if (policy.stages) {
     const inNamespace = stage.namespaces?.some((glob) => matchesGlob(glob, workload.namespace)) ?? true;
     return inNamespace && hasLabels(workload, stage.selector);
@@ -62,7 +62,10 @@ function picks(policy: Policy, stage: Stage, { workload }: Step): boolean {
 }
 
 /** Puts each step in the first stage that picks it. */
-export function arrange(situation: Situation, steps: Step[]): { stages: PlannedStage[]; unpicked: readonly Step[] } {
+export function arrange(
+  situation: Situation,
+  steps: PlannedWorkload[],
+): { stages: PlannedStage[]; unpicked: readonly PlannedWorkload[] } {
   const { policy } = situation;
   const definitions: Stage[] =
     policy.stages ?? DEFAULT_STAGES.map((name) => (name === CANARY.name ? CANARY : { name }));

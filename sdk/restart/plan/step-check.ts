@@ -4,7 +4,7 @@ import type { Method } from "../../model/report.ts";
 import type { Situation } from "./candidate.ts";
 import { protectionOf } from "./do-not-disrupt.ts";
 import { whyUnplaced } from "./method.ts";
-import { newPodOf, type Surroundings } from "./new-pod.ts";
+import { newPodOf, type PlacementFacts } from "./new-pod.ts";
 import { Placement } from "./placement.ts";
 import type { Amounts } from "../../fleet/resources.ts";
 import { endangeredClaim } from "./volumes.ts";
@@ -27,7 +27,7 @@ export interface StepObstacle {
   nodeBound?: boolean;
 }
 
-type Context = Surroundings & Pick<Situation, "now">;
+type Context = PlacementFacts & Pick<Situation, "now">;
 
 /** `underWay` has an entry for each pod that the run has taken or reserved, and whose successor has yet to pass. */
 export function stepObstacle(

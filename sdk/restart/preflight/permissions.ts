@@ -1,7 +1,7 @@
 import { RESOURCES, type ObjectRef, type ResourceType } from "../../model/cluster.ts";
 import { LEASE } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
-import type { Step } from "../plan/stages.ts";
+import type { PlannedWorkload } from "../plan/stages.ts";
 import { mapFew } from "../../model/async.ts";
 import type { ObservedRun } from "../context.ts";
 import { typeOf } from "../workload/editor.ts";
@@ -20,7 +20,7 @@ interface Permission {
  * What one step may come to need in its namespace, its rollback included. The rights to read are left out: the run has
  * used them.
  */
-function needsOf({ injector, policy }: ObservedRun, { workload, method }: Step): Permission[] {
+function needsOf({ injector, policy }: ObservedRun, { workload, method }: PlannedWorkload): Permission[] {
   const { Pod, Event } = RESOURCES;
   const optsOut = policy.rollback && injector.exemption?.by === "template" && !workload.operator;
   const own = (verb: string): Permission[] => (workload.controller ? [{ verb, type: typeOf(workload) }] : []);
@@ -40,7 +40,7 @@ function describe({ verb, type, subresource, name }: Permission): string {
 /** What the run needs whatever its steps, less what it has used by now. No namespace means the whole cluster. */
 function ownNeeds(
   { injector: { exemption }, name, policy }: ObservedRun,
-  steps: Step[],
+  steps: PlannedWorkload[],
 ): [Permission, namespace?: string][] {
   const { ConfigMap, Job, Lease, MutatingWebhookConfiguration } = RESOURCES;
   const needs = (verbs: string[], type: ResourceType, ref: Partial<ObjectRef>): [Permission, string?][] =>
@@ -57,7 +57,7 @@ function ownNeeds(
 }
 
 /** Names each permission that the plan needs and the caller lacks. */
-export async function missingPermissions(run: ObservedRun, steps: Step[]): Promise<string[]> {
+export async function missingPermissions(run: ObservedRun, steps: PlannedWorkload[]): Promise<string[]> {
   const needed = new Map<string, { permission: Permission; namespaces: Set<string> }>();
   const need = (permission: Permission, namespace?: string): void => {
     const entry = needed.get(describe(permission)) ?? { permission, namespaces: new Set() };

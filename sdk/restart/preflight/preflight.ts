@@ -8,7 +8,7 @@ import { backOff } from "../../model/retry.ts";
 import { listSome } from "../../model/wording.ts";
 import { stepsOf } from "../plan/plan.ts";
 import { isReady } from "../../fleet/pod.ts";
-import type { Step } from "../plan/stages.ts";
+import type { PlannedWorkload } from "../plan/stages.ts";
 import { dryRun } from "../observe/admission.ts";
 import type { LiveRun } from "../context.ts";
 import { missingPermissions } from "./permissions.ts";
@@ -44,7 +44,7 @@ export function awaitInjector(run: LiveRun): Promise<void> {
 }
 
 /** Resolves with the plan as the dry runs have corrected it. */
-export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPlan> {
+export async function preflight(run: LiveRun, steps: PlannedWorkload[]): Promise<CheckedPlan> {
   const missing = await missingPermissions(run, steps);
   if (missing.length > 0) refuse(`the caller may not ${missing.join("; ")}. Grant that, or narrow the scope`);
   await run.cluster.checkReady();
@@ -65,7 +65,7 @@ export async function preflight(run: LiveRun, steps: Step[]): Promise<CheckedPla
 }
 
 /** Waits for a namespace for the Job. KubeArmor's webhook injects any pod, so with it the Job's must be injected. */
-async function awaitJobPlace(run: LiveRun, steps: Step[]): Promise<PreflightJob | undefined> {
+async function awaitJobPlace(run: LiveRun, steps: PlannedWorkload[]): Promise<PreflightJob | undefined> {
   let job: PreflightJob | undefined;
   await retryUntilFine(run, async () => {
     const registration = await registrationOf(run);
@@ -128,7 +128,7 @@ async function registrationOf({ cluster, injector: { exemption } }: LiveRun): Pr
 }
 
 /** Finds a namespace that admits the Job's pod, and if possible injects it. The pod goes where the first workload can. */
-async function placeJob(run: LiveRun, steps: Step[]): Promise<PreflightJob | undefined> {
+async function placeJob(run: LiveRun, steps: PlannedWorkload[]): Promise<PreflightJob | undefined> {
   const chosen = preflightSettings(run.policy).namespace;
   const firsts = [...Map.groupBy(steps, ({ workload }) => chosen ?? workload.namespace)].slice(
     0,

@@ -7,11 +7,11 @@ import { learn, next } from "./machine/index.ts";
 import { activityOf, claimOf, isInFlight, isRecorded, uidOf, type State } from "./machine/state.ts";
 import { endWatch } from "./machine/watching.ts";
 import type { Action } from "./machine/transition.ts";
-import { Observer, type Setting, type Shared } from "./observer.ts";
+import { Observer, type StageContext, type Shared } from "./observer.ts";
 
 /** Runs one workload's state machine. It alone holds the state, and alone performs what the machine asks for. */
 export class Driver {
-  readonly #setting: Setting & Shared;
+  readonly #context: StageContext & Shared;
   readonly #onChange: (driver: Driver, before: State) => void;
   readonly #observer: Observer;
   readonly #editor: Editor;
@@ -20,12 +20,12 @@ export class Driver {
   /** The entry that is known to be stored. */
   #saved?: Entry;
 
-  constructor(setting: Setting & Shared, state: State, onChange: (driver: Driver, before: State) => void) {
-    this.#setting = setting;
+  constructor(context: StageContext & Shared, state: State, onChange: (driver: Driver, before: State) => void) {
+    this.#context = context;
     this.#state = state;
     this.#onChange = onChange;
-    this.#observer = new Observer(setting);
-    this.#editor = new Editor(setting.run.cluster, state.workload);
+    this.#observer = new Observer(context);
+    this.#editor = new Editor(context.run.cluster, state.workload);
     this.#saved = isRecorded(state) ? state.entry : undefined;
   }
 
@@ -39,7 +39,7 @@ export class Driver {
 
   /** Resolves in the phase "done". The first look is synchronous, so the workload that starts next sees this one's claim. */
   async run(): Promise<void> {
-    const { run, situation } = this.#setting;
+    const { run, situation } = this.#context;
     for (;;) {
       const action = await run.waiters.until((wait) => this.#look(wait));
       if (action === "done") return;
@@ -51,7 +51,7 @@ export class Driver {
 
   /** Fails this workload as the likely cause of another's failure. */
   suspect(harm: Harm): void {
-    const { clock, waiters } = this.#setting.run;
+    const { clock, waiters } = this.#context.run;
     this.#set(learn(this.#state, { type: "suspected", harm }, clock.now()));
     waiters.wake(this.#state.entry.uid);
   }
@@ -60,7 +60,7 @@ export class Driver {
   stopWatching(): void {
     if (this.#state.phase !== "watching") return;
     this.#set(endWatch(this.#state));
-    this.#setting.run.waiters.wake(this.#state.entry.uid);
+    this.#context.run.waiters.wake(this.#state.entry.uid);
   }
 
   #look(wait: Wait): Action | "done" | undefined {
@@ -77,7 +77,7 @@ export class Driver {
 
   #set(state: State): void {
     const before = this.#state;
-    const { run, capacity } = this.#setting;
+    const { run, capacity } = this.#context;
     this.#state = state;
     if (isInFlight(state) || isInFlight(before)) {
       capacity.setClaim(state.entry.uid, isInFlight(state) ? claimOf(state) : undefined, state.harmed);
@@ -96,12 +96,12 @@ export class Driver {
   async #saveEntry(action: Action): Promise<void> {
     const { entry } = this.#state;
     if (!isRecorded(this.#state) || entry === this.#saved || action.type === "finish") return;
-    await this.#setting.run.record.save();
+    await this.#context.run.record.save();
     this.#saved = entry;
   }
 
   #followDenials(): void {
-    const { denials } = this.#setting.run;
+    const { denials } = this.#context.run;
     const { workload, histories } = this.#state;
     if (denials)
       for (const pod of workload.pods) if (pod.spec.nodeName && histories.has(uidOf(pod))) denials.follow(pod);

@@ -14,7 +14,7 @@ import type { State } from "./machine/state.ts";
 import type { Observation } from "./machine/transition.ts";
 import { templateDigest } from "./template.ts";
 
-export interface Pace {
+export interface StagePace {
   name: string;
   soak: number;
   bake: number;
@@ -22,9 +22,9 @@ export interface Pace {
 }
 
 /** The run and the stage in which one workload is restarted. */
-export interface Setting {
+export interface StageContext {
   run: LiveRun;
-  pace: Pace;
+  pace: StagePace;
   /** What the plan was made from, and when. A workload that an earlier run began has none. */
   situation?: Situation & { plannedAt: number };
 }
@@ -37,16 +37,16 @@ export interface Shared {
 
 /** Puts what the run knows of one workload into the form that its state machine reads. */
 export class Observer {
-  readonly #setting: Setting & Shared;
+  readonly #context: StageContext & Shared;
   #digest?: { of: PodTemplate; value: string };
 
-  constructor(setting: Setting & Shared) {
-    this.#setting = setting;
+  constructor(context: StageContext & Shared) {
+    this.#context = context;
   }
 
   /** Undefined once the workload is deleted. */
   observe(state: State, now: number, written: number): Observation | undefined {
-    const { run, pace, capacity, nodeState, rollbacksAreFull, situation } = this.#setting;
+    const { run, pace, capacity, nodeState, rollbacksAreFull, situation } = this.#context;
     const { fleet, policy, injector, record } = run;
     const workload = this.#find(state);
     if (!workload) return undefined;
@@ -88,7 +88,7 @@ export class Observer {
   }
 
   #find({ workload, entry }: State): Workload | undefined {
-    const { fleet } = this.#setting.run;
+    const { fleet } = this.#context.run;
     const found = findAgain(fleet, workload);
     if (workload.controller !== undefined || workload.replicaSets.length > 0 || isDeleted(fleet, workload))
       return found;
@@ -99,7 +99,7 @@ export class Observer {
   #isRedeployed({ entry }: State, { template }: Workload): boolean {
     if (!template) return false;
     if (this.#digest?.of !== template) {
-      this.#digest = { of: template, value: templateDigest(template, this.#setting.run.policy) };
+      this.#digest = { of: template, value: templateDigest(template, this.#context.run.policy) };
     }
     return this.#digest.value !== entry.template;
   }

@@ -9,7 +9,7 @@ import type { LiveRun } from "../context.ts";
 import { BudgetSampler } from "../budget-sampler.ts";
 import { Driver } from "./driver.ts";
 import { isInFlight, type Failure, type State } from "./machine/state.ts";
-import type { Setting, Shared } from "./observer.ts";
+import type { StageContext, Shared } from "./observer.ts";
 
 /** Every workload that the run has touched, each with its driver, from its first step until the run ends. */
 export class Restarts {
@@ -42,8 +42,8 @@ export class Restarts {
   }
 
   /** Resolves with the workload's state at the end of its turn. The driver then goes on watching it. */
-  start(setting: Setting, state: State): Promise<State> {
-    const driver = new Driver({ ...setting, ...this.#shared }, state, (...change) => this.#follow(...change));
+  start(context: StageContext, state: State): Promise<State> {
+    const driver = new Driver({ ...context, ...this.#shared }, state, (...change) => this.#follow(...change));
     const turn = Promise.withResolvers<State>();
     this.#drivers.get(state.entry.uid)?.stopWatching();
     this.#drivers.set(state.entry.uid, driver);

@@ -13,7 +13,7 @@ import { Editor } from "./editor.ts";
 import { claimAll } from "./machine/rollout.ts";
 import { initialState, uidOf, untouched, type State } from "./machine/state.ts";
 import { fail } from "./machine/transition.ts";
-import type { Pace } from "./observer.ts";
+import type { StagePace } from "./observer.ts";
 import { reportOf, type Restarts } from "./restarts.ts";
 import { stampOf, templateDigest } from "./template.ts";
 
@@ -44,7 +44,7 @@ export async function resumeRestarts(run: LiveRun, restarts: Restarts): Promise<
   }
 }
 
-function paceOf({ policy }: LiveRun, name: string): Pace {
+function paceOf({ policy }: LiveRun, name: string): StagePace {
   const soak = milliseconds(policy.stages?.find((stage) => stage.name === name)?.soak ?? policy.soak);
   return { name, soak, bake: finalBake(policy, name), ramp: new Ramp(NO_LIMITS, 0) };
 }

@@ -4,7 +4,7 @@ import { assess, isTransient, type Assessment, type Planned } from "../plan/asse
 import { DELETED } from "../plan/objections.ts";
 import { describe } from "../plan/plan.ts";
 import { isLive } from "../../fleet/pod.ts";
-import type { Limits, Step } from "../plan/stages.ts";
+import type { Limits, PlannedWorkload } from "../plan/stages.ts";
 import { stepObstacle } from "../plan/step-check.ts";
 import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, type Workload } from "../../fleet/workload.ts";
@@ -15,24 +15,24 @@ import type { Offer, ScheduledTask, TurnResult } from "../../engine/scheduler.ts
 import { noteEnding } from "../record.ts";
 import { everReady, initialState, uidOf, type Histories, type State } from "./machine/state.ts";
 import { blocked } from "./machine/transition.ts";
-import type { Setting } from "./observer.ts";
+import type { StageContext } from "./observer.ts";
 import { reportOf, type Restarts } from "./restarts.ts";
 import { templateDigest } from "./template.ts";
 
 /** A workload that keeps changing under us gets this many turns. */
 const MOST_TURNS = 5;
 
-type Context = Required<Setting> & { restarts: Restarts };
+type Context = Required<StageContext> & { restarts: Restarts };
 
 /** A planned workload that waits for its turn. The plan may be hours old by then, so it is assessed afresh. */
 export class RestartTask implements ScheduledTask {
   readonly key: string;
   readonly #context: Context;
-  readonly #planned: Step;
+  readonly #planned: PlannedWorkload;
   /** When all the pods that the workload had at its first offer will have had their warm-up. */
   #warmBy?: number;
 
-  constructor(context: Context, planned: Step) {
+  constructor(context: Context, planned: PlannedWorkload) {
     this.key = planned.workload.key;
     this.#context = context;
     this.#planned = planned;
@@ -68,7 +68,7 @@ export class RestartTask implements ScheduledTask {
     );
   }
 
-  #obstacleTo({ workload, method, stale, alone }: Step, limits: Limits): Obstacle | undefined {
+  #obstacleTo({ workload, method, stale, alone }: PlannedWorkload, limits: Limits): Obstacle | undefined {
     const { restarts, run } = this.#context;
     if (restarts.driverOf(workload.uid)?.state.phase === "rolling-back")
       return { what: `the rollback of ${this.key}`, ours: true };
@@ -88,7 +88,7 @@ export class RestartTask implements ScheduledTask {
   }
 
   /** A pod that is Ready between two crashes must not be counted on. */
-  #awaitSteadyPods(step: Step): Offer | undefined {
+  #awaitSteadyPods(step: PlannedWorkload): Offer | undefined {
     const { run } = this.#context;
     const shaky = step.workload.pods
       .filter((pod) => !this.#isLeftFromFailure(step, pod))
@@ -103,7 +103,7 @@ export class RestartTask implements ScheduledTask {
   }
 
   /** The pods that an eviction leaves to serve may themselves have only just started. */
-  #awaitWarmPods({ workload, method }: Step): Offer | undefined {
+  #awaitWarmPods({ workload, method }: PlannedWorkload): Offer | undefined {
     const { run, pace } = this.#context;
     const warmUp = method === "evict" && workload.replicas > 1 ? warmUpOf(run, workload, pace.soak) : 0;
     if (warmUp === 0) return undefined;
@@ -140,7 +140,7 @@ export class RestartTask implements ScheduledTask {
     });
   }
 
-  async #start(step: Step): Promise<TurnResult> {
+  async #start(step: PlannedWorkload): Promise<TurnResult> {
     const { restarts, run, pace, situation } = this.#context;
     const state = await restarts.start({ run, pace, situation }, this.#firstState(step));
     const report = reportOf(state, step.notes);
@@ -149,7 +149,7 @@ export class RestartTask implements ScheduledTask {
     return report.outcome === "restarted" ? "succeeded" : "ended";
   }
 
-  #firstState(step: Step): State {
+  #firstState(step: PlannedWorkload): State {
     const { run, pace } = this.#context;
     const { workload, method, stale, alone = false } = step;
     const histories = this.#stillWatched(step);
@@ -170,7 +170,7 @@ export class RestartTask implements ScheduledTask {
   }
 
   /** The pods that an earlier turn made stay under watch, unless this turn is to replace them. */
-  #stillWatched({ workload, method, stale }: Step): Histories {
+  #stillWatched({ workload, method, stale }: PlannedWorkload): Histories {
     const earlier = this.#context.restarts.driverOf(workload.uid)?.state;
     const histories = new Map(method === "evict" && earlier?.phase === "watching" ? earlier.histories : []);
     for (const pod of stale) histories.delete(uidOf(pod));

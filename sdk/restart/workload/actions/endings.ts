@@ -6,12 +6,12 @@ import { recordEvent } from "../events.ts";
 import { isRecorded, type Outcome } from "../machine/state.ts";
 import type { Baseline } from "../../../fleet/health/baseline.ts";
 import { baselineAfter } from "../machine/watching.ts";
-import type { Performer, Scene } from "./scene.ts";
+import type { Handler, ActionContext } from "./context.ts";
 
 /** This many characters of a template's digest show a redeployment, and the history has room for thousands of them. */
 const DIGEST_KEPT = 12;
 
-export const evidence: Performer<"gather-evidence"> = async ({ run, state: { workload } }, { harm }) => {
+export const evidence: Handler<"gather-evidence"> = async ({ run, state: { workload } }, { harm }) => {
   const { key, allPods } = workload;
   if (harm.hasEvidence) {
     run.progress.say(`${key} failed. ${harm.detail}`);
@@ -25,8 +25,8 @@ export const evidence: Performer<"gather-evidence"> = async ({ run, state: { wor
   return { type: "evidence", text: kept };
 };
 
-export const finish: Performer<"finish"> = async (scene, { outcome, restore }) => {
-  const { run, editor, state } = scene;
+export const finish: Handler<"finish"> = async (context, { outcome, restore }) => {
+  const { run, editor, state } = context;
   await editor.restore(restore, state.workload.controller);
   if (outcome.outcome === "failed" && outcome.rolledBack) {
     run.progress.say(`${state.workload.key} was rolled back. ${outcome.aftermath}`);
@@ -34,11 +34,11 @@ export const finish: Performer<"finish"> = async (scene, { outcome, restore }) =
   }
   const baseline = baselineAfter(state, outcome, run.serverNow());
   if (isRecorded(state))
-    noteEnding(run.record, endingOf(scene, outcome, baseline), outcome.outcome === "failed" ? outcome : undefined);
+    noteEnding(run.record, endingOf(context, outcome, baseline), outcome.outcome === "failed" ? outcome : undefined);
   return { type: "finished", outcome, baseline };
 };
 
-function endingOf({ run, state: { workload, entry } }: Scene, outcome: Outcome, baseline?: Baseline): Ending {
+function endingOf({ run, state: { workload, entry } }: ActionContext, outcome: Outcome, baseline?: Baseline): Ending {
   const { stage, method, pods, startedAt, template } = entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };
   const span: Ending["span"] = [startedAt, run.record.elapsed()];
@@ -59,7 +59,7 @@ function endingOf({ run, state: { workload, entry } }: Scene, outcome: Outcome, 
   };
 }
 
-export const announce: Performer<"announce"> = async ({ run, state: { workload, entry } }) => {
+export const announce: Handler<"announce"> = async ({ run, state: { workload, entry } }) => {
   await recordEvent(
     run,
     workload,

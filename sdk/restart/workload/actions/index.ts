@@ -3,10 +3,10 @@ import type { Action, Answer } from "../machine/transition.ts";
 import { announce, evidence, finish } from "./endings.ts";
 import { lookUp, readNode } from "./look-up.ts";
 import { clear, confirmSoak, evict, remove } from "./pods.ts";
-import type { Performer, Scene } from "./scene.ts";
+import type { Handler, ActionContext } from "./context.ts";
 import { edit, exempt, revertTemplate, roll, stamp, undoSurge } from "./templates.ts";
 
-const PERFORMERS: { [Type in Action["type"]]: Performer<Type> } = {
+const HANDLERS: { [Type in Action["type"]]: Handler<Type> } = {
   clear,
   evict,
   stamp,
@@ -24,6 +24,9 @@ const PERFORMERS: { [Type in Action["type"]]: Performer<Type> } = {
   announce,
 };
 
-export function perform(scene: Scene, action: Action): Promise<Answer | undefined> {
-  return (PERFORMERS[action.type] as (scene: Scene, action: Action) => Promise<Answer | undefined>)(scene, action);
+export function perform(context: ActionContext, action: Action): Promise<Answer | undefined> {
+  return (HANDLERS[action.type] as (context: ActionContext, action: Action) => Promise<Answer | undefined>)(
+    context,
+    action,
+  );
 }

@@ -3,12 +3,12 @@ import { RESOURCES } from "../../../model/cluster.ts";
 import type { KubeObject, Node } from "../../../model/kubernetes.ts";
 import { isApiError } from "../../../model/errors.ts";
 import { isReady, isTerminating } from "../../../fleet/pod.ts";
-import type { Performer } from "./scene.ts";
+import type { Handler } from "./context.ts";
 
 type Scalable = KubeObject & { spec?: { replicas?: unknown } };
 
 /** A workload that the caller may not read counts as still there. */
-export const lookUp: Performer<"look-up"> = async ({ run: { cluster }, state: { workload } }) => {
+export const lookUp: Handler<"look-up"> = async ({ run: { cluster }, state: { workload } }) => {
   const { apiVersion, kind, namespace, name, uid, controller } = workload;
   try {
     const type = await cluster.resolve(apiVersion, kind);
@@ -27,7 +27,7 @@ export const lookUp: Performer<"look-up"> = async ({ run: { cluster }, state: { 
 };
 
 /** It lists by name, since a run needs no permission to get nodes. */
-export const readNode: Performer<"read-node"> = async ({ run: { cluster } }, { pod: { metadata, spec } }) => {
+export const readNode: Handler<"read-node"> = async ({ run: { cluster } }, { pod: { metadata, spec } }) => {
   const nodes = await cluster.list<Node>(RESOURCES.Node, { fieldSelector: `metadata.name=${spec.nodeName}` });
   return nodes.some(isReady) ? undefined : { type: "node-down", uid: metadata.uid };
 };

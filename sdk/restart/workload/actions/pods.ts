@@ -13,13 +13,13 @@ import { recheck } from "../../observe/recheck.ts";
 import { checkReferences } from "../../observe/references.ts";
 import { typeOf } from "../editor.ts";
 import type { Outcome } from "../machine/state.ts";
-import type { Performer, Scene } from "./scene.ts";
+import type { Handler, ActionContext } from "./context.ts";
 
 /** Past this, the plan's dry runs are made again when a workload's turn comes. */
 const DRY_RUNS_HOLD_FOR = 5 * MINUTE;
 
-export const clear: Performer<"clear"> = async (scene, { first, survivor }) => {
-  const { run, situation, state } = scene;
+export const clear: Handler<"clear"> = async (context, { first, survivor }) => {
+  const { run, situation, state } = context;
   const { workload, entry } = state;
   const isStale = situation !== undefined && run.clock.now() - situation.plannedAt > DRY_RUNS_HOLD_FOR;
   // A workload that is being retried still has its opt-out, so its dry run would show nothing.
@@ -34,46 +34,46 @@ export const clear: Performer<"clear"> = async (scene, { first, survivor }) => {
   if (skip) return { type: "refused", outcome: { outcome: "skipped", ...skip } };
   if (run.gates.closed) return undefined;
   // A stamp is made against the generation that it was planned for, so it needs no fresh read.
-  return entry.method !== "evict" || (await watchIsCurrent(scene, survivor))
+  return entry.method !== "evict" || (await watchIsCurrent(context, survivor))
     ? { type: "cleared" }
     : { type: "watch-lags" };
 };
 
-function watchedGeneration({ run, state }: Scene): number | undefined {
+function watchedGeneration({ run, state }: ActionContext): number | undefined {
   return findWorkload(run.fleet, state.entry.uid)?.controller?.metadata.generation;
 }
 
 /** A pod still shows Ready for a while after its node has gone silent. */
-function isAlive({ run }: Scene, pod: Pod): boolean {
+function isAlive({ run }: ActionContext, pod: Pod): boolean {
   const node = run.fleet.node(pod.spec.nodeName);
   return isReady(pod) && node !== undefined && isReady(node);
 }
 
 /** A watch can lag behind a scale-down, or behind the death of the one pod that would be left. */
-async function watchIsCurrent(scene: Scene, counted: Pod | undefined): Promise<boolean> {
-  const { cluster } = scene.run;
-  const { workload } = scene.state;
+async function watchIsCurrent(context: ActionContext, counted: Pod | undefined): Promise<boolean> {
+  const { cluster } = context.run;
+  const { workload } = context.state;
   const survivor = counted?.metadata;
   const [controller, pod] = await Promise.all([
     workload.controller && cluster.get(typeOf(workload), workload),
     survivor && cluster.get<Pod>(RESOURCES.Pod, survivor),
   ]);
-  const survives = !survivor || (pod?.metadata.uid === survivor.uid && isAlive(scene, pod));
-  return survives && controller?.metadata.generation === watchedGeneration(scene);
+  const survives = !survivor || (pod?.metadata.uid === survivor.uid && isAlive(context, pod));
+  return survives && controller?.metadata.generation === watchedGeneration(context);
 }
 
-async function hasLeft({ run }: Scene, { metadata }: Pod): Promise<boolean> {
+async function hasLeft({ run }: ActionContext, { metadata }: Pod): Promise<boolean> {
   const pod = await run.cluster.get<Pod>(RESOURCES.Pod, metadata);
   return pod?.metadata.uid !== metadata.uid || isTerminating(pod);
 }
 
 /** An eviction that was held up goes ahead only if the pods that it counted on are still Ready. */
-async function reconfirm(scene: Scene, survivors: Pod[], pod: Pod): Promise<void> {
-  const { fleet, stops, gates } = scene.run;
-  const current = await watchIsCurrent(scene, survivors[0]);
+async function reconfirm(context: ActionContext, survivors: Pod[], pod: Pod): Promise<void> {
+  const { fleet, stops, gates } = context.run;
+  const current = await watchIsCurrent(context, survivors[0]);
   // If the first attempt took the pod after all, a second one is harmless.
-  if (await hasLeft(scene, pod)) return;
-  const sameSpec = watchedGeneration(scene) === scene.state.workload.controller?.metadata.generation;
+  if (await hasLeft(context, pod)) return;
+  const sameSpec = watchedGeneration(context) === context.state.workload.controller?.metadata.generation;
   const stillReady = survivors
     .map((each) => fleet.get("Pod", each.metadata.uid))
     .every((each) => each && isReady(each));
@@ -82,20 +82,20 @@ async function reconfirm(scene: Scene, survivors: Pod[], pod: Pod): Promise<void
 }
 
 /** Resolves with the refusal, if there was one. */
-async function evictOne(scene: Scene, survivors: Pod[], pod: Pod): Promise<ApiError | undefined> {
+async function evictOne(context: ActionContext, survivors: Pod[], pod: Pod): Promise<ApiError | undefined> {
   const { namespace, name, uid } = pod.metadata;
   try {
-    await scene.run.cluster.evict({ namespace, name, uid }, { reconfirm: () => reconfirm(scene, survivors, pod) });
+    await context.run.cluster.evict({ namespace, name, uid }, { reconfirm: () => reconfirm(context, survivors, pod) });
     return undefined;
   } catch (error) {
     if (!isApiError(error, 400, 403, 404, 409, 422, 429, 500)) throw error;
     // A 409 means that the pod's name is its successor's by now, or else that others kept changing the budget.
-    return error.code === 404 || (error.code === 409 && (await hasLeft(scene, pod))) ? undefined : error;
+    return error.code === 404 || (error.code === 409 && (await hasLeft(context, pod))) ? undefined : error;
   }
 }
 
-export const evict: Performer<"evict"> = async (scene, { pods, survivors }) => {
-  const errors = await Promise.all(pods.map((pod) => evictOne(scene, survivors, pod)));
+export const evict: Handler<"evict"> = async (context, { pods, survivors }) => {
+  const errors = await Promise.all(pods.map((pod) => evictOne(context, survivors, pod)));
   const refused = pods.filter((_, index) => errors[index]);
   const answer = { type: "evicted", refused, accepted: pods.length - refused.length } as const;
   const error = errors.find((each) => each !== undefined);
@@ -112,7 +112,7 @@ export function refusalOf({ message, causes }: ApiError): Outcome {
   return { outcome: "skipped", reason: "refused", detail: `${excerpt(message)}; allow that, then resume the run.` };
 }
 
-export const confirmSoak: Performer<"confirm-soak"> = async ({ run, state }, { pod: { metadata } }) => {
+export const confirmSoak: Handler<"confirm-soak"> = async ({ run, state }, { pod: { metadata } }) => {
   const [pod] = await Promise.all([
     run.cluster.get<Pod>(RESOURCES.Pod, metadata),
     // A surge's old pod goes right after the soak, so the gates are read here. An eviction reads them in `clear`.
@@ -122,7 +122,7 @@ export const confirmSoak: Performer<"confirm-soak"> = async ({ run, state }, { p
 };
 
 /** An overdrawn budget refuses to evict even a crashing pod, so one that is not Ready is deleted, unless it has changed. */
-export const remove: Performer<"remove"> = async ({ run: { cluster, clock, policy } }, { pod }) => {
+export const remove: Handler<"remove"> = async ({ run: { cluster, clock, policy } }, { pod }) => {
   const { namespace, name, uid, resourceVersion } = pod.metadata;
   const answer = { type: "removed", pod, podTimeout: milliseconds(policy.podTimeout) } as const;
   try {

@@ -14,9 +14,9 @@ import { isOld } from "../machine/state.ts";
 import type { Answer } from "../machine/transition.ts";
 import { isStamped, replacing, unstamping } from "../template.ts";
 import { refusalOf } from "./pods.ts";
-import type { Performer } from "./scene.ts";
+import type { Handler } from "./context.ts";
 
-export const stamp: Performer<"stamp"> = async ({ run, editor, state: { entry, workload } }, { metadata }) => {
+export const stamp: Handler<"stamp"> = async ({ run, editor, state: { entry, workload } }, { metadata }) => {
   const spec = { ...holdPatch(entry.fields), template: { metadata } };
   try {
     let outdated = false;
@@ -34,7 +34,7 @@ export const stamp: Performer<"stamp"> = async ({ run, editor, state: { entry, w
   }
 };
 
-export const edit: Performer<"edit"> = async ({ editor, state }, { hold = [], ease = [], release = [], metadata }) => {
+export const edit: Handler<"edit"> = async ({ editor, state }, { hold = [], ease = [], release = [], metadata }) => {
   await editor.edit((controller) => {
     const fields = { ...holdPatch(hold), ...easePatch(controller, ease), ...releasePatch(controller, release) };
     return { spec: { ...fields, ...(metadata && { template: { metadata } }) } };
@@ -42,13 +42,13 @@ export const edit: Performer<"edit"> = async ({ editor, state }, { hold = [], ea
   return undefined;
 };
 
-export const undoSurge: Performer<"undo-surge"> = async ({ editor, state: { entry, workload } }) => {
+export const undoSurge: Handler<"undo-surge"> = async ({ editor, state: { entry, workload } }) => {
   await editor.edit((controller) => unstamping(controller, entry), workload.controller);
   return undefined;
 };
 
 /** Takes the template from the old pods' ReplicaSet, as `kubectl rollout undo` does. */
-export const revertTemplate: Performer<"revert-template"> = async ({ run, editor, state }) => {
+export const revertTemplate: Handler<"revert-template"> = async ({ run, editor, state }) => {
   const { allPods, namespace } = state.workload;
   const [owner] = allPods.filter((pod) => isOld(state, pod)).map(controllerOf);
   const replicaSet =
@@ -61,7 +61,7 @@ export const revertTemplate: Performer<"revert-template"> = async ({ run, editor
   return undefined;
 };
 
-export const exempt: Performer<"exempt"> = async ({ run, state: { workload } }, action) => {
+export const exempt: Handler<"exempt"> = async ({ run, state: { workload } }, action) => {
   const { exemption } = run.injector;
   if (exemption?.by !== "webhook") return undefined;
   if (!action.exempt) return exemption.set(workload, false).then(() => undefined);
@@ -72,7 +72,7 @@ export const exempt: Performer<"exempt"> = async ({ run, state: { workload } }, 
   });
 };
 
-export const roll: Performer<"roll"> = ({ run: { record }, editor, state }, { metadata, overwrites }) =>
+export const roll: Handler<"roll"> = ({ run: { record }, editor, state }, { metadata, overwrites }) =>
   unlessRefused(async () => {
     const { workload, entry } = state;
     if (overwrites !== undefined) {

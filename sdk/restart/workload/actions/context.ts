@@ -2,17 +2,17 @@ import type { LiveRun } from "../../context.ts";
 import type { Editor } from "../editor.ts";
 import type { State } from "../machine/state.ts";
 import type { Action, Answer } from "../machine/transition.ts";
-import type { Setting } from "../observer.ts";
+import type { StageContext } from "../observer.ts";
 
 /** What an action is performed with. */
-export interface Scene {
+export interface ActionContext {
   run: LiveRun;
-  situation?: Setting["situation"];
+  situation?: StageContext["situation"];
   editor: Editor;
   state: State;
 }
 
-export type Performer<Type extends Action["type"]> = (
-  scene: Scene,
+export type Handler<Type extends Action["type"]> = (
+  context: ActionContext,
   action: Extract<Action, { type: Type }>,
 ) => Promise<Answer | undefined>;
