@@ -9,6 +9,8 @@ import { statusOrRecord } from "../../sdk/restart/status.ts";
 import { COMMON_FORMAT, type StoredRun } from "../../sdk/engine/record/record.ts";
 import { RESTART_FORMAT } from "../../sdk/restart/record.ts";
 import { executeRun } from "../../sdk/restart/run.ts";
+import { type RolloutInput, rolloutSettings } from "../../sdk/model/security-policy/rollout.ts";
+import { runRollout } from "../../sdk/policies/rollout/entry.ts";
 import { type Change, judge } from "../sandbox/verdict.ts";
 import { service } from "../support/workloads.ts";
 import { AGENT, Agents, isAgent } from "./agents.ts";
@@ -315,6 +317,20 @@ export class Simulation {
 
   run(policy?: Partial<PolicyInput>, options?: RunOptions) {
     return this.clock.until(this.start(policy, options));
+  }
+
+  /** Rolls a security policy out. The simulation has no feeds of alerts, so there is no trial. */
+  rollOut(
+    policy: any,
+    settings: RolloutInput = {},
+    { name = "policy", client = this.connect(), ...rest }: RunOptions = {},
+  ) {
+    const rollout = rolloutSettings.parse({ trial: "0s", ...settings });
+    const openFeeds = () => Promise.reject(new Error("The simulation has no feeds."));
+    const run = { cluster: client, clock: client.clock, http: this.http, name, ...rest };
+    return this.clock.until(
+      Promise.race([runRollout(run, { policies: [policy], rollout, openFeeds }), client.killed]),
+    ) as Promise<Report>;
   }
 
   plan(policy?: Partial<PolicyInput>, name = "default") {

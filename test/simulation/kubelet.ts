@@ -23,6 +23,7 @@ export interface Fate {
 }
 
 const BINDING_MS = 10;
+const RETRY_MS = 1000;
 const FIRST_BACK_OFF_MS = 10_000;
 const LONGEST_BACK_OFF_MS = 300_000;
 
@@ -37,13 +38,20 @@ export class Kubelet {
   #fateOf: (pod: any) => Fate;
   /** By UID. */
   #bound = new Map<string, { fate: Fate; startTime: string }>();
+  /** They are tried again when a node changes or a pod leaves. */
+  #withoutRoom: any[] = [];
 
   constructor(store: Store, webhook: Webhook, scheduler: Scheduler, fateOf: (pod: any) => Fate) {
     this.#store = store;
     this.#webhook = webhook;
     this.#scheduler = scheduler;
     this.#fateOf = fateOf;
+    const retry = () => {
+      for (const pod of this.#withoutRoom.splice(0)) store.clock.after(RETRY_MS, () => this.#schedule(pod));
+    };
+    store.listen("Node", retry);
     store.listen("Pod", (pod, before) => {
+      if (!pod) retry();
       if (!before) store.clock.after(BINDING_MS, () => this.#schedule(pod));
       if (!pod) this.#bound.delete(before.metadata.uid);
       if (!pod || !isLive(before) || isLive(pod)) return;
@@ -131,7 +139,10 @@ export class Kubelet {
     if (!nodeName || fate.unschedulable) {
       const condition = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "no node has room" };
       store.setStatus(pod, { phase: "Pending", conditions: [condition], nominatedNodeName: nominated });
-      return void store.clock.after(fate.unschedulable ? 60_000 : 1000, () => this.#schedule(pod));
+      if (nodeName) store.clock.after(60_000, () => this.#schedule(pod));
+      else if (nominated) store.clock.after(RETRY_MS, () => this.#schedule(pod));
+      else this.#withoutRoom.push(pod);
+      return;
     }
     this.#bound.set(pod.metadata.uid, { fate, startTime: store.timestamp() });
     const placed = store.update(bound);

@@ -40,8 +40,13 @@ export class Scheduler {
     return this.#store.all("Pod").filter(({ spec }) => spec.nodeName === metadata.name);
   }
 
+  /** Room that was cleared for a pod of higher priority is kept for it. */
   #fits(pod: any, node: any, stays: (other: any) => boolean) {
-    const used = this.#podsOn(node).reduce((sum, other) => sum + (stays(other) ? cpuOf(other) : 0), 0);
+    const holdsRoom = (other: any) =>
+      other.spec.nodeName
+        ? other.spec.nodeName === node.metadata.name && stays(other)
+        : other.status.nominatedNodeName === node.metadata.name && priorityOf(other) > priorityOf(pod);
+    const used = this.#store.all("Pod").reduce((sum, other) => sum + (holdsRoom(other) ? cpuOf(other) : 0), 0);
     return used + cpuOf(pod) <= Number(node.status.allocatable?.cpu ?? Infinity);
   }
 
