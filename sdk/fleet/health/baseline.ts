@@ -13,7 +13,7 @@ export interface Baseline {
   ready: number;
   /** The sum of its pods' restarts. A higher sum later tells of a crash that nobody watched. */
   restarts: number;
-  /** Some pod was starting or failing already, so only a pod that has been steadily Ready can show harm. */
+  /** Some pod was starting or failing already, so trouble in a pod that has not been steadily Ready may be no news. */
   degraded?: boolean;
   /** Its pods lost their readiness now and then, with no step to blame. */
   flapping?: boolean;
@@ -64,6 +64,10 @@ function hasFlapped(pod: Pod, serverNow: number): boolean {
 /** Creation times are in whole seconds, so a pod from the baseline's own second may be younger than it. */
 export function predates({ metadata }: Pod, { at }: Pick<Baseline, "at">): boolean {
   return Date.parse(metadata.creationTimestamp ?? "") <= at - SECOND;
+}
+
+export function postdates({ metadata }: Pod, { at }: Pick<Baseline, "at">): boolean {
+  return Date.parse(metadata.creationTimestamp ?? "") > at + SECOND;
 }
 
 /**

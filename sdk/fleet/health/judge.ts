@@ -4,7 +4,7 @@ import type { Pod } from "../../model/kubernetes.ts";
 import type { NodeState } from "../node-states.ts";
 import { isLive, isReady, isTerminating } from "../pod.ts";
 import { isKind, type Workload } from "../workload.ts";
-import { runsToCompletion, type Watch } from "./baseline.ts";
+import { postdates, predates, runsToCompletion, type Baseline, type Watch } from "./baseline.ts";
 import { followPod, type PodHistory } from "./pod-history.ts";
 import { betweenCrashes, neverReady, podsLost, type Harm } from "./symptoms.ts";
 
@@ -58,7 +58,7 @@ export function judge(before: Watch, workload: Workload, conditions: Conditions)
 
   const pods = workload.allPods.filter((pod) => !isTerminating(pod) && pod.status?.phase !== "Succeeded");
   for (const pod of pods.filter(concerns)) {
-    const finding = awaitSteady(before, pod, conditions) ?? judgePod(before, pod, workload, conditions);
+    const finding = awaitSteady(before, pod, workload, conditions) ?? judgePod(before, pod, workload, conditions);
     note(finding);
     if (finding.history) histories.set(pod.metadata.uid, finding.history);
     else excused.add(pod.metadata.uid);
@@ -83,13 +83,24 @@ function worseOf(one: Verdict, other: Verdict): Verdict {
 function awaitSteady(
   { baseline, histories, excused }: Watch,
   pod: Pod,
+  workload: Workload,
   { now, serverNow }: Conditions,
 ): PodFinding | undefined {
   const { uid } = pod.metadata;
-  if (histories.has(uid) || !(baseline.degraded || excused.has(uid))) return undefined;
+  if (histories.has(uid)) return undefined;
+  if (!excused.has(uid) && (!baseline.degraded || isOfSoundRevision(pod, workload, baseline))) return undefined;
   if (!isReady(pod)) return { verdict: WELL };
   const shaky = betweenCrashes(pod, serverNow);
   return shaky && { verdict: WELL, wakeAt: now + shaky.steadyIn };
+}
+
+/** A pod that came after the baseline cannot put its trouble down to a template from which an earlier pod is Ready. */
+function isOfSoundRevision(pod: Pod, workload: Workload, baseline: Baseline): boolean {
+  const revisionOf = ({ metadata: { labels } }: Pod): string | undefined =>
+    labels?.["pod-template-hash"] ?? labels?.["controller-revision-hash"];
+  const vouches = (other: Pod): boolean =>
+    predates(other, baseline) && isReady(other) && revisionOf(other) === revisionOf(pod);
+  return postdates(pod, baseline) && !runsToCompletion(workload, pod) && workload.pods.some(vouches);
 }
 
 function judgePod(watch: Watch, pod: Pod, workload: Workload, conditions: Conditions): PodFinding {
