@@ -47,7 +47,7 @@ function undoSurge(state: RollingBack, seen: Observation): Transition {
   const { reason } = state.entry.harm;
   if (reason === "template-changed") return goTo(state, seen, { step: "restore" });
   // Even with rollback off, a pod that shows Ready now and then must not be left to displace the old one.
-  const couldTakeOver = ["crashed", "lost-readiness", "pods-removed"].includes(reason);
+  const couldTakeOver = ["crashed", "lost-readiness", "pods-removed", "dependent-failed"].includes(reason);
   const undone = canUndo(state, seen) && (seen.policy.rollback || couldTakeOver);
   const step = stepAfterUndo(state, seen, undone);
   return goTo(state, seen, { step, undone }, undone ? { type: "undo-surge" } : undefined);
