@@ -65,8 +65,10 @@ function inherited(stored: StoredRestart | undefined, policy: Policy, now: strin
   // Lifting an exemption on the webhook is harmless where there is none, and another run may have made it.
   const mayBeExempt = (key: string): boolean =>
     key in last.rolledBack || (policy.injector !== undefined && !policy.injector.optOut);
+  const hasNewGoal = hasNewTriggers(last, policy) || differs(last.policy, policy, ["until"]);
   return {
-    since: hasNewTriggers(last, policy) || differs(last.policy, policy, ["until"]) ? now : last.since,
+    since: hasNewGoal ? now : last.since,
+    partlyEvicted: hasNewGoal ? [] : last.partlyEvicted,
     rolledBack: unlessRetried(stored, last.rolledBack),
     retrying: [...new Set([...last.retrying, ...requests.retry.filter(mayBeExempt)])],
     failedBefore: [...new Set([...last.failedBefore, ...Object.keys(last.failed)])],

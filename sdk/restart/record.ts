@@ -79,6 +79,8 @@ const record = common.runRecord.extend({
   retrying: z.array(z.string()),
   /** Workloads that failed in an earlier run, and whose injected pods may be between two crashes. */
   failedBefore: z.array(z.string()),
+  /** Workloads that have both old pods and pods that this run brought by eviction. */
+  partlyEvicted: z.array(z.string()).optional(),
   /** By workload key: the value that an opt-out replaced in its template. */
   overwritten: z.record(z.string(), z.string()),
   recent: z.array(ending).optional(),
@@ -102,11 +104,13 @@ export interface Rollback {
 /** If the run is killed before this is saved, the workload is soaked again. */
 export function noteEnding(writer: RecordWriter<RestartRecord>, ended: Ending, rollback?: Rollback): void {
   const { workload: key, outcome, stage, method, reason = "", detail = "" } = ended;
-  const { retrying, failedBefore, overwritten, rolledBack } = writer.view;
+  const { retrying, failedBefore, overwritten, rolledBack, partlyEvicted = [] } = writer.view;
   const others = (keys: string[]): string[] => keys.filter((each) => each !== key);
   if (outcome !== "planned") writer.update({ retrying: others(retrying) });
   if (outcome === "restarted")
     writer.update({ failedBefore: others(failedBefore), overwritten: without(overwritten, key) });
+  if (outcome === "restarted" || outcome === "failed") writer.update({ partlyEvicted: others(partlyEvicted) });
+  else if (method === "evict" && ended.watch) writer.update({ partlyEvicted: [...others(partlyEvicted), key] });
   if (rollback?.staysSkipped) writer.update({ rolledBack: { ...rolledBack, [key]: reason } });
   writer.noteEnding(ended, rollback && { stage, method, reason, detail, rolledBack: rollback.rolledBack });
 }

@@ -31,10 +31,12 @@ export function situationOf({ fleet, policy, injector, name, clock }: ObservedRu
     ([key, reason]) => [key, rolledBackDetail(name, key, reason)] as const,
   );
   const { retrying } = record;
-  const takenByStage = placesTaken(record, policy);
+  const evicting = Object.keys(record.inFlight).filter((key) => record.inFlight[key]?.method === "evict");
+  const partlyEvicted = [...(record.partlyEvicted ?? []), ...evicting];
+  const past = { rolledBack: new Map(rolledBack), retrying, partlyEvicted, takenByStage: placesTaken(record, policy) };
   const dryRuns = { admissions: new Map(), rewrites: new Map() };
   const now = (): number => clock.now();
-  return { fleet, policy, goal: injector, now, ...dryRuns, rolledBack: new Map(rolledBack), retrying, takenByStage };
+  return { fleet, policy, goal: injector, now, ...dryRuns, ...past };
 }
 
 /** A failed workload keeps its place in the last approved stage, or the run would restart more than was approved. */

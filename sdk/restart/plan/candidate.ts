@@ -43,6 +43,8 @@ export interface Situation {
   rolledBack?: ReadonlyMap<string, string>;
   /** The keys of rolled-back workloads whose exemption is yet to be lifted. */
   retrying?: readonly string[];
+  /** The keys of workloads of which the run has replaced some pods by eviction, but not all. */
+  partlyEvicted?: readonly string[];
   /** How many workloads each stage has taken in earlier parts of this run. */
   takenByStage?: Readonly<Record<string, number>>;
   /** In mid-run a quota may be full of this run's own spare pods, so it is waited for instead. */

@@ -152,9 +152,20 @@ export function surgeObstacle(candidate: Candidate): string | undefined {
 
 function surgeBlocker(candidate: Candidate): SurgeBlocker | undefined {
   const { fleet, workload } = candidate;
-  const cause = cannotHold(candidate) ?? exclusiveClaim(candidate) ?? claimedDevices(candidate) ?? overQuota(candidate);
+  const cause =
+    replacesOwnPods(candidate) ??
+    cannotHold(candidate) ??
+    exclusiveClaim(candidate) ??
+    claimedDevices(candidate) ??
+    overQuota(candidate);
   if (cause !== undefined) return { cause };
   return whyUnplaced(fleet, new Placement(candidate, workload, "surge"), { workload, method: "surge" });
+}
+
+/** A surge replaces every pod, and only a rollback may replace one that the run has made. */
+function replacesOwnPods({ partlyEvicted, workload, stale }: Candidate): string | undefined {
+  const isHalfDone = stale.length < workload.pods.length && partlyEvicted?.includes(workload.key);
+  return isHalfDone ? "that would also replace the pods that this run has already brought" : undefined;
 }
 
 function cannotHold(candidate: Candidate): string | undefined {

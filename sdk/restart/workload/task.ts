@@ -53,7 +53,7 @@ export class RestartTask implements ScheduledTask {
     if (this.#context.restarts.driverOf(this.#planned.workload.uid)?.state.entry.harm) return { skip: () => undefined };
     const workload = findAgain(run.fleet, this.#planned.workload);
     if (!workload) return { skip: skip({ outcome: "skipped", ...DELETED }) };
-    const assessment = assess(situation, workload);
+    const assessment = assess({ ...situation, partlyEvicted: run.record.view.partlyEvicted }, workload);
     const transient = transientReason(assessment, workload);
     if (transient) return { obstacle: { what: `${this.key} (${transient})`, ours: false }, skip: skip(assessment) };
     if (assessment.outcome !== "planned") return { skip: skip(assessment) };

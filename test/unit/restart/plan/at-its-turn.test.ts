@@ -1,7 +1,8 @@
 // What has changed between the plan and a workload's turn is seen before any of its pods is lost.
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { requestPause, requestResume } from "../../../../sdk/engine/requests.ts";
 import { after, ONE_BY_ONE, outcomes, touched } from "../../run/fleets.ts";
-import { Simulation } from "../../../simulation/index.ts";
+import { isInjected, Simulation } from "../../../simulation/index.ts";
 import { claim, mounts, sized } from "./fragments.ts";
 
 const deleted = (sim) => ({ metadata: { deletionTimestamp: sim.store.timestamp() } });
@@ -31,4 +32,42 @@ test("surges that share one spare place wait for it, however long, and none is g
   const pace = { stages: [{ name: "all" }], soak: "50s", podTimeout: "1m", delay: "5s" };
   const { workloads } = await sim.run({ ...pace, allowDowntime: ["apps/b"] });
   expect(workloads).toMatchObject(names.map(() => ({ outcome: "restarted", method: "surge" })));
+});
+
+describe.each(["paused", "killed"])("a Deployment that was half evicted when the run was %s", (how) => {
+  const POLICY = { prefer: "surge", preflight: false } as const;
+
+  /** It is evicted because its node is full. By the next run there is room for a surge. */
+  async function halfEvicted() {
+    const sim = new Simulation({ nodes: 1, cpu: 3 }).add({ name: "web", replicas: 3, podSpec: sized("1") });
+    const client = sim.connect();
+    after(sim, 15, () => (how === "killed" ? client.kill() : sim.operate(requestPause)));
+    await sim.run(POLICY, { client });
+    if (how === "paused") await sim.clock.until(sim.operate(requestResume));
+    expect(sim.pods("apps/web").filter(isInjected)).toHaveLength(1);
+    sim.edit("Node", "node-1", { status: { allocatable: { cpu: "9" } } });
+    return sim;
+  }
+
+  test("is finished by eviction, as a surge would replace the new pod again", async () => {
+    const sim = await halfEvicted();
+    expect((await sim.plan(POLICY)).report.workloads).toMatchObject([{ outcome: "planned", method: "evict" }]);
+    expect((await sim.run(POLICY)).workloads).toMatchObject([{ outcome: "restarted", method: "evict" }]);
+    expect(sim.witness.removals.map(({ wasNew }) => wasNew)).toEqual([false, false, false]);
+  });
+
+  test("is left, with the reason, if its budget no longer allows an eviction", async () => {
+    const sim = (await halfEvicted()).addBudget({ name: "web", maxUnavailable: 0 });
+    expect((await sim.run(POLICY)).workloads).toMatchObject([
+      { reason: "budget-never-opens", detail: expect.stringContaining("this run has already brought") },
+    ]);
+    expect(sim.witness.removals).toHaveLength(1);
+  });
+});
+
+test("a Deployment is still surged if a scale-up, and not the run, brought its injected pod", async () => {
+  const sim = new Simulation().add({ name: "web" }).install();
+  sim.edit("Deployment", "apps/web", { spec: { replicas: 3 } });
+  sim.clock.advance(60_000);
+  expect((await sim.run({ prefer: "surge" })).workloads).toMatchObject([{ outcome: "restarted", method: "surge" }]);
 });
