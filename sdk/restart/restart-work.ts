@@ -1,4 +1,5 @@
 /** The work of a run that replaces pods: lift exemptions, preflight, and make a task of each planned workload. */
+import { mapFew } from "../model/async.ts";
 import type { Injector } from "./injectors/injector.ts";
 import { sleep } from "../model/clock.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
@@ -132,11 +133,11 @@ export class RestartWork implements Work {
     const { injector, record, fleet } = this.#run;
     const { exemption } = injector;
     if (exemption?.by === "template") return;
-    for (const key of exemption ? record.view.retrying : []) {
-      await exemption?.set(parseWorkloadKey(key), false);
-      const workload = allWorkloads(fleet).find((each) => each.key === key);
-      if (workload) await awaitAdmission(this.#run, workload, "injected");
-    }
+    const keys = new Set(exemption ? record.view.retrying : []);
+    // Side by side, so that they go to the webhook in one write.
+    await Promise.all([...keys].map(async (key) => exemption?.set(parseWorkloadKey(key), false)));
+    const lifted = keys.size > 0 ? allWorkloads(fleet).filter(({ key }) => keys.has(key)) : [];
+    await mapFew(lifted, (workload) => awaitAdmission(this.#run, workload, "injected"));
     if (record.view.retrying.length > 0) record.update({ retrying: [] });
   }
 }

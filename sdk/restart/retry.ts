@@ -2,6 +2,7 @@ import { webhookExemption } from "./injectors/exemption.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, isApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
+import { encodeKeys } from "../model/key-list.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome } from "../model/wording.ts";
 import type { FoundRun } from "../engine/record/store.ts";
@@ -22,7 +23,7 @@ export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string
     const others = eligible.length > 0 ? `Those are ${listSome(eligible, 10)}.` : "This run has none.";
     throw new InputError(`${glob} names no workload that failed or was rolled back. ${others}`);
   }
-  const retry = [...new Set([...requests.retry, ...keys])].join(",");
+  const retry = encodeKeys(new Set([...requests.retry, ...keys]));
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { retry } });
   return keys;
 }

@@ -1,4 +1,4 @@
-import { evaluate } from "@marcbachmann/cel-js";
+import { parse } from "@marcbachmann/cel-js";
 import { ApiError } from "../../sdk/model/errors.ts";
 import { workloadOf } from "./pods.ts";
 import type { Store } from "./store.ts";
@@ -24,6 +24,7 @@ export class Webhook {
   readonly barred = new Set<string>();
   readonly injector: "kubearmor" | "sidecar";
   #store: Store;
+  #programs = new Map<string, (variables: object) => unknown>();
 
   constructor(store: Store, injector: "kubearmor" | "sidecar") {
     this.#store = store;
@@ -52,11 +53,16 @@ export class Webhook {
     return { ...bound, metadata: { ...pod.metadata, annotations } };
   }
 
+  #compiled(expression: string) {
+    if (!this.#programs.has(expression)) this.#programs.set(expression, parse(expression));
+    return this.#programs.get(expression)!;
+  }
+
   /** A Binding carries only its pod's name. */
   #matches({ metadata }: any, asBinding: boolean) {
     const { matchConditions = [] } = this.#store.get("MutatingWebhookConfiguration", { name: WEBHOOK }).webhooks[0];
     const object = { metadata: asBinding ? { name: metadata.name } : JSON.parse(JSON.stringify(metadata)) };
     const variables = { request: { namespace: metadata.namespace }, object };
-    return matchConditions.every(({ expression }) => evaluate(expression, variables));
+    return matchConditions.every(({ expression }) => this.#compiled(expression)(variables));
   }
 }

@@ -2,12 +2,13 @@ import { gunzipSync } from "node:zlib";
 import { z } from "zod";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { CannotStartError } from "../../model/errors.ts";
+import { decodeKeys } from "../../model/key-list.ts";
 import type { ConfigMap } from "../../model/kubernetes.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
 import { command } from "../../model/wording.ts";
 import { digest } from "../../model/digest.ts";
 import { storedBaselines } from "./baselines.ts";
-import { decodeRecord } from "./encoding.ts";
+import { decodeRecord, LARGEST_UNPACKED, recordIn } from "./encoding.ts";
 import {
   RECORD_VERSION,
   type Format,
@@ -16,8 +17,6 @@ import {
   type RunRecord,
   type StoredRun,
 } from "./record.ts";
-
-const LARGEST_UNPACKED = 64 * 1024 * 1024;
 
 /** The prefix is from the first kind of change, and every release finds its records by it. */
 export function recordRef(name: string, namespace: string): RecordRef {
@@ -66,8 +65,8 @@ export async function findRun(cluster: Cluster, ref: RecordRef): Promise<FoundRu
 const identity = z.object({ name: z.string(), kind: z.string() }).partial().catch({});
 
 function foundIn(configMap: ConfigMap, name?: string): FoundRun {
-  const { metadata, data } = configMap;
-  const recorded = identity.parse(parseJson(data?.record));
+  const { metadata } = configMap;
+  const recorded = identity.parse(recordIn(configMap));
   return {
     ref: { namespace: metadata.namespace ?? "", name: metadata.name },
     name: name ?? recorded.name ?? metadata.name,
@@ -76,22 +75,14 @@ function foundIn(configMap: ConfigMap, name?: string): FoundRun {
   };
 }
 
-function parseJson(text: string | undefined): unknown {
-  try {
-    return JSON.parse(text ?? "");
-  } catch {
-    return undefined;
-  }
-}
-
 export function requestsOf({ data = {} }: ConfigMap): Requests {
-  return { pause: data.pause === "true", resume: data.resume === "true", retry: data.retry?.split(",") ?? [] };
+  return { pause: data.pause === "true", resume: data.resume === "true", retry: decodeKeys(data.retry) };
 }
 
 function decode<R extends RunRecord>(configMap: ConfigMap, format: Format<R>): StoredRun<R> {
   const { name, namespace = "" } = configMap.metadata;
   const subject = `The run record, ConfigMap ${namespace}/${name},`;
-  const raw = parseJson(configMap.data?.record);
+  const raw = recordIn(configMap);
   const { version } = Object(raw) as { version?: unknown };
   if (typeof version === "number" && version > RECORD_VERSION) {
     throw new CannotStartError(

@@ -109,12 +109,17 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
       takenByStage: countsAfter(this.#record, ending, earlier),
       failed: failure ? { ...failed, [key]: failure } : failed,
     });
-    this.#append(this.#history.ended, ending, MOST_ENDED);
     this.#unsavedEndings += 1;
+    if (this.#history.ended.push(ending) <= MOST_ENDED) return;
+    dropEndings(this.#history, MOST_ENDED / 10);
+    this.#unsavedEndings = Infinity;
   }
 
   noteBudget(budget: string, ready: number, minimum: number): void {
-    this.#append(this.#history.samples, [budget, this.elapsed(), ready, minimum], MOST_SAMPLES);
+    const { samples } = this.#history;
+    if (samples.push([budget, this.elapsed(), ready, minimum]) <= MOST_SAMPLES) return;
+    samples.splice(0, MOST_SAMPLES / 10);
+    this.#history.truncated = true;
   }
 
   /** Resolves once the record, as it is now, is stored. Writes that pile up go as one. */
@@ -130,12 +135,6 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
   close(): void {
     this.#closed = true;
     this.#cancelLazySave?.();
-  }
-
-  #append<T>(list: T[], item: T, most: number): void {
-    if (list.push(item) <= most) return;
-    list.splice(0, most / 10);
-    this.#history.truncated = true;
   }
 
   async #write(): Promise<void> {
@@ -168,13 +167,14 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
     const withHistory = !this.#exists || this.#unsavedEndings * 20 > ended.length;
     if (withHistory) this.#unsavedEndings = 0;
     const recent = ended.slice(ended.length - this.#unsavedEndings);
-    const data = { record: encodeRecord({ ...this.#record, recent }) };
+    const { text, packed } = encodeRecord({ ...this.#record, recent });
     const binaryData: Record<string, string | null> = withHistory ? { history: compress(this.#history) } : {};
+    if (packed ?? this.#exists) binaryData.packedRecord = packed ?? null;
     if (this.#baselines !== this.#storedBaselines && (this.#baselines ?? this.#exists)) {
       binaryData.baselines = this.#baselines ? gzipSync(JSON.stringify(this.#baselines)).toString("base64") : null;
     }
     this.#storedBaselines = this.#baselines;
-    return { data, binaryData };
+    return { data: { record: text }, binaryData };
   }
 }
 
@@ -182,7 +182,20 @@ function compress(history: History): string {
   for (;;) {
     const bytes = gzipSync(JSON.stringify(history));
     if (bytes.length <= MOST_HISTORY_BYTES) return bytes.toString("base64");
-    for (const list of [history.ended, history.samples]) list.splice(0, Math.ceil(list.length / 4));
-    history.truncated = true;
+    history.samples.splice(0, Math.ceil(history.samples.length / 4));
+    dropEndings(history, history.ended.length / 4);
   }
+}
+
+/** A later run watches each step whose last ending says so. The other steps' endings therefore go first, oldest first. */
+function dropEndings(history: History, count: number): void {
+  const steps = [...Map.groupBy(history.ended, ({ workload }) => workload).values()];
+  const { watched = [], settled = [] } = Object.groupBy(steps, (own) => (own.at(-1)?.watch ? "watched" : "settled"));
+  const dropped = new Set<Ending>();
+  for (const own of [...settled, ...watched]) {
+    if (dropped.size >= count) break;
+    for (const ending of own) dropped.add(ending);
+  }
+  history.ended = history.ended.filter((ending) => !dropped.has(ending));
+  history.truncated = true;
 }
