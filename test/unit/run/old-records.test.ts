@@ -5,18 +5,17 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { HOUR } from "../../../sdk/model/duration.ts";
-import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
-import { runStatus } from "../../../sdk/restart/status.ts";
+import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { isInjected, Simulation } from "../../simulation/index.ts";
-import { expectRolledBack, outcomes, touched } from "./fleets.ts";
+import { rollOut } from "../policies/rollouts.ts";
+import { after, expectRolledBack, outcomes, touched } from "./fleets.ts";
 
 const fixture = (path: string) =>
   JSON.parse(readFileSync(new URL(`../../fixtures/releases/${path}`, import.meta.url), "utf8"));
 
 const operate = <T>(sim: Simulation, act: (cluster, stored) => Promise<T>) => sim.clock.until(sim.operate(act));
-const statusOf = async (sim: Simulation) =>
-  (await operate(sim, (cluster, stored) => runStatus(cluster, cluster.clock, stored))).report;
+const statusOf = async (sim: Simulation) => (await sim.clock.until(sim.status())).report;
 
 describe.each(["0.1.0", "0.2.0"])("a restart that release %s left", (release) => {
   /** The cluster an hour later. Of w1 to w4, the first two were restarted; where one failed, it was w3. */
@@ -82,5 +81,59 @@ describe.each(["0.1.0", "0.2.0"])("a restart that release %s left", (release) =>
     expect((await sim.run({ ...policy, through: "rest" })).state).toBe("halted");
     expect(touched(sim)).toEqual(["w1"]);
     expectRolledBack(sim, "w1");
+  });
+});
+
+describe("a policy's rollout that release 0.2.0 left", () => {
+  /** It turns /bin/sh from audited to blocked in alpha, beta and gamma, one stage each. Where one failed, it was beta. */
+  function leftAs(state: string) {
+    const { request, objects } = fixture("0.2.0/rollouts.json")[state];
+    const namespaces = ["alpha", "beta", "gamma"];
+    const sim = new Simulation({ confined: true }).add(...namespaces.map((namespace) => ({ namespace, name: "web" })));
+    for (const object of objects) sim.install().addObject(object);
+    sim.clock.advance(HOUR);
+    const blocked = () => namespaces.filter((each) => sim.agents.blocks(sim.pods(`${each}/web`)[0], "/bin/sh"));
+    return { sim, request, blocked };
+  }
+
+  test("finished, but not yet cleaned up, passes without doing a stage again", async () => {
+    const { sim, request, blocked } = leftAs("finished");
+    expect((await statusOf(sim)).state).toBe("complete");
+    expect(await rollOut(sim, request)).toMatchObject({ state: "complete", idle: true });
+    expect([sim.witness.writes, blocked()]).toEqual([[], ["alpha", "beta", "gamma"]]);
+  });
+
+  test("paused holds until it is resumed, and then goes on without lifting its first stage", async () => {
+    const { sim, request, blocked } = leftAs("paused");
+    expect(await statusOf(sim)).toMatchObject({ state: "paused", reason: "operator" });
+    expect(await rollOut(sim, request)).toMatchObject({ state: "paused", reason: "operator" });
+    expect(blocked()).toEqual(["alpha"]);
+
+    const deleted: string[] = [];
+    sim.store.listen("KubeArmorClusterPolicy", (now, before) => now ?? deleted.push(before.metadata.name));
+    await operate(sim, requestResume);
+    expect((await rollOut(sim, request))?.state).toBe("complete");
+    expect([deleted, blocked()]).toEqual([[], ["alpha", "beta", "gamma"]]);
+  });
+
+  test("paused answers for its first stage when it goes on", async () => {
+    const { sim, request, blocked } = leftAs("paused");
+    await operate(sim, requestResume);
+    after(sim, 30, () => sim.sicken("alpha/web"));
+    expect((await rollOut(sim, request))?.state).toBe("halted");
+    sim.clock.advance(HOUR);
+    expect(blocked()).toEqual([]);
+  });
+
+  test("halted stays reverted until it is resumed, and then starts again", async () => {
+    const { sim, request, blocked } = leftAs("halted");
+    const halted = { state: "halted", counts: { failed: 1 } };
+    expect(await statusOf(sim)).toMatchObject(halted);
+    expect(await rollOut(sim, request)).toMatchObject(halted);
+    expect(blocked()).toEqual([]);
+
+    await operate(sim, requestResume);
+    expect((await rollOut(sim, request))?.state).toBe("complete");
+    expect(blocked()).toEqual(["alpha", "beta", "gamma"]);
   });
 });
