@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
+import type { Wave } from "../sdk/model/wave.ts";
 import { providerNamespaces } from "../sdk/kubearmor/install/platform.ts";
 import {
   BASELINE_NAMES,
@@ -8,7 +9,7 @@ import {
   type BaselineName,
   baselinePolicy,
 } from "../sdk/policies/baseline.ts";
-import { behindRollout } from "./policies/rollout.ts";
+import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
 import { SecurityPolicy } from "./security-policy.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -22,12 +23,14 @@ import type { HardeningBaselineArgs, SecurityPolicyArgs } from "./types/inputs.t
 export class HardeningBaseline extends pulumi.ComponentResource {
   /** The names of its policies in the cluster. */
   readonly names: pulumi.Output<string[]>;
+  /** How its rollout stands, with a digest of the rules, for another's `after`. Without `rollout` it is `planned`. */
+  readonly wave: pulumi.Output<Wave>;
 
   constructor(name: string, args: HardeningBaselineArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("HardeningBaseline", name, args, opts);
     super("kubearmor:index:HardeningBaseline", name, {}, opts);
     given.belongTo(this);
-    const asked = given.parse(baselineArgs);
+    const asked = given.parse(baselineArgs, withoutRolloutSettings(given.values));
     const settings = asked.apply((known) => this.#sparingProvider(known));
     const chosen: BaselineName[] = args.policies ?? BASELINE_NAMES;
 
@@ -38,13 +41,15 @@ export class HardeningBaseline extends pulumi.ComponentResource {
         return new SecurityPolicy(`${name}-${each}`, policy, partOf(this, { dependsOn }));
       });
     const rollout = given.values.rollout && {
+      kind: "baseline" as const,
       run: asked.prefix.apply((prefix) => `baseline/${prefix}`),
       policies: settings.apply((known) => chosen.map((each) => baselinePolicy(known, each))),
       settings: given.values.rollout,
     };
-    const policies = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
-    this.names = pulumi.all(policies.map((policy) => policy.name));
-    this.registerOutputs({ names: this.names });
+    const { created, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    this.names = pulumi.all(created.map((policy) => policy.name));
+    this.wave = wave;
+    this.registerOutputs({ names: this.names, wave });
   }
 
   /** A policy's selector takes only exact names, so the provider's namespaces are looked up. */

@@ -3,6 +3,7 @@
  * @module pulumi-kubearmor
  */
 export type { Outcome, Report, WorkloadReport } from "../sdk/model/report.ts";
+export type { Wave } from "../sdk/model/wave.ts";
 export { StagedRestart } from "./staged-restart.ts";
 export { Agent } from "./agent.ts";
 export { Controller } from "./controller.ts";

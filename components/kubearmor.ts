@@ -3,6 +3,7 @@ import { z } from "zod";
 import { decidingPools } from "../sdk/kubearmor/injection/pools.ts";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
+import type { Wave } from "../sdk/model/wave.ts";
 import { Agent } from "./agent.ts";
 import { settled } from "./lifecycle/host/secrets.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
@@ -14,6 +15,7 @@ import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
 import { verification } from "./support/verification.ts";
+import { unstagedWave } from "./support/wave.ts";
 import { agentFields, installFields } from "./settings/agent.ts";
 import { controllerFields, decisionFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
@@ -31,6 +33,8 @@ const TYPE = "kubearmor:index:KubeArmor";
 export class KubeArmor extends pulumi.ComponentResource {
   /** What the last restart did. Without `restart`, the workloads that are not yet confined stand as `planned`. */
   readonly report: pulumi.Output<Report>;
+  /** How its restart stands, for another's `after`. Without `restart` it is `planned`, and a follower waits. */
+  readonly wave: pulumi.Output<Wave>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
   /** Where it is installed. It resolves before the agents start, so it can place a Secret that they need. */
@@ -68,25 +72,33 @@ export class KubeArmor extends pulumi.ComponentResource {
     );
 
     const policy = restartPolicy(given);
-    this.report = restart
-      ? new StagedRestart(name, { ...policy, kubeconfig, context }, partOf(this, { dependsOn: [webhook, proof] }))
-          .report
-      : coverageReport(
-          this,
-          name,
-          policy,
-          webhook.configurationName.apply(() => connection),
-        );
+    const staged =
+      restart &&
+      new StagedRestart(name, { ...policy, kubeconfig, context }, partOf(this, { dependsOn: [webhook, proof] }));
+    this.report =
+      staged?.report ??
+      coverageReport(
+        this,
+        name,
+        policy,
+        webhook.configurationName.apply(() => connection),
+      );
+    this.wave = staged?.wave ?? unstagedWave();
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;
     this.crds = agent.crds;
-    this.registerOutputs({ report: this.report, enforcers: this.enforcers, namespace: this.namespace });
+    this.registerOutputs({
+      report: this.report,
+      wave: this.wave,
+      enforcers: this.enforcers,
+      namespace: this.namespace,
+    });
   }
 }
 
 /**
- * Resolves once each Output has passed its check or is unknown, so that a wrong one of a later part leaves no half
- * install. What only starts a run, such as an earlier wave, is not waited for.
+ * Resolves once each Output among the arguments has passed its check or is unknown. The agents wait for this, so that a
+ * wrong argument of the webhook leaves no half install. `after` and `triggers` hold back only the restart.
  */
 function checked({ restart, ...install }: KubeArmorArgs, more: unknown): Promise<unknown> {
   return settled([install, more, { ...restart, after: undefined, triggers: undefined }]);
@@ -108,7 +120,7 @@ function webhookInjection({ injection }: KubeArmorArgs): object {
   return pick(injection, injectionFields.injection.unwrap().shape);
 }
 
-/** Nothing of the install enters it but its scope, so that an upgrade starts no run. */
+/** The restart takes from the install only whom it confines. Its version is left out, so that an upgrade starts no run. */
 function restartPolicy(given: Arguments<KubeArmorArgs>): StagedRestartArgs {
   const { namespace, excludeNamespaces, enforcer, nodePools, restart = {} } = given.values;
   const injection = webhookInjection(given.values);

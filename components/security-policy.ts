@@ -2,6 +2,7 @@ import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
 import type { PolicyObject, PolicySpec } from "../sdk/model/security-policy/flatten.ts";
+import type { Wave } from "../sdk/model/wave.ts";
 import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { warn } from "./support/log.ts";
@@ -9,7 +10,7 @@ import type { SecurityPolicyArgs } from "./types/inputs.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
 import { showImpact, unlessRefused } from "./policies/impact.ts";
-import { behindRollout } from "./policies/rollout.ts";
+import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
 
 /**
  * One KubeArmor policy of any kind, in the shape of its manifest. A field that KubeArmor does not know fails the
@@ -19,17 +20,19 @@ import { behindRollout } from "./policies/rollout.ts";
 export class SecurityPolicy extends pulumi.ComponentResource {
   /** The policy's name in the cluster. */
   readonly name: pulumi.Output<string>;
+  /** How its rollout stands, with a digest of the rules, for another's `after`. Without `rollout` it is `planned`. */
+  readonly wave: pulumi.Output<Wave>;
 
   constructor(name: string, args: SecurityPolicyArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("SecurityPolicy", name, withoutEmptyKeys(args), opts);
     super("kubearmor:index:SecurityPolicy", name, {}, recoverable(opts));
     given.belongTo(this);
-    const settings = given.parse(securityPolicyArgs);
+    const settings = given.parse(securityPolicyArgs, withoutRolloutSettings(given.values));
     const kind: PolicyKind = given.values.kind ?? "KubeArmorPolicy";
     const metadata = settings.metadata.apply(({ namespace, ...rest }) => {
       if (namespace === undefined) return rest;
       if (POLICY_KINDS[kind].scope === "Namespaced") return { namespace, ...rest };
-      // The API server accepts this, and upstream's own examples do it.
+      // The API server ignores a namespace on a cluster-wide object, and upstream's own examples give one.
       void warn(`metadata.namespace has no effect: a ${kind} applies to all that it selects.`, this);
       return rest;
     });
@@ -49,16 +52,18 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     ];
     const staged = "rollout" in given.values ? given.values.rollout : undefined;
     const rollout = staged && {
+      kind: "policy" as const,
       run: metadata.apply((known: Partial<PolicyObject["metadata"]>) =>
         ["policy", known.namespace, known.name].filter(Boolean).join("/"),
       ),
-      // Its copies of the policy must not get past the check either.
+      // A rollout enforces copies of the policy, so it too must wait for the check that may refuse the policy.
       policies: checked.apply(() => object.apply((known) => [known])),
       settings: staged,
     };
-    const [policy] = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    const { created, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
     // Under Pulumi's mocks, nothing derives a name.
-    this.name = policy.metadata.name.apply((known: string | undefined) => known ?? name);
-    this.registerOutputs({ name: this.name });
+    this.name = created[0].metadata.name.apply((known: string | undefined) => known ?? name);
+    this.wave = wave;
+    this.registerOutputs({ name: this.name, wave });
   }
 }

@@ -1,12 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
-import { stagedRestartArgs } from "../sdk/model/policy.ts";
 import type { Report } from "../sdk/model/report.ts";
-import { Arguments } from "./support/arguments.ts";
+import type { Wave } from "../sdk/model/wave.ts";
+import { restartId } from "../sdk/restart/change-id.ts";
+import { Arguments, secretOnlyIf } from "./support/arguments.ts";
 import { UNREAD } from "./support/coverage-report.ts";
 import { connectionOf } from "./support/connection.ts";
+import { makeWave, predecessors } from "./support/wave.ts";
 import type { StagedRestartArgs } from "./types/inputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
-import type { RestartOutputs } from "./lifecycle/restart/restart.ts";
+import type { RestartInputs, RestartOutputs } from "./lifecycle/restart/restart.ts";
 
 /**
  * Replaces running pods in stages, within their disruption budgets, until each carries what `until` asks for. A
@@ -15,6 +17,8 @@ import type { RestartOutputs } from "./lifecycle/restart/restart.ts";
 export class StagedRestart extends pulumi.ComponentResource {
   /** What the last run did: at most 200 workloads, failures and skips first. */
   readonly report: pulumi.Output<Report>;
+  /** How the restart stands, with a digest of `triggers` and `until`, for another's `after`. It is secret if they are. */
+  readonly wave: pulumi.Output<Wave>;
 
   constructor(name: string, args: StagedRestartArgs, opts?: pulumi.ComponentResourceOptions) {
     const given = new Arguments("StagedRestart", name, args, opts);
@@ -22,28 +26,27 @@ export class StagedRestart extends pulumi.ComponentResource {
     super("kubearmor:index:StagedRestart", name, {}, opts);
     given.belongTo(this);
     const { kubeconfig, context, cluster, requestsPerSecond, gates, after, ...policy } = given.values;
-    const restart = lifecycleResource<RestartOutputs>(
+    const restart = lifecycleResource<RestartInputs & RestartOutputs>(
       "Restart",
       name,
       {
         name: [pulumi.getProject(), pulumi.getStack(), name].join("/"),
-        policy: { ...policy, gates: gates && pulumi.secret(gates), after: after && standings(after) },
+        policy: { ...policy, gates: gates && pulumi.secret(gates), after: predecessors(after) },
         connection: connectionOf(this, { kubeconfig, context, cluster, requestsPerSecond }),
       },
       // A component's own `dependsOn` does not hold its children back in every version of Pulumi.
-      { parent: this, dependsOn: opts?.dependsOn, outputs: ["report"] },
+      { parent: this, dependsOn: opts?.dependsOn, outputs: ["report", "policy"] },
     );
     // Under Pulumi's mocks nothing runs, and so nothing reports.
-    this.report = restart.report.apply((report: Report | undefined) => report ?? UNREAD);
-    this.registerOutputs({ report: this.report });
+    const report = restart.report.apply((known: Report | undefined) => known ?? UNREAD);
+    const wave = pulumi
+      .all([report, pulumi.unsecret(restart.policy)])
+      .apply(([known, ran]) => makeWave(known, ran && restartId(ran)));
+    // A short secret can be guessed from its digest.
+    this.wave = secretOnlyIf([policy.triggers, policy.until], wave);
+    this.report = report.apply(async (known) =>
+      (await pulumi.isSecret(this.wave)) ? known : wave.apply((own) => ({ ...known, wave: own })),
+    ) as pulumi.Output<Report>;
+    this.registerOutputs({ report: this.report, wave: this.wave });
   }
-}
-
-/** Keeps whole reports out of this resource's inputs. In a preview the list is known even if a report is not. */
-function standings(after: NonNullable<StagedRestartArgs["after"]>): unknown {
-  const { element } = stagedRestartArgs.shape.after.unwrap();
-  const standing = (report: unknown): unknown => pulumi.output(report as object).apply((known) => element.parse(known));
-  const ofList = (list: unknown): unknown => (Array.isArray(list) ? list.map(standing) : list);
-  // Another stack's output that is not there yet stands for a wave of which nothing is known.
-  return Array.isArray(after) ? ofList(after) : pulumi.output(after).apply((list) => ofList(list ?? [undefined]));
 }

@@ -18,7 +18,7 @@ import { controllerArgs, controllerRef } from "../settings/controller.ts";
 import { injectionWebhookArgs } from "../settings/injection-webhook.ts";
 import { webhookArgs } from "../settings/injection.ts";
 import { kubeArmorArgs } from "../settings/kubearmor.ts";
-import { reportSchema } from "./report-schema.ts";
+import { reportSchema, waveSchema } from "./report-schema.ts";
 
 export interface Served<Instance = pulumi.ComponentResource> {
   type: new (name: string, args: never, opts: pulumi.ComponentResourceOptions) => Instance;
@@ -48,7 +48,7 @@ export const COMPONENTS: Record<string, Served> = {
     type: KubeArmor,
     description: "Installs KubeArmor's agent, controller and webhook. With `restart`, also confines the running pods.",
     args: kubeArmorArgs,
-    outputs: { report: reportSchema, enforcers, namespace },
+    outputs: { report: reportSchema, wave: waveSchema, enforcers, namespace },
   }),
   Agent: serve({
     type: Agent,
@@ -85,18 +85,18 @@ export const COMPONENTS: Record<string, Served> = {
     type: StagedRestart,
     description: "Replaces running pods in stages, within their disruption budgets, until each one is current.",
     args: stagedRestartArgs,
-    outputs: { report: reportSchema },
+    outputs: { report: reportSchema, wave: waveSchema },
   }),
   HardeningBaseline: serve({
     type: HardeningBaseline,
     description: "Cluster policies against what an intruder commonly does in a container. By default they only audit.",
     args: baselineArgs,
-    outputs: { names: z.array(z.string()).describe("The names of its policies in the cluster.") },
+    outputs: { names: z.array(z.string()).describe("The names of its policies in the cluster."), wave: waveSchema },
   }),
   SecurityPolicy: serve({
     type: SecurityPolicy,
     description: "A KubeArmor policy, checked before it is applied.",
     args: securityPolicyArgs,
-    outputs: { name: z.string().describe("The policy's name in the cluster.") },
+    outputs: { name: z.string().describe("The policy's name in the cluster."), wave: waveSchema },
   }),
 };

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Report, WorkloadReport } from "../../sdk/model/report.ts";
+import type { Wave } from "../../sdk/model/wave.ts";
 
 /** Fails to compile when a field is added to `Type` and not described here. */
 type Fields<Type> = { [Key in keyof Required<Type>]: z.ZodType<Type[Key]> };
@@ -21,10 +22,24 @@ const workload = z.strictObject({
 
 const count = (outcome: string): z.ZodInt => z.int().describe(`How many workloads are ${outcome}.`);
 
+const state = z.enum(["planned", "complete", "paused", "halted"]);
+
+/** The `wave` output, for the plugin's schema. */
+export const waveSchema = z
+  .strictObject({
+    state: state.describe("How they ended, or planned if none has run."),
+    reason: z.string().optional().describe("Why they paused or halted, as a stable code."),
+    changes: z
+      .record(z.string(), z.string())
+      .describe("By kind of change: a digest of what it is, without its pace or scope."),
+    stack: z.string().describe("The project and stack that it comes from."),
+  } satisfies Fields<Wave>)
+  .describe("How its changes stand, for another's `after`.");
+
 /** The `report` output, for the plugin's schema. */
 export const reportSchema = z
   .strictObject({
-    state: z.enum(["planned", "complete", "paused", "halted"]).describe("How the run ended."),
+    state: state.describe("How the run ended."),
     reason: z.string().optional().describe("Why it paused or halted, as a stable code."),
     detail: z.string().optional().describe("Why it paused or halted, in a sentence."),
     counts: z
@@ -41,5 +56,6 @@ export const reportSchema = z
     notes: z.array(z.string()).optional().describe("What was assumed, or could not be checked."),
     truncated: z.boolean().optional().describe("Whether `workloads` leaves some out."),
     workloads: z.array(workload).describe("At most 200 workloads, failures and skips first."),
+    wave: waveSchema.optional().describe("The wave output, unless that is secret."),
   } satisfies Fields<Omit<Report, "idle">>)
   .describe("What the last run did.");

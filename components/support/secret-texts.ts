@@ -14,7 +14,7 @@ const vocabularies = new WeakMap<z.ZodType, Set<string>>();
 export function secretTexts(schema: z.ZodType, value: unknown, path: readonly PropertyKey[]): string[] {
   const vocabulary = vocabularies.get(schema) ?? vocabularyOf(schema);
   vocabularies.set(schema, vocabulary);
-  const [field] = path[0] === "restart" ? path.slice(1) : path;
+  const [field] = path[0] === "restart" || path[0] === "rollout" ? path.slice(1) : path;
   return NEVER_QUOTED.includes(field ?? "") ? [] : textsOf(value).filter((text) => !vocabulary.has(text));
 }
 

@@ -12,7 +12,7 @@ const staging = new StagedRestart("staging", { ...rotation, kubeconfig: config.r
 const production = new StagedRestart("production", {
   ...rotation,
   kubeconfig: config.require("productionKubeconfig"),
-  after: [staging.report],
+  after: [staging.wave],
 });
 
-export const states = { staging: staging.report.state, production: production.report.state };
+export const states = { staging: staging.wave.state, production: production.wave.state };

@@ -1,6 +1,7 @@
 /** What a kind of change tells the engine. Most kinds need neither interface: see ./steps.ts. */
 import type { Pace } from "../model/pace.ts";
 import type { Report, WorkloadReport } from "../model/report.ts";
+import type { ChangeId } from "../model/wave.ts";
 import type { Format, RunRecord, StoredRun } from "./record/record.ts";
 import type { Stage } from "./scheduler.ts";
 
@@ -8,6 +9,10 @@ import type { Stage } from "./scheduler.ts";
 export interface Change<R extends RunRecord = RunRecord> {
   /** Stored in the record. The first kind of change was stored with none. */
   kind?: string;
+  /** What a wave in `after` must be of. */
+  id?: ChangeId;
+  /** The same of a recorded run, if its record tells. */
+  idIn?(record: R): ChangeId;
   pace: Pace;
   stageNames: readonly string[];
   format: Format<R>;

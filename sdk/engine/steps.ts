@@ -6,6 +6,7 @@ import type { Harm } from "../fleet/health/symptoms.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import type { Pace } from "../model/pace.ts";
 import type { Report } from "../model/report.ts";
+import type { ChangeId } from "../model/wave.ts";
 import type { Change } from "./change.ts";
 import type { Run, Session } from "./live/context.ts";
 import { runChange } from "./live/session.ts";
@@ -46,6 +47,8 @@ export interface StepPlan {
 export interface StepChange {
   /** Stored in the record. */
   kind: string;
+  /** What a wave in `after` must be of. */
+  id?: ChangeId;
   /** What is being changed. With other triggers it is another change, which begins afresh. Only a digest is stored. */
   triggers: unknown[];
   pace: Pace;
@@ -56,10 +59,11 @@ export interface StepChange {
   plan: (session: Session) => Promise<StepPlan>;
 }
 
-export async function runSteps(run: Run, { kind, triggers, pace, plan }: StepChange): Promise<Report> {
+export async function runSteps(run: Run, { kind, id, triggers, pace, plan }: StepChange): Promise<Report> {
   const { cluster, name } = run;
   const change: Change = {
     kind,
+    id,
     pace,
     stageNames: pace.stages?.map((stage) => stage.name) ?? [],
     format: COMMON_FORMAT,

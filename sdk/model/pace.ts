@@ -3,6 +3,7 @@ import { z } from "zod";
 import { duration, milliseconds } from "./duration.ts";
 import { gate } from "./gate.ts";
 import { namespaceGlob, namespaceName } from "./selection-schemas.ts";
+import { predecessor } from "./wave.ts";
 import { window } from "./window.ts";
 
 const LIMIT = 'expected a whole number from 1, or a percentage such as "10%"';
@@ -26,13 +27,6 @@ export const stageFields = {
   bake: duration.optional().describe("How long the run watches after this stage, starting nothing."),
 };
 
-/** Only how the other restart stands is kept. Anything but a report, such as a missing output, is one whose end is unknown. */
-const predecessor = z.unknown().transform((report): { state?: string; reason?: string } => {
-  const read = z.object({ state: z.string(), reason: z.string().optional() }).safeParse(report);
-  return read.data ?? {};
-});
-
-/** Any share above zero picks at least one unit, so this picks exactly one. */
 export const CANARY = { name: "canary", percent: Number.MIN_VALUE };
 
 export const paceFields = {

@@ -1,4 +1,5 @@
 import type { WorkloadRef } from "./glob.ts";
+import type { Wave } from "./wave.ts";
 
 export type Outcome = "planned" | "restarted" | "current" | "skipped" | "failed";
 export type Method = "evict" | "surge" | "recreate";
@@ -47,6 +48,8 @@ export interface Report {
   truncated?: boolean;
   /** The workloads in scope. */
   workloads: WorkloadReport[];
+  /** In a component's output: its `wave`, unless that is secret. */
+  wave?: Wave;
 }
 
 /** How a run ended. It stays so until something changes. */

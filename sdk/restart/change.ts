@@ -9,6 +9,7 @@ import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { takesTheRest } from "../model/pace.ts";
 import { stageNames, type Policy } from "../model/policy.ts";
 import type { Run } from "./context.ts";
+import { restartId } from "./change-id.ts";
 import { RESTART_FORMAT, type RestartRecord, type StoredRestart } from "./record.ts";
 
 /** Neither pace nor credentials are among these. `prefer` is, as it can make a skipped workload restartable. */
@@ -44,6 +45,8 @@ export function openRestart(run: FoundRun): StoredRestart {
 export function restartChange(policy: Policy, { drifted = false } = {}): Change<RestartRecord> {
   const settings = withoutSecrets(policy);
   return {
+    id: restartId(policy),
+    idIn: (record) => restartId(record.policy),
     pace: policy,
     stageNames: stageNames(policy),
     format: RESTART_FORMAT,

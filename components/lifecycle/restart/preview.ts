@@ -6,6 +6,7 @@ import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import { isWarning, withoutMark, type Report } from "../../../sdk/model/report.ts";
 import { formatPlan, joinSections, workloadWarnings } from "../../../sdk/report/plan-text.ts";
 import { type Context, hasUnknowns, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
+import { SUPPOSING_COMPLETE, supposingComplete } from "../waves.ts";
 import { isPartOfKubeArmor } from "./argument-names.ts";
 
 interface Subject<Where> {
@@ -56,11 +57,6 @@ export async function previewRestart(
   }
 }
 
-/** An earlier wave that this update runs has no report yet. */
-function supposingComplete({ after, ...policy }: PolicyInput): PolicyInput {
-  return Array.isArray(after) ? { ...policy, after: after.filter((report) => !hasUnknowns(report)) } : policy;
-}
-
 function unknownFields({ triggers, after, ...policy }: PolicyInput): string[] {
   const fields = Object.entries(policy).flatMap(([field, value]) => (hasUnknowns(value) ? [argument(field)] : []));
   return triggers === undefined || Array.isArray(triggers) ? fields : [...fields, argument("triggers")];
@@ -77,8 +73,7 @@ function mayRestartDrift({ idle, state, counts }: Report, { onDrift }: PolicyInp
 function caveats({ idle, workloads }: Report, { triggers, after }: PolicyInput): string[] {
   const uninjected = workloads.some(({ reason }) => reason === "would-not-inject");
   return [
-    hasUnknowns(after) &&
-      "How an earlier wave ends is not known until the update. This plan assumes that it completes.",
+    hasUnknowns(after) && SUPPOSING_COMPLETE,
     hasUnknowns(triggers) && "A trigger is not known until the update. This plan assumes that it changes.",
     !idle &&
       "This plan is of the cluster as it is now. What the update first creates, relabels or repairs is planned then.",

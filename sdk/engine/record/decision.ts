@@ -15,12 +15,15 @@ export function operatorPause(name: string): Stop {
 }
 
 export function decide<R extends RunRecord>(stored: StoredRun<R> | undefined, change: Change<R>): Decision {
-  if (!stored) return awaitedWave(change) ?? "begin";
+  const { id, pace } = change;
+  if (!stored) return awaitedWave({ id, after: pace.after }) ?? "begin";
   const decision = unlessPaused(stored, change);
   if (typeof decision === "object") return decision;
   const { record, requests } = stored;
-  const approved = record.state === "paused" && record.policy.through !== change.pace.through;
-  return requests.pause && !approved ? operatorPause(record.name) : (awaitedWave(change) ?? decision);
+  const approved = record.state === "paused" && record.policy.through !== pace.through;
+  if (requests.pause && !approved) return operatorPause(record.name);
+  const lastId = decision === "go-on" ? id : change.idIn?.(record);
+  return awaitedWave({ id, lastId, after: pace.after }) ?? decision;
 }
 
 /** What a killed run left in flight is settled even while a pause or a halt holds. */

@@ -6,6 +6,7 @@ import { paceSchema } from "../../model/pace.ts";
 import type { Report } from "../../model/report.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import { allStages, type Rollout } from "../../model/security-policy/rollout.ts";
+import type { ChangeId } from "../../model/wave.ts";
 import type { Run } from "../../engine/live/context.ts";
 import { COMMON_FORMAT } from "../../engine/record/record.ts";
 import { readRun, recordRef } from "../../engine/record/store.ts";
@@ -21,6 +22,8 @@ import { planRollout, TrialFailure, type RolloutSubject } from "./rollout.ts";
 
 export interface RolloutRequest {
   name: string;
+  /** What a wave in `after` must be of. */
+  id?: ChangeId;
   policies: PolicyObject[];
   rollout: Rollout;
   signal?: AbortSignal;
@@ -46,10 +49,10 @@ export function rollOutPolicies(connection: Connection, request: RolloutRequest)
 /** The same on any cluster and clock. It gives no report if nothing needs a rollout, and rejects if the trial fails. */
 export async function runRollout(
   run: Run,
-  request: Pick<RolloutRequest, "policies" | "rollout"> & Pick<RolloutSubject, "openFeeds" | "denials">,
+  request: Pick<RolloutRequest, "id" | "policies" | "rollout"> & Pick<RolloutSubject, "openFeeds" | "denials">,
 ): Promise<Report | undefined> {
   const { cluster, name } = run;
-  const { policies, rollout } = request;
+  const { id, policies, rollout } = request;
   const { trial, accept, stages, bake, recordNamespace } = rollout;
   await forgetIfResumed(run, recordNamespace);
   const stored = await readPolicies(cluster);
@@ -61,6 +64,7 @@ export async function runRollout(
     return await runSteps(run, {
       kind: "tasks",
       triggers: [{ policies, trial, accept, stages }],
+      id,
       pace: paceSchema.parse({ ...rollout, stages: baking, soak: "0s" }),
       plan: (session) => planRollout(session, { ...request, changes, stored }),
     });

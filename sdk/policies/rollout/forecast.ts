@@ -1,11 +1,14 @@
+import { argument } from "../../model/argument-names.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
-import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
+import { awaitedWave } from "../../engine/waves.ts";
 import { readFleet } from "../../fleet/snapshot.ts";
 import { readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { type Affected, changesOf, mayRestrict, Restrictions } from "./change.ts";
+import { isUnfinished } from "./cleanup.ts";
+import type { RolloutRequest } from "./entry.ts";
 import { readPolicies } from "./objects.ts";
 import { type PlannedStage, planStages } from "./stages.ts";
 
@@ -21,13 +24,15 @@ export function stagesFor(affected: Affected[], { stages }: Rollout): PlannedSta
 /** What the update would do, or nothing if it changes no policy. */
 export async function forecastRollout(
   cluster: Cluster,
-  policies: PolicyObject[],
-  rollout: Rollout,
+  { name, id, policies, rollout }: Omit<RolloutRequest, "say">,
 ): Promise<string | undefined> {
   const stored = await readPolicies(cluster);
   const changes = changesOf(policies, stored);
   if (changes.length === 0) return undefined;
   if (!changes.some(mayRestrict)) return AT_ONCE;
+  const lastId = (await isUnfinished(cluster, name, rollout.recordNamespace)) ? id : undefined;
+  const waiting = awaitedWave({ id, lastId, after: rollout.after });
+  if (waiting) return `The update will fail, and write no policy. ${waiting.detail}`;
   const [fleet, config] = await Promise.all([readFleet(cluster), readAgentConfig(cluster)]);
   if (!config) return "KubeArmor is not running yet. The trial needs it: make the policy depend on the whole install.";
   const affected = new Restrictions(changes, stored, fleet, config).affected();
@@ -36,5 +41,11 @@ export async function forecastRollout(
   const stages = stagesFor(affected, rollout).map(
     ({ name, namespaces, bake = rollout.bake }) => `${name} (${listSome(namespaces)}; bakes ${bake})`,
   );
-  return `It restricts ${plural(affected.length, "workload")} anew. ${trial}, then the stages: ${stages.join(", ")}.`;
+  return `It restricts ${plural(affected.length, "workload")} anew. ${trial}, then the stages: ${stages.join(", ")}.${mayPause(rollout)}`;
+}
+
+function mayPause({ through, windows, maxDuration }: Rollout): string {
+  const limits = Object.entries({ through, windows: windows[0], maxDuration }).filter(([, given]) => given);
+  const names = limits.map(([field]) => argument(field)).join(" or ");
+  return names && ` If ${names} pauses it, the update fails, and a later one goes on.`;
 }

@@ -91,8 +91,13 @@ test.runIf(FULL && !lacksHistory)("a stack of the first release's plugin upgrade
   await restartingNothing(sandbox, "shop", () => stack.destroy());
 });
 
-test.runIf(FULL)("from YAML, the parts install one after the other, and a policy follows", async (context) => {
+test.runIf(FULL)("from YAML, the parts install one after the other, and a policy and waves follow", async (context) => {
   const { directory, stack } = await setUp("yaml", context);
+  const wave = (trigger: string, after: unknown[]) => ({
+    type: "kubearmor:StagedRestart",
+    properties: { triggers: [trigger], namespaces: ["default"], after },
+  });
+  const outputs = { waves: ["${second.wave.state}", "${third.wave.reason}", "${policy.wave.state}"] };
   const resources = {
     agent: { type: "kubearmor:Agent" },
     controller: { type: "kubearmor:Controller", properties: { agent: "${agent.ref}" } },
@@ -117,9 +122,12 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
       },
       options: { dependsOn: ["${agent}"] },
     },
+    first: wave("a", []),
+    second: wave("b", ["${first.wave}"]),
+    third: wave("c", [{ state: "complete", changes: "${first.wave.changes}", stack: "another/stack" }]),
   };
   const plugins = { providers: [{ name: "kubearmor", path: "node_modules/.bin" }] };
-  const project = { name: "kubearmor-yaml", runtime: "yaml", plugins, resources };
+  const project = { name: "kubearmor-yaml", runtime: "yaml", plugins, resources, outputs };
   writeFileSync(path.join(directory, "Pulumi.yaml"), JSON.stringify(project));
   stack.setConfig({});
 
@@ -128,6 +136,7 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
   await sandbox.deploy("later", [deployment("new")]);
   expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
   expect(await sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorpolicies")).toHaveLength(1);
+  expect((await stack.outputs()).waves).toEqual(["complete", "after", "planned"]);
   expect(await sandbox.api.find("/api/v1/namespaces/default/secrets/injector-tls")).toMatchObject({
     type: "kubernetes.io/tls",
   });

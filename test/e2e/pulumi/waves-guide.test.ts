@@ -56,7 +56,7 @@ describe.runIf(FULL)("KubeArmor on two clusters in one stack", () => {
 });
 
 test.runIf(FULL)(
-  "a stack waits for another's by a StackReference, whose output a failed update leaves stale",
+  "a stack waits for another's by a StackReference, even while that output is of an earlier change",
   async () => {
     const sandbox = await startSandbox({ nodes: 1 });
     onTestFinished(() => sandbox.stop());
@@ -83,7 +83,8 @@ test.runIf(FULL)(
     sandbox.behave(() => ({ crashAfterMs: 0 }));
     staging.env.ROTATION = production.env.ROTATION = "2";
     await failing(staging.up());
-    expect.soft(await staging.outputs()).toEqual({ wave: { state: "complete" } });
+    expect.soft(await staging.outputs()).toMatchObject({ wave: { state: "complete" } });
+    expect(await waiting()).toContain("after[0], which is complete, but for another change than this one");
     await succeeding(staging.up());
     expect(await waiting()).toContain("after[0], which is halted (workload-failed)");
   },
