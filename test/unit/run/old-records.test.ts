@@ -8,7 +8,6 @@ import { HOUR } from "../../../sdk/model/duration.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { isInjected, Simulation } from "../../simulation/index.ts";
-import { rollOut } from "../policies/rollouts.ts";
 import { after, expectRolledBack, outcomes, touched } from "./fleets.ts";
 
 const fixture = (path: string) =>
@@ -93,47 +92,48 @@ describe("a policy's rollout that release 0.2.0 left", () => {
     for (const object of objects) sim.install().addObject(object);
     sim.clock.advance(HOUR);
     const blocked = () => namespaces.filter((each) => sim.agents.blocks(sim.pods(`${each}/web`)[0], "/bin/sh"));
-    return { sim, request, blocked };
+    const rollOut = () => sim.rollOut(request.policies[0], request.rollout, { name: request.name });
+    return { sim, rollOut, blocked };
   }
 
   test("finished, but not yet cleaned up, passes without doing a stage again", async () => {
-    const { sim, request, blocked } = leftAs("finished");
+    const { sim, rollOut, blocked } = leftAs("finished");
     expect((await statusOf(sim)).state).toBe("complete");
-    expect(await rollOut(sim, request)).toMatchObject({ state: "complete", idle: true });
+    expect(await rollOut()).toMatchObject({ state: "complete", idle: true });
     expect([sim.witness.writes, blocked()]).toEqual([[], ["alpha", "beta", "gamma"]]);
   });
 
   test("paused holds until it is resumed, and then goes on without lifting its first stage", async () => {
-    const { sim, request, blocked } = leftAs("paused");
+    const { sim, rollOut, blocked } = leftAs("paused");
     expect(await statusOf(sim)).toMatchObject({ state: "paused", reason: "operator" });
-    expect(await rollOut(sim, request)).toMatchObject({ state: "paused", reason: "operator" });
+    expect(await rollOut()).toMatchObject({ state: "paused", reason: "operator" });
     expect(blocked()).toEqual(["alpha"]);
 
     const deleted: string[] = [];
     sim.store.listen("KubeArmorClusterPolicy", (now, before) => now ?? deleted.push(before.metadata.name));
     await operate(sim, requestResume);
-    expect((await rollOut(sim, request))?.state).toBe("complete");
+    expect((await rollOut()).state).toBe("complete");
     expect([deleted, blocked()]).toEqual([[], ["alpha", "beta", "gamma"]]);
   });
 
   test("paused answers for its first stage when it goes on", async () => {
-    const { sim, request, blocked } = leftAs("paused");
+    const { sim, rollOut, blocked } = leftAs("paused");
     await operate(sim, requestResume);
     after(sim, 30, () => sim.sicken("alpha/web"));
-    expect((await rollOut(sim, request))?.state).toBe("halted");
+    expect((await rollOut()).state).toBe("halted");
     sim.clock.advance(HOUR);
     expect(blocked()).toEqual([]);
   });
 
   test("halted stays reverted until it is resumed, and then starts again", async () => {
-    const { sim, request, blocked } = leftAs("halted");
+    const { sim, rollOut, blocked } = leftAs("halted");
     const halted = { state: "halted", counts: { failed: 1 } };
     expect(await statusOf(sim)).toMatchObject(halted);
-    expect(await rollOut(sim, request)).toMatchObject(halted);
+    expect(await rollOut()).toMatchObject(halted);
     expect(blocked()).toEqual([]);
 
     await operate(sim, requestResume);
-    expect((await rollOut(sim, request))?.state).toBe("complete");
+    expect((await rollOut()).state).toBe("complete");
     expect(blocked()).toEqual(["alpha", "beta", "gamma"]);
   });
 });
