@@ -1,7 +1,7 @@
 import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { isFinished, isReady } from "./pod.ts";
-import { replicasOf, resolveCount, workloadUidOf } from "./workload.ts";
+import { replicasOf, resolveCount, groupByWorkload } from "./workload.ts";
 
 export interface BudgetState {
   ready: number;
@@ -18,22 +18,19 @@ export interface Counting {
 }
 
 /** Counts from the pods, because a budget's own status lags, and counts a surge's extra pod as one that may be evicted. */
-export function budgetState(fleet: Fleet, budget: DisruptionBudget, counting: Counting = {}): BudgetState {
-  const { trusts = () => true, sizes } = counting;
-  const serving = new Map<string, number>();
-  for (const uid of sizes?.keys() ?? []) serving.set(uid, 0);
-  for (const pod of fleet.podsUnder(budget)) {
-    if (isFinished(pod)) continue;
-    const uid = workloadUidOf(fleet, pod);
-    serving.set(uid, (serving.get(uid) ?? 0) + Number(isReady(pod) && trusts(pod, uid)));
-  }
+export function budgetState(fleet: Fleet, budget: DisruptionBudget, { trusts, sizes }: Counting = {}): BudgetState {
+  const byWorkload = groupByWorkload(
+    fleet,
+    fleet.podsUnder(budget).filter((pod) => !isFinished(pod)),
+  );
   let ready = 0;
   let expected = 0;
-  for (const [uid, count] of serving) {
+  for (const [uid, pods] of byWorkload) {
     const replicas = sizes?.get(uid) ?? replicasOf(fleet, uid);
-    ready += Math.min(count, replicas);
+    ready += Math.min(pods.filter((pod) => isReady(pod) && (trusts?.(pod, uid) ?? true)).length, replicas);
     expected += replicas;
   }
+  for (const [uid, replicas] of sizes ?? []) if (!byWorkload.has(uid)) expected += replicas;
   return { ready, expected, minimum: minimumOf(budget, expected) };
 }
 

@@ -58,10 +58,10 @@ class Table<T extends KubeObject> {
   readonly byName = new Map<string, T>();
 
   add(object: T): void {
-    const { uid } = object.metadata;
+    const { uid, namespace = "" } = object.metadata;
     const owner = controllerOf(object);
     this.byUid.set(uid, object);
-    this.byNamespace.set(namespaceOf(object), uid, object);
+    this.byNamespace.set(namespace, uid, object);
     if (owner) this.byOwner.set(owner.uid, uid, object);
   }
 
@@ -102,15 +102,11 @@ export class Fleet {
     const previous = table.byUid.get(object.metadata.uid);
     // Removing only what moved keeps the order of the rest, and so the order of a plan.
     if (previous && !sameOwner(previous, object)) table.remove(previous);
-    if (previous && kind === "Pod") this.#unindexPod(previous as Pod);
     table.add(object);
     if (NAMED_KINDS.includes(kind)) table.byName.set(nameKey(object), object);
-    if (kind === "Pod") this.#indexPod(object as Pod);
-    if (kind === "Node" && (object as Node).status?.allocatable) this.#knowsRoom = true;
-    if (kind === "PodDisruptionBudget" && !sameSpec(object, previous)) {
-      this.#budgetIndexes.delete(namespaceOf(object));
-    }
-    if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
+    if (kind === "Pod") this.#indexPod(object as Pod, previous as Pod | undefined);
+    else if (!sameSpec(object, previous)) this.#dropIndexOf(kind, object);
+    if (kind === "Node") this.#knowsRoom ||= (object as Node).status?.allocatable !== undefined;
     for (const listener of this.#listeners) listener(kind, object, previous);
   }
 
@@ -121,8 +117,7 @@ export class Fleet {
     table.remove(object);
     if (table.byName.get(nameKey(object)) === object) table.byName.delete(nameKey(object));
     if (kind === "Pod") this.#unindexPod(object as Pod);
-    if (kind === "PodDisruptionBudget") this.#budgetIndexes.delete(namespaceOf(object));
-    if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
+    else this.#dropIndexOf(kind, object);
     for (const listener of this.#listeners) listener(kind, object, object);
   }
 
@@ -213,7 +208,13 @@ export class Fleet {
     return index;
   }
 
-  #indexPod(pod: Pod): void {
+  #dropIndexOf(kind: FleetKind, object: KubeObject): void {
+    if (kind === "PodDisruptionBudget") this.#budgetIndexes.delete(namespaceOf(object));
+    if (kind === "Service") this.#serviceIndexes.delete(namespaceOf(object));
+  }
+
+  #indexPod(pod: Pod, previous: Pod | undefined): void {
+    if (previous) this.#unindexPod(previous);
     this.#load?.add(pod);
     this.#budgetIndexes.get(namespaceOf(pod))?.add(pod);
     if (pod.spec.nodeName && pod.spec.containers.some(({ ports }) => ports?.some((port) => port.hostPort))) {
@@ -250,7 +251,7 @@ function sameSpec({ metadata }: KubeObject, previous: KubeObject | undefined): b
 export function isRoutine(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
   if (object === previous) return false;
   if (kind !== "Pod") return CONTROLLER_KINDS.some((each) => each === kind) && sameSpec(object, previous);
-  return isLive(object as Pod) && !isReady(object as Pod) && !(previous && isReady(previous as Pod));
+  return isLive(object as Pod) && !isReady(object) && !(previous && isReady(previous));
 }
 
 function sameOwner(one: KubeObject, other: KubeObject): boolean {

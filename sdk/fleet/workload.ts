@@ -38,6 +38,23 @@ export function workloadUidOf(fleet: Fleet, pod: Pod): string {
   return ((replicaSet && controllerOf(replicaSet)) ?? owner).uid;
 }
 
+/** By workload UID. Pods of one owner mostly come together, so its workload is looked up once for them. */
+export function groupByWorkload(fleet: Fleet, pods: readonly Pod[]): Map<string, Pod[]> {
+  const groups = new Map<string, Pod[]>();
+  let lastOwner: string | undefined;
+  let group: Pod[] = [];
+  for (const pod of pods) {
+    const owner = isMirror(pod) ? undefined : controllerOf(pod)?.uid;
+    if (owner === undefined || owner !== lastOwner) {
+      const uid = workloadUidOf(fleet, pod);
+      groups.set(uid, (group = groups.get(uid) ?? []));
+    }
+    lastOwner = owner;
+    group.push(pod);
+  }
+  return groups;
+}
+
 /** The UID of the workload that an object is part of, or else its own. */
 export function topUidOf(fleet: Fleet, kind: FleetKind, object: KubeObject): string {
   if (kind === "Pod") return workloadUidOf(fleet, object as Pod);

@@ -1,13 +1,13 @@
 import { budgetKey, budgetState } from "../fleet/budget.ts";
 import { isRoutine, type Fleet, type FleetKind } from "../fleet/fleet.ts";
 import { isReady } from "../fleet/pod.ts";
-import type { KubeObject, Pod } from "../model/kubernetes.ts";
+import type { KubeObject } from "../model/kubernetes.ts";
 import { topUidOf, type Workload } from "../fleet/workload.ts";
 import type { RecordWriter } from "../engine/record/writer.ts";
 
 function mayChangeCounts(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
   if (kind !== "Pod") return kind === "PodDisruptionBudget" || !isRoutine(kind, object, previous);
-  return isReady(object as Pod) || (previous !== undefined && isReady(previous as Pod));
+  return isReady(object) || (previous !== undefined && isReady(previous));
 }
 
 /** Records the Ready pods and the minimum of each budget over a workload in flight, for the timeline that `status` draws. */

@@ -29,14 +29,18 @@ export interface StepObstacle {
 
 type Context = PlacementFacts & Pick<Situation, "now">;
 
-/** `underWay` has an entry for each pod that the run has taken or reserved, and whose successor has yet to pass. */
+/**
+ * `underWay` has an entry for each pod that the run has taken or reserved, and whose successor has yet to pass.
+ * Steps of one workload that are checked at the same moment can share a `placement`.
+ */
 export function stepObstacle(
   context: Context,
   step: Replacement,
   underWay: readonly Replacement[] = [],
+  placement = new Placement(context, step.workload, step.method),
 ): StepObstacle | undefined {
   const what = whyKept(context, step);
-  return what === undefined ? roomObstacle(context, step, underWay) : { what, ours: false };
+  return what === undefined ? roomObstacle(context, step, underWay, placement) : { what, ours: false };
 }
 
 function whyKept({ fleet, now }: Context, { workload, pod }: Replacement): string | undefined {
@@ -49,8 +53,12 @@ function whyKept({ fleet, now }: Context, { workload, pod }: Replacement): strin
   return undefined;
 }
 
-function roomObstacle(context: Context, step: Replacement, underWay: readonly Replacement[]): StepObstacle | undefined {
-  const placement = new Placement(context, step.workload, step.method);
+function roomObstacle(
+  context: Context,
+  step: Replacement,
+  underWay: readonly Replacement[],
+  placement: Placement,
+): StepObstacle | undefined {
   const unplaced = whyUnplaced(context.fleet, placement, step);
   if (unplaced) {
     return {

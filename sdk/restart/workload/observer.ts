@@ -2,6 +2,7 @@ import type { PodTemplate } from "../../model/kubernetes.ts";
 import { budgetKey, budgetState } from "../../fleet/budget.ts";
 import { allowsDowntime, type Situation } from "../plan/candidate.ts";
 import { surgeObstacle } from "../plan/method.ts";
+import { Placement } from "../plan/placement.ts";
 import { stepObstacle } from "../plan/step-check.ts";
 import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
@@ -38,7 +39,7 @@ export interface Shared {
 /** Puts what the run knows of one workload into the form that its state machine reads. */
 export class Observer {
   readonly #context: StageContext & Shared;
-  #digest?: { of: PodTemplate; value: string };
+  #digest?: { of: PodTemplate | number; value: string };
 
   constructor(context: StageContext & Shared) {
     this.#context = context;
@@ -51,6 +52,7 @@ export class Observer {
     const workload = this.#find(state);
     if (!workload) return undefined;
     const { method } = state.entry;
+    let placement: Placement | undefined;
     return {
       now,
       workload,
@@ -77,6 +79,7 @@ export class Observer {
             situation,
             { workload, method, pod: method === "evict" ? pods[0] : undefined },
             capacity.underWay(claim),
+            (placement ??= new Placement(situation, workload, method)),
           )),
       budgets: (pods, claim) =>
         fleet.budgetsOver(pods).map((budget) => {
@@ -96,11 +99,11 @@ export class Observer {
     return { ...(found ?? { ...workload, pods: [], allPods: [] }), replicas: entry.replicas };
   }
 
-  #isRedeployed({ entry }: State, { template }: Workload): boolean {
+  #isRedeployed({ entry }: State, { template, controller }: Workload): boolean {
     if (!template) return false;
-    if (this.#digest?.of !== template) {
-      this.#digest = { of: template, value: templateDigest(template, this.#context.run.policy) };
-    }
+    // Each change of a controller's status brings a new copy of the same template.
+    const of = controller?.metadata.generation ?? template;
+    if (this.#digest?.of !== of) this.#digest = { of, value: templateDigest(template, this.#context.run.policy) };
     return this.#digest.value !== entry.template;
   }
 }

@@ -28,34 +28,30 @@ export function nextEviction(before: Evicting, seen: Observation): Transition<Ev
     state,
     (each) => checkNewPods(each, seen),
     (each) => evictStuck(each, seen),
-    (each) => advance(releaseSlots(each, seen.workload), seen, cleared),
+    (each) => advance(each, seen, cleared),
   );
 }
 
-function missingPods(state: Evicting, workload: Workload): number {
-  return Math.max(0, workload.replicas - serving(state, workload).length);
-}
-
 /** Frees a slot for each new pod that has passed, on its own node if one was taken from there. */
-function releaseSlots(state: Evicting, workload: Workload): Evicting {
-  const missing = missingPods(state, workload);
+function releaseSlots(state: Evicting, missing: number, up: Pod[]): Evicting {
   const needed = state.resumed ? missing : Math.min(missing, state.slots.length);
   if (needed === state.slots.length) return state;
-  const refilled = new Set(serving(state, workload).map(nodeOf));
+  const refilled = new Set(up.map(nodeOf));
   const slots = state.slots.toSorted((a, b) => Number(refilled.has(a)) - Number(refilled.has(b)));
   return { ...state, slots: Array.from({ length: needed }, (_, index) => slots[index] ?? "") };
 }
 
 /** The old pods that are still to be replaced. */
-function remaining(state: Evicting, { workload, injector }: Observation): Pod[] {
-  return workload.pods.filter(
+function remaining(state: Evicting, { workload, injector }: Observation, pods = workload.pods): Pod[] {
+  return pods.filter(
     (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.standing(pod) === "stale",
   );
 }
 
 /** A pod that can never start serves nobody, so it goes at once, whatever the budgets and the other pods. */
 function evictStuck(state: Evicting, seen: Observation): Transition<Evicting> {
-  const pods = remaining(state, seen).filter((pod) => seen.injector.stuck?.(pod) !== undefined);
+  const stuck = seen.workload.pods.filter((pod) => !isReady(pod) && seen.injector.stuck?.(pod) !== undefined);
+  const pods = remaining(state, seen, stuck);
   if (pods.length === 0) return { state };
   if (!state.changed && (state.endsAs ?? seen.stopped)) return finish(state, state.endsAs ?? { outcome: "planned" });
   if (state.endsAs ?? seen.stopped) return { state };
@@ -64,13 +60,15 @@ function evictStuck(state: Evicting, seen: Observation): Transition<Evicting> {
   return { state: { ...state, ...claimed, recorded: true }, action: { type: "evict", pods, survivors: [] } };
 }
 
-function advance(state: Evicting, seen: Observation, cleared: boolean): Transition<Evicting> {
+function advance(before: Evicting, seen: Observation, cleared: boolean): Transition<Evicting> {
   const { workload } = seen;
-  const missing = missingPods(state, workload);
+  const up = serving(before, workload);
+  const missing = Math.max(0, workload.replicas - up.length);
+  const state = releaseSlots(before, missing, up);
   const arriving = workload.pods.filter((pod) => !isOld(state, pod) && !trusts(state, pod));
   const settled = missing === 0 && arriving.length === 0;
   const stopping = state.resumed || state.endsAs !== undefined || seen.stopped;
-  const spare = serving(state, workload).length - (seen.allowsDowntime() ? 0 : 1);
+  const spare = up.length - (seen.allowsDowntime() ? 0 : 1);
   if (settled && remaining(state, seen).length === 0) return finish(state, outcomeOf(state, seen));
   // A workload with no pod to spare has been scaled down in mid-turn, so its method is chosen again.
   if (settled && (stopping || spare <= 0)) return finish(state, state.endsAs ?? { outcome: "planned" });
