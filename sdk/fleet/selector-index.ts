@@ -35,26 +35,23 @@ export class SelectorIndex {
   }
 
   selectingAny(pods: readonly PodTemplate[]): readonly string[] {
-    if (this.#isEmpty) return [];
+    if (this.#isEmpty || pods.length === 0) return [];
     if (pods.length === 1) return this.selecting(pods[0]?.metadata?.labels);
     const known = this.#answers.get(pods);
     if (known) return known;
-    const uids: string[] = [];
+    let uids = this.selecting(pods[0]?.metadata?.labels);
     for (const { metadata } of pods) {
-      for (const uid of this.selecting(metadata?.labels)) if (!uids.includes(uid)) uids.push(uid);
+      for (const uid of this.selecting(metadata?.labels)) if (!uids.includes(uid)) uids = [...uids, uid];
     }
     this.#answers.set(pods, uids);
     return uids;
   }
 
   #search(labels: Labels): string[] {
-    const uids: string[] = [];
-    for (const label of [ANY_LABEL, ...pairs(labels)]) {
-      for (const { uid, selector } of this.#byLabel.of(label)) {
-        if (selector && matchesSelector(selector, labels)) uids.push(uid);
-      }
-    }
-    return uids;
+    return [ANY_LABEL, ...pairs(labels)]
+      .flatMap((label) => this.#byLabel.of(label))
+      .filter(({ selector }) => selector && matchesSelector(selector, labels))
+      .map(({ uid }) => uid);
   }
 }
 

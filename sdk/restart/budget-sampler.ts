@@ -1,14 +1,9 @@
 import { budgetKey, budgetState } from "../fleet/budget.ts";
 import { isRoutine, type Fleet, type FleetKind } from "../fleet/fleet.ts";
 import { isReady } from "../fleet/pod.ts";
-import type { KubeObject } from "../model/kubernetes.ts";
+import type { DisruptionBudget, KubeObject } from "../model/kubernetes.ts";
 import { topUidOf, type Workload } from "../fleet/workload.ts";
 import type { RecordWriter } from "../engine/record/writer.ts";
-
-function mayChangeCounts(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
-  if (kind !== "Pod") return kind === "PodDisruptionBudget" || !isRoutine(kind, object, previous);
-  return isReady(object) || (previous !== undefined && isReady(previous));
-}
 
 /** Records the Ready pods and the minimum of each budget over a workload in flight, for the timeline that `status` draws. */
 export class BudgetSampler {
@@ -24,7 +19,7 @@ export class BudgetSampler {
     this.#fleet = fleet;
     this.#record = record;
     fleet.subscribe((kind, object, previous) => {
-      if (mayChangeCounts(kind, object, previous)) this.#changed.add(topUidOf(fleet, kind, object));
+      if (this.#isNews(kind, object, previous)) this.#changed.add(topUidOf(fleet, kind, object));
     });
   }
 
@@ -55,5 +50,15 @@ export class BudgetSampler {
   sampleLast(workload: Workload): void {
     this.sample(workload);
     this.#budgetsOf.delete(workload.uid);
+  }
+
+  #isNews(kind: FleetKind, object: KubeObject, previous?: KubeObject): boolean {
+    if (kind === "Pod") return isReady(object) || (previous !== undefined && isReady(previous));
+    if (kind !== "PodDisruptionBudget") return !isRoutine(kind, object, previous);
+    // A budget's status mostly repeats what its pods have just shown.
+    const budget = object as DisruptionBudget;
+    return (
+      this.#lastNoted.get(budgetKey(budget)) !== `${budget.status?.currentHealthy}/${budget.status?.desiredHealthy}`
+    );
   }
 }

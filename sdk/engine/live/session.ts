@@ -12,6 +12,7 @@ import type { Change, Work } from "../change.ts";
 import { buildReport } from "../report.ts";
 import { runStages } from "../stages.ts";
 import { isRoutine, type Fleet } from "../../fleet/fleet.ts";
+import { isTerminating } from "../../fleet/pod.ts";
 import { topUidOf } from "../../fleet/workload.ts";
 import { watchFleet } from "../../fleet/snapshot.ts";
 import { decide, isDue, nextRecord, type Decision } from "../record/decision.ts";
@@ -23,7 +24,7 @@ import type { PacedRun, Run, Session } from "./context.ts";
 import { Gates } from "./gates.ts";
 import { ProgressReporter } from "./progress.ts";
 import { Stops } from "./stops.ts";
-import { nodeSubject, THE_RUN, Waiters } from "./waiters.ts";
+import { nodeSubject, stoppingSubject, THE_RUN, Waiters } from "./waiters.ts";
 
 export interface Launch<R extends RunRecord> {
   change: Change<R>;
@@ -126,9 +127,11 @@ function pastOf<R extends RunRecord>(
 
 function wakeOnChanges(fleet: Fleet, waiters: Waiters): void {
   fleet.subscribe((kind, object, previous) => {
+    const uid = topUidOf(fleet, kind, object);
     if (kind === "Node") waiters.wake(THE_RUN, nodeSubject(object.metadata.name));
-    else if (isRoutine(kind, object, previous)) waiters.wakeSoon(topUidOf(fleet, kind, object));
-    else waiters.wake(kind === "Namespace" ? THE_RUN : topUidOf(fleet, kind, object));
+    else if (kind === "Pod" && previous && isTerminating(previous)) waiters.wake(stoppingSubject(uid));
+    else if (isRoutine(kind, object, previous)) waiters.wakeSoon(uid);
+    else waiters.wake(kind === "Namespace" ? THE_RUN : uid);
   });
 }
 

@@ -1,3 +1,4 @@
+import { Groups } from "../../fleet/groups.ts";
 import type { Clock } from "../../model/clock.ts";
 import { SECOND } from "../../model/duration.ts";
 
@@ -21,6 +22,8 @@ interface Waiter {
 /** The subject of whatever bears on every step: a stop, a gate, a node. */
 export const THE_RUN = "the run";
 export const nodeSubject = (name: string | undefined): string => `node ${name}`;
+/** The subject of a workload's pods once they are terminating. Until then it is the workload's UID. */
+export const stoppingSubject = (workloadUid: string): string => `stopping ${workloadUid}`;
 
 const EVERYTHING = ["everything"] as const;
 const LAST = 2 ** 40;
@@ -30,7 +33,7 @@ const SOON = SECOND / 10;
 export class Waiters {
   readonly #clock: Clock;
   readonly #all = new Set<Waiter>();
-  readonly #bySubject = new Map<string, Set<Waiter>>();
+  readonly #bySubject = new Groups<Waiter, number>();
   readonly #due = new Set<Waiter>();
   readonly #soon = new Set<string>();
   #cancelSoon?: () => void;
@@ -65,7 +68,7 @@ export class Waiters {
 
   /** Wakes the waiters on these subjects, and those on every change. A burst of calls makes one round of asking. */
   wake(...subjects: string[]): void {
-    for (const subject of subjects) for (const waiter of this.#bySubject.get(subject) ?? []) this.#due.add(waiter);
+    for (const subject of subjects) for (const waiter of this.#bySubject.of(subject)) this.#due.add(waiter);
     if (this.#roundIsDue || this.#failure) return;
     this.#roundIsDue = true;
     this.#clock.after(0, () => this.#askThoseDue());
@@ -105,10 +108,8 @@ export class Waiters {
 
   #arm(waiter: Waiter, subjects: readonly string[], at: number): void {
     if (subjects.length !== waiter.subjects.length || subjects.some((each, index) => each !== waiter.subjects[index])) {
-      for (const subject of waiter.subjects) this.#bySubject.get(subject)?.delete(waiter);
-      for (const subject of subjects) {
-        if (!this.#bySubject.get(subject)?.add(waiter)) this.#bySubject.set(subject, new Set([waiter]));
-      }
+      for (const subject of waiter.subjects) this.#bySubject.delete(subject, waiter.rank);
+      for (const subject of subjects) this.#bySubject.set(subject, waiter.rank, waiter);
       waiter.subjects = subjects;
     }
     if (waiter.timer?.at === at) return;
@@ -123,7 +124,7 @@ export class Waiters {
 
   #askThoseDue(): void {
     this.#roundIsDue = false;
-    for (const waiter of this.#bySubject.get(EVERYTHING[0]) ?? []) this.#due.add(waiter);
+    for (const waiter of this.#bySubject.of(EVERYTHING[0])) this.#due.add(waiter);
     const due = [...this.#due];
     this.#due.clear();
     for (const waiter of due.sort((a, b) => a.rank - b.rank)) if (this.#all.has(waiter)) waiter.ask();

@@ -1,6 +1,7 @@
 import { haltForFailures } from "../../engine/record/failures.ts";
 import type { Entry, Harm } from "../record.ts";
-import { nodeSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
+import { nodeSubject, stoppingSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
+import { isKind } from "../../fleet/workload.ts";
 import { perform } from "./actions/index.ts";
 import { Editor } from "./editor.ts";
 import { learn, next } from "./machine/index.ts";
@@ -111,8 +112,11 @@ export class Driver {
 /** Thousands of workloads may be watched at once, so each is woken only by its own pods and their nodes. */
 function subjectsOf(state: State): string[] {
   const { uid, pods } = state.workload;
-  const onlyWatches = state.phase === "watching" && !state.terminating;
-  return onlyWatches ? [uid, ...pods.map(({ spec }) => nodeSubject(spec.nodeName))] : [uid, THE_RUN];
+  if (state.phase === "watching" && !state.terminating)
+    return [uid, ...pods.map(({ spec }) => nodeSubject(spec.nodeName))];
+  // A Deployment replaces an evicted pod without waiting for it to stop.
+  const ignoresStopping = state.phase === "evicting" && isKind(state.workload, "Deployment");
+  return ignoresStopping ? [uid, THE_RUN] : [uid, THE_RUN, stoppingSubject(uid)];
 }
 
 /** Whether a workload that waits for a slot or a budget might now get one. */
