@@ -26,6 +26,8 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
   readonly #clock: Clock;
   readonly #ref: StoredRun["ref"];
   readonly #history: History<R>;
+  /** The keys that have an ending. Few end twice, so the history is seldom searched. */
+  readonly #ended: Set<string>;
   /** Where the record's `startedAt` lies on this machine's clock. */
   readonly #origin: number;
   #record: R;
@@ -44,6 +46,7 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
     this.#ref = start.ref;
     this.#record = start.record;
     this.#history = start.history;
+    this.#ended = new Set(start.history.ended.map(({ workload }) => workload));
     this.#baselines = start.baselines;
     this.#exists = start.exists;
     // A fresh run starts on the server's next second, a moment from now.
@@ -103,7 +106,8 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
   noteEnding(ending: Ending<R>, failure?: R["failed"][string]): void {
     const { inFlight, failed } = this.#record;
     const key = ending.workload;
-    const earlier = this.endings.findLast(({ workload }) => workload === key);
+    const earlier = this.#ended.has(key) ? this.endings.findLast(({ workload }) => workload === key) : undefined;
+    this.#ended.add(key);
     this.update({
       inFlight: without(inFlight, key),
       takenByStage: countsAfter(this.#record, ending, earlier),

@@ -22,7 +22,8 @@ export const scale: Row = async function* ({ quick }) {
   const planning = growth(12, "Planner's time", ({ planner }) => planner.ms, time);
   yield { ...planning, goal: `${planning.goal}, and under 5 s`, met: planning.met && large.planner.ms < 5000 };
   yield growth(12, "Planner's memory", ({ planner }) => planner.bytes, size);
-  yield growth(12, "Scheduler's time", ({ scheduler }) => scheduler.ms, time);
+  const running = growth(12, "Scheduler's time", ({ scheduler }) => scheduler.ms, time);
+  yield { ...running, goal: `${running.goal}, and under 68 s`, met: running.met && large.scheduler.ms < 68_000 };
   yield growth(12, "Scheduler's memory", ({ scheduler }) => scheduler.bytes, size);
   yield {
     ...growth(1, "The run record at its largest", ({ scheduler }) => scheduler.recordBytes, size),
