@@ -3,7 +3,7 @@ import { WEBHOOK_NAME, type PolicyKind, isBuiltIn } from "../../model/installati
 import type { Registration } from "../../restart/injectors/registration.ts";
 import { RESOURCES, type Cluster, type Query, type ResourceType } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
-import type { ConfigMap, KubeObject, LabelSelector, Node, Pod } from "../../model/kubernetes.ts";
+import type { ConfigMap, KubeObject, LabelSelector } from "../../model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
