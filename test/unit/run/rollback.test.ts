@@ -108,3 +108,13 @@ test("a pod that fails its readiness probe in mid-soak, without crashing, is rol
   expect((await sim.run()).workloads).toMatchObject([{ reason: "lost-readiness", rolledBack: true }]);
   expect(sim.pods("apps/w01").filter(isServing)).toHaveLength(2);
 });
+
+test("a rollback whose workload is never whole again ends, though nothing in the cluster stirs", async () => {
+  const sim = fleetOf(1, () => ({ injected: { crashAfterMs: 5000 } })).install();
+  sim.store.listen("MutatingWebhookConfiguration", () => sim.webhook.barred.add("apps/w01"));
+  const report = await sim.run();
+  expect(report).toMatchObject({
+    state: "halted",
+    workloads: [{ detail: expect.stringContaining("1 of 2 pods Ready") }],
+  });
+});

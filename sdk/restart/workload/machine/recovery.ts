@@ -135,7 +135,8 @@ function prove(state: Recovering, seen: Observation): RecoveryStep | undefined {
 function awaitWhole(state: Recovering, seen: Observation, harmed: Pod[]): RecoveryStep {
   const leaveAt = state.recovery.startedAt + Math.max(seen.soak, proofTime(state, seen));
   const mayLeave = harmed.length === 0 || seen.now >= leaveAt;
-  return mayLeave && isWhole(seen.workload) ? { state, end: "whole" } : { state, wakeAt: leaveAt };
+  if (mayLeave && isWhole(seen.workload)) return { state, end: "whole" };
+  return seen.now < leaveAt ? { state, wakeAt: leaveAt } : { state };
 }
 
 function isWhole(workload: Workload): boolean {
