@@ -1,3 +1,4 @@
+import { milliseconds } from "../../model/duration.ts";
 import type { PodTemplate } from "../../model/kubernetes.ts";
 import { budgetKey, budgetState } from "../../fleet/budget.ts";
 import { allowsDowntime, type Situation } from "../plan/candidate.ts";
@@ -8,7 +9,7 @@ import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
 import type { Capacity } from "../capacity.ts";
 import type { LiveRun } from "../context.ts";
-import { isNodeUp, type NodeState } from "../../fleet/node-states.ts";
+import { isNodeUp } from "../../fleet/node-states.ts";
 import type { Ramp } from "../../engine/live/ramp.ts";
 import type { Limits } from "../plan/stages.ts";
 import type { State } from "./machine/state.ts";
@@ -32,7 +33,6 @@ export interface StageContext {
 
 export interface Shared {
   capacity: Capacity;
-  nodeState: (name: string | undefined) => NodeState;
   rollbacksAreFull: () => boolean;
 }
 
@@ -47,8 +47,8 @@ export class Observer {
 
   /** Undefined once the workload is deleted. */
   observe(state: State, now: number, written: number): Observation | undefined {
-    const { run, pace, capacity, nodeState, rollbacksAreFull, situation } = this.#context;
-    const { fleet, policy, injector, record } = run;
+    const { run, pace, capacity, rollbacksAreFull, situation } = this.#context;
+    const { fleet, policy, injector, record, nodeState } = run;
     const workload = this.#find(state);
     if (!workload) return undefined;
     const { method } = state.entry;
@@ -60,6 +60,7 @@ export class Observer {
       injector,
       written,
       nodeState,
+      podTimeout: milliseconds(policy.podTimeout),
       soak: pace.soak,
       bake: pace.bake,
       stopped: run.stops.current !== undefined,
@@ -67,7 +68,7 @@ export class Observer {
       redeployed: this.#isRedeployed(state, workload),
       retrying: record.view.retrying.includes(workload.key),
       overwritten: record.view.overwritten[workload.key],
-      serverNow: run.serverNow,
+      serverNow: run.serverNow(),
       isNodeUp: (name) => isNodeUp(fleet, name),
       gate: () => run.gates.closed,
       warmUp: () => warmUpOf(run, workload, pace.soak),

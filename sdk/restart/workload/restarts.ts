@@ -32,7 +32,6 @@ export class Restarts {
     this.capacity = new Capacity(run.fleet);
     this.#shared = {
       capacity: this.capacity,
-      nodeState: run.nodeState,
       // This many failures are past any maxFailures, so a rollback that has to wait delays no halt.
       rollbacksAreFull: () => this.#rollingBack.size > MOST_WORKLOADS_IN_FLIGHT,
     };
@@ -171,15 +170,6 @@ export function reportOf(state: State, planned: readonly string[] = []): Workloa
   const { stage, method, pods } = entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };
   const allNotes = [...planned, ...notes];
-  return {
-    namespace,
-    kind,
-    name,
-    outcome: outcome.outcome,
-    stage,
-    method,
-    pods,
-    ...why,
-    ...(allNotes.length > 0 && { notes: allNotes }),
-  };
+  const report = { namespace, kind, name, outcome: outcome.outcome, stage, method, pods, ...why };
+  return allNotes.length > 0 ? { ...report, notes: allNotes } : report;
 }

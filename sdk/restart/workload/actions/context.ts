@@ -1,13 +1,10 @@
-import type { LiveRun } from "../../context.ts";
 import type { Editor } from "../editor.ts";
 import type { State } from "../machine/state.ts";
 import type { Action, Answer } from "../machine/transition.ts";
 import type { StageContext } from "../observer.ts";
 
 /** What an action is performed with. */
-export interface ActionContext {
-  run: LiveRun;
-  situation?: StageContext["situation"];
+export interface ActionContext extends Pick<StageContext, "run" | "situation"> {
   editor: Editor;
   state: State;
 }

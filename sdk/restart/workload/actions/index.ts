@@ -25,8 +25,6 @@ const HANDLERS: { [Type in Action["type"]]: Handler<Type> } = {
 };
 
 export function perform(context: ActionContext, action: Action): Promise<Answer | undefined> {
-  return (HANDLERS[action.type] as (context: ActionContext, action: Action) => Promise<Answer | undefined>)(
-    context,
-    action,
-  );
+  const handler = HANDLERS[action.type] as Handler<Action["type"]>;
+  return handler(context, action);
 }

@@ -9,7 +9,7 @@ import { revisionsWithPods } from "../../plan/objections.ts";
 import { isReady, ordinalOf } from "../../../fleet/pod.ts";
 import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
 import type { Obstacle } from "../../capacity.ts";
-import { awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
+import { awaitNoPod, awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
 import { changedAt, claimOf, isOld, nodeOf, plus, serving, trusts, uidOf, type Evicting } from "./state.ts";
 import { finish, untilAction, waitOut, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
@@ -24,12 +24,7 @@ export function nextEviction(before: Evicting, seen: Observation): Transition<Ev
     ? { ...giveBack(before, reserved), reserved: [], cleared: false, keepsSlot: false }
     : before;
   if (revisionsWithPods(seen.workload) > 1) return finish(state, REDEPLOYED);
-  return untilAction(
-    state,
-    (each) => checkNewPods(each, seen),
-    (each) => evictStuck(each, seen),
-    (each) => advance(each, seen, cleared),
-  );
+  return untilAction(state, seen, checkNewPods, evictStuck, (each) => advance(each, seen, cleared));
 }
 
 /** Frees a slot for each new pod that has passed, on its own node if one was taken from there. */
@@ -77,8 +72,9 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
   const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
   return untilAction(
     state,
+    seen,
     (each) => (room > 0 ? evictNext(each, seen, { room, cleared }) : { state: each }),
-    (each) => awaitPod(each, seen, starting),
+    starting ? awaitPod : awaitNoPod,
   );
 }
 
@@ -95,6 +91,7 @@ function evictNext(state: Evicting, seen: Observation, turn: { room: number; cle
   if (!setback) return reserve(state, seen, turn);
   return untilAction(
     state,
+    seen,
     (each) => waitOut(each, seen, { what: setback.what, ours: slots.length > 0 }),
     (each) => (seen.now < setback.retryAt ? { state: each, wakeAt: setback.retryAt } : reserve(each, seen, turn)),
   );
@@ -116,12 +113,13 @@ function reserve(
 
 function awaitRoom(state: Evicting, seen: Observation, obstacle: Obstacle): Transition<Evicting> {
   const graceEnds = state.lastReadyAt + STATUS_GRACE;
-  const keepsSlot = obstacle.lagging === true && seen.now < graceEnds;
-  return untilAction(
-    state,
-    (each) => waitOut(each, seen, { ...obstacle, ours: obstacle.ours || each.slots.length > 0 }),
-    (each) => (keepsSlot ? { state: { ...each, keepsSlot }, wakeAt: graceEnds } : { state: each }),
-  );
+  const waiting = waitOut(state, seen, { ...obstacle, ours: obstacle.ours || state.slots.length > 0 });
+  if (waiting.action || !obstacle.lagging || seen.now >= graceEnds) return waiting;
+  return {
+    ...waiting,
+    state: { ...waiting.state, keepsSlot: true },
+    wakeAt: Math.min(graceEnds, waiting.wakeAt ?? Infinity),
+  };
 }
 
 function choose(before: Evicting, seen: Observation, room: number): { state: Evicting; obstacle?: Obstacle } {

@@ -1,25 +1,14 @@
 /** What every method does while it waits: judge the new pods, soak the first, and bound the wait for each. */
 import { argumentNames } from "../../../model/argument-names.ts";
-import { milliseconds, SECOND } from "../../../model/duration.ts";
+import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
 import { isKind } from "../../../fleet/workload.ts";
 import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
 import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
 import type { Harm } from "../../record.ts";
-import {
-  isOld,
-  plus,
-  serving,
-  trusts,
-  uidOf,
-  without,
-  type Histories,
-  type Outcome,
-  type Replacing,
-  type State,
-  type Watching,
-} from "./state.ts";
+import { isOld, plus, serving, trusts, uidOf, without } from "./state.ts";
+import type { Histories, Outcome, Replacing, State } from "./state.ts";
 import { fail, finish, untilAction, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
 const MOST_LOSSES = 3;
@@ -41,18 +30,14 @@ export function lastReady({ lastReadyAt }: State, histories: Histories): number 
   return histories.values().reduce((last, { ready }) => Math.max(last, ready?.since ?? last), lastReadyAt);
 }
 
-export function lacksInjection(
-  state: Replacing | Watching,
-  { injector, nodeState }: Observation,
-  pod: Pod,
-): Harm | undefined {
+export function lacksInjection(state: State, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
   const lost = lostContainer(pod, state.entry.containers);
   if (lost ?? !isReady(pod)) return lost;
   const standing = injector.standing(pod);
   const loss = standing === "stale" ? injector.loss?.(pod) : undefined;
   if (loss !== undefined) return harmTo(pod, "lost-profile", loss, false);
   // A node that has just joined may only seem to have no enforcer.
-  const mayRetry = state.phase !== "watching" && !state.retriedOnce;
+  const mayRetry = "retriedOnce" in state && !state.retriedOnce;
   const doubtful = typeof standing === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
   if (standing !== "stale" && !doubtful) return undefined;
   const what = `is Ready but ${argumentNames().missesGoal}: the webhook is down, too slow, or does not select it`;
@@ -63,10 +48,8 @@ export function lacksInjection(
 export function checkNewPods<S extends Replacing>(before: S, seen: Observation): Transition<S> {
   if (seen.workload.replicas === 0) return finish(before, { outcome: "current" });
   if (seen.redeployed) return finish(before, REDEPLOYED);
-  const { now, workload, policy } = seen;
   const pods = newPods(before, seen);
-  const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
-  const { histories, harms, wakeAt } = followPods(before.histories, pods, moment);
+  const { histories, harms, wakeAt } = followPods(before.histories, pods, seen);
   const state = { ...before, histories, lastReadyAt: lastReady(before, histories) };
   for (const pod of pods) {
     const reported = state.reported?.podUid === uidOf(pod) ? state.reported : undefined;
@@ -76,6 +59,7 @@ export function checkNewPods<S extends Replacing>(before: S, seen: Observation):
   const unpassed = pods.filter((pod) => !trusts(state, pod));
   return untilAction(
     state,
+    seen,
     (each) => ({ state: each, wakeAt }),
     (each) => boundLosses(before, each, seen),
     (each) => boundChurn(before, each, seen),
@@ -84,7 +68,7 @@ export function checkNewPods<S extends Replacing>(before: S, seen: Observation):
 }
 
 /** Each pod that turns Ready restarts the timeout, so something that removes them all could hold the run for ever. */
-function boundLosses<S extends Replacing>(before: S, examined: S, { now, policy }: Observation): Transition<S> {
+function boundLosses<S extends Replacing>(before: S, examined: S, { now, podTimeout }: Observation): Transition<S> {
   const { count = 0, firstAt = now, lastAt = -Infinity } = before.losses ?? {};
   const isLoss = before.histories.entries().some(([uid, { ready, firstSeenAt }]) => {
     return ready && firstSeenAt >= lastAt && !examined.histories.has(uid) && !examined.passed.has(uid);
@@ -92,30 +76,28 @@ function boundLosses<S extends Replacing>(before: S, examined: S, { now, policy 
   const state = isLoss ? { ...examined, losses: { count: count + 1, firstAt, lastAt: now } } : examined;
   const { losses } = state;
   if (!losses || losses.count < 2) return { state };
-  const deadline = losses.firstAt + milliseconds(policy.podTimeout);
+  const deadline = losses.firstAt + podTimeout;
   if (losses.count < MOST_LOSSES && now < deadline) return { state, wakeAt: deadline };
   const detail = `Something else removed ${losses.count} of its new pods in a row before they had soaked; see its Events.`;
   return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
 }
 
 /** Pods that last long enough to pass can still keep a workload from ever having all of them Ready at once. */
-function boundChurn<S extends Replacing>(before: S, state: S, { now, workload, policy }: Observation): Transition<S> {
+function boundChurn<S extends Replacing>(before: S, state: S, seen: Observation): Transition<S> {
+  const { now, workload, policy, podTimeout } = seen;
   const oldLeft = workload.pods.filter((pod) => isOld(state, pod)).length;
   const churn = state.churn?.oldLeft === oldLeft && state.progressAt !== Infinity ? state.churn : undefined;
   const isLoss = before.histories.keys().some((uid) => state.passed.has(uid) && !state.histories.has(uid));
   if (!isLoss) return { state: churn === state.churn ? state : { ...state, churn } };
   const { count = 0, since = now } = churn ?? {};
-  if (count < MOST_LOSSES || now < since + milliseconds(policy.podTimeout))
+  if (count < MOST_LOSSES || now < since + podTimeout)
     return { state: { ...state, churn: { count: count + 1, since, oldLeft } } };
   const detail = `For ${policy.podTimeout}, something else kept removing its new pods, so that they were never all Ready; see its Events.`;
   return fail(state, { reason: "pods-removed", detail, blamed: false }, now);
 }
 
-function advanceSoak<S extends Replacing>(
-  state: S,
-  { now, workload, soak, warmUp }: Observation,
-  pod: Pod,
-): Transition<S> {
+function advanceSoak<S extends Replacing>(state: S, seen: Observation, pod: Pod): Transition<S> {
+  const { now, workload, soak, warmUp } = seen;
   const { name, uid } = pod.metadata;
   const since = state.histories.get(uid)?.ready?.since;
   // A budget counts a pod as soon as it is Ready; only the workload's own rollouts wait for minReadySeconds.
@@ -176,15 +158,14 @@ export function afterRetry(state: Replacing, answer: AnswerOf<"removed">, now: n
   return { ...state, retriedOnce: true, reported, dismissed, histories, progressAt: now, notes };
 }
 
-/** Bounds the wait for a pod. `waiting` says whether one is awaited at all. */
-export function awaitPod<S extends Replacing>(
-  before: S,
-  seen: Observation,
-  waiting: boolean,
-  extra = 0,
-): Transition<S> {
-  const { now, workload, policy } = seen;
-  if (!waiting) return { state: before.progressAt === Infinity ? before : { ...before, progressAt: Infinity } };
+/** While no pod is awaited, as in a soak, podTimeout does not run. */
+export function awaitNoPod<S extends Replacing>(before: S): Transition<S> {
+  return { state: before.progressAt === Infinity ? before : { ...before, progressAt: Infinity } };
+}
+
+/** Gives the awaited pod podTimeout, and `extra`, from the turn's last progress. */
+export function awaitPod<S extends Replacing>(before: S, seen: Observation, extra = 0): Transition<S> {
+  const { now, workload, podTimeout } = seen;
   // Where a new pod comes only once the old one has stopped, stopping and starting each get the whole timeout.
   const stopping = workload.allPods.filter((pod) => isOld(before, pod) && isTerminating(pod)).length;
   const oneAfterTheOther = !isKind(workload, "Deployment") || before.entry.method === "recreate";
@@ -192,7 +173,7 @@ export function awaitPod<S extends Replacing>(
   const progressAt = Math.max(lastProgress, before.lastReadyAt);
   const isSame = stopping === before.stopping && progressAt === before.progressAt;
   const state = isSame ? before : { ...before, stopping, progressAt };
-  const deadline = state.progressAt + milliseconds(policy.podTimeout) + extra;
+  const deadline = state.progressAt + podTimeout + extra;
   return now < deadline ? { state, wakeAt: deadline } : timeOut(state, seen);
 }
 

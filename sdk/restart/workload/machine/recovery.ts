@@ -1,5 +1,5 @@
 /** Within a rollback: waits for the workload to be whole again, and removes its harmed pods for clean ones. */
-import { milliseconds, SECOND } from "../../../model/duration.ts";
+import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { isRolling } from "../../plan/objections.ts";
@@ -9,17 +9,8 @@ import { followPods } from "../../../fleet/health/pod-history.ts";
 import { timingFields } from "../fields.ts";
 import { carries, isStamped } from "../template.ts";
 import { startRollout } from "./rollback-rollout.ts";
-import {
-  claimOf,
-  isOld,
-  plus,
-  serving,
-  trusts,
-  uidOf,
-  type Recovery,
-  type RollbackRollout,
-  type RollingBack,
-} from "./state.ts";
+import { claimOf, isOld, plus, serving, trusts, uidOf } from "./state.ts";
+import type { Recovery, RollbackRollout, RollingBack } from "./state.ts";
 import type { Observation, Transition } from "./transition.ts";
 
 type Recovering = RollingBack & { readonly recovery: Recovery };
@@ -70,8 +61,7 @@ function deadlineOf(state: Recovering, seen: Observation): number {
   const { entry, recovery } = state;
   const isOnePod = rolloutOf(state)?.purpose === "control" || (!rolloutOf(state) && entry.stamp === undefined);
   const rounds = Math.max(1, isOnePod ? recovery.suspects.size : entry.replicas);
-  const waits =
-    (milliseconds(seen.policy.podTimeout) + seen.warmUp()) * rounds + 2 * Math.max(seen.soak, proofTime(state, seen));
+  const waits = (seen.podTimeout + seen.warmUp()) * rounds + 2 * Math.max(seen.soak, proofTime(state, seen));
   return recovery.startedAt + waits;
 }
 
@@ -99,9 +89,7 @@ function cleanPods(state: Recovering, { workload }: Observation): Pod[] {
 }
 
 function proceed(before: Recovering, seen: Observation): RecoveryStep {
-  const { now, workload, policy } = seen;
-  const moment = { now, workload, podTimeout: milliseconds(policy.podTimeout) };
-  const { histories, harms, wakeAt } = followPods(before.recovery.histories, cleanPods(before, seen), moment);
+  const { histories, harms, wakeAt } = followPods(before.recovery.histories, cleanPods(before, seen), seen);
   const state = update(before, { histories });
   const harmed = harmedPods(state, seen);
   const removal = replaceNext(state, seen, harmed, harms.size === 0);

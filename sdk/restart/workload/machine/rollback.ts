@@ -11,9 +11,9 @@ import type { Action, AnswerOf, Observation, Transition } from "./transition.ts"
 const STEPS: Record<RollingBack["step"], (state: RollingBack, seen: Observation) => Transition> = {
   evidence: (state) => ({ state, action: { type: "gather-evidence", harm: state.entry.harm } }),
   "undo-surge": undoSurge,
-  "await-undo": (state, seen) => untilRecovered(state, seen, (each) => goTo(each, seen, { step: "exempt" })),
+  "await-undo": (state, seen) => recoverThen(state, seen, "exempt"),
   exempt,
-  replace: (state, seen) => untilRecovered(state, seen, (each, end) => afterReplacing(each, seen, end)),
+  replace,
   "take-back": takeBack,
   settle,
   restore: finishRollback,
@@ -29,13 +29,9 @@ function goTo(before: RollingBack, seen: Observation, change: Partial<RollingBac
   return action ? { state, action } : nextRollback(state, seen);
 }
 
-function untilRecovered(
-  state: RollingBack,
-  seen: Observation,
-  then: (state: RollingBack, end: RecoveryEnd) => Transition,
-): Transition {
+function recoverThen(state: RollingBack, seen: Observation, step: RollingBack["step"]): Transition {
   const progress = recover(state, seen);
-  return "end" in progress ? then(progress.state, progress.end) : progress;
+  return "end" in progress ? goTo(progress.state, seen, { step }) : progress;
 }
 
 function exemptionFor({ entry }: RollingBack, { policy, injector }: Observation): Exemption | undefined {
@@ -90,7 +86,10 @@ export function afterEvidence(state: RollingBack, { text }: AnswerOf<"evidence">
   return { ...state, entry: { ...entry, harm }, step: "undo-surge" };
 }
 
-function afterReplacing(state: RollingBack, seen: Observation, end: RecoveryEnd): Transition {
+function replace(before: RollingBack, seen: Observation): Transition {
+  const progress = recover(before, seen);
+  if (!("end" in progress)) return progress;
+  const { state, end } = progress;
   const { rollout } = state;
   const change = { whole: end === "whole", result: end === "relapsed" ? "blameless" : "exempt" } as const;
   if (!rollout || !isTakenBack(state, rollout, end)) return goTo(state, seen, { ...change, step: "take-back" });
@@ -109,18 +108,13 @@ function takeBack(state: RollingBack, seen: Observation): Transition {
   const { result, rollout, undone } = state;
   const lifts = result === "blameless" && seen.injector.exemption?.by === "webhook";
   const isUndoing = undone && rollout !== undefined && (rollout.purpose === "control" || result === "blameless");
-  return goTo(
-    state,
-    seen,
-    { step: isUndoing ? "settle" : "restore" },
-    lifts ? { type: "exempt", exempt: false } : undefined,
-  );
+  const step = isUndoing ? "settle" : "restore";
+  return goTo(state, seen, { step }, lifts ? { type: "exempt", exempt: false } : undefined);
 }
 
 /** Waits for what the controller does by itself: an undoing, or a rollout whose pods merely lack the injection. */
 function settle(state: RollingBack, seen: Observation): Transition {
   const lacksInjection = ["not-injected", "lost-container", "lost-profile"].includes(state.entry.harm.reason);
-  const restore = (each: RollingBack): Transition => goTo(each, seen, { step: "restore" });
   const settles = state.undone || (lacksInjection && state.entry.stamp !== undefined);
-  return settles ? untilRecovered(state, seen, restore) : restore(state);
+  return settles ? recoverThen(state, seen, "restore") : goTo(state, seen, { step: "restore" });
 }

@@ -1,6 +1,6 @@
 /** Surge and recreate: the Deployment's controller replaces the pods, and this holds it back and watches over it. */
 import type { MetadataPatch } from "../../injectors/injector.ts";
-import { milliseconds, SECOND } from "../../../model/duration.ts";
+import { SECOND } from "../../../model/duration.ts";
 import type { Controller } from "../../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { holdValues } from "../../../fleet/hold.ts";
@@ -9,19 +9,9 @@ import type { Closure } from "../../../engine/live/gates.ts";
 import type { Entry } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields, stillHeld, timingFields } from "../fields.ts";
 import { inverse, isStamped } from "../template.ts";
-import { awaitPod, checkNewPods, minReady, outcomeOf } from "./new-pods.ts";
-import {
-  changedAt,
-  claimOf,
-  isOld,
-  nodeOf,
-  trusts,
-  type InFlight,
-  type Outcome,
-  NONE,
-  plus,
-  type RollingOut,
-} from "./state.ts";
+import { awaitNoPod, awaitPod, checkNewPods, minReady, outcomeOf } from "./new-pods.ts";
+import { changedAt, claimOf, isOld, nodeOf, NONE, plus, trusts } from "./state.ts";
+import type { InFlight, Outcome, RollingOut } from "./state.ts";
 import { fail, finish, untilAction, waitOut, type Observation, type Transition } from "./transition.ts";
 
 const PLANNED: Outcome = { outcome: "planned" };
@@ -43,14 +33,7 @@ export function nextRollout(state: RollingOut, seen: Observation): Transition<Ro
   if (state.endsAs ?? !controller) return finish(state, state.endsAs ?? PLANNED);
   if (!state.changed) return reserve(state, seen, controller);
   if ((controller.metadata.generation ?? 0) < seen.written) return { state };
-  return (
-    checkStamp(state, seen, controller) ??
-    untilAction(
-      state,
-      (each) => checkNewPods(each, seen),
-      (each) => follow(noteLostHold(each, controller), seen),
-    )
-  );
+  return checkStamp(state, seen, controller) ?? untilAction(state, seen, checkNewPods, noteLostHold, follow);
 }
 
 /** A stamp takes a slot on the node of each pod, and a Recreate gives up all of them. */
@@ -79,7 +62,7 @@ function planStamp({ entry }: RollingOut, seen: Observation, controller: Control
   const { now, workload, soak, policy } = seen;
   const stamp = new Date(now).toISOString();
   // A closed gate keeps the old pod for up to podTimeout more.
-  const longest = Math.max(soak, seen.warmUp()) + (policy.gates.length > 0 ? milliseconds(policy.podTimeout) : 0);
+  const longest = Math.max(soak, seen.warmUp()) + (policy.gates.length > 0 ? seen.podTimeout : 0);
   const fields =
     entry.method === "surge"
       ? pacedBy(seen.warmUp(), heldFields(controller, holdValues(workload, longest)))
@@ -129,10 +112,10 @@ function cannotRevert(state: RollingOut, now: number): Transition<RollingOut> {
   return fail(state, { reason: "template-changed", detail, blamed: false }, now);
 }
 
-function noteLostHold(state: RollingOut, controller: Controller): RollingOut {
+function noteLostHold(state: RollingOut, { workload: { controller } }: Observation): Transition<RollingOut> {
   const { fields } = state.entry;
-  const isLost = state.held && !state.resumed && stillHeld(controller, fields).length < fields.length;
-  return isLost ? { ...state, notes: plus(state.notes, HOLD_LOST) } : state;
+  const isLost = state.held && !state.resumed && controller && stillHeld(controller, fields).length < fields.length;
+  return { state: isLost ? { ...state, notes: plus(state.notes, HOLD_LOST) } : state };
 }
 
 function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
@@ -140,18 +123,13 @@ function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const fresh = pods.filter((pod) => !isOld(state, pod));
   const hasOld = fresh.length < pods.length;
   const gate = hasOld && state.entry.method === "surge" ? seen.gate() : undefined;
-  const soaking = !state.soaked && fresh.some(isReady);
-  if (gate) {
-    return untilAction(
-      state,
-      (each) => holdForGate(each, seen, gate),
-      (each) => awaitPod(each, seen, !each.soaked && !soaking),
-    );
-  }
+  const awaitFirst = state.soaked || fresh.some(isReady) ? awaitNoPod : awaitPod;
+  if (gate) return untilAction(state, seen, (each) => holdForGate(each, seen, gate), awaitFirst);
   if (state.held && state.soaked) return release(state, seen);
   const arrived = !hasOld && fresh.length >= replicas && fresh.every((pod) => trusts(state, pod));
   if (arrived) return finish(state, outcomeOf(state, seen));
-  return awaitPod(state, seen, !soaking, state.soaked ? Math.max(minReady(seen.workload), seen.warmUp()) : 0);
+  if (!state.soaked) return awaitFirst(state, seen);
+  return awaitPod(state, seen, Math.max(minReady(seen.workload), seen.warmUp()));
 }
 
 /** When the youngest new pod would count as available in spite of the hold. */
@@ -164,7 +142,7 @@ function holdEnds({ lastReadyAt, entry }: RollingOut, seen: Observation): number
 /** No old pod goes while a gate is closed. If it stays closed, the surge is undone, unless old pods have already gone. */
 function holdForGate(state: RollingOut, seen: Observation, gate: Closure): Transition<RollingOut> {
   const hold = timingFields(state.entry);
-  const overdue = gate.since + milliseconds(seen.policy.podTimeout);
+  const overdue = gate.since + seen.podTimeout;
   const deadline = state.soaked && state.held ? Math.min(overdue, holdEnds(state, seen)) : overdue;
   if (seen.now >= deadline) return canUndo(state, seen) ? undo(state) : giveUpHold(state, seen, gate);
   if (state.held || state.gaveUpOn === gate.since) return { state, waitsFor: gate.cause, wakeAt: deadline };
@@ -172,7 +150,7 @@ function holdForGate(state: RollingOut, seen: Observation, gate: Closure): Trans
 }
 
 function giveUpHold(state: RollingOut, seen: Observation, gate: Closure): Transition<RollingOut> {
-  if (!state.held) return awaitPod(state, seen, true, minReady(seen.workload));
+  if (!state.held) return awaitPod(state, seen, minReady(seen.workload));
   const notes = plus(state.notes, `Its rollout could not be held any longer, although ${gate.cause}.`);
   return releaseNow({ ...state, gaveUpOn: gate.since, notes }, seen);
 }

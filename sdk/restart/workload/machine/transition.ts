@@ -1,6 +1,5 @@
 /** What goes into a transition, and what comes out. */
 import type { Injector, MetadataPatch } from "../../injectors/injector.ts";
-import { milliseconds } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import type { Policy } from "../../../model/policy.ts";
 import type { Skip } from "../../../model/reasons.ts";
@@ -10,22 +9,17 @@ import type { Claim, Obstacle } from "../../capacity.ts";
 import type { Closure } from "../../../engine/live/gates.ts";
 import type { NodeState } from "../../../fleet/node-states.ts";
 import type { Harm, HeldField } from "../../record.ts";
-import {
-  carriedOver,
-  everReady,
-  NONE,
-  type InFlight,
-  type Outcome,
-  type Replacing,
-  type State,
-  type Watching,
-} from "./state.ts";
+import { carriedOver, everReady, NONE } from "./state.ts";
+import type { InFlight, Outcome, Replacing, State, Watching } from "./state.ts";
 
 /** What the run knows at one instant. Its functions change nothing. */
 export interface Observation {
   readonly now: number;
+  readonly serverNow: number;
   readonly workload: Workload;
   readonly policy: Policy;
+  /** This and the next two are in milliseconds. */
+  readonly podTimeout: number;
   readonly soak: number;
   readonly bake: number;
   readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "stuck" | "exemption">;
@@ -41,7 +35,6 @@ export interface Observation {
   readonly retrying: boolean;
   /** The value that an opt-out replaced in the template. */
   readonly overwritten?: string;
-  readonly serverNow: () => number;
   readonly gate: () => Closure | undefined;
   /** How long a new pod must have been Ready before it is taken to serve. */
   readonly warmUp: () => number;
@@ -101,21 +94,25 @@ export type Answer =
 export type AnswerOf<Type extends Answer["type"]> = Extract<Answer, { type: Type }>;
 
 /** With an action, the state may be of another phase. It holds from now on, also while the action runs. */
-export type Transition<Staying extends State = State> = Waiting &
-  ({ readonly state: Staying; readonly action?: undefined } | { readonly state: State; readonly action: Action });
+export type Transition<Staying extends State = State> =
+  Waiting<Staying> | (Omit<Waiting<State>, "action"> & { action: Action });
 
-interface Waiting {
+interface Waiting<S> {
+  state: S;
+  action?: undefined;
   waitsFor?: string;
   wakeAt?: number;
   /** A change to any object may end the wait, and not only one to this workload. */
   waitsOnOthers?: boolean;
 }
 
+type Rule<S extends State> = (state: S, seen: Observation) => Transition<S>;
+
 /** Gives each rule the state that the one before left, until one has an action. Their waits add up. */
-export function untilAction<S extends State>(state: S, ...rules: ((state: S) => Transition<S>)[]): Transition<S> {
-  const result: Waiting & { state: S } = { state };
+export function untilAction<S extends State>(state: S, seen: Observation, ...rules: Rule<S>[]): Transition<S> {
+  const result: Waiting<S> = { state };
   for (const rule of rules) {
-    const next = rule(result.state);
+    const next = rule(result.state, seen);
     if (next.action) return next;
     result.state = next.state;
     result.waitsFor = next.waitsFor ?? result.waitsFor;
@@ -147,13 +144,10 @@ export function blocked(what: string, { podTimeout }: Policy): Skip {
 }
 
 /** Waits for the obstacle, and gives up once something outside the run has been in the way for podTimeout. */
-export function waitOut<S extends Replacing>(
-  state: S,
-  { now, policy }: Observation,
-  { what, ours }: Obstacle,
-): Transition<S> {
+export function waitOut<S extends Replacing>(state: S, seen: Observation, { what, ours }: Obstacle): Transition<S> {
+  const { now, podTimeout, policy } = seen;
   const blockedSince = ours ? undefined : (state.blockedSince ?? now);
-  const deadline = (blockedSince ?? Infinity) + milliseconds(policy.podTimeout);
+  const deadline = (blockedSince ?? Infinity) + podTimeout;
   if (now >= deadline) return finish(state, { outcome: "skipped", ...blocked(what, policy) });
   const waiting = blockedSince === state.blockedSince ? state : { ...state, blockedSince };
   return { state: waiting, waitsFor: what, wakeAt: deadline, waitsOnOthers: true };

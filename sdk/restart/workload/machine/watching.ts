@@ -2,24 +2,12 @@
 import { runsToCompletion, type Baseline } from "../../../fleet/health/baseline.ts";
 import { judge } from "../../../fleet/health/judge.ts";
 import { isReady, isTerminating, restartCount } from "../../../fleet/pod.ts";
-import { milliseconds } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { listSome } from "../../../model/wording.ts";
 import type { Harm } from "../../record.ts";
 import { lacksInjection, lastReady, withAge } from "./new-pods.ts";
-import {
-  carriedOver,
-  isInFlight,
-  isOld,
-  plus,
-  uidOf,
-  without,
-  type Done,
-  type InFlight,
-  type Outcome,
-  type State,
-  type Watching,
-} from "./state.ts";
+import { carriedOver, isInFlight, isOld, plus, uidOf, without } from "./state.ts";
+import type { Done, InFlight, Outcome, State, Watching } from "./state.ts";
 import { fail, untilAction, type Action, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
 /** Undefined if the turn leaves no new pods that the run answers for. */
@@ -50,19 +38,14 @@ export function nextWatch(state: Watching, seen: Observation): Transition {
   // After a redeployment, the workload's pods are those of somebody else's rollout.
   if (seen.redeployed) return { state: endWatch(state) };
   if (state.relapsed) return relapse(state, seen, state.relapsed);
-  return untilAction(
-    state,
-    (each) => checkHealth(each, seen),
-    (each) => checkInjection(each, seen),
-    (each) => awaitTermination(each, seen),
-  );
+  return untilAction(state, seen, checkHealth, checkInjection, awaitTermination);
 }
 
 function checkHealth(before: Watching, seen: Observation): Transition<Watching> {
-  const { now, workload, policy, nodeState, isNodeUp } = seen;
-  const times = { now, serverNow: seen.serverNow(), podTimeout: milliseconds(policy.podTimeout) };
+  const { now, serverNow, podTimeout, nodeState, isNodeUp } = seen;
   const concerns = (pod: Pod): boolean => !isOld(before, pod);
-  const { verdict, watch, wakeAt } = judge(before, workload, { ...times, nodeState, isNodeUp, concerns });
+  const conditions = { now, serverNow, podTimeout, nodeState, isNodeUp, concerns };
+  const { verdict, watch, wakeAt } = judge(before, seen.workload, conditions);
   const unknown = verdict.health === "unknown" ? verdict : undefined;
   const state = { ...before, ...watch, lastReadyAt: lastReady(before, watch.histories), unknownSince: unknown?.since };
   if (verdict.health !== "harmed") return { state, waitsFor: unknown?.waitsFor, wakeAt };
@@ -107,7 +90,8 @@ function relapse(state: Watching, seen: Observation, harm: Harm): Transition<Wat
 }
 
 /** The old pods are given time to go, but hold no slot meanwhile. */
-function awaitTermination(state: Watching, { now, workload, policy, stopped }: Observation): Transition<Watching> {
+function awaitTermination(state: Watching, seen: Observation): Transition<Watching> {
+  const { now, workload, policy, podTimeout, stopped } = seen;
   if (!state.terminating) return { state };
   const { since, announced } = state.terminating;
   if (!announced) return { state: { ...state, terminating: { since, announced: true } }, action: { type: "announce" } };
@@ -115,7 +99,7 @@ function awaitTermination(state: Watching, { now, workload, policy, stopped }: O
     .filter((pod) => isOld(state, pod) && isTerminating(pod))
     .map((pod) => pod.metadata.name);
   if (names.length === 0 || stopped) return { state: { ...state, terminating: undefined } };
-  const deadline = since + milliseconds(policy.podTimeout);
+  const deadline = since + podTimeout;
   if (now < deadline)
     return { state, waitsFor: `pod ${workload.namespace}/${names[0]} to terminate`, wakeAt: deadline };
   const note = `Its old pod ${listSome(names)} was still terminating after ${policy.podTimeout}.`;
