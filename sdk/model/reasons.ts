@@ -91,4 +91,4 @@ export type Stop =
   | { state: "halted"; reason: (typeof HALT_REASONS)[number]; detail: string };
 
 /** Whether a pod has what the policy asks for, lacks it, or could not get it by a restart. */
-export type Standing = "current" | "stale" | Skip;
+export type GoalStatus = "current" | "stale" | Skip;

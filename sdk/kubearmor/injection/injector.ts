@@ -1,6 +1,6 @@
 import type { Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
-import type { Skip, Standing } from "../../model/reasons.ts";
+import type { Skip, GoalStatus } from "../../model/reasons.ts";
 import { controllerOf } from "../../fleet/pod.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
 import { mixedNodesSkip } from "./prediction.ts";
@@ -36,16 +36,16 @@ export function kubearmorInjector(
     supposedOn(pod.spec.nodeName) === "apparmor" ? undefined : whyStuck(pod, nodes);
 
   // A run asks about each pod at every step of its workload. A changed pod is a new object.
-  let standings = new WeakMap<Pod, Standing>();
-  nodes.onChange(() => (standings = new WeakMap()));
+  let statuses = new WeakMap<Pod, GoalStatus>();
+  nodes.onChange(() => (statuses = new WeakMap()));
 
-  function standing(pod: Pod): Standing {
-    let known = standings.get(pod);
-    if (!known) standings.set(pod, (known = standingNow(pod)));
+  function statusOf(pod: Pod): GoalStatus {
+    let known = statuses.get(pod);
+    if (!known) statuses.set(pod, (known = statusNow(pod)));
     return known;
   }
 
-  function standingNow(pod: Pod): Standing {
+  function statusNow(pod: Pod): GoalStatus {
     const gaps = gapsFor(pod);
     if (hasGap(gaps, "part-of-kubearmor")) return gaps[0] as Skip;
     // No restart helps a pod that has no node yet. A plan counts no such pod as having reached its goal.
@@ -71,7 +71,7 @@ export function kubearmorInjector(
 
   return {
     assumptions: supposed ? [assumption(supposed, pools)] : [],
-    standing,
+    statusOf,
     shortfall,
     caveats: () => nodes.caveats(),
     loss: (pod) => (hasGap(gapsFor(pod), "lost-profile") ? LOST_PROFILE : undefined),

@@ -32,7 +32,7 @@ export function optOutExemption({ label, annotation, value }: OptOut): Exemption
 export function genericInjector(isCurrent: (pod: Pod) => boolean): Omit<Injector, "concerns"> {
   return {
     assumptions: [],
-    standing: (pod) => (isCurrent(pod) ? "current" : "stale"),
+    statusOf: (pod) => (isCurrent(pod) ? "current" : "stale"),
     probeNodes: () => [undefined],
     aimProbe: (pod) => pod,
     trouble: () => undefined,

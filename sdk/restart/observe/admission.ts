@@ -28,7 +28,7 @@ export async function dryRun(
     const sent = injector.aimProbe(pod, node);
     const admitted = await cluster.create<Pod>(RESOURCES.Pod, sent, { dryRun: true });
     const landed = injector.landProbe?.(admitted, sent, node) ?? admitted;
-    const verdict = policy.until && injector.standing(landed) === "stale" ? "bare" : "injected";
+    const verdict = policy.until && injector.statusOf(landed) === "stale" ? "bare" : "injected";
     return { verdict, spec: slimPodSpec(admitted.spec) };
   } catch (error) {
     if (!isApiError(error) || error.code === 0 || error.code === 401) throw error;
@@ -47,7 +47,7 @@ function refusal(message: string): Admission {
 export async function tryWorkload(run: ObservedRun, workload: Workload): Promise<Admission> {
   const { template, pods } = workload;
   if (!template) return { verdict: "unknown" };
-  const oldPod = pods.find((pod) => run.injector.standing(pod) === "stale") ?? pods[0];
+  const oldPod = pods.find((pod) => run.injector.statusOf(pod) === "stale") ?? pods[0];
   const spec = { ...template.spec, volumes: volumesFor(workload, oldPod) };
   const { spec: admitted, ...admission } = await dryRun(
     run,

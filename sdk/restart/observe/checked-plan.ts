@@ -131,7 +131,7 @@ async function foresee(
   const causeFor = (workload: Workload): Skip | undefined => {
     const { key, pods } = workload;
     if (exempt.has(key)) return { reason: "rolled-back", detail: rolledBackDetail(name, key, "by an earlier run") };
-    const stale = pods.values().filter((pod) => injector.concerns(pod) && injector.standing(pod) === "stale");
+    const stale = pods.values().filter((pod) => injector.concerns(pod) && injector.statusOf(pod) === "stale");
     return stale.map((pod) => injector.predictSkip?.(workload, pod)).find(Boolean);
   };
   return new Map(

@@ -77,12 +77,12 @@ export function hasLabels(workload: Workload, selector: Policy["selector"]): boo
 export function assess(situation: Situation, workload: Workload): Assessment {
   const { goal } = situation;
   const pods = workload.pods.filter((pod) => goal.concerns(pod));
-  const standings = pods.map((pod) => goal.standing(pod));
-  const stale = workload.replicas === 0 ? [] : pods.filter((_, index) => standings[index] === "stale");
+  const statuses = pods.map((pod) => goal.statusOf(pod));
+  const stale = workload.replicas === 0 ? [] : pods.filter((_, index) => statuses[index] === "stale");
   if (stale.length === 0) {
     const detail = situation.rolledBack?.get(workload.key);
     if (detail !== undefined) return { outcome: "skipped", reason: "rolled-back", detail };
-    const unreachable = standings.find((standing) => typeof standing === "object");
+    const unreachable = statuses.find((status) => typeof status === "object");
     return unreachable
       ? { outcome: "skipped", ...unreachable }
       : (withoutNodes(workload) ?? assessCurrent(situation, pods));

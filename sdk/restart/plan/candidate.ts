@@ -2,13 +2,13 @@ import { matchesWorkload } from "../../model/glob.ts";
 import type { Pod, PodSpec } from "../../model/kubernetes.ts";
 import { ALLOW_DOWNTIME_ANNOTATION } from "../../model/names.ts";
 import type { Policy } from "../../model/policy.ts";
-import type { Skip, Standing } from "../../model/reasons.ts";
+import type { Skip, GoalStatus } from "../../model/reasons.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Workload } from "../../fleet/workload.ts";
 
 /** What `until` and `where` come to, for one pod. */
 export interface Goal {
-  standing(pod: Pod): Standing;
+  statusOf(pod: Pod): GoalStatus;
   concerns(pod: Pod): boolean;
   /** Why a current pod that has a node must not be counted as having reached the goal, though no restart would help. */
   shortfall?(pod: Pod): Skip | undefined;

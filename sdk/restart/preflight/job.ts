@@ -84,7 +84,7 @@ async function observe(run: LiveRun, job: KubeObject, injected: boolean): Promis
     const finishing = harm?.reason === "lost-readiness" && pod.status?.phase === "Running";
     return finishing ? undefined : harm;
   };
-  const isBare = (pod: Pod): boolean => injected && policy.until !== undefined && injector.standing(pod) === "stale";
+  const isBare = (pod: Pod): boolean => injected && policy.until !== undefined && injector.statusOf(pod) === "stale";
   const judge = (pod: Pod, wait: Wait): { harm?: Harm } | undefined => {
     if (awaitsProfile(pod)) return undefined;
     followed = followPod(followed?.history, pod, { now: wait.now, podTimeout });

@@ -73,7 +73,7 @@ function stillWatched({ fleet, record, policy }: LiveRun, inFlight: string[]): [
 
 function stateWatching({ injector, policy, record, serverNow }: LiveRun, workload: Workload, ending: Ending): State {
   const { stage, method, pods: count, span: [startedAt, endedAt] = [0, 0] } = ending;
-  const pods = workload.pods.filter((pod) => isLive(pod) && injector.standing(pod) === "current");
+  const pods = workload.pods.filter((pod) => isLive(pod) && injector.statusOf(pod) === "current");
   const ours = new Set(pods.map(uidOf));
   const entry = {
     uid: workload.uid,

@@ -120,7 +120,7 @@ export class RestartTask implements ScheduledTask {
   #isLeftFromFailure({ method }: Planned, pod: Pod): boolean {
     const { record, injector } = this.#context.run;
     const failedBefore = method === "evict" && record.view.failedBefore.includes(this.key);
-    return failedBefore && isLive(pod) && injector.standing(pod) === "current";
+    return failedBefore && isLive(pod) && injector.statusOf(pod) === "current";
   }
 
   #skip(assessment: Assessment): void {

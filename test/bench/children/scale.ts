@@ -34,7 +34,7 @@ function measurePlanner() {
   for (const kind of ["Namespace", "Node", "PodDisruptionBudget", ...CONTROLLER_KINDS, "Pod"] as const) {
     for (const object of simulation.store.all(kind)) fleet.set(kind, object);
   }
-  const goal = { concerns: () => true, standing: (pod: any) => (carriesProfile(pod) ? "current" : "stale") };
+  const goal = { concerns: () => true, statusOf: (pod: any) => (carriesProfile(pod) ? "current" : "stale") };
   const plan = makePlan({ fleet, goal, policy: simulation.policy(POLICY) } as any);
   const ms = performance.now() - started;
   const bytes = liveBytes() - before;

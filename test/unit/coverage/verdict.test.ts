@@ -112,8 +112,8 @@ test("a restart, coverage, a policy's impact, its trial and verify agree on who 
     expect([covered?.protected, covered?.reason]).toEqual([isSafe, reasons[0]]);
 
     const injector = kubearmorInjector(nodes);
-    const standing = injector.standing(pod);
-    const skip = standing === "current" ? injector.shortfall?.(pod) : standing;
+    const status = injector.statusOf(pod);
+    const skip = status === "current" ? injector.shortfall?.(pod) : status;
     expect(skip === undefined).toBe(isSafe);
     if (typeof skip === "object") expect(skip.reason).toBe(reasons[0]);
     if (isSafe || skip === "stale") expect(isConfined(pod, nodes)).toBe(isSafe);

@@ -71,9 +71,9 @@ test("a pod that has not changed is judged again when its node has", () => {
   for (const kind of ["Node", "DaemonSet", "Pod"] as const) {
     for (const object of sim.store.all(kind)) fleet.set(kind, object);
   }
-  const { standing } = injectorFor(sim.policy(), { cluster: sim.connect(), fleet });
+  const { statusOf } = injectorFor(sim.policy(), { cluster: sim.connect(), fleet });
   const [web] = sim.pods("apps/web");
-  expect(standing(web)).toBe("stale");
+  expect(statusOf(web)).toBe("stale");
   fleet.set("Node", sim.edit("Node", "node-1", { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } }));
-  expect(standing(web)).toBe("current");
+  expect(statusOf(web)).toBe("current");
 });

@@ -86,7 +86,7 @@ function step({ state = {}, pods, shape, seen }: Row) {
     warmUp: () => 0,
     injector: {
       concerns: () => true,
-      standing: ({ metadata }) => (/^(old|bare)/.test(metadata.name) ? "stale" : "current"),
+      statusOf: ({ metadata }) => (/^(old|bare)/.test(metadata.name) ? "stale" : "current"),
       exemption: { by: "webhook" },
     },
     stopped: false,

@@ -79,7 +79,7 @@ function keptFields(workload: Workload, kept: HeldField[]): string | undefined {
 
 function keptPods(state: RollingBack, seen: Observation): string | undefined {
   if (state.result !== "exempt") return undefined;
-  const isInjected = (pod: Workload["pods"][number]): boolean => seen.injector.standing(pod) === "current";
+  const isInjected = (pod: Workload["pods"][number]): boolean => seen.injector.statusOf(pod) === "current";
   const pods = seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
   if (pods.length === 0) return undefined;
   const names = listSome(pods.map(({ metadata }) => metadata.name));

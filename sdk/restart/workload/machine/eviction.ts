@@ -39,7 +39,7 @@ function releaseSlots(state: Evicting, missing: number, up: Pod[]): Evicting {
 /** The old pods that are still to be replaced. */
 function remaining(state: Evicting, { workload, injector }: Observation, pods = workload.pods): Pod[] {
   return pods.filter(
-    (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.standing(pod) === "stale",
+    (pod) => isOld(state, pod) && trusts(state, pod) && injector.concerns(pod) && injector.statusOf(pod) === "stale",
   );
 }
 

@@ -33,13 +33,13 @@ export function lastReady({ lastReadyAt }: State, histories: Histories): number 
 export function lacksInjection(state: State, { injector, nodeState }: Observation, pod: Pod): Harm | undefined {
   const lost = lostContainer(pod, state.entry.containers);
   if (lost ?? !isReady(pod)) return lost;
-  const standing = injector.standing(pod);
-  const loss = standing === "stale" ? injector.loss?.(pod) : undefined;
+  const status = injector.statusOf(pod);
+  const loss = status === "stale" ? injector.loss?.(pod) : undefined;
   if (loss !== undefined) return harmTo(pod, "lost-profile", loss, false);
   // A node that has just joined may only seem to have no enforcer.
   const mayRetry = "retriedOnce" in state && !state.retriedOnce;
-  const doubtful = typeof standing === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
-  if (standing !== "stale" && !doubtful) return undefined;
+  const doubtful = typeof status === "object" && mayRetry && nodeState(pod.spec.nodeName) === "new";
+  if (status !== "stale" && !doubtful) return undefined;
   const what = `is Ready but ${argumentNames().missesGoal}: the webhook is down, too slow, or does not select it`;
   return harmTo(pod, "not-injected", what, false);
 }
@@ -191,7 +191,7 @@ function timeOut<S extends Replacing>(state: S, seen: Observation): Transition<S
 
 /** A workload is restarted only if its new pods carry what was asked for. */
 export function outcomeOf(state: Replacing, seen: Observation): Outcome {
-  const standings = newPods(state, seen).map((pod) => seen.injector.standing(pod));
-  const short = standings.find((standing) => typeof standing === "object");
-  return short ? { outcome: "skipped", ...short } : { outcome: standings.length > 0 ? "restarted" : "current" };
+  const statuses = newPods(state, seen).map((pod) => seen.injector.statusOf(pod));
+  const short = statuses.find((status) => typeof status === "object");
+  return short ? { outcome: "skipped", ...short } : { outcome: statuses.length > 0 ? "restarted" : "current" };
 }

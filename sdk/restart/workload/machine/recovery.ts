@@ -146,7 +146,7 @@ export function isHarmed(state: RollingBack, seen: Observation, pod: Pod): boole
   if (stamped && !isStamped(seen.workload.controller, entry)) return false;
   if (state.harmed.has(uid) || uid === entry.harm.podUid || !isReady(pod)) return true;
   // A run that was killed in mid-rollback cannot tell a clean pod from an unsoaked one but by injection.
-  return seen.injector.standing(pod) === "current" && (!trusts(state, pod) || mayShareTheFault(state, pod));
+  return seen.injector.statusOf(pod) === "current" && (!trusts(state, pod) || mayShareTheFault(state, pod));
 }
 
 /** A pod that has not lasted twice as long as the one that failed may be about to fail in the same way. */

@@ -22,7 +22,7 @@ export interface Observation {
   readonly podTimeout: number;
   readonly soak: number;
   readonly bake: number;
-  readonly injector: Pick<Injector, "standing" | "concerns" | "loss" | "stuck" | "exemption">;
+  readonly injector: Pick<Injector, "statusOf" | "concerns" | "loss" | "stuck" | "exemption">;
   /** Nothing new may start. */
   readonly stopped: boolean;
   /** As many rollbacks are under way as the run record can hold. */

@@ -67,7 +67,7 @@ export class Scene {
 
   situation(policy = {}) {
     const { fleet, admissions } = this;
-    const goal = { concerns: () => true, standing: () => "stale" as const };
+    const goal = { concerns: () => true, statusOf: () => "stale" as const };
     const everything = { triggers: [1], statefulSets: "restart", daemonSets: "restart" };
     return { fleet, admissions, goal, now: () => NOW, policy: restartPolicy.parse({ ...everything, ...policy }) };
   }
