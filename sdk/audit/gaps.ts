@@ -1,7 +1,8 @@
 /** What only an audit finds to be unchecked. It is reported under that rule, so its level, waivers and `strict` apply. */
+import { UNKNOWN_VALUE } from "../model/unknown.ts";
 import { API_SERVICE, type Backend, BACKEND_HOLDERS, backendsOf } from "../rules/backends/backend.ts";
 import { isProbed } from "../rules/backends/down.ts";
-import { Field, UNRESOLVED } from "../rules/field.ts";
+import { Field } from "../rules/field.ts";
 import { POLICY_TYPES } from "../rules/policies/kinds.ts";
 import type { Context, Rule, Violation } from "../rules/rule.ts";
 import type { Subject } from "../rules/subject.ts";
@@ -41,7 +42,7 @@ function encryptedPolicy({ body }: Subject): Violation[] {
   return [{ severity: "warn", path: ["spec"], message }];
 }
 
-const holdsUnresolved = (value: unknown): boolean => JSON.stringify(value ?? null).includes(UNRESOLVED);
+const holdsUnresolved = (value: unknown): boolean => JSON.stringify(value ?? null).includes(UNKNOWN_VALUE);
 
 export const GAP_RULES: readonly Rule[] = [
   { ...unchecked, types: [UNREAD_KIND], check: unread },

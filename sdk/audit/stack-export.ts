@@ -1,4 +1,5 @@
-import { Field, isRecord, UNRESOLVED } from "../rules/field.ts";
+import { UNKNOWN_VALUE } from "../model/unknown.ts";
+import { Field, isRecord } from "../rules/field.ts";
 import { stackOf, subjectsOfResource, subjectTypeOf } from "../rules/resource.ts";
 import type { Document } from "./documents.ts";
 import type { Located, Scope } from "./scope.ts";
@@ -16,7 +17,7 @@ function revealed(value: unknown): unknown {
   try {
     return revealed(JSON.parse(value.plaintext as string));
   } catch {
-    return UNRESOLVED;
+    return UNKNOWN_VALUE;
   }
 }
 

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Labels } from "./kubernetes.ts";
 import { ENFORCER_LABEL } from "./names.ts";
+import { parseJson } from "./text.ts";
 
 interface NodeLike {
   metadata: { labels?: Labels; annotations?: Labels };
@@ -48,14 +49,14 @@ export function enforcerState(node: NodeLike | undefined): EnforcerState | undef
 }
 
 /**
- * On a Node while its agent is down, with a new random value each time. A pod that shuns one value is kept off the node
- * until the agent is back, and meets its own affinity through every later outage.
+ * On a Node while its agent is down, with a new random value each time. A pod whose affinity excludes one value is kept
+ * off the node until the agent is back, and still meets that affinity in every later outage.
  */
 export const OUTAGE_LABEL = "kubearmor.io/outage";
 
 /**
- * On a Node of Karpenter's, with a new random value each time that its agent comes up. If the sidecar dies and leaves no
- * outage label, a pod shuns this value in place of the node's name, which Karpenter does not accept.
+ * On a Node of Karpenter's, with a new random value each time that its agent comes up. If the sidecar dies and leaves
+ * no outage label, a pod's affinity excludes this value, since Karpenter accepts no node's name there.
  */
 export const AGENT_RUN_LABEL = "kubearmor.io/agent-run";
 
@@ -88,8 +89,6 @@ const NODE_FAULTS = {
     "/etc/apparmor.d/abstractions. Make that folder writable, or enable BPF-LSM",
 } as const;
 
-type NodeFault = keyof typeof NODE_FAULTS;
-
 const reportSchema = z.object({
   /** The `podKey` of each pod with a running container that should have a KubeArmor profile and does not. */
   lost: z.array(z.string()),
@@ -107,12 +106,7 @@ export const podKey = (uid: string): string => uid.slice(-12);
 /** Undefined where no sidecar reports. `{"lost":[]}` is a sidecar that found nothing wrong. */
 export function kernelReport(node: NodeLike | undefined): KernelReport | undefined {
   const text = node?.metadata.annotations?.[KERNEL_ANNOTATION];
-  if (text === undefined) return undefined;
-  try {
-    return reportSchema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+  return text === undefined ? undefined : reportSchema.safeParse(parseJson(text)).data;
 }
 
 /** `kept` means only that the kernel does not contradict the pod's spec, which may name no profile at all. */
@@ -128,6 +122,6 @@ export function nodeFault(node: NodeLike | undefined): string | undefined {
   const fault = kernelReport(node)?.fault;
   if (fault === undefined) return undefined;
   return Object.hasOwn(NODE_FAULTS, fault)
-    ? NODE_FAULTS[fault as NodeFault]
+    ? NODE_FAULTS[fault as keyof typeof NODE_FAULTS]
     : "its agent's sidecar found a fault, which the log of the container `labeller` describes";
 }

@@ -71,23 +71,23 @@ function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): Problem[
   const path = [...parent, ...issue.path];
   if (issue.code === "unrecognized_keys") {
     const reason = "no such field; check its spelling, or remove it";
-    return issue.keys.map((key) => ({ field: fieldName([...path, key]), reason }));
+    return issue.keys.map((key) => ({ field: pathName([...path, key]), reason }));
   }
   if (issue.code === "invalid_union") {
     // When just one alternative has the input's type, its complaints are the useful ones.
     const [fitting, ...others] = issue.errors.filter((issues) => !issues.some(isWrongType));
     if (fitting && others.length === 0) return fitting.flatMap((inner) => describeIssue(inner, path));
   }
-  return [{ field: fieldName(path), reason: issue.message }];
+  return [{ field: pathName(path), reason: issue.message }];
 }
 
 function isWrongType(issue: z.core.$ZodIssue): boolean {
   return issue.path.length === 0 && (issue.code === "invalid_type" || issue.code === "invalid_value");
 }
 
-function fieldName(path: PropertyKey[]): string {
+/** Such as `stages[0].name`. */
+export function pathName(path: readonly PropertyKey[]): string {
   return path
-    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`))
-    .join("")
-    .replace(/^\./, "");
+    .map((key, index) => (typeof key === "number" ? `[${key}]` : `${index > 0 ? "." : ""}${String(key)}`))
+    .join("");
 }

@@ -45,13 +45,9 @@ export interface Metadata {
 }
 
 /** A pod that is being created may have no name yet. */
-export interface NewMetadata {
-  namespace?: string;
+export interface NewMetadata extends Pick<Metadata, "namespace" | "labels" | "annotations" | "ownerReferences"> {
   name?: string;
   generateName?: string;
-  labels?: Labels;
-  annotations?: Labels;
-  ownerReferences?: OwnerReference[];
 }
 
 export interface NewPod {

@@ -16,7 +16,7 @@ export const LEASE = { namespace: "kube-system", name: "pulumi-kubearmor-restart
 
 export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public", "kube-node-lease"];
 
-/** KubeArmor's own. */
+/** Names that KubeArmor itself defines. */
 export const ENFORCER_LABEL = "kubearmor.io/enforcer";
 export const KUBEARMOR_APP_LABEL = "kubearmor-app";
 export const APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kubernetes.io/";

@@ -6,14 +6,14 @@ import { matchesGlob } from "./glob.ts";
 import type { LabelSelector, Labels } from "./kubernetes.ts";
 import { matchesSelector, NAME_LABEL } from "./selector.ts";
 
-/** Each is a name, or a prefix and a `*`. */
-export const PROVIDER_NAMES: Readonly<Record<string, readonly string[]>> = {
+/** The namespaces of each provider: exact names, or a prefix and a `*`. */
+const PROVIDER_NAMES: Readonly<Record<string, readonly string[]>> = {
   GKE: ["gke-gmp-system", "gke-managed-*", "gmp-system"],
   OpenShift: ["openshift", "openshift-*"],
 };
 
 /** AKS's names follow no pattern, and some are also those of the same add-on when a user installs it. */
-export const AKS_LABEL = { key: "kubernetes.azure.com/managedby", value: "aks" };
+const AKS_LABEL = { key: "kubernetes.azure.com/managedby", value: "aks" };
 
 export interface NamedNamespace {
   name: string;
@@ -41,7 +41,10 @@ export function reachesNamespace(selector: LabelSelector, namespace: NamedNamesp
   return matchesSelector(selector, namespace.labels) && (selectsByName(selector) || !providerOf(namespace));
 }
 
-/** What keeps a webhook out of them, in two halves, since a selector knows no prefixes and a condition no labels. */
+/**
+ * What keeps a webhook out of the providers' namespaces. It takes both a selector, which cannot match a prefix, and a
+ * match condition, which cannot see a namespace's labels.
+ */
 export const OUTSIDE_PROVIDERS = {
   requirement: { key: AKS_LABEL.key, operator: "NotIn", values: [AKS_LABEL.value] },
   condition: Object.values(PROVIDER_NAMES)

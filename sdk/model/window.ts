@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { cached } from "./cached.ts";
 
 const DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"] as const;
 const TIME = "(?:[01]\\d|2[0-3]):[0-5]\\d";
@@ -30,16 +31,8 @@ export type Window = z.output<typeof window>;
 const formats = new Map<string, Intl.DateTimeFormat>();
 
 export function isOpen({ days = [...DAYS], hours, timeZone }: Window, now: number): boolean {
-  const format =
-    formats.get(timeZone) ??
-    new Intl.DateTimeFormat("en-US", {
-      timeZone,
-      weekday: "short",
-      hour: "2-digit",
-      minute: "2-digit",
-      hourCycle: "h23",
-    });
-  formats.set(timeZone, format);
+  const fields = { weekday: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
+  const format = cached(formats, timeZone, () => new Intl.DateTimeFormat("en-US", { timeZone, ...fields }));
   const part = Object.fromEntries(format.formatToParts(now).map(({ type, value }) => [type, value]));
   const time = `${part.hour}:${part.minute}`;
   const today = DAYS.findIndex((day) => day === part.weekday);

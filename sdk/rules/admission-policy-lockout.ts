@@ -3,19 +3,19 @@ import { ConditionError, evaluateCondition } from "./admission/conditions.ts";
 import { matchesConditions } from "./admission/match.ts";
 import { lacksNamespace, lacksParameter, unservedKind } from "./admission/parameters.ts";
 import { bind, type BoundPolicy, policyOf, selectsRequest } from "./admission/policy.ts";
-import { describeRequest, type Request } from "./admission/request.ts";
+import { describeRequest, type Request, targetOf } from "./admission/request.ts";
 import { Field } from "./field.ts";
-import { byScope, excludeNamespaces, setField, together } from "./fixes/edits.ts";
+import { excludeRequests, setField } from "./fixes/edits.ts";
 import { append, applyPatch, set } from "./fixes/patch.ts";
 import { type Context, listed, type Rule, type Violation, violationIf } from "./rule.ts";
 import { POLICY_BINDINGS, type Subject } from "./subject.ts";
-import { and, isKnown, not, type Truth, when } from "./truth.ts";
+import { and, isKnown, not, preferCertain, type Truth, when } from "./truth.ts";
 import { type Probe, recoveryProbes } from "./webhooks/critical-requests.ts";
 
 /** One reason for which a policy may refuse a request that it selects. */
 interface Cause {
   truth: Truth;
-  /** As a clause. */
+  /** A clause that follows "because" in the message. */
   reason: string;
   missingParameter?: true;
 }
@@ -69,7 +69,7 @@ function causes(policy: BoundPolicy, request: Request, context: Context): Cause[
   const absence = context.live ? "does not exist" : "is not among these objects";
   const reason = `its parameter, ${parameterName(policy)}, ${absence}, and parameterNotFoundAction is Deny`;
   return [
-    // This comes before the conditions, and refuses even where validationActions only warn.
+    // A missing parameter refuses before any condition is evaluated, and even if validationActions only warn.
     { truth: and(missing, denied, policy.failsClosed), reason, missingParameter: true },
     ...expressionCauses(policy, request).map((cause) => ({
       ...cause,
@@ -87,13 +87,10 @@ function refusals(policy: BoundPolicy, context: Context, causesOf: (request: Req
       .map((cause) => ({ ...probe, ...cause, truth: and(selected, cause.truth) }))
       .filter(({ truth }) => truth !== false);
   });
-  const certain = all.filter(({ truth }) => truth === true);
-  return certain.length > 0 ? certain : all;
+  return preferCertain(all);
 }
 
-function excludeResources(match: Field, requests: Request[]): Fix {
-  const targetOf = ({ resource, subresource }: Request): string =>
-    subresource ? `${resource}/${subresource}` : resource;
+function excludeResources(match: Field, requests: Request[]): Omit<Fix, "automatic"> {
   const rules = [...Map.groupBy(requests, ({ group }) => group)].map(([group, ofGroup]) => ({
     apiGroups: [group],
     apiVersions: ["*"],
@@ -101,36 +98,30 @@ function excludeResources(match: Field, requests: Request[]): Fix {
     resources: [...new Set(ofGroup.map(targetOf))],
   }));
   const description = `list ${listed(requests.map(({ resource }) => resource))} in excludeResourceRules`;
-  return { description, patch: append(match, ["excludeResourceRules"], rules), automatic: false };
+  return { description, patch: append(match, ["excludeResourceRules"], rules) };
 }
 
-function excludeFrom({ id, body }: Subject, requests: Request[]): Fix | undefined {
-  const { namespaces = [], clusterScoped = [] } = byScope(requests) ?? {};
+function excludeFrom({ id, body }: Subject, refused: Refusal[]): Fix | undefined {
   const existing = body.at("spec", "matchResources");
-  // Where it is absent, both edits are made in an empty one, which is then added whole.
+  // If the binding has no matchResources, the edits are made in an empty one, which is then added whole.
   const match = existing.given ? existing : new Field(id, {});
-  const fix = together([
-    ...(namespaces.length > 0 ? [excludeNamespaces(match, namespaces)] : []),
-    ...(clusterScoped.length > 0 ? [excludeResources(match, clusterScoped)] : []),
-  ]);
-  return (
-    fix && { ...fix, patch: existing.given ? fix.patch : [set(existing, applyPatch({}, fix.patch))], automatic: false }
-  );
+  const requests = refused.map(({ request }) => request);
+  const change = excludeRequests(match, requests, (clusterScoped) => excludeResources(match, clusterScoped));
+  if (!change) return undefined;
+  return {
+    ...change,
+    patch: existing.given ? change.patch : [set(existing, applyPatch({}, change.patch))],
+    automatic: false,
+  };
 }
 
-interface WaysOut {
+interface Remedy {
   advice: string;
   fix?: Fix;
 }
 
-function waysOut({ paramRef }: BoundPolicy, binding: Subject, refused: Refusal[]): WaysOut {
-  const exclusion =
-    refused[0]?.truth === true
-      ? excludeFrom(
-          binding,
-          refused.map(({ request }) => request),
-        )
-      : undefined;
+function remedyFor({ paramRef }: BoundPolicy, binding: Subject, refused: Refusal[]): Remedy {
+  const exclusion = refused[0]?.truth === true ? excludeFrom(binding, refused) : undefined;
   const exclude = `in matchResources, ${exclusion?.description ?? "exclude those requests"}`;
   if (!refused.every((cause) => cause.missingParameter))
     return { advice: `mend the policy; or ${exclude}`, fix: exclusion };
@@ -138,7 +129,7 @@ function waysOut({ paramRef }: BoundPolicy, binding: Subject, refused: Refusal[]
   return { advice: `create the parameter first; or ${allow.description}; or ${exclude}`, fix: allow };
 }
 
-function report({ name }: BoundPolicy, refused: Refusal[], { advice, fix }: WaysOut): Violation[] {
+function report({ name }: BoundPolicy, refused: Refusal[], { advice, fix }: Remedy): Violation[] {
   const [first] = refused;
   if (!first) return [];
   const others = listed(refused.map(({ request }) => request.resource).filter((it) => it !== first.request.resource));
@@ -177,7 +168,7 @@ export const admissionPolicyLockout: Rule = {
     const unserved = unservedKind(policy, context);
     if (!unserved) {
       const refused = refusals(policy, context, (request) => causes(policy, request, context));
-      return report(policy, refused, waysOut(policy, binding, refused));
+      return report(policy, refused, remedyFor(policy, binding, refused));
     }
     // The API server finds this fault before it looks at the binding, so no exclusion there helps.
     const reason = `the cluster does not serve its parameter's kind, ${unserved.kind} in ${unserved.apiVersion}`;

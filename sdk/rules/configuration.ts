@@ -27,7 +27,7 @@ export const SETTINGS = {
   maxFailures: z.int().min(0).describe("The most failed workloads that a run may tolerate."),
   minSoak: duration.describe("The shortest soak."),
   minDelay: duration.describe("The shortest delay between the starts of two workloads."),
-} satisfies Record<keyof Settings, z.ZodType>;
+};
 
 export type Waiver = z.output<typeof waiver>;
 export type RuleConfiguration = Settings & { waivers?: Waiver[] };
@@ -45,7 +45,10 @@ export function inherit(blocks: RuleConfiguration, warnings: RuleConfiguration):
   return { ...blocks, ...warnings, waivers: [...(blocks.waivers ?? []), ...(warnings.waivers ?? [])] };
 }
 
-/** A level belongs to a policy, so a rule that can block is two: itself, and this for its warnings. */
+/**
+ * Pulumi gives a policy one enforcement level, so a rule that can block has a second policy, of this name, for its
+ * warnings.
+ */
 export function warningPolicyOf(rule: Rule): string {
   return rule.severity === "block" ? `${rule.id}-warning` : rule.id;
 }

@@ -1,13 +1,12 @@
-import { InputError } from "../model/errors.ts";
+import { InputError, pathName } from "../model/errors.ts";
 import { UNKNOWN_VALUE } from "../model/unknown.ts";
 import { isKnown, type Maybe, Unknown } from "./truth.ts";
 
 export type Path = readonly (string | number)[];
 
 /** What Pulumi puts in place of a string, boolean, number, list, object, asset or archive that a preview lacks. */
-export const UNRESOLVED = UNKNOWN_VALUE;
 const PLACEHOLDERS = new Set<unknown>([
-  UNRESOLVED,
+  UNKNOWN_VALUE,
   "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
   "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
   "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
@@ -20,10 +19,6 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-export function pathName(path: Path): string {
-  return path.map((key, index) => (typeof key === "number" ? `[${key}]` : index > 0 ? `.${key}` : key)).join("");
-}
-
 /** A field has a shape that the API server would refuse, so no verdict on its object can be trusted. */
 export class MalformedError extends InputError {
   readonly field: Field;
@@ -31,6 +26,16 @@ export class MalformedError extends InputError {
   constructor(field: Field, expected: string) {
     super(`${field.owner}: ${pathName(field.path)}: expected ${expected}`);
     this.field = field;
+  }
+}
+
+/** What `read` gives, or nothing if it meets a malformed field. For callers that leave the report to another rule. */
+export function unlessMalformed<T>(read: () => T[]): T[] {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof MalformedError) return [];
+    throw error;
   }
 }
 

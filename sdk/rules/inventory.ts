@@ -1,3 +1,4 @@
+import { cached } from "../model/cached.ts";
 import { NAME_LABEL } from "../model/selector.ts";
 import type { MetadataMap } from "./admission/metadata-tests.ts";
 import type { SeenLabels } from "./admission/selector.ts";
@@ -31,9 +32,7 @@ export class Inventory {
 
   /** Works something out once for all the objects that are judged, which keeps an audit linear in their number. */
   once<T>(key: readonly (string | undefined)[], derive: () => T): T {
-    const name = keyOf(...key);
-    if (!this.#derived.has(name)) this.#derived.set(name, derive());
-    return this.#derived.get(name) as T;
+    return cached(this.#derived, keyOf(...key), derive) as T;
   }
 
   /** Manifests often leave the namespace to whoever applies them, so an object without one may be in any. */
@@ -41,7 +40,7 @@ export class Inventory {
     return (this.#byName.get(keyOf(type, namespace, name)) ?? this.#byName.get(keyOf(type, undefined, name)))?.[0];
   }
 
-  /** Where no Namespace object shows them all, `hidden` is set. */
+  /** The labels of a namespace. `hidden` is set unless a whole Namespace object shows all of them. */
   namespaceLabels(name: string): SeenLabels {
     return this.once(["labels", name], () => {
       const objects = this.#byName.get(keyOf("Namespace", undefined, name)) ?? [];

@@ -1,9 +1,10 @@
 import { milliseconds } from "../model/duration.ts";
+import { pathName } from "../model/errors.ts";
 import { matchesGlob } from "../model/glob.ts";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
 import { restartFields } from "../model/policy.ts";
 import { providerOf } from "../model/provider-namespaces.ts";
-import { type Field, pathName } from "./field.ts";
+import { type Field } from "./field.ts";
 import { listed, type Rule, type Settings, type Violation, violationIf } from "./rule.ts";
 import { STAGED_RESTART } from "./subject.ts";
 import { and, every, isKnown, not, some, type Truth, when } from "./truth.ts";

@@ -1,5 +1,7 @@
+import type { z } from "zod";
 import type { Finding, Severity } from "../model/finding.ts";
 import { listSome } from "../model/wording.ts";
+import type { SETTINGS } from "./configuration.ts";
 import type { Path } from "./field.ts";
 import type { Edit } from "./fixes/edits.ts";
 import { Inventory } from "./inventory.ts";
@@ -18,17 +20,7 @@ export interface Violation {
 }
 
 /** What an organisation can set. Each rule reads only the settings that it lists. */
-export interface Settings {
-  criticalNamespaces?: readonly string[];
-  allowFailOpen?: boolean;
-  allowWeakening?: boolean;
-  maxWorkloads?: number;
-  maxPods?: number;
-  maxPercent?: number;
-  maxFailures?: number;
-  minSoak?: string;
-  minDelay?: string;
-}
+export type Settings = { [Key in keyof typeof SETTINGS]?: Readonly<z.output<(typeof SETTINGS)[Key]>> };
 
 /** What only a live cluster shows. */
 export interface Live {

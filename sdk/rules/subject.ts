@@ -20,7 +20,7 @@ export const MUTATING = "MutatingWebhookConfiguration.admissionregistration.k8s.
 export const VALIDATING = "ValidatingWebhookConfiguration.admissionregistration.k8s.io";
 export const MUTATING_POLICY = "MutatingAdmissionPolicy.admissionregistration.k8s.io";
 export const MUTATING_POLICY_BINDING = "MutatingAdmissionPolicyBinding.admissionregistration.k8s.io";
-/** By the type of its bindings. */
+/** The type of an admission policy, by the type of its bindings. */
 export const ADMISSION_POLICY_OF: Readonly<Record<string, string>> = {
   [MUTATING_POLICY_BINDING]: MUTATING_POLICY,
   "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
@@ -50,16 +50,13 @@ export function typeOf(apiVersion: string, kind: string): string {
   return [MUTATING, VALIDATING].find((type) => type.startsWith(`${kind}.`)) ?? kind;
 }
 
-function identify(value: Record<string, unknown>, hints: Hints): { apiVersion: string; kind?: string } {
-  return { apiVersion: textOf(value.apiVersion) ?? hints.apiVersion ?? "", kind: textOf(value.kind) ?? hints.kind };
-}
-
 /** The objects in `value`, with arrays and `List` wrappers opened. Anything that has no kind is left out. */
 export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): Subject[] {
   if (path.length > 2 * DEEPEST_LIST) throw new RangeError("The lists of objects are nested too deeply.");
   if (Array.isArray(value)) return value.flatMap((item, index) => subjectsOf(item, hints, [...path, index]));
   if (!isRecord(value)) return [];
-  const { apiVersion, kind } = identify(value, hints);
+  const apiVersion = textOf(value.apiVersion) ?? hints.apiVersion ?? "";
+  const kind = textOf(value.kind) ?? hints.kind;
   if (!kind) return [];
   if (kind.endsWith("List") && "items" in value) {
     const items = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
@@ -68,7 +65,7 @@ export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): 
   return [subjectOf(value, { ...hints, apiVersion, kind }, path)];
 }
 
-/** Charts often put a namespace on these, which the API server drops. */
+/** Cluster-scoped kinds on which charts often put a namespace, which the API server drops. */
 const CLUSTER_SCOPED = /^Cluster|WebhookConfiguration$|ingAdmissionPolicy(?:Binding)?$|^Namespace$/;
 
 function subjectOf(

@@ -26,7 +26,7 @@ export function not(truth: Truth): Truth {
   return when(truth, (known) => !known);
 }
 
-/** The doubt to report, if there is any. No other may hide a condition that was not evaluated. */
+/** The Unknown to report, if any. An unevaluated condition comes first, since the rule `unchecked` must see it. */
 export function doubtAmong(values: readonly unknown[]): Unknown | undefined {
   return values.find((value) => value instanceof Unevaluated) ?? values.find((value) => value instanceof Unknown);
 }
@@ -44,4 +44,10 @@ export function some<T>(items: readonly Maybe<T>[], test: (item: T) => Truth): T
 
 export function every<T>(items: readonly Maybe<T>[], test: (item: T) => Truth): Truth {
   return not(some(items, (item) => not(test(item))));
+}
+
+/** The items that are certainly true or, if there are none, all of them. */
+export function preferCertain<T extends { truth: Truth }>(items: T[]): T[] {
+  const certain = items.filter(({ truth }) => truth === true);
+  return certain.length > 0 ? certain : items;
 }

@@ -5,6 +5,7 @@ import { webhooksOf } from "./admission/webhook.ts";
 import type { Field } from "./field.ts";
 import { kubearmorBinding } from "./kubearmor/binding.ts";
 import { chartOf } from "./kubearmor/parts.ts";
+import { allows } from "./kubearmor/rbac.ts";
 import { type Context, listed, type Rule, type Violation } from "./rule.ts";
 import { ADMISSION_POLICY_OF, HELM_RELEASE, MUTATING, POLICY_BINDINGS, type Subject, VALIDATING } from "./subject.ts";
 import { selfLockout, systemLockout } from "./webhooks/lockout.ts";
@@ -15,7 +16,7 @@ import { leaseTimeout, longTimeout, timeoutSum } from "./webhooks/timeouts.ts";
 type Check = (subject: Subject, context: Context) => Violation[];
 
 const AUDIT = "run `pulumi-kubearmor audit` against the cluster";
-const DECIDING = ["failurePolicy", "timeoutSeconds", "namespaceSelector", "objectSelector", "matchConditions"];
+const BEHAVIOUR_FIELDS = ["failurePolicy", "timeoutSeconds", "namespaceSelector", "objectSelector", "matchConditions"];
 
 const note = (message: string): Violation[] => [{ severity: "note", message }];
 
@@ -67,7 +68,7 @@ const checkConfiguration: Check = (configuration, context) => {
     const gap = (severity: Violation["severity"], message: string): Violation[] => [
       { severity, message, webhook: name, path: field.path },
     ];
-    if (configuration.partial && rules.length === 0 && DECIDING.some((key) => field.at(key).given)) {
+    if (configuration.partial && rules.length === 0 && BEHAVIOUR_FIELDS.some((key) => field.at(key).given)) {
       return gap(
         "warn",
         `This patch is unchecked: it changes how a webhook behaves, but does not show its rules. Afterwards, ${AUDIT}.`,
@@ -99,18 +100,11 @@ function registersAdmission(rule: Field): boolean {
   const covered = groups.includes("admissionregistration.k8s.io")
     ? named || resources.includes("*")
     : named && groups.includes("*");
-  return covered && mayCreate(rule);
-}
-
-function mayCreate(rule: Field): boolean {
-  return rule
-    .at("verbs")
-    .texts()
-    .some((verb) => verb === "create" || verb === "*");
+  return covered && allows(rule, "verbs", "create");
 }
 
 const createsAnything = (rule: Field): boolean =>
-  ["apiGroups", "resources"].every((key) => rule.at(key).texts().includes("*")) && mayCreate(rule);
+  allows(rule, "apiGroups", "*") && allows(rule, "resources", "*") && allows(rule, "verbs", "create");
 
 const REGISTERS =
   "create webhook configurations or policy bindings. What a controller registers at run time is in no manifest, and " +
@@ -125,7 +119,10 @@ const checkRole: Check = ({ body }, { live }) => {
     : [];
 };
 
-/** Such a chart has no role of its own to be judged by. People who are given cluster-admin register nothing by themselves. */
+/**
+ * A chart that binds its service account to cluster-admin has no role for checkRole to see. Users and groups are left
+ * out, since they register no webhook unattended.
+ */
 const checkRoleBinding: Check = ({ body }, { live }) => {
   if (live || body.at("roleRef", "name").raw !== "cluster-admin") return [];
   const toAccount = body
@@ -181,13 +178,8 @@ const CHECKS = new Map<string, Check>([
   [HELM_RELEASE, checkRelease],
   ["ClusterRole.rbac.authorization.k8s.io", checkRole],
   ["ClusterRoleBinding.rbac.authorization.k8s.io", checkRoleBinding],
-  ...Object.entries(ADMISSION_POLICY_OF).flatMap(
-    ([binding, policy]) =>
-      [
-        [binding, checkBinding],
-        [policy, checkPolicy],
-      ] as const,
-  ),
+  ...POLICY_BINDINGS.map((type) => [type, checkBinding] as const),
+  ...Object.values(ADMISSION_POLICY_OF).map((type) => [type, checkPolicy] as const),
   ...INSTALLERS.map((type) => [type, checkInstaller] as const),
 ]);
 

@@ -2,6 +2,7 @@
 import { type DeclaredPool, declaredPools } from "../../model/enforcer.ts";
 import type { Labels, NodeSelectorTerm, PodSpec } from "../../model/kubernetes.ts";
 import { matchesSelector } from "../../model/selector.ts";
+import { parseJson } from "../../model/text.ts";
 import { requiredAffinity } from "./affinity.ts";
 
 export type Pools = readonly DeclaredPool[];
@@ -52,9 +53,5 @@ export function formatPools(pools?: Pools): string | undefined {
 
 /** Undefined for a text that `formatPools` did not write. */
 export function parsePools(text = "[]"): Pools | undefined {
-  try {
-    return declaredPools.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+  return declaredPools.safeParse(parseJson(text)).data;
 }

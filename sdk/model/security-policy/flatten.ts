@@ -26,7 +26,7 @@ export const RULE_LISTS = [
 
 type RuleList = (typeof RULE_LISTS)[number];
 
-export interface Qualifiers {
+interface Qualifiers {
   recursive?: boolean;
   readOnly?: boolean;
   ownerOnly?: boolean;
@@ -95,7 +95,7 @@ function flattenList(spec: PolicySpec, [section, list, keys]: RuleList): FlatRul
   });
 }
 
-/** In these three, the agent reads commas as a list. */
+/** The agent reads a protocol, a domain or a capability as a comma-separated list. */
 function targetsOf(by: FlatRule["by"], text: string): string[] {
   if (by !== "protocol" && by !== "domain" && by !== "capability") return [text];
   return text.split(",").map((target) => target.trim().toLowerCase());

@@ -65,7 +65,10 @@ function manifestOf(kind: PolicyKind): z.ZodType {
 
 const MANIFESTS = new Map<unknown, z.ZodType>(policyKinds.map((kind) => [kind, manifestOf(kind)]));
 
-/** To list the fields that exist helps with a slip in spelling and with one in indentation alike. */
+/**
+ * The message for an issue. For an unknown field it lists the known ones, which helps with a slip in spelling or in
+ * indentation.
+ */
 function reasonFor(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_type" && issue.input === undefined) return "it is required";
   if (issue.code !== "unrecognized_keys" || !(issue.inst instanceof z.ZodObject)) return undefined;

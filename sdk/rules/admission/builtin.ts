@@ -62,7 +62,7 @@ export const BUILT_INS: readonly BuiltIn[] = Object.entries(KINDS).flatMap(([gro
   ),
 );
 
-/** Groups in which no custom resource lives: those above, one that skips admission, and a retired one. */
+/** Whether Kubernetes owns the group. KINDS omits admissionregistration, which skips admission, and a retired one. */
 export function isBuiltInGroup(group: string): boolean {
   return Object.hasOwn(KINDS, group) || group === "admissionregistration.k8s.io" || group === "extensions";
 }

@@ -7,14 +7,14 @@ import { type User, usernameIn } from "./users.ts";
 export type OnUnknown = (field: string) => never;
 
 const UNKNOWN = new Unknown("it differs from request to request");
-/** Listed among the keys, so that comparing two whole objects reads something unknown. */
-const REST = "…";
+/** A made-up key of every partial object. Comparing two whole objects reads it, which makes the result unknown. */
+const OTHER_FIELDS = "…";
 
 /**
  * An object of which only `fields` are determined. One that is undefined is absent, as the API server leaves out
  * empty strings: reading it is an error, and not an unknown.
  */
-function partly(name: string, fields: Record<string, unknown>, onUnknown: OnUnknown): object {
+function partialObject(name: string, fields: Record<string, unknown>, onUnknown: OnUnknown): object {
   const read = (key: string): unknown =>
     Object.hasOwn(fields, key) && isKnown(fields[key]) ? fields[key] : onUnknown(`${name}.${key}`);
   const present = Object.keys(fields).filter((key) => fields[key] !== undefined && isKnown(fields[key]));
@@ -23,9 +23,9 @@ function partly(name: string, fields: Record<string, unknown>, onUnknown: OnUnkn
     {
       get: (_, key) => (key === "constructor" ? Object : typeof key === "string" ? read(key) : undefined),
       has: (_, key) => read(String(key)) !== undefined,
-      ownKeys: () => [...present, REST],
+      ownKeys: () => [...present, OTHER_FIELDS],
       getOwnPropertyDescriptor: (_, key) =>
-        key === REST || read(String(key)) !== undefined ? { enumerable: true, configurable: true } : undefined,
+        key === OTHER_FIELDS || read(String(key)) !== undefined ? { enumerable: true, configurable: true } : undefined,
     },
   );
 }
@@ -37,7 +37,7 @@ function labelsValue(labels: SeenLabels | undefined): Maybe<object> | undefined 
 
 function userValue(user: User | undefined, expression: string, onUnknown: OnUnknown): Maybe<object> {
   if (!user) return UNKNOWN;
-  return partly("request.userInfo", { username: usernameIn(expression, user), groups: user.groups }, onUnknown);
+  return partialObject("request.userInfo", { username: usernameIn(expression, user), groups: user.groups }, onUnknown);
 }
 
 /** The variables that the API server gives `expression`, as far as `request` determines them. */
@@ -53,9 +53,9 @@ export function celVariables(request: Request, expression: string, onUnknown: On
     const fields = {
       kind: kind?.kind ?? UNKNOWN,
       apiVersion: kind ? [kind.group, kind.version].filter(Boolean).join("/") : UNKNOWN,
-      metadata: operation === "CONNECT" ? undefined : partly(`${variable}.metadata`, metadata, onUnknown),
+      metadata: operation === "CONNECT" ? undefined : partialObject(`${variable}.metadata`, metadata, onUnknown),
     };
-    return partly(variable, fields, onUnknown);
+    return partialObject(variable, fields, onUnknown);
   };
   const fields = {
     operation,
@@ -70,7 +70,7 @@ export function celVariables(request: Request, expression: string, onUnknown: On
     userInfo: userValue(request.user, expression, onUnknown),
   };
   return {
-    request: partly("request", fields, onUnknown),
+    request: partialObject("request", fields, onUnknown),
     object: operation === "DELETE" ? null : object("object"),
     oldObject: operation === "UPDATE" || operation === "DELETE" ? object("oldObject") : null,
   };

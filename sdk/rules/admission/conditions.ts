@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import vm from "node:vm";
 import type * as Cel from "@marcbachmann/cel-js";
+import { cached } from "../../model/cached.ts";
 import { isKnown, type Truth, Unevaluated } from "../truth.ts";
 import { celVariables } from "./cel-variables.ts";
 import { type MetadataTest, metadataTests } from "./metadata-tests.ts";
@@ -22,14 +23,14 @@ type Program = (variables: Record<string, unknown>) => unknown;
 
 /** Syntax that RE2 reads one way and JavaScript, without complaint, another. */
 const RE2_ONLY = /\[:|\\[AzpPQC]|\\x\{/;
-/** Only these can take more than linear time. */
+/** The CEL functions that can take more than linear time. */
 const LOOPS = /\b(?:matches|all|exists|exists_one|map|filter|bind)\s*\(/;
 const TIME_LIMIT_MS = 2000;
 
 let environment: Cel.Environment | undefined;
 let timed: vm.Context | undefined;
 const programs = new Map<string, Program | undefined>();
-const asked = new Map<string, MetadataTest[] | undefined>();
+const testsByExpression = new Map<string, MetadataTest[] | undefined>();
 
 /** Few webhooks have conditions, so the library is loaded by the first that does. */
 function celEnvironment(): Cel.Environment {
@@ -52,19 +53,15 @@ function compile(expression: string): Program | undefined {
   };
 }
 
-function programFor(expression: string): Program | undefined {
-  if (!programs.has(expression)) programs.set(expression, compile(expression));
-  return programs.get(expression);
-}
+const programFor = (expression: string): Program | undefined => cached(programs, expression, () => compile(expression));
 
 /** What the condition asks of labels and annotations. One that cannot be evaluated asks nothing. */
 export function metadataTestsOf({ expression }: MatchCondition): MetadataTest[] | undefined {
   if (!isKnown(expression) || !programFor(expression)) return [];
-  if (!asked.has(expression)) asked.set(expression, metadataTests(celEnvironment().parse(expression).ast));
-  return asked.get(expression);
+  return cached(testsByExpression, expression, () => metadataTests(celEnvironment().parse(expression).ast));
 }
 
-/** For a request that is known in full. Undefined where the expression cannot be evaluated. */
+/** Evaluates the expression on variables that are known in full. Undefined if it cannot be evaluated. */
 export function isConditionMet(expression: string, variables: Record<string, unknown>): boolean | undefined {
   try {
     const result = programFor(expression)?.(variables);
@@ -78,7 +75,7 @@ export function isConditionMet(expression: string, variables: Record<string, unk
 function absentKey(error: unknown, expression: string): string | undefined {
   const { code, summary = "" } = error as { code?: string; summary?: string };
   if (code === "ERR_SCRIPT_EXECUTION_TIMEOUT") programs.set(expression, undefined);
-  // An absent key may have hidden a part that cannot be evaluated here, and that would have decided.
+  // These variables are not supplied here. In the API server, a term that reads one might decide in spite of the error.
   const complete = !/\b(?:authorizer|namespaceObject|params|variables)\b/.test(expression);
   return code === "no_such_key" && complete ? summary.replace(/^No/, "no") : undefined;
 }

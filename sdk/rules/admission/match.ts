@@ -66,7 +66,10 @@ export function matchesSelectors(
   );
 }
 
-/** One false condition skips the webhook. Failing that, an error refuses the request under Fail, and else skips it. */
+/**
+ * A false condition skips the webhook. If none is false, an error refuses the request under Fail, and skips the webhook
+ * under Ignore.
+ */
 export function matchesConditions(
   webhook: Pick<Webhook, "rules" | "conditions" | "failsClosed">,
   request: Request,

@@ -27,7 +27,7 @@ export interface BoundPolicy {
   mutating: boolean;
   failsClosed: Truth;
   matches: Match[];
-  /** The policy's own, under which its conditions see a request. */
+  /** The policy's resourceRules. They decide in which API version its conditions see a request. */
   rules: MatchRule[];
   conditions: MatchCondition[];
   validations: MatchCondition[];
@@ -97,7 +97,7 @@ function matches(match: Match, request: Request): Truth {
 
 /** Whether the policy and its binding both select the request. Its parameters and conditions come after that. */
 export function selectsRequest(policy: BoundPolicy, request: Request): Truth {
-  // The API server keeps reviews from policies, and has no object to mutate in a deletion.
+  // The API server sends no TokenReview or SubjectAccessReview to a policy, and a deletion has no object to mutate.
   if (request.resource.endsWith("reviews") || (policy.mutating && request.operation === "DELETE")) return false;
   return and(...policy.matches.map((match) => matches(match, request)));
 }

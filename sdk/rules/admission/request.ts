@@ -17,16 +17,16 @@ export interface Request {
   version: string;
   resource: string;
   subresource?: string;
-  /** Of the object in the request, which for a subresource may not be its parent. */
+  /** The kind of the object in the request. For a subresource it may differ from the parent's, as Binding does. */
   kind?: GroupVersionKind;
   /** The other groups and versions that serve the same resource. */
   equivalents?: { group: string; version: string }[];
-  /** Absent for a cluster-scoped object, but a Namespace is in itself. */
+  /** Absent for a cluster-scoped object, except that a Namespace counts as being in itself. */
   namespace?: { name: Maybe<string>; labels: SeenLabels };
   name?: string;
-  /** Of the new and the old object. Absent where they are merely assumed to be none. */
+  /** The labels of the new and the old object. If absent, selectors see no labels, and conditions see unknown ones. */
   labels?: { object?: SeenLabels; oldObject?: SeenLabels };
-  /** Of both the new and the old object. */
+  /** The annotations, which the new and the old object share. */
   annotations?: SeenLabels;
   user?: User;
 }
@@ -35,10 +35,15 @@ export function isNamespaceObject({ group, resource }: Request): boolean {
   return group === "" && resource === "namespaces";
 }
 
+/** What a request acts on, as a rule's `resources` names it: "pods", "pods/binding". */
+export function targetOf({ resource, subresource }: Request): string {
+  return subresource ? `${resource}/${subresource}` : resource;
+}
+
 /** Such as "CREATE pods/binding in kube-system". */
 export function describeRequest(request: Request): string {
-  const { operation, resource, subresource, namespace } = request;
-  const what = `${operation} ${resource}${subresource ? `/${subresource}` : ""}`;
+  const { operation, namespace } = request;
+  const what = `${operation} ${targetOf(request)}`;
   if (!namespace || !isKnown(namespace.name)) return what;
   return isNamespaceObject(request) ? `${what} (${namespace.name})` : `${what} in ${namespace.name}`;
 }

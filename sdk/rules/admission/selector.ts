@@ -3,7 +3,7 @@ import { every, type Maybe, not, some, type Truth, Unknown, when } from "../trut
 
 export interface SeenLabels {
   known: ReadonlyMap<string, Maybe<string>>;
-  /** Whose labels these are, when there may be more than `known`. */
+  /** Set when there may be more labels than `known`. It names their owner, for messages. */
   hidden?: string;
 }
 
@@ -37,7 +37,8 @@ export function selects(selector: Selector, labels: SeenLabels): Truth {
     const value = labels.known.get(key);
     const optOut = operator === "NotIn" || operator === "DoesNotExist";
     if (value === undefined) {
-      // Installs label their own namespace and pods to opt out, and hardly ever to opt in.
+      // Installs often label their own namespace and pods to opt out, and hardly ever to opt in. So an unseen label
+      // leaves an opt-out in doubt, and an opt-in is taken not to match.
       return optOut && (!labels.hidden || new Unknown(`the label ${key} of ${labels.hidden} cannot be seen`));
     }
     if (operator === "Exists" || operator === "DoesNotExist") return !optOut;

@@ -23,9 +23,9 @@ export const STATEFUL_SET_CONTROLLER = systemAccount("statefulset-controller");
 export const ENDPOINT_SLICE_CONTROLLER = systemAccount("endpointslice-controller");
 export const ENDPOINTS_CONTROLLER = systemAccount("endpoint-controller");
 export const CERTIFICATE_CONTROLLER = systemAccount("certificate-controller");
-/** A controller or an add-on. */
+/** Any service account of kube-system: a controller or an add-on. */
 export const SYSTEM_ACCOUNT: User = { ...systemAccount(""), isPrefix: true };
-/** A person, whom no condition names. */
+/** An ordinary user, whom no match condition names. */
 export const ORDINARY_USER = user("a-person");
 
 /** The calls that, unlike `startsWith`, may look at any part of the name. */

@@ -1,3 +1,4 @@
+import { cached } from "../../model/cached.ts";
 import { type Field, MalformedError } from "../field.ts";
 import { MUTATING, type Subject } from "../subject.ts";
 import { type Maybe, type Truth, Unknown, when } from "../truth.ts";
@@ -41,15 +42,10 @@ const read = new WeakMap<Subject, Webhook[]>();
 
 /** Entries that are wholly unresolved are left out: the rule `unchecked` reports those. */
 export function webhooksOf(configuration: Subject): Webhook[] {
-  const webhooks =
-    read.get(configuration) ??
-    configuration.body
-      .at("webhooks")
-      .items()
-      .filter((field) => !field.unknown)
-      .map((field) => readWebhook(field, configuration));
-  read.set(configuration, webhooks);
-  return webhooks;
+  return cached(read, configuration, () => {
+    const fields = configuration.body.at("webhooks").items();
+    return fields.filter((field) => !field.unknown).map((field) => readWebhook(field, configuration));
+  });
 }
 
 function readWebhook(field: Field, { type, apiVersion, partial }: Subject): Webhook {

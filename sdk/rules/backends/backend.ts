@@ -11,7 +11,7 @@ export const DEFINITION = "CustomResourceDefinition.apiextensions.k8s.io";
 export const API_SERVICE = "APIService.apiregistration.k8s.io";
 
 export interface Backend {
-  /** What holds its `service` or `url`, and its `caBundle`. */
+  /** The field that holds its `service` or `url`, and its `caBundle`. */
   client: Field;
   /** Absent when it is called by URL. */
   service?: ServiceRef & { port: number };
@@ -19,7 +19,7 @@ export interface Backend {
   webhook?: string;
   /** What follows while it cannot be called, as a clause. */
   harm: string;
-  /** Whether requests fail then. */
+  /** Whether requests fail while it cannot be called. */
   required: boolean;
   /** How to do without it, as a clause. */
   removal: string;
@@ -69,7 +69,7 @@ function conversionBackends({ name, body }: Subject): Backend[] {
 
 function aggregatedBackends({ body }: Subject): Backend[] {
   const spec = body.at("spec");
-  // Without a Service, it is the API server's own.
+  // An APIService with no Service is served by the API server itself.
   if (!spec.at("service").given) return [];
   const [group = "", version = ""] = ["group", "version"].map((key) => spec.at(key).knownText());
   const autoscalers = /(?:^|\.)metrics\.k8s\.io$/.test(group) ? ", autoscalers that read it stop scaling" : "";

@@ -10,10 +10,12 @@ interface Validity {
 const PEM = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 const THIRTY_DAYS = 30 * 24 * 3_600_000;
 
-/** By these, cert-manager or OpenShift is asked to fill in a caBundle. */
+/** The annotations that ask cert-manager or OpenShift to fill in a caBundle. */
 const INJECTION = /^(?:cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
 
-/** The API server, too, passes over a block that it cannot parse. */
+/**
+ * When each certificate of the bundle is valid. A block that cannot be parsed is skipped, as the API server skips it.
+ */
 function validities(caBundle: string): Validity[] {
   // Loaded here, so that an audit of files starts without it.
   const { X509Certificate } = process.getBuiltinModule("node:crypto");

@@ -10,13 +10,13 @@ import { isKnown } from "../truth.ts";
 const ORDINARY = { name: "an-application", labels: { known: new Map([[NAME_LABEL, "an-application"]]) } };
 
 /** Whether it catches the request by choice: it would not catch the same in a namespace that did nothing to opt in. */
-function isChosen(webhook: Webhook, request: Request): boolean {
+function isOptedIn(webhook: Webhook, request: Request): boolean {
   const labels = { object: UNRELATED, oldObject: UNRELATED };
   return reach(webhook, { ...request, namespace: ORDINARY, labels, annotations: UNRELATED }) === false;
 }
 
 /** Whether a rule asks for the resource by its own name, or by that of a group which holds little else. */
-function isNamed({ rules }: Webhook, { group, resource }: Request): boolean {
+function isNamedByRule({ rules }: Webhook, { group, resource }: Request): boolean {
   return rules.some(
     ({ apiGroups, resources }) =>
       resources.filter(isKnown).some((entry) => entry.split("/")[0] === resource) ||
@@ -25,7 +25,7 @@ function isNamed({ rules }: Webhook, { group, resource }: Request): boolean {
 }
 
 /** Whether a match condition picks the request out: it would skip an ordinary user's on another resource. */
-function isPicked(webhook: Webhook, request: Request): boolean {
+function isPickedByCondition(webhook: Webhook, request: Request): boolean {
   const group = request.group && "example.invalid";
   const kind = { group, version: request.version, kind: "Unrelated" };
   return matchesConditions(webhook, { ...request, group, resource: "unrelated", kind, user: ORDINARY_USER }) === false;
@@ -37,15 +37,15 @@ function isPicked(webhook: Webhook, request: Request): boolean {
  */
 export function costOfSparing(webhook: Webhook, requests: Request[]): string | undefined {
   const chosen = requests.flatMap((request) =>
-    request.namespace && isChosen(webhook, request) ? [request.namespace.name] : [],
+    request.namespace && isOptedIn(webhook, request) ? [request.namespace.name] : [],
   );
   if (chosen.length > 0) {
     const names = listed(chosen.map((name) => (isKnown(name) ? name : "its namespace")));
     return `the webhook would no longer guard what opted in to it, or what it picks out, in ${names}`;
   }
-  const named = requests.filter((request) => !request.namespace && isNamed(webhook, request));
+  const named = requests.filter((request) => !request.namespace && isNamedByRule(webhook, request));
   if (named.length > 0) return `its rules ask for ${listed(named.map(({ resource }) => resource))}`;
-  const picked = requests.filter((request) => !request.namespace && isPicked(webhook, request));
+  const picked = requests.filter((request) => !request.namespace && isPickedByCondition(webhook, request));
   if (picked.length > 0) return `its match conditions pick out ${listed(picked.map(({ resource }) => resource))}`;
   const seesDeletions = webhook.rules.some(
     ({ operations }) => operations.includes("DELETE") || operations.includes("*"),

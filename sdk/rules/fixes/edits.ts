@@ -19,27 +19,14 @@ export interface Edit extends Fix {
   cost?: string;
 }
 
-/** Automatic unless it has a cost. */
-function costing(cost: string | undefined): Pick<Edit, "automatic" | "cost"> {
-  return cost === undefined ? { automatic: true } : { automatic: false, cost };
-}
-
-/** Undefined unless each part can be made. */
-export function together(parts: (Fix | undefined)[]): Fix | undefined {
-  if (!parts.every((part) => part !== undefined)) return undefined;
-  return {
-    description: parts.map(({ description }) => description).join(", and "),
-    patch: parts.flatMap(({ patch }) => patch),
-    automatic: parts.every(({ automatic }) => automatic),
-  };
-}
+type Change = Omit<Fix, "automatic">;
 
 export function setField(parent: Field, key: string, value: string | number, automatic: boolean): Fix {
   return { description: `set ${key}: ${value}`, patch: [set(parent.at(key), value)], automatic };
 }
 
 /** `parent` is what holds the namespaceSelector. */
-export function excludeNamespaces(parent: Field, names: string[]): Fix {
+function excludeNamespaces(parent: Field, names: string[]): Change {
   const selector = parent.at("namespaceSelector");
   const exclusion = selector
     .at("matchExpressions")
@@ -51,17 +38,13 @@ export function excludeNamespaces(parent: Field, names: string[]): Fix {
     patch: exclusion
       ? append(exclusion, ["values"], names)
       : append(parent, ["namespaceSelector", "matchExpressions"], [term]),
-    automatic: true,
   };
 }
 
 /** A condition spares just these, where `scope: Namespaced` would give up every other cluster-scoped resource too. */
-function skipClusterScoped(webhook: Webhook, requests: Request[]): Fix | undefined {
+function skipClusterScoped(webhook: Webhook, requests: Request[]): Change | undefined {
   if (webhook.conditions.length >= MOST_CONDITIONS) return undefined;
-  const list = (items: string[]): string =>
-    `[${distinct(items)
-      .map((item) => `'${item}'`)
-      .join(", ")}]`;
+  const list = (items: string[]): string => `['${distinct(items).join("', '")}']`;
   const resources = requests.map(({ resource }) => resource);
   const expression =
     `!(request.operation in ${list(requests.map(({ operation }) => operation))} && request.resource.group + '/' + ` +
@@ -72,27 +55,35 @@ function skipClusterScoped(webhook: Webhook, requests: Request[]): Fix | undefin
   return {
     description: `skip ${listed(resources)} by a match condition`,
     patch: append(webhook.field, ["matchConditions"], [{ name, expression }]),
-    automatic: true,
   };
 }
 
-/** The namespaces of `requests`, and those of them that have none. Undefined if a namespace's name is unknown. */
-export function byScope(requests: Request[]): { namespaces: string[]; clusterScoped: Request[] } | undefined {
+/**
+ * Excludes the namespaces of `requests` in the namespaceSelector of `parent`, and the cluster-scoped ones by `skip`.
+ * Undefined if a namespace's name is unknown, or if `skip` finds no way.
+ */
+export function excludeRequests(
+  parent: Field,
+  requests: Request[],
+  skip: (clusterScoped: Request[]) => Change | undefined,
+): Change | undefined {
   const namespaces = distinct(requests.flatMap(({ namespace }) => (namespace ? [namespace.name] : [])));
+  if (requests.length === 0 || !namespaces.every((name) => isKnown(name))) return undefined;
   const clusterScoped = requests.filter(({ namespace }) => !namespace);
-  return namespaces.every((name) => isKnown(name)) ? { namespaces, clusterScoped } : undefined;
+  const parts = [
+    ...(namespaces.length > 0 ? [excludeNamespaces(parent, namespaces)] : []),
+    ...(clusterScoped.length > 0 ? [skip(clusterScoped)] : []),
+  ];
+  if (!parts.every((part) => part !== undefined)) return undefined;
+  const description = parts.map((part) => part.description).join(", and ");
+  return { description, patch: parts.flatMap(({ patch }) => patch) };
 }
 
-/** Takes `requests` out of the webhook's reach. */
+/** The edit after which the webhook is not called for `requests`. It is automatic unless it has a cost. */
 export function spare(webhook: Webhook, requests: Request[]): Edit | undefined {
-  const scopes = byScope(requests);
-  if (!scopes || requests.length === 0) return undefined;
-  const { namespaces, clusterScoped } = scopes;
-  const fix = together([
-    ...(namespaces.length > 0 ? [excludeNamespaces(webhook.field, namespaces)] : []),
-    ...(clusterScoped.length > 0 ? [skipClusterScoped(webhook, clusterScoped)] : []),
-  ]);
-  return fix && { ...fix, ...costing(costOfSparing(webhook, requests)) };
+  const change = excludeRequests(webhook.field, requests, (clusterScoped) => skipClusterScoped(webhook, clusterScoped));
+  const cost = change && costOfSparing(webhook, requests);
+  return change && { ...change, automatic: cost === undefined, cost };
 }
 
 /** Rewrites one list in each of the webhook's rules. A rule whose list ends up empty is removed. */

@@ -16,13 +16,8 @@ export function remove(field: Field): PatchOperation {
 /** Adds `items` to the list at `keys` under `parent`, making whatever is absent on the way. */
 export function append(parent: Field, keys: readonly string[], items: readonly unknown[]): PatchOperation[] {
   const [key, ...rest] = keys;
-  if (!parent.given)
-    return [
-      set(
-        parent,
-        keys.reduceRight<unknown>((value, name) => ({ [name]: value }), items),
-      ),
-    ];
+  const nested = (): unknown => keys.reduceRight<unknown>((value, name) => ({ [name]: value }), items);
+  if (!parent.given) return [set(parent, nested())];
   if (key !== undefined) return append(parent.at(key), rest, items);
   return items.map((value) => ({ op: "add", path: pointerTo([...parent.path, "-"]), value }));
 }

@@ -7,10 +7,10 @@ import { applyPatch } from "./patch.ts";
 
 export type Judge = (rule: Rule, subject: Subject, inventory: Inventory) => Violation[];
 
-/** Each fix only narrows a webhook, so the rounds end by themselves. What outlasts these stays a finding. */
+/** Each fix only narrows a webhook, so the rounds end by themselves. What is left after this many stays a finding. */
 const MOST_ROUNDS = 32;
 
-/** Two fixes of one webhook were both made for it as it was, so the second waits for the next round. */
+/** The first automatic fix of each webhook. A second one assumes the old webhook, so it waits for the next round. */
 function patchOf(violations: Violation[]): PatchOperation[] {
   const fixable = violations.filter(({ fix }) => fix?.automatic);
   return [...Map.groupBy(fixable, ({ path }) => String(path?.[1])).values()].flatMap(

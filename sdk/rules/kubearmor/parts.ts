@@ -1,3 +1,4 @@
+import { cached } from "../../model/cached.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Field, Path } from "../field.ts";
 import { HELM_RELEASE, podTemplateOf, type Subject, WORKLOADS } from "../subject.ts";
@@ -19,7 +20,9 @@ export interface Part {
 const OPERATOR_CONFIG = "KubeArmorConfig.operator.kubearmor.com";
 export const PART_HOLDERS = [...WORKLOADS, OPERATOR_CONFIG, HELM_RELEASE];
 
-/** By the last part of an image's name, which mirrors keep, and by the value of the pod's label. */
+/**
+ * Roles by the last segment of an image's name, which mirrors keep, or by the value of the pod's `kubearmor-app` label.
+ */
 const ROLES = new Map<unknown, Role>([
   ["kubearmor", "agent"],
   ["kubearmor-init", "init"],
@@ -53,33 +56,31 @@ function workloadParts(workload: Subject): Part[] {
   });
 }
 
-const CONFIG_IMAGES = {
-  kubearmorImage: "agent",
-  kubearmorInitImage: "init",
-  kubearmorControllerImage: "controller",
-  kubearmorRelayImage: "relay",
-} as const;
+/** The parts that both the chart and the operator deploy: the key of each in their settings, and its default tag. */
+const DEPLOYED = [
+  { role: "agent", key: "kubearmor", defaultTag: "stable" },
+  { role: "init", key: "kubearmorInit", defaultTag: "stable" },
+  { role: "controller", key: "kubearmorController", defaultTag: "latest" },
+  { role: "relay", key: "kubearmorRelay", defaultTag: "latest" },
+] as const;
 
-function configParts(spec: Field): Part[] {
-  return Object.entries(CONFIG_IMAGES).map(([key, role]) => {
-    const field = spec.at(key);
-    const image = readImage(field.at("image").text() || undefined);
-    return { ...image, role, args: field.at("args").texts(), env: field.at("env").items(), path: field.path };
-  });
+/** One part, as the spec of a KubeArmorConfig describes it. */
+function configPart(spec: Field, role: Role, key: string): Part {
+  const field = spec.at(`${key}Image`);
+  const image = readImage(field.at("image").text() || undefined);
+  return { ...image, role, args: field.at("args").texts(), env: field.at("env").items(), path: field.path };
 }
 
-/** What the operator runs where its configuration names no image. */
-const defaultTag = (role: Role): string => (role === "agent" || role === "init" ? "stable" : "latest");
-
 function operatorParts({ body, partial }: Subject): Part[] {
-  return configParts(body.at("spec")).map((part) =>
-    partial ? part : { ...part, tag: part.tag ?? defaultTag(part.role) },
-  );
+  return DEPLOYED.map(({ role, key, defaultTag }) => {
+    const part = configPart(body.at("spec"), role, key);
+    return partial ? part : { ...part, tag: part.tag ?? defaultTag };
+  });
 }
 
 export type Chart = "kubearmor" | "kubearmor-operator";
 
-/** A chart is given by name, path, archive or URL. */
+/** Which of KubeArmor's charts a Helm release installs. Its `chart` may be a name, a path, an archive or a URL. */
 export function chartOf({ type, body }: Subject): Chart | undefined {
   const chart = type === HELM_RELEASE ? body.at("chart").knownText()?.toLowerCase() : undefined;
   const match = /(?:^|\/)kubearmor(-?operator)?(?:[-:]v?\d[^/]*|\.tgz|\/)?$/.exec(chart ?? "");
@@ -91,7 +92,7 @@ function releaseParts(release: Subject): Part[] {
   // A value that is left out may be in a file that cannot be seen.
   const byDefault = (tag: string): string | undefined =>
     release.body.at("valueYamlFiles").items().length > 0 ? undefined : tag;
-  const part = (role: Role, field: Field, tag: Maybe<string> | undefined, args: Maybe<string>[] = []): Part => ({
+  const part = (role: Role, field: Field, tag: Maybe<string> | undefined, args: Maybe<string>[]): Part => ({
     role,
     tag,
     digest: typeof tag === "string" && tag.includes("@"),
@@ -101,14 +102,11 @@ function releaseParts(release: Subject): Part[] {
   });
   const chart = chartOf(release);
   if (chart === "kubearmor") {
-    const of = (role: Role, key: string, tag: string, args?: Maybe<string>[]): Part =>
-      part(role, values.at(key), values.at(key, "image", "tag").text() ?? byDefault(tag), args);
-    return [
-      of("agent", "kubearmor", "stable", values.at("kubearmor", "args").texts()),
-      of("init", "kubearmorInit", "stable"),
-      of("controller", "kubearmorController", "latest"),
-      ...(values.at("kubearmorRelay", "enabled").raw === false ? [] : [of("relay", "kubearmorRelay", "latest")]),
-    ];
+    return DEPLOYED.flatMap(({ role, key, defaultTag }) => {
+      if (role === "relay" && values.at(key, "enabled").raw === false) return [];
+      const args = role === "agent" ? values.at(key, "args").texts() : [];
+      return part(role, values.at(key), values.at(key, "image", "tag").text() ?? byDefault(defaultTag), args);
+    });
   }
   if (!chart) return [];
   const operator = values.at("kubearmorOperator");
@@ -117,11 +115,11 @@ function releaseParts(release: Subject): Part[] {
     return value === undefined ? [] : [isKnown(value) ? `--${name}=${value}` : value];
   });
   const pinning = values.at("imagePinning");
-  const deployed = configParts(values.at("kubearmorConfig")).map((configured, index): Part => {
-    const key = ["kubearmor", "kubearmorInit", "kubearmorController", "kubearmorRelay"][index] ?? "";
+  const deployed = DEPLOYED.map(({ role, key, defaultTag }): Part => {
+    const configured = configPart(values.at("kubearmorConfig"), role, key);
     const pinned = pinning.raw === true ? values.at("kubearmor", "images", key, "tag").text() : pinning.unknown;
     // Without autoDeploy, a KubeArmorConfig of its own says what runs.
-    const fallback = values.at("autoDeploy").raw === true ? byDefault(defaultTag(configured.role)) : undefined;
+    const fallback = values.at("autoDeploy").raw === true ? byDefault(defaultTag) : undefined;
     return { ...configured, tag: pinned ?? configured.tag ?? fallback };
   });
   const tag = operator.at("image", "tag").text() || undefined;
@@ -131,15 +129,10 @@ function releaseParts(release: Subject): Part[] {
 const read = new WeakMap<object, Part[]>();
 
 export function partsOf(subject: Subject): Part[] {
-  const parts =
-    read.get(subject) ??
-    (subject.type === HELM_RELEASE
-      ? releaseParts(subject)
-      : subject.type === OPERATOR_CONFIG
-        ? operatorParts(subject)
-        : workloadParts(subject));
-  read.set(subject, parts);
-  return parts;
+  return cached(read, subject, () => {
+    if (subject.type === HELM_RELEASE) return releaseParts(subject);
+    return subject.type === OPERATOR_CONFIG ? operatorParts(subject) : workloadParts(subject);
+  });
 }
 
 export function isTrue(text: string): Truth {

@@ -23,38 +23,36 @@ const RESTARTING = [
   { group: "batch", resources: ["cronjobs"], verbs: ["patch", "update"] },
 ];
 
+/** Whether a list of an RBAC rule has `wanted`, or the wildcard. */
+export function allows(rule: Field, list: "apiGroups" | "resources" | "verbs", wanted: string): boolean {
+  const entries = rule.at(list).texts();
+  return entries.includes("*") || entries.includes(wanted);
+}
+
 function restartingGrants(rule: Field): string[] {
-  const allows = (key: string, wanted: string): boolean =>
-    rule
-      .at(key)
-      .texts()
-      .some((entry) => entry === "*" || entry === wanted);
-  return RESTARTING.filter(({ group }) => allows("apiGroups", group)).flatMap((grant) => {
-    const verb = grant.verbs.find((verb) => allows("verbs", verb));
-    return verb ? grant.resources.filter((name) => allows("resources", name)).map((name) => `${verb} ${name}`) : [];
+  return RESTARTING.filter(({ group }) => allows(rule, "apiGroups", group)).flatMap((grant) => {
+    const verb = grant.verbs.find((verb) => allows(rule, "verbs", verb));
+    return verb
+      ? grant.resources.filter((name) => allows(rule, "resources", name)).map((name) => `${verb} ${name}`)
+      : [];
   });
 }
 
-const bindings = new WeakMap<Inventory, Subject[]>();
-
-/** Accounts are told by name alone, since manifests often leave namespaces to whoever applies them. */
+/** Service accounts are matched by name alone, since manifests often leave namespaces to whoever applies them. */
 function findBindings(inventory: Inventory): Subject[] {
   const running = inventory
     .of(...WORKLOADS)
     .filter((workload) => partsOf(workload).some(({ role }) => role === "agent" || role === "controller"))
     .flatMap((workload) => podTemplateOf(workload).at("spec", "serviceAccountName").knownText() ?? []);
   const accounts = new Set<unknown>([...UPSTREAM_ACCOUNTS, ...running.filter((name) => name !== "default")]);
-  const isTheirs = (subject: Field): boolean =>
+  const isKubeArmorAccount = (subject: Field): boolean =>
     subject.at("kind").raw === "ServiceAccount" && accounts.has(subject.at("name").raw);
-  return inventory.of(...BINDINGS).filter(({ body }) => body.at("subjects").items().some(isTheirs));
+  return inventory.of(...BINDINGS).filter(({ body }) => body.at("subjects").items().some(isKubeArmorAccount));
 }
 
-/** Those of the agent's and the controller's accounts. */
-function bindingsIn(inventory: Inventory): Subject[] {
-  const found = bindings.get(inventory) ?? findBindings(inventory);
-  bindings.set(inventory, found);
-  return found;
-}
+/** The role bindings of the agent's and the controller's service accounts. */
+const bindingsIn = (inventory: Inventory): Subject[] =>
+  inventory.once(["role bindings"], () => findBindings(inventory));
 
 function refersTo({ body, namespace }: Subject, role: Subject): boolean {
   if (body.at("roleRef", "name").raw !== role.name) return false;
@@ -69,8 +67,9 @@ function warning(cause: string, fix: string): Violation {
 }
 
 function checkRole(role: Subject, inventory: Inventory): Violation[] {
-  const theirs = UPSTREAM_ROLES.includes(role.name) || bindingsIn(inventory).some((binding) => refersTo(binding, role));
-  const grants = theirs ? role.body.at("rules").items().flatMap(restartingGrants) : [];
+  const isKubeArmorRole =
+    UPSTREAM_ROLES.includes(role.name) || bindingsIn(inventory).some((binding) => refersTo(binding, role));
+  const grants = isKubeArmorRole ? role.body.at("rules").items().flatMap(restartingGrants) : [];
   const cause = `It lets KubeArmor's agent or controller ${listed(grants)}`;
   return violationIf(grants.length > 0, warning(cause, "leave only get, list and watch on those resources"));
 }
@@ -78,7 +77,7 @@ function checkRole(role: Subject, inventory: Inventory): Violation[] {
 function checkBinding(binding: Subject, inventory: Inventory): Violation[] {
   if (!bindingsIn(inventory).includes(binding)) return [];
   const name = binding.body.at("roleRef", "name").knownText() ?? "";
-  // A role that can be seen is judged itself.
+  // If the role is among the objects, checkRole reports it instead.
   const unseen = WRITING_ROLES.includes(name) && !inventory.of(...ROLES).some((role) => refersTo(binding, role));
   const cause = `It gives KubeArmor's agent or controller the role ${name}, which can delete pods and change workloads`;
   return violationIf(unseen, warning(cause, "bind a role that only reads"));
@@ -98,8 +97,7 @@ export const restartPermissions: Rule = {
   severity: "warn",
   needs: "stack",
   summary: "KubeArmor's agent and controller should have no permission to delete pods or change workloads.",
-  help:
-    "With such a role, one flag or one upgrade restarts the whole fleet at once. Grant only get, list and " + "watch.",
+  help: "With such a role, one flag or one upgrade restarts the whole fleet at once. Grant only get, list and watch.",
   types: [...ROLES, ...BINDINGS, HELM_RELEASE],
   check(subject, { inventory }) {
     if (subject.type === HELM_RELEASE) return checkRelease(subject);

@@ -3,7 +3,7 @@ import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { WEBHOOK_NAME } from "../../model/installation.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 
-/** The API server takes no Binding that adds a profile. */
+/** Whether the message is the API server's refusal of a Binding that adds an AppArmor profile. */
 export function isProfileRefusal(message: string): boolean {
   return message.includes("may not add AppArmor annotations");
 }

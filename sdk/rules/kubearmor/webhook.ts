@@ -39,7 +39,7 @@ function lacksExclusions(namespaces: string): string {
   );
 }
 
-/** Those of the provider's namespaces that are in sight, and that the webhook does not ask for by name. */
+/** The cluster provider's namespaces among the objects. None if the webhook selects its namespaces by name. */
 function providerNamespaces({ namespaceSelector }: Webhook, inventory: Inventory): string[] {
   if (namespaceSelector.some((term) => isKnown(term) && term.key === NAME_LABEL && term.operator === "In")) return [];
   const labelsOf = (name: string): Labels =>
@@ -101,7 +101,7 @@ export const unsafeWebhook: Rule = {
       : injectorsOf(subject).flatMap((webhook) => checkInjector(webhook, inventory)),
 };
 
-function alone(backend: string): Violation {
+function singleReplicaWarning(backend: string): Violation {
   return {
     severity: "warn",
     message:
@@ -121,7 +121,7 @@ export const singleReplica: Rule = {
     if (subject.type === HELM_RELEASE) {
       if (chartOf(subject) !== "kubearmor" || !releaseFailsClosed(subject)) return [];
       const replicas = subject.body.at("values", "kubearmorController", "replicas").text() ?? "1";
-      return violationIf(replicas === "1", alone("its controller"));
+      return violationIf(replicas === "1", singleReplicaWarning("its controller"));
     }
     return injectorsOf(subject).flatMap((webhook) => {
       const service = knownService(webhook);
@@ -130,7 +130,7 @@ export const singleReplica: Rule = {
         inventory.backends(service).filter(({ type, partial }) => type === "Deployment.apps" && !partial),
       );
       if (!only || another || (only.body.at("spec", "replicas").integer() ?? 1) !== 1) return [];
-      return [{ ...alone(only.id), webhook: webhook.name, path: webhook.field.path }];
+      return [{ ...singleReplicaWarning(only.id), webhook: webhook.name, path: webhook.field.path }];
     });
   },
 };

@@ -1,3 +1,4 @@
+import { cached } from "../../model/cached.ts";
 import { metadataTestsOf } from "../admission/conditions.ts";
 import type { MetadataMap } from "../admission/metadata-tests.ts";
 import { type Selector, selects } from "../admission/selector.ts";
@@ -5,10 +6,10 @@ import type { Webhook } from "../admission/webhook.ts";
 import { isKnown } from "../truth.ts";
 import type { Pod } from "./pod.ts";
 
-/** Some of a set's pods: bit n stands for the nth. A machine word takes 64 of them through a test at once. */
+/** A subset of a PodSet, in which bit n stands for the nth pod. One bitwise operation tests 64 pods at a time. */
 export type Bits = bigint;
 
-/** All by which a webhook or a policy can tell one pod from another. */
+/** The parts of a webhook or a policy that can tell one pod from another. */
 export type PodView = Pick<Webhook, "objectSelector" | "conditions">;
 
 /** Pods that a webhook treats alike, and one that stands for them. */
@@ -17,7 +18,9 @@ export interface PodGroup {
   members: Bits;
 }
 
-/** For each webhook. The pods beyond are taken to be unseen, so that a verdict which rests on them is unchecked. */
+/**
+ * The most groups for one webhook. The remaining pods count as unseen, so a verdict that rests on them is unchecked.
+ */
 const MOST_GROUPS = 64;
 const MAPS = ["labels", "annotations"] as const;
 
@@ -53,9 +56,7 @@ export class PodSet {
     this.pods = pods;
     this.#all = (1n << BigInt(pods.length)) - 1n;
     for (const [index, pod] of pods.entries()) {
-      for (const trait of traitsOf(pod)) {
-        if (!this.#holders.get(trait)?.push(index)) this.#holders.set(trait, [index]);
-      }
+      for (const trait of traitsOf(pod)) cached(this.#holders, trait, () => []).push(index);
     }
     this.#creators = [...this.#holders.keys()].filter((trait) => trait.startsWith("by "));
   }
@@ -70,9 +71,7 @@ export class PodSet {
 
   /** Leaves out the pods that the view's selector rules out. */
   groups(view: PodView): PodGroup[] {
-    const groups = this.#groups.get(view) ?? this.#group(view);
-    this.#groups.set(view, groups);
-    return groups;
+    return cached(this.#groups, view, () => this.#group(view));
   }
 
   #group({ objectSelector, conditions }: PodView): PodGroup[] {
@@ -115,7 +114,7 @@ export class PodSet {
     return [this.#having(`${map} ${key}`), among];
   }
 
-  /** Into groups that agree on every test. Without `tests`, each pod is alone. */
+  /** Splits `members` into groups that agree on every test. Without `tests`, each pod is a group of its own. */
   #split(members: Bits, tests: Bits[] | undefined): PodGroup[] {
     const groups: PodGroup[] = [];
     const telling = tests?.filter((test) => test !== 0n && test !== this.#all);
@@ -131,14 +130,14 @@ export class PodSet {
 
   #having(trait: string): Bits {
     const holders = this.#holders.get(trait);
-    if (!holders) return 0n;
-    const bits = this.#bits.get(trait) ?? bitsAt(holders);
-    this.#bits.set(trait, bits);
-    return bits;
+    return holders ? cached(this.#bits, trait, () => bitsAt(holders)) : 0n;
   }
 }
 
-/** Through bytes, since setting one bit at a time would copy the whole number each time. `indexes` ascend. */
+/**
+ * The number with these bits set; `indexes` ascend. It is built from bytes, since setting one bit of a bigint copies
+ * all of it.
+ */
 function bitsAt(indexes: number[]): Bits {
   const bytes = Buffer.alloc(((indexes.at(-1) ?? 0) >> 3) + 1);
   for (const index of indexes) bytes[index >> 3] = bytes.readUInt8(index >> 3) | (1 << (index & 7));

@@ -1,5 +1,6 @@
+import { pathName } from "../../model/errors.ts";
 import { DEFAULT_ACTION, RULE_LISTS } from "../../model/security-policy/flatten.ts";
-import { type Field, pathName } from "../field.ts";
+import { type Field } from "../field.ts";
 import { violationIf } from "../rule.ts";
 import { and, type Truth, when } from "../truth.ts";
 import { CLUSTER_POLICY, HOST_POLICY, POD_POLICY, POLICY_TYPES, policyRule } from "./kinds.ts";
@@ -23,7 +24,7 @@ function coversAll(entry: Field): Truth {
   return and(everything, !narrowed);
 }
 
-const VICTIMS: Record<string, string> = {
+const HARM_BY_TYPE: Record<string, string> = {
   [POD_POLICY]: "every pod that it selects crashes, all replicas at once",
   [CLUSTER_POLICY]: "every pod that it selects crashes, in all of its namespaces at once",
   [HOST_POLICY]: "every node that it selects stops working",
@@ -35,7 +36,7 @@ export const blocksEverything = policyRule(
     severity: "block",
     summary: "A KubeArmor policy must not block every file or every program.",
     help: "Every pod or node that it selects stops, all at once. Name what to block, or list what is needed with Allow.",
-    types: Object.keys(VICTIMS),
+    types: Object.keys(HARM_BY_TYPE),
   },
   (spec, { type }) =>
     ["process", "file"].flatMap((name) => {
@@ -46,7 +47,7 @@ export const blocksEverything = policyRule(
           severity: "block",
           path: entry.path,
           message:
-            `Its ${pathName(entry.path)} blocks every ${name === "file" ? "file" : "program"}, so ${VICTIMS[type]}. ` +
+            `Its ${pathName(entry.path)} blocks every ${name === "file" ? "file" : "program"}, so ${HARM_BY_TYPE[type]}. ` +
             "To fix it, name what to block, or list what is needed with action: Allow.",
         }),
       );

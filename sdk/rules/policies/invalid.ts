@@ -1,6 +1,8 @@
 /** This rule loads zod, so an audit imports it only when it meets a policy. */
+import { pathName } from "../../model/errors.ts";
 import { type ManifestProblem, manifestProblems } from "../../model/security-policy/manifest.ts";
-import { Field, isRecord, type Path, pathName } from "../field.ts";
+import { parseJson } from "../../model/text.ts";
+import { Field, isRecord, type Path } from "../field.ts";
 import type { Rule, Violation } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 import { LAST_APPLIED, MISNAMED_POLICY, POLICY_TYPES, type PolicySubject } from "./kinds.ts";
@@ -45,27 +47,21 @@ function repeats({ repeatedKeys = [] }: PolicySubject): Violation[] {
   }));
 }
 
-/** The cluster's own CRD has accepted it, and may be that of a release with other fields. */
-function doubts(policy: Subject): Violation[] {
+/**
+ * Schema problems of a live policy are only warnings: the cluster's CRD accepted it, and may be from a release with
+ * other fields.
+ */
+function liveWarnings(policy: Subject): Violation[] {
   return schemaProblems(policy).map(({ path, reason }) => ({
     severity: "warn",
     message: `${pathName(path)}: ${reason}. Unless the cluster runs a release of KubeArmor that takes it, it has no effect.`,
   }));
 }
 
-function lastApplied({ body }: Subject): Record<string, unknown> | undefined {
-  try {
-    const applied: unknown = JSON.parse(body.at("metadata", "annotations", LAST_APPLIED).knownText() ?? "");
-    return isRecord(applied) ? applied : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 /** A field that the API server dropped is still in kubectl's record of what it sent. */
 function dropped(policy: Subject): Violation[] {
-  const applied = lastApplied(policy);
-  return (applied ? manifestProblems(applied) : [])
+  const applied = parseJson(policy.body.at("metadata", "annotations", LAST_APPLIED).knownText());
+  return (isRecord(applied) ? manifestProblems(applied) : [])
     .filter(({ path, unknownField }) => unknownField && path[0] === "spec" && valueAt(policy, path) === undefined)
     .map(({ path, reason }) => ({
       severity: "block",
@@ -83,7 +79,7 @@ export const invalidPolicy: Rule = {
   help: "The policy is refused, or is enforced without a part of it. Correct the field that the finding names.",
   types: [...POLICY_TYPES, MISNAMED_POLICY],
   check(policy, { live }) {
-    if (live) return [...dropped(policy), ...doubts(policy)];
+    if (live) return [...dropped(policy), ...liveWarnings(policy)];
     // A patch may leave out what is required.
     return policy.partial ? [] : [...refusals(policy), ...repeats(policy)];
   },

@@ -1,12 +1,12 @@
 import { POLICY_GROUP } from "../../model/installation.ts";
-import { type Field, MalformedError, type Path } from "../field.ts";
+import { type Field, type Path, unlessMalformed } from "../field.ts";
 import type { Rule, Violation } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 
 export const POD_POLICY = `KubeArmorPolicy.${POLICY_GROUP}`;
 export const CLUSTER_POLICY = `KubeArmorClusterPolicy.${POLICY_GROUP}`;
 export const HOST_POLICY = `KubeArmorHostPolicy.${POLICY_GROUP}`;
-export const NETWORK_POLICY = `KubeArmorNetworkPolicy.${POLICY_GROUP}`;
+const NETWORK_POLICY = `KubeArmorNetworkPolicy.${POLICY_GROUP}`;
 export const POLICY_TYPES = [POD_POLICY, CLUSTER_POLICY, HOST_POLICY, NETWORK_POLICY];
 /** An object in a file that is meant as a policy, but whose `kind` or `apiVersion` is wrong. */
 export const MISNAMED_POLICY = `(misnamed).${POLICY_GROUP}`;
@@ -32,13 +32,9 @@ export function policyRule(
   rule: Omit<Rule, "needs" | "check">,
   check: (spec: Field, policy: Subject) => Violation[],
 ): Rule {
-  function checkWhole(policy: Subject): Violation[] {
-    try {
-      return policy.partial ? [] : check(policy.body.at("spec"), policy);
-    } catch (error) {
-      if (error instanceof MalformedError) return [];
-      throw error;
-    }
-  }
-  return { ...rule, needs: "object", check: checkWhole };
+  return {
+    ...rule,
+    needs: "object",
+    check: (policy) => (policy.partial ? [] : unlessMalformed(() => check(policy.body.at("spec"), policy))),
+  };
 }

@@ -1,5 +1,6 @@
 /** KubeArmor's selectors look like those of Kubernetes, and mean something else. */
-import { type Field, pathName } from "../field.ts";
+import { pathName } from "../../model/errors.ts";
+import { type Field } from "../field.ts";
 import { type Violation, violationIf } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 import { CLUSTER_POLICY, HOST_POLICY, POD_POLICY, policyRule } from "./kinds.ts";

@@ -43,7 +43,7 @@ function mountsToken(workload: Subject): boolean {
   );
 }
 
-/** Services with one selector share this, however many there are. */
+/** The pods behind a Service, and whether they mount a token. Services with the same selector share one result. */
 function podsBehind(service: ServiceRef | undefined, inventory: Inventory): { pods: PodSet; token: boolean } {
   const known = service ? inventory.selectorOf(service) : new Map<string, string>();
   return inventory.once(["pods behind", service?.namespace, JSON.stringify([...known])], () => {

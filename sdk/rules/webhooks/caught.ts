@@ -13,7 +13,7 @@ import type { Probe } from "./critical-requests.ts";
 /** The probes that a webhook certainly catches or, if there are none, those that it may. */
 export interface Caught {
   truth: Truth;
-  /** The one that a message names. */
+  /** The request that a message gives as its example. */
   example: string;
   user?: User;
   harm: string;
@@ -59,8 +59,11 @@ export function exclusion(requests: Request[]): string {
     .join(", and ");
 }
 
-/** The violation with its fix as that is offered: tied to its webhook's name, since its paths hold only an index. */
-function offered(
+/**
+ * Prepares the fix for the user. Its paths hold only the webhook's index, so it begins with a test of the webhook's
+ * name.
+ */
+function withGuardedFix(
   violation: Violation,
   { name, field }: Webhook,
   { apiVersion, partial }: Subject,
@@ -92,7 +95,7 @@ export function webhookRule(
       webhooksOf(configuration).flatMap((webhook) =>
         check(webhook, context, configuration).map((violation) => ({
           path: webhook.field.path,
-          ...offered(violation, webhook, configuration, context.settings),
+          ...withGuardedFix(violation, webhook, configuration, context.settings),
           webhook: webhook.name,
         })),
       ),

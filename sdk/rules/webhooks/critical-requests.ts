@@ -37,7 +37,7 @@ function operationsOn(target: string): Operation[] {
 }
 
 /** A system namespace that no object shows is taken to carry its name label alone. */
-export function systemNamespace(name: string, { inventory }: Context): Request["namespace"] {
+function systemNamespace(name: string, { inventory }: Context): Request["namespace"] {
   return { name, labels: { known: inventory.namespaceLabels(name).known } };
 }
 
@@ -55,8 +55,8 @@ function by(users: User[], anonymous: Probe[]): Probe[] {
   return anonymous.flatMap(({ request, harm }) => users.map((user) => ({ harm, request: { ...request, user } })));
 }
 
-/** The same result serves every webhook of a cluster. */
-function shared<T>(name: string, make: (context: Context) => T): (context: Context) => T {
+/** Makes a list of probes once for each cluster, and not for each webhook. */
+function perCluster<T>(name: string, make: (context: Context) => T): (context: Context) => T {
   return (context) =>
     context.inventory.once([name, ...(context.settings.criticalNamespaces ?? [])], () => make(context));
 }
@@ -71,15 +71,18 @@ export function probesOfPods(
   return pods.groups(view).flatMap(({ pod }) => requests.map((make) => ({ request: make(pod, namespace), harm })));
 }
 
-/** Those of the workloads in sight, and plain ones for the workloads that are not. */
-export const systemPods = shared("systemPods", (context): PodsIn[] =>
+/**
+ * The pods of the critical namespaces: those of the workloads among the objects, and plain ones that stand for any
+ * others.
+ */
+export const systemPods = perCluster("systemPods", (context): PodsIn[] =>
   [...new Set(["kube-system", ...(context.settings.criticalNamespaces ?? [])])].map((name) => ({
     namespace: systemNamespace(name, context),
     pods: new PodSet([...PLAIN_PODS, ...context.inventory.workloadsIn(name).map(podOf)]),
   })),
 );
 
-const bindingProbes = shared("bindingProbes", (context) =>
+const bindingProbes = perCluster("bindingProbes", (context) =>
   systemPods(context).map(({ namespace }) => ({ request: bindPod(namespace), harm: SYSTEM_POD_HARM })),
 );
 
@@ -90,18 +93,18 @@ export function podProbes(context: Context, view: PodView): Probe[] {
   return [...systemPodProbes(context, view), ...bindingProbes(context)];
 }
 
-export const leaderLeaseProbes = shared("leaderLeaseProbes", (context) => {
+export const leaderLeaseProbes = perCluster("leaderLeaseProbes", (context) => {
   const harm = "the controller manager and the scheduler lose their leadership";
   return by([CONTROLLER_MANAGER, SCHEDULER], probes(systemNamespace("kube-system", context), "leases", harm).reverse());
 });
 
-export const nodeLeaseProbes = shared("nodeLeaseProbes", (context) => {
+export const nodeLeaseProbes = perCluster("nodeLeaseProbes", (context) => {
   const harm = "kubelets cannot renew their leases, and nodes are marked NotReady";
   return by([KUBELET], probes(systemNamespace("kube-node-lease", context), "leases", harm).reverse());
 });
 
 /** The recovery requests that are the same whichever workloads there are. */
-export const fixedRecoveryProbes = shared("fixedRecoveryProbes", (context): Probe[] => {
+export const fixedRecoveryProbes = perCluster("fixedRecoveryProbes", (context): Probe[] => {
   const system = systemNamespace("kube-system", context);
   const signing = "certificatesigningrequests";
   const harm = {
@@ -129,13 +132,13 @@ export const fixedRecoveryProbes = shared("fixedRecoveryProbes", (context): Prob
   ];
 });
 
-/** Without these, a cluster cannot recover. */
+/** The requests without which a cluster cannot recover. */
 export function recoveryProbes(context: Context, view: PodView): Probe[] {
   return [...systemPodProbes(context, view), ...fixedRecoveryProbes(context)];
 }
 
-/** Without these, it cannot be upgraded or repaired. */
-export const repairProbes = shared("repairProbes", (context) => {
+/** The requests without which a cluster cannot be upgraded or repaired. */
+export const repairProbes = perCluster("repairProbes", (context) => {
   const system = systemNamespace("kube-system", context);
   const addOns =
     "deployments deployments/scale daemonsets daemonsets/status replicasets replicasets/status replicasets/scale " +
@@ -145,23 +148,20 @@ export const repairProbes = shared("repairProbes", (context) => {
     "clusterroles clusterrolebindings customresourcedefinitions customresourcedefinitions/status apiservices " +
     "apiservices/status priorityclasses";
   const address = "the kubernetes Service cannot follow the API servers' addresses";
+  const optOut = "the kube-system Namespace cannot be changed, not even to opt out";
+  const having = (fields: Partial<Request>, plain: Probe[]): Probe[] =>
+    plain.map(({ request, harm }) => ({ harm, request: { ...request, ...fields } }));
+  const onService = probes(
+    systemNamespace("default", context),
+    "endpoints services services/status",
+    address,
+    "UPDATE",
+  );
+  const onNamespace = probes(system, "namespaces namespaces/status", optOut).reverse();
   return [
     ...probes(system, addOns, "system add-ons can be neither upgraded nor repaired"),
-    ...probes(systemNamespace("default", context), "endpoints services services/status", address, "UPDATE").map(
-      named("kubernetes"),
-    ),
-    ...probes(
-      system,
-      "namespaces namespaces/status",
-      "the kube-system Namespace cannot be changed, not even to opt out",
-    )
-      .reverse()
-      .map(named("kube-system"))
-      .map(({ request, harm }) => ({ harm, request: { ...request, labels: { object: system?.labels } } })),
+    ...having({ name: "kubernetes" }, onService),
+    ...having({ name: "kube-system", labels: { object: system?.labels } }, onNamespace),
     ...probes(undefined, extensions, "upgrades of the control plane and its add-ons fail"),
   ];
 });
-
-function named(name: string): (probe: Probe) => Probe {
-  return ({ request, harm }) => ({ harm, request: { ...request, name } });
-}

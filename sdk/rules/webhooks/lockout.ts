@@ -15,7 +15,7 @@ function failsOn(webhook: Webhook, probes: () => Probe[]): Caught | undefined {
 }
 
 /** The fix that lets `requests` through while the backend is down. It fails open only where that is allowed. */
-export function unlock(webhook: Webhook, requests: Request[], settings: Settings): Edit | undefined {
+export function lockoutFix(webhook: Webhook, requests: Request[], settings: Settings): Edit | undefined {
   const fix = spare(webhook, requests);
   const canSpare = fix !== undefined && (fix.automatic || settings.allowWeakening);
   return settings.allowFailOpen && !canSpare ? setField(webhook.field, "failurePolicy", "Ignore", true) : fix;
@@ -42,7 +42,7 @@ function lockout(
   return violationIf(and(webhook.failsClosed, hit.truth), {
     severity,
     message,
-    fix: severity === "block" ? unlock(webhook, hit.certain, settings) : undefined,
+    fix: severity === "block" ? lockoutFix(webhook, hit.certain, settings) : undefined,
   });
 }
 

@@ -34,7 +34,7 @@ const BUILT_IN_DELETES = BUILT_INS.filter(({ kind }) => !kind.endsWith("Review")
   builtInRequest("DELETE", resource, ANYWHERE),
 );
 
-/** One for each resource outside Kubernetes' own that the rules name, in both scopes. */
+/** A deletion of each custom resource that the rules name, once as namespaced and once as cluster-scoped. */
 function customDeletes({ rules }: Webhook): Request[] {
   return rules.flatMap(({ apiGroups, apiVersions, resources }) => {
     const group = apiGroups.filter(isKnown).find((group) => !isBuiltInGroup(group));
@@ -44,19 +44,12 @@ function customDeletes({ rules }: Webhook): Request[] {
       .filter(isKnown)
       .map((entry) => entry.replace(/\/.*/, ""))
       .filter((resource) => group !== "*" || !BUILT_INS.some((builtIn) => builtIn.resource === resource))
-      .flatMap((resource) =>
-        [ANYWHERE, undefined].map((namespace): Request => ({
-          operation: "DELETE",
-          group,
-          version,
-          resource,
-          namespace,
-        })),
-      );
+      .map((resource): Request => ({ operation: "DELETE", group, version, resource }))
+      .flatMap((request) => [{ ...request, namespace: ANYWHERE }, request]);
   });
 }
 
-/** Only from the rules that catch one of `requests`. */
+/** Takes DELETE out of those of the webhook's rules that catch one of `requests`. */
 function withoutDelete(webhook: Webhook, requests: Request[]): Edit {
   const patch = narrowRules(webhook, "operations", (operations, index) => {
     const alone = { ...webhook, rules: webhook.rules.slice(index, index + 1) };

@@ -2,7 +2,7 @@ import type { Inventory } from "../inventory.ts";
 import { violationIf } from "../rule.ts";
 import type { Subject } from "../subject.ts";
 import { exclusion, webhookRule } from "./caught.ts";
-import { unlock } from "./lockout.ts";
+import { lockoutFix } from "./lockout.ts";
 import { amongPeers } from "./peers.ts";
 import { findRings, MOST_SHOWN, type RingReport, type Rings } from "./rings.ts";
 
@@ -10,8 +10,8 @@ export function ringsAround(configuration: Subject, inventory: Inventory): RingR
   return amongPeers(configuration, inventory, ["rings"], (peers) => findRings(peers, inventory));
 }
 
-function drawn({ edges, length }: Rings): string {
-  const links = edges.map(({ gate, hit }) => `${gate.label} catches ${hit.example}`);
+function describeRing({ edges, length }: Rings): string {
+  const links = edges.map(({ blocker, hit }) => `${blocker.label} catches ${hit.example}`);
   return [...links, ...(length > links.length ? [`and so on, through ${length - links.length} more`] : [])].join("; ");
 }
 
@@ -34,8 +34,8 @@ export const mutualLockout = webhookRule(
     const more = rings.closing.length === MOST_SHOWN ? " It may close more rings, so check again afterwards." : "";
     const message =
       `It closes a ring of ${rings.length} webhooks that fail closed, each catching what the next one's backend needs: ` +
-      `${drawn(rings)}. Once all their backends are down, as after the loss of a node pool, none can start again. ` +
+      `${describeRing(rings)}. Once all their backends are down, as after the loss of a node pool, none can start again. ` +
       `To fix it, ${exclusion(requests)}.${more}`;
-    return violationIf(rings.truth, { severity: "block", message, fix: unlock(webhook, requests, settings) });
+    return violationIf(rings.truth, { severity: "block", message, fix: lockoutFix(webhook, requests, settings) });
   },
 );

@@ -1,5 +1,6 @@
+import { cached } from "../../model/cached.ts";
 import { type Webhook, webhooksOf } from "../admission/webhook.ts";
-import { MalformedError } from "../field.ts";
+import { unlessMalformed } from "../field.ts";
 import type { Inventory } from "../inventory.ts";
 import { MUTATING, type Subject, VALIDATING } from "../subject.ts";
 
@@ -9,7 +10,7 @@ export interface Peer {
   label: string;
 }
 
-/** Of two copies of a configuration the last is applied, and a patch replaces no whole one. */
+/** The configurations in force, by id. Of two copies the last wins, except that a patch never replaces a whole one. */
 function applied(inventory: Inventory): Map<string, Subject> {
   return inventory.once(["configurations"], () => {
     const patchesFirst = inventory.of(MUTATING, VALIDATING).sort((a, b) => Number(b.partial) - Number(a.partial));
@@ -17,22 +18,13 @@ function applied(inventory: Inventory): Map<string, Subject> {
   });
 }
 
-/** The API server refuses a malformed configuration, so it bears on no other. Its own verdict reports it. */
-function acceptedWebhooks(configuration: Subject): Webhook[] {
-  try {
-    return webhooksOf(configuration);
-  } catch (error) {
-    if (error instanceof MalformedError) return [];
-    throw error;
-  }
-}
-
 /** In the order in which the API server calls mutators, so that no verdict turns on the order of the input. */
 function peersOf(configurations: Subject[]): Peer[] {
   return configurations
     .sort((a, b) => Number(a.id > b.id) - Number(a.id < b.id))
     .flatMap((configuration) =>
-      acceptedWebhooks(configuration).map((webhook) => ({
+      // The API server refuses a malformed configuration, so its webhooks affect no others.
+      unlessMalformed(() => webhooksOf(configuration)).map((webhook) => ({
         webhook,
         label: `${webhook.name} of ${configuration.name}`,
       })),
@@ -53,6 +45,5 @@ export function amongPeers<T>(
   if (inForce.get(configuration.id) === configuration)
     return inventory.once(key, () => derive(peersOf([...inForce.values()])));
   const results = inventory.once([...key, "alone"], () => new Map<Subject, T>());
-  if (!results.has(configuration)) results.set(configuration, derive(peersOf([configuration])));
-  return results.get(configuration) as T;
+  return cached(results, configuration, () => derive(peersOf([configuration])));
 }

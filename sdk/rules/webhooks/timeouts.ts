@@ -5,7 +5,7 @@ import type { Webhook } from "../admission/webhook.ts";
 import { setField, spare } from "../fixes/edits.ts";
 import { type Context, type Violation, violationIf } from "../rule.ts";
 import type { Subject } from "../subject.ts";
-import { and, isKnown, when } from "../truth.ts";
+import { and, isKnown, preferCertain, when } from "../truth.ts";
 import { caught, exclusion, webhookRule } from "./caught.ts";
 import {
   fixedRecoveryProbes,
@@ -15,15 +15,16 @@ import {
   SYSTEM_POD_HARM,
   systemPods,
 } from "./critical-requests.ts";
-import { crowdedRequests } from "./crowded-pods.ts";
+import { slowPodRequests } from "./slow-pods.ts";
 import { amongPeers, type Peer } from "./peers.ts";
 import { type Overrun, overruns } from "./waits.ts";
 
-/** In seconds. A leader gives up on one renewal after RENEWAL, and the API server on any write after WRITE. */
+/** In seconds, a webhook's longest timeout: on the leaders' Leases, and on any request that recovery needs. */
 const LEASE_LIMIT = 3;
-const RENEWAL = 5;
-const LONG = 15;
-const WRITE = 34;
+const RECOVERY_LIMIT = 15;
+/** In seconds, when a leader gives up on renewing its Lease, and when the API server gives up on a write. */
+const RENEWAL_DEADLINE = 5;
+const WRITE_DEADLINE = 34;
 
 const lowerTimeout = ({ field }: Webhook, seconds: number): Fix => setField(field, "timeoutSeconds", seconds, true);
 
@@ -55,18 +56,18 @@ interface Deadline {
 }
 
 const LEADERSHIP: Deadline = {
-  seconds: RENEWAL,
+  seconds: RENEWAL_DEADLINE,
   reason: "A leader gives up on a renewal",
   probes: leaderLeaseProbes,
   counts: ({ timeoutSeconds }) => isKnown(timeoutSeconds) && timeoutSeconds <= LEASE_LIMIT,
 };
 
 const ANY_WRITE: Deadline = {
-  seconds: WRITE,
+  seconds: WRITE_DEADLINE,
   reason: "The API server gives up on a write",
   probes: (context, peers) => [
     ...systemPods(context)
-      .flatMap((pods) => crowdedRequests(pods, peers, WRITE))
+      .flatMap((pods) => slowPodRequests(pods, peers, WRITE_DEADLINE))
       .map((request) => ({ request, harm: SYSTEM_POD_HARM })),
     ...fixedRecoveryProbes(context),
   ],
@@ -87,8 +88,7 @@ function heldRequests(deadline: Deadline, webhook: Webhook, configuration: Subje
     const overrun = by.get(webhook);
     return overrun ? [{ ...probe, ...overrun }] : [];
   });
-  const certain = held.filter(({ truth }) => truth === true);
-  return certain.length > 0 ? certain : held;
+  return preferCertain(held);
 }
 
 function slowTogether(deadline: Deadline, webhook: Webhook, configuration: Subject, context: Context): Violation[] {
@@ -96,14 +96,14 @@ function slowTogether(deadline: Deadline, webhook: Webhook, configuration: Subje
   const [worst] = held.toSorted((a, b) => a.cap - b.cap);
   if (!worst) return [];
   const { request, harm, total, terms, cap, truth } = worst;
-  const crowded = held.filter((other) => other.cap === cap).map((other) => other.request);
+  const slowest = held.filter((other) => other.cap === cap).map((other) => other.request);
   const lower = `lower timeoutSeconds until the sum is ${deadline.seconds - 1} or less, as it is with none above ${cap}; or `;
   const message =
     `Backends that hang hold ${describeRequest(request)} for ${total} s in all: ${terms()}. ${deadline.reason} after ` +
     `${deadline.seconds} s, even under failurePolicy: Ignore, and then ${harm}. ` +
-    `To fix it, ${cap > 0 ? lower : ""}${exclusion(crowded)}.`;
+    `To fix it, ${cap > 0 ? lower : ""}${exclusion(slowest)}.`;
   const above = when(webhook.timeoutSeconds, (seconds) => seconds > cap) === true;
-  const fix = cap > 0 ? lowerTimeout(webhook, cap) : spare(webhook, crowded);
+  const fix = cap > 0 ? lowerTimeout(webhook, cap) : spare(webhook, slowest);
   return violationIf(truth, { severity: "block", message, ...(above && { fix }) });
 }
 
@@ -120,7 +120,7 @@ export const leaseTimeout = webhookRule(
   },
   (webhook, context, configuration) => {
     const outcome = (harm: string): string =>
-      `${LEADERSHIP.reason} after ${RENEWAL} s, all webhooks included, and then ${harm}`;
+      `${LEADERSHIP.reason} after ${RENEWAL_DEADLINE} s, all webhooks included, and then ${harm}`;
     const alone = tooSlow(webhook, LEASE_LIMIT, () => leaderLeaseProbes(context), outcome);
     return alone.length > 0 ? alone : slowTogether(LEADERSHIP, webhook, configuration, context);
   },
@@ -131,7 +131,7 @@ export const longTimeout = webhookRule(
     id: "long-timeout",
     severity: "block",
     needs: "stack",
-    summary: `A webhook must not be able to hold the requests by which a cluster recovers for over ${LONG} s.`,
+    summary: `A webhook must not be able to hold the requests by which a cluster recovers for over ${RECOVERY_LIMIT} s.`,
     help:
       "A backend that hangs slows each step of a recovery by the whole timeout, and clients that wait less get " +
       "errors. Lower timeoutSeconds.",
@@ -141,7 +141,7 @@ export const longTimeout = webhookRule(
   (webhook, context) =>
     tooSlow(
       webhook,
-      LONG,
+      RECOVERY_LIMIT,
       () => recoveryProbes(context, webhook),
       () =>
         "Under Ignore the request then goes through, so recovery is slowed by that much at each such step, and a " +
@@ -154,9 +154,9 @@ export const timeoutSum = webhookRule(
     id: "timeout-sum",
     severity: "block",
     needs: "stack",
-    summary: `Webhooks together must not be able to use up the ${WRITE} s that a request by which a cluster recovers has.`,
+    summary: `Webhooks together must not be able to use up the ${WRITE_DEADLINE} s that a request by which a cluster recovers has.`,
     help:
-      `Mutators run one after another and then the validators, and the API server gives up after ${WRITE} s. If the ` +
+      `Mutators run one after another and then the validators, and the API server gives up after ${WRITE_DEADLINE} s. If the ` +
       "backends hang, the request fails although each webhook fails open. Lower timeoutSeconds, or exclude the system namespaces.",
     settings: ["criticalNamespaces"],
     repairable: true,

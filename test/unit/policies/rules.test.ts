@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 import { checkObjects } from "../../../sdk/rules/check.ts";
-import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { readManifests } from "../../sandbox/manifests.ts";
 import { lacksSharedManifests, sharedManifest } from "../../support/shared.ts";
 import { clusterPolicy, EVERYTHING, hostPolicy, NO_APT, podPolicy } from "./fixtures.ts";
@@ -24,11 +24,11 @@ describe("a policy that blocks everything", () => {
     ["it leaves reading", root({ readOnly: true })],
     ["it is for one program", root({ fromSource: [{ path: "/bin/sh" }] })],
     ["it is not recursive", root({ recursive: false })],
-    ["its directory is not known yet", root({ dir: UNRESOLVED })],
+    ["its directory is not known yet", root({ dir: UNKNOWN_VALUE })],
   ])("is not one where %s", (_, file) => expect(verdicts(podPolicy({ file }))).toEqual([]));
 
   test("is only a warning while its action is not known", () => {
-    expect(verdicts(podPolicy({ file: EVERYTHING, action: UNRESOLVED }))).toEqual(["warn policy-blocks-everything"]);
+    expect(verdicts(podPolicy({ file: EVERYTHING, action: UNKNOWN_VALUE }))).toEqual(["warn policy-blocks-everything"]);
   });
 });
 
@@ -58,7 +58,7 @@ test.each([
 });
 
 test("a spec that a preview does not know raises nothing", () => {
-  expect(verdicts({ ...podPolicy({}), spec: UNRESOLVED })).toEqual([]);
+  expect(verdicts({ ...podPolicy({}), spec: UNKNOWN_VALUE })).toEqual([]);
 });
 
 test.skipIf(lacksSharedManifests)("none of upstream's 98 examples is blocked", async () => {

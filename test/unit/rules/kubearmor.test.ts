@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 import { checkObjects, OBJECT_RULES } from "../../../sdk/rules/check.ts";
-import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { Inventory } from "../../../sdk/rules/inventory.ts";
 import { kubearmorBinding } from "../../../sdk/rules/kubearmor/binding.ts";
 import { subjectsOfResource } from "../../../sdk/rules/resource.ts";
@@ -51,7 +51,7 @@ test.for([
   [CONTROLLER, { args: ["-annotateExisting"] }, RESTARTS],
   [CONTROLLER, { command: ["sh", "-c", "/manager --annotateExisting=1"] }, RESTARTS],
   [CONTROLLER, { args: ["--annotateExisting", "--annotateExisting=false"] }, ""],
-  [CONTROLLER, { args: [UNRESOLVED] }, "warn:kubearmor-controller-restarts"],
+  [CONTROLLER, { args: [UNKNOWN_VALUE] }, "warn:kubearmor-controller-restarts"],
   [CONTROLLER, { args: ["--annotateExisting=$(RESTART)"] }, "warn:kubearmor-controller-restarts"],
   ["kubearmor/kubearmor-operator:v1.7.4", { args: ["--annotateExisting=true"] }, RESTARTS],
   ["acme/other:1", { args: ["--annotateExisting=true"] }, ""],

@@ -2,14 +2,14 @@
 
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 import { ConditionError } from "../../../sdk/rules/admission/conditions.ts";
 import { reach, type WebhookMatch } from "../../../sdk/rules/admission/match.ts";
 import { webhooksOf } from "../../../sdk/rules/admission/webhook.ts";
-import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { PodSet } from "../../../sdk/rules/pods/pod-set.ts";
 import { CREATE_POD, podOf } from "../../../sdk/rules/pods/pod.ts";
 import { subjectsOf } from "../../../sdk/rules/subject.ts";
-import { crowdedRequests } from "../../../sdk/rules/webhooks/crowded-pods.ts";
+import { slowPodRequests } from "../../../sdk/rules/webhooks/slow-pods.ts";
 import { checkWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { overruns } from "../../../sdk/rules/webhooks/waits.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
@@ -23,14 +23,14 @@ const kindOf = (outcome: WebhookMatch) =>
   typeof outcome === "boolean" ? outcome : outcome instanceof ConditionError ? "error" : "unknown";
 
 const key = fc.constantFrom("a", "b", "c");
-const value = fc.constantFrom("x", "y", "xy", "x", "y", "xy", UNRESOLVED);
+const value = fc.constantFrom("x", "y", "xy", "x", "y", "xy", UNKNOWN_VALUE);
 const metadata = fc.dictionary(key, value, { noNullPrototype: true });
 const workloads = fc.array(
   fc
     .tuple(fc.constantFrom(deployment, daemonSet), metadata, metadata, fc.nat(9))
     .map(([make, labels, annotations, luck]) => {
       const workload = make("any", { labels, annotations });
-      if (luck === 0) workload.spec.template.metadata.labels = UNRESOLVED;
+      if (luck === 0) workload.spec.template.metadata.labels = UNKNOWN_VALUE;
       return workload;
     }),
   { minLength: 1, maxLength: 40, size: "max" },
@@ -115,7 +115,7 @@ test("a pod that waits too long is found whenever there is one", async () => {
       return truths.includes(true) ? "certain" : truths.length > 0 ? "possible" : "none";
     };
     const expected = worst(pods.pods.map((pod) => CREATE_POD(pod, namespace)));
-    expect(worst(crowdedRequests({ namespace, pods }, peers, 34))).toBe(expected);
+    expect(worst(slowPodRequests({ namespace, pods }, peers, 34))).toBe(expected);
     seen.add(expected);
   });
   await fc.assert(property, { seed: 1, numRuns: process.env.FULL ? 3000 : 300 });

@@ -1,8 +1,8 @@
 import { Secret } from "@pulumi/policy";
 import { unknownCheckingProxy } from "@pulumi/policy/proxy.js";
 import { beforeEach, describe, expect, test, vi } from "vitest";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 import { RULES } from "../../../sdk/rules/all.ts";
-import { UNRESOLVED } from "../../../sdk/rules/field.ts";
 import { deployment } from "../../support/workloads.ts";
 import {
   admissionPolicy,
@@ -93,7 +93,7 @@ test("a patch that turns on restarts is judged without its image", () => {
 });
 
 test("what is unresolved or malformed is said once to be unchecked", () => {
-  expect(names(deploy([[WEBHOOK, { webhooks: UNRESOLVED }]]))).toEqual(["unchecked"]);
+  expect(names(deploy([[WEBHOOK, { webhooks: UNKNOWN_VALUE }]]))).toEqual(["unchecked"]);
   expect(
     deploy([
       [WEBHOOK, lockout({ failurePolicy: "fail" })],
@@ -103,12 +103,15 @@ test("what is unresolved or malformed is said once to be unchecked", () => {
 });
 
 test("ordinary resources pass in silence, whatever is unknown in them", () => {
-  const unknown = deployment("web", { container: { image: UNRESOLVED, args: UNRESOLVED } });
+  const unknown = deployment("web", { container: { image: UNKNOWN_VALUE, args: UNKNOWN_VALUE } });
   expect(
     deploy([
       ["kubernetes:apps/v1:Deployment", unknown],
-      ["kubernetes:apps/v1:Deployment", { metadata: UNRESOLVED, spec: UNRESOLVED }],
-      ["kubernetes:rbac.authorization.k8s.io/v1:ClusterRoleBinding", { roleRef: UNRESOLVED, subjects: UNRESOLVED }],
+      ["kubernetes:apps/v1:Deployment", { metadata: UNKNOWN_VALUE, spec: UNKNOWN_VALUE }],
+      [
+        "kubernetes:rbac.authorization.k8s.io/v1:ClusterRoleBinding",
+        { roleRef: UNKNOWN_VALUE, subjects: UNKNOWN_VALUE },
+      ],
       ["aws:s3/bucket:Bucket", lockout()],
     ]),
   ).toEqual([]);
@@ -134,10 +137,10 @@ test("a ring is judged once the stack is complete, and a policy's parameter may 
 
 test("a KubeArmor policy is held to its schema, but for the values that a preview lacks", () => {
   const judged = (spec: unknown) =>
-    deploy([["kubernetes:security.kubearmor.com/v1:KubeArmorClusterPolicy", { metadata: UNRESOLVED, spec }]]);
-  const process = { matchPaths: [{ path: UNRESOLVED, fromSource: UNRESOLVED }] };
-  expect([judged(UNRESOLVED), judged({ process, severity: UNRESOLVED })]).toEqual([[], []]);
-  expect(judged({ process, acton: UNRESOLVED })).toEqual([expect.stringMatching(/^policy-invalid: .*spec.acton/)]);
+    deploy([["kubernetes:security.kubearmor.com/v1:KubeArmorClusterPolicy", { metadata: UNKNOWN_VALUE, spec }]]);
+  const process = { matchPaths: [{ path: UNKNOWN_VALUE, fromSource: UNKNOWN_VALUE }] };
+  expect([judged(UNKNOWN_VALUE), judged({ process, severity: UNKNOWN_VALUE })]).toEqual([[], []]);
+  expect(judged({ process, acton: UNKNOWN_VALUE })).toEqual([expect.stringMatching(/^policy-invalid: .*spec.acton/)]);
 });
 
 test("a policy that mutates pod updates is reported once, although its binding arrives first", () => {
@@ -172,9 +175,12 @@ describe("remediation", () => {
 
   test("leaves unknown values and secrets as they are, and has nothing to do a second time", () => {
     const caBundle = new Secret("private");
-    const result = remediated({ ...lockout({ clientConfig: { url: UNRESOLVED, caBundle } }), status: UNRESOLVED });
+    const result = remediated({
+      ...lockout({ clientConfig: { url: UNKNOWN_VALUE, caBundle } }),
+      status: UNKNOWN_VALUE,
+    });
     expect(selectorOf(result)).toEqual(except("kube-system"));
-    expect(result).toMatchObject({ status: UNRESOLVED, webhooks: [{ clientConfig: { url: UNRESOLVED } }] });
+    expect(result).toMatchObject({ status: UNKNOWN_VALUE, webhooks: [{ clientConfig: { url: UNKNOWN_VALUE } }] });
     expect(result.webhooks[0].clientConfig.caBundle).toBe(caBundle);
     expect(remediated(result)).toBeUndefined();
   });
@@ -192,7 +198,7 @@ describe("remediation", () => {
   test("touches no patch, nothing uncertain and nothing waived", () => {
     const whole = lockout({ failurePolicy: "Fail", namespaceSelector: {}, objectSelector: {} });
     expect(remediated(whole, {}, `${WEBHOOK}Patch`)).toBeUndefined();
-    expect(remediated(lockout({ failurePolicy: UNRESOLVED }))).toBeUndefined();
+    expect(remediated(lockout({ failurePolicy: UNKNOWN_VALUE }))).toBeUndefined();
     expect(
       remediated(lockout(), { "system-lockout": { waivers: [{ object: "gate", reason: "Known" }] } }),
     ).toBeUndefined();
@@ -238,7 +244,7 @@ describe("waivers", () => {
   });
 
   test("one on a rule covers its warnings too", () => {
-    expect(waived({ object: "gate" }, { failurePolicy: UNRESOLVED })).toBe(true);
+    expect(waived({ object: "gate" }, { failurePolicy: UNKNOWN_VALUE })).toBe(true);
   });
 
   test("a blank reason, a false date and a misspelt key are refused", () => {
@@ -258,7 +264,7 @@ describe.for(["pulumi-nodejs:dynamic/kubearmor:Restart", "kubearmor:lifecycle:Re
     [{ namespaces: ["kube-system"], excludeNamespaces: ["kube-*"] }, []],
     [{ namespaces: ["openshift-dns"] }, ["restart-system-namespaces-warning"]],
     [{ namespaces: ["openshift-*"] }, []],
-    [{ namespaces: UNRESOLVED }, ["restart-system-namespaces-warning"]],
+    [{ namespaces: UNKNOWN_VALUE }, ["restart-system-namespaces-warning"]],
     [{ allowDowntime: ["*/*"] }, ["restart-downtime-everywhere"]],
     [{ stopFirst: ["*/*"] }, ["restart-downtime-everywhere"]],
     [{ allowDowntime: ["*/StatefulSet/*"], selector: {} }, ["restart-downtime-everywhere"]],

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { UNRESOLVED } from "../../../sdk/rules/field.ts";
+import { UNKNOWN_VALUE } from "../../../sdk/model/unknown.ts";
 import { checkWebhooks } from "../../../sdk/rules/webhooks/index.ts";
 import { closedWebhook, openWebhook } from "../../e2e/rules/random-webhooks.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
@@ -247,11 +247,11 @@ describe("match conditions", () => {
 
 describe("unresolved values", () => {
   test.for([
-    ["failurePolicy", { failurePolicy: UNRESOLVED }],
-    ["namespaceSelector", { namespaceSelector: UNRESOLVED }],
-    ["values[1]", { namespaceSelector: except("shop", UNRESOLVED) }],
-    ["resources[0]", { rules: [on("CREATE", UNRESOLVED)] }],
-    ["expression", { matchConditions: conditions(UNRESOLVED) }],
+    ["failurePolicy", { failurePolicy: UNKNOWN_VALUE }],
+    ["namespaceSelector", { namespaceSelector: UNKNOWN_VALUE }],
+    ["values[1]", { namespaceSelector: except("shop", UNKNOWN_VALUE) }],
+    ["resources[0]", { rules: [on("CREATE", UNKNOWN_VALUE)] }],
+    ["expression", { matchConditions: conditions(UNKNOWN_VALUE) }],
   ] as const)("%s turns the block into a warning that names it", ([field, webhook]) => {
     const findings = checkWebhooks([byUrl({ ...onPods, timeoutSeconds: 3, ...webhook })]);
     expect(findings).toMatchObject([
@@ -260,7 +260,7 @@ describe("unresolved values", () => {
   });
 
   test("one that does not matter changes nothing", () => {
-    expect(verdict(byUrl({ ...onPods, namespaceSelector: except("kube-system", UNRESOLVED) }))).toBe("");
+    expect(verdict(byUrl({ ...onPods, namespaceSelector: except("kube-system", UNKNOWN_VALUE) }))).toBe("");
   });
 
   test("hiding any one value never adds a block, and never turns a block into silence", async () => {
@@ -275,7 +275,7 @@ describe("unresolved values", () => {
       const hidden = structuredClone(known);
       const paths = leaves(hidden.webhooks[0]).filter((path) => path.length > 0);
       const path = paths[pick % paths.length]!;
-      path.slice(0, -1).reduce((value, key) => value[key], hidden.webhooks[0])[path.at(-1)!] = UNRESOLVED;
+      path.slice(0, -1).reduce((value, key) => value[key], hidden.webhooks[0])[path.at(-1)!] = UNKNOWN_VALUE;
       const [before, after] = [checkWebhooks([known]), checkWebhooks([hidden])];
       expect(rules(before, "block")).toEqual(expect.arrayContaining(rules(after, "block")));
       expect(rules(after, "block", "warn")).toEqual(expect.arrayContaining(rules(before, "block")));

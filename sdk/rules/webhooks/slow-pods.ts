@@ -13,7 +13,10 @@ interface Wait {
   pods: Bits;
 }
 
-/** For each request. One pod shows that there is a fault, and more only name more of the webhooks at once. */
+/**
+ * The most example pods for one kind of request. One shows the fault; more let a single audit name more of the
+ * webhooks.
+ */
 const MOST_PODS = 8;
 const EVERY_POD: Bits = -1n;
 
@@ -45,41 +48,28 @@ function examples({ pods }: PodsIn, waits: Wait[], deadline: number): Pod[] {
   return found;
 }
 
-function crowded(site: PodsIn, make: PodRequest, peers: Peer[], deadline: number): Request[] {
+function slowRequests(site: PodsIn, make: PodRequest, peers: Peer[], deadline: number): Request[] {
   const { namespace, pods } = site;
   const anyPod = make(PLAIN_PODS[0] as Pod, namespace);
   const calls = peers.flatMap(({ webhook }) => {
     const { mutating, timeoutSeconds: seconds } = webhook;
     if (!isKnown(seconds) || matchesRules(webhook, anyPod) === false) return [];
-    return [
-      {
-        mutating,
-        seconds,
-        groups: pods
-          .groups(webhook)
-          .map(({ pod, members }) => ({ members, called: isCalled(webhook, make(pod, namespace)) })),
-      },
-    ];
+    const groups = pods
+      .groups(webhook)
+      .map(({ pod, members }) => ({ members, called: isCalled(webhook, make(pod, namespace)) }));
+    return [{ mutating, seconds, groups }];
   });
-  const waitsIf = (counts: (called: Truth) => boolean): Wait[] =>
-    calls.map(({ groups, ...wait }) => ({
+  const examplesIf = (counts: (called: Truth) => boolean): Pod[] => {
+    const waits = calls.map(({ groups, ...wait }) => ({
       ...wait,
       pods: groups.reduce((bits, { members, called }) => (counts(called) ? bits | members : bits), 0n),
     }));
+    return examples(site, waits, deadline);
+  };
   const doubtful = calls.some(({ groups }) => groups.some(({ called }) => !isKnown(called)));
   const found = [
-    ...examples(
-      site,
-      waitsIf((called) => called === true),
-      deadline,
-    ),
-    ...(doubtful
-      ? examples(
-          site,
-          waitsIf((called) => called !== false),
-          deadline,
-        )
-      : []),
+    ...examplesIf((called) => called === true),
+    ...(doubtful ? examplesIf((called) => called !== false) : []),
   ];
   return [...new Set(found)].map((pod) => make(pod, namespace));
 }
@@ -88,6 +78,6 @@ function crowded(site: PodsIn, make: PodRequest, peers: Peer[], deadline: number
  * Requests on these pods that the webhooks together can hold for `deadline` seconds, if there are any. Each pod may
  * meet other webhooks, so the waits are added up for all pods at once.
  */
-export function crowdedRequests(site: PodsIn, peers: Peer[], deadline: number): Request[] {
-  return POD_REQUESTS.flatMap((make) => crowded(site, make, peers, deadline));
+export function slowPodRequests(site: PodsIn, peers: Peer[], deadline: number): Request[] {
+  return POD_REQUESTS.flatMap((make) => slowRequests(site, make, peers, deadline));
 }
