@@ -80,7 +80,7 @@ function auditScope(
 }
 
 /** Adds the file and the line to a MalformedError. Its object may be one that the rule only consulted. */
-function located(error: unknown, { members }: Scope): unknown {
+function withLocation(error: unknown, { members }: Scope): unknown {
   if (!(error instanceof MalformedError)) return error;
   const owner = members.find(({ subject }) => subject.body === error.field.root);
   return owner?.document ? locate(error, owner.document, owner.subject.path) : error;
@@ -95,7 +95,7 @@ export async function audit(scopes: readonly Scope[], options: AuditOptions = {}
     try {
       return auditScope(scope, rules, options, sources);
     } catch (error) {
-      throw located(error, scope);
+      throw withLocation(error, scope);
     }
   });
   findings.sort((a, b) => ORDER.indexOf(a.severity) - ORDER.indexOf(b.severity));

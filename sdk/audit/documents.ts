@@ -152,20 +152,14 @@ function parseJson(file: string, text: string): Document[] | undefined {
   });
 }
 
-/** The documents of a YAML or JSON text, less the empty ones. */
-function parseDocuments(file: string, text: string, dialect: Dialect = "own"): Document[] {
-  // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
-  const plain = text.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
-  return (parseJson(file, plain) ?? parseYaml(file, plain, dialect)).filter(
-    ({ value }) => value !== null && value !== undefined,
-  );
-}
-
 /**
- * Reads a file, or standard input for "-".
+ * The documents of a YAML or JSON file, less the empty ones. "-" is standard input.
  *
  * @throws InputError that names the file and the line.
  */
-export async function readDocuments(file: string, dialect?: Dialect): Promise<Document[]> {
-  return parseDocuments(displayName(file), await readText(file), dialect);
+export async function readDocuments(file: string, dialect: Dialect = "own"): Promise<Document[]> {
+  // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
+  const text = (await readText(file)).replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
+  const documents = parseJson(displayName(file), text) ?? parseYaml(displayName(file), text, dialect);
+  return documents.filter(({ value }) => value !== null && value !== undefined);
 }

@@ -6,7 +6,7 @@ import type { Rule } from "../rules/rule.ts";
 import { MUTATING, POLICY_BINDINGS, STAGED_RESTART, type Subject, VALIDATING } from "../rules/subject.ts";
 import type { Scope } from "./scope.ts";
 
-/** What an audit covered, without which a pass says nothing. */
+/** What an audit covered, so that a reader can tell what a pass is worth. */
 export interface Extent {
   objects: number;
   configurations: number;

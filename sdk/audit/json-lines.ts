@@ -21,23 +21,27 @@ export function hasRepeatedKey(text: string): boolean {
   return false;
 }
 
+export function countLines(text: string): LineCounter {
+  const lines = new LineCounter();
+  for (const { index } of `\n${text}`.matchAll(/\n/g)) lines.addNewLine(index);
+  return lines;
+}
+
 /**
  * Finds the line of the value at a path in valid JSON, or of its nearest parent. A YAML parser would take far more
  * memory.
  */
 export function jsonLines(file: string, text: string): (path: Path) => number {
-  const lines = new LineCounter();
+  let lines: LineCounter | undefined;
   let root: jsonc.Node | undefined;
   return (path) => {
     // Most files have no finding, and are spared both the library and the tree.
     const { parseTree, findNodeAtLocation } = require("jsonc-parser") as typeof jsonc;
-    if (!root) {
-      for (const { index } of `\n${text}`.matchAll(/\n/g)) lines.addNewLine(index);
-      try {
-        root = parseTree(text);
-      } catch {
-        throw new InputError(`${file}: is nested too deeply`);
-      }
+    lines ??= countLines(text);
+    try {
+      root ??= parseTree(text);
+    } catch {
+      throw new InputError(`${file}: is nested too deeply`);
     }
     let node = root as jsonc.Node;
     for (const key of path) {

@@ -1,3 +1,4 @@
+import { namespaceName } from "../model/selection-schemas.ts";
 import { findRefusedPod, isProfileRefusal } from "../rules/kubearmor/refused-binding.ts";
 import { type Cluster, type Query, RESOURCES, type ResourceType, rbacType } from "../model/cluster.ts";
 import { isApiError, onApiError } from "../model/errors.ts";
@@ -23,11 +24,6 @@ const CONTEXT = [
   RESOURCES.StatefulSet,
   ...["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(rbacType),
 ];
-const API_SERVICE: ResourceType = {
-  apiVersion: "apiregistration.k8s.io/v1",
-  kind: "APIService",
-  plural: "apiservices",
-};
 const POLICY_KINDS = ["ValidatingAdmissionPolicy", "MutatingAdmissionPolicy"].flatMap((kind) => [
   kind,
   `${kind}Binding`,
@@ -35,22 +31,22 @@ const POLICY_KINDS = ["ValidatingAdmissionPolicy", "MutatingAdmissionPolicy"].fl
 const POLICY_VERSIONS = ["v1", "v1beta1", "v1alpha1"].map((version) => `admissionregistration.k8s.io/${version}`);
 
 /** A configuration may name a Service or a namespace that could not exist, and a query would refuse that name. */
-const isLabel = (name: string): boolean => /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(name);
+const isLabel = (name: string): boolean => namespaceName.safeParse(name).success;
 
 type Keep = (item: KubeObject) => KubeObject;
 
-/** A parameter may be a Secret, and only whether it exists matters. */
-const identity: Keep = ({ metadata: { name, namespace, uid, labels } }) => ({
+/** Keeps only the metadata. A parameter may be a Secret, and only whether it exists matters. */
+const metadataOnly: Keep = ({ metadata: { name, namespace, uid, labels } }) => ({
   metadata: { name, namespace, uid, labels },
 });
 
 /** Drops what no rule reads, which is most of an object's size. */
-const slim: Keep = (item) => ({ ...item, ...("status" in item && { status: undefined }), ...identity(item) });
+const slim: Keep = (item) => ({ ...item, ...("status" in item && { status: undefined }), ...metadataOnly(item) });
 
-/** A match condition may read a pod's annotations. */
+/** As `slim`, with the annotations, since a match condition may read a pod's. */
 const slimPod: Keep = (item) => ({
   ...slim(item),
-  metadata: { ...identity(item).metadata, annotations: item.metadata.annotations },
+  metadata: { ...metadataOnly(item).metadata, annotations: item.metadata.annotations },
 });
 
 /** Keeps what says how a CRD or an APIService is called. A CRD's schemas can take megabytes. */
@@ -58,7 +54,7 @@ const withoutSchemas: Keep = (item) => {
   const { spec, status } = item as KubeObject & { spec: { versions?: object[] }; status?: object };
   const versions = spec.versions?.map((version) => ({ ...version, schema: undefined }));
   const annotations = { ...item.metadata.annotations, [LAST_APPLIED]: "" };
-  return { metadata: { ...identity(item).metadata, annotations }, spec: { ...spec, versions }, status };
+  return { metadata: { ...metadataOnly(item).metadata, annotations }, spec: { ...spec, versions }, status };
 };
 
 const whole: Keep = (item) => item;
@@ -77,10 +73,7 @@ class Reader {
     return subjectsOf((await this.#unlessRefused(type, this.#cluster.list(type, query, keep))) ?? [], type);
   }
 
-  /**
-   * A server error is what a broken conversion webhook or aggregated API gives, and must not end the audit that finds
-   * it.
-   */
+  /** Notes a refusal or a server error. A broken conversion webhook or aggregated API must not end its own audit. */
   #unlessRefused<T>({ kind }: { kind: string }, reading: Promise<T>): Promise<T | undefined> {
     return reading.catch(onApiError([403, 429, 500, 503, 504], ({ message }) => void this.unread.set(kind, message)));
   }
@@ -116,7 +109,7 @@ class Reader {
     const fieldSelector = Object.entries({ "metadata.namespace": namespace, "metadata.name": name })
       .flatMap(([key, value]) => (value ? `${key}=${value.replace(/[\\,=]/g, "\\$&")}` : []))
       .join(",");
-    return this.list(type, { fieldSelector }, identity).catch((error: unknown) => {
+    return this.list(type, { fieldSelector }, metadataOnly).catch((error: unknown) => {
       // A cluster-scoped kind takes no namespace, so the binding finds nothing either.
       if (namespace && isApiError(error, 400)) return [];
       throw error;
@@ -165,7 +158,7 @@ export async function readCluster(cluster: Cluster): Promise<Scope> {
   const configurations = await gather(CONFIGURATIONS, async (type) => subjectsOf(await cluster.list(type), type));
   const context = await gather(CONTEXT, (type) => reader.list(type));
   const policies = await gather(POLICY_KINDS, (kind) => reader.policies(kind));
-  const extensions = await gather([CRD, API_SERVICE], (type) => reader.extensions(type));
+  const extensions = await gather([CRD, RESOURCES.APIService], (type) => reader.extensions(type));
   const securityPolicies = await gather(policyKinds.map(policyType), (type) => reader.securityPolicies(type));
   const inventory = new Inventory([...context, ...policies]);
   const parameters = await gather(inventory.of(...POLICY_BINDINGS), (binding) => reader.parameters(binding, inventory));

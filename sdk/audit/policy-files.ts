@@ -9,10 +9,7 @@ function isMeantAsPolicy({ id, type }: Subject): boolean {
   return type.endsWith(`.${POLICY_GROUP}`) || policyKinds.some((kind) => id.startsWith(`${kind}/`));
 }
 
-/**
- * The deepest that a policy may be nested: several times the depth of its schema, and far from what would exhaust the
- * stack.
- */
+/** Several times the depth of a policy's schema, and far from what would exhaust the stack. */
 const DEEPEST = 50;
 
 function isDeeperThan(levels: number, value: unknown): boolean {

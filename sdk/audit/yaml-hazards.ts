@@ -3,10 +3,7 @@ import { type Alias, isAlias, isMap, isNode, isScalar, isSeq, type Node, type YA
 /** The values that aliases may add to one document. Kubernetes stores no object with this many. */
 const MOST_ALIASED = 100_000;
 
-/**
- * Charts often repeat a key under these fields, and kubectl takes the last. Elsewhere a repeat hides what a verdict
- * rests on.
- */
+/** The fields under which a key may repeat, as it often does in charts. Elsewhere a repeat could hide a fault. */
 const MAY_REPEAT: unknown[] = ["metadata", "spec", "data"];
 
 export interface Hazard {

@@ -33,7 +33,7 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
-/** JSON escapes only the first block of control characters. A terminal obeys the second too. */
+/** JSON.stringify leaves the C1 controls and the bidirectional marks as they are, and a terminal would obey them. */
 export function printJson(value: unknown, indent = 2): void {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   print(JSON.stringify(value, undefined, indent).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escape));

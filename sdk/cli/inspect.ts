@@ -116,7 +116,7 @@ function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRestart): P
   });
 }
 
-/** A halt's record gives its cause. What to do about it depends on what has been asked for since. */
+/** Adds to a halt's cause what to do about it, which depends on whether `resume` has been asked for since. */
 function withWayOut(view: RunView, stored: StoredRun | undefined): RunView {
   const { state, reason, detail } = view.report;
   if (state !== "halted" || !stored) return view;

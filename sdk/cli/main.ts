@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ApiError, CannotStartError, InputError, messageOf } from "../model/errors.ts";
-import { printable } from "../model/wording.ts";
+import { printableLines } from "../model/wording.ts";
 import { registerAlerts } from "./alerts.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
@@ -49,5 +49,5 @@ try {
 function explain(error: unknown): string {
   const foreseen = [InputError, CannotStartError, ApiError].some((type) => error instanceof type);
   const text = !foreseen && error instanceof Error && error.stack ? error.stack : messageOf(error);
-  return text.split("\n").map(printable).join("\n");
+  return printableLines(text);
 }

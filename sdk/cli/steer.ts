@@ -33,7 +33,7 @@ export function resume(options: RunOptions): Promise<void> {
   });
 }
 
-/** Only for the wording: the request stands even if this release cannot read the record. */
+/** The stage at which `through` stopped the run. It only chooses a message, so an unreadable record is no error. */
 function stageStoppedAfter(run: FoundRun): string | undefined {
   try {
     const { reason, policy } = run.open(COMMON_FORMAT).record;

@@ -1,11 +1,12 @@
 import { setMaxListeners } from "node:events";
 import { text } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
+import { cached } from "../model/cached.ts";
 import type { Clock } from "../model/clock.ts";
 import { formatDuration, SECOND } from "../model/duration.ts";
 import { ApiError, InputError, isApiError, messageOf } from "../model/errors.ts";
 import { type Credential, Credentials } from "./credentials.ts";
-import { retryDelay, connectionFailure, type Failure, isVerdict, patienceFor, refusal } from "./failure.ts";
+import { retryDelay, connectionFailure, type Failure, isPolicyRefusal, retryLimitFor, refusal } from "./failure.ts";
 import type { Host } from "./host.ts";
 import type { Target } from "./kubeconfig.ts";
 import { Pacer } from "./pacer.ts";
@@ -58,8 +59,8 @@ export class Client {
   /** `read` is part of each attempt, so an answer that breaks off is asked for again. */
   async send<T>(request: ApiRequest, read: Reader<T>): Promise<T> {
     const signal = request.signal ?? this.closed;
-    // By how long each kind of failure is retried. With one clock, a long outage would leave no time for the 403s of a
-    // server that is starting up.
+    // When each kind of failure began, keyed by its retry limit. With a single start time, a long outage would use up
+    // the time that is allowed for the 403s of a server that is starting up.
     const failingSince = new Map<number, number>();
     for (let attempt = 0; ; attempt++) {
       await this.#awaitTurn(request, attempt, signal);
@@ -68,7 +69,7 @@ export class Client {
       if (!result || signal.aborted) throw new ApiError(0, `Cannot ${request.action}: the connection was closed.`);
       const mayBeStale = attempt === 0 && this.#mayHaveExpired(result);
       if (this.#hasRunOut(request, result.failure, failingSince) && !mayBeStale) {
-        throw givenUp(request, result.failure, this.clock.now() - Math.min(...failingSince.values()));
+        throw finalError(request, result.failure, this.clock.now() - Math.min(...failingSince.values()));
       }
       await this.pause(this.#delayAfter(result.failure, request.urgent ? Math.min(attempt, 3) : attempt), signal);
     }
@@ -81,10 +82,13 @@ export class Client {
   /** Notes the failure, and returns whether such failures have lasted for as long as they are waited out. */
   #hasRunOut(request: ApiRequest, failure: Failure, failingSince: Map<number, number>): boolean {
     const now = this.clock.now();
-    const patience = this.#patienceFor(request, failure);
-    const since = failingSince.get(patience) ?? now;
-    failingSince.set(patience, since);
-    return now - since >= patience;
+    const limit = retryLimitFor(failure, {
+      suspectsWebhook: request.suspectsWebhook,
+      established: this.#established,
+      renewableCredentials: this.#credentials.renewable,
+      justBack: now - this.#unreachableAt < STARTING_UP,
+    });
+    return now - cached(failingSince, limit, () => now) >= limit;
   }
 
   #delayAfter({ code, retryAfter }: Failure, attempt: number): number {
@@ -149,21 +153,12 @@ export class Client {
     const failure = refusal(code, safeBody, headers["retry-after"]?.toString());
     if (code === 401) this.#credentials.refused(credential);
     if (code === 502 || code === 503) this.#unreachableAt = this.clock.now();
-    if (code === 404 || code === 409 || isVerdict(failure)) this.#established = true;
+    if (code === 404 || code === 409 || isPolicyRefusal(failure)) this.#established = true;
     return failure;
-  }
-
-  #patienceFor({ suspectsWebhook }: ApiRequest, failure: Failure): number {
-    return patienceFor(failure, {
-      suspectsWebhook,
-      established: this.#established,
-      renewableCredentials: this.#credentials.renewable,
-      justBack: this.clock.now() - this.#unreachableAt < STARTING_UP,
-    });
   }
 }
 
-function givenUp({ action }: ApiRequest, { code, message, causes }: Failure, elapsed: number): ApiError {
+function finalError({ action }: ApiRequest, { code, message, causes }: Failure, elapsed: number): ApiError {
   const tried = elapsed < SECOND ? "" : `, after trying for ${formatDuration(elapsed)}`;
   return new ApiError(code, `Cannot ${action}${tried}: ${message.replace(/\.$/, "")}.`, causes);
 }

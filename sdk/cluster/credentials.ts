@@ -103,8 +103,8 @@ function bearer(token: string): string {
   throw new InputError("The token of the kubeconfig's user is empty, or is not one line of ASCII. Replace it.");
 }
 
-/** A flat list of names and values, since a header's name may repeat. */
-export function impersonationHeaders(user: UserEntry): string[] {
+/** Pairs of name and value, since a header's name may repeat. */
+export function impersonationHeaders(user: UserEntry): [string, string][] {
   const headers = [
     ["impersonate-user", user.as],
     ["impersonate-uid", user["as-uid"]],
@@ -114,5 +114,5 @@ export function impersonationHeaders(user: UserEntry): string[] {
     ),
   ];
   // Headers are written byte for byte, and the server reads them as UTF-8.
-  return headers.flatMap(([name = "", value]) => (value ? [name, Buffer.from(value).toString("latin1")] : []));
+  return headers.flatMap(([name = "", value]) => (value ? [[name, Buffer.from(value).toString("latin1")]] : []));
 }

@@ -3,7 +3,7 @@ import path from "node:path";
 import { z } from "zod";
 import { formatDuration, MINUTE } from "../model/duration.ts";
 import { ApiError } from "../model/errors.ts";
-import { decodeText } from "../model/text.ts";
+import { decodeText, parseJson } from "../model/text.ts";
 import { codeOf, type Host } from "./host.ts";
 import type { ClusterEntry, ExecEntry } from "./kubeconfig-file.ts";
 import { permittedCommand } from "./kuberc.ts";
@@ -45,11 +45,9 @@ export async function runExecPlugin(
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec }),
   };
   const output = await capture({ ...exec, command }, { ...host, env }, interactive, signal);
-  try {
-    return execCredential.parse(JSON.parse(decodeText(output))).status;
-  } catch {
-    throw failure(exec, "printed no ExecCredential with a token or a certificate");
-  }
+  const { data } = execCredential.safeParse(parseJson(decodeText(output)));
+  if (!data) throw failure(exec, "printed no ExecCredential with a token or a certificate");
+  return data.status;
 }
 
 function capture(exec: ExecEntry, host: Host, interactive: boolean, signal: AbortSignal): Promise<Buffer> {

@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from "../model/duration.ts";
 import { messageOf } from "../model/errors.ts";
+import { parseJson } from "../model/text.ts";
 import { codeOf } from "./host.ts";
 import { backOff } from "../model/retry.ts";
 
@@ -25,8 +26,8 @@ export interface Circumstances {
 
 /** How long requests are retried while the API server is away. It outlasts that server's restart. */
 export const OUTAGE = 2.5 * MINUTE;
-const A_WHILE = 30 * SECOND;
-const BRIEFLY = 3 * SECOND;
+const MEDIUM_RETRY = 30 * SECOND;
+const SHORT_RETRY = 3 * SECOND;
 
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_TLS|ERR_SSL/;
 const CONNECTION_PROBLEMS: Record<string, string> = {
@@ -56,7 +57,7 @@ interface Status {
 
 /** The body is a Status, unless it comes from load shedding, a health check or a proxy. */
 export function refusal(code: number, body: string, retryAfter?: string): Failure {
-  const status = parseStatus(body);
+  const status = parseJson(body) as Status | undefined;
   const plain = body.replace(/^\[\+\].*$/gm, "").replace(/\s+/g, " ");
   const said = typeof status?.message === "string" ? status.message : plain.trim().slice(0, 200);
   const causes = Array.isArray(status?.details?.causes) ? status.details.causes : [];
@@ -69,41 +70,33 @@ export function refusal(code: number, body: string, retryAfter?: string): Failur
   };
 }
 
-function parseStatus(body: string): Status | undefined {
-  try {
-    return JSON.parse(body) as Status | undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** A budget or a webhook has decided. Whatever the code, it says nothing of the server's health. */
-export function isVerdict({ message, causes }: Failure): boolean {
+/** Whether a budget or a webhook refused the request. Whatever its code, that is no sign of a sick server. */
+export function isPolicyRefusal({ message, causes }: Failure): boolean {
   return causes.includes("DisruptionBudget") || /more than one PodDisruptionBudget|denied the request/.test(message);
 }
 
 /** For how long a request that fails in this way is worth repeating. */
-export function patienceFor(failure: Failure, known: Circumstances): number {
+export function retryLimitFor(failure: Failure, known: Circumstances): number {
   const { code, message } = failure;
-  if (isVerdict(failure)) return 0;
+  if (isPolicyRefusal(failure)) return 0;
   if (code === 429) return OUTAGE;
-  if (code === 0) return patienceForSilence(message, known);
-  if (code === 401 || code === 403) return mayBeLetIn(failure, known) ? A_WHILE : 0;
+  if (code === 0) return retryLimitWithoutAnswer(message, known);
+  if (code === 401 || code === 403) return mayBeAuthorisedSoon(failure, known) ? MEDIUM_RETRY : 0;
   if (code !== 408 && code < 500) return 0;
-  if (isWebhookFault(failure, known)) return BRIEFLY;
-  return known.established ? OUTAGE : A_WHILE / 3;
+  if (isWebhookFault(failure, known)) return SHORT_RETRY;
+  return known.established ? OUTAGE : MEDIUM_RETRY / 3;
 }
 
 function isWebhookFault({ code, message }: Failure, { suspectsWebhook = false }: Circumstances): boolean {
   return message.includes("failed calling webhook") || (code === 500 && suspectsWebhook);
 }
 
-function patienceForSilence(message: string, { established }: Circumstances): number {
+function retryLimitWithoutAnswer(message: string, { established }: Circumstances): number {
   if (established) return OUTAGE;
-  return message.includes("was lost") ? BRIEFLY : 0;
+  return message.includes("was lost") ? SHORT_RETRY : 0;
 }
 
-function mayBeLetIn({ code, message }: Failure, known: Circumstances): boolean {
+function mayBeAuthorisedSoon({ code, message }: Failure, known: Circumstances): boolean {
   if (code === 401) return known.established && (known.renewableCredentials || known.justBack);
   // A server that has just started refuses everybody until it has read its roles.
   return known.justBack && /User ".*" cannot /.test(message);

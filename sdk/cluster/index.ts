@@ -4,7 +4,7 @@
  * would do in their place.
  */
 import type { Cluster, Connection } from "../model/cluster.ts";
-import { ApiCluster } from "./api-cluster.ts";
+import { apiCluster } from "./api-cluster.ts";
 import { Client } from "./client.ts";
 import { type Host, thisHost } from "./host.ts";
 import { findTarget } from "./kubeconfig.ts";
@@ -18,7 +18,7 @@ export function connect(connection: Connection, host: Host = thisHost()): Promis
   return new Promise((resolve) => {
     const rate = connection.requestsPerSecond ?? DEFAULT_REQUESTS_PER_SECOND;
     const target = findTarget(connection, host);
-    resolve(new ApiCluster(new Client(target, new Transport(target, host.env), host, rate)));
+    resolve(apiCluster(new Client(target, new Transport(target, host.env), host, rate)));
   });
 }
 

@@ -57,7 +57,7 @@ function readFile(file: string): Kubeconfig {
   return parseKubeconfig(readText(file, `the kubeconfig ${subject}`), path.dirname(file), `The kubeconfig ${subject}`);
 }
 
-/** What is neither YAML nor a file may be a token, or a kubeconfig in base64. */
+/** Whether an error may quote the text. A value that is neither YAML nor a file may be a token, or base64. */
 function isPlainlyPath(text: string): boolean {
   return /^[\w.@ /\\:-]{1,200}$/.test(text) && /^(\.{0,2}[/\\]|\w:\\)|(config|\.conf|\.ya?ml|\.json)$/.test(text);
 }

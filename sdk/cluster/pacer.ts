@@ -1,7 +1,7 @@
 import type { Clock } from "../model/clock.ts";
 import { SECOND } from "../model/duration.ts";
 
-/** After a lull, the requests that the rate allows in this much time may go at once. */
+/** After an idle spell, the requests that the rate allows in this much time may go at once. */
 const BURST = SECOND / 4;
 const SLOWEST = 1 / 8;
 /** The share of the full rate that is won back each second after the server has shed load. */

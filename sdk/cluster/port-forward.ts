@@ -7,7 +7,7 @@ import type { Cluster as ClusterEntry, KubeConfig } from "@kubernetes/client-nod
 import type { Connection } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
 import { ApiError, messageOf } from "../model/errors.ts";
-import { Credentials, impersonationHeaders } from "./credentials.ts";
+import { type Credential, Credentials, impersonationHeaders } from "./credentials.ts";
 import { type Host, thisHost } from "./host.ts";
 import { findTarget, type Target } from "./kubeconfig.ts";
 import { readPem } from "./pem.ts";
@@ -92,11 +92,7 @@ function refusalOf(error: unknown, { namespace }: PodPort): ApiError {
   return new ApiError(code, code ? `the API server answered ${code} to the port forward` : message);
 }
 
-async function kubeConfigOf(
-  target: Target,
-  host: Host,
-  { authorization, cert, key }: { authorization?: string; cert?: string; key?: string },
-): Promise<KubeConfig> {
+async function kubeConfigOf(target: Target, host: Host, { authorization, cert, key }: Credential): Promise<KubeConfig> {
   const { KubeConfig } = await import("@kubernetes/client-node");
   const { server, cluster, user } = target;
   const base64 = (pem?: string): string | undefined => pem && Buffer.from(pem).toString("base64");
@@ -112,10 +108,7 @@ async function kubeConfigOf(
   config.loadFromClusterAndUser(entry, { name: "user", certData: base64(cert), keyData: base64(key) });
 
   const headers: Record<string, string[]> = authorization ? { authorization: [authorization] } : {};
-  const pairs = impersonationHeaders(user);
-  for (let index = 0; index < pairs.length; index += 2) {
-    (headers[pairs[index] ?? ""] ??= []).push(pairs[index + 1] ?? "");
-  }
+  for (const [name, value] of impersonationHeaders(user)) (headers[name] ??= []).push(value);
   const applyOwn = config.applyToHTTPSOptions.bind(config);
   config.applyToHTTPSOptions = async (options: RequestOptions) => {
     await applyOwn(options);

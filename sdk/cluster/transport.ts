@@ -15,7 +15,7 @@ import { readPem, trustedAuthorities } from "./pem.ts";
 import { proxyFor, withoutBrackets } from "./proxy.ts";
 
 const CONNECT_TIMEOUT = 10 * SECOND;
-/** Under the idle timeout of the common load balancers, which drop a connection without a word. */
+/** Under the idle timeout of the common load balancers, which drop a connection silently. */
 const KEEP_ALIVE = 30 * SECOND;
 const TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io";
 
@@ -70,7 +70,7 @@ export class Transport {
         "The kubeconfig sets both a certificate authority and insecure-skip-tls-verify. Remove one.",
       );
     }
-    this.#headers = ["user-agent", FIELD_MANAGER, ...impersonationHeaders(target.user)];
+    this.#headers = ["user-agent", FIELD_MANAGER, ...impersonationHeaders(target.user).flat()];
     this.route = target.server.origin + (this.#proxy ? ` through the proxy ${this.#proxy.host}` : "");
   }
 

@@ -1,6 +1,6 @@
 import type { WatchHandler } from "../model/cluster.ts";
 import { SECOND } from "../model/duration.ts";
-import { ApiError, isApiError } from "../model/errors.ts";
+import { ApiError, onApiError } from "../model/errors.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
 import { address } from "./address.ts";
 import type { Client } from "./client.ts";
@@ -112,12 +112,9 @@ export class Watch<T extends KubeObject> {
       timeout: LONGEST_SILENCE,
       signal: this.#signal,
     };
-    try {
-      return await this.#client.send(request, (response) => response);
-    } catch (error) {
-      if (isApiError(error, 410)) return "expired";
-      throw error;
-    }
+    return this.#client
+      .send<Stream>(request, (response) => response)
+      .catch(onApiError([410], () => "expired" as const));
   }
 
   #set(object: T): void {

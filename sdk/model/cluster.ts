@@ -17,44 +17,39 @@ export interface ResourceType {
   plural: string;
 }
 
-const type = (apiVersion: string, kind: string, plural: string): ResourceType => ({ apiVersion, kind, plural });
+/** For a kind whose plural only adds an s. */
+function type(apiVersion: string, kind: string): ResourceType {
+  return { apiVersion, kind, plural: `${kind.toLowerCase()}s` };
+}
 
-export const rbacType = (kind: string): ResourceType =>
-  type("rbac.authorization.k8s.io/v1", kind, `${kind.toLowerCase()}s`);
+export const rbacType = (kind: string): ResourceType => type("rbac.authorization.k8s.io/v1", kind);
 
 export const RESOURCES = {
-  ConfigMap: type("v1", "ConfigMap", "configmaps"),
-  Event: type("v1", "Event", "events"),
-  Namespace: type("v1", "Namespace", "namespaces"),
-  Node: type("v1", "Node", "nodes"),
-  PersistentVolume: type("v1", "PersistentVolume", "persistentvolumes"),
-  PersistentVolumeClaim: type("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-  Pod: type("v1", "Pod", "pods"),
-  ReplicationController: type("v1", "ReplicationController", "replicationcontrollers"),
-  ResourceQuota: type("v1", "ResourceQuota", "resourcequotas"),
-  Secret: type("v1", "Secret", "secrets"),
-  Service: type("v1", "Service", "services"),
-  DaemonSet: type("apps/v1", "DaemonSet", "daemonsets"),
-  Deployment: type("apps/v1", "Deployment", "deployments"),
-  ReplicaSet: type("apps/v1", "ReplicaSet", "replicasets"),
-  StatefulSet: type("apps/v1", "StatefulSet", "statefulsets"),
-  Job: type("batch/v1", "Job", "jobs"),
-  PodDisruptionBudget: type("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
-  Lease: type("coordination.k8s.io/v1", "Lease", "leases"),
-  EndpointSlice: type("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
-  ResourceClaim: type("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
-  ResourceClaimTemplate: type("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
-  SelfSubjectAccessReview: type("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"),
-  MutatingWebhookConfiguration: type(
-    "admissionregistration.k8s.io/v1",
-    "MutatingWebhookConfiguration",
-    "mutatingwebhookconfigurations",
-  ),
-  ValidatingWebhookConfiguration: type(
-    "admissionregistration.k8s.io/v1",
-    "ValidatingWebhookConfiguration",
-    "validatingwebhookconfigurations",
-  ),
+  ConfigMap: type("v1", "ConfigMap"),
+  Event: type("v1", "Event"),
+  Namespace: type("v1", "Namespace"),
+  Node: type("v1", "Node"),
+  PersistentVolume: type("v1", "PersistentVolume"),
+  PersistentVolumeClaim: type("v1", "PersistentVolumeClaim"),
+  Pod: type("v1", "Pod"),
+  ReplicationController: type("v1", "ReplicationController"),
+  ResourceQuota: type("v1", "ResourceQuota"),
+  Secret: type("v1", "Secret"),
+  Service: type("v1", "Service"),
+  DaemonSet: type("apps/v1", "DaemonSet"),
+  Deployment: type("apps/v1", "Deployment"),
+  ReplicaSet: type("apps/v1", "ReplicaSet"),
+  StatefulSet: type("apps/v1", "StatefulSet"),
+  Job: type("batch/v1", "Job"),
+  PodDisruptionBudget: type("policy/v1", "PodDisruptionBudget"),
+  Lease: type("coordination.k8s.io/v1", "Lease"),
+  EndpointSlice: type("discovery.k8s.io/v1", "EndpointSlice"),
+  ResourceClaim: type("resource.k8s.io/v1", "ResourceClaim"),
+  ResourceClaimTemplate: type("resource.k8s.io/v1", "ResourceClaimTemplate"),
+  APIService: type("apiregistration.k8s.io/v1", "APIService"),
+  SelfSubjectAccessReview: type("authorization.k8s.io/v1", "SelfSubjectAccessReview"),
+  MutatingWebhookConfiguration: type("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+  ValidatingWebhookConfiguration: type("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
 };
 
 export interface ObjectRef {

@@ -1,7 +1,7 @@
 import type { Coverage, WorkloadCoverage } from "../model/coverage.ts";
 import { workloadKey } from "../model/glob.ts";
-import { plural, printable } from "../model/wording.ts";
-import { alignColumns } from "./text.ts";
+import { plural } from "../model/wording.ts";
+import { alignColumns, joinSections } from "./text.ts";
 
 const MOST_PODS_NAMED = 20;
 
@@ -33,29 +33,20 @@ export function policyNames({ policies }: WorkloadCoverage): string[] | undefine
 export function formatCoverage(coverage: Coverage): string {
   const { workloads, newPods, takenAt, notes } = coverage;
   const inScope = workloads.filter((workload) => workload.inScope);
-  const sections = [
+  const others = workloads.filter((workload) => !workload.inScope);
+  const unprotected = inScope.filter(({ reason }) => reason);
+  const byReason = [...Map.groupBy(unprotected, ({ reason }) => reason)];
+  return joinSections([
     [
       `Cluster ${describeCluster(coverage)} at ${takenAt}`,
       `Coverage: ${coverageHeadline(coverage)}`,
       describeNewPods(newPods),
     ],
     table("In scope", inScope),
-    table(
-      "Not counted",
-      workloads.filter((workload) => !workload.inScope),
-    ),
-    ...[
-      ...Map.groupBy(
-        inScope.filter(({ reason }) => reason),
-        ({ reason }) => reason,
-      ),
-    ].map(([reason, members]) => [`Not protected, ${reason}:`, ...members.flatMap(explain)]),
+    table("Not counted", others),
+    ...byReason.map(([reason, members]) => [`Not protected, ${reason}:`, ...members.flatMap(explain)]),
     notes.map((note) => `Note: ${note}`),
-  ];
-  return sections
-    .filter((lines) => lines.length > 0)
-    .map((lines) => lines.map(printable).join("\n"))
-    .join("\n\n");
+  ]);
 }
 
 function table(title: string, workloads: WorkloadCoverage[]): string[] {

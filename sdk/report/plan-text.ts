@@ -1,8 +1,8 @@
 import { workloadKey } from "../model/glob.ts";
 import { isWarning, withoutMark, type Report, type WorkloadReport } from "../model/report.ts";
-import { plural, printable } from "../model/wording.ts";
+import { plural } from "../model/wording.ts";
 import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
-import { alignColumns } from "./text.ts";
+import { alignColumns, joinSections } from "./text.ts";
 
 /** A preview lists this many workloads at most. Past that it gives totals, with a few examples of each. */
 const LISTED_IN_FULL = 60;
@@ -23,13 +23,6 @@ export function formatPlan(report: Report, { full = false }: { full?: boolean } 
   ]);
 }
 
-export function joinSections(sections: readonly (readonly string[])[]): string {
-  return sections
-    .filter((lines) => lines.length > 0)
-    .map((lines) => lines.map(printable).join("\n"))
-    .join("\n\n");
-}
-
 /** A section for each reason code, with each workload's cause and way out. */
 export function reasonSections(report: Report, outcome: "failed" | "skipped", limit = Infinity): string[][] {
   return byReason(report, outcome).map(({ name, workloads }) => [
@@ -40,7 +33,7 @@ export function reasonSections(report: Report, outcome: "failed" | "skipped", li
         `  ${workloadKey(workload)}${workload.rolledBack ? " (rolled back)" : ""}`,
         ...(workload.detail ? [`    ${workload.detail}`] : []),
       ]),
-    ...rest(workloads, limit),
+    ...andMore(workloads, limit),
   ]);
 }
 
@@ -57,7 +50,7 @@ export function workloadWarnings({ workloads }: Report): string[] {
     .flatMap((workload) =>
       (workload.notes ?? []).filter(isWarning).map((note) => `${workloadKey(workload)}: ${withoutMark(note)}`),
     );
-  return [...lines.slice(0, MOST_WARNINGS), ...rest(lines, MOST_WARNINGS)];
+  return [...lines.slice(0, MOST_WARNINGS), ...andMore(lines, MOST_WARNINGS)];
 }
 
 function stageLines({ name, workloads }: Group, index: number, limit: number): string[] {
@@ -87,10 +80,10 @@ function workloadLines(workloads: WorkloadReport[], limit: number): string[] {
       `  ${rows[index]}`,
       ...[...(outcome === "planned" && detail ? [detail] : []), ...notes].map((note) => `    ${note}`),
     ]),
-    ...rest(workloads, limit),
+    ...andMore(workloads, limit),
   ];
 }
 
-function rest(items: readonly unknown[], limit: number): string[] {
+function andMore(items: readonly unknown[], limit: number): string[] {
   return items.length > limit ? [`  and ${(items.length - limit).toLocaleString("en-US")} more`] : [];
 }

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
-import { LineCounter } from "yaml";
+import type { LineCounter } from "yaml";
 import type { Audit, AuditFinding } from "../audit/audit.ts";
+import { countLines } from "../audit/json-lines.ts";
 import type { Located } from "../audit/scope.ts";
 import { textEdits } from "../audit/text-edits.ts";
 import { displayName, STANDARD_INPUT } from "../audit/text-file.ts";
+import { cached } from "../model/cached.ts";
 import type { Fix } from "../model/finding.ts";
 import type { Rule } from "../rules/rule.ts";
 import { describeExtent } from "./findings-table.ts";
@@ -34,18 +36,8 @@ function uriOf({ file, object }: AuditFinding): string {
 /** SARIF reads square brackets as a link. */
 const plain = (text: string): { text: string } => ({ text: printable(text).replace(/\[([^\]]*)\]\(/g, "\\[$1\\](") });
 
-/** By text, since the documents of a file share one. */
+/** The line counter of each file's text, which the documents of that file share. */
 type Lines = Map<string, LineCounter>;
-
-function linesOf(text: string, known: Lines): LineCounter {
-  const counted = known.get(text);
-  if (counted) return counted;
-  const lines = new LineCounter();
-  lines.addNewLine(0);
-  for (const { index } of text.matchAll(/\n/g)) lines.addNewLine(index + 1);
-  known.set(text, lines);
-  return lines;
-}
 
 function fixesOf(
   { description, patch }: Fix,
@@ -56,7 +48,7 @@ function fixesOf(
   const syntax = document?.syntax();
   const edits = syntax && textEdits(syntax, subject.path, patch);
   if (!edits) return undefined;
-  const lines = linesOf(syntax.text, known);
+  const lines = cached(known, syntax.text, () => countLines(syntax.text));
   const replacements = edits.map(({ start, end, text }) => {
     const [from, to] = [lines.linePos(start), lines.linePos(end)];
     const deletedRegion = { startLine: from.line, startColumn: from.col, endLine: to.line, endColumn: to.col };
@@ -72,7 +64,7 @@ function resultsOf({ findings, rules, sources }: Audit): object[] {
     const { rule, severity, object, webhook, message, fix, line = 1 } = finding;
     const name = webhook ? `${object} (${webhook})` : object;
     const uri = uriOf(finding);
-    // With this, an alert stays the same one when its lines move, and needs no file to be told by.
+    // By this fingerprint, code scanning knows an alert again when its lines move or it has no file.
     const hash = createHash("sha256").update(`${rule} ${name}`).digest("hex").slice(0, 16);
     seen.set(uri + hash, (seen.get(uri + hash) ?? 0) + 1);
     const source = sources.get(finding);

@@ -1,8 +1,8 @@
 import { workloadKey } from "../model/glob.ts";
 import type { RunView } from "../model/report.ts";
-import { joinSections, noteLines, reasonSections } from "./plan-text.ts";
+import { noteLines, reasonSections } from "./plan-text.ts";
 import { byStage, describeCounts, describeCoverage, type Subject, statusHeadline } from "./summary.ts";
-import { alignColumns } from "./text.ts";
+import { alignColumns, joinSections } from "./text.ts";
 
 /** How the run stands, every workload in one table, and then why each one that is not covered is not. */
 export function formatStatus(view: RunView, subject: Subject): string {

@@ -88,7 +88,7 @@ export function describeCoverage({ counts, workloads }: Report, { until, newPods
   const total = covered + counts.planned + counts.skipped + counts.failed - having("part-of-kubearmor");
   if (total === 0) return "No workload is in scope.";
   const share = `${covered.toLocaleString("en-US")} of ${plural(total, "workload")} ${goal}`;
-  // A percentage would reassure, and every pod that is replaced lowers it.
+  // No percentage is shown then: it would look reassuring, and yet fall with every pod that is replaced.
   if (newPodsUnconfined !== undefined) return `${share} for now. New pods would not be: ${newPodsUnconfined}`;
   return `${share} (${Math.floor((100 * covered) / total)}%).`;
 }

@@ -1,7 +1,7 @@
 /** The admission webhook that runs in the cluster. docs/controller.md describes it. */
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
-import { ApiCluster } from "../../cluster/api-cluster.ts";
+import { apiCluster } from "../../cluster/api-cluster.ts";
 import { Client } from "../../cluster/client.ts";
 import { thisHost } from "../../cluster/host.ts";
 import { inCluster } from "../../cluster/in-cluster.ts";
@@ -36,7 +36,7 @@ function connect(): Cluster {
   const target = inCluster(host);
   if (!target)
     throw new InputError("There is no service account token, or no KUBERNETES_SERVICE_HOST. Run it in a pod.");
-  return new ApiCluster(new Client(target, new Reader(target), host, REQUESTS_PER_SECOND));
+  return apiCluster(new Client(target, new Reader(target), host, REQUESTS_PER_SECOND));
 }
 
 function inTime<T>(read: Promise<T>): Promise<T> {

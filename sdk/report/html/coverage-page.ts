@@ -38,7 +38,7 @@ export function formatCoveragePage(coverage: Coverage): string {
     <p>${sentence(describeNewPods(newPods))}</p>
     <p class="hint">Cluster ${describeCluster(coverage)} at ${takenAt}, read by pulumi-kubearmor.</p>
     ${figures(coverage)}
-    ${gaps(inScope.filter((workload) => !workload.protected))}
+    ${unprotectedSection(inScope.filter((workload) => !workload.protected))}
     ${workloadTable({ id: "in-scope", title: "In scope" }, inScope)}
     ${workloadTable({ id: "not-counted", title: "Not counted", hint: NOT_COUNTED }, others)}
     ${nodeTable(nodes)}
@@ -61,7 +61,7 @@ function figures({ summary, workloads, nodes, newPods: { confined } }: Coverage)
     </dl>`;
 }
 
-function gaps(workloads: WorkloadCoverage[]): Content {
+function unprotectedSection(workloads: WorkloadCoverage[]): Content {
   if (workloads.length === 0) return undefined;
   const item = (workload: WorkloadCoverage): Markup => markup`
     <li>

@@ -22,7 +22,7 @@ const SHORTEST_PAUSE = 120;
 /** What one pause is drawn as, against all the time in which something happened. */
 const PAUSE_SHARE = 0.05;
 
-/** A run may wait a day for an approval. Such a pause is cut out, or it would squeeze every bar to a hair. */
+/** A run may wait a day for an approval. Such a pause is cut out, or it would leave every bar too thin to see. */
 export function timeScale({ spans }: Timeline): TimeScale {
   const busy = merge(spans, 0);
   const busyTime = Math.max(1, length(busy));

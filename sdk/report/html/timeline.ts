@@ -41,16 +41,15 @@ export function timelineSection({ report, timeline }: RunView, scale: TimeScale)
 }
 
 function axis(scale: TimeScale): Markup {
-  const place = (at: number): number => scale.position(at);
-  // Past an hour a duration is rounded to the minute, which a tick cannot afford.
+  // Past an hour, formatSeconds rounds to the minute, and a tick must be exact.
   const label = (at: number): string =>
     at > 3600 && at % 60 >= 1 ? formatSeconds(at - (at % 60)) + formatSeconds(Math.floor(at % 60)) : formatSeconds(at);
   return markup`
     <div class="row axis"><span></span><span></span><div class="track">
-      ${scale.ticks.map((at) => markup`<span style="left:${place(at)}%">${label(at)}</span>`)}
+      ${scale.ticks.map((at) => markup`<span style="left:${scale.position(at)}%">${label(at)}</span>`)}
     </div></div>
     <div class="row guides" aria-hidden="true"><span></span><span></span><div class="track">
-      ${scale.ticks.map((at) => markup`<i style="left:${place(at)}%"></i>`)}
+      ${scale.ticks.map((at) => markup`<i style="left:${scale.position(at)}%"></i>`)}
       ${scale.pauses.map((pause) => markup`<i class="pause" style="${extent(pause, scale)}"></i>`)}
     </div></div>`;
 }
