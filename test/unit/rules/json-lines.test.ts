@@ -20,7 +20,7 @@ test("any value in any JSON is found on its line, and a path past it gives the s
     path.slice(0, -1).reduce((parent, key) => parent[key], value)[path.at(-1)!] = MARK;
     const text = `\n${JSON.stringify(value, undefined, 1)}`;
     const line = text.split("\n").findIndex((line) => line.includes(MARK)) + 1;
-    const lineOf = jsonLines(text);
+    const lineOf = jsonLines("file.json", text);
     expect([lineOf(path), lineOf([...path, "absent"]), lineOf([])]).toEqual([line, line, 2]);
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
