@@ -1,7 +1,6 @@
 import {
   type Cluster,
   type CreateOptions,
-  type DeleteOptions,
   type ObjectRef,
   RESOURCES,
   type ResourceType,

@@ -50,13 +50,16 @@ export function typeOf(apiVersion: string, kind: string): string {
   return [MUTATING, VALIDATING].find((type) => type.startsWith(`${kind}.`)) ?? kind;
 }
 
+function identify(value: Record<string, unknown>, hints: Hints): { apiVersion: string; kind?: string } {
+  return { apiVersion: textOf(value.apiVersion) ?? hints.apiVersion ?? "", kind: textOf(value.kind) ?? hints.kind };
+}
+
 /** The objects in `value`, with arrays and `List` wrappers opened. Anything that has no kind is left out. */
 export function subjectsOf(value: unknown, hints: Hints = {}, path: Path = []): Subject[] {
   if (path.length > 2 * DEEPEST_LIST) throw new RangeError("The lists of objects are nested too deeply.");
   if (Array.isArray(value)) return value.flatMap((item, index) => subjectsOf(item, hints, [...path, index]));
   if (!isRecord(value)) return [];
-  const apiVersion = textOf(value.apiVersion) ?? hints.apiVersion ?? "";
-  const kind = textOf(value.kind) ?? hints.kind;
+  const { apiVersion, kind } = identify(value, hints);
   if (!kind) return [];
   if (kind.endsWith("List") && "items" in value) {
     const items = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };

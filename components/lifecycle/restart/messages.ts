@@ -4,8 +4,9 @@ import type { PolicyInput } from "../../../sdk/model/policy.ts";
 import type { Stop } from "../../../sdk/model/reasons.ts";
 import { isWarning, type Report } from "../../../sdk/model/report.ts";
 import { command, listSome, ownCommand, plural } from "../../../sdk/model/wording.ts";
-import { joinSections, reasonSections } from "../../../sdk/report/plan-text.ts";
+import { reasonSections } from "../../../sdk/report/plan-text.ts";
 import { describeCounts } from "../../../sdk/report/summary.ts";
+import { joinSections } from "../../../sdk/report/text.ts";
 
 const EXAMPLES = 10;
 
