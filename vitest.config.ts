@@ -10,7 +10,7 @@ export default defineConfig({
     maxWorkers: "200%",
     fsModuleCache: true,
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: MINUTE } },
+      "vitest.unit.config.ts",
       { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...inSandbox } },
       {
         test: {
