@@ -3,6 +3,7 @@ import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { isConfined, isReady, waitFor } from "../../sandbox/index.ts";
 import type { Exchange } from "../../sandbox/proxy.ts";
+import { ISOLATED } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
 import { type RunningProcess, startProcess, temporaryDirectory } from "../../support/processes.ts";
 import { createStack } from "../../support/pulumi.ts";
@@ -14,7 +15,7 @@ const SDK = new URL("../../../dist/sdk/index.js", import.meta.url);
 
 function startRun({ options }: Scenario, overrides = {}) {
   const program = `import { runRestart } from "${SDK}"; await runRestart(JSON.parse(process.env.OPTIONS));`;
-  const env = { PATH: process.env.PATH, OPTIONS: JSON.stringify({ ...options, ...overrides }) };
+  const env = { ...ISOLATED, OPTIONS: JSON.stringify({ ...options, ...overrides }) };
   return startProcess(process.execPath, ["--input-type=module", "--eval", program], { env });
 }
 

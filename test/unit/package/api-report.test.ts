@@ -12,6 +12,7 @@ import { COMPONENTS } from "../../../components/plugin/components.ts";
 import { packageSchema } from "../../../components/plugin/schema.ts";
 import { policies } from "../../../policy-packs/index.ts";
 import * as names from "../../../sdk/model/names.ts";
+import { ISOLATED } from "../../support/command.ts";
 import { fieldsOf } from "./schema-fields.ts";
 
 const ROOT = path.join(import.meta.dirname, "../../..");
@@ -42,7 +43,11 @@ const fieldLines = (schema) => [
 ];
 
 function commandLines(words: string[] = []): string[] {
-  const help = execFileSync(process.execPath, ["sdk/cli/main.ts", ...words, "--help"], { cwd: ROOT, encoding: "utf8" });
+  const help = execFileSync(process.execPath, ["sdk/cli/main.ts", ...words, "--help"], {
+    cwd: ROOT,
+    env: ISOLATED,
+    encoding: "utf8",
+  });
   const entries = (heading) =>
     [
       ...(new RegExp(`^${heading}:\n(.*?)(\n\n|$(?!\n))`, "ms").exec(help)?.[1] ?? "").matchAll(

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { ISOLATED, MAIN } from "../../support/command.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 
 export interface CommandOptions {
@@ -12,10 +12,9 @@ export interface CommandOptions {
 
 /** Runs the built command, where it can find no cluster unless it is given one. */
 export function command(args: string[], { input = "", cwd, nodeFlags = [] }: CommandOptions = {}) {
-  const env = { PATH: process.env.PATH, KUBECONFIG: path.join(temporaryDirectory("empty"), "kubeconfig") };
-  const main = path.join(ROOT, "dist", "sdk", "cli", "main.js");
+  const env = { ...ISOLATED, KUBECONFIG: path.join(temporaryDirectory("empty"), "kubeconfig") };
   return new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
-    const child = execFile(process.execPath, [...nodeFlags, main, ...args], { env, cwd }, (_, stdout, stderr) =>
+    const child = execFile(process.execPath, [...nodeFlags, MAIN, ...args], { env, cwd }, (_, stdout, stderr) =>
       resolve({ code: child.exitCode, stdout, stderr }),
     );
     child.stdin!.end(input);
