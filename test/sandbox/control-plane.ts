@@ -58,7 +58,8 @@ export class ControlPlane {
       ]);
     this.#startScheduler = () => run("kube-scheduler");
     await this.#startScheduler();
-    await run("kube-controller-manager", `--controllers=${CONTROLLERS}`);
+    // A claim that comes just ahead of its volume is bound only at the next sync, by default 15 s later.
+    await run("kube-controller-manager", `--controllers=${CONTROLLERS}`, "--pvclaimbinder-sync-period=2s");
     await this.#servers.waitFor(this.api, "/api/v1/namespaces/default/serviceaccounts/default");
   }
 

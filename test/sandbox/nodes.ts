@@ -99,12 +99,12 @@ export class Nodes {
     return name;
   }
 
-  /** Like `kubectl drain --ignore-daemonsets`: cordons, then evicts as the budgets allow. */
-  async drain(name: string): Promise<void> {
+  /** Like `kubectl drain --ignore-daemonsets`: cordons, then evicts as the budgets allow, in one namespace or all. */
+  async drain(name: string, namespace?: string): Promise<void> {
     await this.cordon(name);
     await this.#mirrors.pods.catchUp();
     await waitFor(`${name} to drain`, async () => {
-      const left = this.#podsOn(name).filter((pod) => controllerOf(pod)?.kind !== "DaemonSet");
+      const left = this.#podsOn(name, namespace).filter((pod) => controllerOf(pod)?.kind !== "DaemonSet");
       for (const pod of left.filter(({ metadata }) => !metadata.deletionTimestamp)) {
         const { name, namespace, uid } = pod.metadata;
         const eviction = { apiVersion: "policy/v1", kind: "Eviction", deleteOptions: { preconditions: { uid } } };
@@ -146,7 +146,7 @@ export class Nodes {
     this.#nodes.delete(name);
   }
 
-  #podsOn(name: string): any[] {
-    return this.#mirrors.pods.all().filter((pod) => pod.spec.nodeName === name && !isFinished(pod));
+  #podsOn(name: string, namespace?: string): any[] {
+    return this.#mirrors.pods.all(namespace).filter((pod) => pod.spec.nodeName === name && !isFinished(pod));
   }
 }

@@ -1,13 +1,15 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { runRestart } from "../../../sdk/index.ts";
 import { isConfined, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
+import { story } from "../../support/story.ts";
 import { budget, deployment, statefulSet } from "../../support/workloads.ts";
 
 // The tests tell one story, in order: no run, a paused one, a finished one, and a second that halts.
+const test = story();
 
 let sandbox;
 beforeAll(async () => {
@@ -21,7 +23,7 @@ beforeAll(async () => {
     ]),
     sandbox.deploy("bank", [deployment("ledger")]),
   ]);
-  await sandbox.installKubeArmor();
+  await sandbox.installKubeArmor({ replicas: 1 });
 });
 afterAll(() => sandbox?.stop());
 
@@ -37,7 +39,7 @@ const restart = (namespace) =>
     namespaces: [namespace],
     until: { confined: true },
     injector: { kubearmor: { webhook: WEBHOOK_CONFIGURATION } },
-    soak: "1s",
+    soak: "200ms",
     preflight: false,
   });
 
@@ -127,12 +129,9 @@ describe("a live run", () => {
 });
 
 describe("with a second run, which halts", () => {
-  beforeAll(async () => {
+  test("a command asks which run is meant", async () => {
     const release = sandbox.behave((pod) => isConfined(pod) && { crashAfterMs: 0 });
     await restart("bank").finally(release);
-  });
-
-  test("a command asks which run is meant", async () => {
     for (const { code, stderr } of await Promise.all([cli("resume"), cli("status", "--run", "ban")])) {
       expect(code).toBe(2);
       expect(stderr).toContain("fleet/prod/shop");

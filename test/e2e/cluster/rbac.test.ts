@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { forgetRestart, inspectRestart, planRestart, runRestart } from "../../../sdk/index.ts";
 import { LEASE } from "../../../sdk/model/names.ts";
@@ -12,6 +12,7 @@ import {
   WEBHOOK_CONFIGURATION,
 } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
+import { story } from "../../support/story.ts";
 import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../../support/workloads.ts";
 import { outcomes } from "../faults/scenario.ts";
 
@@ -44,7 +45,7 @@ beforeAll(async () => {
     [statefulSet("db"), daemonSet("logs"), replicaSet("bare")],
     { apiVersion: "v1", kind: "ReplicationController", metadata, spec: { ...spec, selector: { app: "legacy" } } },
   ]);
-  await sandbox.installKubeArmor();
+  await sandbox.installKubeArmor({ replicas: 1 });
   await sandbox.apply(manifest);
   restarter = await sandbox.serviceAccount("restarts", "restarter");
   options = {
@@ -92,6 +93,9 @@ async function grantOnly(kept: Grant[]) {
 
 const requests = () => sandbox.auditLog().filter(({ user }) => user === restarter.username);
 
+// The last test restarts the fleet that the others need unconfined.
+const test = story();
+
 test("a plan needs only to read", async () => {
   const toPlan = /^list |^get (configmaps|namespaces)/;
   await grantOnly(grants.filter((grant) => toPlan.test(nameOf(grant))));
@@ -105,9 +109,8 @@ const OPTIONAL = ["list jobs", "delete configmaps"];
 const SAMPLE = /^(watch pods|list nodes|create pods\/eviction|patch .*|delete (pods|jobs|leases))$/;
 const tried = grants.filter((grant) => !OPTIONAL.includes(nameOf(grant)) && (FULL || SAMPLE.test(nameOf(grant))));
 
-test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
-  "without %s, the run names it and touches nothing",
-  async (_name, missing) => {
+for (const missing of tried) {
+  test(`without ${nameOf(missing)}, the run names it and touches nothing`, async () => {
     await grantOnly(grants.filter((grant) => grant !== missing));
     const { verb, resource } = missing;
     await expect(runRestart(options)).rejects.toThrow(
@@ -121,8 +124,8 @@ test.each(tried.map((grant) => [nameOf(grant), grant] as const))(
       `/apis/coordination.k8s.io/v1/namespaces/${LEASE.namespace}/leases/${LEASE.name}`,
     );
     await sandbox.api.delete("/api/v1/namespaces/restarts/configmaps");
-  },
-);
+  });
+}
 
 /** What a run asks for, and does without. */
 const EXTRAS = /^list (\w+webhookconfigurations|persistentvolumes|services|events)$|^create pods\/binding$/;

@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { promisify } from "node:util";
-import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
 import { coverage } from "../../../sdk/index.ts";
 import { WEBHOOK_CONFIGURATION } from "../../../sdk/model/installation.ts";
@@ -12,6 +12,7 @@ import { isConfined, isReady, podPath, waitFor, type Sandbox } from "../../sandb
 import { fitsAffinity } from "../../sandbox/kubelet-admission.ts";
 import { isAgent, kubeArmorProfiles } from "../../sandbox/pods.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
+import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { CONTROLLER, dryRun, enforcement, localClaim, secretOf, SERVICE_HOST } from "./cluster.ts";
 import { requiredTerms, startCluster, untilOutcome } from "./cluster.ts";
@@ -143,7 +144,10 @@ describe("a node joins", () => {
 });
 
 describe("with one agent broken", () => {
+  const test = story();
+
   beforeAll(async () => {
+    await sandbox.deploy("earlier", deployment("web", { replicas: 1 }));
     sandbox.agents.break("a");
     await untilOutcome(sandbox, "agents-down", { nodeName: "a" });
   });
@@ -193,7 +197,7 @@ describe("with one agent broken", () => {
   });
 
   test("each confined pod still meets its affinity, which the descheduler and a restarted kubelet ask", async () => {
-    for (const pod of [...sandbox.pods("mesh"), ...sandbox.pods("one")]) {
+    for (const pod of [...sandbox.pods("earlier"), ...sandbox.pods("one")]) {
       const node = await sandbox.api.get(`/api/v1/nodes/${pod.spec.nodeName}`);
       expect(node.metadata.labels["kubearmor.io/enforcer"]).toBe("apparmor-pending");
       expect([isConfined(pod), fitsAffinity(pod, node)]).toEqual([true, true]);
@@ -233,12 +237,17 @@ describe("the controller", () => {
   });
 
   test("keeps no pod from starting or stopping while it is down", async () => {
-    await sandbox.api.patch(CONTROLLER, { spec: { replicas: 0 } });
-    await sandbox.settled("kubearmor");
-    const [old] = sandbox.pods("mesh");
+    const scale = async (replicas: number) => {
+      await sandbox.api.patch(CONTROLLER, { spec: { replicas } });
+      await sandbox.settled("kubearmor");
+    };
+    await sandbox.deploy("down", deployment("web", { replicas: 1 }));
+    onTestFinished(() => scale(1).then(() => untilOutcome(sandbox, "injected")));
+    await scale(0);
+    const [old] = sandbox.pods("down");
     await sandbox.api.delete(podPath(old));
-    const isReplaced = () => !sandbox.mirrors.pods.byUid(old.metadata.uid) && sandbox.pods("mesh").some(isReady);
+    const isReplaced = () => !sandbox.mirrors.pods.byUid(old.metadata.uid) && sandbox.pods("down").some(isReady);
     await waitFor("its successor", isReplaced);
-    expect(sandbox.pods("mesh").map(isConfined)).toEqual([false]);
+    expect(sandbox.pods("down").map(isConfined)).toEqual([false]);
   });
 });

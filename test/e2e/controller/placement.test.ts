@@ -1,7 +1,8 @@
 // What a pod gets, by the nodes that it could reach. 1.34 takes a profile from a Binding, and 1.37 refuses to.
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { isConfined, type Sandbox } from "../../sandbox/index.ts";
 import { APPARMOR } from "../../sandbox/pods.ts";
+import { story } from "../../support/story.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
 import { requiredTerms, startCluster, untilOutcome, type Cluster } from "./cluster.ts";
 
@@ -29,6 +30,8 @@ describe.each(["1.34", "1.37"])("on Kubernetes %s", (version) => {
     expect(sandbox.version).toContain(`v${version}.`);
   });
   afterAll(() => sandbox?.stop());
+
+  const test = story();
 
   test("a pod that can reach only AppArmor nodes is created with its profile, and shuns other nodes", async () => {
     await sandbox.deploy("all", inPool("armor"));

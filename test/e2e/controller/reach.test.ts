@@ -23,6 +23,7 @@ const markers = (nodes: string[]) => Object.fromEntries(nodes.map((node) => [`ma
 let sandbox: Sandbox;
 /** For each placement, the nodes that the scheduler would allow. */
 let reaches: string[][];
+let installed: string | undefined;
 
 beforeAll(async () => {
   const nodes = NODES.map((node) => ({ ...node, capacity: markers(NAMES.filter((name) => name !== node.name)) }));
@@ -34,6 +35,8 @@ beforeAll(async () => {
 afterAll(() => sandbox?.stop());
 
 async function install(mixedNodes: "skip" | "steer"): Promise<void> {
+  if (installed === mixedNodes) return;
+  installed = mixedNodes;
   sandbox.agents.mend("broken");
   await sandbox.installKubeArmor({ mixedNodes, replicas: 1 });
   sandbox.agents.break("broken");
@@ -71,7 +74,7 @@ test("the nodes that a pod could reach are those that the scheduler allows", asy
 });
 
 describe.each(["skip", "steer"] as const)("with mixedNodes %s", (mixedNodes) => {
-  if (mixedNodes === "steer") beforeAll(() => install(mixedNodes));
+  beforeAll(() => install(mixedNodes));
 
   test("a profile costs a pod only the nodes that could not load it, and never its last", async () => {
     const answers = await Promise.all(PLACEMENTS.map((placement) => dryRun(sandbox, placement, OWNED)));

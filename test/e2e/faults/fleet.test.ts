@@ -1,10 +1,11 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { isConfined, isReady, waitFor } from "../../sandbox/index.ts";
 import type { Exchange } from "../../sandbox/proxy.ts";
 import { budget, deployment, service, statefulSet } from "../../support/workloads.ts";
 import { isEviction, outcomes, type Scenario, useScenarios } from "./scenario.ts";
 
-const scenario = useScenarios();
+// With a second replica, the webhook outlasts the loss of a node.
+const scenario = useScenarios({ replicas: 2 });
 const isStamp = ({ method, path }: Exchange) => method === "PATCH" && path.includes("/deployments/");
 const oneByOne = { concurrency: { workloads: 1 } };
 const evictions = (s: Scenario) =>
@@ -25,11 +26,11 @@ const spread = (name: string) => {
   return deployment(name, { pod: { affinity } });
 };
 
-// It comes first, since later scenarios leave pods that would block a drain.
 test("in mid-run, the new pod's node is drained: the run finishes", async () => {
   const s = await scenario("drain", [spread("web"), budget("web", { minAvailable: 1 })]);
   let node!: string;
-  const drained = duringSoak(s, ({ spec }) => s.sandbox.nodes.drain((node = spec.nodeName)));
+  // Other scenarios leave pods that would block a drain of every namespace.
+  const drained = duringSoak(s, ({ spec }) => s.sandbox.nodes.drain((node = spec.nodeName), s.namespace));
   const report = await s.run();
   await drained;
   await s.sandbox.nodes.cordon(node, false);
@@ -234,7 +235,17 @@ describe("in mid-run, a node", () => {
 
   test("is lost, with the new pod on it: the pod is tried elsewhere, and injection is not blamed", async () => {
     const s = await scenario("lost-node", [spread("web"), budget("web", { minAvailable: 1 })]);
-    const lost = duringSoak(s, ({ spec }) => s.sandbox.nodes.lose(spec.nodeName));
+    const lost = duringSoak(s, ({ spec }) => {
+      onTestFinished(async () => {
+        await s.sandbox.nodes.remove(spec.nodeName);
+        const name = await s.sandbox.nodes.add();
+        await waitFor("its agent", () =>
+          s.sandbox.pods("kubearmor", "kubearmor").some((pod) => pod.spec.nodeName === name),
+        );
+        await s.sandbox.settled("kubearmor");
+      });
+      return s.sandbox.nodes.lose(spec.nodeName);
+    });
     const report = await s.run();
     const verdict = await lost.then(() => s.expectPromisesKept({ replacedTwice: ["web"] }));
     expect(outcomes(report)).toEqual({ web: "restarted" });

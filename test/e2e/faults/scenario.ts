@@ -27,12 +27,12 @@ export function seeded(seed = Number(process.env.SEED ?? 7)) {
 export type Scenario = Awaited<ReturnType<typeof createScenario>>;
 
 /** Starts one sandbox with KubeArmor for a file of tests, and gives the function that sets a scenario up in it. */
-export function useScenarios() {
+export function useScenarios(controller = { replicas: 1 }) {
   let sandbox: Sandbox;
   const proxies: FaultProxy[] = [];
   beforeAll(async () => {
     sandbox = await startSandbox({ audit: true });
-    await sandbox.installKubeArmor();
+    await sandbox.installKubeArmor(controller);
   });
   afterAll(async () => {
     for (const proxy of proxies) proxy.stop();

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
 import { kernelReport, podKey, RESYNC_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL } from "../../../sdk/model/names.ts";
@@ -13,6 +13,7 @@ import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { reservePorts } from "../../sandbox/ports.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { startProcess, temporaryDirectory, type RunningProcess } from "../../support/processes.ts";
+import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
 
 const NODE = "/api/v1/nodes/host";
@@ -112,6 +113,9 @@ afterAll(async () => {
   reservation?.release();
   await sandbox?.stop();
 });
+
+// One host goes through these states in turn.
+const test = story();
 
 describe("the report", () => {
   test("says that nothing is lost, once the node is labelled", async () => {

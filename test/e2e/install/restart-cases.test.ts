@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { runRestart } from "../../../sdk/index.ts";
 import { agentOn } from "../../sandbox/agent-containers.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
@@ -8,6 +8,7 @@ import { applyInstall, dryRunProfile, enforcerLabels, podUids } from "./support.
 // The restart on top of this package's own objects and labeller, applied without Pulumi.
 
 const on = (node: string) => ({ pod: { nodeSelector: { "kubernetes.io/hostname": node } } });
+const NODES = [{ name: "a" }, { name: "b" }];
 const ON_A = on("a");
 const OWN_PROFILE = { securityContext: { appArmorProfile: { type: "RuntimeDefault" } } };
 const TWO_STAGES = [{ name: "first", selector: { matchLabels: { app: "first" } } }, { name: "rest" }];
@@ -26,7 +27,6 @@ const FLEET = {
     barePod("mirror", { pod: { nodeName: "a" }, annotations: { "kubernetes.io/config.mirror": "1" } }),
     job("job", ON_A),
   ],
-  i11: [deployment("web", ON_A)],
   i12: [deployment("web", ON_A)],
   i13: [deployment("own", { ...ON_A, container: OWN_PROFILE })],
   i23: staged,
@@ -62,14 +62,10 @@ async function startAgent(node: string): Promise<void> {
   await waitFor(`injection on ${node}`, () => dryRunProfile(sandbox, "default", node));
 }
 
-beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: [{ name: "a" }, { name: "b" }] });
-  sandbox.behave((pod) => pod.metadata.labels?.app === "job" && { exitAfterMs: Infinity });
-  await Promise.all(Object.entries(FLEET).map(([namespace, objects]) => sandbox.deploy(namespace, objects)));
-});
-afterAll(() => sandbox?.stop());
-
 test("with no node labelled, nothing is restarted or reported as protected", async () => {
+  sandbox = await startSandbox({ nodes: NODES });
+  onTestFinished(() => sandbox.stop());
+  await sandbox.deploy("i11", deployment("web", ON_A));
   const before = await podUids(sandbox, "i11");
   await expect(restart("i11", { podTimeout: "1s" })).rejects.toThrow("no node has the label kubearmor.io/enforcer");
   expect(await podUids(sandbox, "i11")).toEqual(before);
@@ -77,9 +73,13 @@ test("with no node labelled, nothing is restarted or reported as protected", asy
 
 describe("once installed", () => {
   beforeAll(async () => {
+    sandbox = await startSandbox({ nodes: NODES });
+    sandbox.behave((pod) => pod.metadata.labels?.app === "job" && { exitAfterMs: Infinity });
+    await Promise.all(Object.entries(FLEET).map(([namespace, objects]) => sandbox.deploy(namespace, objects)));
     await applyInstall(sandbox);
     for (const node of ["a", "b"]) await waitFor(`injection on ${node}`, () => dryRunProfile(sandbox, "default", node));
   });
+  afterAll(() => sandbox?.stop());
 
   test("with one AppArmor node's agent down, the restart does not begin, and names the node", async () => {
     const before = await podUids(sandbox, "i3");
@@ -167,6 +167,7 @@ describe("once installed", () => {
     });
     await waitFor("the second successor", () => started === 2);
     await stopAgent("b");
+    onTestFinished(() => startAgent("b"));
     for (const pod of sandbox.pods("i23", "first"))
       if (!pod.status.containerStatuses?.[0].ready) sandbox.kubelets.change(pod, { startMs: 0 });
     await waitFor("the run to wait for the agent", () => waiting);

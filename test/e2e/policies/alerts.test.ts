@@ -155,5 +155,6 @@ test("a relay is used in place of the agents, unless it dials them otherwise tha
 
   await scene.sandbox.api.delete("/api/v1/namespaces/upgraded/pods/relay?gracePeriodSeconds=0");
   await scene.sandbox.deploy("kubearmor", [relay(["--gRPCPort=32767"])]);
+  onTestFinished(() => scene.sandbox.api.delete("/api/v1/namespaces/kubearmor/pods/relay?gracePeriodSeconds=0"));
   expect(await sources()).toEqual(["the relay"]);
 });

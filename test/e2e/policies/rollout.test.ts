@@ -34,6 +34,7 @@ afterEach(async () => {
   expect(await leftovers(scene)).toEqual([]);
   await api.request("DELETE", `${GROUP}/kubearmorclusterpolicies`);
   await api.request("DELETE", `${GROUP}/namespaces/shop/kubearmorpolicies`);
+  await scene.sandbox.settled("shop");
 });
 
 /** `outcome` is "passed", or the message of the failure. */

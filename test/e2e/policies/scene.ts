@@ -17,7 +17,7 @@ export async function startScene(options: SandboxOptions = {}) {
   const feeds = await new AgentFeeds(sandbox).start();
   const monitor = new AgentMonitor(sandbox, feeds);
   await sandbox.apply(policyKinds.map((kind) => policyDefinition(kind, "v1.7.4")));
-  await sandbox.installKubeArmor();
+  await sandbox.installKubeArmor({ replicas: 1 });
   for (const plural of ["kubearmorpolicies", "kubearmorclusterpolicies"]) {
     await waitFor(plural, async () => (await sandbox.api.request("GET", `${GROUP}/${plural}`)).code === 200);
   }

@@ -1,8 +1,9 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { isConfined, isReady, waitFor, WEBHOOK_CONFIGURATION, workloadOf } from "../../sandbox/index.ts";
 import { serveLogs } from "../../sandbox/logs.ts";
+import { type Exchange, startProxy } from "../../sandbox/proxy.ts";
 import { budget, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
 import { entry, NO_HARM, outcomes, useScenes } from "./scene.ts";
 
@@ -173,10 +174,14 @@ test("a successor lost to a node that is being drained is tried once more, and i
   const { sandbox } = drained;
   let unlucky;
   drained.behave((pod) => !unlucky && (unlucky = pod) && { neverReady: true });
-  const running = drained.run(ONE_BY_ONE);
+  const proxy = await startProxy(sandbox.endpoint);
+  onTestFinished(proxy.stop);
+  const nodeWatches: Exchange[] = [];
+  proxy.inject((exchange) => (exchange.path === "/api/v1/nodes" && nodeWatches.push(exchange), exchange.forward()));
+  const running = drained.run({ ...ONE_BY_ONE, kubeconfig: proxy.kubeconfig({ token: sandbox.endpoint.token }) });
   await waitFor("the first successor", () => unlucky);
   await sandbox.nodes.cordon(unlucky.spec.nodeName);
-  await new Promise((resolve) => setTimeout(resolve, 1000));
+  await waitFor("the run to hear of it", () => nodeWatches.some((it) => it.relayed().includes('"unschedulable":true')));
   sandbox.kubelets.change(unlucky, { crashAfterMs: 0 });
   const report = await running.finally(() => sandbox.nodes.cordon(unlucky.spec.nodeName, false));
   expect(report).toMatchObject({ state: "complete", counts: { restarted: 1, failed: 0 } });

@@ -99,7 +99,7 @@ test("where GitOps would end the hold the plan says so, and a hold that is ended
     detail: expect.stringMatching(/argocd-controller .* the old pod cannot be held/),
   });
 
-  const policy = { allowDowntime: ["gitops/web"], soak: "4s" };
+  const policy = { allowDowntime: ["gitops/web"], soak: "4s", bake: "800ms" };
   expect(entry(await gitops.plan(policy), "web")).toMatchObject({
     method: "surge",
     notes: [expect.stringContaining("cannot be held")],

@@ -19,7 +19,7 @@ export function useScenes() {
   let sandbox: Sandbox;
   beforeAll(async () => {
     sandbox = await startSandbox({ audit: true });
-    await sandbox.installKubeArmor();
+    await sandbox.installKubeArmor({ replicas: 1 });
   });
   afterAll(() => sandbox?.stop());
 

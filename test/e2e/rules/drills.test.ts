@@ -332,6 +332,8 @@ describe("an audit of the live cluster", () => {
     return { code, stderr, findings, about };
   };
 
+  let configurations: object[] = [];
+  afterAll(() => Promise.all(configurations.map(backend.unregister)));
   beforeAll(async () => {
     await sandbox.apply([namespace("hooks", { exempt: "yes" }), namespace("cni")]);
     await sandbox.deploy("hooks", [deployment("backend"), service(), service("empty")]);
@@ -343,7 +345,7 @@ describe("an audit of the live cluster", () => {
     const exempt = {
       matchExpressions: [...term("exempt", "DoesNotExist").matchExpressions, ...except("kube-system").matchExpressions],
     };
-    await sandbox.apply([
+    configurations = await sandbox.apply([
       validating("orphaned", { rules: ingresses, clientConfig: at("gone") }),
       validating("idle", { rules: ingresses, clientConfig: at("empty"), failurePolicy: "Ignore" }),
       validating("healthy", { rules: ingresses }),
@@ -372,8 +374,8 @@ describe("an audit of the live cluster", () => {
   });
 
   test("what it may not read is said to be unchecked, and never taken to be missing", async () => {
-    const configurations = { apiGroups: ["admissionregistration.k8s.io"], resources: ["*"], verbs: ["list"] };
-    const { code, findings, about } = await audit((await sandbox.user("narrow", [configurations])).kubeconfig);
+    const rule = { apiGroups: ["admissionregistration.k8s.io"], resources: ["*"], verbs: ["list"] };
+    const { code, findings, about } = await audit((await sandbox.user("narrow", [rule])).kubeconfig);
     expect(code).toBe(0);
     expect(about("orphaned")).toEqual([]);
     expect(verdictOf(about("labelled"))).toBe("warn:self-lockout");

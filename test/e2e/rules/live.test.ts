@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { policyDefinition } from "../../../components/objects/crds.ts";
 import { DEFAULT_VERSION } from "../../../components/settings/version.ts";
@@ -157,6 +157,7 @@ describe("policy-invalid", () => {
     for (const kind of policyKinds) await sandbox.api.post(CRDS, policyDefinition(kind, DEFAULT_VERSION));
     await waitFor("policies to be served", async () => (await tryFile(POLICY)).code === 201);
   });
+  afterEach(() => sandbox.api.delete(POLICIES));
 
   test("a strict API server refuses each file that is blocked, and accepts each that passes", async () => {
     const verdicts = [];

@@ -1,11 +1,12 @@
 // A real node showed these faults of KubeArmor's agent. The sandbox has each of them unless the agent's pod has its cure.
 import { rmSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
 import { kernelReport, kernelWord } from "../../../sdk/model/enforcer.ts";
 import { podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { BASE_RULES } from "../../sandbox/kernel.ts";
 import { APPARMOR } from "../../sandbox/pods.ts";
+import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
 import { startCluster, type Cluster } from "../controller/cluster.ts";
 
@@ -27,7 +28,10 @@ async function start(name: string, behaviour = {}) {
   return (await sandbox.deploy(name, barePod(name, { annotations })))[0];
 }
 
-describe.concurrent("with the agent's pod as it is installed", () => {
+// The last test installs an agent with which the others would fail.
+const test = story();
+
+describe("with the agent's pod as it is installed", () => {
   test("a pod keeps its profile, and the sidecar reports only one that lost it", async () => {
     const kept = await start("kept");
     const lost = await start("lost", { losesProfile: true });
