@@ -23,7 +23,7 @@ import { startWatcher, type Watcher } from "./watcher.ts";
 
 export { waitFor } from "../support/wait.ts";
 export { ApiFailure, podPath } from "./api.ts";
-export { WEBHOOK_CONFIGURATION } from "./kubearmor-install.ts";
+export { LEAN_INSTALL, WEBHOOK_CONFIGURATION } from "./kubearmor-install.ts";
 export { readManifests } from "./manifests.ts";
 export { isConfined, isReady, workloadOf } from "./pods.ts";
 export type { Sandbox };

@@ -22,8 +22,14 @@ export interface InstallOptions {
   /** Of the controller. @default 2 */
   replicas?: number;
   /** Fields of the webhook to override, such as `namespaceSelector`. */
-  webhook?: object;
+  webhook?: Record<string, unknown>;
 }
+
+/**
+ * For tests that are not about the controller. One replica takes less processor time, and the longest timeout keeps a
+ * busy machine from passing for a webhook that is down.
+ */
+export const LEAN_INSTALL: InstallOptions = { replicas: 1, webhook: { timeoutSeconds: 30 } };
 
 export const WEBHOOK_CONFIGURATION = "kubearmor-controller-mutating-webhook-configuration";
 const SERVICE = "kubearmor-controller-webhook-service";
@@ -45,7 +51,7 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
   await sandbox.apply([registration(namespace, cert, options)]);
   // A narrower selector may keep the probe from the webhook, but the API server learns of all registrations in order.
   await (await sandbox.addWebhook({ namespaces: [], mutate() {} })).remove();
-  if (options.webhook) return;
+  if (options.webhook?.namespaceSelector) return;
   const loads = (node: SimulatedNode) => node.enforcer === "apparmor" && node.agent.isUp;
   for (const nodeName of agents.filter((node) => loads(sandbox.nodes.get(node)!))) {
     const probe = { metadata: { name: "probe" }, spec: { nodeName, containers: [{ name: "app", image: "app" }] } };

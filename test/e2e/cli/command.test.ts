@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { runRestart } from "../../../sdk/index.ts";
-import { isConfined, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
+import { isConfined, LEAN_INSTALL, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
 import { story } from "../../support/story.ts";
@@ -23,7 +23,7 @@ beforeAll(async () => {
     ]),
     sandbox.deploy("bank", [deployment("ledger")]),
   ]);
-  await sandbox.installKubeArmor({ replicas: 1 });
+  await sandbox.installKubeArmor(LEAN_INSTALL);
 });
 afterAll(() => sandbox?.stop());
 

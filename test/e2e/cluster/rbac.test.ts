@@ -6,6 +6,7 @@ import { LEASE } from "../../../sdk/model/names.ts";
 import {
   type Identity,
   isConfined,
+  LEAN_INSTALL,
   type Sandbox,
   startSandbox,
   waitFor,
@@ -45,7 +46,7 @@ beforeAll(async () => {
     [statefulSet("db"), daemonSet("logs"), replicaSet("bare")],
     { apiVersion: "v1", kind: "ReplicationController", metadata, spec: { ...spec, selector: { app: "legacy" } } },
   ]);
-  await sandbox.installKubeArmor({ replicas: 1 });
+  await sandbox.installKubeArmor(LEAN_INSTALL);
   await sandbox.apply(manifest);
   restarter = await sandbox.serviceAccount("restarts", "restarter");
   options = {

@@ -3,7 +3,14 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { type Report, runRestart } from "../../../sdk/index.ts";
 import { PROBE_POD } from "../../../sdk/restart/injectors/admission-path.ts";
 import { LEASE, STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
-import { isConfined, type Sandbox, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
+import {
+  isConfined,
+  LEAN_INSTALL,
+  type Sandbox,
+  startSandbox,
+  waitFor,
+  WEBHOOK_CONFIGURATION,
+} from "../../sandbox/index.ts";
 import { type Exchange, type FaultProxy, startProxy } from "../../sandbox/proxy.ts";
 import { budget, deployment } from "../../support/workloads.ts";
 
@@ -27,12 +34,12 @@ export function seeded(seed = Number(process.env.SEED ?? 7)) {
 export type Scenario = Awaited<ReturnType<typeof createScenario>>;
 
 /** Starts one sandbox with KubeArmor for a file of tests, and gives the function that sets a scenario up in it. */
-export function useScenarios(controller = { replicas: 1 }) {
+export function useScenarios(controller: { replicas?: number } = {}) {
   let sandbox: Sandbox;
   const proxies: FaultProxy[] = [];
   beforeAll(async () => {
     sandbox = await startSandbox({ audit: true });
-    await sandbox.installKubeArmor(controller);
+    await sandbox.installKubeArmor({ ...LEAN_INSTALL, ...controller });
   });
   afterAll(async () => {
     for (const proxy of proxies) proxy.stop();

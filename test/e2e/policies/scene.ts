@@ -3,7 +3,7 @@ import { policyDefinition } from "../../../components/objects/crds.ts";
 import { policyKinds } from "../../../sdk/model/installation.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { type Act, AgentMonitor } from "../../sandbox/agent-monitor.ts";
-import { type SandboxOptions, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { LEAN_INSTALL, type SandboxOptions, startSandbox, waitFor } from "../../sandbox/index.ts";
 
 export const GROUP = "/apis/security.kubearmor.com/v1";
 
@@ -17,7 +17,7 @@ export async function startScene(options: SandboxOptions = {}) {
   const feeds = await new AgentFeeds(sandbox).start();
   const monitor = new AgentMonitor(sandbox, feeds);
   await sandbox.apply(policyKinds.map((kind) => policyDefinition(kind, "v1.7.4")));
-  await sandbox.installKubeArmor({ replicas: 1 });
+  await sandbox.installKubeArmor(LEAN_INSTALL);
   for (const plural of ["kubearmorpolicies", "kubearmorclusterpolicies"]) {
     await waitFor(plural, async () => (await sandbox.api.request("GET", `${GROUP}/${plural}`)).code === 200);
   }

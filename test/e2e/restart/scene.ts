@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { connect } from "../../../sdk/cluster/index.ts";
 import { planRestart, runRestart } from "../../../sdk/index.ts";
 import { findRuns } from "../../../sdk/engine/record/store.ts";
-import { isConfined, startSandbox, WEBHOOK_CONFIGURATION, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, LEAN_INSTALL, startSandbox, WEBHOOK_CONFIGURATION, type Sandbox } from "../../sandbox/index.ts";
 
 export const NO_HARM = { outages: [], brokenBudgets: [], replacedTwice: [] };
 
@@ -19,7 +19,7 @@ export function useScenes() {
   let sandbox: Sandbox;
   beforeAll(async () => {
     sandbox = await startSandbox({ audit: true });
-    await sandbox.installKubeArmor({ replicas: 1 });
+    await sandbox.installKubeArmor(LEAN_INSTALL);
   });
   afterAll(() => sandbox?.stop());
 
