@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NodeIndex } from "../../../sdk/kubearmor/injection/node-index.ts";
 import { eligibleNodes } from "../../../sdk/kubearmor/injection/eligible-nodes.ts";
-import { isConfined, isReady, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { isConfined, isReady, LEAN_INSTALL, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { namesIn } from "../../support/controller.ts";
 import { FULL } from "../../support/long.ts";
 import { barePod } from "../../support/workloads.ts";
@@ -38,7 +38,7 @@ async function install(mixedNodes: "skip" | "steer"): Promise<void> {
   if (installed === mixedNodes) return;
   installed = mixedNodes;
   sandbox.agents.mend("broken");
-  await sandbox.installKubeArmor({ mixedNodes, replicas: 1 });
+  await sandbox.installKubeArmor({ ...LEAN_INSTALL, mixedNodes });
   sandbox.agents.break("broken");
   await untilOutcome(sandbox, "agents-down", { nodeName: "broken" });
 }

@@ -151,15 +151,17 @@ describe("the report", () => {
   });
 });
 
-test("a pod is updated until the agent has written its rules, and the Node is not written meanwhile", async () => {
-  const written = sidecar.output().match(/labelled the node/g);
-  write("etc/apparmor.d/kubearmor-app", "## == Managed by KubeArmor == ##");
-  const [bare, pod] = [await runPod("bare", ["unconfined"], {}), await runPod("missed", [CONFINED])];
-  const first = await waitFor("an update", () => resyncOf(pod));
-  await eventually(() => resyncOf(pod)).not.toBe(first);
-  write("etc/apparmor.d/kubearmor-app", "## == Dispatcher profile START == ##");
-  expect(await resyncOf(bare)).toBeUndefined();
-  expect(sidecar.output().match(/labelled the node/g)).toEqual(written);
+describe("on AppArmor", () => {
+  test("a pod is updated until the agent has written its rules, and the Node is not written meanwhile", async () => {
+    const written = sidecar.output().match(/labelled the node/g);
+    write("etc/apparmor.d/kubearmor-app", "## == Managed by KubeArmor == ##");
+    const [bare, pod] = [await runPod("bare", ["unconfined"], {}), await runPod("missed", [CONFINED])];
+    const first = await waitFor("an update", () => resyncOf(pod));
+    await eventually(() => resyncOf(pod)).not.toBe(first);
+    write("etc/apparmor.d/kubearmor-app", "## == Dispatcher profile START == ##");
+    expect(await resyncOf(bare)).toBeUndefined();
+    expect(sidecar.output().match(/labelled the node/g)).toEqual(written);
+  });
 });
 
 describe("the guards", () => {
@@ -224,23 +226,25 @@ describe("the label", () => {
   });
 });
 
-test("on BPF-LSM, whose rules cannot be seen, a pod is updated again, since the first update may come too soon, unless its operator would recreate it", async () => {
-  for (const pod of await sandbox.api.list("/api/v1/namespaces/shop/pods")) {
-    await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
-  }
-  const ownerReferences = [
-    { apiVersion: "streaming.nats.io/v1alpha1", kind: "NatsStreamingCluster", name: "a", uid: "a" },
-  ];
-  const spared = [
-    await runPod("looped", [], {
-      labels: { "pulumi-kubearmor/loop-check": "left-alone" },
-      metadata: { ownerReferences: [{ apiVersion: "db.example/v1", kind: "Database", name: "b", uid: "b" }] },
-    }),
-    await runPod("compared", [], { metadata: { ownerReferences } }),
-  ];
-  const pod = await runPod("unprofiled", [], {});
-  const first = await waitFor("an update", () => resyncOf(pod));
-  await eventually(() => resyncOf(pod)).not.toBe(first);
-  // Every pod's first update comes before any pod's second.
-  expect(await Promise.all(spared.map(resyncOf))).toEqual([undefined, undefined]);
+describe("on BPF-LSM, whose rules cannot be seen", () => {
+  test("a pod is updated again, since the first update may come too soon, unless its operator would recreate it", async () => {
+    for (const pod of await sandbox.api.list("/api/v1/namespaces/shop/pods")) {
+      await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
+    }
+    const ownerReferences = [
+      { apiVersion: "streaming.nats.io/v1alpha1", kind: "NatsStreamingCluster", name: "a", uid: "a" },
+    ];
+    const spared = [
+      await runPod("looped", [], {
+        labels: { "pulumi-kubearmor/loop-check": "left-alone" },
+        metadata: { ownerReferences: [{ apiVersion: "db.example/v1", kind: "Database", name: "b", uid: "b" }] },
+      }),
+      await runPod("compared", [], { metadata: { ownerReferences } }),
+    ];
+    const pod = await runPod("unprofiled", [], {});
+    const first = await waitFor("an update", () => resyncOf(pod));
+    await eventually(() => resyncOf(pod)).not.toBe(first);
+    // Every pod's first update comes before any pod's second.
+    expect(await Promise.all(spared.map(resyncOf))).toEqual([undefined, undefined]);
+  });
 });

@@ -55,18 +55,20 @@ describe("with the agent's pod as it is installed", () => {
   });
 });
 
-test("without the rule for signals a confined pod will not stop, until the next agent's pod writes it", async () => {
-  rmSync(path.join(node().root, BASE_RULES), { recursive: true });
-  const pod = await start("stuck");
-  await sandbox.api.delete(podPath(pod));
-  await expect(sandbox.settled("stuck", 500)).rejects.toThrow("Pod stuck/stuck");
-  await sandbox.api.delete(podPath(sandbox.pods("kubearmor", "kubearmor")[0]));
-  await waitFor("the pod to go", () => hasGone(pod));
-});
+describe("with a cure taken away", () => {
+  test("without the rule for signals a confined pod will not stop, until the next agent's pod writes it", async () => {
+    rmSync(path.join(node().root, BASE_RULES), { recursive: true });
+    const pod = await start("stuck");
+    await sandbox.api.delete(podPath(pod));
+    await expect(sandbox.settled("stuck", 500)).rejects.toThrow("Pod stuck/stuck");
+    await sandbox.api.delete(podPath(sandbox.pods("kubearmor", "kubearmor")[0]));
+    await waitFor("the pod to go", () => hasGone(pod));
+  });
 
-test("with the agent left to unload profiles, a new pod loses its own, and the sidecar says so", async () => {
-  await cluster.install({ agent: { unsafeUnloadProfiles: true } });
-  const pod = await start("unloaded");
-  await waitFor("the report", () => wordOn(pod) === "lost");
-  expect([node().kernel.label(pod), node().kernel.enforces(pod)]).toEqual(["unconfined", false]);
+  test("with the agent left to unload profiles, a new pod loses its own, and the sidecar says so", async () => {
+    await cluster.install({ agent: { unsafeUnloadProfiles: true } });
+    const pod = await start("unloaded");
+    await waitFor("the report", () => wordOn(pod) === "lost");
+    expect([node().kernel.label(pod), node().kernel.enforces(pod)]).toEqual(["unconfined", false]);
+  });
 });
