@@ -34,16 +34,17 @@ export class SelectorIndex {
     return uids;
   }
 
+  /** The UIDs of the objects that select any of these pods. */
   selectingAny(pods: readonly PodTemplate[]): readonly string[] {
-    if (this.#isEmpty || pods.length === 0) return [];
-    if (pods.length === 1) return this.selecting(pods[0]?.metadata?.labels);
+    const [first] = pods;
+    if (this.#isEmpty || !first) return [];
     const known = this.#answers.get(pods);
     if (known) return known;
-    let uids = this.selecting(pods[0]?.metadata?.labels);
+    let uids = this.selecting(first.metadata?.labels);
     for (const { metadata } of pods) {
       for (const uid of this.selecting(metadata?.labels)) if (!uids.includes(uid)) uids = [...uids, uid];
     }
-    this.#answers.set(pods, uids);
+    if (pods.length > 1) this.#answers.set(pods, uids);
     return uids;
   }
 
