@@ -85,10 +85,11 @@ function boundLosses<S extends Replacing>(before: S, examined: S, { now, podTime
 /** Pods that last long enough to pass can still keep a workload from ever having all of them Ready at once. */
 function boundChurn<S extends Replacing>(before: S, state: S, seen: Observation): Transition<S> {
   const { now, workload, policy, podTimeout } = seen;
+  const isLoss = before.histories.keys().some((uid) => !state.histories.has(uid) && state.passed.has(uid));
+  if (!isLoss && !state.churn) return { state };
   const oldLeft = workload.pods.filter((pod) => isOld(state, pod)).length;
   const churn = state.churn?.oldLeft === oldLeft && state.progressAt !== Infinity ? state.churn : undefined;
-  const isLoss = before.histories.keys().some((uid) => state.passed.has(uid) && !state.histories.has(uid));
-  if (!isLoss) return { state: churn === state.churn ? state : { ...state, churn } };
+  if (!isLoss) return { state: { ...state, churn } };
   const { count = 0, since = now } = churn ?? {};
   if (count < MOST_LOSSES || now < since + podTimeout)
     return { state: { ...state, churn: { count: count + 1, since, oldLeft } } };
@@ -167,7 +168,7 @@ export function awaitNoPod<S extends Replacing>(before: S): Transition<S> {
 export function awaitPod<S extends Replacing>(before: S, seen: Observation, extra = 0): Transition<S> {
   const { now, workload, podTimeout } = seen;
   // Where a new pod comes only once the old one has stopped, stopping and starting each get the whole timeout.
-  const stopping = workload.allPods.filter((pod) => isOld(before, pod) && isTerminating(pod)).length;
+  const stopping = workload.allPods.filter((pod) => isTerminating(pod) && isOld(before, pod)).length;
   const oneAfterTheOther = !isKind(workload, "Deployment") || before.entry.method === "recreate";
   const lastProgress = oneAfterTheOther && stopping < before.stopping ? now : Math.min(before.progressAt, now);
   const progressAt = Math.max(lastProgress, before.lastReadyAt);
