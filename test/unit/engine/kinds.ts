@@ -103,7 +103,8 @@ export const ROLLOUT: Kind = {
   async preview(world) {
     const { sim, workloads, pace } = world;
     const policy = policyOf(world, [OLD_RULE, NEW_RULE]);
-    const text = await sim.clock.until(forecastRollout(sim.connect(), [policy], rolloutSettings.parse(pace)));
+    const request = { name: "policy", policies: [policy], rollout: rolloutSettings.parse(pace) };
+    const text = await sim.clock.until(forecastRollout(sim.connect(), request));
     // It names each stage's namespaces, and counts the workloads.
     const planned = workloads
       .filter(({ namespace }) => new RegExp(`\\b${namespace}[,;]|\\b${namespace} and`).test(text!))
