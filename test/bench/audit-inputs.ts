@@ -3,7 +3,7 @@ import { deployment } from "../support/workloads.ts";
 import { conditions, except, mutating, namespace, on, service, term, validating } from "../unit/rules/objects.ts";
 
 export interface Growing {
-  /** The rule that must speak. */
+  /** The rule that must give findings. */
   rule: string;
   /** The nth webhook. All are behind the Service `hooks/backend`, unless they say otherwise. */
   webhook(index: number): object;

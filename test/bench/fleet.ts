@@ -11,7 +11,7 @@ export interface BenchWorkload {
   budget?: string;
 }
 
-/** In milliseconds. Most pods are near the quickest. */
+/** The range of pods' start times, in milliseconds. Most are near the quickest. */
 export type StartTimes = [quickest: number, slowest: number];
 
 export const NODES = 3;

@@ -6,7 +6,7 @@ import { sum } from "./result.ts";
 interface Limits {
   workloads: number;
   soakMs: number;
-  /** After the first stage, and after the last. */
+  /** One bake follows the first stage, and one the last. */
   bakeMs?: number;
 }
 

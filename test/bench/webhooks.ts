@@ -13,7 +13,7 @@ export interface Webhook {
   namespace: string;
   url: string;
   authority: string;
-  /** Who it is to the API server. */
+  /** The user name under which the API server knows the webhook. */
   user?: string;
 }
 
@@ -21,7 +21,7 @@ const CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookcon
 
 /** Ours, the empty one, and upstream's if KUBEARMOR_CONTROLLER names it. */
 export async function startWebhooks(sandbox: Sandbox) {
-  // For the agents and the nodes' labels.
+  // The install provides the agents and the nodes' labels, which the controllers read.
   await sandbox.installKubeArmor();
   await sandbox.api.delete(`${CONFIGURATIONS}/${WEBHOOK_CONFIGURATION}`);
 
@@ -74,7 +74,7 @@ export async function startWebhooks(sandbox: Sandbox) {
   return { webhooks, stop: () => Promise.all(running.map((each) => each.kill())) };
 }
 
-/** It fails closed, so that a call which was lost cannot pass for a quick one. */
+/** The registration fails closed, so that a call which was lost cannot pass for a quick one. */
 async function register(sandbox: Sandbox, { namespace, url, authority }: Webhook): Promise<void> {
   await sandbox.apply({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "any" } }, namespace);
   const webhook = {

@@ -15,7 +15,7 @@ const withBackend = (name: string, configuration: object) => [
   deployment("backend", { metadata: { namespace: name } }),
 ];
 
-/** The inputs on which every webhook bears on every other, each with the rule that must then speak. */
+/** The inputs on which every webhook bears on every other, each with the rule that must report it. */
 const SHAPES: Record<string, { rule: string; make(index: number, total: number): object[] }> = {
   "each catching all the others' backends": {
     rule: "mutual-lockout",

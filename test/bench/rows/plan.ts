@@ -11,7 +11,7 @@ const PER_NAMESPACE = 50;
 
 const SOURCE = "apps/online-boutique.yaml";
 
-/** Those of a real application's first Deployment. */
+/** The containers of a real application's first Deployment. */
 function realContainers(): object[] {
   const objects = parseAllDocuments(readFileSync(sharedManifest(SOURCE), "utf8")).map((document) => document.toJS());
   return objects.find((object) => object?.kind === "Deployment").spec.template.spec.containers;

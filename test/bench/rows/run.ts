@@ -6,10 +6,10 @@ import { inChild, kubectl, succeed } from "../measure.ts";
 import { atMost, count, median, sum, time, type Result, type Row } from "../result.ts";
 
 const SOAK_MS = 1000;
-/** The default. */
+/** A run's default bake is four soaks. */
 const BAKE_MS = 4 * SOAK_MS;
 const USUAL: StartTimes = [2000, 10_000];
-/** One by one, the usual fleet would take most of an hour. This one also saturates a small machine's control plane. */
+/** kubectl would need most of an hour for the usual fleet, one by one. Such quick starts also saturate a small machine. */
 const BRISK: StartTimes = [300, 2000];
 
 interface Bench {
@@ -22,7 +22,7 @@ interface Bench {
 interface Trial {
   ms: number;
   verdict: Verdict;
-  /** Apart from lists, watches and the lease. */
+  /** How many requests were sent, apart from lists, watches and the lease's. */
   requests: number;
   lists: number;
   /** When the API server received the last eviction of each pod, by its name. */
