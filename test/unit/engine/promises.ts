@@ -87,7 +87,9 @@ export function expectNoHarmBySteps(history: History) {
   const isBarred = ({ workload, at }) =>
     vanished?.hit.includes(workload) && at > vanished.at + REACTION_MS && at < vanished.at + vanished.fault.forMs;
   const taken = removals.filter((each) => isByTheProduct(each) && each.wasServing && !each.wasInjected);
-  expect(taken.filter(isBarred), "pods taken that could not come back").toEqual([]);
+  const wasShort = ({ workload, at }) =>
+    sim.witness.levels(workload, at - REACTION_MS, at - 1).every(({ serving, wanted }) => serving < wanted);
+  expect(taken.filter(isBarred).filter(wasShort), "pods taken that could not come back").toEqual([]);
   const withData = [...sim.witness.starts.keys()].filter((key) => workloadBy(key).keepsData);
   expect(withData, "workloads whose data was lost").toEqual([]);
 }

@@ -3,7 +3,7 @@ import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
-import { after, ALL_KINDS, CRASHES, fleetOf, outcomes, secondsIn } from "./fleets.ts";
+import { after, ALL_KINDS, CRASHES, fleetOf, gateOf, outcomes, secondsIn } from "./fleets.ts";
 
 test("a surge that fails after its soak, under a budget that never opens, is rolled back by another", async () => {
   let made = 0;
@@ -117,4 +117,11 @@ test("a rollback whose workload is never whole again ends, though nothing in the
     state: "halted",
     workloads: [{ detail: expect.stringContaining("1 of 2 pods Ready") }],
   });
+});
+
+test("a surge that a closed gate can neither hold nor undo still times out when its next pod never comes", async () => {
+  const sim = fleetOf(1, () => ({ replicas: 4 })).addBudget({ name: "w01", maxUnavailable: 0 });
+  after(sim, 16, () => sim.vanish("apps/w01", "refused", 1));
+  const report = await sim.run({ gates: gateOf(sim, [100, Infinity]) });
+  expect(outcomes(report)).toEqual({ w01: "failed: no-successor" });
 });

@@ -124,7 +124,8 @@ function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const hasOld = fresh.length < pods.length;
   const gate = hasOld && state.entry.method === "surge" ? seen.gate() : undefined;
   const awaitFirst = state.soaked || fresh.some(isReady) ? awaitNoPod : awaitPod;
-  if (gate) return untilAction(state, seen, (each) => holdForGate(each, seen, gate), awaitFirst);
+  const isGated = gate && gate.since !== state.gaveUpOn;
+  if (isGated) return untilAction(state, seen, (each) => holdForGate(each, seen, gate), awaitFirst);
   if (state.held && state.soaked) return release(state, seen);
   const arrived = !hasOld && fresh.length >= replicas && fresh.every((pod) => trusts(state, pod));
   if (arrived) return finish(state, outcomeOf(state, seen));
@@ -145,12 +146,11 @@ function holdForGate(state: RollingOut, seen: Observation, gate: Closure): Trans
   const overdue = gate.since + seen.podTimeout;
   const deadline = state.soaked && state.held ? Math.min(overdue, holdEnds(state, seen)) : overdue;
   if (seen.now >= deadline) return canUndo(state, seen) ? undo(state) : giveUpHold(state, seen, gate);
-  if (state.held || state.gaveUpOn === gate.since) return { state, waitsFor: gate.cause, wakeAt: deadline };
+  if (state.held) return { state, waitsFor: gate.cause, wakeAt: deadline };
   return { state: { ...state, held: true }, action: { type: "edit", hold } };
 }
 
 function giveUpHold(state: RollingOut, seen: Observation, gate: Closure): Transition<RollingOut> {
-  if (!state.held) return awaitPod(state, seen, minReady(seen.workload));
   const notes = plus(state.notes, `Its rollout could not be held any longer, although ${gate.cause}.`);
   return releaseNow({ ...state, gaveUpOn: gate.since, notes }, seen);
 }
