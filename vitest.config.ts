@@ -1,3 +1,4 @@
+import path from "node:path";
 import { defineConfig } from "vitest/config";
 
 const MINUTE = 60_000;
@@ -6,6 +7,8 @@ const inSandbox = { testTimeout: 5 * MINUTE, hookTimeout: 5 * MINUTE, globalSetu
 
 export default defineConfig({
   test: {
+    // Each file has a process of its own, which would otherwise compile every package again.
+    env: { NODE_COMPILE_CACHE: path.join(import.meta.dirname, "node_modules", ".cache", "node") },
     // A file spends about half its time waiting for leases, timeouts and rollouts.
     maxWorkers: "200%",
     fsModuleCache: true,
@@ -17,7 +20,7 @@ export default defineConfig({
           name: "install-1.34",
           // Those that depend on the server's version, and do not choose it themselves.
           include: ["test/e2e/install/{life,objects,proof,restart-cases,takeover}.test.ts"],
-          env: { KUBERNETES_VERSION: "1.34" },
+          env: { KUBERNETES_VERSION: "1.34", REPEAT: "1" },
           ...inSandbox,
         },
       },

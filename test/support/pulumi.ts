@@ -57,7 +57,8 @@ export async function createStack(options: StackOptions) {
     PULUMI_IGNORE_AMBIENT_PLUGINS: "true",
     // A dozen short-lived processes start for each command: spare them loading, compiling and collecting.
     NODE_OPTIONS: options.wholeSdk ? undefined : `${PRELOAD} --max-semi-space-size=64`,
-    NODE_COMPILE_CACHE: path.join(ROOT, "node_modules", ".cache", "node"),
+    // The whole SDK sets a flag of V8's, which then rejects what was compiled without it.
+    NODE_COMPILE_CACHE: path.join(ROOT, "node_modules", ".cache", options.wholeSdk ? "pulumi-whole" : "pulumi"),
     GOGC: "400",
     ...options.env,
   };

@@ -74,17 +74,22 @@ beforeAll(async () => {
 afterAll(() => sandbox?.stop());
 
 const test = story();
+/** When the file is repeated on an older Kubernetes, it installs once and tries the webhook, the rights and the guards. */
+const isWhole = FULL || !process.env.REPEAT;
 
 describe("the first install", () => {
-  test("its preview passes the pack, changes nothing, and warns of what confinement may break", async () => {
-    const output = await succeeds(stack.preview("--policy-pack", ENFORCE_PACK));
-    expect(output).not.toMatch(/\[(advisory|mandatory)\]/);
-    expect(output).toMatch(/privileged node agents.*: storage\/DaemonSet\/csi\. /);
-    expect(output).not.toContain("Upstream's");
-    expect(output).toMatch(/\d workloads are unprotected/);
-    expect(await sandbox.api.find("/api/v1/namespaces/kubearmor")).toBeUndefined();
-    expect(await sandbox.api.list(CRDS)).toEqual([]);
-  });
+  test.runIf(isWhole)(
+    "its preview passes the pack, changes nothing, and warns of what confinement may break",
+    async () => {
+      const output = await succeeds(stack.preview("--policy-pack", ENFORCE_PACK));
+      expect(output).not.toMatch(/\[(advisory|mandatory)\]/);
+      expect(output).toMatch(/privileged node agents.*: storage\/DaemonSet\/csi\. /);
+      expect(output).not.toContain("Upstream's");
+      expect(output).toMatch(/\d workloads are unprotected/);
+      expect(await sandbox.api.find("/api/v1/namespaces/kubearmor")).toBeUndefined();
+      expect(await sandbox.api.list(CRDS)).toEqual([]);
+    },
+  );
 
   test("one update installs it, with a policy, and no pod changes", async () => {
     const output = await succeeds(stack.up("--policy-pack", ENFORCE_PACK));
@@ -186,7 +191,7 @@ describe("the first install", () => {
     expect(state).not.toContain(secret.data["tls.key"]);
   });
 
-  test("after a refresh, a second update would change nothing", async () => {
+  test.runIf(isWhole)("after a refresh, a second update would change nothing", async () => {
     await succeeds(stack.preview("--refresh", "--expect-no-changes"));
   });
 });
@@ -236,7 +241,7 @@ describe("node labels, with no further update", () => {
   });
 });
 
-describe("later updates", () => {
+describe.runIf(isWhole)("later updates", () => {
   test("an upgrade with a new certificate rolls the agents one by one, and keeps pods and policies", async () => {
     const read = async () => ({
       policy: (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid,
@@ -309,7 +314,7 @@ describe("later updates", () => {
   });
 });
 
-describe("removal", () => {
+describe.runIf(isWhole)("removal", () => {
   let policy: string;
 
   test("destroy removes the webhook first, stops the agents gracefully, and restarts nothing", async () => {

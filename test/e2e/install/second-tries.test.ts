@@ -14,7 +14,8 @@ const program = (name: string, options = {}) =>
   `import { KubeArmor } from "pulumi-kubearmor"; new KubeArmor("${name}", {}, ${JSON.stringify(options)});`;
 
 beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: 1 });
+  // Other files update and destroy an install on the newest Kubernetes.
+  sandbox = await startSandbox({ nodes: 1, version: process.env.KUBERNETES_VERSION || "1.34" });
   stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program("armor") });
 });
 afterAll(() => sandbox?.stop());

@@ -142,13 +142,29 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
   });
 });
 
+/** Pulumi's Python SDK waits for outputs in a loop around `asyncio.sleep(0)`, which takes a whole core. */
+const NO_SPINNING = `import asyncio
+sleep = asyncio.sleep
+asyncio.sleep = lambda delay, result=None: sleep(max(delay, 0.001), result)
+`;
+
+/** This host cannot do the second half of `pulumi package add`, which is to install the SDK. Gives the SDK's folder. */
+async function installPythonSdk(python: string, stack): Promise<string> {
+  await succeeding(stack.run("package", "gen-sdk", PLUGIN, "--language=python", "--out=sdks"));
+  const packages = temporaryDirectory("packages");
+  const offline = ["--no-index", "--no-deps", "--no-build-isolation"];
+  const install = [python, "-m", "pip", "install", ...offline, "--target", packages, "./sdks/python"];
+  await succeeding(run(stack.directory, install));
+  writeFileSync(path.join(packages, "sitecustomize.py"), NO_SPINNING);
+  return packages;
+}
+
+let pythonSdk: Promise<string> | undefined;
+
 async function setUpPython(context) {
   const { bin, directory, stack } = await setUp("python", context);
-  // This host cannot do the second half of `pulumi package add`, which is to install the SDK.
-  await succeeding(stack.run("package", "gen-sdk", PLUGIN, "--language=python", "--out=sdks"));
-  const [python, packages] = [path.join(bin, "python"), path.join(directory, "packages")];
-  const offline = ["--no-index", "--no-deps", "--no-build-isolation"];
-  await succeeding(run(directory, [python, "-m", "pip", "install", ...offline, "--target", packages, "./sdks/python"]));
+  const python = path.join(bin, "python");
+  const packages = await (pythonSdk ??= installPythonSdk(python, stack));
   Object.assign(stack.env, { PULUMI_PYTHON_CMD: python, PYTHONPATH: packages });
   return { directory, stack };
 }

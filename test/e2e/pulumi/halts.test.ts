@@ -122,20 +122,22 @@ describe("two workloads that crash once confined", () => {
   });
 });
 
-test("a halt is also lifted by an `exclude` that names the failure, or by new `triggers`", async () => {
-  const policy = { ...confining, namespaces: ["bank"], stages: stagesFor("first", "second"), triggers: [1] };
-  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, stack: "bank", program: restartProgram(policy) });
-  const up = (change, expected) => {
-    stack.setProgram(restartProgram(Object.assign(policy, change)));
-    return watched(sandbox, "bank", () => expected(stack.up()));
-  };
+describe("another stack, whose first two workloads crash", () => {
+  test("a halt is also lifted by an `exclude` that names the failure, or by new `triggers`", async () => {
+    const policy = { ...confining, namespaces: ["bank"], stages: stagesFor("first", "second"), triggers: [1] };
+    const stack = await createStack({ kubeconfig: sandbox.kubeconfig, stack: "bank", program: restartProgram(policy) });
+    const up = (change, expected) => {
+      stack.setProgram(restartProgram(Object.assign(policy, change)));
+      return watched(sandbox, "bank", () => expected(stack.up()));
+    };
 
-  const first = await up({}, failing);
-  expect(first.touched).toEqual(["bank/first"]);
-  expect(first.output).toContain('add "bank/Deployment/first" to `exclude`');
-  await sandbox.settled("bank");
-  expect((await up({ exclude: ["bank/unrelated"] }, succeeding)).touched).toEqual([]);
-  expect((await up({ exclude: ["bank/Deployment/first"] }, failing)).touched).toEqual(["bank/second"]);
-  await sandbox.settled("bank");
-  expect((await up({ triggers: [2] }, succeeding)).touched).toEqual(["bank/sound"]);
+    const first = await up({}, failing);
+    expect(first.touched).toEqual(["bank/first"]);
+    expect(first.output).toContain('add "bank/Deployment/first" to `exclude`');
+    await sandbox.settled("bank");
+    expect((await up({ exclude: ["bank/unrelated"] }, succeeding)).touched).toEqual([]);
+    expect((await up({ exclude: ["bank/Deployment/first"] }, failing)).touched).toEqual(["bank/second"]);
+    await sandbox.settled("bank");
+    expect((await up({ triggers: [2] }, succeeding)).touched).toEqual(["bank/sound"]);
+  });
 });

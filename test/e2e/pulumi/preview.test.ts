@@ -13,7 +13,8 @@ export const { report } = new KubeArmor("armor", { ...${JSON.stringify(args)}, v
 
 let sandbox: Sandbox;
 beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: 2 });
+  // Other files confine and release a fleet on the newest Kubernetes.
+  sandbox = await startSandbox({ nodes: 2, version: process.env.KUBERNETES_VERSION || "1.34" });
   await sandbox.deploy("staging", [deployment("web"), statefulSet("db")]);
   await sandbox.deploy("prod", [deployment("api")]);
 });
