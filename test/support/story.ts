@@ -5,15 +5,18 @@ export interface StepContext {
   afterStep(action: () => unknown): void;
 }
 
+const STEP_TIMEOUT_MS = 300_000;
+
 type Body = (context: StepContext) => unknown;
 
 /**
  * Gives a `test` for tests that build on each other, such as the updates of one stack. Each is a step of the story, and
  * first takes the earlier steps that have not yet been taken. So any step passes alone and in any order, and each is
- * taken only once.
+ * taken only once. Vitest runs the body of a `describe` after the code around it, so keep all steps at one depth.
  */
 export function story() {
   let takeSoFar = async (): Promise<void> => {};
+  let timeoutSoFar = 0;
 
   function step(title: string, body: Body, options: Pick<TestOptions, "skip" | "timeout"> = {}): void {
     if (options.skip) return test.skip(title);
@@ -22,7 +25,8 @@ export function story() {
     const take = () => (taken ??= withCleanUp(body));
     const blame = (cause: unknown) => Promise.reject(new Error(`The earlier step "${title}" failed.`, { cause }));
     takeSoFar = () => takeEarlier().then(() => take().catch(blame));
-    test(title, options, () => takeEarlier().then(take));
+    timeoutSoFar += options.timeout ?? STEP_TIMEOUT_MS;
+    test(title, { timeout: timeoutSoFar }, () => takeEarlier().then(take));
   }
 
   /** A step that is left out unless `condition` holds. The steps after it must pass either way. */
