@@ -1,6 +1,9 @@
 /** A fault that shows in every workload at once, after all were restarted. The simulation has the API server's limits. */
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
+import { COMMON_FORMAT, DONE } from "../../../sdk/engine/record/record.ts";
+import { readRun, recordRef } from "../../../sdk/engine/record/store.ts";
+import { RecordWriter } from "../../../sdk/engine/record/writer.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { rolledBackOn } from "../../../sdk/restart/injectors/exemption.ts";
 import { requestRetry } from "../../../sdk/restart/retry.ts";
@@ -66,3 +69,30 @@ test(
     expect(exempt()).toEqual([]);
   },
 );
+
+test("a history that failures fill keeps each step that is still watched, however old", async () => {
+  const sim = new Simulation();
+  const cluster = sim.connect();
+  const ref = recordRef("default", "kube-system");
+  const blank = {
+    version: 1,
+    name: "default",
+    startedAt: "2026-06-01",
+    state: "running",
+    takenByStage: {},
+    inFlight: {},
+    failed: {},
+  };
+  const start = { ref, record: COMMON_FORMAT.record.parse(blank), history: { ended: [], samples: [] } };
+  const writer = new RecordWriter({ cluster, clock: cluster.clock }, { ...start, exists: false, serverTime: 0 });
+  const keys = Array.from({ length: 2600 }, (_, index) => `apps/Deployment/w${index}`);
+  for (const workload of keys) writer.noteEnding({ workload, stage: "all", outcome: DONE, watch: {} });
+  await sim.clock.until(writer.save());
+  for (const workload of keys.slice(1600)) writer.noteEnding({ workload, stage: "all", outcome: "failed" });
+  await sim.clock.until(writer.save());
+
+  const { history } = (await sim.clock.until(readRun(cluster, ref, COMMON_FORMAT)))!;
+  const last = new Map(history.ended.map((ending) => [ending.workload, ending]));
+  expect(history.truncated).toBe(true);
+  expect(keys.filter((key) => last.get(key)?.watch)).toEqual(keys.slice(0, 1600));
+});
