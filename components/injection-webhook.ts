@@ -58,7 +58,7 @@ export class InjectionWebhook extends pulumi.ComponentResource {
     const settings = given.parse(injectionWebhookSettings, rest);
     const options = { parent: this, dependsOn: opts?.dependsOn };
 
-    // Its name is fixed, so that a chart, or a program in another language, can mount it without waiting for an output.
+    // The Secret's name is fixed, so that a chart, or a program in another language, can mount it without waiting for an output.
     const metadata = settings.apply(({ service, certificate }) => ({
       name: certificate.secretName ?? `${service.name}-tls`,
       namespace: service.namespace,
@@ -74,7 +74,7 @@ export class InjectionWebhook extends pulumi.ComponentResource {
     this.secretName = after([resource], secretName);
     this.certificateRevision = after([resource], certificate.apply(digest));
 
-    // Under a new name it would otherwise stand beside the old one, and each pod would be injected twice.
+    // A renamed registration must not stand beside the old one, or each pod would be injected twice.
     const alone = { ...options, deleteBeforeReplace: true };
     const checked = settings.apply((known) => this.#keepingExemptions(name, known));
     const configuration = register(name, checked, (known) => registrationOf(known, caBundle), alone);

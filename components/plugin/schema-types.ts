@@ -56,7 +56,7 @@ function objectSpec({ description, required }: JsonSchema, fields: Field<TypeSpe
   return { type: "object", description, properties: Object.fromEntries(properties), required };
 }
 
-/** A resource has one set of arguments, so a choice of shapes becomes the one shape that admits them all. */
+/** A Pulumi resource has one set of arguments, so `SecurityPolicy`'s kinds become one shape that admits them all. */
 function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
   const choices = [a, b].map(choicesOf);
   const fields = Map.groupBy(

@@ -29,7 +29,7 @@ export function coverageReport(
   return known.apply((policy) =>
     survey(component, connection, "the workloads", async (target) => {
       const { planRestart } = await import("../../sdk/index.ts");
-      // A name of its own, so that the record of a restart that is being removed has no say.
+      // The plan has a run name of its own, so that it does not read the record of a restart that is being removed.
       const report = await withArgumentNames(KUBEARMOR_NAMES, () =>
         planRestart({ ...policy, ...target, name: `${name}/coverage` }),
       );

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { jsonSchemaOf } from "../settings/schema-walk.ts";
 import { isData } from "./pending.ts";
 
-/** No message quotes these, and they may hold whole objects of a stack, whose every word would then be hidden. */
+/** Arguments that no message quotes. They may hold large objects, and hiding each of their words would garble messages. */
 const NEVER_QUOTED: PropertyKey[] = ["triggers", "after"];
 
 const vocabularies = new WeakMap<z.ZodType, Set<string>>();

@@ -46,7 +46,7 @@ export function lifecycleResource<Outputs>(
     ...Object.fromEntries(outputs.map((output) => [output, undefined])),
     ...withoutEmptySecrets(inputs),
     secrets: secretsToHide(inputs, options),
-    // Pulumi tells a dynamic provider neither of these. The host drops `preview` before anything is stored.
+    // Pulumi tells a dynamic provider neither its URN nor whether this is a preview. `check` drops `preview` again.
     logUrn: urnOf(type, name, options.parent),
     preview: pulumi.runtime.isDryRun() || undefined,
     ...(pluginVersion ? {} : { __provider: shim(kind) }),
@@ -59,7 +59,10 @@ export function lifecycleResource<Outputs>(
   return resource as LifecycleResource<Outputs>;
 }
 
-/** For the provider, which is handed secrets as plain text. They are gathered once all that comes before has resolved. */
+/**
+ * The texts that the provider must hide in its messages, since it is handed secrets as plain text. A secret is known
+ * only once its Output resolves, so this waits for the resource's inputs and dependencies.
+ */
 async function secretsToHide(
   inputs: pulumi.Inputs,
   { parent, dependsOn }: Omit<LifecycleOptions<object>, "outputs">,

@@ -10,7 +10,7 @@ import { hide } from "./secrets.ts";
 export type Properties = Record<string, unknown>;
 export type Provider = Required<Omit<pulumi.dynamic.ResourceProvider<Properties, Properties>, "configure">>;
 
-/** A replacement is checked twice. */
+/** The URNs whose preview has been shown. Pulumi checks a replacement twice, and the preview is to appear once. */
 const previewed = new Set<string>();
 
 /** Speaks Pulumi's provider protocol on behalf of a lifecycle. */
@@ -86,7 +86,7 @@ async function hidingSecrets<Result>(
     });
   } catch (error) {
     if (error instanceof PartialFailure) throw error;
-    // The host prints the stack, and takes a numeric `code`, such as an HTTP status, for a gRPC one.
+    // Pulumi prints an error's stack, and mistakes a numeric `code`, such as an HTTP status, for a gRPC one. This has neither.
     throw Object.assign(new Error(printableLines(hidden(messageOf(error)))), { stack: "" });
   }
 }

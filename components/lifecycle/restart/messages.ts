@@ -10,10 +10,10 @@ import { joinSections } from "../../../sdk/report/text.ts";
 
 const EXAMPLES = 10;
 
-/** These halts leave the record as a killed run does, so they do not hold. */
-const PASSING_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies Stop["reason"][];
+/** A halt for one of these reasons leaves the record as a kill would, so the next run goes on with no `resume`. */
+const TRANSIENT_HALTS: readonly unknown[] = ["cluster-error", "lease-lost"] satisfies Stop["reason"][];
 
-/** Whoever reads this may have nothing else, so it gives the workload, the cause and every way out. */
+/** A pipeline's log may be all that its reader has, so the message gives the workload, the cause and every way out. */
 export function haltMessage(name: string, report: Report, halt: "new" | "holds", policy: PolicyInput): string {
   const headline = halt === "new" ? "The restart halted" : "The restart is still halted, so nothing is restarted";
   // A failed workload's own entry gives the cause.
@@ -21,7 +21,9 @@ export function haltMessage(name: string, report: Report, halt: "new" | "holds",
   return joinSections([
     [`${headline}: ${describeCounts(report)}.`, ...(cause ? [cause] : [])],
     ...reasonSections(report, "failed", EXAMPLES),
-    PASSING_HALTS.includes(report.reason) ? ["The next `pulumi up` goes on from here."] : waysOut(name, report, policy),
+    TRANSIENT_HALTS.includes(report.reason)
+      ? ["The next `pulumi up` goes on from here."]
+      : waysOut(name, report, policy),
   ]);
 }
 

@@ -33,15 +33,15 @@ export interface RestartOutputs {
   report: Report;
   /** The UID of kube-system. A path or a context can come to mean another cluster without Pulumi noticing. */
   clusterUid?: string;
-  /** How many workloads the last refresh found to have slipped since the run finished. */
+  /** How many workloads the last refresh found with pods that are not current, although the run had finished. */
   drifted: number;
-  /** When that was. Pulumi looks for a change only in a refresh that alters the state. */
+  /** When a refresh last found drift. Pulumi calls `diff` only after a refresh that alters the state, as this does. */
   driftSeenAt?: string;
 }
 
 type State = RestartInputs & RestartOutputs;
 
-/** The resource behind each run in this update. Two that shared a record would undo each other's work. */
+/** By a run's name, the URN of its resource. Two resources that shared a record would undo each other's work. */
 const owners = new Map<string, string>();
 
 /** The resources in which this process has just seen drift. A refresh asks `diff` next whether it counts as a change. */
@@ -71,7 +71,7 @@ export const restart: Lifecycle<RestartInputs, RestartOutputs> = {
     if (connection === RENDER_ONLY) return changed ? "update" : "none";
 
     const last = await inspectRestart({ ...policy, ...connection, name }).catch(() => undefined);
-    // The update will either get through after all, or say why it cannot.
+    // The record could not be read. An update reads it again, and reports the cause if that fails too.
     if (!last) return "update";
     if (isElsewhere(state, last)) throw new Error(otherClusterMessage(urn));
     if (last.state === "halted" && !last.due) log.warn(haltMessage(name, state.report, "holds", policy));
@@ -137,7 +137,7 @@ async function run(inputs: RestartInputs, state: State | undefined, context: Con
 
   const outputs = { report: capReport(report), clusterUid, drifted: 0 };
   if (idle && state?.report.state === report.state && report.reason !== "after") {
-    // The output goes on telling what the last real run did.
+    // This call started nothing, so the output keeps the report of the last run that did.
     Object.assign(outputs, { report: state.report, drifted: onDrift === "restart" ? 0 : state.drifted });
   }
   announce(inputs, idle ? { ...outputs.report, idle } : report, outputs, log);
@@ -160,7 +160,7 @@ function announce({ name, policy }: RestartInputs, report: Report, outputs: Rest
   if (!idle) log[leftOver ? "warn" : "info"](outcomeMessage(report));
 }
 
-/** In a preview, whatever is known is checked. The checks across fields wait until all of them are. */
+/** In a preview, each field that is known is checked. The checks across fields run only once every field is known. */
 function validate({ policy, connection }: RestartInputs): void {
   const subject = "The restart";
   if (connection !== RENDER_ONLY && !hasUnknowns(connection)) {

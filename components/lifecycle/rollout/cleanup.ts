@@ -10,7 +10,7 @@ export interface CleanupInputs {
   run: string;
   recordNamespace?: string;
   connection: Target;
-  /** With it, the cleanup follows the policies. Without it, it waits until it is deleted. */
+  /** When the rollout passed. With it, the resource cleans up whenever that changes; without it, when it is deleted. */
   after?: string;
 }
 
