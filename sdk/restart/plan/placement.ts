@@ -22,6 +22,8 @@ interface View extends Moment {
   counted: Counted;
   /** The old pods whose room is free by then. */
   freed: readonly Pod[];
+  /** Pods that wait for a node are taken to get any free room first. */
+  waitingGoFirst?: boolean;
 }
 
 /** One new pod to place, while `rivals` other new pods, none larger than `rivalSize`, may get to a node first. */
@@ -105,10 +107,19 @@ export class Placement {
     };
   }
 
-  /** The cluster as the scheduler first sees it for the new pod. */
+  /**
+   * The cluster as the scheduler first sees it for the new pod. A waiting pod may be bound to room that has only just
+   * come free, and a new pod of higher priority would then preempt.
+   */
   #atOnce({ leaving }: Attempt): View {
     const freed = this.#method === "evict" && startsBeforeStop(this.#workload) ? [] : leaving;
-    return { leaving, freed, counted: EVERY_POD, isGone: (pod) => freed.includes(pod) };
+    return {
+      leaving,
+      freed,
+      counted: EVERY_POD,
+      waitingGoFirst: this.#mayPreempt(),
+      isGone: (pod) => freed.includes(pod),
+    };
   }
 
   #mayPreempt(): boolean {
@@ -139,10 +150,14 @@ export class Placement {
     );
   }
 
-  #free(node: Node, { counted, freed }: View): Amounts | undefined {
-    if (!node.status?.allocatable) return undefined;
+  #free(node: Node, { counted, freed, waitingGoFirst }: View): Amounts | undefined {
     const free = this.#fleet.load.freeOn(node, counted);
-    for (const { spec } of freed) if (free && spec.nodeName === node.metadata.name) addTo(free, requestsOf(spec));
+    if (!free) return undefined;
+    for (const { spec } of freed) if (spec.nodeName === node.metadata.name) addTo(free, requestsOf(spec));
+    for (const { spec } of waitingGoFirst ? this.#fleet.load.pending.values() : []) {
+      if (!fitsIn(free, this.#pod.requests)) break;
+      if (fitsIn(free, requestsOf(spec)) && !whyClosed(spec, node)) addTo(free, requestsOf(spec), -1);
+    }
     return free;
   }
 
@@ -161,6 +176,7 @@ export class Placement {
     const cleared: View = {
       ...atOnce,
       counted: { priority, terminating: true },
+      waitingGoFirst: false,
       isGone: (pod) => atOnce.isGone(pod) || (pod.spec.priority ?? 0) < priority,
     };
     const placesOn = (node: Node, view: View): number =>
@@ -177,7 +193,7 @@ export class Placement {
     const nodes = attempt.leaving.flatMap((pod) => this.#fleet.node(pod.spec.nodeName) ?? []);
     if (!nodes.some((node) => node.status?.allocatable)) return undefined;
     const takesRoom = ({ spec }: Pod): boolean =>
-      nodes.some((node) => !whyClosed(spec, node) && rivalsToFill(this.#free(node, settled), requestsOf(spec), {}) > 0);
+      nodes.some((node) => !whyClosed(spec, node) && fitsIn(this.#free(node, settled), requestsOf(spec)));
     const waiting = [...this.#fleet.load.pending.values().filter((pod) => lacksRoom(pod) && takesRoom(pod))];
     const [first] = waiting;
     const rivalSize = largest([attempt.rivalSize, ...waiting.map(({ spec }) => requestsOf(spec))]);
@@ -237,6 +253,8 @@ function rivalsToFill(free: Amounts | undefined, needs: Amounts, rival: Amounts)
   }
   return fewest;
 }
+
+const fitsIn = (free: Amounts | undefined, needs: Amounts): boolean => rivalsToFill(free, needs, {}) > 0;
 
 function lacking(free: Amounts | undefined, needs: Amounts): string[] {
   const short = Object.entries(needs).filter(([name, amount]) => free && amount > 0 && (free[name] ?? 0) < amount);

@@ -1,4 +1,6 @@
 /** The plan's checks that can go stale within a workload's turn, made again just before each step. */
+import type { Fleet } from "../../fleet/fleet.ts";
+import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Method } from "../../model/report.ts";
 import type { Situation } from "./candidate.ts";
@@ -8,7 +10,7 @@ import { newPodOf, type PlacementFacts } from "./new-pod.ts";
 import { Placement } from "./placement.ts";
 import type { Amounts } from "../../fleet/resources.ts";
 import { endangeredClaim } from "./volumes.ts";
-import { isKind, type Workload } from "../../fleet/workload.ts";
+import { findWorkload, isKind, type Workload } from "../../fleet/workload.ts";
 
 /** The replacement of one pod by an eviction, or of all by a stamp. */
 export interface Replacement {
@@ -16,6 +18,8 @@ export interface Replacement {
   method: Method;
   /** The pod to evict. */
   pod?: Pod;
+  /** The workload has failed, and its controller goes on with the rollout by itself. */
+  abandoned?: boolean;
 }
 
 export interface StepObstacle {
@@ -59,11 +63,12 @@ function roomObstacle(
   underWay: readonly Replacement[],
   placement: Placement,
 ): StepObstacle | undefined {
+  const ours = underWay.some(({ abandoned }) => !abandoned);
   const unplaced = whyUnplaced(context.fleet, placement, step);
   if (unplaced) {
     return {
       what: `a place, as ${unplaced.cause}`,
-      ours: underWay.length > 0,
+      ours,
       nodeBound: isKind(step.workload, "DaemonSet"),
     };
   }
@@ -79,7 +84,19 @@ function roomObstacle(
       sizes.toSpliced(index + 1, 1),
     )?.kind === "preempts";
   const crowded = whyUnplaced(context.fleet, placement, step, sizes.slice(1)) ?? underWay.some(isCrowdedOut);
-  return crowded ? { what: "the run's other new pods, which may take the same room", ours: true } : undefined;
+  if (!crowded) return undefined;
+  const whose = ours ? "the run's other new pods" : `the unfinished rollout of ${underWay[0]?.workload.key}`;
+  return { what: `${whose}, which may take the same room`, ours };
+}
+
+/** The failed workloads, of these keys, whose rollouts have pods yet to create. */
+export function abandonedRollouts(fleet: Fleet, keys: string[]): Replacement[] {
+  return keys.map(parseWorkloadKey).flatMap(({ namespace, kind, name }) => {
+    const deployment = kind === "Deployment" && fleet.within(kind, namespace).find((it) => it.metadata.name === name);
+    const isUnfinished = deployment && (deployment.status?.updatedReplicas ?? 0) < (deployment.spec.replicas ?? 1);
+    const workload = isUnfinished && findWorkload(fleet, deployment.metadata.uid);
+    return workload ? [{ workload, method: "surge", abandoned: true }] : [];
+  });
 }
 
 /** A run asks for the same workloads' sizes at every step. A changed workload is a new object, so no entry goes stale. */

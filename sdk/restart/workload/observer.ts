@@ -4,10 +4,11 @@ import { budgetKey, budgetState } from "../../fleet/budget.ts";
 import { allowsDowntime, type Situation } from "../plan/candidate.ts";
 import { surgeObstacle } from "../plan/method.ts";
 import { Placement } from "../plan/placement.ts";
-import { stepObstacle } from "../plan/step-check.ts";
+import { abandonedRollouts, stepObstacle } from "../plan/step-check.ts";
 import { warmUpOf } from "../plan/warm-up.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
 import type { Capacity } from "../capacity.ts";
+import type { RestartRecord } from "../record.ts";
 import type { LiveRun } from "../context.ts";
 import { isNodeUp } from "../../fleet/node-states.ts";
 import type { Ramp } from "../../engine/live/ramp.ts";
@@ -35,6 +36,10 @@ export interface Shared {
   capacity: Capacity;
   rollbacksAreFull: () => boolean;
 }
+
+const failedKeys = ({ failed, failedBefore }: RestartRecord): string[] => [
+  ...new Set([...Object.keys(failed), ...failedBefore]),
+];
 
 /** Puts what the run knows of one workload into the form that its state machine reads. */
 export class Observer {
@@ -79,7 +84,7 @@ export class Observer {
           stepObstacle(
             situation,
             { workload, method, pod: method === "evict" ? pods[0] : undefined },
-            capacity.underWay(claim),
+            [...capacity.underWay(claim), ...abandonedRollouts(fleet, failedKeys(record.view))],
             (placement ??= new Placement(situation, workload, method)),
           )),
       budgets: (pods, claim) =>

@@ -71,3 +71,17 @@ test("a Deployment is still surged if a scale-up, and not the run, brought its i
   sim.clock.advance(60_000);
   expect((await sim.run({ prefer: "surge" })).workloads).toMatchObject([{ outcome: "restarted", method: "surge" }]);
 });
+
+test("a failed surge that is left rolling keeps the room for its later pods, which would otherwise preempt", async () => {
+  const fates = { fate: { startMs: 8000, stopMs: 60_000 }, injected: { crashAfterMs: 12_000 } };
+  const sim = new Simulation({ nodes: 1, cpu: 10 }).add(
+    { name: "failing", replicas: 4, podSpec: sized("1", { priority: 1000 }), ...fates },
+    { name: "next", replicas: 1, podSpec: sized("2") },
+  );
+  const stages = [{ name: "first", soak: "5s", selector: { matchLabels: { app: "failing" } } }, { name: "rest" }];
+  const pace = { stages, bake: "1s", maxFailures: 1 };
+  const report = await sim.run({ ...pace, prefer: "surge", rollback: false, preflight: false });
+  sim.clock.advance(3_600_000);
+  expect(outcomes(report).failing).toBe("failed: crashed");
+  expect(sim.witness.removals.filter(({ cause }) => cause === "preemption")).toEqual([]);
+});

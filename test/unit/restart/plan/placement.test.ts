@@ -103,6 +103,22 @@ describe("on full nodes", () => {
     expect(behind({ nodeSelector: { pool: "gpu" } })).toBe("evict");
   });
 
+  test.each([
+    ["a surge", ["a"], "surge"],
+    ["an eviction", ["a", "a"], "evict"],
+  ])("%s that could preempt leaves the last free place to a pod that has yet to be bound", (_, nodes, method) => {
+    const behind = (shape, spec) =>
+      new Scene({ a: String(nodes.length + 2) })
+        .add("low", ["a"], { spec: sized("1") })
+        .add("web", nodes, { spec: sized("1"), ...shape })
+        .add("queued", [undefined], { spec })
+        .verdict("web");
+    expect(behind(URGENT, sized("1"))).toMatch(/^no-room: .*would preempt/);
+    expect(behind(URGENT, sized("2"))).toBe(method);
+    expect(behind(URGENT, sized("1", { nodeSelector: { pool: "gpu" } }))).toBe(method);
+    expect(behind({}, sized("1"))).toBe(method);
+  });
+
   test("a host port that a pod of lower priority holds would be taken from it", () => {
     const scene = (shape) =>
       new Scene({ a: "9", b: "9", c: "9" })
