@@ -101,16 +101,21 @@ export interface Rollback {
   staysSkipped: boolean;
 }
 
+function partlyEvictedAfter({ partlyEvicted = [] }: RestartRecord, ended: Ending): string[] {
+  const others = partlyEvicted.filter((key) => key !== ended.workload);
+  if (ended.outcome === "restarted" || ended.outcome === "failed") return others;
+  return ended.method === "evict" && ended.watch ? [...others, ended.workload] : partlyEvicted;
+}
+
 /** If the run is killed before this is saved, the workload is soaked again. */
 export function noteEnding(writer: RecordWriter<RestartRecord>, ended: Ending, rollback?: Rollback): void {
   const { workload: key, outcome, stage, method, reason = "", detail = "" } = ended;
-  const { retrying, failedBefore, overwritten, rolledBack, partlyEvicted = [] } = writer.view;
+  const { retrying, failedBefore, overwritten, rolledBack } = writer.view;
   const others = (keys: string[]): string[] => keys.filter((each) => each !== key);
   if (outcome !== "planned") writer.update({ retrying: others(retrying) });
   if (outcome === "restarted")
     writer.update({ failedBefore: others(failedBefore), overwritten: without(overwritten, key) });
-  if (outcome === "restarted" || outcome === "failed") writer.update({ partlyEvicted: others(partlyEvicted) });
-  else if (method === "evict" && ended.watch) writer.update({ partlyEvicted: [...others(partlyEvicted), key] });
+  writer.update({ partlyEvicted: partlyEvictedAfter(writer.view, ended) });
   if (rollback?.staysSkipped) writer.update({ rolledBack: { ...rolledBack, [key]: reason } });
   writer.noteEnding(ended, rollback && { stage, method, reason, detail, rolledBack: rollback.rolledBack });
 }

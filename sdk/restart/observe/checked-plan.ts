@@ -142,7 +142,7 @@ async function foresee(
   );
 }
 
-/** A caller who may not list the exemptions loses nothing but the cause: the dry runs still show those workloads as bare. */
+/** If the exemptions may not be listed, the dry runs still show that those workloads are not injected. */
 function unlessForbidden(error: unknown): [] {
   if (isApiError(error, 403)) return [];
   throw error;

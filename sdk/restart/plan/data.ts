@@ -1,4 +1,4 @@
-/** Tells data from scratch space in what goes with a pod. Only the spec can tell, so what it leaves open counts as data. */
+/** Tells data from scratch space in a pod's storage. Only the spec is read, so what it leaves open counts as data. */
 import type { Container, PodSpec, Volume } from "../../model/kubernetes.ts";
 import {
   isBesideDatabase,

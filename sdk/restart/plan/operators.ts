@@ -8,7 +8,7 @@ const annotate =
   (name, namespace) =>
     command("kubectl", "annotate", "--overwrite", "-n", namespace, resource, name, annotation);
 
-/** Operators' own ways to restart, by API group and kind. They are safer, as they weigh replica lag, shards and leaders. */
+/** Operators' own ways to restart, by API group and kind. They weigh replica lag, shards and leaders. */
 const OWN_RESTARTS: Record<string, Restart> = {
   "postgresql.cnpg.io/Cluster": (name, namespace) => command("kubectl", "cnpg", "restart", "-n", namespace, name),
   "core.strimzi.io/StrimziPodSet": annotate("strimzipodset", "strimzi.io/manual-rolling-update=true"),

@@ -1,4 +1,4 @@
-/** The objects without which a pod cannot start. Admission does not look for them, and a running pod does not miss them. */
+/** The objects that a pod needs to start. Neither admission nor a running pod shows that one is missing. */
 import type { Container, LocalReference, PodSpec, Volume } from "../../model/kubernetes.ts";
 import type { Skip } from "../../model/reasons.ts";
 import { listSome } from "../../model/wording.ts";

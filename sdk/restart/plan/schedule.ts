@@ -18,7 +18,7 @@ const LONGEST_CREDIBLE_START = 10 * MINUTE;
 /** Timestamps are in whole seconds, so a quick start reads as none. */
 const SHORTEST_START = 0.3 * SECOND;
 
-/** The median time that the workload's pods took from start to Ready. A restart resets a pod's time, so those are left out. */
+/** The median time that the workload's pods took from start to Ready. Pods that have restarted are left out. */
 function startTime({ pods }: Workload): number {
   const times = pods
     .filter((pod) => restartCount(pod) === 0)
@@ -72,7 +72,7 @@ function timeSteps(situation: Situation, { steps, soak, limits }: PlannedStage):
   });
 }
 
-/** Workloads under one budget go one after another, as a chain. The longest chains go first, and those that go alone last. */
+/** Workloads under one budget go one after another, as a chain. The longest chains go first, and `alone` last. */
 function longestFirst(timed: Timed[]): Timed[] {
   const isAlone = ({ step }: Timed): number => (step.alone ? 1 : 0);
   const queued = new Map<SharedBudget, number>();

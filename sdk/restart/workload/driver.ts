@@ -38,7 +38,7 @@ export class Driver {
     return this.#waitsFor;
   }
 
-  /** Resolves in the phase "done". The first look is synchronous, so the workload that starts next sees this one's claim. */
+  /** Resolves in the phase "done". The first look is synchronous, so whatever starts next sees the claim. */
   async run(): Promise<void> {
     const { run, situation } = this.#context;
     for (;;) {

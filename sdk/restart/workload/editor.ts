@@ -29,7 +29,7 @@ export class Editor {
     return this.#generation;
   }
 
-  /** `watched` saves a read, unless it lags behind our own last write. Resolves with undefined if the workload is gone. */
+  /** `watched` saves a read, unless it lags behind our own last write. Undefined if the workload is gone. */
   async edit(change: Change, watched?: Controller): Promise<Controller | undefined> {
     const isCurrent = watched !== undefined && (watched.metadata.generation ?? 0) >= this.#generation;
     try {

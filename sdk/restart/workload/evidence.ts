@@ -1,4 +1,4 @@
-/** What a failed pod can tell, read before a rollback removes it. None of it is needed, so no read may fail or hold things up. */
+/** A failed pod's message, Events and log, read before a rollback removes it. No read may fail or delay the rollback. */
 import type { Clock } from "../../model/clock.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";

@@ -14,7 +14,7 @@ export function heldFields(controller: Controller, values: HoldValues): HeldFiel
   });
 }
 
-/** Gives minReadySeconds the value that it is lowered to after the soak: the warm-up, unless its own value covers that. */
+/** After the soak, minReadySeconds is lowered only to the warm-up, unless its own value covers that. */
 export function pacedBy(warmUp: number, fields: HeldField[]): HeldField[] {
   // The controller counts from a time that is rounded down to the second.
   const paced = Math.ceil(warmUp / SECOND) + 1;

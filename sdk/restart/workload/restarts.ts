@@ -121,7 +121,7 @@ export class Restarts {
 
   #follow(driver: Driver, before: State): void {
     const { state } = driver;
-    const isActive = isInFlight(state) || awaitsOldPods(state) || isAboutToFail(state);
+    const isActive = isUnsettled(state);
     if (isActive !== this.#active.has(driver)) this.#setActive(driver, isActive);
     if (state.phase === "watching" && !state.terminating) this.#watching.add(driver);
     else this.#watching.delete(driver);
@@ -153,8 +153,8 @@ export class Restarts {
   }
 }
 
-function awaitsOldPods(state: State): boolean {
-  return state.phase === "watching" && state.terminating !== undefined;
+function isUnsettled(state: State): boolean {
+  return state.phase === "watching" ? state.terminating !== undefined || isAboutToFail(state) : isInFlight(state);
 }
 
 /** The run must not end while a rollback has yet to begin. */

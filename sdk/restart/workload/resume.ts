@@ -1,4 +1,4 @@
-/** Takes up the workloads that earlier parts of a run left in flight or under watch. Their phases follow from their pods. */
+/** Takes up the workloads that earlier parts of a run left in flight or under watch. */
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import { plural } from "../../model/wording.ts";
@@ -71,7 +71,8 @@ function stillWatched({ fleet, record, policy }: LiveRun, inFlight: string[]): [
   });
 }
 
-function stateWatching({ injector, policy, record, serverNow }: LiveRun, workload: Workload, ending: Ending): State {
+function stateWatching(run: LiveRun, workload: Workload, ending: Ending): State {
+  const { injector, policy, record } = run;
   const { stage, method, pods: count, span: [startedAt, endedAt] = [0, 0] } = ending;
   const pods = workload.pods.filter((pod) => isLive(pod) && injector.statusOf(pod) === "current");
   const ours = new Set(pods.map(uidOf));
@@ -93,7 +94,7 @@ function stateWatching({ injector, policy, record, serverNow }: LiveRun, workloa
   const baseline = { at: Date.parse(record.view.startedAt) + endedAt * SECOND, ready, restarts };
   return {
     ...untouched(workload, entry),
-    ...startWatch(baseline, pods, { now: at, serverNow: serverNow() }),
+    ...startWatch(baseline, pods, { now: at, serverNow: run.serverNow() }),
     phase: "watching",
     changed: { firstAt: record.timeOf(startedAt), lastAt: at },
     outcome: { outcome: "planned" },

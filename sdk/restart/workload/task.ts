@@ -78,7 +78,7 @@ export class RestartTask implements ScheduledTask {
     return restarts.capacity.obstacleTo({ workload, method, pods, limits, alone });
   }
 
-  /** A surge waits for the run's other new pods. Assessed while those fill the nodes, it would be skipped or given downtime. */
+  /** A surge that was assessed while the run's other new pods fill the nodes would be skipped, so it waits for them. */
   #earlyObstacle(limits: Limits): Obstacle | undefined {
     const obstacle = this.#obstacleTo(this.#planned, limits);
     if (obstacle) return obstacle;
@@ -116,7 +116,7 @@ export class RestartTask implements ScheduledTask {
     return now < wakeAt ? { obstacle, wakeAt, skip: () => undefined } : undefined;
   }
 
-  /** An injected pod from a failed attempt may be between two crashes, so it is soaked as a new pod before an old one goes. */
+  /** An injected pod from a failed attempt may be between two crashes, so it is soaked like a new pod. */
   #isLeftFromFailure({ method }: Planned, pod: Pod): boolean {
     const { record, injector } = this.#context.run;
     const failedBefore = method === "evict" && record.view.failedBefore.includes(this.key);

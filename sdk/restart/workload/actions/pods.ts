@@ -121,7 +121,7 @@ export const confirmSoak: Handler<"confirm-soak"> = async ({ run, state }, { pod
   return { type: "soak-read", uid: metadata.uid, pod, podTimeout: milliseconds(run.policy.podTimeout) };
 };
 
-/** An overdrawn budget refuses to evict even a crashing pod, so one that is not Ready is deleted, unless it has changed. */
+/** An overdrawn budget refuses to evict even a crashing pod, so a pod that is still not Ready is deleted. */
 export const remove: Handler<"remove"> = async ({ run: { cluster, clock, policy } }, { pod }) => {
   const { namespace, name, uid, resourceVersion } = pod.metadata;
   const answer = { type: "removed", pod, podTimeout: milliseconds(policy.podTimeout) } as const;

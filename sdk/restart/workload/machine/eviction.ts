@@ -14,7 +14,7 @@ import { changedAt, claimOf, isOld, nodeOf, plus, serving, trusts, uidOf, type E
 import { finish, untilAction, waitOut, type AnswerOf, type Observation, type Transition } from "./transition.ts";
 
 const RETRIES = { first: SECOND / 10, longest: 10 * SECOND };
-/** A budget's status shows a Ready pod a moment late. The workload keeps its slot that long, or it would be left half done. */
+/** A budget's status shows a Ready pod a moment late. A workload keeps its slot meanwhile, to finish sooner. */
 const STATUS_GRACE = SECOND / 2;
 
 export function nextEviction(before: Evicting, seen: Observation): Transition<Evicting> {
@@ -63,7 +63,7 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
   const arriving = workload.pods.filter((pod) => !isOld(state, pod) && !trusts(state, pod));
   const settled = missing === 0 && arriving.length === 0;
   const stopping = state.resumed || state.endsAs !== undefined || seen.stopped;
-  const spare = up.length - (seen.allowsDowntime() ? 0 : 1);
+  const spare = up.length - Number(!seen.allowsDowntime());
   if (settled && remaining(state, seen).length === 0) return finish(state, outcomeOf(state, seen));
   // A workload with no pod to spare has been scaled down in mid-turn, so its method is chosen again.
   if (settled && (stopping || spare <= 0)) return finish(state, state.endsAs ?? { outcome: "planned" });

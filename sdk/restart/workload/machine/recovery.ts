@@ -69,7 +69,7 @@ function endAtDeadline(state: Recovering, seen: Observation): RecoveryEnd {
   const { recovery } = state;
   if (recovery.proven) return "unfinished";
   if (rolloutOf(state)?.purpose === "opt-out") return "relapsed";
-  // A clean pod that is never Ready shows that injection is not the cause only if the injected pod failed in that way too.
+  // A clean pod that is never Ready speaks against injection as the cause only if the injected pod failed alike.
   const wasNeverReady = !state.entry.harm.lasted && state.entry.harm.reason !== "dependent-failed";
   return wasNeverReady && cleanPods(state, seen).some((pod) => !isReady(pod)) ? "relapsed" : "unfinished";
 }

@@ -119,7 +119,7 @@ function noteLostHold(state: RollingOut, { workload: { controller } }: Observati
 }
 
 function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
-  const { pods, replicas } = seen.workload;
+  const { pods } = seen.workload;
   const fresh = pods.filter((pod) => !isOld(state, pod));
   const hasOld = fresh.length < pods.length;
   const gate = hasOld && state.entry.method === "surge" ? seen.gate() : undefined;
@@ -127,10 +127,13 @@ function follow(state: RollingOut, seen: Observation): Transition<RollingOut> {
   const isGated = gate && gate.since !== state.gaveUpOn;
   if (isGated) return untilAction(state, seen, (each) => holdForGate(each, seen, gate), awaitFirst);
   if (state.held && state.soaked) return release(state, seen);
-  const arrived = !hasOld && fresh.length >= replicas && fresh.every((pod) => trusts(state, pod));
-  if (arrived) return finish(state, outcomeOf(state, seen));
+  if (isReplaced(state, seen.workload)) return finish(state, outcomeOf(state, seen));
   if (!state.soaked) return awaitFirst(state, seen);
   return awaitPod(state, seen, Math.max(minReady(seen.workload), seen.warmUp()));
+}
+
+function isReplaced(state: RollingOut, { pods, replicas }: Observation["workload"]): boolean {
+  return pods.length >= replicas && pods.every((pod) => !isOld(state, pod) && trusts(state, pod));
 }
 
 /** When the youngest new pod would count as available in spite of the hold. */
@@ -155,7 +158,7 @@ function giveUpHold(state: RollingOut, seen: Observation, gate: Closure): Transi
   return releaseNow({ ...state, gaveUpOn: gate.since, notes }, seen);
 }
 
-/** Taking the stamp off removes only the new pod, as long as the old ones are all there. An autoscaler may have added some. */
+/** Taking the stamp off removes only the new pod, as long as the old ones are all there. */
 export function canUndo(state: InFlight, { workload }: Observation): boolean {
   const { method, undo, replicas } = state.entry;
   const old = workload.pods.filter((pod) => isOld(state, pod));
