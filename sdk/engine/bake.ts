@@ -15,11 +15,15 @@ export type Bake = (stage: string | undefined, length: number) => Promise<boolea
 export function bakesOf(session: Session, work: Work): Bake {
   const { clock, progress, record, stops } = session;
   let confirmed = -Infinity;
+  let readAt = -Infinity;
   return async (stage, length) => {
     // A step that was out of force for a while comes into force anew, which moves the end.
     const end = (): number => (record.lastChange(stage)?.at ?? -Infinity) + length;
     // One whose time ran out while no run was there has yet to be confirmed.
-    const isDue = (): boolean => (length > 0 || stage === undefined) && end() > confirmed && work.isWatching();
+    const isUnconfirmed = (): boolean => (length > 0 || stage === undefined) && end() > confirmed;
+    // A stage whose steps all failed moves no end, and yet it took time.
+    const isStale = (): boolean => stage === undefined && clock.now() > readAt + SECOND;
+    const isDue = (): boolean => work.isWatching() && (isUnconfirmed() || isStale());
     let baked = true;
     while (baked && isDue()) {
       const until = end();
@@ -27,7 +31,7 @@ export function bakesOf(session: Session, work: Work): Bake {
       if (length > 0 && left > 0 && !stops.isUrgent)
         progress.say(`Baking for ${formatDuration(left)}, while nothing starts.`);
       baked = (await watchUntil(session, work, length > 0 ? until : 0)) && (await confirm(session, work));
-      if (baked) confirmed = until;
+      if (baked) [confirmed, readAt] = [until, clock.now()];
     }
     await settle(session, work);
     return baked;
@@ -73,7 +77,10 @@ async function confirm(session: Session, work: Work): Promise<boolean> {
     if (stops.current) return false;
     if (!(await watchUntil(session, work, clock.now() + backOff(RECONFIRM, retry), unconfirmed))) return false;
   }
-  return awaitGates(session);
+  if (work.unsettled() === undefined && !gates.closed) return true;
+  // After a wait for a rollback or a gate, what was read is out of date.
+  await settle(session, work);
+  return (await awaitGates(session)) && confirm(session, work);
 }
 
 function awaitGates({ waiters, gates, stops, progress }: Session): Promise<boolean> {

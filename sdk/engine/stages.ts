@@ -34,7 +34,8 @@ export async function runStages(session: Session, work: Work, decision: Decision
     const { state, reason, detail } = haltForFailures(record.view, pace) ?? halt ?? end;
     record.setState({ state, reason, detail });
     // A resume that came in mid-run was meant for a pause, and must not lift this halt.
-    await record.saveAnswering(...(state === "halted" && typeof decision === "string" ? ["resume"] : []));
+    const wasHalted = typeof decision === "object" && decision.state === "halted";
+    await record.saveAnswering(...(state === "halted" && !wasHalted ? ["resume"] : []));
     return { state, reason, detail, ...outcomes };
   } catch (error) {
     return await breakOff(session, work, { error, underway });

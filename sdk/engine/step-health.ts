@@ -73,10 +73,11 @@ export class StepHealth {
     return laggingPod(this.#session, pods);
   }
 
-  /** On a busy fleet some pod is always starting, so doubt that began after `at` is not waited for. */
+  /** On a busy fleet some pod is always starting, so one that came after `at` is waited for only if pods are missing. */
   unknown(at: number): string | undefined {
-    for (const { verdict, workload } of this.#monitor.all()) {
-      if (verdict.health === "unknown" && verdict.since <= at && this.#stepFor(workload)) return verdict.waitsFor;
+    for (const { verdict, watch, workload } of this.#monitor.all()) {
+      if (verdict.health !== "unknown" || !this.#stepFor(workload)) continue;
+      if (verdict.since <= at || watch.shortSince !== undefined) return verdict.waitsFor;
     }
     return undefined;
   }

@@ -75,10 +75,10 @@ export async function runRollout(
   }
 }
 
-/** A revert has undone every stage, so to resume is to start again. */
+/** A revert has undone every stage, so to resume is to start again. A resume that came before the halt was for a pause. */
 async function forgetIfResumed({ cluster, name }: Run, recordNamespace: string): Promise<void> {
   const { record, requests } = (await readRun(cluster, recordRef(name, recordNamespace), COMMON_FORMAT)) ?? {};
-  if (record && requests?.resume && Object.keys(record.failed).length > 0) {
+  if (record?.state === "halted" && requests?.resume && Object.keys(record.failed).length > 0) {
     await cleanUpRollout(cluster, name, recordNamespace);
   }
 }
