@@ -107,7 +107,10 @@ export function expectClaimsToBeTrue(history: History) {
       const pods = claim.pods.filter((pod) => isLive(pod) && workloadOf(pod) === workload.key);
       expectAsWellAsBefore(history, claim, workload, subject);
       expectAgentsUp(history, claim, pods, subject);
-      if (!history.kind.replacesPods) expectBaked(history, claim, pods, subject);
+      if (!history.kind.replacesPods) {
+        expectBaked(history, claim, pods, subject);
+        expectNewPodsToStart(history, claim, workload, subject);
+      }
     }
   }
 }
@@ -136,20 +139,33 @@ function expectAgentsUp({ sim: { witness } }: History, { at }: Claim, pods: any[
   expect(silent, `silent agents of ${subject}`).toEqual([]);
 }
 
-/** Each pod that was there had the rules for a whole bake, and none that they kept from starting is still waiting. */
+/** Each pod that was there had the rules for a whole bake. */
 function expectBaked({ sim: { witness }, bakeMs }: History, { at }: Claim, pods: any[], subject: string) {
   for (const pod of pods.filter(isServing)) {
     const enforcedAt = witness.enforcedAt(pod);
     if (createdAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
     expect(at - enforcedAt, `time in force for ${subject}`).toBeGreaterThan(bakeMs - REACTION_MS);
   }
+}
+
+/** No pod that came in a bake is kept from starting. Nobody can tell that of a template that was never seen to work. */
+function expectNewPodsToStart(
+  { sim: { witness }, bakeMs }: History,
+  { at, pods }: Claim,
+  { key, edit },
+  subject: string,
+) {
+  const startedAt = witness.starts.get(key)!;
+  const wasRollingOut = edit?.what === "redeploy" && START + edit.at < startedAt;
+  if (wasRollingOut || witness.levels(key, startedAt).some(({ serving }) => serving === 0)) return;
   const bakeEnd = Math.max(...witness.starts.values().filter((startedAt) => startedAt < at)) + bakeMs;
-  const waiting = pods.filter((pod) => !isServing(pod)).map(({ metadata }) => metadata.name);
-  const wasSickBefore = ({ pod, workload }) =>
-    witness.relapses.some((each) => each.pod === pod && each.at < witness.starts.get(workload)!);
+  const waiting = pods
+    .filter(
+      (pod) => isLive(pod) && !isServing(pod) && workloadOf(pod) === key && createdAt(pod) > startedAt + REACTION_MS,
+    )
+    .map(({ metadata }) => metadata.name);
   const stuck = witness.failedStarts.filter(
-    (start) =>
-      isByTheChange(start) && start.at < bakeEnd - REACTION_MS && waiting.includes(start.pod) && !wasSickBefore(start),
+    (start) => isByTheChange(start) && start.at < bakeEnd - REACTION_MS && waiting.includes(start.pod),
   );
   expect(stuck, `pods that cannot start, of ${subject}`).toEqual([]);
 }
@@ -262,12 +278,14 @@ function cannotBeUndone({ reports }: History, key: string) {
 
 // A run does what its preview listed, and no more.
 
-export function expectOnlyWhatWasPlanned({ sim, runs, workloads, landed }: History, planned: string[]) {
+export function expectOnlyWhatWasPlanned({ sim, kind, runs, workloads, landed }: History, planned: string[]) {
   const firstStart = Math.min(...sim.witness.starts.values());
+  // A policy reaches whatever pods there are when it is written.
+  const plannedAt = kind.replacesPods ? START + 1000 : Math.max(...sim.witness.starts.values());
   // What changes before a run has planned, or between two runs, is in the next preview.
   const isSameCluster =
     runs.length === 1 &&
-    workloads.every(({ edit }) => !edit || edit.at > 1000) &&
+    workloads.every(({ edit }) => !edit || START + edit.at > plannedAt) &&
     landed.every(({ at }) => at > firstStart);
   if (isSameCluster) expect(planned, "the plan").toEqual(expect.arrayContaining([...sim.witness.starts.keys()]));
 }
@@ -321,6 +339,8 @@ export function expectNoPodReplacedTwice(history: History) {
   const wasGated =
     reports.some(({ reason }) => reason === "gate-closed") ||
     sim.witness.silences.some(({ from, until }) => until - from > POD_TIMEOUT_MS);
+  // A successor whose node is lost before it is Ready is tried once more.
+  const isStranded = ({ node, wasServing }) => !wasServing && node && isUnreachable(sim.get("Node", node));
   const again = workloads
     .filter(({ key, edit }) => !edit && !failed.includes(key))
     .flatMap((workload) =>
@@ -331,7 +351,10 @@ export function expectNoPodReplacedTwice(history: History) {
           (removal) => (sound.includes(workload) && !wasGated) || (isByTheProduct(removal) && removal.wasInjected),
         ),
     );
-  expect(again, "pods that the run made, and replaced").toEqual([]);
+  expect(
+    again.filter((removal) => !isStranded(removal)),
+    "pods that the run made, and replaced",
+  ).toEqual([]);
 }
 
 /** Each workload's spec, less the stamp and the opt-out, which are all that a run may leave. */
