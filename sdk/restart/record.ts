@@ -61,11 +61,21 @@ const entry = z.object({
   harm: harm.optional(),
 });
 
+/** What a later part of the run needs to go on watching a workload. */
+const watch = z.object({
+  /** The start of the template's digest. */
+  template: z.string(),
+  /** These two are its baseline as the turn ended. */
+  ready: z.number(),
+  restarts: z.number(),
+  /** A custom resource is known only through its pods, so this finds it again if they have all gone. */
+  owner: z.object({ apiVersion: z.string(), uid: z.string() }),
+});
+
 const ending = common.ending.extend({
   method,
   pods: z.number(),
-  /** The start of its template's digest, and its baseline as the turn ended. With them a later part can watch on. */
-  watch: z.object({ template: z.string(), ready: z.number(), restarts: z.number() }).partial().optional(),
+  watch: watch.partial().optional(),
 });
 
 const record = common.runRecord.extend({

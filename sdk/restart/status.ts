@@ -56,7 +56,7 @@ export async function statusOrRecord(reader: Reader, run: FoundRun): Promise<Run
 export function recordedStatus(stored: StoredRestart): RunView {
   const { record, history } = stored;
   const ended = history.ended.map(
-    ({ workload, span, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const,
+    ({ workload, span, watch, ...rest }) => [workload, { ...parseWorkloadKey(workload), ...rest }] as const,
   );
   const workloads = withPast(new Map(ended), stored, true);
   const report = buildReport(

@@ -61,7 +61,13 @@ function stateInFlight({ clock, record }: LiveRun, workload: Workload, entry: En
 function stillWatched({ fleet, record, policy }: LiveRun, inFlight: string[]): [Workload, Ending][] {
   const last = new Map(record.endings.map((ending) => [ending.workload, ending]));
   if (last.size === 0) return [];
-  return allWorkloads(fleet).flatMap((workload) => {
+  const present = allWorkloads(fleet);
+  const keys = new Set(present.map(({ key }) => key));
+  const podless = [...last.values()].flatMap(({ workload: key, watch }): Workload[] => {
+    const nothing = { replicas: 0, replicaSets: [], pods: [], allPods: [] };
+    return watch?.owner && !keys.has(key) ? [{ key, ...parseWorkloadKey(key), ...watch.owner, ...nothing }] : [];
+  });
+  return [...present, ...podless].flatMap((workload) => {
     const ending = last.get(workload.key);
     const template = ending?.watch?.template;
     if (!ending || template === undefined || inFlight.includes(workload.key)) return [];

@@ -141,13 +141,12 @@ describe("a workload passes", () => {
   });
 });
 
-test.each([
-  ["unchanged", () => {}, "failed: pods-lost"],
-  ["scaled down", (sim) => sim.edit("Cluster", "apps/web", { spec: { replicas: 1 } }), "restarted"],
-  ["deleted", (sim) => sim.store.delete(sim.get("Cluster", "apps/web")), "restarted"],
-])(
-  "a custom resource that is short of a pod is looked up, and judged as what it is: %s",
-  async (_, change, outcome) => {
+describe("a custom resource that is short of pods is looked up", () => {
+  const OPERATED = { ...POLICY, allowOperatorOwned: ["apps/web"] };
+  const remove = (sim: Simulation) => sim.store.delete(sim.get("Cluster", "apps/web"));
+
+  /** Its operator replaces the pods web-1 and web-2 with web-3 and web-4, and then makes no more. */
+  function operated() {
     const sim = new Simulation();
     const [owner] = ["web", "other"].map((name) =>
       sim.addObject({
@@ -159,16 +158,38 @@ test.each([
     );
     let made = 0;
     const addPod = () => {
-      const { status, spec, ...pod } = podObject({ name: `web-${++made}`, ownerReferences: ownedBy(owner) });
-      sim.addObject(sim.webhook.admit({ ...pod, spec: { ...spec, nodeName: undefined }, status: {} }));
+      const pod = podObject({ name: `web-${++made}`, ownerReferences: ownedBy(owner) });
+      sim.addObject(sim.webhook.admit({ ...pod, spec: { ...pod.spec, nodeName: undefined }, status: {} }));
     };
     addPod();
     addPod();
     sim.store.listen("Pod", (pod) => !pod && made < 4 && addPod());
+    return sim;
+  }
+
+  test.each([
+    ["fails if it is unchanged", () => {}, "failed: pods-lost"],
+    ["passes if it was scaled down", (sim) => sim.edit("Cluster", "apps/web", { spec: { replicas: 1 } }), "restarted"],
+    ["passes if it was deleted", remove, "restarted"],
+  ])("and %s", async (_, change, outcome) => {
+    const sim = operated();
     after(sim, IN_THE_BAKE, () => {
       sim.store.erase(sim.get("Pod", "apps/web-4"));
       change(sim);
     });
-    expect(outcomes(await sim.run({ ...POLICY, allowOperatorOwned: ["apps/web"] }))).toEqual({ web: outcome });
-  },
-);
+    expect(outcomes(await sim.run(OPERATED))).toEqual({ web: outcome });
+  });
+
+  test.each([
+    ["halts if it is still there", () => {}, { state: "halted", workloads: [{ name: "web", reason: "pods-lost" }] }],
+    ["completes if it was deleted", remove, { state: "complete" }],
+  ])("by the run after a kill, though no pod of it is left, which %s", async (_, change, expected) => {
+    const sim = operated();
+    const client = sim.connect();
+    after(sim, IN_THE_BAKE, () => client.kill());
+    await sim.run(OPERATED, { client });
+    for (const name of ["web-3", "web-4"]) sim.store.erase(sim.get("Pod", `apps/${name}`));
+    change(sim);
+    expect(await sim.run(OPERATED)).toMatchObject(expected);
+  });
+});

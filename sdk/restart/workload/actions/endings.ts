@@ -42,21 +42,12 @@ function endingOf({ run, state: { workload, entry } }: ActionContext, outcome: O
   const { stage, method, pods, startedAt, template } = entry;
   const why = "reason" in outcome && { reason: outcome.reason, detail: outcome.detail };
   const span: Ending["span"] = [startedAt, run.record.elapsed()];
-  const watch = baseline && {
-    template: template.slice(0, DIGEST_KEPT),
-    ready: baseline.ready,
-    restarts: baseline.restarts,
-  };
-  return {
-    workload: workload.key,
-    outcome: outcome.outcome,
-    stage,
-    method,
-    pods,
-    span,
-    ...why,
-    ...(watch && { watch }),
-  };
+  const ending = { workload: workload.key, outcome: outcome.outcome, stage, method, pods, span, ...why };
+  if (!baseline) return ending;
+  const { controller, replicaSets, apiVersion, uid } = workload;
+  const owner = !controller && replicaSets.length === 0 ? { apiVersion, uid } : undefined;
+  const { ready, restarts } = baseline;
+  return { ...ending, watch: { template: template.slice(0, DIGEST_KEPT), ready, restarts, owner } };
 }
 
 export const announce: Handler<"announce"> = async ({ run, state: { workload, entry } }) => {
