@@ -1,6 +1,6 @@
 import { globSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import { isConfined, readManifests, startSandbox, type Sandbox } from "../../sandbox/index.ts";

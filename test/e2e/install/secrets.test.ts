@@ -1,7 +1,7 @@
 // The default suite has a secret registry in composition.test.ts.
 import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { afterAll, beforeAll, describe, expect } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
