@@ -38,7 +38,8 @@ export function auditFlags(log: string): string[] {
   writeFileSync(policy, JSON.stringify(POLICY));
   // The API server opens a log that exists for appending, so the pool can empty it between loans.
   writeFileSync(log, "");
-  return [`--audit-policy-file=${policy}`, `--audit-log-path=${log}`];
+  // It goes on counting the bytes of earlier loans, and by default would start another file after 100 MB.
+  return [`--audit-policy-file=${policy}`, `--audit-log-path=${log}`, "--audit-log-maxsize=100000"];
 }
 
 /** Gives the function that reads the requests received from now on. It parses each line only once. */
