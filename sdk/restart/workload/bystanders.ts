@@ -49,6 +49,12 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, isInScope: (wo
 
 const lastChange = ({ changed, lastReadyAt }: State): number => Math.max(changed?.lastAt ?? -Infinity, lastReadyAt);
 
+/** A scale-down can take the first new pod away and leave the workload whole, and then no pod is on its way. */
+function isAway(state: State): boolean {
+  const { pods, replicas } = state.workload;
+  return activityOf(state) === "awaiting-first-pod" && (pods.length < replicas || !pods.every(isReady));
+}
+
 function isOpenToSuspicion(driver: Driver | undefined): driver is Driver {
   return driver !== undefined && driver.state.phase !== "done" && !driver.state.entry.harm;
 }
@@ -80,8 +86,7 @@ function blame(
   if (!isOpenToSuspicion(first) || first.state.reported) return Infinity;
   sickness.noteOnset(sick);
   // A workload that may be down is expected to be missed until its pod is back.
-  if (activityOf(first.state) === "awaiting-first-pod" && first.state.workload.uid !== sick.workload.uid)
-    return Infinity;
+  if (isAway(first.state) && first.state.workload.uid !== sick.workload.uid) return Infinity;
   const persistsAt = Math.max(sick.since, first.state.lastReadyAt) + sick.threshold;
   if (!sick.recurs && !(sick.isDown && now >= persistsAt)) return persistsAt;
   const how = sick.recurs ? "again and again" : `for ${formatDuration(now - sick.since)}`;

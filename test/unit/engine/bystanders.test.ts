@@ -99,6 +99,13 @@ test("with rollback off, a suspect's new pod that is still warming up does not d
   expect(sim.witness.outages.filter(({ workload }) => workload === "apps/back")).toEqual([]);
 });
 
+test("a suspect whose first new pod went with a scale-down is still blamed, and the run ends", async () => {
+  const sim = new Simulation().add({ name: "back", replicas: 3 }, { name: "front" });
+  after(sim, 20, () => sim.sicken("apps/front"));
+  after(sim, 25, () => sim.edit("Deployment", "apps/back", { spec: { replicas: 2 } }));
+  expect(outcomes(await sim.run({ exclude: ["apps/front"] }))).toMatchObject({ back: "failed: dependent-failed" });
+});
+
 describe.each(Object.keys(INTERRUPTIONS))("after %s, a restart is not blamed for a workload", (interruption) => {
   test.each<[string, (sim: Simulation) => unknown]>([
     ["that was sick before it began", (sim) => (sim.sicken("first/front"), sim.clock.advance(1000))],
