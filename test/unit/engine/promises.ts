@@ -172,15 +172,11 @@ function expectNewPodsToStart(
 
 /** Two hours on, what is called complete or restarted is still whole, under the change, and well. */
 export function expectSuccessToLast(history: History) {
-  const { sim, kind, reports, runs, scenario } = history;
+  const { sim, kind, landed, runs, scenario } = history;
   const last = runs.at(-1)!.report;
   // A pause cuts the watch short, and the run then claims nothing.
-  const wasCutShort = reports.some(({ reason }) => reason === "operator" || reason === "max-duration");
-  if (
-    !last ||
-    (last.state !== "complete" && (wasCutShort || history.landed.some(({ fault }) => fault.what === "a pause")))
-  )
-    return;
+  const wasCutShort = landed.some(({ fault }) => fault.what === "a pause" || fault.what === "maxDuration");
+  if (!last || (last.state !== "complete" && wasCutShort)) return;
   const isClaimed = (key: string) => {
     if (!kind.replacesPods) return last.state === "complete" && sim.witness.starts.has(key);
     const { outcome } = last.workloads.find((workload) => keyOf(workload) === key) ?? {};

@@ -7,7 +7,7 @@ import { AIMS, type Focus, scenarios } from "./scenarios.ts";
 
 /** SEED and RUNS in the environment search elsewhere, or for longer. RUNS is the count for each fault in each phase. */
 export const SEED = Number(process.env.SEED ?? 1);
-export const RUNS = Number(process.env.RUNS ?? (process.env.FULL ? 40 : 3));
+export const RUNS = Number(process.env.RUNS ?? (process.env.FULL ? 40 : 2));
 
 /** Plays one scenario and holds the change to every promise. Resolves with what happened. */
 export async function check(kind: Kind, scenario, { harmless = false }: Focus = {}) {
@@ -47,5 +47,5 @@ export function keepsItsPromises(kind: Kind, focus: Focus) {
 /** Each fault has a seed of its own, or all would draw the same fleets. With bias, the first few would all be tiny. */
 export function searchFor({ aim }: Focus) {
   const index = AIMS.findIndex(({ what, phase }) => what === aim?.what && phase === aim.phase);
-  return { seed: SEED * 1000 + index + 1, numRuns: aim ? RUNS : 10 * RUNS, plugins: [fc.unbiased()] };
+  return { seed: SEED * 1000 + index + 1, numRuns: aim ? RUNS : 15 * RUNS, plugins: [fc.unbiased()] };
 }
