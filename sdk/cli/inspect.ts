@@ -80,7 +80,10 @@ export async function status(options: StatusOptions): Promise<void> {
 async function statusOf(cluster: Cluster, run: FoundRun | undefined, { check }: StatusOptions): Promise<Status> {
   if (run?.kind !== undefined) {
     const stored = run.open(COMMON_FORMAT);
-    return { view: withWayOut(await stepsStatus(cluster, stored), stored), subject: { run: run.name } };
+    return {
+      view: withWayOut(await stepsStatus(cluster, stored), stored),
+      subject: { run: run.name, listsSteps: true },
+    };
   }
   const stored = run && openRestart(run);
   return restartStatus(cluster, stored).catch((error: unknown) => {

@@ -1,7 +1,15 @@
 import { workloadKey } from "../model/glob.ts";
 import type { RunView } from "../model/report.ts";
 import { noteLines, reasonSections } from "./plan-text.ts";
-import { byStage, describeCounts, describeCoverage, type Subject, statusHeadline } from "./summary.ts";
+import {
+  byStage,
+  describeCounts,
+  describeCoverage,
+  describeSteps,
+  outcomeName,
+  type Subject,
+  statusHeadline,
+} from "./summary.ts";
 import { alignColumns, joinSections } from "./text.ts";
 
 /** How the run stands, every workload in one table, and then why each one that is not covered is not. */
@@ -15,7 +23,7 @@ export function formatStatus(view: RunView, subject: Subject): string {
     workloadKey(workload),
     workload.stage ?? "-",
     workload.method ?? "-",
-    workload.outcome,
+    outcomeName(workload.outcome, subject),
     workload.reason ?? workload.phase ?? "",
   ]);
   return joinSections([
@@ -23,10 +31,13 @@ export function formatStatus(view: RunView, subject: Subject): string {
       ...(subject.run === undefined ? [] : [`Run: ${subject.run}`]),
       statusHeadline(view, subject),
       ...(report.detail ? [report.detail] : []),
-      `Coverage: ${describeCoverage(report, subject)}`,
-      `In all: ${describeCounts(report)}.`,
+      ...(subject.listsSteps
+        ? [describeSteps(report)]
+        : [`Coverage: ${describeCoverage(report, subject)}`, `In all: ${describeCounts(report)}.`]),
     ],
-    rows.length > 0 ? alignColumns([["WORKLOAD", "STAGE", "METHOD", "OUTCOME", "REASON"], ...rows]) : [],
+    rows.length > 0
+      ? alignColumns([[subject.listsSteps ? "STEP" : "WORKLOAD", "STAGE", "METHOD", "OUTCOME", "REASON"], ...rows])
+      : [],
     ...reasonSections(report, "failed"),
     ...reasonSections(report, "skipped"),
     noteLines(report),

@@ -4,7 +4,7 @@ import { formatDuration, SECOND } from "../model/duration.ts";
 import type { PodTest } from "../model/policy.ts";
 import { NO_PODS } from "../model/reasons.ts";
 import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
-import { plural } from "../model/wording.ts";
+import { listSome, plural } from "../model/wording.ts";
 
 export interface Group {
   name: string;
@@ -16,6 +16,8 @@ export interface Subject {
   /** Absent where no run is recorded. */
   run?: string;
   until?: PodTest;
+  /** It is no restart: its report lists the steps that have begun, and no workloads. */
+  listsSteps?: boolean;
   /** Why new pods would not be confined, if that is so. */
   newPodsUnconfined?: string;
 }
@@ -60,6 +62,19 @@ export function describeCounts({ counts }: Report): string {
     .filter((outcome) => counts[outcome] > 0)
     .map((outcome) => `${counts[outcome].toLocaleString("en-US")} ${outcome}`);
   return parts.length > 0 ? parts.join(", ") : "no workloads in scope";
+}
+
+/** A step that was done has the outcome "restarted" in every kind of change. */
+export function outcomeName(outcome: Outcome, { listsSteps }: Subject): string {
+  return listsSteps && outcome === "restarted" ? "done" : outcome;
+}
+
+/** For a report that lists steps. */
+export function describeSteps({ workloads }: Report): string {
+  const stages = workloads.filter(({ outcome }) => outcome === "restarted").map(({ stage = "" }) => stage);
+  return stages.length > 0
+    ? `It is in force in stage ${listSome([...new Set(stages)])}.`
+    : "No stage is seen in force.";
 }
 
 /** What the next run will do, in a sentence. */

@@ -1,6 +1,15 @@
 import type { Outcome, Report, RunView, WorkloadReport } from "../../model/report.ts";
 import { plural } from "../../model/wording.ts";
-import { byReason, describeCoverage, formatSeconds, planHeadline, statusHeadline, type Subject } from "../summary.ts";
+import {
+  byReason,
+  describeCoverage,
+  describeSteps,
+  formatSeconds,
+  outcomeName,
+  planHeadline,
+  statusHeadline,
+  type Subject,
+} from "../summary.ts";
 import { budgetSection, leastMargin } from "./budgets.ts";
 import { figure, htmlDocument, noteSection } from "./document.ts";
 import { type Content, type Markup, markup, sentence } from "./markup.ts";
@@ -21,10 +30,10 @@ export function formatPage(shown: RunView, subject: PageSubject): string {
   const view = shown.report.idle ? { ...shown, timeline: { spans: [], budgets: [] } } : shown;
   const { report, timeline } = view;
   const scale = timeScale(timeline);
-  const title = `Restart ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
+  const title = `${subject.listsSteps ? "Rollout" : "Restart"} ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
   const body = markup`
       ${heading(view, subject, title)}
-      ${figures(view, scale)}
+      ${figures(view, scale, subject)}
       ${reasonSection(report, "failed", "Failed")}
       ${timelineSection(view, scale)}
       ${budgetSection(timeline, scale)}
@@ -38,17 +47,18 @@ function heading(view: RunView, subject: PageSubject, title: string): Markup {
   const { report, timeline, runningAs } = view;
   const state = runningAs === undefined ? report.state : "running";
   const headline = subject.kind === "plan" ? planHeadline(report) : statusHeadline(view, subject);
+  const standing = subject.listsSteps ? describeSteps(report) : describeCoverage(report, subject);
   const started = timeline.startedAt && `Started ${formatTime(new Date(timeline.startedAt))}. `;
   return markup`
     <header>
       <h1>${title}</h1><span class="state ${state}">${state}</span>
     </header>
-    <p class="headline">${headline} ${subject.kind === "plan" && "Now: "}${describeCoverage(report, subject)}</p>
+    <p class="headline">${headline} ${subject.kind === "plan" && "Now: "}${standing}</p>
     ${report.detail && markup`<p>${sentence(report.detail)}</p>`}
     <p class="hint">${started}Written ${formatTime(subject.writtenAt)} by pulumi-kubearmor.</p>`;
 }
 
-function figures({ report, timeline }: RunView, scale: TimeScale): Markup {
+function figures({ report, timeline }: RunView, scale: TimeScale, subject: Subject): Markup {
   const isForecast = timeline.startedAt === undefined;
   const outcomes = (["restarted", "failed", "planned", "skipped", "current"] as const).filter(
     (outcome) => report.counts[outcome] > 0 || (isForecast ? outcome === "planned" : outcome === "failed"),
@@ -58,7 +68,7 @@ function figures({ report, timeline }: RunView, scale: TimeScale): Markup {
   const tone = held < budgets.length ? "failed" : "";
   return markup`
     <dl class="figures">
-      ${outcomes.map((outcome) => figure(report.counts[outcome], outcome, report.counts[outcome] > 0 ? outcome : ""))}
+      ${outcomes.map((outcome) => figure(report.counts[outcome], outcomeName(outcome, subject), report.counts[outcome] > 0 ? outcome : ""))}
       ${scale.end > 0 && figure(formatSeconds(scale.end), isForecast ? "expected to take" : "elapsed")}
       ${budgets.length > 0 && isForecast && figure(budgets.length, "budgets drawn on")}
       ${budgets.length > 0 && !isForecast && figure(`${held} of ${budgets.length}`, "budgets held", tone)}

@@ -5,6 +5,8 @@ import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { ApiError } from "../../../sdk/model/errors.ts";
 import type { Report } from "../../../sdk/model/report.ts";
 import { unfinishedMessage } from "../../../sdk/policies/rollout/outcome.ts";
+import { formatPage } from "../../../sdk/report/html/page.ts";
+import { formatStatus } from "../../../sdk/report/status-text.ts";
 import type { Request } from "../../simulation/client.ts";
 import { after, gateOf } from "../run/fleets.ts";
 import { rolloutOver, SHELL } from "./stages.ts";
@@ -105,4 +107,16 @@ describe("when it pauses", () => {
     await sim.clock.until(sim.operate(requestResume));
     expect((await run()).state).toBe("complete");
   });
+});
+
+test("the status of a rollout that is half done names its stages, and claims no coverage and no restart", async () => {
+  const { sim, run } = rolloutOver();
+  await run({ through: "a" });
+  const view = await sim.clock.until(sim.status());
+  const subject = { run: "policy", listsSteps: true };
+  const page = formatPage(view, { ...subject, kind: "status", writtenAt: new Date(0) });
+  for (const text of [formatStatus(view, subject), page.replace(/<style>.*<\/style>|<[^>]*>/gs, " ")]) {
+    expect(text).toContain("It is in force in stage a.");
+    expect(text).not.toMatch(/restart|100%/i);
+  }
 });
