@@ -66,12 +66,13 @@ function watchUntil(
 async function confirm(session: Session, work: Work): Promise<boolean> {
   const { clock, gates, pace, stops } = session;
   const endedAt = clock.now();
-  const deadline = endedAt + milliseconds(pace.podTimeout);
+  // A watch may tell of trouble late, and the judge then needs a whole podTimeout to call it harm and have it undone.
+  const patience = 2 * milliseconds(pace.podTimeout);
   for (let retry = 0; work.isWatching(); retry++) {
     const [unconfirmed] = await Promise.all([work.unconfirmed(endedAt), gates.read()]);
     if (unconfirmed === undefined) break;
-    if (clock.now() > deadline && work.unsettled() === undefined) {
-      const detail = `After its bake it waited ${pace.podTimeout} for ${unconfirmed}, so it cannot tell that all is well.`;
+    if (clock.now() > endedAt + patience && work.unsettled() === undefined) {
+      const detail = `After its bake it waited ${formatDuration(patience)} for ${unconfirmed}, so it cannot tell that all is well.`;
       stops.add({ state: "halted", reason: "unconfirmed", detail });
     }
     if (stops.current) return false;

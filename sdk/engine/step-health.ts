@@ -1,9 +1,10 @@
 /** The health of the workloads that steps answer for, against the baselines in the record. */
-import { predates, takeBaseline, type Baseline } from "../fleet/health/baseline.ts";
+import { predates, runsToCompletion, takeBaseline, type Baseline } from "../fleet/health/baseline.ts";
 import { laggingPod } from "../fleet/health/fresh-look.ts";
 import { HealthMonitor } from "../fleet/health/monitor.ts";
-import type { Harm } from "../fleet/health/symptoms.ts";
-import { allWorkloads, type Workload } from "../fleet/workload.ts";
+import { failedToStart, type Harm } from "../fleet/health/symptoms.ts";
+import { allWorkloads, findWorkload, workloadUidOf, type Workload } from "../fleet/workload.ts";
+import { digest } from "../model/digest.ts";
 import { milliseconds } from "../model/duration.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import type { Session } from "./live/context.ts";
@@ -20,6 +21,8 @@ export class StepHealth {
   readonly #session: Session;
   readonly #begun: () => Step[];
   readonly #monitor: HealthMonitor;
+  /** When a list first agreed with the watch, after the latest bake. */
+  #caughtUpAt = -Infinity;
 
   /** `begun` gives the steps that are being watched, oldest first. */
   constructor(session: Session, begun: () => Step[], excuses: StepPlan["excuses"]) {
@@ -27,7 +30,8 @@ export class StepHealth {
     this.#begun = begun;
     this.#monitor = new HealthMonitor(session, {
       podTimeout: milliseconds(session.pace.podTimeout),
-      excuses,
+      excuses: (pod, harm, workload) => excuses?.(pod, harm) === true || this.#failedBefore(pod, workload),
+      allowsBlips: true,
       concerns: (pod) => begun().some((step) => step.watches(pod)),
       baselineOf: (workload) => this.#baselineOf(workload),
     });
@@ -44,7 +48,7 @@ export class StepHealth {
   takeBaselines(step: Step): void {
     const isNew = (workload: Workload): boolean => answersFor(step, workload) && !this.#stepFor(workload);
     const workloads = allWorkloads(this.#session.fleet).filter(isNew);
-    this.#keep(workloads);
+    this.#keep(workloads, this.#failingSeries(step));
     for (const { uid } of workloads) {
       this.#monitor.forget(uid);
       this.#monitor.add(uid);
@@ -68,16 +72,19 @@ export class StepHealth {
     return this.#monitor.nextChange();
   }
 
-  lagging(): Promise<string | undefined> {
+  /** Lists the watched pods afresh, and names one of which the watch is behind. `at` is when the bake's time was up. */
+  async lagging(at: number): Promise<string | undefined> {
     const pods = this.#monitor.all().flatMap(({ workload }) => workload.pods);
-    return laggingPod(this.#session, pods);
+    const lagging = await laggingPod(this.#session, pods);
+    if (lagging === undefined && this.#caughtUpAt < at) this.#caughtUpAt = this.#session.clock.now();
+    return lagging;
   }
 
-  /** On a busy fleet some pod is always starting, so one that came after `at` is waited for only if pods are missing. */
-  unknown(at: number): string | undefined {
-    for (const { verdict, watch, workload } of this.#monitor.all()) {
-      if (verdict.health !== "unknown" || !this.#stepFor(workload)) continue;
-      if (verdict.since <= at || watch.shortSince !== undefined) return verdict.waitsFor;
+  /** On a busy fleet some pod is always starting, so doubt that began after the watch had caught up is not waited for. */
+  unknown(): string | undefined {
+    for (const { verdict, workload } of this.#monitor.all()) {
+      const isInDoubt = verdict.health === "unknown" && verdict.since <= this.#caughtUpAt;
+      if (isInDoubt && this.#stepFor(workload)) return verdict.waitsFor;
     }
     return undefined;
   }
@@ -90,17 +97,39 @@ export class StepHealth {
     return { ...baseline, degraded: pods.some((pod) => predates(pod, baseline)) };
   }
 
+  /** The Jobs and the like that have a failed pod as the step begins. */
+  #failingSeries(step: Step): string[] {
+    const { fleet } = this.#session;
+    const failed = fleet.all("Pod").filter((pod) => failedToStart(pod) && step.watches(pod));
+    return [...failed].flatMap((pod) => {
+      const workload = findWorkload(fleet, workloadUidOf(fleet, pod));
+      return workload && runsToCompletion(workload, pod) ? [seriesOf(workload, pod)] : [];
+    });
+  }
+
+  #failedBefore(pod: Pod, workload: Workload): boolean {
+    const { baselines } = this.#session.record;
+    if (!baselines || !runsToCompletion(workload, pod)) return false;
+    return baselineIn(baselines, seriesOf(workload, pod)).degraded === true;
+  }
+
   #stepFor(workload: Workload): Step | undefined {
     return this.#begun().findLast((step) => answersFor(step, workload));
   }
 
-  #keep(workloads: Workload[]): void {
+  #keep(workloads: Workload[], failingSeries: string[] = []): void {
     const { record } = this.#session;
     const at = this.#session.serverNow();
     const taken = workloads.map((workload): [string, Baseline] => [workload.uid, takeBaseline(workload, at)]);
+    for (const series of failingSeries) taken.push([series, { at, ready: 0, restarts: 0, degraded: true }]);
     // With a common time that is none of theirs, each is listed.
     record.setBaselines(withBaselines(record.baselines ?? { at: at - 1, workloads: {} }, taken));
   }
+}
+
+/** Each run of a CronJob or a workflow is a new workload, with the same images, and the same name but for its end. */
+function seriesOf({ namespace, name }: Workload, { spec }: Pod): string {
+  return digest([namespace, name.replace(/-[^-]*$/, ""), spec.containers.map(({ image }) => image)]);
 }
 
 /** A workload whose pods have all gone is known by its template. */

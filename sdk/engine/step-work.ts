@@ -27,6 +27,8 @@ interface Begun {
   inForce: boolean;
   /** While it is applied and not seen in force: since when, and what it waits for. */
   unseen?: { since: number; what: string };
+  /** What the last fresh read found missing. */
+  missing?: string;
   /** Earlier spells out of force count towards its timeout too, or an agent that flaps would hold the run for ever. */
   unseenBefore: number;
 }
@@ -90,10 +92,12 @@ export class StepWork implements Work {
   }
 
   async unconfirmed(at: number): Promise<string | undefined> {
-    const applied = [...this.#begun].filter(([, { isApplied }]) => isApplied).map(([step]) => step);
-    const fresh = await Promise.all([this.#health?.lagging(), ...applied.map(async (step) => step.awaitsAfresh?.())]);
+    const reads = [...this.#begun].map(async ([step, begun]) => {
+      if (begun.isApplied) begun.missing = await step.awaitsAfresh?.();
+    });
+    const [lagging] = await Promise.all([this.#health?.lagging(at), ...reads]);
     this.#look();
-    return this.#awaited() ?? fresh.find((what) => what !== undefined) ?? this.#health?.unknown(at);
+    return this.#awaited() ?? lagging ?? this.#health?.unknown();
   }
 
   end(): ReturnType<Work["end"]> {
@@ -181,7 +185,7 @@ export class StepWork implements Work {
   #checkInForce(step: Step, begun: Begun): number {
     const { clock, pace } = this.#session;
     const now = clock.now();
-    const what = step.awaits();
+    const what = step.awaits() ?? begun.missing;
     const since = begun.unseen?.since ?? now;
     begun.unseen = what === undefined ? undefined : { since, what };
     // Its bake counts from the last time that it came into force.

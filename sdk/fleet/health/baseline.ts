@@ -1,7 +1,7 @@
 /** How a workload was before a step. It is a few numbers, so that a run record can hold one for each workload. */
 import { HOUR, MINUTE, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { isFinished, isReady, restartCount } from "../pod.ts";
+import { containerStatuses, isFinished, isReady, restartCount } from "../pod.ts";
 import type { Workload } from "../workload.ts";
 import { readyTransition, type PodHistory } from "./pod-history.ts";
 import { betweenCrashes } from "./symptoms.ts";
@@ -33,6 +33,8 @@ export interface Watch {
 const FLAP_SHOWS_FOR = 24 * HOUR;
 const LONGEST_START = 10 * MINUTE;
 const RESTARTS_OF_A_FLAPPER = 3;
+/** A container's times are by its node's clock. */
+const MOST_SKEW = 5 * MINUTE;
 
 /** Such a pod is expected to end, so neither its readiness nor its absence says anything. */
 export function runsToCompletion({ kind }: Workload, { spec: { restartPolicy = "Always" } }: Pod): boolean {
@@ -70,6 +72,15 @@ export function postdates({ metadata }: Pod, { at }: Pick<Baseline, "at">): bool
   return Date.parse(metadata.creationTimestamp ?? "") > at + SECOND;
 }
 
+/** The kubelet gives the reason "Unknown" to the containers that it finds gone after its node has rebooted. */
+function mayHaveCrashedSince(pod: Pod, { at }: Baseline): boolean {
+  return containerStatuses(pod).some(({ restartCount, lastState }) => {
+    const { reason, finishedAt = "" } = lastState?.terminated ?? {};
+    const wasBefore = Date.parse(finishedAt) < at - MOST_SKEW;
+    return restartCount > 0 && reason !== "Unknown" && !wasBefore;
+  });
+}
+
 /**
  * Begins to watch `pods`, against a baseline that was taken just now or by an earlier process. Unless the workload was
  * degraded, each pod that predates the baseline was Ready then, and is harmed if it is not now.
@@ -85,7 +96,7 @@ export function startWatch(baseline: Baseline, pods: Pod[], clocks: { now: numbe
     if (isFinished(pod)) {
       if (isEarlier) excused.add(pod.metadata.uid);
     } else if ((isEarlier && !baseline.degraded) || isSteady(pod, serverNow)) {
-      const restarts = hasCrashed && isEarlier ? 0 : restartCount(pod);
+      const restarts = hasCrashed && isEarlier && mayHaveCrashedSince(pod, baseline) ? 0 : restartCount(pod);
       const ready = { since: now, transition: readyTransition(pod), restarts };
       histories.set(pod.metadata.uid, { firstSeenAt: now, ready });
     }

@@ -10,12 +10,16 @@ const MOST_LISTS = 3;
 
 const healthOf = (pod: Pod): string => `${isReady(pod)} ${restartCount(pod)}`;
 
-/** Lists these pods afresh, and names one that has changed or gone without the watch having said so. */
+/**
+ * Lists these pods afresh, and names one that has changed or gone without the watch having said so. A large list takes
+ * seconds, so a pod of which the watch has had news meanwhile may differ from it.
+ */
 export async function laggingPod(
   { cluster, fleet }: { cluster: Cluster; fleet: Fleet },
   pods: Pod[],
 ): Promise<string | undefined> {
   const fresh = new Map<string, string | undefined>(pods.map(({ metadata }) => [metadata.uid, undefined]));
+  const before = pods.flatMap(({ metadata }) => fleet.get("Pod", metadata.uid) ?? []);
   const namespaces = [...new Set(pods.map(({ metadata }) => metadata.namespace))];
   // Each is dropped as it arrives, so that the list takes no memory.
   const note = (pod: Pod): Pod => {
@@ -25,9 +29,8 @@ export async function laggingPod(
   await mapFew(namespaces.length > MOST_LISTS ? [undefined] : namespaces, (namespace) =>
     cluster.list(RESOURCES.Pod, { namespace }, note),
   );
-  for (const [uid, health] of fresh) {
-    const pod = fleet.get("Pod", uid);
-    if (pod && healthOf(pod) !== health) return `the watch of pod ${pod.metadata.namespace}/${pod.metadata.name}`;
-  }
-  return undefined;
+  const stale = before.find(
+    (pod) => fleet.get("Pod", pod.metadata.uid) === pod && healthOf(pod) !== fresh.get(pod.metadata.uid),
+  );
+  return stale && `the watch of pod ${stale.metadata.namespace}/${stale.metadata.name}`;
 }

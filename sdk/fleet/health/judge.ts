@@ -1,8 +1,8 @@
 /** The one judge of a workload's health: is it as well as it was at its baseline? It is pure. */
-import { formatDuration } from "../../model/duration.ts";
+import { formatDuration, MINUTE } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { NodeState } from "../node-states.ts";
-import { isLive, isReady, isTerminating } from "../pod.ts";
+import { isLive, isReady, isTerminating, restartCount } from "../pod.ts";
 import { isKind, type Workload } from "../workload.ts";
 import { postdates, predates, runsToCompletion, type Baseline, type Watch } from "./baseline.ts";
 import { followPod, type PodHistory } from "./pod-history.ts";
@@ -11,7 +11,7 @@ import { betweenCrashes, neverReady, podsLost, type Harm } from "./symptoms.ts";
 export type Verdict =
   | { health: "well" }
   /** It may yet turn out either way, and so passes nothing. After `podTimeout` it is harmed. */
-  | { health: "unknown"; reason: "starting" | "short"; since: number; waitsFor: string }
+  | { health: "unknown"; reason: "starting" | "short" | "blip"; since: number; waitsFor: string }
   /** `pod` shows the harm, unless the harm is that pods are missing. */
   | { health: "harmed"; harm: Harm; pod?: Pod };
 
@@ -25,7 +25,9 @@ export interface Conditions {
   /** The pods that the step can have harmed; without it, all. The others only count towards the Ready pods. */
   concerns?: (pod: Pod) => boolean;
   /** Trouble that the step cannot have caused. If it lasts, the workload still has too few Ready pods. */
-  excuses?: (pod: Pod, harm: Harm) => boolean;
+  excuses?: (pod: Pod, harm: Harm, workload: Workload) => boolean;
+  /** Among thousands of pods that the step did not make, one or another is always failing a probe. This waits a blip out. */
+  allowsBlips?: boolean;
 }
 
 export interface Judgement {
@@ -44,6 +46,7 @@ interface PodFinding {
 }
 
 const WELL: Verdict = { health: "well" };
+const LONGEST_BLIP = MINUTE;
 
 export function judge(before: Watch, workload: Workload, conditions: Conditions): Judgement {
   const { now, concerns = () => true, isNodeUp } = conditions;
@@ -107,33 +110,75 @@ function judgePod(watch: Watch, pod: Pod, workload: Workload, conditions: Condit
   const before = watch.histories.get(pod.metadata.uid);
   const moment = { now: conditions.now, podTimeout: conditions.podTimeout, workload };
   const { history, harm, wakeAt = Infinity } = followPod(before, pod, moment);
-  if (!harm) return judgeStart({ verdict: WELL, history, wakeAt }, pod, workload, conditions);
-  if (isExcused(pod, history, conditions) || conditions.excuses?.(pod, harm)) return { verdict: WELL };
-  if (harm.reason === "lost-readiness" && runsToCompletion(workload, pod)) return { verdict: WELL, history };
-  const next = isReady(pod) ? followPod(undefined, pod, moment).history : history;
-  return { verdict: { health: "harmed", harm, pod }, history: next };
+  const node = conditions.nodeState(pod.spec.nodeName);
+  // A node that has just joined may not be able to run pods yet. A pod that crashes there has its time to turn Ready.
+  const isEarly = node === "new" && !history.ready;
+  if (!harm || (isEarly && harm.reason === "crashed" && isLive(pod)))
+    return judgeStart({ verdict: WELL, history, wakeAt }, pod, workload, conditions);
+  if (node === "leaving" || isEarly || conditions.excuses?.(pod, harm, workload)) return { verdict: WELL };
+  return judgeHarm(watch, { pod, harm, history }, workload, conditions);
 }
 
-/** Nodes come and go during a long change. One that has just joined may not be able to start pods yet. */
-function isExcused(pod: Pod, history: PodHistory, { nodeState }: Conditions): boolean {
-  const node = nodeState(pod.spec.nodeName);
-  return node === "leaving" || (node === "new" && !history.ready);
+/** For harm that has no other cause. */
+function judgeHarm(
+  watch: Watch,
+  { pod, harm, history }: { pod: Pod; harm: Harm; history: PodHistory },
+  workload: Workload,
+  conditions: Conditions,
+): PodFinding {
+  if (harm.reason === "lost-readiness" && runsToCompletion(workload, pod)) return { verdict: WELL, history };
+  const next = isReady(pod) ? followPod(undefined, pod, conditions).history : history;
+  const harmed: PodFinding = { verdict: { health: "harmed", harm, pod }, history: next };
+  if (!conditions.allowsBlips || !isBlip(watch, pod, workload, harm)) return harmed;
+  if (isReady(pod)) return { verdict: WELL, history: { ...next, hasBlipped: true } };
+  return awaitReturn(history, pod, watch.baseline, conditions) ?? harmed;
 }
+
+/**
+ * A blip is one pod's first loss of readiness, while the others serve. In a workload that flapped before, it may also
+ * be a later one, or a first crash, or the only pod's.
+ */
+function isBlip({ baseline, histories }: Watch, pod: Pod, workload: Workload, { reason }: Harm): boolean {
+  const wasReady = ({ metadata }: Pod): boolean => histories.get(metadata.uid)?.ready !== undefined;
+  const others = workload.pods.filter((each) => each !== pod && wasReady(each));
+  const { ready, hasBlipped } = histories.get(pod.metadata.uid) ?? {};
+  if (!ready || !isLive(pod) || !others.every(isReady)) return false;
+  const isFirst = !hasBlipped && restartCount(pod) <= ready.restarts + 1;
+  const isProbe = reason === "lost-readiness";
+  return baseline.flapping ? isFirst || isProbe : isFirst && isProbe && others.length > 0;
+}
+
+/** Undefined once the pod has been down for too long. */
+function awaitReturn(
+  history: PodHistory,
+  pod: Pod,
+  { flapping }: Baseline,
+  { now, podTimeout }: Conditions,
+): PodFinding | undefined {
+  const { downSince: since = now } = history;
+  const wakeAt = since + (flapping ? podTimeout : Math.min(LONGEST_BLIP, podTimeout));
+  if (now >= wakeAt) return undefined;
+  const verdict: Verdict = { health: "unknown", reason: "blip", since, waitsFor: toBeReady(pod) };
+  return { verdict, history: { ...history, downSince: since }, wakeAt };
+}
+
+const toBeReady = ({ metadata }: Pod): string => `pod ${metadata.namespace}/${metadata.name} to be Ready`;
 
 /** A pod that has a node must turn Ready in time. One that finds no node matters only if the workload is short. */
 function judgeStart(finding: Required<PodFinding>, pod: Pod, workload: Workload, conditions: Conditions): PodFinding {
   const { history } = finding;
   const { now, podTimeout, excuses } = conditions;
   if (history.ready || !pod.spec.nodeName || !isLive(pod) || runsToCompletion(workload, pod)) return finding;
-  if (isExcused(pod, history, conditions)) return finding;
+  const node = conditions.nodeState(pod.spec.nodeName);
+  if (node === "leaving") return finding;
   const since = history.firstSeenAt;
   if (now < since + podTimeout) {
-    const waitsFor = `pod ${workload.namespace}/${pod.metadata.name} to be Ready`;
     const wakeAt = Math.min(finding.wakeAt, since + podTimeout);
-    return { verdict: { health: "unknown", reason: "starting", since, waitsFor }, history, wakeAt };
+    return { verdict: { health: "unknown", reason: "starting", since, waitsFor: toBeReady(pod) }, history, wakeAt };
   }
   const harm = neverReady(pod, workload, formatDuration(podTimeout));
-  return excuses?.(pod, harm) ? { verdict: WELL } : { verdict: { health: "harmed", harm, pod }, history };
+  const isExcused = node === "new" || excuses?.(pod, harm, workload);
+  return isExcused ? { verdict: WELL } : { verdict: { health: "harmed", harm, pod }, history };
 }
 
 function wantedPods({ baseline }: Watch, workload: Workload, { isNodeUp }: Conditions): number {

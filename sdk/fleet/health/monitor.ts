@@ -13,7 +13,7 @@ export interface View extends Pick<Conditions, "nodeState"> {
   serverNow(): number;
 }
 
-export interface Scope extends Pick<Conditions, "podTimeout" | "excuses"> {
+export interface Scope extends Pick<Conditions, "podTimeout" | "excuses" | "allowsBlips"> {
   /** News of such a pod has its workload watched, if it is not yet. */
   concerns: (pod: Pod) => boolean;
   /** Undefined for a workload that is not to be watched. */
@@ -91,8 +91,7 @@ export class HealthMonitor {
     if (!workload || isDeleted(fleet, workload)) return undefined;
     const baseline = earlier?.baseline ?? this.#scope.baselineOf(workload);
     if (!baseline) return undefined;
-    const { podTimeout, concerns, excuses } = this.#scope;
-    const conditions = { ...clocks, podTimeout, concerns, excuses, nodeState, isNodeUp: isNodeUp.bind(null, fleet) };
+    const conditions = { ...clocks, ...this.#scope, nodeState, isNodeUp: isNodeUp.bind(null, fleet) };
     const judged = {
       ...judge(earlier ?? startWatch(baseline, workload.allPods, clocks), workload, conditions),
       workload,

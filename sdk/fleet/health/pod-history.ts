@@ -15,6 +15,10 @@ export interface PodHistory {
   readonly stuckSince?: number;
   /** As it was when it first was Ready. */
   readonly ready?: { since: number; transition?: string; restarts: number };
+  /** While a blip of its own is being waited out: since when. */
+  readonly downSince?: number;
+  /** It has come back from a blip. */
+  readonly hasBlipped?: boolean;
 }
 
 export interface Moment {

@@ -4,7 +4,7 @@ import type { Step } from "../../engine/steps.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import type { Harm } from "../../fleet/health/symptoms.ts";
 import { isNodeUp } from "../../fleet/node-states.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
+import { containerStatuses, isLive } from "../../fleet/pod.ts";
 import { gapsOf, lacksOnlyAgent } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
@@ -39,7 +39,7 @@ export function stepOf(
   const pods = (on?: string[]): Pod[] => [
     ...fleet.all("Pod").filter((pod) => {
       const { nodeName } = pod.spec;
-      return nodeName !== undefined && (on?.includes(nodeName) ?? true) && watches(pod);
+      return nodeName !== undefined && (on?.includes(nodeName) ?? true) && isLive(pod) && watches(pod);
     }),
   ];
 

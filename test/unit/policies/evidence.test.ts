@@ -100,6 +100,25 @@ describe("a stage fails, and is reverted, when", () => {
     after(rollout.sim, 100, () => rollout.sim.vanish("a/web", fate));
     await expectReverted(rollout, "pods-lost");
   });
+
+  test("its pods vanish as the bake ends, and the watch tells of that late", async () => {
+    const rollout = rolloutOver();
+    Object.assign(rollout.sim, { watchLagMs: (kind: string) => (kind === "Pod" ? 20_000 : 2) });
+    after(rollout.sim, 115, () => rollout.sim.vanish("a/web", "refused"));
+    await expectReverted(rollout, "pods-lost");
+  });
+});
+
+test("a rollout whose watch of pods has died goes no further, and says what it cannot tell", async () => {
+  const { sim, run, underNewRule } = rolloutOver();
+  Object.assign(sim, { watchLagMs: (kind: string) => (kind === "Pod" ? 36_000_000 : 2) });
+  after(sim, 60, () => sim.sicken("a/web"));
+  expect(await run()).toMatchObject({
+    state: "halted",
+    reason: "unconfirmed",
+    detail: expect.stringContaining("the watch of pod a/web-"),
+  });
+  expect(underNewRule()).toEqual(["a"]);
 });
 
 describe("a rollout completes", () => {
