@@ -140,8 +140,16 @@ function expectAgentsUp({ sim: { witness } }: History, { at }: Claim, pods: any[
 }
 
 /** Each pod that was there had the rules for a whole bake. */
-function expectBaked({ sim: { witness }, bakeMs }: History, { at }: Claim, pods: any[], subject: string) {
-  for (const pod of pods.filter(isServing)) {
+function expectBaked({ sim: { witness }, bakeMs, runs }: History, { at }: Claim, pods: any[], subject: string) {
+  // An agent gives no receipt, so one that fails as the rules are written, and is back between runs, seems to have had them.
+  const slippedBy = (pod) =>
+    witness.silences.some(
+      ({ node, from, until }) =>
+        node === pod.spec.nodeName &&
+        Math.abs(from - witness.starts.get(workloadOf(pod))!) < REACTION_MS &&
+        runs.some((run) => run.until > from && run.until < until),
+    );
+  for (const pod of pods.filter((each) => isServing(each) && !slippedBy(each))) {
     const enforcedAt = witness.enforcedAt(pod);
     if (createdAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
     expect(at - enforcedAt, `time in force for ${subject}`).toBeGreaterThan(bakeMs - REACTION_MS);
@@ -259,7 +267,10 @@ export function expectHarmUndone(history: History) {
     const held = sim.store.all("Pod").filter((pod) => sim.witness.isUnderNewRules(pod));
     expect(held.map(workloadOf), "workloads left under a policy that did harm").toEqual([]);
   }
-  for (const { key } of harmed.filter((each) => sound.includes(each))) {
+  // An agent that stays down cannot unload a rule.
+  const silent = kind.replacesPods ? [] : sim.witness.silences.filter(({ until }) => until === Infinity);
+  const isOutOfReach = ({ key }) => sim.pods(key).some(({ spec }) => silent.some(({ node }) => node === spec.nodeName));
+  for (const { key } of harmed.filter((each) => sound.includes(each) && !isOutOfReach(each))) {
     const isRecent = ({ at }) => at > sim.clock.now() - HOUR;
     const isWell = sim.pods(key).every(isServing) && !sim.witness.relapses.filter(of(key)).some(isRecent);
     expect(isWell || cannotBeUndone(history, key), `the harm to ${key} is undone`).toBe(true);
