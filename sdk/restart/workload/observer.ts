@@ -6,6 +6,7 @@ import { surgeObstacle } from "../plan/method.ts";
 import { Placement } from "../plan/placement.ts";
 import { abandonedRollouts, stepObstacle } from "../plan/step-check.ts";
 import { warmUpOf } from "../plan/warm-up.ts";
+import { requestsOf } from "../../fleet/resources.ts";
 import { findAgain, isDeleted, type Workload } from "../../fleet/workload.ts";
 import type { Capacity } from "../capacity.ts";
 import type { RestartRecord } from "../record.ts";
@@ -92,6 +93,11 @@ export class Observer {
           const { ready, minimum } = budgetState(fleet, budget);
           return { key: budgetKey(budget), room: capacity.room(budget, claim), spare: ready - minimum };
         }),
+      successorWouldPreempt(pod) {
+        if (!pod.spec.nodeName) return false;
+        const uncreated = Array.from({ length: workload.replicas - workload.pods.length }, () => requestsOf(pod.spec));
+        return new Placement({ fleet }, workload, "evict").obstacle(pod, uncreated)?.kind === "preempts";
+      },
       surgeObstacle: () => surgeObstacle({ fleet, policy, goal: injector, workload, stale: workload.pods }),
     };
   }

@@ -99,6 +99,7 @@ function step({ state = {}, pods, shape, seen }: Row) {
     allowsDowntime: () => false,
     nodeState: () => "steady",
     obstacleTo: () => undefined,
+    successorWouldPreempt: () => false,
     budgets: () => [],
     ...seen,
   } as any);

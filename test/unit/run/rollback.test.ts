@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { requestRetry } from "../../../sdk/restart/retry.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
-import { isInjected, isServing, START } from "../../simulation/index.ts";
+import { isInjected, isServing, Simulation, START } from "../../simulation/index.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
 import { after, ALL_KINDS, CRASHES, fleetOf, gateOf, outcomes, secondsIn } from "./fleets.ts";
 
@@ -124,4 +124,17 @@ test("a surge that a closed gate can neither hold nor undo still times out when 
   after(sim, 16, () => sim.vanish("apps/w01", "refused", 1));
   const report = await sim.run({ gates: gateOf(sim, [100, Infinity]) });
   expect(outcomes(report)).toEqual({ w01: "failed: no-successor" });
+});
+
+test("on full nodes, harmed pods go only as fast as their room comes free, or their successors would preempt", async () => {
+  const sized = (priority) => ({ priority, containers: [{ name: "app", resources: { requests: { cpu: "1" } } }] });
+  const fates = { fate: { startMs: 5000, stopMs: 30_000 }, injected: { crashAfterMs: 400_000 } };
+  const sim = new Simulation({ nodes: 1, cpu: 7 }).add(
+    { name: "failing", replicas: 4, podSpec: sized(1000), ...fates },
+    { name: "humble", replicas: 2, podSpec: sized(0) },
+  );
+  const report = await sim.run({ exclude: ["apps/humble"], bake: "10m", preflight: false });
+  expect(report.workloads).toMatchObject([{ outcome: "failed", rolledBack: true }, { name: "humble" }]);
+  expect(sim.witness.removals.filter(({ cause }) => cause === "preemption")).toEqual([]);
+  expect(sim.pods("apps/failing").filter((pod) => isServing(pod) && !isInjected(pod))).toHaveLength(4);
 });

@@ -171,6 +171,8 @@ function replaceNext(
   if (!unready && cleanAreWell && seen.now < warmAt) return { state, wakeAt: warmAt };
   const pod = unready ?? (cleanAreWell ? spareOne(state, seen, harmed) : undefined);
   if (!pod) return state.entry.method === "surge" && isWhole(seen.workload) ? replaceByRollout(state, seen) : undefined;
+  // The pods that were removed before it hold their room until they have stopped.
+  if (seen.successorWouldPreempt(pod)) return { state };
   const removing = update(state, { removed: { uid: uidOf(pod), until: seen.now + SECOND } });
   return { state: { ...removing, harmed: plus(state.harmed, uidOf(pod)) }, action: { type: "remove", pod } };
 }
