@@ -34,7 +34,9 @@ function channel(socket: net.Socket) {
 }
 
 async function startPooled(version: string): Promise<Pooled> {
-  const apiServer = await startApiServer({ version, audit: true });
+  // Priority and fairness takes a fifth of the server's processor time, and no test loads it enough to be queued.
+  const apiServerFlags = ["--enable-priority-and-fairness=false"];
+  const apiServer = await startApiServer({ version, audit: true, apiServerFlags });
   const { access } = apiServer;
   const api = new Api(endpointOf(access, "sandbox"));
   const groups = async () => (await api.get("/apis")).groups.map(({ name }: any) => name).sort();
