@@ -251,7 +251,12 @@ export interface Controller extends KubeObject {
 
 export interface DisruptionBudget extends KubeObject {
   spec: { selector?: LabelSelector; minAvailable?: IntOrPercent; maxUnavailable?: IntOrPercent };
-  status?: { observedGeneration?: number; disruptionsAllowed?: number; currentHealthy?: number; desiredHealthy?: number };
+  status?: {
+    observedGeneration?: number;
+    disruptionsAllowed?: number;
+    currentHealthy?: number;
+    desiredHealthy?: number;
+  };
 }
 
 export interface Node extends KubeObject {
