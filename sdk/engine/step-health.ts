@@ -41,14 +41,18 @@ export class StepHealth {
   recall(): void {
     const workloads = allWorkloads(this.#session.fleet).filter((workload) => this.#stepFor(workload));
     if (!this.#session.record.baselines) this.#keep(workloads);
-    for (const { uid } of workloads) this.#monitor.add(uid);
+    const jobs = this.#begun().flatMap((step) => this.#failedJobs(step).map(({ workload }) => workload));
+    for (const { uid } of [...workloads, ...jobs]) this.#monitor.add(uid);
   }
 
   /** Just before the step begins. A workload that an earlier step answers for keeps the baseline that it has. */
   takeBaselines(step: Step): void {
     const isNew = (workload: Workload): boolean => answersFor(step, workload) && !this.#stepFor(workload);
     const workloads = allWorkloads(this.#session.fleet).filter(isNew);
-    this.#keep(workloads, this.#failingSeries(step));
+    this.#keep(
+      workloads,
+      this.#failedJobs(step).map(({ workload, pod }) => seriesOf(workload, pod)),
+    );
     for (const { uid } of workloads) {
       this.#monitor.forget(uid);
       this.#monitor.add(uid);
@@ -97,13 +101,13 @@ export class StepHealth {
     return { ...baseline, degraded: pods.some((pod) => predates(pod, baseline)) };
   }
 
-  /** The Jobs and the like that have a failed pod as the step begins. */
-  #failingSeries(step: Step): string[] {
+  /** The failed pods of Jobs and the like. `allWorkloads` leaves out a Job that has no running pod. */
+  #failedJobs(step: Step): { workload: Workload; pod: Pod }[] {
     const { fleet } = this.#session;
     const failed = fleet.all("Pod").filter((pod) => failedToStart(pod) && step.watches(pod));
     return [...failed].flatMap((pod) => {
       const workload = findWorkload(fleet, workloadUidOf(fleet, pod));
-      return workload && runsToCompletion(workload, pod) ? [seriesOf(workload, pod)] : [];
+      return workload && runsToCompletion(workload, pod) ? [{ workload, pod }] : [];
     });
   }
 

@@ -138,6 +138,20 @@ describe("in a week between two runs", () => {
     expect(await endOf(rollout)).toBe(end);
   });
 
+  test.each([
+    ["had succeeded", 0, "crashed"],
+    ["had failed too", 1, "complete"],
+  ])("a nightly Job fails, whose run before the stage %s", async (_, exitCode, end) => {
+    const rollout = rolloutOver();
+    const { sim } = rollout;
+    runJob(sim, "report-29000001", exitCode);
+    sim.clock.advance(MINUTE);
+    await rollout.run({ through: "a" });
+    runJob(sim, "report-29001441", 1);
+    sim.clock.advance(7 * DAY);
+    expect(await endOf(rollout)).toBe(end);
+  });
+
   test("the stage's copy is deleted: the old rules come back, and resume starts again", async () => {
     const rollout = rolloutOver();
     const { sim } = rollout;
