@@ -68,8 +68,11 @@ async function confirm(session: Session, work: Work): Promise<boolean> {
   const endedAt = clock.now();
   // A watch may tell of trouble late, and the judge then needs a whole podTimeout to call it harm and have it undone.
   const patience = 2 * milliseconds(pace.podTimeout);
+  // On a busy fleet some pod is always starting, so doubt that begins after the watch has caught up is not waited for.
+  let caughtUpAt: number | undefined;
   for (let retry = 0; work.isWatching(); retry++) {
-    const [unconfirmed] = await Promise.all([work.unconfirmed(endedAt), gates.read()]);
+    const [lagging] = await Promise.all([work.readAfresh(), gates.read()]);
+    const unconfirmed = lagging ?? work.unconfirmed((caughtUpAt ??= clock.now()));
     if (unconfirmed === undefined) break;
     if (clock.now() > endedAt + patience && work.unsettled() === undefined) {
       const detail = `After its bake it waited ${formatDuration(patience)} for ${unconfirmed}, so it cannot tell that all is well.`;

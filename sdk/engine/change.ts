@@ -43,8 +43,10 @@ export interface Work {
   unsettled(): string | undefined;
   /** Whether anything that it changed is still there to be watched. */
   isWatching(): boolean;
-  /** Reads afresh what it watches, as a watch can die silently. Names something that has not been seen well since `at`. */
-  unconfirmed(at: number): Promise<string | undefined>;
+  /** Reads afresh what it watches, as a watch can die silently. Names something of which the watch is behind. */
+  readAfresh(): Promise<string | undefined>;
+  /** Names something that has been in doubt since `at` or longer. */
+  unconfirmed(at: number): string | undefined;
   /** Stops watching, and gives each outcome by key. */
   end(): { workloads: ReadonlyMap<string, WorkloadReport>; notes?: Report["notes"] };
 }

@@ -1,6 +1,7 @@
 /** The health of the workloads that steps answer for, against the baselines in the record. */
 import { predates, runsToCompletion, takeBaseline, type Baseline } from "../fleet/health/baseline.ts";
 import { laggingPod } from "../fleet/health/fresh-look.ts";
+import { doubtedSince } from "../fleet/health/judge.ts";
 import { HealthMonitor } from "../fleet/health/monitor.ts";
 import { failedToStart, type Harm } from "../fleet/health/symptoms.ts";
 import { allWorkloads, findWorkload, workloadUidOf, type Workload } from "../fleet/workload.ts";
@@ -21,8 +22,6 @@ export class StepHealth {
   readonly #session: Session;
   readonly #begun: () => Step[];
   readonly #monitor: HealthMonitor;
-  /** When a list first agreed with the watch, after the latest bake. */
-  #caughtUpAt = -Infinity;
 
   /** `begun` gives the steps that are being watched, oldest first. */
   constructor(session: Session, begun: () => Step[], excuses: StepPlan["excuses"]) {
@@ -76,19 +75,15 @@ export class StepHealth {
     return this.#monitor.nextChange();
   }
 
-  /** Lists the watched pods afresh, and names one of which the watch is behind. `at` is when the bake's time was up. */
-  async lagging(at: number): Promise<string | undefined> {
+  lagging(): Promise<string | undefined> {
     const pods = this.#monitor.all().flatMap(({ workload }) => workload.pods);
-    const lagging = await laggingPod(this.#session, pods);
-    if (lagging === undefined && this.#caughtUpAt < at) this.#caughtUpAt = this.#session.clock.now();
-    return lagging;
+    return laggingPod(this.#session, pods);
   }
 
-  /** On a busy fleet some pod is always starting, so doubt that began after the watch had caught up is not waited for. */
-  unknown(): string | undefined {
+  unknown(at: number): string | undefined {
     for (const { verdict, workload } of this.#monitor.all()) {
-      const isInDoubt = verdict.health === "unknown" && verdict.since <= this.#caughtUpAt;
-      if (isInDoubt && this.#stepFor(workload)) return verdict.waitsFor;
+      if (verdict.health === "unknown" && doubtedSince(verdict) <= at && this.#stepFor(workload))
+        return verdict.waitsFor;
     }
     return undefined;
   }

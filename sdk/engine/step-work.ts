@@ -91,13 +91,17 @@ export class StepWork implements Work {
     return this.#begun.size > 0;
   }
 
-  async unconfirmed(at: number): Promise<string | undefined> {
+  async readAfresh(): Promise<string | undefined> {
     const reads = [...this.#begun].map(async ([step, begun]) => {
       if (begun.isApplied) begun.missing = await step.awaitsAfresh?.();
     });
-    const [lagging] = await Promise.all([this.#health?.lagging(at), ...reads]);
+    const [lagging] = await Promise.all([this.#health?.lagging(), ...reads]);
+    return lagging;
+  }
+
+  unconfirmed(at: number): string | undefined {
     this.#look();
-    return this.#awaited() ?? lagging ?? this.#health?.unknown();
+    return this.#awaited() ?? this.#health?.unknown(at);
   }
 
   end(): ReturnType<Work["end"]> {

@@ -67,7 +67,11 @@ export class RestartWork implements Work {
     return this.#restarts.isWatching();
   }
 
-  unconfirmed(at: number): Promise<string | undefined> {
+  readAfresh(): Promise<string | undefined> {
+    return this.#restarts.readAfresh();
+  }
+
+  unconfirmed(at: number): string | undefined {
     return this.#restarts.unconfirmed(at);
   }
 

@@ -11,7 +11,7 @@ import { betweenCrashes, neverReady, podsLost, type Harm } from "./symptoms.ts";
 export type Verdict =
   | { health: "well" }
   /** It may yet turn out either way, and so passes nothing. After `podTimeout` it is harmed. */
-  | { health: "unknown"; reason: "starting" | "short" | "blip"; since: number; waitsFor: string }
+  | { health: "unknown"; reason: "starting" | "recovering" | "short" | "blip"; since: number; waitsFor: string }
   /** `pod` shows the harm, unless the harm is that pods are missing. */
   | { health: "harmed"; harm: Harm; pod?: Pod };
 
@@ -76,10 +76,19 @@ export function judge(before: Watch, workload: Workload, conditions: Conditions)
   return { verdict, watch, wakeAt };
 }
 
+/**
+ * Since when a bake must count the workload as in doubt. Pods that are starting are everyday news on a busy fleet. Pods
+ * with no successor on a node are not, however lately they went.
+ */
+export function doubtedSince(verdict: Verdict): number {
+  if (verdict.health !== "unknown") return Infinity;
+  return verdict.reason === "short" ? -Infinity : verdict.since;
+}
+
 /** Harm outranks doubt, and the older of two doubts stands. */
 function worseOf(one: Verdict, other: Verdict): Verdict {
-  if (one.health === "harmed" || other.health === "well") return one;
-  return one.health === "unknown" && other.health === "unknown" && one.since <= other.since ? one : other;
+  if (one.health === "harmed") return one;
+  return other.health === "harmed" || doubtedSince(other) < doubtedSince(one) ? other : one;
 }
 
 /** A pod that was in trouble for another cause is judged only once it is steadily Ready. Undefined from then on. */
@@ -197,7 +206,7 @@ function judgeShortage(
   { histories }: Watch,
   workload: Workload,
   { ready, wanted, since }: { ready: number; wanted: number; since: number },
-  { now, podTimeout }: Conditions,
+  { now, podTimeout, isNodeUp }: Conditions,
 ): PodFinding {
   const progressAt = histories.values().reduce((last, history) => Math.max(last, history.ready?.since ?? last), since);
   const wakeAt = progressAt + podTimeout;
@@ -205,5 +214,6 @@ function judgeShortage(
     return { verdict: { health: "harmed", harm: podsLost(workload, ready, wanted, formatDuration(podTimeout)) } };
   }
   const waitsFor = `${workload.key} to have ${wanted} Ready again, as it has ${ready}`;
-  return { verdict: { health: "unknown", reason: "short", since, waitsFor }, wakeAt };
+  const placed = workload.pods.filter(({ spec }) => isNodeUp(spec.nodeName)).length;
+  return { verdict: { health: "unknown", reason: placed < wanted ? "short" : "recovering", since, waitsFor }, wakeAt };
 }

@@ -104,13 +104,16 @@ export class Restarts {
    * Names a workload that is not seen to be well. On a busy fleet some extra pod is always starting, so one that began
    * after `at` is not waited for. Missing pods always are, as a lagging watch may have told of them late.
    */
-  async unconfirmed(at: number): Promise<string | undefined> {
+  readAfresh(): Promise<string | undefined> {
     const pods = [...this.#watching].flatMap(({ state }) => state.workload.pods);
-    const lagging = await laggingPod(this.#run, pods);
+    return laggingPod(this.#run, pods);
+  }
+
+  unconfirmed(at: number): string | undefined {
     const isInDoubt = ({ state }: Driver): boolean =>
-      state.phase === "watching" && (state.shortSince !== undefined || (state.unknownSince ?? Infinity) <= at);
+      state.phase === "watching" && (state.unknownSince ?? Infinity) <= at;
     const driver = this.#watching.values().find((each) => isAboutToFail(each.state) || isInDoubt(each));
-    return lagging ?? (driver && (driver.waitsFor ?? driver.state.workload.key));
+    return driver && (driver.waitsFor ?? driver.state.workload.key);
   }
 
   /** Stops watching, and gives how each workload that had a turn ended, by key. */

@@ -73,7 +73,7 @@ test.each([
   [
     "running out of memory",
     [pod("a", { ...UNREADY, ...restarted("OOMKilled") })],
-    "unknown: short",
+    "unknown: recovering",
     "harmed: pods-lost",
   ],
   [
@@ -149,7 +149,7 @@ test.each([
   ["a pod that is only starting", [a], [a, pod("new", UNREADY)], "unknown: starting"],
   ["a pod that is gone", [a, b], [a], "unknown: short"],
   ["a pod that was failing before", [pod("a", LOOPING)], [pod("a", LOOPING)], "well"],
-  ["the last good pod failing", [a, pod("b", LOOPING)], [pod("a", LOOPING), pod("b", LOOPING)], "unknown: short"],
+  ["the last good pod failing", [a, pod("b", LOOPING)], [pod("a", LOOPING), pod("b", LOOPING)], "unknown: recovering"],
 ])("from a stored baseline, %s is judged for what it is", (_, before, now, verdict) => {
   expect(watching(before).recall(now)).toBe(verdict);
 });

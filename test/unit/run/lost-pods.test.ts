@@ -193,3 +193,13 @@ describe("a custom resource that is short of pods is looked up", () => {
     expect(await sim.run(OPERATED)).toMatchObject(expected);
   });
 });
+
+test("a fleet in which some restarted workload is always replacing a pod still completes", async () => {
+  const sim = fleetOf(2, () => ({ replicas: 3, fate: { startMs: 20_000 } }));
+  for (let turn = 0; turn < 200; turn++) {
+    after(sim, 300 + 15 * turn, () => sim.store.delete(sim.pods(`apps/w0${1 + (turn % 2)}`).find(isServing)));
+  }
+  const report = await sim.run({ ...POLICY, stages: [{ name: "all" }], bake: "10m" });
+  expect(report).toMatchObject({ state: "complete", counts: { restarted: 2 } });
+  expect(secondsIn(sim.clock.now())).toBeLessThan(900);
+});

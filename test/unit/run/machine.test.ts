@@ -200,7 +200,7 @@ describe("after its turn, a workload", () => {
     ["and then fails, though its pods seem well by then", { state: { ...watching, relapsed: { reason: "crashed" } }, pods: [new1, new2] }, { does: "gather-evidence crashed" }],
     ["fails for no relapse on a node that is leaving", { state: watching, pods: [crashed, new2], seen: { nodeState: () => "leaving" } }, { phase: "watching" }],
     ["fails when another's sickness points at it", { state: { ...watching, reported: { reason: "dependent-failed" } }, pods: [new1, new2] }, { does: "gather-evidence dependent-failed" }],
-    ["waits for a pod that is missing", { state: watching, pods: [new2] }, { does: "", wakeAt: NOW + TIMEOUT, state: { unknownSince: NOW } }],
+    ["waits for a pod that is missing", { state: watching, pods: [new2] }, { does: "", wakeAt: NOW + TIMEOUT, state: { unknownSince: -Infinity } }],
     ["is read afresh before it fails for that", { state: { ...watching, shortSince: NOW - TIMEOUT }, pods: [] }, { does: "look-up", state: { relapsed: { reason: "pods-lost", blamed: false } } }],
     ["has a pod's node read afresh before it fails for lost readiness", { state: watching, pods: [starting, new2] }, { does: "read-node" }],
     ["fails on a later pod that is not injected", { state: watching, pods: [new1, pod("bare")] }, { does: "gather-evidence not-injected" }],

@@ -1,6 +1,6 @@
 /** After its turn, a workload is judged against its baseline until the run ends. Harm then fails it, however late. */
 import { runsToCompletion, type Baseline } from "../../../fleet/health/baseline.ts";
-import { judge } from "../../../fleet/health/judge.ts";
+import { doubtedSince, judge } from "../../../fleet/health/judge.ts";
 import { isReady, isTerminating, restartCount } from "../../../fleet/pod.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { listSome } from "../../../model/wording.ts";
@@ -46,9 +46,14 @@ function checkHealth(before: Watching, seen: Observation): Transition<Watching> 
   const concerns = (pod: Pod): boolean => !isOld(before, pod);
   const conditions = { now, serverNow, podTimeout, nodeState, isNodeUp, concerns };
   const { verdict, watch, wakeAt } = judge(before, seen.workload, conditions);
-  const unknown = verdict.health === "unknown" ? verdict : undefined;
-  const state = { ...before, ...watch, lastReadyAt: lastReady(before, watch.histories), unknownSince: unknown?.since };
-  if (verdict.health !== "harmed") return { state, waitsFor: unknown?.waitsFor, wakeAt };
+  const waitsFor = verdict.health === "unknown" ? verdict.waitsFor : undefined;
+  const state = {
+    ...before,
+    ...watch,
+    lastReadyAt: lastReady(before, watch.histories),
+    unknownSince: doubtedSince(verdict),
+  };
+  if (verdict.health !== "harmed") return { state, waitsFor, wakeAt };
   const harm = verdict.pod ? withAge(before, verdict.pod, verdict.harm, now) : verdict.harm;
   const action = freshReadFor(harm, verdict.pod);
   return action ? { state: { ...state, relapsed: harm }, action } : relapse(state, seen, harm);
