@@ -3,20 +3,20 @@
  * @module pulumi-kubearmor/sdk
  */
 import { z } from "zod";
+import type { FoundRun } from "./engine/record/store.ts";
+import type { WatchAlertsOptions } from "./kubearmor/feeds/watch.ts";
 import { systemClock } from "./model/clock.ts";
-import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
 import { clusterUidOf } from "./model/cluster-uid.ts";
+import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
 import type { Coverage } from "./model/coverage.ts";
 import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
-import { namespaceName } from "./model/selection-schemas.ts";
 import type { Progress, Report } from "./model/report.ts";
-import type { WatchAlertsOptions } from "./kubearmor/feeds/watch.ts";
-import type { Outlook } from "./restart/forecast.ts";
+import { namespaceName } from "./model/selection-schemas.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { Run } from "./restart/context.ts";
-import type { FoundRun } from "./engine/record/store.ts";
+import type { Outlook } from "./restart/forecast.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";

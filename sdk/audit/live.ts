@@ -1,16 +1,16 @@
-import { namespaceName } from "../model/selection-schemas.ts";
-import { findRefusedPod, isProfileRefusal } from "../rules/kubearmor/refused-binding.ts";
 import { type Cluster, type Query, RESOURCES, type ResourceType, rbacType } from "../model/cluster.ts";
 import { isApiError, onApiError } from "../model/errors.ts";
 import { CRD, policyKinds } from "../model/installation.ts";
 import type { KubeObject } from "../model/kubernetes.ts";
 import { policyType } from "../model/security-policy/flatten.ts";
+import { namespaceName } from "../model/selection-schemas.ts";
 import { parameterKindOf } from "../rules/admission/parameters.ts";
 import { policyOf } from "../rules/admission/policy.ts";
 import { webhooksOf } from "../rules/admission/webhook.ts";
 import { backendsOf } from "../rules/backends/backend.ts";
 import { Inventory, SERVICE_NAME_LABEL, type ServiceRef } from "../rules/inventory.ts";
 import { annotatesBindings } from "../rules/kubearmor/binding.ts";
+import { findRefusedPod, isProfileRefusal } from "../rules/kubearmor/refused-binding.ts";
 import { LAST_APPLIED } from "../rules/policies/kinds.ts";
 import type { Live } from "../rules/rule.ts";
 import { podTemplateOf, POLICY_BINDINGS, type Subject, subjectsOf, typeOf } from "../rules/subject.ts";

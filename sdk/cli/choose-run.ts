@@ -1,6 +1,6 @@
+import { findRuns, type FoundRun } from "../engine/record/store.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { InputError, isApiError } from "../model/errors.ts";
-import { findRuns, type FoundRun } from "../engine/record/store.ts";
 import type { RunOptions } from "./restart-commands.ts";
 
 /**

@@ -2,7 +2,11 @@
 
 import { setFlagsFromString } from "node:v8";
 import { networkHttp } from "../cluster/http.ts";
+import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
+import type { FoundRun } from "../engine/record/store.ts";
+import { stepsStatus } from "../engine/status.ts";
 import { recount } from "../kubearmor/coverage/status.ts";
+import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { readInstalled } from "../kubearmor/install/installed.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
@@ -14,18 +18,14 @@ import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
 import type { Subject } from "../report/summary.ts";
-import { forecast } from "../restart/forecast.ts";
-import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
-import type { FoundRun } from "../engine/record/store.ts";
-import { stepsStatus } from "../engine/status.ts";
-import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { openRestart } from "../restart/change.ts";
+import { forecast } from "../restart/forecast.ts";
 import type { StoredRestart } from "../restart/record.ts";
 import { recordedStatus, runStatus } from "../restart/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
-import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
 import { writePage } from "./page-file.ts";
+import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
 import type { PlanOptions, StatusOptions } from "./restart-commands.ts";
 
 interface Status {

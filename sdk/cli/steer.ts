@@ -1,15 +1,15 @@
 /** `pause`, `resume` and `retry`, which leave a request in the run record. None of them touches a pod. */
 
+import { COMMON_FORMAT } from "../engine/record/record.ts";
+import type { FoundRun } from "../engine/record/store.ts";
+import { requestPause, requestResume } from "../engine/requests.ts";
+import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { systemClock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { InputError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome, ownCommand, printable } from "../model/wording.ts";
-import type { FoundRun } from "../engine/record/store.ts";
 import { requestRetry } from "../restart/retry.ts";
-import { COMMON_FORMAT } from "../engine/record/record.ts";
-import { injectorFor } from "../kubearmor/injection/injector-for.ts";
-import { requestPause, requestResume } from "../engine/requests.ts";
 import { statusOrRecord } from "../restart/status.ts";
 import { chooseRun } from "./choose-run.ts";
 import { print, printJson, withCluster } from "./conventions.ts";

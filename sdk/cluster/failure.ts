@@ -1,8 +1,8 @@
 import { MINUTE, SECOND } from "../model/duration.ts";
 import { messageOf } from "../model/errors.ts";
+import { backOff } from "../model/retry.ts";
 import { parseJson } from "../model/text.ts";
 import { codeOf } from "./host.ts";
-import { backOff } from "../model/retry.ts";
 
 /** Why one attempt failed. */
 export interface Failure {

@@ -1,8 +1,8 @@
 /** A bake: the run starts nothing, and gives what it has changed the time to fail. */
 import { formatDuration, milliseconds, SECOND } from "../model/duration.ts";
 import { backOff } from "../model/retry.ts";
-import type { Session } from "./live/context.ts";
 import type { Work } from "./change.ts";
+import type { Session } from "./live/context.ts";
 
 const RECONFIRM = { first: SECOND / 4, longest: 30 * SECOND };
 

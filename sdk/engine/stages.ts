@@ -4,15 +4,15 @@ import { CannotStartError, isApiError, messageOf } from "../model/errors.ts";
 import type { Stop } from "../model/reasons.ts";
 import type { RunEnd } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
-import { bakeAfter, finalBake } from "./pace.ts";
-import { takenBy } from "./record/transitions.ts";
 import { bakesOf, settle, type Bake } from "./bake.ts";
+import type { Work } from "./change.ts";
 import type { Session } from "./live/context.ts";
+import { bakeAfter, finalBake } from "./pace.ts";
 import type { Decision } from "./record/decision.ts";
 import { haltForFailures } from "./record/failures.ts";
 import { LeaseLostError } from "./record/lease.ts";
+import { takenBy } from "./record/transitions.ts";
 import { Scheduler, type Stage } from "./scheduler.ts";
-import type { Work } from "./change.ts";
 
 type Result = RunEnd & ReturnType<Work["end"]>;
 

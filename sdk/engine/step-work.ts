@@ -1,7 +1,7 @@
 /** Carries steps out: applies each, waits until it is seen in force, and undoes it if the judge finds harm. */
-import type { Pod } from "../model/kubernetes.ts";
 import { formatDuration, milliseconds } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
+import type { Pod } from "../model/kubernetes.ts";
 import { LEASE } from "../model/names.ts";
 import type { WorkloadReport } from "../model/report.ts";
 import type { Work } from "./change.ts";

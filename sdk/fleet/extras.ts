@@ -1,13 +1,13 @@
 /** What a plan reads beyond the fleet itself. A caller may lack the right to each, and is told what went unchecked. */
 import { argument } from "../model/argument-names.ts";
-import { isBuiltIn } from "../model/installation.ts";
+import { mapFew } from "../model/async.ts";
 import { RESOURCES, type Cluster, type ResourceType } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
+import { isBuiltIn } from "../model/installation.ts";
 import type { KubeObject, LabelSelector, Labels } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { controllerOf } from "./pod.ts";
 import type { WebhookBackend } from "./webhook-backends.ts";
-import { mapFew } from "../model/async.ts";
 
 export const EXTRA_KINDS = ["PersistentVolume", "Rollout", "Service"] as const;
 export type ExtraKind = (typeof EXTRA_KINDS)[number];

@@ -1,4 +1,5 @@
 import { RESOURCES, type Cluster, type ResourceType, type Query } from "../model/cluster.ts";
+import { EXTRA_KINDS, readExtras, type ExtraKind } from "./extras.ts";
 import { Fleet, type FleetKind, type FleetObjects } from "./fleet.ts";
 import {
   slimHoldable,
@@ -10,7 +11,6 @@ import {
   slimService,
   slimVolume,
 } from "./slim.ts";
-import { EXTRA_KINDS, readExtras, type ExtraKind } from "./extras.ts";
 
 const SLIM: { [Kind in FleetKind]: (object: FleetObjects[Kind]) => FleetObjects[Kind] } = {
   Pod: slimPod,

@@ -1,9 +1,9 @@
 /** Things that an intruder does in a container, and that few applications do once they run. */
 import { z } from "zod";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
-import { namespaceName } from "../model/selection-schemas.ts";
 import type { PolicyObject } from "../model/security-policy/flatten.ts";
 import { rolloutSettings } from "../model/security-policy/rollout.ts";
+import { namespaceName } from "../model/selection-schemas.ts";
 
 const words = (list: string): string[] => list.split(" ");
 const programs = (names: string): object => ({

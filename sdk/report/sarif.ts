@@ -9,9 +9,9 @@ import { textEdits } from "../audit/text-edits.ts";
 import { displayName, STANDARD_INPUT } from "../audit/text-file.ts";
 import { cached } from "../model/cached.ts";
 import type { Fix } from "../model/finding.ts";
+import { printable } from "../model/wording.ts";
 import type { Rule } from "../rules/rule.ts";
 import { describeExtent } from "./findings-table.ts";
-import { printable } from "../model/wording.ts";
 
 const LEVELS = { block: "error", warn: "warning", note: "note" } as const;
 

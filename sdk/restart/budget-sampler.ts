@@ -1,9 +1,9 @@
+import type { RecordWriter } from "../engine/record/writer.ts";
 import { budgetKey, budgetState } from "../fleet/budget.ts";
 import { isRoutine, type Fleet, type FleetKind } from "../fleet/fleet.ts";
 import { isReady } from "../fleet/pod.ts";
-import type { DisruptionBudget, KubeObject } from "../model/kubernetes.ts";
 import { topUidOf, type Workload } from "../fleet/workload.ts";
-import type { RecordWriter } from "../engine/record/writer.ts";
+import type { DisruptionBudget, KubeObject } from "../model/kubernetes.ts";
 
 /** Records the Ready pods and the minimum of each budget over a workload in flight, for the timeline that `status` draws. */
 export class BudgetSampler {

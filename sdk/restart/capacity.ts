@@ -1,13 +1,13 @@
 import type * as scheduler from "../engine/scheduler.ts";
+import { admitsEviction, budgetKey, budgetState } from "../fleet/budget.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import type { Workload } from "../fleet/workload.ts";
 import type { DisruptionBudget, Pod } from "../model/kubernetes.ts";
 import type { Method } from "../model/report.ts";
 import { listSome } from "../model/wording.ts";
-import { admitsEviction, budgetKey, budgetState } from "../fleet/budget.ts";
-import type { Fleet } from "../fleet/fleet.ts";
 import { fullQuota } from "./plan/quota.ts";
 import type { Limits } from "./plan/stages.ts";
 import type { Replacement } from "./plan/step-check.ts";
-import type { Workload } from "../fleet/workload.ts";
 
 /** What one workload in flight has taken from the cluster. */
 export interface Claim {

@@ -8,8 +8,8 @@ import { InputError } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { takesTheRest } from "../model/pace.ts";
 import { stageNames, type Policy } from "../model/policy.ts";
-import type { Run } from "./context.ts";
 import { restartId } from "./change-id.ts";
+import type { Run } from "./context.ts";
 import { RESTART_FORMAT, type RestartRecord, type StoredRestart } from "./record.ts";
 
 /** Neither pace nor credentials are among these. `prefer` is, as it can make a skipped workload restartable. */

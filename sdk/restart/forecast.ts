@@ -1,4 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
+import { decide, nextRecord } from "../engine/record/decision.ts";
+import { buildReport } from "../engine/report.ts";
+import { readFleet } from "../fleet/snapshot.ts";
+import type { Workload } from "../fleet/workload.ts";
 import { argument } from "../model/argument-names.ts";
 import { milliseconds, SECOND } from "../model/duration.ts";
 import { matchesWorkload } from "../model/glob.ts";
@@ -6,16 +10,12 @@ import type { Policy } from "../model/policy.ts";
 import type { Report, RunView } from "../model/report.ts";
 import { isOpen } from "../model/window.ts";
 import { listSome, plural } from "../model/wording.ts";
+import { readRestart, restartChange } from "./change.ts";
+import type { Run, ObservedRun } from "./context.ts";
+import { checkPlan } from "./observe/checked-plan.ts";
 import { isInScope } from "./plan/assess.ts";
 import { stepsOf, type Plan } from "./plan/plan.ts";
 import { approvedStages } from "./plan/stages.ts";
-import type { Workload } from "../fleet/workload.ts";
-import type { Run, ObservedRun } from "./context.ts";
-import { decide, nextRecord } from "../engine/record/decision.ts";
-import { readRestart, restartChange } from "./change.ts";
-import { buildReport } from "../engine/report.ts";
-import { readFleet } from "../fleet/snapshot.ts";
-import { checkPlan } from "./observe/checked-plan.ts";
 
 /** Each dry run is a request, and a look at a large fleet should stay quick. */
 export const MOST_DRY_RUNS_IN_A_LOOK = 100;

@@ -1,10 +1,10 @@
+import { runnerOf } from "../engine/record/lease.ts";
+import { readRun, recordRef } from "../engine/record/store.ts";
+import { valueAt } from "../fleet/hold.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { CannotStartError } from "../model/errors.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import { ownCommand } from "../model/wording.ts";
-import { valueAt } from "../fleet/hold.ts";
-import { runnerOf } from "../engine/record/lease.ts";
-import { readRun, recordRef } from "../engine/record/store.ts";
 import { RESTART_FORMAT } from "./record.ts";
 import { Editor } from "./workload/editor.ts";
 import { stillHeld, timingFields } from "./workload/fields.ts";

@@ -1,7 +1,7 @@
+import type { Session } from "../engine/live/context.ts";
+import { conditionOf } from "../fleet/pod.ts";
 import { MINUTE } from "../model/duration.ts";
 import type { Pod } from "../model/kubernetes.ts";
-import { conditionOf } from "../fleet/pod.ts";
-import type { Session } from "../engine/live/context.ts";
 
 /** The scheduler names the node that it is clearing within moments, but the victim may take its grace period to go. */
 const REMEMBERED_FOR = 2 * MINUTE;

@@ -1,12 +1,12 @@
-import { webhookExemption } from "./injectors/exemption.ts";
+import type { FoundRun } from "../engine/record/store.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
 import { InputError, isApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { encodeKeys } from "../model/key-list.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { listSome } from "../model/wording.ts";
-import type { FoundRun } from "../engine/record/store.ts";
 import { openRestart } from "./change.ts";
+import { webhookExemption } from "./injectors/exemption.ts";
 
 /** Has the next run lift the exemption of each workload that `glob` names, and restart it. Resolves with their keys. */
 export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string): Promise<string[]> {

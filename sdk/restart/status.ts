@@ -1,6 +1,6 @@
 import { runnerOf } from "../engine/record/lease.ts";
-import type { FoundRun } from "../engine/record/store.ts";
 import { COMMON_FORMAT } from "../engine/record/record.ts";
+import type { FoundRun } from "../engine/record/store.ts";
 import { buildReport } from "../engine/report.ts";
 import { stateOf, stepsStatus, timelineOf } from "../engine/status.ts";
 import { readFleet } from "../fleet/snapshot.ts";

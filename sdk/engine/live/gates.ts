@@ -1,7 +1,7 @@
 import { argument } from "../../model/argument-names.ts";
+import { coalesced } from "../../model/async.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
-import { coalesced } from "../../model/async.ts";
 import type { PacedRun } from "./context.ts";
 import { whyClosed } from "./gate-check.ts";
 import type { Stops } from "./stops.ts";

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { sleep, type Clock } from "../../model/clock.ts";
 import { RESOURCES, type Cluster, type ObjectRef, type WriteOptions } from "../../model/cluster.ts";
+import { digest } from "../../model/digest.ts";
 import { SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import { LEASE } from "../../model/names.ts";
-import { digest } from "../../model/digest.ts";
 
 const DURATION = 15 * SECOND;
 const RENEW_EVERY = 4 * SECOND;

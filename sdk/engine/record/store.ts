@@ -1,12 +1,12 @@
 import { gunzipSync } from "node:zlib";
 import { z } from "zod";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { digest } from "../../model/digest.ts";
 import { CannotStartError } from "../../model/errors.ts";
 import { decodeKeys } from "../../model/key-list.ts";
 import type { ConfigMap } from "../../model/kubernetes.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
 import { command } from "../../model/wording.ts";
-import { digest } from "../../model/digest.ts";
 import { storedBaselines } from "./baselines.ts";
 import { decodeRecord, LARGEST_UNPACKED, recordIn } from "./encoding.ts";
 import {

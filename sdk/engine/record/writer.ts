@@ -1,12 +1,12 @@
 import { gzipSync } from "node:zlib";
+import { coalesced } from "../../model/async.ts";
 import type { Clock } from "../../model/clock.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { SECOND, tenths } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import { RECORD_LABEL } from "../../model/names.ts";
-import { coalesced } from "../../model/async.ts";
-import { encodeRecord } from "./encoding.ts";
 import type { Baselines } from "./baselines.ts";
+import { encodeRecord } from "./encoding.ts";
 import type { Ending, History, RunRecord, StoredRun } from "./record.ts";
 import { countsAfter, without } from "./transitions.ts";
 

@@ -1,16 +1,16 @@
-import { LOOP_LABEL } from "../injection/comparing-operators.ts";
-import type { DecisionContext } from "../injection/context.ts";
-import type { Pools } from "../injection/pools.ts";
 import { type Clock, sleep } from "../../model/clock.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Node, PersistentVolume, Pod } from "../../model/kubernetes.ts";
+import { AGENTS } from "../agents.ts";
+import { LOOP_LABEL } from "../injection/comparing-operators.ts";
+import type { DecisionContext } from "../injection/context.ts";
+import type { Pools } from "../injection/pools.ts";
 import { log } from "./log.ts";
 import { LoopDetector } from "./loops.ts";
 import { NodeTracker } from "./nodes.ts";
 import { VolumeIndex } from "./volumes.ts";
-import { AGENTS } from "../agents.ts";
 
 const TICK = 2 * SECOND;
 

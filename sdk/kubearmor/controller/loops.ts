@@ -1,11 +1,11 @@
 /** Notices an operator that deletes each injected pod and asks for the same one again. */
 import { createHash } from "node:crypto";
-import { endedLoop, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
-import type { Loops, LoopVerdict } from "../injection/context.ts";
+import { conditionOf } from "../../fleet/pod.ts";
 import type { Clock } from "../../model/clock.ts";
 import { MINUTE } from "../../model/duration.ts";
 import type { NewMetadata, NewPod, Pod } from "../../model/kubernetes.ts";
-import { conditionOf } from "../../fleet/pod.ts";
+import { endedLoop, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
+import type { Loops, LoopVerdict } from "../injection/context.ts";
 
 /** This many short-lived pods in a row make a loop. Fewer could be a person's restarts. */
 const ROUNDS = 3;

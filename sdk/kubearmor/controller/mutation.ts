@@ -1,5 +1,7 @@
 /** Turns decisions into JSON patches. */
 import { isDeepStrictEqual } from "node:util";
+import type { AppArmorProfile, Container, Labels, NewPod } from "../../model/kubernetes.ts";
+import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../../model/names.ts";
 import {
   ambiguousPart,
   hasExclusion,
@@ -10,12 +12,10 @@ import {
   withExclusion,
 } from "../injection/affinity.ts";
 import { endedLoop, LEFT_ALONE, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
+import type { DecisionContext } from "../injection/context.ts";
 import { type Decision, decideAtCreation, profileAnnotations } from "../injection/decision.ts";
 import { isRestored } from "../injection/owners.ts";
 import { fitsFormula, profileNameFor } from "../injection/profile-name.ts";
-import type { DecisionContext } from "../injection/context.ts";
-import type { AppArmorProfile, Container, Labels, NewPod } from "../../model/kubernetes.ts";
-import { APPARMOR_ANNOTATION_PREFIX, PROBE_LABEL } from "../../model/names.ts";
 import { digestOf } from "./loops.ts";
 
 /** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */

@@ -1,10 +1,10 @@
-import { type Agent, agentOf, fitnessOf, nodeMeantFor } from "../injection/fitness.ts";
-import { NodeIndex } from "../injection/node-index.ts";
-import { declaredEnforcer, type Pools } from "../injection/pools.ts";
+import { controllerOf } from "../../fleet/pod.ts";
 import type { Clock } from "../../model/clock.ts";
 import { SECOND } from "../../model/duration.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
-import { controllerOf } from "../../fleet/pod.ts";
+import { type Agent, agentOf, fitnessOf, nodeMeantFor } from "../injection/fitness.ts";
+import { NodeIndex } from "../injection/node-index.ts";
+import { declaredEnforcer, type Pools } from "../injection/pools.ts";
 
 /** A rollout deletes an agent before it makes the next. For this long the node is not taken to have none. */
 const BETWEEN_AGENTS = 30 * SECOND;

@@ -1,7 +1,7 @@
 import { parseArgs } from "node:util";
+import { InputError } from "../../model/errors.ts";
 import { MIXED_NODES, type MixedNodes } from "../injection/decision.ts";
 import { parsePools, type Pools } from "../injection/pools.ts";
-import { InputError } from "../../model/errors.ts";
 
 export interface Options {
   port: number;

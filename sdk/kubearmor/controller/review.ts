@@ -1,12 +1,12 @@
 /** Answers AdmissionReviews. Every answer admits: whatever goes wrong here, the pod goes ahead as it came. */
-import { decideOnNode, omissionOn, profileAnnotations } from "../injection/decision.ts";
-import type { DecisionContext } from "../injection/context.ts";
+import { conditionOf } from "../../fleet/pod.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
-import { isProfileRefusal } from "../../rules/kubearmor/refused-binding.ts";
 import type { ObjectRef } from "../../model/cluster.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { NewMetadata, NewPod, Pod } from "../../model/kubernetes.ts";
-import { conditionOf } from "../../fleet/pod.ts";
+import { isProfileRefusal } from "../../rules/kubearmor/refused-binding.ts";
+import type { DecisionContext } from "../injection/context.ts";
+import { decideOnNode, omissionOn, profileAnnotations } from "../injection/decision.ts";
 import { log } from "./log.ts";
 import { mapPatch, type Mutation, mutatePod, type Operation } from "./mutation.ts";
 

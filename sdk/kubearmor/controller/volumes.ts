@@ -1,5 +1,5 @@
-import type { Volumes } from "../injection/context.ts";
 import type { NodeSelector, PersistentVolume } from "../../model/kubernetes.ts";
+import type { Volumes } from "../injection/context.ts";
 
 interface Bound {
   uid: string;

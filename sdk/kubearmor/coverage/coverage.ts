@@ -1,4 +1,10 @@
 /** Reads a cluster, and says who is protected. It changes nothing. */
+import { CONTROLLER_KINDS } from "../../fleet/fleet.ts";
+import { readKinds } from "../../fleet/snapshot.ts";
+import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import type { Coverage, NodeCoverage, WorkloadCoverage } from "../../model/coverage.ts";
+import { kernelReport } from "../../model/enforcer.ts";
+import { onApiError } from "../../model/errors.ts";
 import { AgentNodes } from "../injection/nodes.ts";
 import {
   noteInjectionPath,
@@ -7,14 +13,8 @@ import {
   listPolicies,
   maySeeWebhooks,
 } from "../install/installed.ts";
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import type { Coverage, NodeCoverage, WorkloadCoverage } from "../../model/coverage.ts";
-import { kernelReport } from "../../model/enforcer.ts";
-import { onApiError } from "../../model/errors.ts";
-import { CONTROLLER_KINDS } from "../../fleet/fleet.ts";
 import { judgeNewPods } from "./new-pods.ts";
 import { coverWorkloads, enforcerName } from "./workloads.ts";
-import { readKinds } from "../../fleet/snapshot.ts";
 
 /** Less than a plan reads, so that an auditor needs fewer rights. */
 const KINDS = ["Namespace", "Node", "Pod", ...CONTROLLER_KINDS];

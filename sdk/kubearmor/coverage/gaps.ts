@@ -1,11 +1,11 @@
 /** The verdict on a workload's pods, with the cause where a restart would not give them the profile that they lack. */
-import type { Pod } from "../../model/kubernetes.ts";
 import type { Workload } from "../../fleet/workload.ts";
+import type { Pod } from "../../model/kubernetes.ts";
 import { isExempt } from "../injection/exempt-pods.ts";
+import type { AgentNodes } from "../injection/nodes.ts";
 import { mixedNodesSkip } from "../injection/prediction.ts";
 import { type Gap, gapsOf } from "../injection/protection.ts";
 import { type Installed, isMeantToBeConfined, maySeeWebhooks } from "../install/installed.ts";
-import type { AgentNodes } from "../injection/nodes.ts";
 
 /** A cluster as it was read, with the KubeArmor that is in it. */
 export interface Facts {

@@ -1,13 +1,13 @@
-import { predictOutcome } from "../injection/prediction.ts";
-import { controllerSettings } from "../injection/path.ts";
-import { proveInjection } from "../injection/proof.ts";
-import { barringTaints } from "../injection/eligible-nodes.ts";
-import { isMeantToBeConfined, maySeeWebhooks, probeNamespaces } from "../install/installed.ts";
+import { isReady } from "../../fleet/pod.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Coverage } from "../../model/coverage.ts";
 import type { Node } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
-import { isReady } from "../../fleet/pod.ts";
+import { barringTaints } from "../injection/eligible-nodes.ts";
+import { controllerSettings } from "../injection/path.ts";
+import { predictOutcome } from "../injection/prediction.ts";
+import { proveInjection } from "../injection/proof.ts";
+import { isMeantToBeConfined, maySeeWebhooks, probeNamespaces } from "../install/installed.ts";
 import { type Facts, NO_WEBHOOK } from "./gaps.ts";
 
 type NewPods = Coverage["newPods"];

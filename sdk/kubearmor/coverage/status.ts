@@ -1,11 +1,11 @@
 /** Makes `status` count as `coverage` does, with what a run does not read: the webhook and the agents' ConfigMap. */
-import { untrackedGap } from "../injection/protection.ts";
-import { noteInjectionPath, readAgentNodes, readInstalled, type Installed } from "../install/installed.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
 import { NO_PODS } from "../../model/reasons.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../model/report.ts";
 import { describeNewPods } from "../../report/coverage-text.ts";
+import { untrackedGap } from "../injection/protection.ts";
+import { noteInjectionPath, readAgentNodes, readInstalled, type Installed } from "../install/installed.ts";
 import { judgeNewPods } from "./new-pods.ts";
 
 export interface Recount {

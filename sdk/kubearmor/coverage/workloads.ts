@@ -1,15 +1,15 @@
 /** A pure account of each workload's protection. */
+import { allWorkloads, type Workload } from "../../fleet/workload.ts";
+import type { WorkloadCoverage } from "../../model/coverage.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import { NO_PODS } from "../../model/reasons.ts";
+import type { PolicyObject } from "../../model/security-policy/flatten.ts";
+import { appliesTo } from "../../model/security-policy/selects.ts";
+import { isOfPreflight } from "../../restart/plan/assess.ts";
 import { effectiveProfile } from "../injection/confinement.ts";
 import type { AgentNodes } from "../injection/nodes.ts";
 import { hasGap } from "../injection/protection.ts";
 import { isMeantToBeConfined } from "../install/installed.ts";
-import type { WorkloadCoverage } from "../../model/coverage.ts";
-import type { Pod } from "../../model/kubernetes.ts";
-import { NO_PODS } from "../../model/reasons.ts";
-import { appliesTo } from "../../model/security-policy/selects.ts";
-import { isOfPreflight } from "../../restart/plan/assess.ts";
-import { allWorkloads, type Workload } from "../../fleet/workload.ts";
-import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import { type Facts, firstGaps } from "./gaps.ts";
 
 const HAS_NO_PODS = { reason: NO_PODS, detail: "No pod of it is on a node, so there is nothing to judge." };

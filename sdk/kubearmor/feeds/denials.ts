@@ -1,11 +1,11 @@
+import { isAllowed } from "../../model/access.ts";
 import { type Alert, isDenial } from "../../model/alert.ts";
 import type { Cluster, Connection } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt, plural } from "../../model/wording.ts";
+import { findAgents } from "../agents.ts";
 import type { Feeds, Handlers } from "./listener.ts";
 import { nodeSource } from "./sources.ts";
-import { isAllowed } from "../../model/access.ts";
-import { findAgents } from "../agents.ts";
 
 const MOST_QUOTED = 5;
 const MOST_KEPT = 50;

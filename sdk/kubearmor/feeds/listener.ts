@@ -8,13 +8,13 @@ import { messageOf } from "../../model/errors.ts";
 import { AGENT_APP } from "../../model/installation.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { backOff } from "../../model/retry.ts";
 import { excerpt } from "../../model/wording.ts";
 import { toAlert, toThrottling } from "./events.ts";
 import type { FeedName, WireEvent } from "./protocol.ts";
 import { RELAY_APP, type Source, sourceOf } from "./sources.ts";
 import { stream } from "./stream.ts";
 import { readTls } from "./tls.ts";
-import { backOff } from "../../model/retry.ts";
 
 const RETRIES = { first: SECOND / 4, longest: 10 * SECOND };
 

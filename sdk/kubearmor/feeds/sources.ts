@@ -1,8 +1,8 @@
 /** The pods that serve a feed. */
+import { isLive } from "../../fleet/pod.ts";
 import { AGENT_APP } from "../../model/installation.ts";
 import type { Container, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { isLive } from "../../fleet/pod.ts";
 import { flagOf } from "../agents.ts";
 
 export const RELAY_APP = "kubearmor-relay";

@@ -4,10 +4,10 @@ import { APPARMOR_ANNOTATION_PREFIX, KUBEARMOR_APP_LABEL } from "../../model/nam
 import type { Exclusion } from "./affinity.ts";
 import { endedLoop, hasComparingOperator } from "./comparing-operators.ts";
 import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
+import type { MixedNodes, DecisionContext } from "./context.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import { place } from "./placement.ts";
 import { profileNameFor } from "./profile-name.ts";
-import type { MixedNodes, DecisionContext } from "./context.ts";
 
 export const MIXED_NODES = ["skip", "steer"] as const satisfies MixedNodes[];
 export type { MixedNodes };

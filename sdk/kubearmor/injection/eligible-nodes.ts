@@ -1,10 +1,10 @@
 /** The nodes that the scheduler could choose for a pod. Room and other pods are not judged, since both change. */
-import type { Node, NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
 import { matchesNodeSelector, selectsNode, tolerates } from "../../fleet/node-match.ts";
+import type { Node, NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
 import { requiredAffinity } from "./affinity.ts";
+import { exclusionLabels } from "./exclusion.ts";
 import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
 import type { Pools } from "./pools.ts";
-import { exclusionLabels } from "./exclusion.ts";
 
 export interface EligibleNodes {
   /** The nodes that would take the pod now. */

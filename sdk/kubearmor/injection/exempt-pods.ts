@@ -1,6 +1,6 @@
 import type { Pod } from "../../model/kubernetes.ts";
-import { isConditionMet } from "../../rules/admission/conditions.ts";
 import type { MatchCondition } from "../../restart/injectors/exemption-cel.ts";
+import { isConditionMet } from "../../rules/admission/conditions.ts";
 
 const EXEMPTION = /^pulumi-kubearmor\/(?:exempt|rolled-back)(?:-\d+)?$/;
 

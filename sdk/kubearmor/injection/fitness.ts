@@ -1,10 +1,10 @@
 /** Whether a node could load an AppArmor profile, going by its label and its agent's pod. */
+import { conditionOf, isReady } from "../../fleet/pod.ts";
 import { MINUTE, SECOND } from "../../model/duration.ts";
 import { enforcerState } from "../../model/enforcer.ts";
 import { AGENT_APP } from "../../model/installation.ts";
 import type { KubeObject, Node, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { conditionOf, isReady } from "../../fleet/pod.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";
 
 /**

@@ -1,10 +1,10 @@
 import type { Pod } from "../../model/kubernetes.ts";
 import type { PodTest, Policy } from "../../model/policy.ts";
 import type { InjectorContext } from "../../restart/context.ts";
+import { webhookExemption } from "../../restart/injectors/exemption.ts";
 import { carries, genericInjector, optOutExemption } from "../../restart/injectors/generic.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
 import { carriesProfile } from "./confinement.ts";
-import { webhookExemption } from "../../restart/injectors/exemption.ts";
 import { aimProbe, isConfined, kubearmorInjector } from "./injector.ts";
 import { AgentNodes } from "./nodes.ts";
 import { proveInjection } from "./proof.ts";

@@ -1,12 +1,12 @@
+import { controllerOf } from "../../fleet/pod.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import type { Skip, GoalStatus } from "../../model/reasons.ts";
-import { controllerOf } from "../../fleet/pod.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
-import { mixedNodesSkip } from "./prediction.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";
+import { mixedNodesSkip } from "./prediction.ts";
 import { type Gap, gapsOf, hasGap, LOST_PROFILE, whyStuck } from "./protection.ts";
 
 /** The gaps that a new pod would not have. */

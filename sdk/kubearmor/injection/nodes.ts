@@ -1,3 +1,5 @@
+import type { Fleet, FleetListener } from "../../fleet/fleet.ts";
+import { controllerOf, isReady } from "../../fleet/pod.ts";
 import {
   enforcerState,
   kernelReport,
@@ -10,8 +12,6 @@ import type { Controller, Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import { PROOF_FAILED_ANNOTATION } from "../../model/verification.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import type { Fleet, FleetListener } from "../../fleet/fleet.ts";
-import { controllerOf, isReady } from "../../fleet/pod.ts";
 import { agentOf, fitnessOf, isAgent, nodeMeantFor } from "./fitness.ts";
 import { NodeIndex } from "./node-index.ts";
 import { controllerSettings } from "./path.ts";

@@ -1,8 +1,8 @@
 /** The built-in controller's settings, as a client reads them from the webhook's registration. */
-import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import { seesBindings } from "../../restart/injectors/registration.ts";
 import { refusesAnnotatedBindings } from "../../model/binding-support.ts";
+import { MIXED_NODES_ANNOTATION } from "../../model/installation.ts";
+import { seesBindings } from "../../restart/injectors/registration.ts";
 import type { MixedNodes } from "./decision.ts";
 import { parsePools, type Pools } from "./pools.ts";
 

@@ -1,14 +1,14 @@
 /** Whether a pod that has no node yet can be given a profile without being stranded, and by what affinity. */
-import type { NewPod, Node, NodeSelector, PodSpec } from "../../model/kubernetes.ts";
 import { type Amounts, requestsOf, thousandths } from "../../fleet/resources.ts";
+import type { NewPod, Node, NodeSelector, PodSpec } from "../../model/kubernetes.ts";
 import { requiredAffinity, type Exclusion } from "./affinity.ts";
+import type { DecisionContext, Volumes } from "./context.ts";
+import { claimsDevices, eligibleNodes } from "./eligible-nodes.ts";
+import { exclusionOf } from "./exclusion.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import type { NodeGroup } from "./node-index.ts";
 import { isAppliedAgain, isBare } from "./owners.ts";
 import { mayGetBpfNode, needsAppArmorPool } from "./pools.ts";
-import { claimsDevices, eligibleNodes } from "./eligible-nodes.ts";
-import { exclusionOf } from "./exclusion.ts";
-import type { DecisionContext, Volumes } from "./context.ts";
 
 type Omission = "no-apparmor" | "mixed-nodes" | "agents-down";
 

@@ -1,12 +1,12 @@
 /** Predicts what the built-in controller will do with a new pod, by running its own decision. */
-import type { NewPod, Pod } from "../../model/kubernetes.ts";
-import type { Skip } from "../../model/reasons.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { isKind, type Workload } from "../../fleet/workload.ts";
+import type { NewPod, Pod } from "../../model/kubernetes.ts";
+import type { Skip } from "../../model/reasons.ts";
+import type { MixedNodes, Volumes } from "./context.ts";
 import { decideAtCreation, type Decision } from "./decision.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
-import type { MixedNodes, Volumes } from "./context.ts";
 
 const WAYS_OUT: Record<MixedNodes, string> = {
   skip: 'set injection.mixedNodes to "steer", or give it a nodeSelector for nodes of one kind',

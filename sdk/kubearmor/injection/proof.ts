@@ -1,15 +1,15 @@
 /** The proof that KubeArmor's webhook works, for the install, for a run's preflight and for `coverage`. */
 import type { Cluster } from "../../model/cluster.ts";
+import { isBuiltIn } from "../../model/installation.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL, PROBE_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import { probePod, tryBinding, tryCreation, type ProbeOptions } from "../../restart/injectors/admission-path.ts";
+import { type Proof, type ProofOptions, NO_NAMESPACE, refusedDryRun } from "../../restart/injectors/proof.ts";
 import { isSwitchedOff, seesBindings } from "../../restart/injectors/registration.ts";
 import { explainSilence } from "../../restart/injectors/silence.ts";
-import { carriesProfile } from "./confinement.ts";
-import { isBuiltIn } from "../../model/installation.ts";
 import { isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
-import { type Proof, type ProofOptions, NO_NAMESPACE, refusedDryRun } from "../../restart/injectors/proof.ts";
+import { carriesProfile } from "./confinement.ts";
 
 const MOST_NAMESPACES = 10;
 const MOST_NODES = 50;

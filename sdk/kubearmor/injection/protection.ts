@@ -2,11 +2,11 @@
  * The one verdict on whether a pod is protected: whether a Block policy would be enforced on it now. Restarts, coverage,
  * status, `verify`, and a policy's impact, trial and rollout all take their answers from `gapsOf`.
  */
+import { containerStatuses } from "../../fleet/pod.ts";
 import { enforcerState, isEnforcing, nodeFault } from "../../model/enforcer.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
 import { stuckSkip } from "../../restart/plan/stuck.ts";
 import { flagOf, itemsOf } from "../agents.ts";
 import { endedLoop, whyLeftToOperator } from "./comparing-operators.ts";

@@ -2,12 +2,12 @@
  * For a stack that still runs upstream's controller, which adds a profile to a pod's Binding. Current API servers refuse
  * such a Binding, and the pod then stays Pending. Vendors backport that, so the server is asked, and its version is not.
  */
-import { PROBE_CONTAINER, probePod, tryBinding } from "../../restart/injectors/admission-path.ts";
-import { WEBHOOK_CONFIGURATION, isBuiltIn } from "../../model/installation.ts";
-import { findRefusedPod, isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
-import { isSwitchedOff, readRegistration, seesBindings, switchWebhook } from "../../restart/injectors/registration.ts";
 import type { Cluster } from "../../model/cluster.ts";
+import { WEBHOOK_CONFIGURATION, isBuiltIn } from "../../model/installation.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../model/names.ts";
+import { PROBE_CONTAINER, probePod, tryBinding } from "../../restart/injectors/admission-path.ts";
+import { isSwitchedOff, readRegistration, seesBindings, switchWebhook } from "../../restart/injectors/registration.ts";
+import { findRefusedPod, isOurRefusal } from "../../rules/kubearmor/refused-binding.ts";
 import { isOurs } from "./existing.ts";
 import type { Log } from "./progress.ts";
 

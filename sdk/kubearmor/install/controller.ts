@@ -1,11 +1,11 @@
 /** Waits for the controller's pods, and says which argument to change if they do not come. */
+import { conditionOf, isReady, isTerminating } from "../../fleet/pod.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { milliseconds, MINUTE } from "../../model/duration.ts";
 import { CONTROLLER_APP } from "../../model/installation.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { command, excerpt } from "../../model/wording.ts";
-import { conditionOf, isReady, isTerminating } from "../../fleet/pod.ts";
 import { waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
 

@@ -1,9 +1,9 @@
 import { gunzipSync } from "node:zlib";
+import { isReady } from "../../fleet/pod.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { CRD, crdName, MANAGED_BY, policyKinds, WEBHOOK_NAME } from "../../model/installation.ts";
 import type { Controller, KubeObject, Labels, Node } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { isReady } from "../../fleet/pod.ts";
 import { findAgents } from "../agents.ts";
 
 export interface HelmRelease {

@@ -1,10 +1,10 @@
-import { podNamePattern } from "../../restart/injectors/pod-names.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { KubeObject, Pod } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX } from "../../model/names.ts";
-import { listed } from "./obstacles.ts";
-import { reachedNamespaces, type WebhookScope } from "./injection.ts";
+import { podNamePattern } from "../../restart/injectors/pod-names.ts";
 import { controllingOwner, isBuiltInOwner } from "../injection/owners.ts";
+import { reachedNamespaces, type WebhookScope } from "./injection.ts";
+import { listed } from "./obstacles.ts";
 
 const POWERFUL = /^(?:CAP_)?(?:SYS_ADMIN|NET_ADMIN|ALL)$/;
 

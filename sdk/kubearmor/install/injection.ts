@@ -1,5 +1,10 @@
+import { RESOURCES, type Cluster } from "../../model/cluster.ts";
+import { milliseconds } from "../../model/duration.ts";
+import { WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
+import type { LabelSelector } from "../../model/kubernetes.ts";
+import { ENFORCER_LABEL } from "../../model/names.ts";
+import { reachesNamespace } from "../../model/provider-namespaces.ts";
 import type { ExemptWorkload } from "../../restart/injectors/exemption-cel.ts";
-import { proveInjection } from "../injection/proof.ts";
 import type { Proof } from "../../restart/injectors/proof.ts";
 import {
   isSwitchedOff,
@@ -7,15 +12,10 @@ import {
   switchWebhook,
   type Registration,
 } from "../../restart/injectors/registration.ts";
-import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import { milliseconds } from "../../model/duration.ts";
-import { WEBHOOK_CONFIGURATION } from "../../model/installation.ts";
-import type { LabelSelector } from "../../model/kubernetes.ts";
-import { ENFORCER_LABEL } from "../../model/names.ts";
-import { reachesNamespace } from "../../model/provider-namespaces.ts";
+import { proveInjection } from "../injection/proof.ts";
+import { probeNamespaces, readAgentNodes } from "./installed.ts";
 import { listed, waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
-import { probeNamespaces, readAgentNodes } from "./installed.ts";
 
 /** Which pods the webhook is registered for. */
 export interface WebhookScope {

@@ -1,17 +1,17 @@
 /** How the KubeArmor in a cluster is set up, whoever installed it. */
-import { WEBHOOK_NAME, type PolicyKind, isBuiltIn } from "../../model/installation.ts";
-import type { Registration } from "../../restart/injectors/registration.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { isTerminating } from "../../fleet/pod.ts";
+import { readKinds } from "../../fleet/snapshot.ts";
 import { RESOURCES, type Cluster, type Query, type ResourceType } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
+import { WEBHOOK_NAME, type PolicyKind, isBuiltIn } from "../../model/installation.ts";
 import type { ConfigMap, KubeObject, LabelSelector } from "../../model/kubernetes.ts";
 import { SYSTEM_NAMESPACES } from "../../model/names.ts";
 import { reachesNamespace } from "../../model/provider-namespaces.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
-import { AGENT_CONFIG_MAP, AGENTS } from "../agents.ts";
-import { isTerminating } from "../../fleet/pod.ts";
-import { readKinds } from "../../fleet/snapshot.ts";
-import { AgentNodes } from "../injection/nodes.ts";
 import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
+import type { Registration } from "../../restart/injectors/registration.ts";
+import { AGENT_CONFIG_MAP, AGENTS } from "../agents.ts";
+import { AgentNodes } from "../injection/nodes.ts";
 
 export type StoredPolicy = KubeObject & PolicyObject;
 

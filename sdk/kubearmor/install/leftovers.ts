@@ -1,9 +1,9 @@
-import { carriesProfile } from "../injection/confinement.ts";
+import { isLive } from "../../fleet/pod.ts";
+import { slimPod } from "../../fleet/slim.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { plural } from "../../model/wording.ts";
-import { isLive } from "../../fleet/pod.ts";
-import { slimPod } from "../../fleet/slim.ts";
+import { carriesProfile } from "../injection/confinement.ts";
 import { listed } from "./obstacles.ts";
 
 /** What to tell whoever has just removed KubeArmor, if any pod is still under one of its profiles. */

@@ -1,9 +1,9 @@
 /** A rollback's exemption is kept on the webhook's registration, and would go with it when a new name replaces that. */
-import { rolledBackOn } from "../../restart/injectors/exemption.ts";
-import type { Registration } from "../../restart/injectors/registration.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import { MANAGED_BY } from "../../model/installation.ts";
+import { rolledBackOn } from "../../restart/injectors/exemption.ts";
+import type { Registration } from "../../restart/injectors/registration.ts";
 import { RESOURCE_ANNOTATION } from "./unrecorded.ts";
 
 export interface NextRegistration {

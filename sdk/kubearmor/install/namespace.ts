@@ -3,8 +3,8 @@ import { RESOURCES, type Cluster, type ResourceType } from "../../model/cluster.
 import { InputError } from "../../model/errors.ts";
 import { POD_SECURITY_LABELS } from "../../model/installation.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
-import { PULUMI_MANAGER } from "../../model/reconcilers.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { PULUMI_MANAGER } from "../../model/reconcilers.ts";
 import { command } from "../../model/wording.ts";
 import { listed } from "./obstacles.ts";
 

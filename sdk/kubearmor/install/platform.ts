@@ -1,8 +1,8 @@
 /** The managed platforms that an install has to tell apart. */
-import { probePod, tryCreation } from "../../restart/injectors/admission-path.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { InputError, messageOf } from "../../model/errors.ts";
 import { providerOf } from "../../model/provider-namespaces.ts";
+import { probePod, tryCreation } from "../../restart/injectors/admission-path.ts";
 
 export const SCC = { apiVersion: "security.openshift.io/v1", kind: "SecurityContextConstraints" };
 

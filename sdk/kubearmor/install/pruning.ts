@@ -2,8 +2,8 @@ import type { Cluster } from "../../model/cluster.ts";
 import { InputError } from "../../model/errors.ts";
 import { policyKinds } from "../../model/installation.ts";
 import { SPECS } from "../../model/security-policy/specs.ts";
-import { listed } from "./obstacles.ts";
 import { listPolicies } from "./installed.ts";
+import { listed } from "./obstacles.ts";
 
 /** The API server hides a field from the moment that its CRD lacks it, so a stored policy would be weakened unseen. */
 export async function refusePruning(cluster: Cluster): Promise<void> {

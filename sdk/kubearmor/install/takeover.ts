@@ -3,11 +3,11 @@ import { InputError } from "../../model/errors.ts";
 import { CRD } from "../../model/installation.ts";
 import type { ConfigMap, Controller, KubeObject } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
-import { command } from "../../model/wording.ts";
 import { PULUMI_MANAGER, RECONCILERS } from "../../model/reconcilers.ts";
-import { listed, waitUntilClear } from "./obstacles.ts";
-import type { OldSettings } from "./lost-settings.ts";
+import { command } from "../../model/wording.ts";
 import { describeExisting, isOurs, isUpstreamChart, type Existing } from "./existing.ts";
+import type { OldSettings } from "./lost-settings.ts";
+import { listed, waitUntilClear } from "./obstacles.ts";
 
 const SERVICE_ACCOUNT: ResourceType = { apiVersion: "v1", kind: "ServiceAccount", plural: "serviceaccounts" };
 const PARTS = ["kubearmor", "kubearmor-controller", "kubearmor-relay", "kubearmor-operator"];

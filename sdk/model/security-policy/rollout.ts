@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { duration } from "../duration.ts";
-import { workloadGlob } from "../selection-schemas.ts";
 import { CANARY, checkStages, paceFields, stageFields } from "../pace.ts";
+import { workloadGlob } from "../selection-schemas.ts";
 
 const glob = z.string().min(1);
 

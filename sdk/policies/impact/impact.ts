@@ -1,14 +1,14 @@
 /** What a policy would do in a cluster as it is now. */
+import type { Workload } from "../../fleet/workload.ts";
+import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
+import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
 import { type Gap, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
+import { appliesTo } from "../../model/security-policy/selects.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import type { Workload } from "../../fleet/workload.ts";
-import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
 import type { ClusterSnapshot } from "./snapshot.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
-import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
-import { appliesTo } from "../../model/security-policy/selects.ts";
 
 export interface Impact {
   summary: string;

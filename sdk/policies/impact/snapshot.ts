@@ -1,10 +1,10 @@
-import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
-import type { Cluster } from "../../model/cluster.ts";
-import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 import { readFleet } from "../../fleet/snapshot.ts";
+import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 import { type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import type { Facts } from "../../kubearmor/coverage/gaps.ts";
+import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { readInstalled } from "../../kubearmor/install/installed.ts";
+import type { Cluster } from "../../model/cluster.ts";
 
 /** One read of a cluster, by which any number of policies are judged. */
 export interface ClusterSnapshot extends Facts {

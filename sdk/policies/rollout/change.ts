@@ -1,13 +1,13 @@
 /** A change of policies, set against the cluster's other policies and its pods. */
 import { isDeepStrictEqual } from "node:util";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { allWorkloads, type Workload } from "../../fleet/workload.ts";
+import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { untrackedGap } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
 import { selects } from "../../model/security-policy/selects.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
-import { allWorkloads, type Workload } from "../../fleet/workload.ts";
-import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
 import { type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
 import { isSame } from "./rename.ts";

@@ -1,5 +1,5 @@
-import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { recordRef } from "../../engine/record/store.ts";
+import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { idOf } from "./names.ts";
 import { removeStages, removeTrial } from "./objects.ts";
 

@@ -1,11 +1,11 @@
+import { awaitedWave } from "../../engine/waves.ts";
+import { readFleet } from "../../fleet/snapshot.ts";
+import { readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { argument } from "../../model/argument-names.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import { awaitedWave } from "../../engine/waves.ts";
-import { readFleet } from "../../fleet/snapshot.ts";
-import { readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { type Affected, changesOf, mayRestrict, Restrictions } from "./change.ts";
 import { isUnfinished } from "./cleanup.ts";
 import type { RolloutRequest } from "./entry.ts";

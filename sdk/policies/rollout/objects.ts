@@ -3,6 +3,7 @@
  * copy enforces the new rules stage by stage, and the policy's selector makes way for it.
  */
 import { isDeepStrictEqual } from "node:util";
+import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
@@ -10,7 +11,6 @@ import { editBorrowed } from "./borrow.ts";
 import type { PolicyChange } from "./change.ts";
 import { copyName, labelsOf, type Part, PART_LABEL, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
 import { narrowed } from "./stages.ts";
-import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 
 type Selector = NonNullable<PolicySpec["selector"]>;
 

@@ -1,19 +1,19 @@
 /** The plan of a rollout: a trial, and then stages. When it has passed, copies of the policies are in force everywhere. */
 import { z } from "zod";
+import type { Session } from "../../engine/live/context.ts";
+import type { StepPlan } from "../../engine/steps.ts";
+import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
+import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import type { Session } from "../../engine/live/context.ts";
-import type { StepPlan } from "../../engine/steps.ts";
-import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import type { Denials } from "../../restart/context.ts";
-import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import type { Findings } from "../trial/findings.ts";
 import { Trial } from "../trial/trial.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
-import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { hasAnotherCause, stepOf } from "./enforcement.ts";
+import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { idOf } from "./names.ts";
 import { removeStages, removeTrial } from "./objects.ts";
 import type { PlannedStage } from "./stages.ts";

@@ -1,14 +1,14 @@
+import type { Fleet } from "../../fleet/fleet.ts";
+import { containerStatuses } from "../../fleet/pod.ts";
+import { podUserIn, throwawayName } from "../../fleet/throwaway.ts";
 import type { Alert } from "../../model/alert.ts";
 import type { Clock } from "../../model/clock.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { podUserIn, throwawayName } from "../../fleet/throwaway.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
 import type { Findings } from "./findings.ts";
 import type { WorkloadNeed } from "./needs.ts";
 import { kindProved, placeProbes, type Probe, probePod } from "./probes.ts";

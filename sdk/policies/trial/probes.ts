@@ -3,11 +3,11 @@
  * written after the trial's, and an agent takes policies in order: to hear a probe is to know that its agent has the
  * trial's rules, that its namespace's visibility is on, and that alerts get from that kernel to here.
  */
+import { throwawayPod } from "../../fleet/throwaway.ts";
 import type { Alert } from "../../model/alert.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { labelsOf } from "../rollout/names.ts";
-import { throwawayPod } from "../../fleet/throwaway.ts";
 
 export interface Need {
   node: string;

@@ -1,23 +1,23 @@
 /** Audits what a change would newly block, and listens. It blocks nothing, and leaves nothing behind. */
+import { findWorkload, workloadUidOf } from "../../fleet/workload.ts";
+import { visibilityIn } from "../../kubearmor/agent-config.ts";
+import type { Feeds, OpenFeeds } from "../../kubearmor/feeds/listener.ts";
+import type { FeedName } from "../../kubearmor/feeds/protocol.ts";
+import { nodeSource } from "../../kubearmor/feeds/sources.ts";
 import type { Alert, Missed } from "../../model/alert.ts";
 import { sleep } from "../../model/clock.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
 import { plural } from "../../model/wording.ts";
-import { findWorkload, workloadUidOf } from "../../fleet/workload.ts";
-import { visibilityIn } from "../../kubearmor/agent-config.ts";
-import type { FeedName } from "../../kubearmor/feeds/protocol.ts";
-import type { Feeds, OpenFeeds } from "../../kubearmor/feeds/listener.ts";
-import { nodeSource } from "../../kubearmor/feeds/sources.ts";
 import type { Affected, PolicyChange, Restrictions } from "../rollout/change.ts";
 import { copyName } from "../rollout/names.ts";
 import { removeTrial, writeCopy } from "../rollout/objects.ts";
 import { auditCopies } from "./audit-copy.ts";
 import { Findings } from "./findings.ts";
-import { ProbeRunner, type ProbeSetting } from "./probe-runner.ts";
 import { describeHit } from "./messages.ts";
 import { needsOf, unseenKinds, type WorkloadNeed } from "./needs.ts";
+import { ProbeRunner, type ProbeSetting } from "./probe-runner.ts";
 import { type Need, probePolicy } from "./probes.ts";
 import { widenVisibility } from "./visibility.ts";
 

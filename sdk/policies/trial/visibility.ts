@@ -1,8 +1,8 @@
 /** A trial turns on the visibility that it needs. Several may share a namespace, and the last one puts it back. */
+import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
-import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
 import { editBorrowed } from "../rollout/borrow.ts";
 import { WIDENED_ANNOTATION } from "../rollout/names.ts";
 

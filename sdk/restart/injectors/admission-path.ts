@@ -1,11 +1,11 @@
 /** Sends a pod along the path of a real one, its creation and then its Binding, without anything being run. */
+import { createOnce, type Throwaway, throwawayPod } from "../../fleet/throwaway.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { isApiError, onApiError } from "../../model/errors.ts";
 import type { Labels, Pod, Container, NewPod } from "../../model/kubernetes.ts";
 import { PROBE_LABEL } from "../../model/names.ts";
 import { PREFLIGHT_IMAGE } from "../../model/policy.ts";
 import { excerpt } from "../../model/wording.ts";
-import { createOnce, type Throwaway, throwawayPod } from "../../fleet/throwaway.ts";
 
 /** The probe's name never changes, so that the next probe removes the pod of one that was killed. */
 export const PROBE_POD = "pulumi-kubearmor-probe";

@@ -4,8 +4,8 @@ import { parseWorkloadKey, workloadKey } from "../../model/glob.ts";
 import { decodeKeys, encodeKeys } from "../../model/key-list.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
-import type { Exemption } from "./injector.ts";
 import { exemptionConditions } from "./exemption-cel.ts";
+import type { Exemption } from "./injector.ts";
 
 /** The name of the match conditions that all exemptions share, and of the annotation that lists them. */
 const ROLLED_BACK = "pulumi-kubearmor/rolled-back";

@@ -1,10 +1,10 @@
+import type { Workload } from "../../fleet/workload.ts";
 import type { Cluster } from "../../model/cluster.ts";
-import type { Proof, ProofOptions } from "./proof.ts";
 import type { WorkloadRef } from "../../model/glob.ts";
 import type { Labels, Pod } from "../../model/kubernetes.ts";
 import type { Skip } from "../../model/reasons.ts";
 import type { Goal } from "../plan/candidate.ts";
-import type { Workload } from "../../fleet/workload.ts";
+import type { Proof, ProofOptions } from "./proof.ts";
 
 /** A merge patch for a pod template's metadata. */
 export interface MetadataPatch {

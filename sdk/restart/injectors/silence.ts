@@ -1,9 +1,9 @@
 /** Why a webhook that fails open gives no answer. The API server says so only in its own log. */
 import { X509Certificate } from "node:crypto";
+import { isReady } from "../../fleet/pod.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
 import type { KubeObject, Labels, Pod } from "../../model/kubernetes.ts";
-import { isReady } from "../../fleet/pod.ts";
 import type { Registration } from "./registration.ts";
 
 /** `unreachable` is the advice for when nothing else is found wrong. */

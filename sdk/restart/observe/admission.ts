@@ -1,15 +1,15 @@
 /** Dry runs: whether a new pod would be admitted and injected, learnt before any old one is lost. */
+import { requestsOf } from "../../fleet/resources.ts";
+import { slimPodSpec } from "../../fleet/slim.ts";
+import { isKind, type Workload } from "../../fleet/workload.ts";
 import { sleep } from "../../model/clock.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { Pod, PodSpec, PodTemplate, Volume } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
-import type { Admission } from "../plan/candidate.ts";
-import { requestsOf } from "../../fleet/resources.ts";
-import { slimPodSpec } from "../../fleet/slim.ts";
-import { isKind, type Workload } from "../../fleet/workload.ts";
 import type { ObservedRun } from "../context.ts";
+import type { Admission } from "../plan/candidate.ts";
 
 const WEBHOOK_PROPAGATION = 10 * SECOND;
 const UNUSED_ORDINAL = 999_999;

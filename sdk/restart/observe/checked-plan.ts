@@ -1,20 +1,20 @@
 /** A plan for a real cluster: the pure plan, corrected by what dry runs show. */
+import { takenBy } from "../../engine/record/transitions.ts";
+import type { Workload } from "../../fleet/workload.ts";
 import { argumentNames } from "../../model/argument-names.ts";
+import { mapFew } from "../../model/async.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
+import type { ObservedRun } from "../context.ts";
 import type { Admission, Situation } from "../plan/candidate.ts";
 import { makePlan, stepsOf, type Plan } from "../plan/plan.ts";
 import { type PlannedWorkload } from "../plan/stages.ts";
-import { takenBy } from "../../engine/record/transitions.ts";
-import type { Workload } from "../../fleet/workload.ts";
+import type { RestartRecord } from "../record.ts";
 import { tryWorkload } from "./admission.ts";
 import { checkReferences } from "./references.ts";
 import { tryStamp, type StampTrial } from "./stamp-trial.ts";
-import { mapFew } from "../../model/async.ts";
-import type { ObservedRun } from "../context.ts";
-import type { RestartRecord } from "../record.ts";
 
 export interface CheckedPlan {
   situation: Situation;

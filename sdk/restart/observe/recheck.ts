@@ -1,8 +1,8 @@
 import type { Skip } from "../../model/reasons.ts";
+import type { ObservedRun } from "../context.ts";
 import type { Situation } from "../plan/candidate.ts";
 import { refusedAdmission } from "../plan/objections.ts";
 import type { PlannedWorkload } from "../plan/stages.ts";
-import type { ObservedRun } from "../context.ts";
 import { tryWorkload } from "./admission.ts";
 import { tryStamp } from "./stamp-trial.ts";
 

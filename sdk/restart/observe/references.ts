@@ -1,11 +1,11 @@
 /** Looks for the objects that new pods need. Of a Secret only the name is ever read. */
+import type { Workload } from "../../fleet/workload.ts";
+import { mapFew } from "../../model/async.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { ConfigMap } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
 import { referencesOf, type Reference, type ReferenceKind } from "../plan/references.ts";
-import type { Workload } from "../../fleet/workload.ts";
-import { mapFew } from "../../model/async.ts";
 
 /** Past this many objects of one kind in one namespace, a list is cheaper than a request for each. */
 const MOST_SINGLE_READS = 10;

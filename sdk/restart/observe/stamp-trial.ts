@@ -1,11 +1,11 @@
 /** A dry run of the stamp. A webhook on Deployments can change the template with it, and the restart would ship that. */
 import { isDeepStrictEqual } from "node:util";
+import type { Workload } from "../../fleet/workload.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import { isApiError } from "../../model/errors.ts";
 import type { Controller, PodTemplate } from "../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../model/names.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import type { Workload } from "../../fleet/workload.ts";
 
 /** `changed` names the fields, and never gives their values. */
 export type StampTrial = { verdict: "clean" | "unknown" } | { verdict: "rewritten"; changed: string };

@@ -1,3 +1,5 @@
+import { webhooksServedBy } from "../../fleet/webhook-backends.ts";
+import { isKind, type Workload } from "../../fleet/workload.ts";
 import { matchesGlob } from "../../model/glob.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL, SYSTEM_NAMESPACES } from "../../model/names.ts";
@@ -11,8 +13,6 @@ import { chooseMethod } from "./method.ts";
 import { notesOn, type Notes } from "./notes.ts";
 import { firstObjection } from "./objections.ts";
 import { areAllStuck, firstStuck } from "./stuck.ts";
-import { webhooksServedBy } from "../../fleet/webhook-backends.ts";
-import { isKind, type Workload } from "../../fleet/workload.ts";
 
 export interface Planned extends Notes {
   outcome: "planned";

@@ -1,10 +1,10 @@
+import type { Fleet } from "../../fleet/fleet.ts";
+import type { Workload } from "../../fleet/workload.ts";
 import { matchesWorkload } from "../../model/glob.ts";
 import type { Pod, PodSpec } from "../../model/kubernetes.ts";
 import { ALLOW_DOWNTIME_ANNOTATION } from "../../model/names.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Skip, GoalStatus } from "../../model/reasons.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
-import type { Workload } from "../../fleet/workload.ts";
 
 /** What `until` and `where` come to, for one pod. */
 export interface Goal {

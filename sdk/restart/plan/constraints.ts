@@ -1,10 +1,10 @@
 /** The scheduler's hard constraints between a new pod and the pods that are already there. */
-import type { Node, Pod, PodAffinityTerm, PodSpec } from "../../model/kubernetes.ts";
-import { matchesSelector } from "../../model/selector.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { selectsNode, untoleratedTaint } from "../../fleet/node-match.ts";
 import { isFinished, isLive } from "../../fleet/pod.ts";
 import type { Workload } from "../../fleet/workload.ts";
+import type { Node, Pod, PodAffinityTerm, PodSpec } from "../../model/kubernetes.ts";
+import { matchesSelector } from "../../model/selector.ts";
 
 /** The moment at which a new pod is placed. */
 export interface Moment {

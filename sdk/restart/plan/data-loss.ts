@@ -1,10 +1,10 @@
+import { containerStatuses } from "../../fleet/pod.ts";
+import { isKind, specOf } from "../../fleet/workload.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Candidate } from "./candidate.ts";
 import { dataOnHost, storageLost } from "./data.ts";
 import { newPodOf, whyClosed } from "./new-pod.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
 import { areAllStuck } from "./stuck.ts";
-import { isKind, specOf } from "../../fleet/workload.ts";
 
 export interface DataLoss {
   /** A sentence without its full stop. */

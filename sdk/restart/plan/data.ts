@@ -1,4 +1,5 @@
 /** Tells data from scratch space in a pod's storage. Only the spec is read, so what it leaves open counts as data. */
+import { runningContainers } from "../../fleet/pod.ts";
 import type { Container, PodSpec, Volume } from "../../model/kubernetes.ts";
 import {
   isBesideDatabase,
@@ -9,7 +10,6 @@ import {
   meaningOfPath,
   suggestsScratch,
 } from "./data-words.ts";
-import { runningContainers } from "../../fleet/pod.ts";
 
 type Contents = "data" | "unknown" | "scratch";
 type Mount = NonNullable<Container["volumeMounts"]>[number];

@@ -1,4 +1,10 @@
 /** How a workload's pods are replaced: the first way that fits, or why none does. */
+import { budgetState } from "../../fleet/budget.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { holdRival, strategyRival } from "../../fleet/hold.ts";
+import type { Amounts } from "../../fleet/resources.ts";
+import { webhookLockingOut } from "../../fleet/webhook-backends.ts";
+import { isKind, isStampable, rollingLimits, specOf, startsBeforeStop } from "../../fleet/workload.ts";
 import { argument } from "../../model/argument-names.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { DisruptionBudget, Pod } from "../../model/kubernetes.ts";
@@ -6,17 +12,11 @@ import type { OptOut, Policy } from "../../model/policy.ts";
 import type { Skip } from "../../model/reasons.ts";
 import type { Method } from "../../model/report.ts";
 import { listSome } from "../../model/wording.ts";
-import { budgetState } from "../../fleet/budget.ts";
 import { allowsDowntime, stopsFirst, type Candidate } from "./candidate.ts";
-import type { Fleet } from "../../fleet/fleet.ts";
-import { holdRival, strategyRival } from "../../fleet/hold.ts";
 import { Placement, type Unplaced } from "./placement.ts";
 import { fullQuota } from "./quota.ts";
-import type { Amounts } from "../../fleet/resources.ts";
 import { mayHaveDataOnNode } from "./volumes.ts";
 import { warmUpOf } from "./warm-up.ts";
-import { webhookLockingOut } from "../../fleet/webhook-backends.ts";
-import { isKind, isStampable, rollingLimits, specOf, startsBeforeStop } from "../../fleet/workload.ts";
 
 /** Why a surge is not possible. `kind` is set where the scheduler is the cause. */
 type SurgeBlocker = Pick<Unplaced, "cause"> & Partial<Unplaced>;

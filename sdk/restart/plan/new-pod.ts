@@ -1,11 +1,11 @@
 /** What is known of a workload's next pod before it exists, and which nodes it could be on if they were empty. */
-import type { Node, NodeSelector, Pod, PodSpec, Taint } from "../../model/kubernetes.ts";
-import type { Situation } from "./candidate.ts";
 import { matchesNodeSelector, selectsNode, tolerates } from "../../fleet/node-match.ts";
 import { isReady } from "../../fleet/pod.ts";
 import { largest, requestsOf, type Amounts } from "../../fleet/resources.ts";
-import { volumesOf } from "./volumes.ts";
 import { isKind, type Workload } from "../../fleet/workload.ts";
+import type { Node, NodeSelector, Pod, PodSpec, Taint } from "../../model/kubernetes.ts";
+import type { Situation } from "./candidate.ts";
+import { volumesOf } from "./volumes.ts";
 
 export type PlacementFacts = Pick<Situation, "fleet" | "admissions">;
 

@@ -1,4 +1,7 @@
 /** What is worth knowing about a planned workload, but stops nothing. */
+import { holdRival } from "../../fleet/hold.ts";
+import { webhooksServedBy } from "../../fleet/webhook-backends.ts";
+import { isKind, isStampable, startsBeforeStop } from "../../fleet/workload.ts";
 import { argument, quotedArgument } from "../../model/argument-names.ts";
 import { formatDuration, milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import type { Container, PodSpec } from "../../model/kubernetes.ts";
@@ -7,14 +10,11 @@ import { listSome } from "../../model/wording.ts";
 import type { Candidate } from "./candidate.ts";
 import { dataLossOf } from "./data-loss.ts";
 import { storageLost } from "./data.ts";
-import { holdRival } from "../../fleet/hold.ts";
 import { longestHold, longestSoak } from "./method.ts";
 import { Placement } from "./placement.ts";
 import { areAllStuck } from "./stuck.ts";
 import { writableVolumes } from "./volumes.ts";
 import { warmUpOf } from "./warm-up.ts";
-import { webhooksServedBy } from "../../fleet/webhook-backends.ts";
-import { isKind, isStampable, startsBeforeStop } from "../../fleet/workload.ts";
 
 type Note = (candidate: Candidate, method: Method, spec: PodSpec) => string | false | undefined;
 

@@ -1,4 +1,6 @@
 /** Why a workload with stale pods is left alone, whatever the method. The first objection wins. */
+import { isReady, ordinalOf } from "../../fleet/pod.ts";
+import { isDeleted, isKind, isMirror, isRollout, type Workload } from "../../fleet/workload.ts";
 import { argument, argumentNames } from "../../model/argument-names.ts";
 import { matchesWorkload } from "../../model/glob.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
@@ -9,12 +11,10 @@ import { ownerSays, type Candidate } from "./candidate.ts";
 import { dataLossOf } from "./data-loss.ts";
 import { protectionOf } from "./do-not-disrupt.ts";
 import { operatorRestart } from "./operators.ts";
-import { isReady, ordinalOf } from "../../fleet/pod.ts";
-import { areAllStuck } from "./stuck.ts";
 import { outgrowsQuota } from "./quota.ts";
 import { missingReferences } from "./references.ts";
+import { areAllStuck } from "./stuck.ts";
 import { endangeredClaim } from "./volumes.ts";
-import { isDeleted, isKind, isMirror, isRollout, type Workload } from "../../fleet/workload.ts";
 
 /** The run record holds the UID of each pod in flight, and must fit in one object. */
 export const MOST_PODS_IN_A_WORKLOAD = 10_000;

@@ -1,14 +1,14 @@
 /** Whether a workload's next pod has somewhere to go, and at whose cost. */
-import type { Node, Pod } from "../../model/kubernetes.ts";
-import type { Method } from "../../model/report.ts";
-import { listSome } from "../../model/wording.ts";
-import { constraintsOn, type Constraint, type Moment } from "./constraints.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import { newPodOf, tiesOf, whyClosed, type NewPod, type PlacementFacts, type Tie } from "./new-pod.ts";
 import type { Counted } from "../../fleet/node-load.ts";
 import { conditionOf, isTerminating } from "../../fleet/pod.ts";
 import { addTo, largest, requestsOf, type Amounts } from "../../fleet/resources.ts";
 import { isKind, startsBeforeStop, type Workload } from "../../fleet/workload.ts";
+import type { Node, Pod } from "../../model/kubernetes.ts";
+import type { Method } from "../../model/report.ts";
+import { listSome } from "../../model/wording.ts";
+import { constraintsOn, type Constraint, type Moment } from "./constraints.ts";
+import { newPodOf, tiesOf, whyClosed, type NewPod, type PlacementFacts, type Tie } from "./new-pod.ts";
 
 export interface Unplaced {
   /** No node would take it; or one would, if it had room; or the scheduler would make room by removing other pods. */

@@ -1,3 +1,4 @@
+import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 import { quotedArgument } from "../../model/argument-names.ts";
 import type { Timeline, WorkloadReport } from "../../model/report.ts";
 import { assess, isInScope, type Assessment } from "./assess.ts";
@@ -5,7 +6,6 @@ import type { Situation } from "./candidate.ts";
 import { schedule } from "./schedule.ts";
 import { arrange, type PlannedStage, type PlannedWorkload } from "./stages.ts";
 import { unmatchedNames } from "./unmatched.ts";
-import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 
 export interface Plan {
   stages: PlannedStage[];

@@ -1,7 +1,7 @@
-import type { Labels, PodSpec, ResourceQuota } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { limitsOf, requestsOf, thousandths } from "../../fleet/resources.ts";
 import type { Workload } from "../../fleet/workload.ts";
+import type { Labels, PodSpec, ResourceQuota } from "../../model/kubernetes.ts";
 
 function podNeeds(spec: PodSpec, quotaKey: string): number {
   if (["count/pods", "count/replicasets.apps"].includes(quotaKey)) return thousandths("1");

@@ -1,16 +1,16 @@
 /** How long steps take, in which order they finish soonest, and the timeline that follows. */
+import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "../../engine/pace.ts";
+import { takenBy } from "../../engine/record/transitions.ts";
+import { budgetKey, budgetState, type BudgetState } from "../../fleet/budget.ts";
+import { conditionOf, restartCount } from "../../fleet/pod.ts";
+import { mostUnavailable, type Workload } from "../../fleet/workload.ts";
 import { milliseconds, MINUTE, SECOND, tenths } from "../../model/duration.ts";
 import type { DisruptionBudget } from "../../model/kubernetes.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Timeline } from "../../model/report.ts";
-import { budgetKey, budgetState, type BudgetState } from "../../fleet/budget.ts";
 import type { Situation } from "./candidate.ts";
-import { bakeAfter, finalBake, rampedLimit, sharesRamp } from "../../engine/pace.ts";
-import { conditionOf, restartCount } from "../../fleet/pod.ts";
 import { type Limits, type PlannedStage, type PlannedWorkload } from "./stages.ts";
-import { takenBy } from "../../engine/record/transitions.ts";
 import { warmUpOf } from "./warm-up.ts";
-import { mostUnavailable, type Workload } from "../../fleet/workload.ts";
 
 const ASSUMED_START = 10 * SECOND;
 /** A pod that turned Ready later than this did so after a flap, which says nothing of its start. */

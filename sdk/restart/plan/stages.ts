@@ -2,13 +2,13 @@ import type * as engine from "../../engine/live/ramp.ts";
 import { resolveLimit, soakOf } from "../../engine/pace.ts";
 import { takenBy } from "../../engine/record/transitions.ts";
 import { splitIntoStages } from "../../engine/split.ts";
-import { CANARY } from "../../model/pace.ts";
+import { isKind, isStateful, specOf, type Workload } from "../../fleet/workload.ts";
 import { matchesGlob } from "../../model/glob.ts";
+import { CANARY } from "../../model/pace.ts";
 import { DEFAULT_STAGES, type Policy, type Stage } from "../../model/policy.ts";
 import { hasLabels, type Planned } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
 import { storageLost } from "./data.ts";
-import { isKind, isStateful, specOf, type Workload } from "../../fleet/workload.ts";
 
 export interface PlannedWorkload extends Planned {
   workload: Workload;

@@ -1,5 +1,7 @@
 /** The plan's checks that can go stale within a workload's turn, made again just before each step. */
 import type { Fleet } from "../../fleet/fleet.ts";
+import type { Amounts } from "../../fleet/resources.ts";
+import { findWorkload, isKind, type Workload } from "../../fleet/workload.ts";
 import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Method } from "../../model/report.ts";
@@ -8,9 +10,7 @@ import { protectionOf } from "./do-not-disrupt.ts";
 import { whyUnplaced } from "./method.ts";
 import { newPodOf, type PlacementFacts } from "./new-pod.ts";
 import { Placement } from "./placement.ts";
-import type { Amounts } from "../../fleet/resources.ts";
 import { endangeredClaim } from "./volumes.ts";
-import { findWorkload, isKind, type Workload } from "../../fleet/workload.ts";
 
 /** The replacement of one pod by an eviction, or of all by a stamp. */
 export interface Replacement {

@@ -1,5 +1,6 @@
 /** Names in a policy that match nothing in the cluster. A slip in `exclude` restarts what it was meant to spare. */
 import { closest, distance } from "fastest-levenshtein";
+import type { Workload } from "../../fleet/workload.ts";
 import { argument, argumentNames, quotedArgument } from "../../model/argument-names.ts";
 import { matchesGlob, matchesWorkload } from "../../model/glob.ts";
 import { INFRASTRUCTURE_NAMESPACES } from "../../model/infrastructure.ts";
@@ -8,7 +9,6 @@ import { warning } from "../../model/report.ts";
 import { listSome } from "../../model/wording.ts";
 import { isLeftToProvider } from "./assess.ts";
 import type { Situation } from "./candidate.ts";
-import type { Workload } from "../../fleet/workload.ts";
 
 const WORKLOAD_LISTS = ["exclude", "stopFirst", "allowDowntime", "allowDataLoss", "allowOperatorOwned"] as const;
 const MOST_NAMED = 5;

@@ -1,7 +1,7 @@
 /** What a pod's volumes mean for its replacement: whether its successor finds them, and what two pods would share. */
-import type { PersistentVolume, Pod, PodSpec, Volume, VolumeClaim } from "../../model/kubernetes.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { isTerminating } from "../../fleet/pod.ts";
+import type { PersistentVolume, Pod, PodSpec, Volume, VolumeClaim } from "../../model/kubernetes.ts";
 
 function claimNames({ volumes = [] }: PodSpec): string[] {
   return volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);

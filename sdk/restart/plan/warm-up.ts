@@ -1,9 +1,9 @@
 /** A container with no readiness probe is Ready once it starts, which may be long before it listens. */
+import { runningContainers } from "../../fleet/pod.ts";
+import { specOf, type Workload } from "../../fleet/workload.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { Container, PodTemplate, Service } from "../../model/kubernetes.ts";
 import type { Situation } from "./candidate.ts";
-import { runningContainers } from "../../fleet/pod.ts";
-import { specOf, type Workload } from "../../fleet/workload.ts";
 
 const SOAKS_IN_A_WARM_UP = 4;
 

@@ -1,17 +1,17 @@
 /** A throwaway Job, which proves what no dry run can: that an injected pod starts on a node. */
+import type { Wait } from "../../engine/live/waiters.ts";
+import { followPod, type Followed } from "../../fleet/health/pod-history.ts";
+import { awaitsProfile, harmTo, neverReady, relapse } from "../../fleet/health/symptoms.ts";
+import { isReady, isTerminating, restartCount } from "../../fleet/pod.ts";
+import { podUserIn, throwawayName, throwawayPod, withThrowawayJob } from "../../fleet/throwaway.ts";
 import { argument } from "../../model/argument-names.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { KubeObject, Pod, PodTemplate, PodSpec } from "../../model/kubernetes.ts";
 import { PREFLIGHT_LABEL } from "../../model/names.ts";
-import { podUserIn, throwawayName, throwawayPod, withThrowawayJob } from "../../fleet/throwaway.ts";
 import { PREFLIGHT_IMAGE, type Policy, type PreflightSettings } from "../../model/policy.ts";
-import { isReady, isTerminating, restartCount } from "../../fleet/pod.ts";
 import type { LiveRun, ObservedRun } from "../context.ts";
 import type { Harm } from "../record.ts";
-import { followPod, type Followed } from "../../fleet/health/pod-history.ts";
-import type { Wait } from "../../engine/live/waiters.ts";
-import { awaitsProfile, harmTo, neverReady, relapse } from "../../fleet/health/symptoms.ts";
 
 /** A container that is about to crash looks healthy for a moment. */
 const LONGEST_OBSERVATION = 10 * SECOND;

@@ -1,13 +1,13 @@
+import { recordRef } from "../../engine/record/store.ts";
+import { isAllowed } from "../../model/access.ts";
+import { mapFew } from "../../model/async.ts";
 import { RESOURCES, type ObjectRef, type ResourceType } from "../../model/cluster.ts";
 import { LEASE } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
-import type { PlannedWorkload } from "../plan/stages.ts";
-import { mapFew } from "../../model/async.ts";
 import type { ObservedRun } from "../context.ts";
+import type { PlannedWorkload } from "../plan/stages.ts";
 import { typeOf } from "../workload/editor.ts";
 import { preflightSettings } from "./job.ts";
-import { recordRef } from "../../engine/record/store.ts";
-import { isAllowed } from "../../model/access.ts";
 
 interface Permission {
   verb: string;

@@ -1,19 +1,19 @@
 /** Proves, before the first pod is touched, that the cluster can replace it with an injected one. */
+import { isReady } from "../../fleet/pod.ts";
 import { argument } from "../../model/argument-names.ts";
-import { readRegistration, type Registration } from "../injectors/registration.ts";
 import { sleep } from "../../model/clock.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { CannotStartError } from "../../model/errors.ts";
 import { backOff } from "../../model/retry.ts";
 import { listSome } from "../../model/wording.ts";
-import { stepsOf } from "../plan/plan.ts";
-import { isReady } from "../../fleet/pod.ts";
-import type { PlannedWorkload } from "../plan/stages.ts";
-import { dryRun } from "../observe/admission.ts";
 import type { LiveRun } from "../context.ts";
-import { missingPermissions } from "./permissions.ts";
-import { preflightSettings, preflightTemplate, runPreflightJob, type PreflightJob } from "./job.ts";
+import { readRegistration, type Registration } from "../injectors/registration.ts";
+import { dryRun } from "../observe/admission.ts";
 import { checkPlan, type CheckedPlan } from "../observe/checked-plan.ts";
+import { stepsOf } from "../plan/plan.ts";
+import type { PlannedWorkload } from "../plan/stages.ts";
+import { preflightSettings, preflightTemplate, runPreflightJob, type PreflightJob } from "./job.ts";
+import { missingPermissions } from "./permissions.ts";
 
 /** An injector that was installed a moment ago gets this long to start working. */
 const INJECTOR_TIMEOUT = MINUTE;

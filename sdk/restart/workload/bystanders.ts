@@ -1,12 +1,12 @@
 /** Harm that shows in pods which the run did not make, and the restart that it points at. */
+import { isReady } from "../../fleet/pod.ts";
+import { workloadUidOf, type Workload } from "../../fleet/workload.ts";
 import { quotedArgument } from "../../model/argument-names.ts";
 import { formatDuration, milliseconds } from "../../model/duration.ts";
 import { listSome } from "../../model/wording.ts";
-import { isReady } from "../../fleet/pod.ts";
-import { workloadUidOf, type Workload } from "../../fleet/workload.ts";
+import type { LiveRun } from "../context.ts";
 import { Preemptions } from "../preemptions.ts";
 import { Sickness, type SickWorkload } from "../sickness.ts";
-import type { LiveRun } from "../context.ts";
 import type { Driver } from "./driver.ts";
 import { activityOf, isOld, uidOf, type Failure, type State } from "./machine/state.ts";
 import type { Restarts } from "./restarts.ts";

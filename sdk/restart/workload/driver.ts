@@ -1,13 +1,13 @@
-import { haltForFailures } from "../../engine/record/failures.ts";
-import type { Entry, Harm } from "../record.ts";
 import { nodeSubject, stoppingSubject, THE_RUN, type Wait } from "../../engine/live/waiters.ts";
+import { haltForFailures } from "../../engine/record/failures.ts";
 import { isKind } from "../../fleet/workload.ts";
+import type { Entry, Harm } from "../record.ts";
 import { perform } from "./actions/index.ts";
 import { Editor } from "./editor.ts";
 import { learn, next } from "./machine/index.ts";
 import { activityOf, claimOf, isInFlight, isRecorded, uidOf, type State } from "./machine/state.ts";
-import { endWatch } from "./machine/watching.ts";
 import type { Action } from "./machine/transition.ts";
+import { endWatch } from "./machine/watching.ts";
 import { Observer, type StageContext, type Shared } from "./observer.ts";
 
 /** Runs one workload's state machine. It alone holds the state, and alone performs what the machine asks for. */

@@ -1,9 +1,9 @@
+import type { ControllerKind } from "../../fleet/fleet.ts";
 import { RESOURCES, type Cluster, type ResourceType } from "../../model/cluster.ts";
 import { ApiError, isApiError } from "../../model/errors.ts";
 import type { WorkloadRef } from "../../model/glob.ts";
 import type { Controller } from "../../model/kubernetes.ts";
 import { retryOnConflict } from "../../model/retry.ts";
-import type { ControllerKind } from "../../fleet/fleet.ts";
 import type { HeldField } from "../record.ts";
 import { handBack, releasePatch } from "./fields.ts";
 

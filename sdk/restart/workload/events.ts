@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
+import type { Workload } from "../../fleet/workload.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { FIELD_MANAGER } from "../../model/names.ts";
 import { excerpt } from "../../model/wording.ts";
-import type { Workload } from "../../fleet/workload.ts";
 import type { ObservedRun } from "../context.ts";
 
 const TYPES = { Restarted: "Normal", RestartFailed: "Warning", RolledBack: "Warning" };

@@ -1,11 +1,11 @@
 /** A failed pod's message, Events and log, read before a rollback removes it. No read may fail or delay the rollback. */
+import { containerStatuses } from "../../fleet/pod.ts";
 import type { Clock } from "../../model/clock.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { ContainerStatus, KubeObject, Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
 import type { ObservedRun } from "../context.ts";
 
 const READ_TIMEOUT = 5 * SECOND;

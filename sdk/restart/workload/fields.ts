@@ -1,9 +1,9 @@
 /** Changing a workload's fields for a while, and leaving them, and their ownership, as they were. */
 import { isDeepStrictEqual } from "node:util";
+import { fieldPath, HOLD_FIELDS, ownersOf, valueAt, type HoldField, type HoldValues } from "../../fleet/hold.ts";
 import { SECOND } from "../../model/duration.ts";
 import type { Controller, FieldSet, IntOrPercent, ManagedFieldsEntry } from "../../model/kubernetes.ts";
 import { FIELD_MANAGER } from "../../model/names.ts";
-import { fieldPath, HOLD_FIELDS, ownersOf, valueAt, type HoldField, type HoldValues } from "../../fleet/hold.ts";
 import type { HeldField } from "../record.ts";
 
 /** Describes each field's change. A field that is undefined in `values` is removed until the restore. */

@@ -1,12 +1,12 @@
+import { laggingPod } from "../../fleet/health/fresh-look.ts";
+import type { Workload } from "../../fleet/workload.ts";
 import type { WorkloadReport } from "../../model/report.ts";
+import { BudgetSampler } from "../budget-sampler.ts";
+import { Capacity } from "../capacity.ts";
+import type { LiveRun } from "../context.ts";
 import { MOST_PODS_IN_A_WORKLOAD } from "../plan/objections.ts";
 import { MOST_WORKLOADS_IN_FLIGHT } from "../plan/schedule.ts";
 import type { Limits } from "../plan/stages.ts";
-import type { Workload } from "../../fleet/workload.ts";
-import { laggingPod } from "../../fleet/health/fresh-look.ts";
-import { Capacity } from "../capacity.ts";
-import type { LiveRun } from "../context.ts";
-import { BudgetSampler } from "../budget-sampler.ts";
 import { Driver } from "./driver.ts";
 import { isInFlight, type Failure, type State } from "./machine/state.ts";
 import type { StageContext, Shared } from "./observer.ts";

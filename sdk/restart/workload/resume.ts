@@ -1,13 +1,13 @@
 /** Takes up the workloads that earlier parts of a run left in flight or under watch. */
+import { Ramp } from "../../engine/live/ramp.ts";
+import { finalBake } from "../../engine/pace.ts";
+import { startWatch } from "../../fleet/health/baseline.ts";
+import { isLive } from "../../fleet/pod.ts";
+import { allWorkloads, findWorkload, type Workload } from "../../fleet/workload.ts";
 import { milliseconds, SECOND } from "../../model/duration.ts";
 import { matchesWorkload, parseWorkloadKey } from "../../model/glob.ts";
 import { plural } from "../../model/wording.ts";
-import { finalBake } from "../../engine/pace.ts";
-import { isLive } from "../../fleet/pod.ts";
-import { allWorkloads, findWorkload, type Workload } from "../../fleet/workload.ts";
-import { startWatch } from "../../fleet/health/baseline.ts";
 import type { LiveRun } from "../context.ts";
-import { Ramp } from "../../engine/live/ramp.ts";
 import type { Ending, Entry } from "../record.ts";
 import { Editor } from "./editor.ts";
 import { claimAll } from "./machine/rollout.ts";

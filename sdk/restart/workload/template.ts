@@ -1,9 +1,9 @@
 /** This product's own marks on a pod template. */
-import type { MetadataPatch } from "../injectors/injector.ts";
+import { digest } from "../../model/digest.ts";
 import type { Controller, Labels, PodTemplate } from "../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../model/names.ts";
 import type { Policy } from "../../model/policy.ts";
-import { digest } from "../../model/digest.ts";
+import type { MetadataPatch } from "../injectors/injector.ts";
 import type { Entry } from "../record.ts";
 import { releasePatch, timingFields } from "./fields.ts";
 

@@ -15,8 +15,8 @@ import {
   SYSTEM_POD_HARM,
   systemPods,
 } from "./critical-requests.ts";
-import { slowPodRequests } from "./slow-pods.ts";
 import { amongPeers, type Peer } from "./peers.ts";
+import { slowPodRequests } from "./slow-pods.ts";
 import { type Overrun, overruns } from "./waits.ts";
 
 /** In seconds, a webhook's longest timeout: on the leaders' Leases, and on any request that recovery needs. */

@@ -5,7 +5,7 @@ import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import type { Symptom } from "../../simulation/ailments.ts";
 import { isInjected, isServing, policyObject, type RunOptions, Simulation, START } from "../../simulation/index.ts";
 import { workloadOf } from "../../simulation/pods.ts";
-import { after, outcomes, touched } from "../run/fleets.ts";
+import { after, outcomes, touched } from "../restart/fleets.ts";
 
 type Run = (settings?: object, options?: RunOptions) => Promise<any>;
 

@@ -3,7 +3,7 @@
 import { describe, expect, test } from "vitest";
 import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { rolloutOver, SHELL } from "../policies/stages.ts";
-import { after, CRASHES, fleetOf, gateOf, outcomes } from "../run/fleets.ts";
+import { after, CRASHES, fleetOf, gateOf, outcomes } from "../restart/fleets.ts";
 
 describe("a restart is not complete when pods vanish", () => {
   test("while its last bake waits for a gate", async () => {

@@ -7,7 +7,7 @@ import { paceSchema } from "../../../sdk/model/pace.ts";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { runSteps } from "../../../sdk/engine/steps.ts";
 import { Simulation } from "../../simulation/index.ts";
-import { after, gateOf, outcomes, secondsIn } from "../run/fleets.ts";
+import { after, gateOf, outcomes, secondsIn } from "../restart/fleets.ts";
 
 /** One step in each of the stages a and b. Each answers for the workload of its name. */
 function rollout(applyMs = 0) {

@@ -7,7 +7,7 @@ import { runSteps, type Step } from "../../../sdk/engine/steps.ts";
 import { RESOURCES } from "../../../sdk/model/cluster.ts";
 import { paceSchema } from "../../../sdk/model/pace.ts";
 import { isServing, Simulation } from "../../simulation/index.ts";
-import { after, gateOf, outcomes, secondsIn } from "../run/fleets.ts";
+import { after, gateOf, outcomes, secondsIn } from "../restart/fleets.ts";
 
 /** The change sets the first label, and a daemon on the node answers with the second. */
 const [WANTED, APPLIED] = ["tuning/wanted", "tuning/applied"];

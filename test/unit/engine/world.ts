@@ -2,7 +2,7 @@
 
 import { isLive, isServing, workloadOf } from "../../simulation/pods.ts";
 import { Simulation } from "../../simulation/index.ts";
-import { gateOf } from "../run/fleets.ts";
+import { gateOf } from "../restart/fleets.ts";
 import type { Kind } from "./kinds.ts";
 import { GROUPS } from "./scenarios.ts";
 

@@ -6,7 +6,7 @@ import { HOUR, MINUTE } from "../../../sdk/model/duration.ts";
 import { AGENT } from "../../simulation/agents.ts";
 import type { Simulation } from "../../simulation/index.ts";
 import { nodeObject } from "../../simulation/objects.ts";
-import { after } from "../run/fleets.ts";
+import { after } from "../restart/fleets.ts";
 import { rolloutOver, SHELL } from "./stages.ts";
 
 const DAY = 24 * HOUR;

@@ -3,7 +3,7 @@
 import { describe, expect, test } from "vitest";
 import type { Symptom } from "../../simulation/ailments.ts";
 import { isServing, type Simulation } from "../../simulation/index.ts";
-import { after, secondsIn } from "../run/fleets.ts";
+import { after, secondsIn } from "../restart/fleets.ts";
 import { rolloutOver, SHELL } from "./stages.ts";
 
 type Rollout = ReturnType<typeof rolloutOver>;

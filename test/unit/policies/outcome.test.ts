@@ -8,7 +8,7 @@ import { unfinishedMessage } from "../../../sdk/policies/rollout/outcome.ts";
 import { formatPage } from "../../../sdk/report/html/page.ts";
 import { formatStatus } from "../../../sdk/report/status-text.ts";
 import type { Request } from "../../simulation/client.ts";
-import { after, gateOf } from "../run/fleets.ts";
+import { after, gateOf } from "../restart/fleets.ts";
 import { rolloutOver, SHELL } from "./stages.ts";
 
 const HARMED = { needs: { program: SHELL, symptom: "crashes", afterMs: 30_000 } } as const;

@@ -1,4 +1,4 @@
-// The output `wave` and the argument `after`, as programs see them. test/unit/run/waves.test.ts has what a run makes of them.
+// The output `wave` and the argument `after`, as programs see them. test/unit/restart/waves.test.ts has what a run makes of them.
 import { readFileSync } from "node:fs";
 import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";

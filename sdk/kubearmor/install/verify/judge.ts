@@ -1,13 +1,13 @@
 /** What the state of the throwaway pod shows. Only what the kernel was seen to do wrong is a failure. */
-import { type Gap, hasGap } from "../../injection/protection.ts";
+import { conditionOf, isFinished, isReady, isTerminating } from "../../../fleet/pod.ts";
 import { formatDuration } from "../../../model/duration.ts";
 import type { ContainerState, Pod } from "../../../model/kubernetes.ts";
 import type { Proof } from "../../../model/verification.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { conditionOf, isFinished, isReady, isTerminating } from "../../../fleet/pod.ts";
+import { type Gap, hasGap } from "../../injection/protection.ts";
 import { CONTAINER } from "./objects.ts";
-import type { Timeouts } from "./timeouts.ts";
 import { ANSWERS } from "./probe.ts";
+import type { Timeouts } from "./timeouts.ts";
 
 export type Verdict = Pick<Proof, "outcome" | "detail">;
 

@@ -1,14 +1,14 @@
 /** Where the throwaway pods run: in a namespace that the install confines, and that admits them. */
-import { untrackedGap } from "../../injection/protection.ts";
 import type { Cluster } from "../../../model/cluster.ts";
 import { InputError } from "../../../model/errors.ts";
 import type { KubeObject } from "../../../model/kubernetes.ts";
+import { tryCreation } from "../../../restart/injectors/admission-path.ts";
+import type { Facts } from "../../coverage/gaps.ts";
+import { untrackedGap } from "../../injection/protection.ts";
 import { isMeantToBeConfined, probeNamespaces } from "../installed.ts";
 import { podTemplate } from "./objects.ts";
-import type { Timeouts } from "./timeouts.ts";
 import type { Sample } from "./samples.ts";
-import type { Facts } from "../../coverage/gaps.ts";
-import { tryCreation } from "../../../restart/injectors/admission-path.ts";
+import type { Timeouts } from "./timeouts.ts";
 
 const MOST_TRIED = 10;
 

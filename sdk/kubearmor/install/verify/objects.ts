@@ -1,11 +1,11 @@
 /** The pod of a proof, and the policy that must block it. */
+import { podUserIn, type Throwaway, throwawayPod } from "../../../fleet/throwaway.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { KubeObject, Metadata, PodTemplate } from "../../../model/kubernetes.ts";
-import { podUserIn, type Throwaway, throwawayPod } from "../../../fleet/throwaway.ts";
 import { VERIFY_LABEL } from "../../../model/verification.ts";
-import type { Timeouts } from "./timeouts.ts";
 import { MARKED_PATHS, readProbe, READY_PORT } from "./probe.ts";
 import type { Sample } from "./samples.ts";
+import type { Timeouts } from "./timeouts.ts";
 
 export const CONTAINER = "verify";
 

@@ -1,19 +1,19 @@
 /** The proof on one node. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { isReady } from "../../../fleet/pod.ts";
+import { createOnce, throwawayName, withThrowawayJob } from "../../../fleet/throwaway.ts";
 import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
 import { isApiError } from "../../../model/errors.ts";
 import type { KubeObject, Node, Pod } from "../../../model/kubernetes.ts";
+import { policyType } from "../../../model/security-policy/flatten.ts";
 import { VERIFY_LABEL } from "../../../model/verification.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { isReady } from "../../../fleet/pod.ts";
-import { judgeRunning, judgeStopped, overdue, stageOf, unproven, wouldNotStop, type Verdict } from "./judge.ts";
-import { podTemplate, policy } from "./objects.ts";
-import type { Timeouts } from "./timeouts.ts";
-import type { Sample } from "./samples.ts";
 import type { AgentNodes } from "../../injection/nodes.ts";
 import { gapsOf } from "../../injection/protection.ts";
-import { createOnce, throwawayName, withThrowawayJob } from "../../../fleet/throwaway.ts";
-import { policyType } from "../../../model/security-policy/flatten.ts";
+import { judgeRunning, judgeStopped, overdue, stageOf, unproven, wouldNotStop, type Verdict } from "./judge.ts";
+import { podTemplate, policy } from "./objects.ts";
+import type { Sample } from "./samples.ts";
+import type { Timeouts } from "./timeouts.ts";
 
 export interface ProofRun {
   cluster: Cluster;

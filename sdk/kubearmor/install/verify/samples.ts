@@ -1,9 +1,9 @@
 /** Which nodes the proof is made on: one for each pool and enforcer. */
-import type { AgentNodes } from "../../injection/nodes.ts";
+import { isEnforcing } from "../../../model/enforcer.ts";
 import type { Controller, Node, Taint } from "../../../model/kubernetes.ts";
 import type { Proof } from "../../../model/verification.ts";
 import { listSome } from "../../../model/wording.ts";
-import { isEnforcing } from "../../../model/enforcer.ts";
+import type { AgentNodes } from "../../injection/nodes.ts";
 
 export interface Sample extends Pick<Proof, "node" | "enforcer" | "pool"> {
   daemonSet?: Controller;

@@ -6,10 +6,10 @@ import { excerpt, listSome } from "../../../model/wording.ts";
 import { maySeeWebhooks, readAgentNodes, readInstalled } from "../installed.ts";
 import type { Verdict } from "./judge.ts";
 import { admittingNamespace, candidateNamespaces } from "./namespace.ts";
-import { timeoutsOf } from "./timeouts.ts";
+import { runProof } from "./proof-run.ts";
 import { recordProof } from "./record.ts";
 import { chooseSamples, type Sample } from "./samples.ts";
-import { runProof } from "./proof-run.ts";
+import { timeoutsOf } from "./timeouts.ts";
 
 export interface VerifySettings {
   /** Without it, the first that the install confines and that admits the pod. */

@@ -1,10 +1,10 @@
 /** The actions that report on a workload: to the record, to its owners by Events, and to the run's log. */
+import type { Baseline } from "../../../fleet/health/baseline.ts";
 import { plural } from "../../../model/wording.ts";
-import { gatherEvidence } from "../evidence.ts";
 import { noteEnding, type Ending } from "../../record.ts";
 import { recordEvent } from "../events.ts";
+import { gatherEvidence } from "../evidence.ts";
 import { isRecorded, type Outcome } from "../machine/state.ts";
-import type { Baseline } from "../../../fleet/health/baseline.ts";
 import { baselineAfter } from "../machine/watching.ts";
 import type { Handler, ActionContext } from "./context.ts";
 

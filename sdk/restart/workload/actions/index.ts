@@ -1,9 +1,9 @@
 /** The only code that acts on a workload. An action reads the state, and what it learns goes back as an answer. */
 import type { Action, Answer } from "../machine/transition.ts";
+import type { Handler, ActionContext } from "./context.ts";
 import { announce, evidence, finish } from "./endings.ts";
 import { lookUp, readNode } from "./look-up.ts";
 import { clear, confirmSoak, evict, remove } from "./pods.ts";
-import type { Handler, ActionContext } from "./context.ts";
 import { edit, exempt, revertTemplate, roll, stamp, undoSurge } from "./templates.ts";
 
 const HANDLERS: { [Type in Action["type"]]: Handler<Type> } = {

@@ -1,8 +1,8 @@
 /** Fresh reads that can show an apparent failure to have another cause. */
-import { RESOURCES } from "../../../model/cluster.ts";
-import type { KubeObject, Node } from "../../../model/kubernetes.ts";
-import { isApiError } from "../../../model/errors.ts";
 import { isReady, isTerminating } from "../../../fleet/pod.ts";
+import { RESOURCES } from "../../../model/cluster.ts";
+import { isApiError } from "../../../model/errors.ts";
+import type { KubeObject, Node } from "../../../model/kubernetes.ts";
 import type { Handler } from "./context.ts";
 
 type Scalable = KubeObject & { spec?: { replicas?: unknown } };

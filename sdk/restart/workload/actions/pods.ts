@@ -1,16 +1,16 @@
 /** The actions on pods, and the fresh reads that go before them. */
+import { isReady, isTerminating } from "../../../fleet/pod.ts";
+import { findWorkload } from "../../../fleet/workload.ts";
 import { sleep } from "../../../model/clock.ts";
 import { RESOURCES } from "../../../model/cluster.ts";
 import { milliseconds, MINUTE, SECOND } from "../../../model/duration.ts";
 import { ApiError, isApiError } from "../../../model/errors.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { DELETED } from "../../plan/objections.ts";
-import { isReady, isTerminating } from "../../../fleet/pod.ts";
-import { missingReferences } from "../../plan/references.ts";
-import { findWorkload } from "../../../fleet/workload.ts";
 import { recheck } from "../../observe/recheck.ts";
 import { checkReferences } from "../../observe/references.ts";
+import { DELETED } from "../../plan/objections.ts";
+import { missingReferences } from "../../plan/references.ts";
 import { typeOf } from "../editor.ts";
 import type { Outcome } from "../machine/state.ts";
 import type { Handler, ActionContext } from "./context.ts";

@@ -1,20 +1,20 @@
 /** The actions on a workload's own object, and on the webhook. */
+import { LeaseLostError } from "../../../engine/record/lease.ts";
+import { controllerOf } from "../../../fleet/pod.ts";
 import { sleep } from "../../../model/clock.ts";
 import { RESOURCES } from "../../../model/cluster.ts";
 import { SECOND } from "../../../model/duration.ts";
 import { isApiError, messageOf } from "../../../model/errors.ts";
 import type { Controller } from "../../../model/kubernetes.ts";
 import { excerpt } from "../../../model/wording.ts";
-import { DELETED } from "../../plan/objections.ts";
-import { controllerOf } from "../../../fleet/pod.ts";
 import { awaitAdmission } from "../../observe/admission.ts";
-import { LeaseLostError } from "../../../engine/record/lease.ts";
+import { DELETED } from "../../plan/objections.ts";
 import { easePatch, holdPatch, releasePatch } from "../fields.ts";
 import { isOld } from "../machine/state.ts";
 import type { Answer } from "../machine/transition.ts";
 import { isStamped, replacing, unstamping } from "../template.ts";
-import { refusalOf } from "./pods.ts";
 import type { Handler } from "./context.ts";
+import { refusalOf } from "./pods.ts";
 
 export const stamp: Handler<"stamp"> = async ({ run, editor, state: { entry, workload } }, { metadata }) => {
   const spec = { ...holdPatch(entry.fields), template: { metadata } };

@@ -1,9 +1,9 @@
 /** The end of a rollback: which fields can be restored, what was done, and what is left. */
+import { isReady } from "../../../fleet/pod.ts";
+import type { Workload } from "../../../fleet/workload.ts";
 import { quotedArgument } from "../../../model/argument-names.ts";
 import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
-import { isReady } from "../../../fleet/pod.ts";
-import type { Workload } from "../../../fleet/workload.ts";
 import type { HeldField } from "../../record.ts";
 import { releasePatch, stillHeld, timingFields } from "../fields.ts";
 import { isHarmed } from "./recovery.ts";

@@ -2,13 +2,13 @@
  * Replacing pods by evicting them. Each eviction is decided twice: once to reserve its place while gates and fresh reads
  * are awaited, and again, on what is known by then, just before it is sent.
  */
+import { isReady, ordinalOf } from "../../../fleet/pod.ts";
+import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { backOff } from "../../../model/retry.ts";
-import { revisionsWithPods } from "../../plan/objections.ts";
-import { isReady, ordinalOf } from "../../../fleet/pod.ts";
-import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
 import type { Obstacle } from "../../capacity.ts";
+import { revisionsWithPods } from "../../plan/objections.ts";
 import { awaitNoPod, awaitPod, checkNewPods, outcomeOf, REDEPLOYED } from "./new-pods.ts";
 import { changedAt, claimOf, isOld, nodeOf, plus, serving, trusts, uidOf, type Evicting } from "./state.ts";
 import { finish, untilAction, waitOut, type AnswerOf, type Observation, type Transition } from "./transition.ts";

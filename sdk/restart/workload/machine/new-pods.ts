@@ -1,11 +1,11 @@
 /** What every method does while it waits: judge the new pods, soak the first, and bound the wait for each. */
+import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
+import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
+import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
+import { isKind } from "../../../fleet/workload.ts";
 import { argumentNames } from "../../../model/argument-names.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
-import { isLive, isReady, isTerminating } from "../../../fleet/pod.ts";
-import { isKind } from "../../../fleet/workload.ts";
-import { followPod, followPods } from "../../../fleet/health/pod-history.ts";
-import { harmTo, lostContainer, neverReady, noSuccessor } from "../../../fleet/health/symptoms.ts";
 import type { Harm } from "../../record.ts";
 import { isOld, plus, serving, trusts, uidOf, without } from "./state.ts";
 import type { Histories, Outcome, Replacing, State } from "./state.ts";

@@ -1,11 +1,11 @@
 /** Within a rollback: waits for the workload to be whole again, and removes its harmed pods for clean ones. */
+import { followPods } from "../../../fleet/health/pod-history.ts";
+import { isReady, isTerminating } from "../../../fleet/pod.ts";
+import { isKind, type Workload } from "../../../fleet/workload.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { isRolling } from "../../plan/objections.ts";
-import { isReady, isTerminating } from "../../../fleet/pod.ts";
-import { isKind, type Workload } from "../../../fleet/workload.ts";
-import { followPods } from "../../../fleet/health/pod-history.ts";
 import { timingFields } from "../fields.ts";
 import { carries, isStamped } from "../template.ts";
 import { startRollout } from "./rollback-rollout.ts";

@@ -1,11 +1,11 @@
 /** The rollouts that a rollback starts, where removing pods will not do. */
-import type { Exemption } from "../../injectors/injector.ts";
-import { SECOND } from "../../../model/duration.ts";
-import { STAMP_ANNOTATION } from "../../../model/names.ts";
 import { holdValues } from "../../../fleet/hold.ts";
-import { rollsByItself } from "../../plan/objections.ts";
 import { isReady } from "../../../fleet/pod.ts";
 import { isKind, type Workload } from "../../../fleet/workload.ts";
+import { SECOND } from "../../../model/duration.ts";
+import { STAMP_ANNOTATION } from "../../../model/names.ts";
+import type { Exemption } from "../../injectors/injector.ts";
+import { rollsByItself } from "../../plan/objections.ts";
 import type { HeldField } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields } from "../fields.ts";
 import { claimOf, type RollbackRollout, NONE, type RollingBack } from "./state.ts";

@@ -1,11 +1,11 @@
 /** Surge and recreate: the Deployment's controller replaces the pods, and this holds it back and watches over it. */
-import type { MetadataPatch } from "../../injectors/injector.ts";
+import type { Closure } from "../../../engine/live/gates.ts";
+import { holdValues } from "../../../fleet/hold.ts";
+import { isReady } from "../../../fleet/pod.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { Controller } from "../../../model/kubernetes.ts";
 import { STAMP_ANNOTATION } from "../../../model/names.ts";
-import { holdValues } from "../../../fleet/hold.ts";
-import { isReady } from "../../../fleet/pod.ts";
-import type { Closure } from "../../../engine/live/gates.ts";
+import type { MetadataPatch } from "../../injectors/injector.ts";
 import type { Entry } from "../../record.ts";
 import { heldFields, pacedBy, recreateFields, stillHeld, timingFields } from "../fields.ts";
 import { inverse, isStamped } from "../template.ts";

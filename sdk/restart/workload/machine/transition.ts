@@ -1,13 +1,13 @@
 /** What goes into a transition, and what comes out. */
-import type { Injector, MetadataPatch } from "../../injectors/injector.ts";
+import type { Closure } from "../../../engine/live/gates.ts";
+import type { Baseline } from "../../../fleet/health/baseline.ts";
+import type { NodeState } from "../../../fleet/node-states.ts";
+import type { Workload } from "../../../fleet/workload.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import type { Policy } from "../../../model/policy.ts";
 import type { Skip } from "../../../model/reasons.ts";
-import type { Baseline } from "../../../fleet/health/baseline.ts";
-import type { Workload } from "../../../fleet/workload.ts";
 import type { Claim, Obstacle } from "../../capacity.ts";
-import type { Closure } from "../../../engine/live/gates.ts";
-import type { NodeState } from "../../../fleet/node-states.ts";
+import type { Injector, MetadataPatch } from "../../injectors/injector.ts";
 import type { Harm, HeldField } from "../../record.ts";
 import { carriedOver, everReady, NONE } from "./state.ts";
 import type { InFlight, Outcome, Replacing, State, Watching } from "./state.ts";

@@ -1,7 +1,7 @@
 // What has changed between the plan and a workload's turn is seen before any of its pods is lost.
 import { describe, expect, test } from "vitest";
 import { requestPause, requestResume } from "../../../../sdk/engine/requests.ts";
-import { after, ONE_BY_ONE, outcomes, touched } from "../../run/fleets.ts";
+import { after, ONE_BY_ONE, outcomes, touched } from "../fleets.ts";
 import { isInjected, Simulation } from "../../../simulation/index.ts";
 import { claim, mounts, sized } from "./fragments.ts";
 

@@ -5,7 +5,7 @@ import { storageLost } from "../../../../sdk/restart/plan/data.ts";
 import { readManifests } from "../../../sandbox/manifests.ts";
 import { Simulation } from "../../../simulation/index.ts";
 import { lacksSharedManifests, sharedManifest } from "../../../support/shared.ts";
-import { after, ALL_KINDS, outcomes, touched } from "../../run/fleets.ts";
+import { after, ALL_KINDS, outcomes, touched } from "../fleets.ts";
 import { Scene } from "./scene.ts";
 
 function mounted(

@@ -4,7 +4,7 @@ import { ApiError } from "../../../sdk/model/errors.ts";
 import { forgetRun } from "../../../sdk/restart/forget.ts";
 import { warmUpOf } from "../../../sdk/restart/plan/warm-up.ts";
 import { isInjected, Simulation, type WorkloadSpec } from "../../simulation/index.ts";
-import { Scene } from "../restart/plan/scene.ts";
+import { Scene } from "./plan/scene.ts";
 import { after, ALL_KINDS, expectRolledBack, gateOf, nthPods, outcomes, secondsIn } from "./fleets.ts";
 
 const LISTEN_MS = 30_000;

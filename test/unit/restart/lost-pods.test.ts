@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import { ownedBy } from "../../simulation/controllers/control-loop.ts";
 import { isInjected, isServing, Simulation } from "../../simulation/index.ts";
-import { podObject } from "../restart/plan/fragments.ts";
+import { podObject } from "./plan/fragments.ts";
 import { after, ALL_KINDS, fleetOf, outcomes, secondsIn, touched } from "./fleets.ts";
 
 /** Without preflight, the first workload's turn ends after 34 s, and its bake two minutes later. */

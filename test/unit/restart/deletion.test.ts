@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { Simulation, type WorkloadSpec } from "../../simulation/index.ts";
 import { ownedBy } from "../../simulation/controllers/control-loop.ts";
-import { podObject } from "../restart/plan/fragments.ts";
+import { podObject } from "./plan/fragments.ts";
 import { after, ALL_KINDS, outcomes } from "./fleets.ts";
 
 const ORDERS = [
