@@ -14,6 +14,8 @@ const isolated = globSync(ALL, { cwd: import.meta.dirname }).filter((file) =>
 export default defineConfig({
   test: {
     name: "unit",
+    // Projects that run together must agree on this, so it is as in vitest.config.ts.
+    maxWorkers: "200%",
     testTimeout: 60_000,
     fsModuleCache: true,
     projects: [
