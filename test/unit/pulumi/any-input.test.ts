@@ -60,6 +60,8 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
       const actual = await underMocks(name, () => wrapSome(schema, args, { random, plain, wrap }), preview);
 
       expect(inputsOf(actual)).toEqual(inputsOf(expected));
+      // A secret wave stays out of the report, which is not secret.
+      if (actual.secretOutputs.includes("wave")) delete expected.outputs.report?.wave;
       expect(actual.outputs).toEqual(expected.outputs);
       const open = [...actual.resources].map(([key, inputs]) => [
         key,
@@ -90,7 +92,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
     });
   });
 
-  test("has no field that the draws cannot reach", () => {
+  test("has no field that the draws cannot reach", async () => {
     const unreached = new Set(fieldsOf(schema).map(({ path }) => path));
     for (const field of unreached)
       if (plain.some((each) => `${each}.`.startsWith(`${field}.`))) unreached.delete(field);
@@ -102,7 +104,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
       const random = randomFrom(seed);
       if (unreached.size > 0) wrapSome(schema, draw(schema, random), { random: always, plain, wrap });
     });
-    fc.assert(property, { seed: SEED, numRuns: 5000 });
+    await fc.assert(property, { seed: SEED, numRuns: 5000 });
     expect([...unreached]).toEqual([]);
   });
 });
