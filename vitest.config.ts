@@ -1,5 +1,6 @@
 import path from "node:path";
 import { defineConfig } from "vitest/config";
+import { WORKERS } from "./vitest.unit.config.ts";
 
 const MINUTE = 60_000;
 
@@ -9,8 +10,7 @@ export default defineConfig({
   test: {
     // Each file has a process of its own, which would otherwise compile every package again.
     env: { NODE_COMPILE_CACHE: path.join(import.meta.dirname, "node_modules", ".cache", "node") },
-    // A file spends about half its time waiting for leases, timeouts and rollouts.
-    maxWorkers: "200%",
+    maxWorkers: WORKERS,
     fsModuleCache: true,
     projects: [
       "vitest.unit.config.ts",

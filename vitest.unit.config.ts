@@ -1,6 +1,10 @@
 import { globSync, readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import path from "node:path";
 import { defineConfig } from "vitest/config";
+
+/** An end-to-end file spends about half its time waiting. Vitest caps a percentage at 100, and all projects must agree. */
+export const WORKERS = 2 * availableParallelism();
 
 // Most files take less time to run than to load, so they share a worker and its modules. A file that replaces modules,
 // or uses Pulumi's runtime, changes what the next file would find there, and so gets a worker of its own.
@@ -14,8 +18,7 @@ const isolated = globSync(ALL, { cwd: import.meta.dirname }).filter((file) =>
 export default defineConfig({
   test: {
     name: "unit",
-    // Projects that run together must agree on this, so it is as in vitest.config.ts.
-    maxWorkers: "200%",
+    maxWorkers: WORKERS,
     testTimeout: 60_000,
     fsModuleCache: true,
     projects: [
