@@ -153,14 +153,15 @@ describe("the report", () => {
 
 describe("on AppArmor", () => {
   test("a pod is updated until the agent has written its rules, and the Node is not written meanwhile", async () => {
-    const written = sidecar.output().match(/labelled the node/g);
+    const version = async () => (await sandbox.api.get(NODE)).metadata.resourceVersion;
+    const before = await version();
     write("etc/apparmor.d/kubearmor-app", "## == Managed by KubeArmor == ##");
     const [bare, pod] = [await runPod("bare", ["unconfined"], {}), await runPod("missed", [CONFINED])];
     const first = await waitFor("an update", () => resyncOf(pod));
     await eventually(() => resyncOf(pod)).not.toBe(first);
     write("etc/apparmor.d/kubearmor-app", "## == Dispatcher profile START == ##");
     expect(await resyncOf(bare)).toBeUndefined();
-    expect(sidecar.output().match(/labelled the node/g)).toEqual(written);
+    expect(await version()).toBe(before);
   });
 });
 
