@@ -1,6 +1,6 @@
 /** How a recorded run stands, whatever its kind. */
 import type { Cluster } from "../model/cluster.ts";
-import { isApiError } from "../model/errors.ts";
+import { onApiError } from "../model/errors.ts";
 import type { Report, RunView, Timeline } from "../model/report.ts";
 import { operatorPause } from "./record/decision.ts";
 import { ownLease, runnerOf } from "./record/lease.ts";
@@ -10,15 +10,10 @@ import { buildReport, endedSteps } from "./report.ts";
 /** For a change that is made of steps, the record tells all but whether the run is live. */
 export async function stepsStatus(cluster: Cluster, stored: StoredRun): Promise<RunView> {
   const { name, policy, failed } = stored.record;
-  const runningAs = await runnerOf(cluster, name, ownLease(name)).catch(unlessForbidden);
+  const runningAs = await runnerOf(cluster, name, ownLease(name)).catch(onApiError([403], () => null));
   const stages = policy.stages?.map((stage) => stage.name) ?? [];
   const report = buildReport(stateOf(stored, runningAs), stages, endedSteps(stored.history.ended), failed);
   return { report, timeline: timelineOf(stored), ...(runningAs && { runningAs }) };
-}
-
-function unlessForbidden(error: unknown): null {
-  if (isApiError(error, 403)) return null;
-  throw error;
 }
 
 /** `runningAs` is who holds the run's lease, or null where the caller may not read that. */

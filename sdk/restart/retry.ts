@@ -1,6 +1,6 @@
 import type { FoundRun } from "../engine/record/store.ts";
 import { RESOURCES, type Cluster } from "../model/cluster.ts";
-import { InputError, isApiError, parseInput } from "../model/errors.ts";
+import { InputError, onApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { encodeKeys } from "../model/key-list.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
@@ -16,7 +16,7 @@ export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string
   const { injector } = record.policy;
   const webhook = injector?.webhook ?? injector?.kubearmor?.webhook;
   const exemption = webhook === undefined ? undefined : webhookExemption(cluster, webhook);
-  const exempt = exemption?.by === "webhook" ? await exemption.list().catch(noneIfForbidden) : [];
+  const exempt = exemption?.by === "webhook" ? await exemption.list().catch(onApiError([403], () => [])) : [];
   const eligible = [...new Set([...Object.keys(record.rolledBack), ...Object.keys(record.failed), ...exempt])];
   const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));
   if (keys.length === 0) {
@@ -26,9 +26,4 @@ export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string
   const retry = encodeKeys(new Set([...requests.retry, ...keys]));
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { retry } });
   return keys;
-}
-
-function noneIfForbidden(error: unknown): string[] {
-  if (isApiError(error, 403)) return [];
-  throw error;
 }

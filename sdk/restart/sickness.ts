@@ -3,11 +3,11 @@
  * own, so one spell of harm proves little: this tells how long a spell has lasted, and whether it recurs.
  */
 import { baselineIn, withBaselines, type Baselines, type KeptBaseline } from "../engine/record/baselines.ts";
-import { predates, takeBaseline } from "../fleet/health/baseline.ts";
+import { predates, restartsOf, takeBaseline } from "../fleet/health/baseline.ts";
 import { HealthMonitor, type Judged } from "../fleet/health/monitor.ts";
 import { readyTransition } from "../fleet/health/pod-history.ts";
 import { isLeaving } from "../fleet/node-states.ts";
-import { isReady, isTerminating, restartCount } from "../fleet/pod.ts";
+import { isReady, isTerminating } from "../fleet/pod.ts";
 import { allWorkloads, findWorkload, type Workload } from "../fleet/workload.ts";
 import { milliseconds, MINUTE, SECOND } from "../model/duration.ts";
 import type { Pod } from "../model/kubernetes.ts";
@@ -139,7 +139,7 @@ export class Sickness {
     const toOwnClock = clock.now() - this.#run.serverNow();
     if (harmedAt !== undefined) return harmedAt + toOwnClock + SECOND;
     const latest = (Date.parse(readyTransition(pod) ?? "") || this.#run.serverNow()) + toOwnClock + SECOND;
-    const crashes = Math.max(0, pods.reduce((sum, each) => sum + restartCount(each), 0) - restarts);
+    const crashes = Math.max(0, restartsOf(pods) - restarts);
     return Math.min(latest, Math.max(latest - crashes * LONGEST_BACK_OFF, record.lastChange()?.at ?? latest));
   }
 

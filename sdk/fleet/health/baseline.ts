@@ -42,7 +42,7 @@ export function runsToCompletion({ kind }: Workload, { spec: { restartPolicy = "
 }
 
 const isSteady = (pod: Pod, serverNow: number): boolean => isReady(pod) && !betweenCrashes(pod, serverNow);
-const restartsOf = (pods: Pod[]): number => pods.reduce((sum, pod) => sum + restartCount(pod), 0);
+export const restartsOf = (pods: Pod[]): number => pods.reduce((sum, pod) => sum + restartCount(pod), 0);
 
 export function takeBaseline(workload: Workload, serverNow: number): Baseline {
   const { pods } = workload;

@@ -3,7 +3,7 @@ import { takenBy } from "../../engine/record/transitions.ts";
 import type { Workload } from "../../fleet/workload.ts";
 import { argumentNames } from "../../model/argument-names.ts";
 import { mapFew } from "../../model/async.ts";
-import { isApiError } from "../../model/errors.ts";
+import { onApiError } from "../../model/errors.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { Skip } from "../../model/reasons.ts";
 import { ownCommand, plural } from "../../model/wording.ts";
@@ -127,7 +127,8 @@ async function foresee(
   const injects = policy.until !== undefined && policy.until.confined !== false;
   const asks = steps.length > 0 && exemption?.by === "webhook" && injects;
   // An exemption outlives the record of the run that made it.
-  const exempt = new Set(asks ? await exemption.list().catch(unlessForbidden) : []);
+  // If the exemptions may not be listed, the dry runs still show that those workloads are not injected.
+  const exempt = new Set(asks ? await exemption.list().catch(onApiError([403], () => [])) : []);
   const causeFor = (workload: Workload): Skip | undefined => {
     const { key, pods } = workload;
     if (exempt.has(key)) return { reason: "rolled-back", detail: rolledBackDetail(name, key, "by an earlier run") };
@@ -140,12 +141,6 @@ async function foresee(
       return cause ? [[workload, cause] as const] : [];
     }),
   );
-}
-
-/** If the exemptions may not be listed, the dry runs still show that those workloads are not injected. */
-function unlessForbidden(error: unknown): [] {
-  if (isApiError(error, 403)) return [];
-  throw error;
 }
 
 interface DryRuns {

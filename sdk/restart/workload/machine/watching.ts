@@ -1,7 +1,7 @@
 /** After its turn, a workload is judged against its baseline until the run ends. Harm then fails it, however late. */
-import { runsToCompletion, type Baseline } from "../../../fleet/health/baseline.ts";
+import { restartsOf, runsToCompletion, type Baseline } from "../../../fleet/health/baseline.ts";
 import { doubtedSince, judge } from "../../../fleet/health/judge.ts";
-import { isReady, isTerminating, restartCount } from "../../../fleet/pod.ts";
+import { isReady, isTerminating } from "../../../fleet/pod.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
 import { listSome } from "../../../model/wording.ts";
 import type { Harm } from "../../record.ts";
@@ -17,7 +17,7 @@ export function baselineAfter(state: State, outcome: Outcome, serverNow: number)
   if (outcome.outcome === "failed" || isGone || !hasNewPods) return undefined;
   const { workload } = state;
   const ready = workload.pods.filter((pod) => isReady(pod) && !runsToCompletion(workload, pod)).length;
-  const restarts = workload.pods.reduce((sum, pod) => sum + (isOld(state, pod) ? 0 : restartCount(pod)), 0);
+  const restarts = restartsOf(workload.pods.filter((pod) => !isOld(state, pod)));
   return { at: serverNow, ready: Math.min(ready, workload.replicas), restarts };
 }
 
