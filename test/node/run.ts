@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { ensureTool } from "../../scripts/toolchain/install.js";
 import { findProgram } from "../../scripts/toolchain/programs.js";
 import { messageOf } from "../../sdk/model/errors.ts";
-import { guestSystem } from "./harness/debian.ts";
+import { guestSystem, serversLayer } from "./harness/debian.ts";
 import { kubeArmorImages, ownImages } from "./harness/images.ts";
 
 const DEBIAN_PACKAGES = {
@@ -31,6 +31,7 @@ async function prepare(): Promise<void> {
   await ensureTool("kubelet");
   await ownImages();
   await guestSystem();
+  await serversLayer();
 }
 
 await prepare().catch((error: unknown) => {

@@ -1,17 +1,24 @@
 /** The images that the project can make itself, as archives in the form that `docker save` writes. */
-import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { cp, mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import path from "node:path";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
 import { runQuietly } from "../../../scripts/toolchain/programs.js";
 import { PREFLIGHT_IMAGE } from "../../../sdk/model/policy.ts";
+import { archive, versionOf } from "./archive.ts";
 import { cached } from "./cache.ts";
+import { serversLayer } from "./debian.ts";
 
 export const APP_IMAGE = "localhost/app:1";
 export const PAUSE_IMAGE = PREFLIGHT_IMAGE;
 /** Stands in for the stock Node image, which cannot be pulled: the tool cache's `node`, and the libraries it loads. */
 export const NODE_IMAGE = "localhost/node:stand-in";
+/** Only on a node that is started with `debianImages`. `app` is the test application beside Debian's programs. */
+export const DEBIAN_IMAGES = {
+  nginx: "localhost/nginx:1",
+  redis: "localhost/redis:1",
+  postgres: "localhost/postgres:1",
+  app: "localhost/app:debian",
+};
 
 /** Binaries in the application's image, for policies to name. Each prints "ran", or else runs its arguments. */
 export const MARKED = "/usr/bin/marked";
@@ -20,7 +27,9 @@ export const LAUNCHER = "/usr/bin/launcher";
 /** A file in it. */
 export const SECRET_FILE = "/etc/secret";
 
-const SOURCE = path.join(import.meta.dirname, "../app/main.go");
+const APP = path.join(import.meta.dirname, "../app");
+const SOURCES = readdirSync(APP).map((name) => path.join(APP, name));
+const ENTRY_POINTS = path.join(import.meta.dirname, "entry-points");
 
 const archivesIn = (folder: string): string[] =>
   readdirSync(folder).flatMap((name) => (name.endsWith(".tar") ? path.join(folder, name) : []));
@@ -34,21 +43,40 @@ export function kubeArmorImages(): string[] {
   return archives;
 }
 
-export async function ownImages(): Promise<string[]> {
-  const version = sha256(Buffer.concat([readFileSync(SOURCE), readFileSync(import.meta.filename)])).slice(0, 12);
+export const ownImages = async (): Promise<string[]> => archivesIn(await ownFolder());
+
+function ownFolder(): Promise<string> {
+  const version = versionOf([...SOURCES, import.meta.filename]);
   const recipe = { version, files: ["app.tar", "pause.tar", "node.tar"], needs: "go", takes: "half a minute" };
-  return archivesIn(await cached("node-images", recipe, build));
+  return cached("node-images", recipe, build);
+}
+
+/** One archive, since they share Debian's layer. */
+export async function debianImages(): Promise<string> {
+  const [base, program] = [await serversLayer(), path.join(await ownFolder(), "program")];
+  const scripts = readdirSync(ENTRY_POINTS).map((name) => [`/usr/local/bin/${name}`, path.join(ENTRY_POINTS, name)]);
+  const files: Record<string, string> = { "/app": program, ...Object.fromEntries(scripts) };
+  const entryPoints = {
+    [DEBIAN_IMAGES.nginx]: "start-nginx",
+    [DEBIAN_IMAGES.redis]: "start-redis",
+    [DEBIAN_IMAGES.postgres]: "start-postgres",
+    [DEBIAN_IMAGES.app]: "/app",
+  };
+  const version = `${versionOf([...Object.values(files), import.meta.filename])}-${statSync(base).size}`;
+  const recipe = { version, files: ["debian.tar"], needs: "tar", takes: "ten seconds" };
+  const make = (folder: string) => archive(path.join(folder, "debian.tar"), entryPoints, files, base);
+  return path.join(await cached("node-debian-images", recipe, make), "debian.tar");
 }
 
 async function build(folder: string): Promise<void> {
   const program = path.join(folder, "program");
-  await runQuietly("go", ["build", "-o", program, "-ldflags=-s -w", SOURCE], {
+  await runQuietly("go", ["build", "-o", program, "-ldflags=-s -w", ...SOURCES], {
     env: { ...process.env, CGO_ENABLED: "0" },
   });
   const binaries = Object.fromEntries(["/app", MARKED, OTHER, LAUNCHER].map((name) => [name, program]));
-  await archive(path.join(folder, "app.tar"), APP_IMAGE, "/app", { ...binaries, [SECRET_FILE]: SOURCE });
-  await archive(path.join(folder, "pause.tar"), PAUSE_IMAGE, "/pause", { "/pause": program });
-  await archive(path.join(folder, "node.tar"), NODE_IMAGE, "/usr/local/bin/node", await nodeFiles());
+  await archive(path.join(folder, "app.tar"), { [APP_IMAGE]: "/app" }, { ...binaries, [SECRET_FILE]: SOURCES[0]! });
+  await archive(path.join(folder, "pause.tar"), { [PAUSE_IMAGE]: "/pause" }, { "/pause": program });
+  await archive(path.join(folder, "node.tar"), { [NODE_IMAGE]: "/usr/local/bin/node" }, await nodeFiles());
 }
 
 /** A conda build finds its own libraries in ../lib, and the system's where they are. */
@@ -58,24 +86,3 @@ async function nodeFiles(): Promise<Record<string, string>> {
   const placeOf = (file: string) => (/^\/(?:usr\/)?lib/.test(file) ? file : `/usr/local/lib/${path.basename(file)}`);
   return { "/usr/local/bin/node": node, ...Object.fromEntries(libraries.map((file) => [placeOf(file), file])) };
 }
-
-/** An image of one layer. `files` maps each path in it to the file to copy there. */
-async function archive(target: string, name: string, entrypoint: string, files: Record<string, string>): Promise<void> {
-  const work = `${target}.work`;
-  await mkdir(work);
-  for (const [to, from] of Object.entries(files)) await cp(from, path.join(work, "root", to), { dereference: true });
-  await runQuietly("tar", ["-C", "root", "--mode=a+rX", "-cf", "layer.tar", "."], { cwd: work });
-  const config = {
-    architecture: "amd64",
-    os: "linux",
-    config: { Entrypoint: [entrypoint], Env: ["PATH=/usr/local/bin:/usr/bin"] },
-    rootfs: { type: "layers", diff_ids: [`sha256:${sha256(await readFile(path.join(work, "layer.tar")))}`] },
-  };
-  const manifest = [{ Config: "config.json", RepoTags: [name], Layers: ["layer.tar"] }];
-  await writeFile(path.join(work, "config.json"), JSON.stringify(config));
-  await writeFile(path.join(work, "manifest.json"), JSON.stringify(manifest));
-  await runQuietly("tar", ["-cf", target, "manifest.json", "config.json", "layer.tar"], { cwd: work });
-  await rm(work, { recursive: true });
-}
-
-const sha256 = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");

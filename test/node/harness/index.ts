@@ -1,16 +1,16 @@
 import { podPath } from "../../sandbox/api.ts";
 import { applyObjects } from "../../sandbox/apply.ts";
-import { temporaryDirectory, type RunningProcess } from "../../support/processes.ts";
+import { startProcess, temporaryDirectory, type Exit, type RunningProcess } from "../../support/processes.ts";
 import { createStack, type StackOptions } from "../../support/pulumi.ts";
 import { waitFor } from "../../support/wait.ts";
 import { deployment, type WorkloadOptions } from "../../support/workloads.ts";
 import { NODE_NAME, startControlPlane } from "./control-plane.ts";
-import { APP_IMAGE, kubeArmorImages, ownImages } from "./images.ts";
+import { APP_IMAGE, debianImages, kubeArmorImages, ownImages } from "./images.ts";
 import { createNetwork } from "./network.ts";
 import { Vm } from "./vm.ts";
 
 export { NODE_NAME } from "./control-plane.ts";
-export { APP_IMAGE, LAUNCHER, MARKED, NODE_IMAGE, OTHER, SECRET_FILE } from "./images.ts";
+export { APP_IMAGE, DEBIAN_IMAGES, LAUNCHER, MARKED, NODE_IMAGE, OTHER, SECRET_FILE } from "./images.ts";
 
 /** For `skipIf`: there is no agent to run. */
 export const lacksAgent = kubeArmorImages().length === 0;
@@ -32,12 +32,12 @@ export const isReady = (object: any): boolean =>
   object?.status?.conditions?.some(({ type, status }: any) => type === "Ready" && status === "True") ?? false;
 
 /** Asks the application's main process, and nothing started beside it. */
-async function ask(pod: any, path: string, args: string[] = []): Promise<string> {
+export async function ask<T = string>(pod: any, path: string, args: string[] = [], port = 8080): Promise<T> {
   const query = new URLSearchParams(args.map((arg): [string, string] => ["arg", arg]));
-  const response = await fetch(`http://${pod.status.podIP}:8080${path}?${query}`, {
+  const response = await fetch(`http://${pod.status.podIP}:${port}${path}?${query}`, {
     signal: AbortSignal.timeout(60_000),
   });
-  return (await response.json()) as string;
+  return (await response.json()) as T;
 }
 
 /** "ran" or "denied". A binary of the image runs its own arguments in turn. */
@@ -50,8 +50,12 @@ export const tryToWrite = (pod: any, file: string) => ask(pod, "/write", [file])
 export const profileOf = (pod: any) => ask(pod, "/profile");
 
 /** A control plane, and one Ready node with this enforcer in a VM. One at a time to a network namespace. */
-export async function startNode(enforcer: "apparmor" | "bpf") {
-  const images = [...(await ownImages()), ...kubeArmorImages()];
+export async function startNode(enforcer: "apparmor" | "bpf", options: { debianImages?: boolean } = {}) {
+  const images = [
+    ...(await ownImages()),
+    ...kubeArmorImages(),
+    ...(options.debianImages ? [await debianImages()] : []),
+  ];
   const removeNetwork = await createNetwork();
   const directory = temporaryDirectory("node");
   const servers: RunningProcess[] = [];
@@ -85,10 +89,10 @@ export async function startNode(enforcer: "apparmor" | "bpf") {
     pods,
     readyPods,
     apply: (objects: any[], namespace = "default") => applyObjects(api, objects, namespace),
-    /** Applies the objects, and waits for the pods of each Deployment among them. */
+    /** Applies the objects, and waits for the pods of each workload among them. */
     async deploy(namespace: string, objects: any[]): Promise<void> {
       await applyObjects(api, objects, namespace);
-      for (const { metadata, spec } of objects.filter(({ kind }) => kind === "Deployment")) {
+      for (const { metadata, spec } of objects.filter(({ kind }) => ["Deployment", "StatefulSet"].includes(kind))) {
         await readyPods(namespace, `app=${metadata.name}`, spec.replicas);
       }
     },
@@ -98,6 +102,12 @@ export async function startNode(enforcer: "apparmor" | "bpf") {
       await waitFor(`${pod.metadata.name} to go`, async () => !(await api.find(podPath(pod))), PATIENCE_MS);
     },
     log: (pod: any, container: string): Promise<string> => api.get(`${podPath(pod)}/log?container=${container}`),
+    /** `kubectl exec` in the pod's first container. */
+    exec({ metadata, spec }: any, ...command: string[]): Promise<Exit> {
+      const target = [`--namespace=${metadata.namespace}`, `--container=${spec.containers[0].name}`, metadata.name];
+      const flags = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${directory}/kubectl`];
+      return startProcess("kubectl", [...flags, "exec", ...target, "--", ...command]).exited;
+    },
     /** For the real Pulumi CLI. */
     stack: (options: StackOptions) => createStack({ kubeconfig, onOutput, ...options }),
     async stop(): Promise<void> {
