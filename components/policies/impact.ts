@@ -5,7 +5,7 @@ import type { Finding } from "../../sdk/model/finding.ts";
 import type { PolicyKind } from "../../sdk/model/installation.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { ClusterSnapshot } from "../../sdk/policies/impact/snapshot.ts";
-import { usesExpressions, whyRefused } from "../../sdk/policies/impact/unenforced.ts";
+import { usesExpressions, whyRefused } from "../../sdk/kubearmor/unenforced.ts";
 import { printable } from "../../sdk/model/wording.ts";
 import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
 import { applyRules } from "../../sdk/rules/rule.ts";

@@ -12,6 +12,8 @@ export const RECORD_LABEL = "pulumi-kubearmor/run-record";
 export const PREFLIGHT_LABEL = "pulumi-kubearmor/preflight";
 /** On the pod that tests the webhook. The built-in controller answers with an annotation of the same key. */
 export const PROBE_LABEL = "pulumi-kubearmor/probe";
+/** On each object that a policy's rollout makes: "trial" or "stage". */
+export const PART_LABEL = "pulumi-kubearmor/rollout-part";
 export const LEASE = { namespace: "kube-system", name: "pulumi-kubearmor-restart" };
 
 export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public", "kube-node-lease"];

@@ -8,7 +8,7 @@ import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../
 import { appliesTo } from "../../model/security-policy/selects.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import type { ClusterSnapshot } from "./snapshot.ts";
-import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "./unenforced.ts";
+import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "../../kubearmor/unenforced.ts";
 
 export interface Impact {
   summary: string;

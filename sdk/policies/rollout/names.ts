@@ -1,10 +1,9 @@
 /** What a rollout writes into a cluster. By these, any later release finds what a killed one left. */
 import { createHash } from "node:crypto";
+import { PART_LABEL } from "../../model/names.ts";
 
 /** On each object that a rollout makes, with its id. */
 export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
-/** Beside it: "trial" or "stage". */
-export const PART_LABEL = "pulumi-kubearmor/rollout-part";
 /** On a policy whose selector a rollout has narrowed: how to put it back. */
 export const SUPERSEDED_ANNOTATION = "pulumi-kubearmor/superseded";
 /** On a namespace whose visibility a trial has widened: how to put it back. */

@@ -5,11 +5,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { PART_LABEL } from "../../model/names.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
 import { editBorrowed } from "./borrow.ts";
 import type { PolicyChange } from "./change.ts";
-import { copyName, labelsOf, type Part, PART_LABEL, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
+import { copyName, labelsOf, type Part, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
 import { narrowed } from "./stages.ts";
 
 type Selector = NonNullable<PolicySpec["selector"]>;

@@ -1,6 +1,7 @@
+import { canBeAudited, canBlock, socketsOf } from "../../model/security-policy/effects.ts";
 import { flatten, type FlatRule, type PolicySpec, RULE_LISTS } from "../../model/security-policy/flatten.ts";
-import { canBeAudited, kindsFor, socketsOf } from "./matching.ts";
-import { canBlock, without } from "./restriction.ts";
+import { kindsFor } from "./matching.ts";
+import { without } from "./restriction.ts";
 
 /**
  * Policies that only audit what a change could newly block: what the new one blocks, and what the old one allowed.

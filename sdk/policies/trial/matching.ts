@@ -1,24 +1,7 @@
 /** Whether a rule is about something that a pod did. Where the two enforcers differ, it errs towards "blocked". */
 import type { Alert } from "../../model/alert.ts";
+import { socketsOf } from "../../model/security-policy/effects.ts";
 import type { FlatRule } from "../../model/security-policy/flatten.ts";
-
-const RAW = ["raw", "icmp", "icmpv6", "packet"];
-
-/** The agent gives a socket one name, where the kernel also knows it by its type. */
-const ALSO_BLOCKED: Record<string, string[]> = {
-  stream: ["stream", "tcp", "sctp"],
-  seqpacket: ["seqpacket", "sctp"],
-  dgram: ["dgram", "udp", "icmp", "icmpv6"],
-  raw: RAW,
-  packet: RAW,
-  icmpv6: ["icmpv6", "icmp"],
-};
-
-/** The sockets, by the agent's names, that a rule can block. */
-export function socketsOf({ by, target }: FlatRule): string[] {
-  if (by === "capability") return target === "net_raw" ? RAW : [];
-  return by === "protocol" ? (ALSO_BLOCKED[target] ?? [target]) : [];
-}
 
 /** How the agent names a socket from its description. The first pattern that matches decides. */
 const SOCKET_NAMES: [RegExp, string][] = [
@@ -71,12 +54,6 @@ export function allows(rule: FlatRule, alert: Alert): boolean {
   if (rule.section !== alert.operation.toLowerCase()) return false;
   if (rule.by === "protocol") return rule.target === "all" || rule.target === socketOf(alert);
   return coversPath(rule, alert.target) && !(rule.readOnly && isWrite(alert));
-}
-
-/** Whether the agent's monitor reports what the rule is about. It passes over /proc and /sys. */
-export function canBeAudited(rule: FlatRule): boolean {
-  if (socketsOf(rule).length > 0) return true;
-  return ["path", "execname", "dir"].includes(rule.by) && !/^\/(?:proc|sys)\//.test(rule.target);
 }
 
 /** The words of `visibility` that it takes to hear what the rule would block. */

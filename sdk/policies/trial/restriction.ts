@@ -1,8 +1,9 @@
 /** What a change of policies would newly keep one container from doing. */
 import type { Alert } from "../../model/alert.ts";
+import { canBeAudited, canBlock } from "../../model/security-policy/effects.ts";
 import type { FlatRule } from "../../model/security-policy/flatten.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
-import { allows, blocks, canBeAudited, kindsFor, resourceOf } from "./matching.ts";
+import { allows, blocks, kindsFor, resourceOf } from "./matching.ts";
 
 export type NamedRule = FlatRule & { policy: string };
 
@@ -24,12 +25,6 @@ const POSTURE_OF = {
   capabilities: "capabilities",
 } as const;
 type ListKind = keyof typeof POSTURE_OF;
-
-/** With BPF-LSM, an Allow rule that has a qualifier denies what the qualifier leaves out, whatever the posture. */
-export function canBlock({ action, readOnly, ownerOnly, allowedArgs, pts }: FlatRule): boolean {
-  const qualified = readOnly === true || ownerOnly === true || allowedArgs !== undefined || pts === false;
-  return action === "Block" || (action === "Allow" && qualified);
-}
 
 export function identityOf(rule: FlatRule): string {
   const { section, by, target, action, source, recursive, readOnly, ownerOnly, pts, allowedArgs } = rule;

@@ -4,8 +4,8 @@ import { parseInput } from "../../../sdk/model/errors.ts";
 import { flatten } from "../../../sdk/model/security-policy/flatten.ts";
 import { selects } from "../../../sdk/model/security-policy/selects.ts";
 import { BASELINE_NAMES, baselineArgs, baselinePolicy } from "../../../sdk/policies/baseline.ts";
-import { BPF_MAP_ENTRIES, bpfEntries } from "../../../sdk/policies/impact/unenforced.ts";
-import { canBeAudited } from "../../../sdk/policies/trial/matching.ts";
+import { BPF_MAP_ENTRIES, bpfEntries } from "../../../sdk/kubearmor/unenforced.ts";
+import { canBeAudited } from "../../../sdk/model/security-policy/effects.ts";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import { clusterPolicy, hostPolicy, NO_APT } from "./fixtures.ts";
 

@@ -3,7 +3,7 @@ import { parse } from "yaml";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { withoutEmptyKeys } from "../../../components/policies/empty-keys.ts";
 import { impactOf } from "../../../sdk/policies/impact/impact.ts";
-import { whyRefused } from "../../../sdk/policies/impact/unenforced.ts";
+import { whyRefused } from "../../../sdk/kubearmor/unenforced.ts";
 import { clusterPolicy, CONFIG, EVERYTHING, fleetOf, hostPolicy, NO_APT, podPolicy, snapshotOf } from "./fixtures.ts";
 
 const fleet = fleetOf(

@@ -1,7 +1,7 @@
 /** The rules that an agent takes in silence, and then ignores. */
-import { type AgentConfig, isBefore } from "../../kubearmor/agent-config.ts";
-import type { FlatRule, PolicyObject } from "../../model/security-policy/flatten.ts";
-import { listSome } from "../../model/wording.ts";
+import { type AgentConfig, isBefore } from "./agent-config.ts";
+import type { FlatRule, PolicyObject } from "../model/security-policy/flatten.ts";
+import { listSome } from "../model/wording.ts";
 
 interface Feature {
   name: string;
