@@ -38,7 +38,17 @@ func main() {
 // The main process answers for itself, since `kubectl exec` gets the profile afresh even where it has lost it.
 func serve() {
 	needs := flag.String("needs", "", "a binary that it runs at the start and then regularly, or else exits")
+	probes := flag.String("probes", "", "a binary that it tries first of all, and then ten times a second")
+	port := flag.String("port", "8080", "where it listens")
 	flag.Parse()
+	if *probes != "" {
+		prober := startProber(*probes)
+		http.HandleFunc("/probes", func(response http.ResponseWriter, _ *http.Request) {
+			prober.lock.Lock()
+			defer prober.lock.Unlock()
+			json.NewEncoder(response).Encode(prober)
+		})
+	}
 	if *needs != "" {
 		mustRun(*needs)
 		go func() {
@@ -59,7 +69,10 @@ func serve() {
 	answer("/write", func(request *http.Request) string {
 		return outcome("written", copySelf(request.URL.Query().Get("arg")))
 	})
-	log.Fatal(http.ListenAndServe(":8080", nil))
+	answer("/operations", func(request *http.Request) map[string]string {
+		return tryOperations(request.URL.Query()["arg"])
+	})
+	log.Fatal(http.ListenAndServe(":"+*port, nil))
 }
 
 func mustRun(binary string) {
@@ -79,7 +92,7 @@ func copySelf(target string) error {
 	return os.WriteFile(target, program, 0o755)
 }
 
-func answer(path string, handle func(*http.Request) string) {
+func answer[T any](path string, handle func(*http.Request) T) {
 	http.HandleFunc(path, func(response http.ResponseWriter, request *http.Request) {
 		json.NewEncoder(response).Encode(handle(request))
 	})
