@@ -158,6 +158,8 @@ export interface PodSpec {
   imagePullSecrets?: { name?: string }[];
   resourceClaims?: { name: string; resourceClaimName?: string; resourceClaimTemplateName?: string }[];
   hostNetwork?: boolean;
+  hostPID?: boolean;
+  shareProcessNamespace?: boolean;
   terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
   os?: { name: string };

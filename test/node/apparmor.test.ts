@@ -27,7 +27,7 @@ const RESTART = {
   bake: "0s",
   maxFailures: 1,
 };
-const CONFINED = "kubearmor-shop-web-app (enforce)";
+const CONFINED = expect.stringMatching(/^kubearmor-shop_web_app_[0-9a-f]+ \(enforce\)$/);
 const DENIED = ["denied", "denied"];
 
 describe.skipIf(lacksAgent)("on AppArmor", () => {

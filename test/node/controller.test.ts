@@ -9,8 +9,8 @@ import { APP_IMAGE, application, MARKED, NODE_IMAGE, NODE_NAME, OTHER, profileOf
 import { startNode, tryToRun, type RealNode } from "./harness/index.ts";
 import { eventually } from "./scenario.ts";
 
-const PROFILE = "kubearmor-shop-web-app";
-const RULES = `profile ${PROFILE} flags=(attach_disconnected) { file, network, capability, signal, deny ${MARKED} x, }`;
+const rulesOf = (profile: string): string =>
+  `profile ${profile} flags=(attach_disconnected) { file, network, capability, signal, deny ${MARKED} x, }`;
 
 let node: RealNode;
 
@@ -41,11 +41,12 @@ test("the controller's pod gives a profile, for which the kubelet waits, and whi
 
   await node.apply([application("web", { replicas: 1 })], "shop");
   const waiting = async () => (await node.pods("shop"))[0]?.status.containerStatuses?.[0].state.waiting?.message;
-  await eventually(waiting).toContain(`apparmor profile not found ${PROFILE}`);
+  await eventually(waiting).toContain("apparmor profile not found kubearmor-shop_web_app_");
+  const profile = (await node.pods("shop"))[0].spec.containers[0].securityContext.appArmorProfile.localhostProfile;
 
-  await node.vm.sh(`echo '${RULES}' | apparmor_parser --replace`);
+  await node.vm.sh(`echo '${rulesOf(profile)}' | apparmor_parser --replace`);
   const [pod] = await node.readyPods("shop", "app=web", 1);
-  expect(await profileOf(pod)).toBe(`${PROFILE} (enforce)`);
+  expect(await profileOf(pod)).toBe(`${profile} (enforce)`);
   expect([await tryToRun(pod, MARKED), await tryToRun(pod, OTHER)]).toEqual(["denied", "ran"]);
   await node.remove(pod);
 });

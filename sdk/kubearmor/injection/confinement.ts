@@ -30,16 +30,32 @@ export function hasKubeArmorProfile(pod: PodLike, container: Container): boolean
   return effectiveProfile(pod, container)?.startsWith(KUBEARMOR_PROFILE) ?? false;
 }
 
-/**
- * The regular containers that have not opted out by naming another profile, their own or the pod's. `RuntimeDefault`
- * for the whole pod is no opt-out: it asks only for what the runtime would do anyway.
- */
+/** The profile that is set for the whole pod. `RuntimeDefault` asks only for what the runtime would do anyway. */
+export function podProfile({ spec }: PodLike): string | undefined {
+  const profile = profileName(spec.securityContext?.appArmorProfile);
+  return profile === "RuntimeDefault" ? undefined : profile;
+}
+
+const isConfinable = (pod: PodLike, container: Container): boolean =>
+  (ownProfile(pod, container) ?? podProfile(pod))?.startsWith(KUBEARMOR_PROFILE) ?? true;
+
+/** The regular containers that have not opted out by naming another profile, their own or the pod's. */
 export function confinableContainers(pod: PodLike): Container[] {
-  const shared = profileName(pod.spec.securityContext?.appArmorProfile);
-  const inherited = shared === "RuntimeDefault" ? undefined : shared;
-  return pod.spec.containers.filter(
-    (container) => (ownProfile(pod, container) ?? inherited)?.startsWith(KUBEARMOR_PROFILE) ?? true,
-  );
+  return pod.spec.containers.filter((container) => isConfinable(pod, container));
+}
+
+export const sharesProcesses = ({ shareProcessNamespace, hostPID }: PodSpec): boolean =>
+  Boolean(shareProcessNamespace) || Boolean(hostPID);
+
+/**
+ * The init containers, native sidecars among them, that need a profile although no policy applies to them. The runtime's
+ * default profile exchanges signals only with itself, so it would cut them off from the pod's confined containers. A
+ * privileged one does not run under that profile.
+ */
+export function peerInitContainers(pod: PodLike): Container[] {
+  const { spec } = pod;
+  if (!sharesProcesses(spec) || confinableContainers(pod).length === 0) return [];
+  return (spec.initContainers ?? []).filter((each) => isConfinable(pod, each) && !each.securityContext?.privileged);
 }
 
 /**

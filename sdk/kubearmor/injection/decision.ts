@@ -3,7 +3,7 @@ import type { Labels, NewPod, PodSpec } from "../../model/kubernetes.ts";
 import { APPARMOR_ANNOTATION_PREFIX, KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import type { Exclusion } from "./affinity.ts";
 import { endedLoop, hasComparingOperator } from "./comparing-operators.ts";
-import { confinableContainers, hasOwnKernel, ownProfile } from "./confinement.ts";
+import { confinableContainers, hasOwnKernel, ownProfile, peerInitContainers } from "./confinement.ts";
 import type { MixedNodes, DecisionContext } from "./context.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import { place } from "./placement.ts";
@@ -54,7 +54,8 @@ export function omissionOn(fitness: Fitness | undefined): Omission | undefined {
 
 function profilesFor(pod: NewPod, { loops, now }: DecisionContext): Decision {
   if (isLeftAlone(pod)) return { outcome: "left-alone" };
-  const lacking = confinableContainers(pod).filter((container) => ownProfile(pod, container) === undefined);
+  const wanted = [...confinableContainers(pod), ...peerInitContainers(pod)];
+  const lacking = wanted.filter((container) => ownProfile(pod, container) === undefined);
   if (lacking.length === 0) return { outcome: "own-profile" };
   const { metadata } = pod;
   if (hasComparingOperator(metadata) || endedLoop(metadata) || loops?.verdictOn(metadata)) {
@@ -62,7 +63,7 @@ function profilesFor(pod: NewPod, { loops, now }: DecisionContext): Decision {
   }
   const profiles: Labels = {};
   for (const container of lacking) {
-    const name = profileNameFor(metadata, container, now);
+    const name = profileNameFor(pod, container, now);
     if (name === undefined) return { outcome: "unnamed" };
     profiles[container.name] = name;
   }
@@ -79,8 +80,13 @@ export function profileAnnotations(profiles: Labels): Labels {
 const annotationBytes = (annotations: Labels): number =>
   Object.entries(annotations).reduce((sum, [key, value]) => sum + Buffer.byteLength(key) + Buffer.byteLength(value), 0);
 
-function isLeftAlone({ metadata: { labels = {}, annotations = {} }, spec }: NewPod): boolean {
-  return KUBEARMOR_APP_LABEL in labels || "kubernetes.io/config.mirror" in annotations || runsElsewhere(spec, labels);
+/** A mirror pod only shows a static pod, which runs as its file on the node says. */
+export const isMirror = ({ metadata: { annotations = {} } }: NewPod): boolean =>
+  "kubernetes.io/config.mirror" in annotations;
+
+function isLeftAlone(pod: NewPod): boolean {
+  const { labels = {} } = pod.metadata;
+  return KUBEARMOR_APP_LABEL in labels || isMirror(pod) || runsElsewhere(pod.spec, labels);
 }
 
 /** Whether the pod runs on something other than a node's own Linux kernel. */

@@ -1,13 +1,20 @@
 /**
- * The agent loads a profile of any name. But it gives a privileged container the looser profile that it needs only if
- * the name is `kubearmor-<namespace>-<top owner>-<container>`, as the agent itself works that out.
+ * A node has one set of rules for each profile, so two containers may share a name only if every policy treats them
+ * alike. The name therefore ends in a digest of all that their rules depend on.
  */
+import { createHash } from "node:crypto";
 import { MINUTE } from "../../model/duration.ts";
-import type { Container, Labels, NewMetadata } from "../../model/kubernetes.ts";
+import type { Container, Labels, NewMetadata, NewPod } from "../../model/kubernetes.ts";
+import { selectableLabels } from "../../model/security-policy/selects.ts";
+import { LOOP_LABEL } from "./comparing-operators.ts";
+import { sharesProcesses } from "./confinement.ts";
 import { controllingOwner, isBuiltInOwner, isRestored } from "./owners.ts";
 
 /** A profile is a file on the node, so its name has a file name's limit. */
 const LONGEST_FILE_NAME = 255;
+/** Of the owner's name and the container's. It leaves 99 characters for the path that a `fromSource` rule appends. */
+const LONGEST_PART = 32;
+const DIGEST_LENGTH = 16;
 /** A CronJob names each Job after the minute for which it was scheduled. */
 const SCHEDULED = /^(.+)-(\d{8,9})$/;
 const MINUTES_IN_A_YEAR = 525_600;
@@ -56,26 +63,44 @@ function misleadsAgent(metadata: NewMetadata): boolean {
   return owner.kind === "Pod" || (!isBuiltInOwner(owner) && LOOKED_UP.includes(owner.kind));
 }
 
-function isPrivileged({ securityContext }: Container): boolean {
-  return Boolean(securityContext?.privileged) || (securityContext?.capabilities?.add ?? []).length > 0;
+/**
+ * The agent gives a privileged container the looser profile that it needs only under this name, which it works out for
+ * itself.
+ */
+function agentsNameFor(metadata: NewMetadata, container: Container, now: number): string | undefined {
+  const owner = topOwner(metadata, now);
+  if (owner === undefined || misleadsAgent(metadata)) return undefined;
+  const name = `${PROFILE_PREFIX}${metadata.namespace}-${owner}-${container.name}`;
+  return name.length <= LONGEST_FILE_NAME ? name : undefined;
 }
+
+/** All that decides a container's rules, apart from its namespace and its name. */
+function ruleInputs({ metadata, spec }: NewPod, container: Container): unknown[] {
+  // The controller adds this label itself, so it is there only when the controller is asked again.
+  const { [LOOP_LABEL]: _, ...labels } = metadata.labels ?? {};
+  const mode = metadata.annotations?.["kubearmor-policy"];
+  return [
+    selectableLabels(labels).sort(),
+    mode === "audited" || mode === "disabled" ? mode : "enabled",
+    spec.initContainers?.some(({ name }) => name === container.name) ?? false,
+    sharesProcesses(spec),
+  ];
+}
+
+/** Underscores part the name, and none of Kubernetes' names has one. An owner reference may hold any text. */
+const readable = (part: string): string => part.slice(0, LONGEST_PART).replaceAll(/[^a-z0-9-]/g, "-");
 
 /** Undefined for a privileged container whose name by the agent's formula cannot be known, or cannot be a file's. */
-export function profileNameFor(metadata: NewMetadata, container: Container, now: number): string | undefined {
-  const [head, tail] = [`${PROFILE_PREFIX}${metadata.namespace}-`, `-${container.name}`];
-  const room = LONGEST_FILE_NAME - head.length - tail.length;
-  const owner = topOwner(metadata, now);
-  const isAgentsName = owner !== undefined && owner.length <= room && !misleadsAgent(metadata);
-  if (!isAgentsName && isPrivileged(container)) return undefined;
-  return head + (owner ?? metadata.generateName?.replace(/-$/, "") ?? "pod").slice(0, room) + tail;
+export function profileNameFor(pod: NewPod, container: Container, now: number): string | undefined {
+  const { metadata } = pod;
+  if (container.securityContext?.privileged) return agentsNameFor(metadata, container, now);
+  const owner = topOwner(metadata, now) ?? metadata.generateName?.replace(/-$/, "") ?? "pod";
+  const digest = createHash("sha256")
+    .update(JSON.stringify([metadata.namespace, owner, container.name, ...ruleInputs(pod, container)]))
+    .digest("hex")
+    .slice(0, DIGEST_LENGTH);
+  return PROFILE_PREFIX + [metadata.namespace, readable(owner), readable(container.name), digest].join("_");
 }
 
-/** Whether `name` could be this container's profile in some namespace, under some owner. */
-export function fitsFormula(name: string, container: Container): boolean {
-  const tail = `-${container.name}`;
-  return (
-    name.startsWith(PROFILE_PREFIX) &&
-    name.endsWith(tail) &&
-    name.slice(PROFILE_PREFIX.length, -tail.length).includes("-")
-  );
-}
+/** Whether this is what `profileNameFor` names some unprivileged container. */
+export const hasDigest = (name: string): boolean => /^kubearmor-(?:[^_]+_){3}[0-9a-f]+$/.test(name);

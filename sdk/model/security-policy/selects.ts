@@ -44,9 +44,14 @@ export function appliesTo(policy: SelectingPolicy, namespace: string, { metadata
   return selects(policy, { namespace, labels: metadata?.labels, containers: spec.containers.map(({ name }) => name) });
 }
 
-function identitiesOf({ namespace, labels = {} }: SelectedPod): Set<string> {
-  const seen = Object.entries(labels).filter(([key]) => !UNSEEN_LABELS.includes(key));
-  return new Set([`namespaceName=${namespace}`, ...seen.map(([key, value]) => `${key}=${value}`)]);
+/** The labels that a policy can select a pod by, each as `key=value`. */
+export const selectableLabels = (labels: Labels = {}): string[] =>
+  Object.entries(labels)
+    .filter(([key]) => !UNSEEN_LABELS.includes(key))
+    .map(([key, value]) => `${key}=${value}`);
+
+function identitiesOf({ namespace, labels }: SelectedPod): Set<string> {
+  return new Set([`namespaceName=${namespace}`, ...selectableLabels(labels)]);
 }
 
 function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: SelectedPod): string[] {

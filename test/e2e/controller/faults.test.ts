@@ -14,6 +14,7 @@ import { isAgent, kubeArmorProfiles } from "../../sandbox/pods.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
+import { aProfile } from "../../support/profile-name.ts";
 import { CONTROLLER, dryRun, enforcement, localClaim, secretOf, SERVICE_HOST } from "./cluster.ts";
 import { requiredTerms, startCluster, untilOutcome } from "./cluster.ts";
 
@@ -77,8 +78,43 @@ test("a container that a later webhook adds gets a profile too", async () => {
   const mutate = (pod) => pod.spec.containers.push({ name: "proxy", image: "proxy:1" });
   const mesh = await sandbox.addWebhook({ name: "linkerd", namespaces: ["mesh"], mutate });
   await sandbox.deploy("mesh", deployment("web", { replicas: 1 }));
-  expect(sandbox.pods("mesh").map(kubeArmorProfiles)).toEqual([["kubearmor-mesh-web-app", "kubearmor-mesh-web-proxy"]]);
+  expect(sandbox.pods("mesh").map(kubeArmorProfiles)).toEqual([[aProfile("mesh_web_app"), aProfile("mesh_web_proxy")]]);
   await mesh.remove();
+});
+
+test("a debugging copy, and a restricted pod that names another's profile, each run under their own", async () => {
+  const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } };
+  await sandbox.deploy("copied", barePod("web", { labels: { app: "web" } }));
+  const [theirs] = kubeArmorProfiles(sandbox.pods("copied")[0]);
+  const cache = temporaryDirectory("kubectl");
+  const flags = ["--kubeconfig", sandbox.kubeconfig, "--cache-dir", cache, "--namespace", "copied"];
+  await promisify(execFile)(kubectl, [...flags, "debug", "web", "--copy-to=copy", "--image=shell:1", "--container=sh"]);
+  await sandbox.api.patch("/api/v1/namespaces/copied", {
+    metadata: { labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
+  });
+  const pod = {
+    shareProcessNamespace: true,
+    initContainers: [{ name: "logs", image: "logs:1", restartPolicy: "Always", securityContext }],
+    securityContext: {
+      runAsNonRoot: true,
+      seccompProfile: { type: "RuntimeDefault" },
+      appArmorProfile: { type: "Localhost", localhostProfile: theirs },
+    },
+  };
+  await sandbox.deploy("copied", barePod("guest", { pod, container: { securityContext } }));
+  const profiles = sandbox
+    .pods("copied")
+    .map(({ metadata, spec }) => [
+      metadata.name,
+      [...spec.containers, ...(spec.initContainers ?? [])].map(
+        (each) => each.securityContext.appArmorProfile.localhostProfile,
+      ),
+    ]);
+  expect(Object.fromEntries(profiles)).toEqual({
+    web: [theirs],
+    copy: [aProfile("copied_copy_app"), aProfile("copied_copy_sh")],
+    guest: [aProfile("copied_guest_app"), aProfile("copied_guest_logs")],
+  });
 });
 
 describe("a node joins", () => {

@@ -4,6 +4,7 @@ import { isConfined, type Sandbox } from "../../sandbox/index.ts";
 import { APPARMOR } from "../../sandbox/pods.ts";
 import { story } from "../../support/story.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
+import { aProfile } from "../../support/profile-name.ts";
 import { requiredTerms, startCluster, untilOutcome, type Cluster } from "./cluster.ts";
 
 const NODES = [
@@ -37,9 +38,9 @@ describe.each(["1.34", "1.37"])("on Kubernetes %s", (version) => {
     await sandbox.deploy("all", inPool("armor"));
     expect(confinement(sandbox, "all")).toEqual(["armor: Running, profile", "armor: Running, profile"]);
     const [pod] = sandbox.pods("all");
-    const profile = "kubearmor-all-web-app";
+    const profile = pod.spec.containers[0].securityContext.appArmorProfile.localhostProfile;
     expect(pod.metadata.annotations[`${APPARMOR}app`]).toBe(`localhost/${profile}`);
-    expect(pod.spec.containers[0].securityContext.appArmorProfile.localhostProfile).toBe(profile);
+    expect(profile).toEqual(aProfile("all_web_app"));
     expect(sandbox.nodes.get("armor")!.kernel.label(pod)).toBe(`${profile} (enforce)`);
     const shunning = {
       key: "kubearmor.io/enforcer",

@@ -18,6 +18,7 @@ import { createStack, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { fails, podUids, policiesIn, program, succeeds, WEBHOOK } from "../install/support.ts";
+import { aLocalProfile } from "../../support/profile-name.ts";
 
 const ARGS = {
   excludeNamespaces: ["legacy"],
@@ -241,7 +242,7 @@ describe("coverage", () => {
       evidence: "kernel",
       enforcers: ["apparmor"],
       agentsUp: true,
-      containers: [{ name: "app", profiles: ["localhost/kubearmor-shop-web-app"] }],
+      containers: [{ name: "app", profiles: [aLocalProfile("shop_web_app")] }],
       policies: [{ kind: "KubeArmorPolicy", name: "no-apt", action: "Block" }],
     });
     expect(named("lost")?.unprotectedPods).toMatchObject([{ name: sandbox.pods("shop", "lost")[0].metadata.name }]);

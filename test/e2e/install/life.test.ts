@@ -6,6 +6,7 @@ import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { barePod, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
+import { aLocalProfile } from "../../support/profile-name.ts";
 import {
   CRDS,
   dryRunProfile,
@@ -93,7 +94,7 @@ describe("the first install", () => {
 
   test("one update installs it, with a policy, and no pod changes", async () => {
     const output = await succeeds(stack.up("--policy-pack", ENFORCE_PACK));
-    expect(await dryRunProfile(sandbox, "shop", "apparmor")).toBe("localhost/kubearmor-shop-probe-app");
+    expect(await dryRunProfile(sandbox, "shop", "apparmor")).toEqual(aLocalProfile("shop_probe_app"));
     expect(await podUids(sandbox, "shop")).toEqual(fleet);
     expect(output).toMatch(/workloads are unprotected: .*shop\/web/);
     expect(output).not.toMatch(/unprotected: .*shop\/on-bpf/);

@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { answer } from "../../../sdk/kubearmor/controller/review.ts";
 import { aBinding, aPod, aReview } from "../../support/controller.ts";
+import { aLocalProfile } from "../../support/profile-name.ts";
 import { silenceLog } from "./silence.ts";
 import { APPARMOR, applyPatch, world } from "./world.ts";
 
@@ -21,7 +22,7 @@ test("a pod that got nothing when it was created gets its profile on the way to 
   const binding = { ...aBinding("web-1", "n0"), metadata: { name: "web-1", annotations: { other: "kept" } } };
   expect(await bind("n0", aPod, { binding })).toEqual({
     outcome: "injected",
-    annotations: { other: "kept", [`${APPARMOR}app`]: "localhost/kubearmor-shop-web-app" },
+    annotations: { other: "kept", [`${APPARMOR}app`]: aLocalProfile("shop_web_app") },
     reads: 1,
   });
 });
@@ -36,6 +37,13 @@ test.each([
 test("a pod that has its profile is not annotated again", async () => {
   const { pod } = world(["apparmor"]).admit(aPod());
   expect(await bind("n0", () => pod)).toMatchObject({ outcome: "own-profile", annotations: undefined });
+});
+
+test("a Binding gives the names that the pod's creation would have, to a sidecar that shares processes too", async () => {
+  const given = aPod({ shareProcessNamespace: true, initContainers: [{ name: "logs", restartPolicy: "Always" }] });
+  const { annotations } = await bind("n0", () => ({ ...given, metadata: { ...given.metadata, name: "web-1" } }));
+  expect(annotations).toEqual(world(["apparmor"]).admit(given).pod.metadata.annotations);
+  expect(Object.keys(annotations)).toEqual([`${APPARMOR}app`, `${APPARMOR}logs`]);
 });
 
 test("once the server has refused a pod's Binding, the scheduler's next try goes through bare", async () => {

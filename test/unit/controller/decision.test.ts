@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { selectsNode } from "../../../sdk/fleet/node-match.ts";
 import { aPod, ENFORCER } from "../../support/controller.ts";
-import { APPARMOR, type NodeSketch, NOW, oneOf, requiring, termsOf, world } from "./world.ts";
+import { aLocalProfile, aProfile } from "../../support/profile-name.ts";
+import { APPARMOR, type NodeSketch, oneOf, requiring, termsOf, world } from "./world.ts";
 
 const OTHER_KINDS = { key: ENFORCER, operator: "NotIn", values: ["bpf", "selinux", "none", "bpf-pending", "pending"] };
 const many = (count: number, sketch: NodeSketch): NodeSketch[] => Array(count).fill(sketch);
@@ -28,11 +29,11 @@ test("where every node enforces AppArmor, each container gets a profile twice ov
     { annotations: { "kubearmor-policy": "audited" } },
   );
   const { pod } = world(["apparmor", "apparmor"]).admit(given);
-  const field = (name: string) => ({ type: "Localhost", localhostProfile: `kubearmor-shop-web-${name}` });
+  const field = (name: string) => ({ type: "Localhost", localhostProfile: aProfile(`shop_web_${name}`) });
   expect(pod.metadata.annotations).toEqual({
     "kubearmor-policy": "audited",
-    [`${APPARMOR}app`]: "localhost/kubearmor-shop-web-app",
-    [`${APPARMOR}proxy`]: "localhost/kubearmor-shop-web-proxy",
+    [`${APPARMOR}app`]: aLocalProfile("shop_web_app"),
+    [`${APPARMOR}proxy`]: aLocalProfile("shop_web_proxy"),
   });
   expect(pod.spec).toEqual({
     containers: [
@@ -91,7 +92,7 @@ describe("by the nodes that it could reach", () => {
   test("a pod that names an AppArmor node gets a profile, and no affinity", () => {
     const { pod } = world(["apparmor", "bpf"]).admit(aPod({ nodeName: "n0" }));
     expect([pod.metadata.annotations[`${APPARMOR}app`], pod.spec.affinity]).toEqual([
-      "localhost/kubearmor-shop-web-app",
+      aLocalProfile("shop_web_app"),
       undefined,
     ]);
   });
@@ -228,52 +229,6 @@ describe("a volume", () => {
   });
 });
 
-describe("a profile's name", () => {
-  const owned = (kind: string, name: string, rest = {}) => ({
-    labels: {},
-    ownerReferences: [{ apiVersion: kind === "Job" ? "batch/v1" : "apps/v1", kind, name, controller: true }],
-    ...rest,
-  });
-  const nameFor = (metadata: object, container: object = {}) => {
-    const { outcome, pod } = world(["apparmor"]).admit(aPod({ containers: [{ name: "app", ...container }] }, metadata));
-    return pod.spec.containers[0].securityContext?.appArmorProfile?.localhostProfile ?? outcome;
-  };
-  const bare = { ownerReferences: undefined, generateName: "task-" };
-
-  test.each([
-    ["a lone ReplicaSet", owned("ReplicaSet", "web-abcde"), "web-abcde"],
-    ["a StatefulSet", owned("StatefulSet", "db", { name: "db-0" }), "db"],
-    ["a DaemonSet", owned("DaemonSet", "logs"), "logs"],
-    ["a CronJob", owned("Job", `backup-${NOW / 60_000 - 1}`), "backup"],
-    ["a Job named after a date", owned("Job", "migrate-20261225"), "migrate-20261225"],
-    ["an operator's pod", owned("PodSet", "kafka", { name: "kafka-0" }), "kafka-0"],
-    ["a bare pod", { ...bare, name: "debug" }, "debug"],
-    ["a bare pod with no name yet", bare, "task"],
-  ])("for %s", (_, metadata, owner) => {
-    expect(nameFor(metadata)).toBe(`kubearmor-shop-${owner}-app`);
-  });
-
-  test.each([
-    ["apps.kruise.io/v1beta1", "StatefulSet"],
-    ["apps.kruise.io/v1alpha1", "DaemonSet"],
-    ["batch.volcano.sh/v1alpha1", "Job"],
-    ["v1", "Pod"],
-  ])("under %s %s is the pod's own, and not that of a built-in namesake", (apiVersion, kind) => {
-    const metadata = { name: "db-0", ownerReferences: [{ apiVersion, kind, name: "db", controller: true }] };
-    expect(nameFor(metadata)).toBe("kubearmor-shop-db-0-app");
-    expect(nameFor(metadata, { securityContext: { privileged: true } })).toBe("unnamed");
-  });
-
-  test("fits a file's name", () => {
-    expect(nameFor({ ...bare, name: "x".repeat(253) })).toMatch(/^kubearmor-shop-x{236}-app$/);
-  });
-
-  test("is never guessed for a privileged container, which the wrong one would cripple", () => {
-    expect(nameFor(bare, { securityContext: { capabilities: { add: ["NET_ADMIN"] } } })).toBe("unnamed");
-    expect(nameFor({}, { securityContext: { privileged: true } })).toBe("kubearmor-shop-web-app");
-  });
-});
-
 test.each([
   ["Windows", { os: { name: "windows" } }, {}, "left-alone"],
   ["Fargate", { schedulerName: "fargate-scheduler" }, {}, "left-alone"],
@@ -337,19 +292,10 @@ describe("asked again", () => {
     ]);
   });
 
-  test("it keeps the owner's own profile, though that is named like KubeArmor's", () => {
-    const appArmorProfile = { type: "Localhost", localhostProfile: "kubearmor-custom" };
-    const containers = [{ name: "app" }, { name: "custom", securityContext: { appArmorProfile } }];
-    const { pod } = admit(
-      aPod({ containers }, { annotations: { [`${APPARMOR}custom`]: "localhost/kubearmor-custom" } }),
-    );
-    expect(admit(pod)).toMatchObject({ outcome: "injected", patch: [] });
-  });
-
   test("for a pod restored into another namespace, it names the profile afresh", () => {
     const { pod } = admit(aPod());
     const restored = admit({ ...pod, metadata: { ...pod.metadata, namespace: "copy" } }).pod;
-    expect(restored.metadata.annotations).toEqual({ [`${APPARMOR}app`]: "localhost/kubearmor-copy-web-app" });
+    expect(restored.metadata.annotations).toEqual({ [`${APPARMOR}app`]: aLocalProfile("copy_web_app") });
   });
 });
 

@@ -218,7 +218,7 @@ describe("a pod that Velero restores", () => {
       undefined,
     ],
   ])("%s loses all that it was given, among nodes with no AppArmor", (_, backedUp, terms) => {
-    expect(JSON.stringify(backedUp)).toContain("kubearmor-shop-web-app");
+    expect(JSON.stringify(backedUp)).toContain("localhost/kubearmor-shop");
     const { pod } = world(["bpf"]).admit(restored(backedUp));
     expect(JSON.stringify(pod)).not.toContain("kubearmor");
     expect(termsOf(pod)).toEqual(terms);

@@ -10,11 +10,12 @@ import { selfSigned } from "../../sandbox/certificate.ts";
 import { aBinding, anAgent, aNode, aPod, aReview, mockApi } from "../../support/controller.ts";
 import { spawnController, startController, writeCertificate } from "../../support/controller.ts";
 import { waitFor } from "../../support/wait.ts";
+import { aLocalProfile } from "../../support/profile-name.ts";
 
 const ANNOTATED = {
   op: "add",
   path: "/metadata/annotations",
-  value: { "container.apparmor.security.beta.kubernetes.io/app": "localhost/kubearmor-shop-web-app" },
+  value: { "container.apparmor.security.beta.kubernetes.io/app": aLocalProfile("shop_web_app") },
 };
 
 async function oneNode() {
