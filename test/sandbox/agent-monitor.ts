@@ -2,9 +2,10 @@
 import { pause } from "../support/wait.ts";
 import type { AgentFeeds } from "./agent-feeds.ts";
 import type { Sandbox } from "./index.ts";
-import { workloadOf } from "./pods.ts";
+import { policySelects, workloadOf } from "./pods.ts";
+import type { Act } from "./profile-text.ts";
 
-export type Act = { run: string; args?: string } | { read: string } | { write: string } | { socket: "TCP" | "UDP" };
+export type { Act };
 
 const POLICIES = "/apis/security.kubearmor.com/v1";
 
@@ -23,19 +24,6 @@ function describe(act: Act) {
   }
   const [target, flags] = "read" in act ? [act.read, "O_RDONLY"] : [act.write, "O_WRONLY"];
   return { section: "file", target, event: { Operation: "File", ProcessName: "/main", Resource: target, Data: flags } };
-}
-
-function selects({ metadata, spec: { selector = {} } }: any, pod: any): boolean {
-  const { namespace, labels = {} } = pod.metadata;
-  if (metadata.namespace && metadata.namespace !== namespace) return false;
-  const has = (key: string, value: string) =>
-    key === "namespace" ? value === namespace : labels[value.split("=")[0]!] === value.split("=")[1];
-  return (
-    Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&
-    (selector.matchExpressions ?? []).every(
-      ({ key, operator, values }: any) => values.some((value: string) => has(key, value)) === (operator === "In"),
-    )
-  );
 }
 
 function covers({ path, execname, dir, recursive, protocol, readOnly }: any, target: string, act: Act): boolean {
@@ -73,7 +61,7 @@ export class AgentMonitor {
       api.list(`${POLICIES}/kubearmorpolicies`),
       api.list(`${POLICIES}/kubearmorclusterpolicies`),
     ]);
-    const policies = lists.flat().filter((policy) => selects(policy, pod));
+    const policies = lists.flat().filter((policy) => policySelects(policy, pod));
     return acts.map((act) => this.#judge(pod, act, policies, namespace.metadata.annotations ?? {})).every(Boolean);
   }
 
@@ -100,8 +88,9 @@ export class AgentMonitor {
     const isLeftOut = rules.some(({ action }) => action === "Allow") && !first("Allow");
     const posture = settings[`kubearmor-${section === "network" ? "network" : "file"}-posture`];
     const blocker = first("Block") ?? (isLeftOut && posture === "block" && "DefaultPosture");
-    if (blocker && this.#enforces(pod)) {
-      this.#send("Alert", pod, { ...event, PolicyName: blocker, Action: "Block", Result: "Permission denied" });
+    if (this.#denies(pod, act, Boolean(blocker))) {
+      const PolicyName = blocker || "DefaultPosture";
+      this.#send("Alert", pod, { ...event, PolicyName, Action: "Block", Result: "Permission denied" });
       return false;
     }
     if (!(settings["kubearmor-visibility"] ?? "process,network").includes(section)) return true;
@@ -111,9 +100,9 @@ export class AgentMonitor {
     return true;
   }
 
-  #enforces(pod: any): boolean {
+  #denies(pod: any, act: Act, isBlocked: boolean): boolean {
     const isAudited = pod.metadata.annotations?.["kubearmor-policy"] === "audited";
-    return !isAudited && this.#sandbox.nodes.get(pod.spec.nodeName)!.kernel.enforces(pod);
+    return !this.#sandbox.nodes.get(pod.spec.nodeName)!.kernel.attempt(pod, act, isBlocked && !isAudited);
   }
 
   #send(feed: "Alert" | "Log", pod: any, event: object): void {

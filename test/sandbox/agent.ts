@@ -1,8 +1,10 @@
 // KubeArmor's agent, as far as a kubelet, a kernel and the sidecar can tell, with the faults that a real node showed.
+import { AgentProfiles, type AgentFiles } from "./agent-profiles.ts";
+import type { Api } from "./api.ts";
 import { isKubeArmors, type ContainerProcess } from "./kernel.ts";
-import type { Behaviour } from "./kubelets.ts";
+import type { Behaviour } from "./behaviour.ts";
 import type { SimulatedNode } from "./nodes.ts";
-import { APPARMOR, kubeArmorProfiles, localhostProfile, workloadOf } from "./pods.ts";
+import { profilesKnownFor } from "./pods.ts";
 
 /** A real agent took up to 20 s. A check that looks only once, at the start, must not see the loss. */
 const UNLOAD_MS = 300;
@@ -11,14 +13,23 @@ const UNLOAD_MS = 300;
 export interface AgentProcess {
   /** It runs the real `aa-disable` after each update of a profile. */
   unloadsProfiles: boolean;
+  /** An agent without /etc/apparmor.d writes no text, and each policy holds as soon as it is stored. */
+  files?: AgentFiles;
+  api: Api;
 }
 
 export class SimulatedAgent {
+  /** Lines that it adds to each profile with rules, as another version of it might. */
+  moreTemplate: string[] = [];
   readonly #node: SimulatedNode;
+  /** Those of its node, by UID. */
+  readonly #pods = new Map<string, any>();
   readonly #followers = new Set<() => void>();
   /** The pods whose containers it has overlooked, by UID. */
   readonly #missed = new Set<string>();
   #process?: AgentProcess;
+  #profiles?: AgentProfiles;
+  #ended: Promise<unknown> = Promise.resolve();
   #broken = false;
 
   constructor(node: SimulatedNode) {
@@ -28,6 +39,13 @@ export class SimulatedAgent {
   get isUp(): boolean {
     return this.#process !== undefined && !this.#broken;
   }
+
+  /** Resolves when it has written every profile that it was going to. */
+  get idle(): Promise<unknown> {
+    return this.#profiles?.idle ?? this.#ended;
+  }
+
+  pods = (): any[] => [...this.#pods.values()];
 
   /** It crashes, and so does each successor, until `start`. */
   stop(): void {
@@ -59,43 +77,58 @@ export class SimulatedAgent {
     follower();
   }
 
-  /** Loads what it can of the pod's profiles, and gives the name of one that the kernel still lacks. */
-  missingProfile(pod: any): string | undefined {
-    const { kernel, enforcer } = this.#node;
-    if (this.isUp && enforcer === "apparmor" && kernel.options.tunables) {
-      for (const container of pod.spec.containers) {
-        const profile = localhostProfile(pod, container);
-        if (profile && profile === profileKnownFor(pod, container.name)) kernel.load(profile);
-      }
-    }
-    return kubeArmorProfiles(pod).find((profile) => !kernel.hasProfile(profile));
+  podArrived(pod: any): void {
+    this.#pods.set(pod.metadata.uid, pod);
+    this.#register(pod);
+  }
+
+  podLeft(pod: any): void {
+    this.#pods.delete(pod.metadata.uid);
   }
 
   containersStarted(pod: any, { missedByAgent, losesProfile }: Behaviour): void {
     if (missedByAgent) this.#missed.add(pod.metadata.uid);
-    else this.#applyRules(this.#node.kernel.processes(pod));
+    else this.#serve(pod);
     if (losesProfile) this.#unload(this.#node.kernel.processes(pod));
   }
 
   /** The pod's labels or annotations have changed. */
   podUpdated(pod: any): void {
-    if (this.#missed.delete(pod.metadata.uid)) this.#applyRules(this.#node.kernel.processes(pod));
+    this.#pods.set(pod.metadata.uid, pod);
+    if (this.#missed.delete(pod.metadata.uid)) this.#serve(pod);
+    else this.#profiles?.update(pod);
   }
 
   #changed(): void {
-    const processes = this.#node.kernel.processes();
-    // A clean stop resets the rules, and a start goes through every pod of the node.
-    for (const process of processes) process.hasRules = false;
+    this.#profiles?.end({ cleanly: !this.#broken });
+    this.#ended = this.idle;
+    const { files, api } = this.#process ?? {};
+    const writes = this.#loadsProfiles() && files;
+    this.#profiles = writes ? new AgentProfiles(this.#node, api!, files, this.#ended) : undefined;
+    // A stop resets the rules, and a start goes through every pod of the node.
+    for (const process of this.#node.kernel.processes()) process.hasRules = false;
     this.#missed.clear();
-    this.#applyRules(processes);
+    for (const pod of this.pods()) this.#register(pod);
+    for (const pod of this.pods()) this.#serve(pod);
     for (const follower of this.#followers) follower();
   }
 
-  #applyRules(processes: ContainerProcess[]): void {
+  #loadsProfiles(): boolean {
+    return this.isUp && this.#node.enforcer === "apparmor" && this.#node.kernel.options.tunables;
+  }
+
+  #register(pod: any): void {
+    if (this.#profiles) this.#profiles.register(pod);
+    else if (this.#loadsProfiles()) for (const name of profilesKnownFor(pod)) this.#node.kernel.load(name);
+  }
+
+  #serve(pod: any): void {
     if (!this.isUp) return;
+    this.#profiles?.update(pod);
     const { enforcer, kernel } = this.#node;
+    const processes = kernel.processes(pod);
     const enforced = { bpf: processes, apparmor: processes.filter(isKubeArmors), none: [] }[enforcer];
-    for (const process of enforced) kernel.giveRules(process);
+    for (const process of enforced) process.hasRules = true;
     if (enforcer === "apparmor" && this.#process!.unloadsProfiles) this.#unload(processes);
   }
 
@@ -107,12 +140,4 @@ export class SimulatedAgent {
       }, UNLOAD_MS).unref();
     }
   }
-}
-
-/** The agent reads annotations and never fields. Without one it loads a profile named by its own formula. */
-function profileKnownFor(pod: any, container: string): string | undefined {
-  const annotation = pod.metadata.annotations?.[APPARMOR + container];
-  if (annotation) return annotation.split("/")[1];
-  const { kind, name } = workloadOf(pod);
-  return kind === "Pod" ? undefined : `kubearmor-${pod.metadata.namespace}-${name}-${container}`;
 }

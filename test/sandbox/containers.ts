@@ -3,7 +3,7 @@ import { startProcess, type RunningProcess } from "../support/processes.ts";
 import { pause } from "../support/wait.ts";
 import type { Api } from "./api.ts";
 import type { ControlPlane } from "./control-plane.ts";
-import type { Behaviour } from "./kubelets.ts";
+import type { Behaviour } from "./behaviour.ts";
 import { SERVICE_ACCOUNT, type Mounts, type PodVolumes } from "./mounts.ts";
 import type { SimulatedNode } from "./nodes.ts";
 import { longRunning } from "./pods.ts";

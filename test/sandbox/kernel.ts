@@ -3,9 +3,13 @@ import { createHash } from "node:crypto";
 import { globSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { temporaryDirectory } from "../support/processes.ts";
+import { KernelAudit } from "./kernel-audit.ts";
 import { appArmorProfile, longRunning } from "./pods.ts";
+import { decide, ParserError, type Act, type Profile } from "./profile-text.ts";
 
 const RUNTIME_DEFAULT = "cri-containerd.apparmor.d";
+/** A heading of the file that the agent loads before it has met a container, and as it stops. */
+const PLACEHOLDER = "== POLICY START ==";
 export const BASE_RULES = "etc/apparmor.d/abstractions/base.d";
 
 export interface KernelOptions {
@@ -22,7 +26,7 @@ export interface ContainerProcess {
   containerId: string;
   /** Undefined when it is unconfined. */
   profile: string | undefined;
-  /** Whether the agent has given it the rules of its policies. */
+  /** Whether the agent has given it the rules of its policies. That decides only where no text of a profile does. */
   hasRules: boolean;
   /** Whether its profile was loaded with a rule that lets the runtime signal it. */
   takesSignals: boolean;
@@ -33,7 +37,10 @@ export const containerId = (pod: any, container: string, restarts: number): stri
 
 export class Kernel {
   readonly options: KernelOptions;
-  readonly #profiles = new Set<string>();
+  readonly audit = new KernelAudit();
+  /** One that a plain agent has loaded has no text. */
+  readonly #profiles = new Map<string, Profile | undefined>();
+  readonly #followers = new Set<() => void>();
   /** By the pod's UID. */
   readonly #processes = new Map<string, ContainerProcess[]>();
   #lastPid = 1000;
@@ -73,22 +80,39 @@ export class Kernel {
 
   hasProfile = (name: string) => this.#profiles.has(name);
 
+  /** The file from which a profile was loaded. */
+  textOf = (name: string) => this.#profiles.get(name)?.text;
+
   load(name: string): void {
-    if (this.#profiles.has(name)) return;
-    this.#profiles.add(name);
-    this.#writeProfile(name, "Base profile");
+    if (!this.#profiles.has(name)) this.#profiles.set(name, undefined);
     this.#showProfiles();
   }
 
-  giveRules(process: ContainerProcess): void {
-    process.hasRules = true;
-    if (isKubeArmors(process)) this.#writeProfile(process.profile!, "Dispatcher profile");
+  replace(profiles: Profile[]): void {
+    for (const profile of profiles) this.#profiles.set(profile.name, profile);
+    this.#showProfiles();
+    this.#changed();
+  }
+
+  remove(names: string[]): void {
+    const absent = names.find((name) => !this.#profiles.has(name));
+    for (const name of names) this.#profiles.delete(name);
+    for (const process of this.processes()) if (names.includes(process.profile!)) this.unconfine(process);
+    this.#showProfiles();
+    if (absent) throw new ParserError(`Unable to remove "${absent}". Profile doesn't exist`);
+  }
+
+  /** Calls back whenever a profile or a process's own has changed, so that no gap is too short. Returns its undoing. */
+  follow(follower: () => void): () => void {
+    this.#followers.add(follower);
+    return () => void this.#followers.delete(follower);
   }
 
   /** What unloading its profile does to a process. It never gets the profile back. */
   unconfine(process: ContainerProcess): void {
     process.profile = undefined;
     if (this.processes(process.pod).includes(process)) this.#show(process);
+    this.#changed();
   }
 
   start(pod: any, restarts: number): ContainerProcess[] {
@@ -106,6 +130,7 @@ export class Kernel {
     }));
     this.#processes.set(pod.metadata.uid, processes);
     for (const process of processes) this.#show(process);
+    this.#changed();
     return processes;
   }
 
@@ -130,7 +155,24 @@ export class Kernel {
   /** Whether a Block policy that selects the pod would deny its main process. */
   enforces(pod: any, container: string = pod.spec.containers[0].name): boolean {
     const process = this.processes(pod).find((it) => it.container === container);
-    return process?.hasRules ?? false;
+    const text = process?.profile && this.textOf(process.profile);
+    return text ? !text.includes(PLACEHOLDER) : (process?.hasRules ?? false);
+  }
+
+  /**
+   * Whether the main process of the pod's first container may do this, or could if it ran. The text of its profile
+   * decides. Where there is none, as on BPF-LSM, the caller says whether a policy blocks it.
+   */
+  permits(pod: any, act: Act, isBlocked = false): boolean {
+    const profile = this.#loadedFor(pod);
+    return profile ? decide(profile, act) === "permitted" : !(isBlocked && this.enforces(pod));
+  }
+
+  /** The same, and a denial goes to the audit log. */
+  attempt(pod: any, act: Act, isBlocked = false): boolean {
+    const profile = this.#loadedFor(pod);
+    if (profile && decide(profile, act) === "denied") this.audit.denied(act, profile.name, this.#lastPid);
+    return this.permits(pod, act, isBlocked);
   }
 
   /** Under AppArmor 4 runc has a profile of its own, from which KubeArmor's take no signal unless a rule says so. */
@@ -167,15 +209,19 @@ export class Kernel {
     for (const [name, line] of Object.entries(files)) this.#write(`proc/${pid}/${name}`, `${line}\n`);
   }
 
-  /** The agent registers an empty profile, and writes it from another template once it has met a container. */
-  #writeProfile(name: string, template: string): void {
-    const text = `## == Managed by KubeArmor == ##\n## == ${template} == ##\nprofile ${name} {}\n`;
-    if (this.#hasProc) this.#write(`etc/apparmor.d/${name}`, text);
+  #loadedFor(pod: any): Profile | undefined {
+    const [container] = pod.spec.containers;
+    const process = this.processes(pod).find((it) => it.container === container.name);
+    return this.#profiles.get((process ? process.profile : this.#profileOf(pod, container)) ?? "");
+  }
+
+  #changed(): void {
+    for (const follower of this.#followers) follower();
   }
 
   #showProfiles(): void {
     if (!this.#root || !this.options.appArmor) return;
-    const lines = [RUNTIME_DEFAULT, ...this.#profiles].map((name) => `${name} (enforce)\n`);
+    const lines = [RUNTIME_DEFAULT, ...this.#profiles.keys()].map((name) => `${name} (enforce)\n`);
     this.#write("sys/kernel/security/apparmor/profiles", `runc (unconfined)\n${lines.join("")}`);
   }
 

@@ -17,6 +17,8 @@ export interface InstallOptions {
    * UPDATE too, in every namespace, with the default timeout.
    */
   likeHelm?: boolean;
+  /** With the product's own agent pod and the CRDs, in place of the plain agent. Its real sidecar writes receipts. */
+  sidecar?: boolean;
   /** For our controller. @default "skip" */
   mixedNodes?: "skip" | "steer";
   /** Of the controller. @default 2 */
@@ -44,7 +46,8 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
       ? imitateSidecar(context, options)
       : undefined,
   );
-  await sandbox.deploy(namespace, [agentObjects(options), controllerObjects(namespace, { cert, key }, options)]);
+  const agent = options.sidecar ? await productAgent(namespace) : agentObjects(options);
+  await sandbox.deploy(namespace, [agent, controllerObjects(namespace, { cert, key }, options)]);
   const agents = sandbox.pods(namespace, "kubearmor").map((pod) => pod.spec.nodeName);
   await sandbox.mirrors.nodes.catchUp();
 
@@ -60,6 +63,13 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
       return pod.metadata.annotations?.[`${APPARMOR}app`];
     });
   }
+}
+
+async function productAgent(namespace: string): Promise<object[]> {
+  // Most sandboxes are spared the loading of the components.
+  const { installObjects } = await import("../support/install-objects.ts");
+  const objects = installObjects({ namespace });
+  return objects.slice(0, objects.findLastIndex(({ kind }) => kind === "DaemonSet") + 1);
 }
 
 const CERTIFICATE = { name: "cert", secret: { secretName: SECRET } };

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { RunningProcess } from "../support/processes.ts";
 import { pause } from "../support/wait.ts";
 import { ignoring, podPath } from "./api.ts";
+import type { Behaviour, ChooseBehaviour } from "./behaviour.ts";
 import { runContainers, type ContainerHealth, type ContainerRunner } from "./containers.ts";
 import type { ControlPlane } from "./control-plane.ts";
 import { fitsAffinity, lacksAppArmor, NO_APPARMOR, NODE_AFFINITY, type Refusal } from "./kubelet-admission.ts";
@@ -11,33 +12,6 @@ import type { Nodes, SimulatedNode } from "./nodes.ts";
 import { podStatus, timestamp, type ContainerState, type PodState } from "./pod-status.ts";
 import { controllerOf, isFinished, kubeArmorProfiles } from "./pods.ts";
 import { isVerifyPod } from "./verify-container.ts";
-
-/** How a pod's containers behave. With nothing set, it is Ready at once and stops at once. `Infinity` means never. */
-export interface Behaviour {
-  /** How long its image cannot be pulled: ImagePullBackOff. */
-  imagePullMs?: number;
-  /** How long its containers cannot be created: CreateContainerError, for a profile that is not loaded. */
-  createErrorMs?: number;
-  /** From then until it is Ready. */
-  startMs?: number;
-  /** Runs, but its readiness probe never passes. */
-  neverReady?: boolean;
-  /** Crashes this long after it turns Ready; with 0, it never turns Ready. */
-  crashAfterMs?: number;
-  /** How often it crashes before it stays up. @default Infinity: it stays in CrashLoopBackOff. */
-  crashes?: number;
-  /** Exits for good after running this long. @default 0 for a Job's pod, else never */
-  exitAfterMs?: number;
-  exitCode?: number;
-  /** From its deletion until it is gone. */
-  stopMs?: number;
-  /** Its processes are unconfined a moment after they start, whatever the agent's pod is like. */
-  losesProfile?: boolean;
-  /** The agent overlooks its containers, which have no rules until the pod's labels or annotations next change. */
-  missedByAgent?: boolean;
-}
-
-export type ChooseBehaviour = (pod: any) => Behaviour | undefined | false;
 
 interface RunningPod {
   pod: any;
@@ -56,7 +30,9 @@ const BACK_OFF_MS = 500;
 const RETRY_MS = 200;
 /** A controller replaces a refused pod at once. This keeps that loop from taking the processor. */
 const REFUSAL_MS = 500;
-const BUDGET_CHECK_MS = 25;
+/** A real kubelet sets up a pod before it looks for a profile. Here that ends as soon as a real sidecar has loaded it. */
+const SET_UP_MS = 3000;
+const CHECK_MS = 25;
 const PROFILE_NOT_FOUND = "failed to create containerd container: apparmor profile not found";
 
 /** The simulated kubelets of all nodes. They write the status of pods, and finish their deletion. */
@@ -108,7 +84,8 @@ export class Kubelets {
     if (deleted) return known && this.#forget(known);
     const node = this.#nodes.get(pod.spec.nodeName);
     if (!node || node.lost) return;
-    if (known && tagsOf(known.pod) !== tagsOf(pod)) node.agent.podUpdated(pod);
+    if (!known) node.agent.podArrived(pod);
+    else if (tagsOf(known.pod) !== tagsOf(pod)) node.agent.podUpdated(pod);
     const running = Object.assign(known ?? this.#add(pod, node), { pod });
     if (pod.metadata.deletionTimestamp && !running.stopping) {
       running.stopping = true;
@@ -122,6 +99,7 @@ export class Kubelets {
     life.abort();
     volumes.release();
     node.kernel.stop(pod);
+    node.agent.podLeft(pod);
     this.#running.delete(pod.metadata.uid);
   }
 
@@ -177,12 +155,13 @@ export class Kubelets {
   }
 
   async #live(running: RunningPod, signal: AbortSignal): Promise<void> {
-    const { pod, behaviour } = running;
-    const { crashAfterMs = Infinity, crashes = Infinity, exitCode = 0 } = behaviour;
+    const { pod, node, behaviour } = running;
+    const { crashAfterMs = Infinity, crashes = Infinity, exitCode = 0, needs = [] } = behaviour;
     const { exitAfterMs = controllerOf(pod)?.kind === "Job" && !isVerifyPod(pod) ? 0 : Infinity } = behaviour;
     await this.#create(running, signal);
     for (let crashed = 0; ; crashed++) {
-      const lifetime = crashed < crashes ? crashAfterMs : Infinity;
+      const isDenied = !needs.every((act) => node.kernel.attempt(pod, act));
+      const lifetime = isDenied ? 0 : crashed < crashes ? crashAfterMs : Infinity;
       const attempt = new AbortController();
       signal.addEventListener("abort", () => attempt.abort());
       signal.throwIfAborted();
@@ -192,7 +171,7 @@ export class Kubelets {
       if (exitAfterMs < lifetime) return this.#report(running, { is: "exited", code: exitCode });
       running.state.restarts++;
       await this.#report(running, { is: "crashed" });
-      await pause(crashes === Infinity ? Infinity : BACK_OFF_MS, signal);
+      await pause(crashes === Infinity && !isDenied ? Infinity : BACK_OFF_MS, signal);
     }
   }
 
@@ -211,7 +190,10 @@ export class Kubelets {
     const pullError = `Back-off pulling image "${pod.spec.containers[0].image}": ErrImagePull: not found`;
     await waitOut(() => this.#volumeIsElsewhere(running), "ContainerCreating");
     await waitFor(behaviour.imagePullMs ?? 0, "ImagePullBackOff", pullError);
-    await waitOut(() => node.agent.missingProfile(pod), "CreateContainerError", profileError);
+    const lacksProfile = () => !kubeArmorProfiles(pod).every(node.kernel.hasProfile);
+    const setUpAt = Date.now() + (node.sidecar ? SET_UP_MS : 0);
+    while (lacksProfile() && Date.now() < setUpAt) await pause(CHECK_MS, signal);
+    await waitOut(lacksProfile, "CreateContainerError", profileError);
     await waitFor(behaviour.createErrorMs ?? 0, "CreateContainerError", profileError);
   }
 
@@ -238,6 +220,7 @@ export class Kubelets {
     };
     state.ailing.clear();
     node.kernel.start(pod, state.restarts);
+    for (const act of behaviour.tries ?? []) node.kernel.attempt(pod, act);
     node.agent.containersStarted(pod, behaviour);
     const real = runContainers(this, this.#controlPlane, { ...running, signal, crash, exit, report });
     if ((startMs > 0 || real) && !signal.aborted) void this.#report(running, { is: "running", ready: false });
@@ -263,7 +246,7 @@ export class Kubelets {
     if (this.#mirrors.budgets.all(namespace).length === 0) return;
     const path = `/apis/policy/v1/namespaces/${namespace}/poddisruptionbudgets`;
     const isCharged = (budgets: any[]) => budgets.some(({ status }) => status.disruptedPods?.[name]);
-    while (await this.#controlPlane.api.list(path).then(isCharged, () => true)) await pause(BUDGET_CHECK_MS, signal);
+    while (await this.#controlPlane.api.list(path).then(isCharged, () => true)) await pause(CHECK_MS, signal);
   }
 
   /** A ReadWriteOnce volume is attached to one node at a time. */

@@ -37,6 +37,11 @@ export class Mirror {
     void this.#follow();
   }
 
+  /** For a kind whose CRD may come later. Resolves after the first try. */
+  async startWhenServed(): Promise<void> {
+    await this.start().catch(() => void this.#follow());
+  }
+
   stop(): void {
     this.#stopped = true;
     this.#watching?.destroy();

@@ -1,3 +1,4 @@
+import type { RunningProcess } from "../support/processes.ts";
 import { waitFor } from "../support/wait.ts";
 import { SimulatedAgent } from "./agent.ts";
 import { ignoring, podPath, type Api } from "./api.ts";
@@ -32,6 +33,8 @@ export class SimulatedNode {
   enforcer: "apparmor" | "bpf" | "none";
   /** Its kubelet does nothing. */
   lost = false;
+  /** The process of the latest real sidecar. */
+  sidecar?: RunningProcess;
 
   constructor(name: string, address: string, options: NodeOptions) {
     const { enforcer = "apparmor", appArmor = enforcer !== "none", tunables = true } = options;

@@ -65,3 +65,32 @@ export function selects(selector: any, labels: Record<string, string> = {}): boo
     (selector.matchExpressions ?? []).every(holds)
   );
 }
+
+/** Whether a KubeArmor policy, of either kind, selects the pod. */
+export function policySelects({ metadata, spec: { selector = {} } }: any, pod: any): boolean {
+  const { namespace, labels = {} } = pod.metadata;
+  if (metadata.namespace && metadata.namespace !== namespace) return false;
+  const has = (key: string, value: string) =>
+    key === "namespace" ? value === namespace : labels[value.split("=")[0]!] === value.split("=")[1];
+  return (
+    Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&
+    (selector.matchExpressions ?? []).every(
+      ({ key, operator, values }: any) => values.some((value: string) => has(key, value)) === (operator === "In"),
+    )
+  );
+}
+
+/** The agent reads annotations and never fields. Without one it loads a profile named by its own formula. */
+function profileKnownFor(pod: any, container: string): string | undefined {
+  const annotation = pod.metadata.annotations?.[APPARMOR + container];
+  if (annotation) return /^localhost\/(.+)/.exec(annotation)?.[1];
+  const { kind, name } = workloadOf(pod);
+  return kind === "Pod" ? undefined : `kubearmor-${pod.metadata.namespace}-${name}-${container}`;
+}
+
+/** The profiles that the pod names, and that the agent would load. */
+export const profilesKnownFor = (pod: any): string[] =>
+  pod.spec.containers.flatMap((container: any) => {
+    const profile = localhostProfile(pod, container);
+    return profile && profile === profileKnownFor(pod, container.name) ? [profile] : [];
+  });

@@ -20,7 +20,7 @@ async function probe(context: ContainerContext): Promise<void> {
     hasPolicy ||= await isBlockedByAPolicy(context);
     const label = node.kernel.label(pod) ?? "";
     if (env.ENFORCER === "apparmor" && !label.includes("kubearmor-")) return exit(1, `lost-profile ${label}`);
-    if (hasPolicy && node.kernel.enforces(pod)) continue;
+    if (!node.kernel.attempt(pod, { run: env.MARKED! }, hasPolicy)) continue;
     allowedAt = Date.now();
     if (allowedAt > started + 1000 * Number(env.RULES_SECONDS)) return exit(1, "not-denied");
   }

@@ -8,7 +8,7 @@ import { KUBERNETES } from "../../../scripts/toolchain/tools.js";
 import { coverage, runRestart, verify } from "../../../sdk/index.ts";
 import { POOLS_ANNOTATION } from "../../../sdk/kubearmor/injection/path.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
-import type { Behaviour } from "../../sandbox/kubelets.ts";
+import type { Behaviour } from "../../sandbox/behaviour.ts";
 import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
