@@ -32,6 +32,7 @@ import { isOurs } from "../sdk/kubearmor/install/existing.ts";
 import { isOpenShift } from "../sdk/kubearmor/install/platform.ts";
 import { hasTls } from "../sdk/kubearmor/feeds/sources.ts";
 import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
+import { scriptsConfigMap } from "./objects/agent-scripts.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
 import { guard, GUARD_NAMES, guardBinding } from "./objects/agent-guards.ts";
@@ -127,6 +128,7 @@ export class Agent extends pulumi.ComponentResource {
     const needs = [
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
+      new k8s.core.v1.ConfigMap(`${name}-scripts`, from(settings.namespace, scriptsConfigMap), atHome),
       liveConfigMap(`${name}-config`, from(settings, configMap), atHome),
     ];
     declareInstall(this, settings);

@@ -1,6 +1,7 @@
 """Runs before the agent, so that an AppArmor profile stays on its pods, and those pods can still be stopped."""
 
 import os
+import sys
 from pathlib import Path
 
 # The agent finds these on its PATH before the real ones. A process whose profile is unloaded never gets it back.
@@ -13,6 +14,19 @@ COMMANDS = {
     "aa-remove-unknown": "exit 1",
 }
 
+# The sidecar is the one that loads profiles, so this only offers it the agent's file. It is no shell script, because
+# host policies confine every shell.
+PARSER = f"""\
+#!{sys.executable} -IS
+import os, sys
+if "-R" not in sys.argv:
+    folder, name = os.path.split(sys.argv[-1])
+    draft = f"{{folder}}/.draft-{{os.getpid()}}"
+    with open(sys.argv[-1], "rb") as file, open(draft, "wb") as copy:
+        copy.write(file.read())
+    os.replace(draft, f"{{folder}}/offered/{{name}}")
+"""
+
 # AppArmor 4 gives the runtimes profiles of their own, from which the agent's profiles take no signals.
 SIGNAL_RULE = """\
 # Written by pulumi-kubearmor. Without it, the container runtime cannot stop a confined pod.
@@ -22,8 +36,11 @@ signal (receive) peer=crun,
 
 
 def write_commands(folder: Path) -> None:
-    for name, body in COMMANDS.items():
-        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+    scripts = {name: f"#!/bin/sh\n{body}\n" for name, body in COMMANDS.items()}
+    if os.environ["PROFILE_WRITER"] == "sidecar":
+        scripts["apparmor_parser"] = PARSER
+    for name, script in scripts.items():
+        (folder / name).write_text(script)
         (folder / name).chmod(0o755)
 
 
@@ -41,6 +58,7 @@ def write_signal_rule(abstractions: Path) -> None:
 
 if __name__ == "__main__":
     write_commands(Path(os.environ["COMMANDS_DIR"]))
+    Path(os.environ["OFFERS_DIR"]).mkdir(exist_ok=True)
     try:
         write_signal_rule(Path(os.environ["APPARMOR_DIR"], "abstractions"))
     except OSError as error:

@@ -4,6 +4,7 @@ import { SCC } from "../../sdk/kubearmor/install/platform.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 import type { PodSettings } from "../settings/pod.ts";
 import { accountName, PARTS, type Part } from "./access.ts";
+import { SIDECAR_CAPABILITIES } from "./agent-scripts.ts";
 import { AGENT_CAPABILITIES } from "./agent.ts";
 import { metadata } from "./common.ts";
 
@@ -47,7 +48,11 @@ export function securityConstraints(settings: AgentSettings): k8s.apiextensions.
     allowPrivilegeEscalation: true,
     allowPrivilegedContainer: given.some(({ privileged }) => privileged),
     allowedCapabilities: [
-      ...new Set([...AGENT_CAPABILITIES, ...given.flatMap((each) => each.capabilities?.add ?? [])]),
+      ...new Set([
+        ...AGENT_CAPABILITIES,
+        ...SIDECAR_CAPABILITIES,
+        ...given.flatMap((each) => each.capabilities?.add ?? []),
+      ]),
     ],
     defaultAddCapabilities: [],
     requiredDropCapabilities: [],

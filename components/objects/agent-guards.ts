@@ -1,12 +1,14 @@
 /** RBAC can grant `patch` only on every field of every node or pod. These policies narrow it to what the labeller writes. */
 import type * as k8s from "@pulumi/kubernetes";
 import { KERNEL_ANNOTATION, RESYNC_ANNOTATION } from "../../sdk/model/enforcer.ts";
+import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import { accountName } from "./access.ts";
 import { metadata } from "./common.ts";
 
 const apiVersion = "admissionregistration.k8s.io/v1";
 
 const NODE_NAME = '"authentication.kubernetes.io/node-name"';
+const IS_OWN_POD = 'request.userInfo.extra["authentication.kubernetes.io/pod-uid"] == [oldObject.metadata.uid]';
 
 interface Guard {
   resource: string;
@@ -14,7 +16,8 @@ interface Guard {
   node: string;
   /** In CEL: whether the agent may change the label `key`. */
   ownLabel: string;
-  annotation: string;
+  /** In CEL: the same of the annotation `key`. */
+  ownAnnotation: string;
   otherNode: string;
   otherField: string;
 }
@@ -24,7 +27,7 @@ const GUARDS = {
     resource: "nodes",
     node: "object.metadata.name",
     ownLabel: 'key.startsWith("kubearmor.io/")',
-    annotation: KERNEL_ANNOTATION,
+    ownAnnotation: `key == "${KERNEL_ANNOTATION}"`,
     otherNode: "A KubeArmor agent may change only its own node.",
     otherField: `A KubeArmor agent may change only kubearmor.io/* labels, and the annotation ${KERNEL_ANNOTATION}.`,
   },
@@ -32,9 +35,9 @@ const GUARDS = {
     resource: "pods",
     node: '(has(oldObject.spec.nodeName) ? oldObject.spec.nodeName : "")',
     ownLabel: "false",
-    annotation: RESYNC_ANNOTATION,
+    ownAnnotation: `key == "${RESYNC_ANNOTATION}" || (key == "${RECEIPT_ANNOTATION}" && ${IS_OWN_POD})`,
     otherNode: "A KubeArmor agent may change only the pods of its own node.",
-    otherField: `A KubeArmor agent may change only the annotation ${RESYNC_ANNOTATION} of a pod.`,
+    otherField: `A KubeArmor agent may change only the annotation ${RESYNC_ANNOTATION} of a pod, and ${RECEIPT_ANNOTATION} of its own.`,
   },
 } satisfies Record<string, Guard>;
 
@@ -61,7 +64,7 @@ function othersKept(map: string, isOwn: string): string {
 }
 
 export function guard(name: GuardName, namespace: string): k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs {
-  const { resource, node, ownLabel, annotation, otherNode, otherField } = GUARDS[name];
+  const { resource, node, ownLabel, ownAnnotation, otherNode, otherField } = GUARDS[name];
   const user = `system:serviceaccount:${namespace}:${accountName("agent")}`;
   return {
     apiVersion,
@@ -86,7 +89,7 @@ export function guard(name: GuardName, namespace: string): k8s.admissionregistra
         {
           expression: [
             othersKept("labels", ownLabel),
-            othersKept("annotations", `key == ${JSON.stringify(annotation)}`),
+            othersKept("annotations", ownAnnotation),
             ...OTHER_FIELDS.map(unchanged),
           ].join(" && "),
           message: otherField,

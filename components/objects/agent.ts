@@ -3,16 +3,19 @@ import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
 import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
+import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import { DEFAULT_POOL, tlsSecrets, type AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
 import {
-  cleanUp,
+  AGENT_APPARMOR,
   COMMANDS,
   HOST_APPARMOR,
   HOST_PROC,
   labeller,
   prepare,
-  SCRIPT_PATHS,
+  SCRIPTS,
+  scriptsConfigMap,
+  SECURITYFS,
   SHARED_TMP,
 } from "./agent-scripts.ts";
 import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
@@ -94,6 +97,7 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
     ...(pool.host.appArmor ? [prepare(settings)] : []),
   ];
   const sidecar = labeller(settings, pool.host, { port: healthPort(settings), untracked: untracked(settings) });
+  const podAnnotations = { ...settings.podAnnotations, [RECEIPT_ANNOTATION]: "" };
   const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
   return {
     apiVersion: "apps/v1",
@@ -105,14 +109,14 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
         type: "RollingUpdate",
         rollingUpdate: { maxUnavailable: settings.maxUnavailable, maxSurge: 0 },
       },
-      template: podTemplate(settings, settings, selector, {
+      template: podTemplate(settings, { ...settings, podAnnotations }, selector, {
         serviceAccountName: accountName("agent"),
         priorityClassName: priorityClassOf("agent", settings),
         hostNetwork: true,
         // SELinux would keep an ordinary container from the runtime's socket, the host's /proc and BPF.
         ...(openShift && { securityContext: { seLinuxOptions: { type: "spc_t" } } }),
         dnsPolicy: "ClusterFirstWithHostNet",
-        // Only an agent that stops cleanly resets its profiles; a killed one leaves its last rules in force.
+        // The last sidecar of a node needs the time to take the policies out of each profile.
         terminationGracePeriodSeconds: 60,
         affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
         ...(initContainers.length > 0 && { initContainers }),
@@ -138,7 +142,6 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
     env: [
       { name: "KUBEARMOR_NODENAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
       { name: "KUBEARMOR_NAMESPACE", valueFrom: { fieldRef: { fieldPath: "metadata.namespace" } } },
-      ...(host.appArmor ? SCRIPT_PATHS : []),
     ],
     ports: [
       { name: "logs", containerPort: settings.logPort },
@@ -150,11 +153,18 @@ function agent(settings: AgentSettings, host: Host, mounts: Mount[]): Container 
     resources: settings.resources,
     securityContext: privileges(settings, AGENT_CAPABILITIES),
     terminationMessagePolicy: "FallbackToLogsOnError",
-    ...(host.appArmor && { lifecycle: cleanUp() }),
-    volumeMounts: mounts
-      .filter(({ name }) => !(settings.unsafeUnloadProfiles && name === COMMANDS.name))
-      .map(({ source, ...mount }) => mount),
+    volumeMounts: mountsOfAgent(settings, mounts),
   };
+}
+
+/** The agent gets a folder of profiles of its own in place of the node's, unless it is to run as upstream ships it. */
+function mountsOfAgent({ unsafeUnloadProfiles }: AgentSettings, mounts: Mount[]): Container["volumeMounts"] {
+  const unseen = [SCRIPTS, ...(unsafeUnloadProfiles ? [COMMANDS, AGENT_APPARMOR] : [HOST_APPARMOR])];
+  return mounts
+    .filter(({ name }) => !unseen.some((each) => each.name === name))
+    .map(({ source, ...mount }) =>
+      mount.name === AGENT_APPARMOR.name ? { ...mount, mountPath: HOST_APPARMOR.mountPath } : mount,
+    );
 }
 
 /** Builds the BPF objects for a kernel that cannot load the prebuilt ones. */
@@ -200,14 +210,15 @@ function agentMounts(settings: AgentSettings, { socket, appArmor }: Host): Mount
   ];
   const tls = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
   return [
-    // Without it, a starting agent takes every profile for unused and unloads it.
     hostPath(HOST_PROC.name, "/proc", "Directory", HOST_PROC),
     hostPath("debugfs", "/sys/kernel/debug", "Directory"),
-    hostPath("securityfs", "/sys/kernel/security", "Directory"),
+    hostPath(SECURITYFS.name, SECURITYFS.mountPath, "Directory"),
+    { ...SCRIPTS, source: { configMap: { name: scriptsConfigMap(settings.namespace).metadata.name } } },
     socketMount(socket),
     ...(appArmor
       ? [
           hostPath(HOST_APPARMOR.name, HOST_APPARMOR.mountPath, "DirectoryOrCreate"),
+          { ...AGENT_APPARMOR, source: { emptyDir: {} } },
           { ...COMMANDS, readOnly: true, source: { emptyDir: {} } },
         ]
       : []),

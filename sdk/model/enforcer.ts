@@ -87,6 +87,9 @@ const NODE_FAULTS = {
   "no-signal-rule":
     "the rule that lets the container runtime stop a confined pod could not be written under its " +
     "/etc/apparmor.d/abstractions. Make that folder writable, or enable BPF-LSM",
+  "cannot-load":
+    "no AppArmor profile can be loaded there, for the reason in the log of the agent's container `labeller`. That " +
+    "container needs MAC_ADMIN, and the image's apparmor_parser. Mend that, or enable BPF-LSM",
 } as const;
 
 const reportSchema = z.object({

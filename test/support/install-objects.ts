@@ -1,5 +1,6 @@
 import { access } from "../../components/objects/access.ts";
 import { configMap, daemonSet } from "../../components/objects/agent.ts";
+import { scriptsConfigMap } from "../../components/objects/agent-scripts.ts";
 import { metadata, namespace } from "../../components/objects/common.ts";
 import {
   controllerBudget,
@@ -30,6 +31,7 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     namespace(settings.namespace),
     ...GUARD_NAMES.flatMap((name) => [guard(name, settings.namespace), guardBinding(name)]),
     ...accessOf("agent"),
+    scriptsConfigMap(settings.namespace),
     configMap(agent),
     ...(hasLogTls(agent) ? Object.values(LOG_TLS_SECRETS) : []).map((name) => ({
       apiVersion: "v1",

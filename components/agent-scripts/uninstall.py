@@ -1,0 +1,39 @@
+"""Tells a stop after which another agent comes from one after which none does."""
+
+from __future__ import annotations
+
+from os import environ as env
+from typing import Any
+
+from api import REQUEST_ERRORS, Api, log, status_of
+
+
+def meets(labels: dict[str, str], expression: Any) -> bool:
+    """Our DaemonSets use no other operator."""
+    value, operator = labels.get(expression["key"]), expression["operator"]
+    holds = value is not None if "Exist" in operator else value in expression.get("values", [])
+    return holds == (operator in ("In", "Exists"))
+
+
+def is_meant_for(daemon_set: Any, labels: dict[str, str]) -> bool:
+    spec = daemon_set["spec"]["template"]["spec"]
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+    terms = affinity["nodeSelectorTerms"] if affinity else [{}]
+    return (
+        "deletionTimestamp" not in daemon_set["metadata"]
+        and spec.get("nodeSelector", {}).items() <= labels.items()
+        and any(all(meets(labels, each) for each in term.get("matchExpressions", [])) for term in terms)
+    )
+
+
+def is_last_agent(api: Api) -> bool:
+    """In doubt it is not: a node that shuts down, or a pod that is deleted by force, gets no answer."""
+    try:
+        path = f"/apis/apps/v1/namespaces/{env['POD_NAMESPACE']}/daemonsets"
+        daemon_sets = api.get(path, {"labelSelector": "kubearmor-app=kubearmor"})["items"]
+        labels = api.get(f"/api/v1/nodes/{env['NODE_NAME']}")["metadata"].get("labels", {})
+    except REQUEST_ERRORS as error:
+        log(f"cannot tell whether another agent will come: {error}")
+        # Its token is still good, and its role is gone.
+        return status_of(error) == 403
+    return not any(is_meant_for(each, labels) for each in daemon_sets)
