@@ -9,10 +9,8 @@ from api import REQUEST_ERRORS, Api, log, status_of
 
 
 def meets(labels: dict[str, str], expression: Any) -> bool:
-    """Our DaemonSets use no other operator."""
-    value, operator = labels.get(expression["key"]), expression["operator"]
-    holds = value is not None if "Exist" in operator else value in expression.get("values", [])
-    return holds == (operator in ("In", "Exists"))
+    """Our DaemonSets use only In and NotIn."""
+    return bool((labels.get(expression["key"]) in expression.get("values", [])) == (expression["operator"] == "In"))
 
 
 def is_meant_for(daemon_set: Any, labels: dict[str, str]) -> bool:
