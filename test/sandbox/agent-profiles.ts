@@ -91,6 +91,11 @@ export class AgentProfiles {
     return this.#work;
   }
 
+  textOf(name: string): string | undefined {
+    const target = path.join(this.#files.folder, name);
+    return existsSync(target) ? readFileSync(target, "utf8") : undefined;
+  }
+
   /** Each profile begins as a placeholder, even one that has rules in the kernel. */
   register(pod: any): void {
     for (const name of profilesKnownFor(pod).filter((it) => !this.#registered.has(it))) {
@@ -129,7 +134,7 @@ export class AgentProfiles {
     const args = ["-r", "-W", target];
     this.#work = this.#work.then(async () => {
       const text = render();
-      if (text.includes("Dispatcher") && existsSync(target) && readFileSync(target, "utf8") === text) return;
+      if (text.includes("Dispatcher") && this.textOf(name) === text) return;
       writeFileSync(target, text);
       if (!shadowParser) return void runParser(this.#node.kernel, args);
       await promisify(execFile)(shadowParser, args, { env: await imageEnvironment(this.#node.kernel) });

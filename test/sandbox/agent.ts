@@ -45,6 +45,9 @@ export class SimulatedAgent {
     return this.#profiles?.idle ?? this.#ended;
   }
 
+  /** What it last wrote for a profile. */
+  textOf = (name: string) => this.#profiles?.textOf(name);
+
   pods = (): any[] => [...this.#pods.values()];
 
   /** It crashes, and so does each successor, until `start`. */

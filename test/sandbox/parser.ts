@@ -18,7 +18,7 @@ export function runParser(kernel: Kernel, args: string[]): string | undefined {
       if (has("--remove", "-R")) kernel.remove(profiles.map(({ name }) => name));
       else kernel.replace(profiles);
     } catch (error) {
-      return `AppArmor parser error for ${file}: ${(error as Error).message}`;
+      return `AppArmor parser error for ${file} at line 1: ${(error as Error).message}`;
     }
   }
   return undefined;

@@ -40,7 +40,10 @@ export function parseProfiles(text: string): Profile[] {
   const profiles: Profile[] = [];
   const open: Profile[] = [];
   let statement: string[] = [];
-  for (const word of text.match(WORD)?.filter((it) => !/^(#|include\b)/.test(it)) ?? []) {
+  for (const word of text
+    .replaceAll(" {}", " { }")
+    .match(WORD)
+    ?.filter((it) => !/^(#|include\b)/.test(it)) ?? []) {
     if (word === "{") {
       const own = unquoted(statement.splice(0).find((it) => it !== "profile")!);
       open.push({ name: open.length > 0 ? `${open.at(-1)!.name}//${own}` : own, text, rules: [] });

@@ -1,16 +1,21 @@
-// The real sidecar, under its real guards and with a pod-bound token, on a host that is a folder.
+// The real sidecar, under its real guards and with a pod-bound token, on a host that is a folder. The agent is
+// the writer of profiles here; profiles.test.ts has the sidecar as that.
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { kernelReport, podKey, RESYNC_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL } from "../../../sdk/model/names.ts";
+import { RECEIPT_ANNOTATION } from "../../../sdk/model/receipt.ts";
 import { Api, podPath } from "../../sandbox/api.ts";
 import { startSandbox, waitFor, type Sandbox } from "../../sandbox/index.ts";
+import { Kernel } from "../../sandbox/kernel.ts";
 import { reservePorts } from "../../sandbox/ports.ts";
+import { imageEnvironment } from "../../sandbox/sidecar.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { startProcess, temporaryDirectory, type RunningProcess } from "../../support/processes.ts";
 import { story } from "../../support/story.ts";
@@ -38,11 +43,16 @@ async function startAgent(ActiveLSM = "AppArmor"): Promise<void> {
 async function startSidecar(args = {}): Promise<void> {
   const { command, env } = installObjects(args).find(({ kind }) => kind === "DaemonSet").spec.template.spec
     .containers[1];
+  const script = path.join(ROOT, "components/agent-scripts", path.basename(command[1]));
   const inHost = ({ name, value }: any) => [name, value?.startsWith("/") ? host + value : value];
   const { hostname, port } = new URL(sandbox.endpoint.server);
-  sidecar = startProcess(path.join(await ensureTool("python"), "python3"), command.slice(1), {
+  sidecar = startProcess(path.join(await ensureTool("python"), "python3"), [script], {
     env: {
       ...Object.fromEntries(env.map(inHost)),
+      ...(await imageEnvironment(new Kernel({ appArmor: true, tunables: true }))),
+      PROFILE_WRITER: "agent",
+      POD_NAMESPACE: "kubearmor",
+      POD_NAME: "agent",
       NODE_NAME: "host",
       AGENT_PORT: String(reservation.ports[0]),
       CREDENTIALS_DIR: host,
@@ -144,7 +154,6 @@ describe("the report", () => {
       await runPod("by-pod-field", ["unconfined"], { ...quiet, pod: field }),
     ];
     await eventually(report).toEqual({ lost: lost.map(({ metadata }) => podKey(metadata.uid)).sort() });
-    expect(readFileSync(path.join(host, "tmp/named-profiles"), "utf8")).toBe("kubearmor-app");
 
     for (const pod of [...kept, ...lost]) await sandbox.api.delete(podPath(pod), { gracePeriodSeconds: 0 });
     await eventually(report).toEqual({ lost: [] });
@@ -155,7 +164,7 @@ describe("on AppArmor", () => {
   test("a pod is updated until the agent has written its rules, and the Node is not written meanwhile", async () => {
     const version = async () => (await sandbox.api.get(NODE)).metadata.resourceVersion;
     const before = await version();
-    write("etc/apparmor.d/kubearmor-app", "## == Managed by KubeArmor == ##");
+    write("etc/apparmor.d/kubearmor-app", "## == POLICY START == ##");
     const [bare, pod] = [await runPod("bare", ["unconfined"], {}), await runPod("missed", [CONFINED])];
     const first = await waitFor("an update", () => resyncOf(pod));
     await eventually(() => resyncOf(pod)).not.toBe(first);
@@ -187,6 +196,16 @@ describe("the guards", () => {
     for (const other of await sandbox.apply(others, "shop")) {
       await expect(patch(podPath(other), own)).rejects.toThrow("only the pods of its own node");
     }
+  });
+
+  test("let it write a receipt on its own pod, and on no other, not even an agent's on the same node", async () => {
+    const receipt = { metadata: { annotations: { [RECEIPT_ANNOTATION]: "{}" } } };
+    const written = await patch("/api/v1/namespaces/kubearmor/pods/agent", receipt);
+    expect(written.metadata.annotations).toMatchObject(receipt.metadata.annotations);
+    const pod = { nodeName: "host", serviceAccountName: "kubearmor-agent" };
+    const [successor] = await sandbox.apply(barePod("successor", { pod }), "kubearmor");
+    await expect(patch(podPath(successor), receipt)).rejects.toThrow(`${RECEIPT_ANNOTATION} of its own`);
+    await sandbox.api.delete(podPath(successor), { gracePeriodSeconds: 0 });
   });
 });
 

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect } from "vitest";
 import { kernelReport, kernelWord } from "../../../sdk/model/enforcer.ts";
 import { podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { BASE_RULES } from "../../sandbox/kernel.ts";
-import { APPARMOR } from "../../sandbox/pods.ts";
+import { APPARMOR, kubeArmorProfiles } from "../../sandbox/pods.ts";
 import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
 import { startCluster, type Cluster } from "../controller/cluster.ts";
@@ -36,7 +36,7 @@ describe("with the agent's pod as it is installed", () => {
     const kept = await start("kept");
     const lost = await start("lost", { losesProfile: true });
     await waitFor("the report", () => wordOn(lost) === "lost");
-    expect(node().kernel.label(kept)).toBe("kubearmor-kept (enforce)");
+    expect(node().kernel.label(kept)).toBe(`${kubeArmorProfiles(kept)[0]} (enforce)`);
     expect([node().kernel.enforces(kept), wordOn(kept)]).toEqual([true, "kept"]);
   });
 
@@ -47,11 +47,11 @@ describe("with the agent's pod as it is installed", () => {
     await waitFor("the pod to go", () => hasGone(pod));
   });
 
-  test("a pod that the agent overlooked gets its rules", async () => {
+  test("a pod that the agent overlooks has its rules, with no update of it", async () => {
     const pod = await start("missed", { missedByAgent: true });
-    await waitFor("the rules", () => node().kernel.enforces(pod));
+    expect(node().kernel.enforces(pod)).toBe(true);
     const { metadata } = await sandbox.api.get(podPath(pod));
-    expect(metadata.annotations).toHaveProperty(["pulumi-kubearmor/resync"]);
+    expect(metadata.annotations).not.toHaveProperty(["pulumi-kubearmor/resync"]);
   });
 });
 
