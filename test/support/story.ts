@@ -14,7 +14,7 @@ type Body = (context: StepContext) => unknown;
  * first takes the earlier steps that have not yet been taken. So any step passes alone and in any order, and each is
  * taken only once. Vitest runs the body of a `describe` after the code around it, so keep all steps at one depth.
  */
-export function story() {
+export function story(stepTimeout = STEP_TIMEOUT_MS) {
   let takeSoFar = async (): Promise<void> => {};
   let timeoutSoFar = 0;
 
@@ -25,7 +25,7 @@ export function story() {
     const take = () => (taken ??= withCleanUp(body));
     const blame = (cause: unknown) => Promise.reject(new Error(`The earlier step "${title}" failed.`, { cause }));
     takeSoFar = () => takeEarlier().then(() => take().catch(blame));
-    timeoutSoFar += options.timeout ?? STEP_TIMEOUT_MS;
+    timeoutSoFar += options.timeout ?? stepTimeout;
     test(title, { timeout: timeoutSoFar }, () => takeEarlier().then(take));
   }
 
