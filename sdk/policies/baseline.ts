@@ -9,6 +9,12 @@ const words = (list: string): string[] => list.split(" ");
 const programs = (names: string): object => ({
   process: { matchPaths: words(names).map((execname) => ({ execname })) },
 });
+/**
+ * A rule on running a program misses a copy of it, `ld.so PROGRAM` and, with AppArmor, `kubectl exec`. Each of those must
+ * read its file. A rule on a file takes no bare name, so these are the places where distributions put the programs.
+ */
+const unreadable = (paths: string[]): object => ({ file: { matchPaths: paths.map((path) => ({ path })) } });
+const inUsrBin = (names: string): string[] => words(names).map((name) => `/usr/bin/${name}`);
 const trees = (dirs: string, more?: object): object[] => words(dirs).map((dir) => ({ dir, recursive: true, ...more }));
 
 function readOnly(dirs: string, paths?: string): object {
@@ -16,12 +22,16 @@ function readOnly(dirs: string, paths?: string): object {
   return { file: { matchDirectories: trees(dirs, { readOnly: true }), ...(matchPaths && { matchPaths }) } };
 }
 
+const PACKAGE_MANAGERS = "apt apt-get dpkg apk rpm yum dnf dnf-3 dnf5 microdnf tdnf zypper pacman";
+
 /** The kernel knows a file by its real path, so each place that is a link in some images is named both ways. */
 const BASELINE = {
   "package-managers": {
-    message: "A package manager was run",
-    ...programs("apt apt-get dpkg apk rpm yum dnf dnf-3 dnf5 microdnf tdnf zypper pacman"),
+    message: "A package manager was run or read",
+    ...programs(PACKAGE_MANAGERS),
+    ...unreadable([...inUsrBin(PACKAGE_MANAGERS), "/sbin/apk", "/usr/sbin/apk"]),
   },
+  // The whole folder: the token's real path has a date in it, and BPF-LSM takes no pattern.
   "service-account-token": {
     message: "The service account's token was opened",
     file: {
@@ -43,13 +53,15 @@ const BASELINE = {
     ...readOnly("/etc/sudoers.d/", "/etc/passwd /etc/shadow /etc/group /etc/sudoers"),
   },
   "network-scanners": {
-    message: "A network scanner was run",
+    message: "A network scanner was run or read",
     ...programs("nmap nping masscan zmap zgrab2 rustscan naabu"),
+    ...unreadable([...inUsrBin("nmap nping masscan"), "/usr/sbin/zmap"]),
   },
   "crypto-miners": {
     message: "A cryptocurrency miner was run",
     ...programs("xmrig xmr-stak minerd cpuminer cgminer bfgminer ethminer nbminer"),
   },
+  // No rule on the files: applications keep data there, and unpack libraries there to load them.
   "temporary-programs": {
     message: "A program was run from a temporary directory",
     process: { matchDirectories: trees("/tmp/ /var/tmp/ /dev/shm/") },

@@ -5,8 +5,9 @@ import { streamAlerts } from "../../sdk/kubearmor/feeds/watch.ts";
 import { BASELINE_NAMES, type BaselineName } from "../../sdk/policies/baseline.ts";
 import type { Stack } from "../support/pulumi.ts";
 import { application, lacksAgent, MARKED, OTHER, startNode, tryToRead, tryToRun, tryToWrite } from "./harness/index.ts";
-import type { RealNode } from "./harness/index.ts";
+import { DEBIAN_IMAGES, type RealNode } from "./harness/index.ts";
 import { eventually, succeeds } from "./scenario.ts";
+import { ACCOUNT, waysThatFail } from "./ways-around.ts";
 
 const ROLLOUT = { trial: "20s", bake: "10s", probe: { timeout: "8m" } };
 const PLANTED = ["/usr/bin/apt", "/opt/nmap", "/opt/xmrig", "/tmp/dropped", "/etc/ssl/certs/ca.pem", "/etc/shadow"];
@@ -37,6 +38,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
   let node: RealNode;
   let stack: Stack;
   let web: any;
+  let debian: any;
 
   /** Keeps trying until the returned function is called, which gives each different outcome. */
   function keepTrying(attempt: () => Promise<string>) {
@@ -49,14 +51,20 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
   }
 
   beforeAll(async () => {
-    node = await startNode(enforcer);
+    node = await startNode(enforcer, { debianImages: true });
     await succeeds((await node.stack({ program: program("Agent", { readyTimeout: "20m" }) })).up());
     // What the webhook would add. Doing without it spares the node the controller.
-    const profile = { "container.apparmor.security.beta.kubernetes.io/app": "localhost/kubearmor-shop-web-app" };
+    const confined = (name: string) => {
+      const profile = { "container.apparmor.security.beta.kubernetes.io/app": `localhost/kubearmor-shop-${name}-app` };
+      return { replicas: 1, annotations: enforcer === "apparmor" ? profile : {} };
+    };
     await node.deploy("shop", [
-      application("web", { replicas: 1, annotations: enforcer === "apparmor" ? profile : {} }),
+      application("web", confined("web")),
+      application("debian", { ...confined("debian"), container: { image: DEBIAN_IMAGES.app } }),
     ]);
     [web] = await node.pods("shop", "app=web");
+    [debian] = await node.pods("shop", "app=debian");
+    expect(await waysThatFail(node, debian)).toEqual([]);
     for (const file of PLANTED) expect(await tryToWrite(web, file)).toBe("written");
     stack = await node.stack({ program: policy("Audit") });
   });
@@ -121,5 +129,34 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     await eventually(attemptAll).toEqual(Object.fromEntries(BASELINE_NAMES.map((name) => [name, "denied"])));
     const permitted = [tryToRun(web, OTHER), tryToRead(web, "/etc/ssl/certs/ca.pem"), tryToWrite(web, "/tmp/data")];
     expect(await Promise.all(permitted)).toEqual(["ran", "read", "written"]);
+  });
+
+  test("the baseline stops each way to a package manager, and only the direct way to a program in /tmp", async () => {
+    await eventually(() => waysThatFail(node, debian)).toEqual([
+      "a package manager",
+      "a copy of it",
+      "a hard link to it",
+      "it, by the loader",
+      "a program in /tmp",
+      "the token",
+      "the namespace and the CA",
+      "a package manager, by kubectl exec",
+      ...(enforcer === "bpf" ? ["a program in /tmp, by kubectl exec"] : []),
+    ]);
+  });
+
+  test("a rule on running a program misses its copy and the loader; only AppArmor can deny the token alone", async () => {
+    const spec = {
+      selector: { matchLabels: { app: "debian" } },
+      process: { matchPaths: [{ path: "/usr/bin/dpkg" }] },
+      file: { matchPatterns: [{ pattern: `${ACCOUNT}/*/token` }] },
+    };
+    await succeeds(stack.destroy());
+    stack.setProgram(program("SecurityPolicy", { metadata: { name: "narrow", namespace: "shop" }, spec }));
+    await succeeds(stack.up());
+    await eventually(() => waysThatFail(node, debian)).toEqual([
+      "a package manager",
+      enforcer === "bpf" ? "a package manager, by kubectl exec" : "the token",
+    ]);
   });
 });

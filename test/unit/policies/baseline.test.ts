@@ -1,11 +1,13 @@
 import { expect, test } from "vitest";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
+import type { Alert } from "../../../sdk/model/alert.ts";
 import { parseInput } from "../../../sdk/model/errors.ts";
 import { flatten } from "../../../sdk/model/security-policy/flatten.ts";
 import { selects } from "../../../sdk/model/security-policy/selects.ts";
 import { BASELINE_NAMES, baselineArgs, baselinePolicy } from "../../../sdk/policies/baseline.ts";
 import { BPF_MAP_ENTRIES, bpfEntries } from "../../../sdk/kubearmor/unenforced.ts";
 import { canBeAudited } from "../../../sdk/model/security-policy/effects.ts";
+import { blocks } from "../../../sdk/policies/trial/matching.ts";
 import { checkObjects } from "../../../sdk/rules/check.ts";
 import { clusterPolicy, hostPolicy, NO_APT } from "./fixtures.ts";
 
@@ -22,6 +24,15 @@ test("its policies are valid, break no rule, can all be tried, and leave half of
   const rules = policies.flatMap(({ spec }) => flatten(spec));
   expect(rules.filter((rule) => !canBeAudited(rule))).toEqual([]);
   expect(bpfEntries(rules)).toBeLessThan(BPF_MAP_ENTRIES / 2);
+});
+
+test("a package manager's own file may not be read, while its database, its settings and /tmp may", () => {
+  const rules = all({ action: "Block" }).flatMap(({ spec }) => flatten(spec));
+  const isDenied = (target: string) =>
+    rules.some((rule) => blocks(rule, { operation: "File", target, data: "flags=O_RDONLY" } as Alert));
+  const programs = ["/usr/bin/dpkg", "/sbin/apk", "/usr/bin/dnf-3", "/usr/bin/nmap"];
+  const harmless = ["/usr/bin/dpkg-query", "/var/lib/dpkg/status", "/etc/logrotate.d/apt", "/tmp/libjni.so"];
+  expect([...programs, ...harmless].filter(isDenied)).toEqual(programs);
 });
 
 test.each([[undefined], [["shop", "ci", "pay"]]])(
