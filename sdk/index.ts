@@ -20,7 +20,7 @@ import type { Outlook } from "./restart/forecast.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
-export type { Coverage, NodeCoverage, WorkloadCoverage } from "./model/coverage.ts";
+export type { Coverage, Level, NodeCoverage, Shortfall, WorkloadCoverage } from "./model/coverage.ts";
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
@@ -142,7 +142,7 @@ export async function forgetRestart(options: ForgetOptions): Promise<void> {
   await withCheckedCluster(target, (cluster) => forgetRun(cluster, name, recordNamespace));
 }
 
-/** Who is protected at present, why not the others, and whether new pods would be. It changes nothing. */
+/** What is blocked at present, who is protected, why not the others, and whether new pods would be. It changes nothing. */
 export async function coverage(options: Connection = {}): Promise<Coverage> {
   const connection = parseInput(z.strictObject(connectionFields), options, "The connection");
   const { readCoverage } = await import("./kubearmor/coverage/coverage.ts");

@@ -1,8 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withArgumentNames } from "../../sdk/model/argument-names.ts";
+import type { Connection } from "../../sdk/model/cluster.ts";
+import { onApiError } from "../../sdk/model/errors.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
 import { plural } from "../../sdk/model/wording.ts";
+import { FIRST_POLICY, NOTHING_BLOCKED } from "../../sdk/kubearmor/coverage/summary.ts";
 import { listed } from "../../sdk/kubearmor/install/obstacles.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import { KUBEARMOR_NAMES } from "../lifecycle/restart/argument-names.ts";
@@ -18,7 +21,7 @@ export const UNREAD: Report = {
   workloads: [],
 };
 
-/** For an install with no `restart`: what one would do, and a warning that counts the workloads left as they were. */
+/** For an install with no `restart`: what one would do, and a warning that counts the workloads left as they were and names the next step. */
 export function coverageReport(
   component: pulumi.Resource,
   name: string,
@@ -33,11 +36,25 @@ export function coverageReport(
       const report = await withArgumentNames(KUBEARMOR_NAMES, () =>
         planRestart({ ...policy, ...target, name: `${name}/coverage` }),
       );
-      const warning = leftBehind(report.workloads, policy.until?.confined === true);
+      const confining = policy.until?.confined === true;
+      const left = leftBehind(report.workloads, confining);
+      const next = confining && report.workloads.length > 0 ? await nextStep(target, left !== undefined) : undefined;
+      const warning = [left, next].filter(Boolean).join("\n");
       if (warning) await warn(warning, component);
       return capReport(report);
     }).apply((report) => report ?? UNREAD),
   );
+}
+
+/** The levels would take a second reading of every pod, and would miss the policies of this very update. */
+async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<string | undefined> {
+  const [{ withCluster }, { listPolicies }] = await Promise.all([
+    import("../../sdk/cluster/index.ts"),
+    import("../../sdk/kubearmor/install/installed.ts"),
+  ]);
+  const policies = await withCluster(connection, listPolicies).catch(onApiError([403], () => undefined));
+  if (policies?.length === 0) return `${NOTHING_BLOCKED} The cluster has no policy so far: ${FIRST_POLICY}`;
+  return warnsAnyway ? "`npx pulumi-kubearmor coverage` shows what is blocked, and the next step." : undefined;
 }
 
 const namesOf = (workloads: WorkloadReport[]): string =>

@@ -6,6 +6,7 @@ import { addCommonOptions, type CommonOptions } from "./conventions.ts";
 
 export interface CoverageOptions extends CommonOptions {
   min?: number;
+  minBlocking?: number;
   html?: string;
 }
 
@@ -15,8 +16,9 @@ export interface VerifyOptions extends CommonOptions {
 }
 
 export function registerEvidenceCommands(program: Command): void {
-  addCommonOptions(program.command("coverage").description("show who is protected, and why not the others"))
+  addCommonOptions(program.command("coverage").description("show what is blocked, who is protected, and the next step"))
     .option("--min <percent>", "exit with 3 if fewer of the workloads in scope are confined", parsePercent)
+    .option("--min-blocking <percent>", "exit with 3 if fewer of them are under a rule that blocks", parsePercent)
     .option("--html <file>", "also write it as one self-contained page")
     .action(async (options: CoverageOptions) => (await import("./evidence.ts")).coverage(options));
 

@@ -8,15 +8,21 @@ import { EXIT, print, printJson } from "./conventions.ts";
 import type { CoverageOptions, VerifyOptions } from "./evidence-commands.ts";
 import { writePage } from "./page-file.ts";
 
-export async function coverage({ kubeconfig, context, json, html, min = 0 }: CoverageOptions): Promise<void> {
+export async function coverage(options: CoverageOptions): Promise<void> {
+  const { kubeconfig, context, json, html, min = 0, minBlocking = 0 } = options;
   const result = await sdk.coverage({ kubeconfig, context });
   await writePage(html, () => formatCoveragePage(result));
   if (json) printJson(result);
   else print(formatCoverage(result));
   const { summary, newPods } = result;
-  const tooFew = 100 * summary.protected < min * summary.inScope;
-  if (tooFew) console.error(`The coverage is below the minimum of ${min}%.`);
-  process.exitCode = tooFew || newPods.confined === false ? EXIT.unfinished : EXIT.fine;
+  const isBelow = (count: number, percent: number): boolean => 100 * count < percent * summary.inScope;
+  const misses = [
+    isBelow(summary.protected, min) && `The coverage is below the minimum of ${min}%.`,
+    isBelow(summary.blocking, minBlocking) &&
+      `The share of blocking workloads is below the minimum of ${minBlocking}%.`,
+  ].filter(Boolean);
+  for (const miss of misses) console.error(miss);
+  process.exitCode = misses.length > 0 || newPods.confined === false ? EXIT.unfinished : EXIT.fine;
 }
 
 const VERIFY_EXIT = { passed: EXIT.fine, failed: EXIT.blocked, unproven: EXIT.unfinished };

@@ -5,7 +5,7 @@ import { networkHttp } from "../cluster/http.ts";
 import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
 import type { FoundRun } from "../engine/record/store.ts";
 import { stepsStatus } from "../engine/status.ts";
-import { recount } from "../kubearmor/coverage/status.ts";
+import { readLevels, recount } from "../kubearmor/coverage/status.ts";
 import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { readInstalled } from "../kubearmor/install/installed.ts";
 import { systemClock as clock } from "../model/clock.ts";
@@ -77,7 +77,7 @@ export async function status(options: StatusOptions): Promise<void> {
   });
 }
 
-async function statusOf(cluster: Cluster, run: FoundRun | undefined, { check }: StatusOptions): Promise<Status> {
+async function statusOf(cluster: Cluster, run: FoundRun | undefined, options: StatusOptions): Promise<Status> {
   if (run?.kind !== undefined) {
     const stored = run.open(COMMON_FORMAT);
     return {
@@ -86,14 +86,18 @@ async function statusOf(cluster: Cluster, run: FoundRun | undefined, { check }: 
     };
   }
   const stored = run && openRestart(run);
-  return restartStatus(cluster, stored).catch((error: unknown) => {
+  return restartStatus(cluster, stored, options).catch((error: unknown) => {
     // A check must not pass on the record alone.
-    if (!stored || check || !isApiError(error, 403)) throw error;
+    if (!stored || options.check || !isApiError(error, 403)) throw error;
     return { view: withWayOut(recordedStatus(stored), stored), subject: { run: stored.record.name } };
   });
 }
 
-async function restartStatus(cluster: Cluster, stored: StoredRestart | undefined): Promise<Status> {
+async function restartStatus(
+  cluster: Cluster,
+  stored: StoredRestart | undefined,
+  { json, html }: StatusOptions,
+): Promise<Status> {
   const policy = stored?.record.policy ?? restartPolicy.parse(CONFINE);
   const subject = { run: stored?.record.name, until: policy.until };
   const installed = policy.until?.confined ? await readInstalled(cluster) : undefined;
@@ -104,7 +108,9 @@ async function restartStatus(cluster: Cluster, stored: StoredRestart | undefined
     : await forecastOf(cluster, { ...policy, namespaceSelector });
   if (!installed) return { view, subject };
   const { report, newPodsUnconfined } = await recount(cluster, view.report, installed);
-  return { view: { ...view, report }, subject: { ...subject, newPodsUnconfined } };
+  // They take another list of the pods, and the JSON is the report alone.
+  const levels = json && html === undefined ? undefined : await readLevels(cluster, report);
+  return { view: { ...view, report }, subject: { ...subject, newPodsUnconfined, levels } };
 }
 
 function forecastOf(cluster: Cluster, policy: Policy, stored?: StoredRestart): Promise<RunView> {

@@ -9,17 +9,38 @@ interface Feature {
   /** The one enforcer that has it. */
   only?: "apparmor" | "bpf";
   since?: string;
+  /** It is a field of a rule, and the rule holds without it. */
+  qualifies?: true;
 }
 
 const FEATURES: Feature[] = [
   { name: "matchPatterns", isUsedBy: ({ by }) => by === "pattern", only: "apparmor" },
   { name: "apparmor", isUsedBy: ({ section }) => section === "apparmor", only: "apparmor" },
   { name: "matchDNSQueries", isUsedBy: ({ by }) => by === "domain", only: "bpf", since: "1.7.0" },
-  { name: "allowedArgs", isUsedBy: ({ allowedArgs }) => allowedArgs !== undefined, only: "bpf", since: "1.6.0" },
+  {
+    name: "allowedArgs",
+    isUsedBy: ({ allowedArgs }) => allowedArgs !== undefined,
+    only: "bpf",
+    since: "1.6.0",
+    qualifies: true,
+  },
   { name: "presets", isUsedBy: ({ section }) => section === "presets", only: "bpf", since: "1.5.4" },
   { name: "device", isUsedBy: ({ section }) => section === "device", since: "1.6.4" },
-  { name: "pts", isUsedBy: ({ pts }) => pts !== undefined, only: "bpf", since: "1.6.18" },
+  { name: "pts", isUsedBy: ({ pts }) => pts !== undefined, only: "bpf", since: "1.6.18", qualifies: true },
 ];
+
+/** The agent matches an Audit rule itself, whatever the enforcer. Only presets audit in the kernel. */
+const needsEnforcer = ({ action, section }: FlatRule): boolean => action !== "Audit" || section === "presets";
+
+/** A pod's rule as this enforcer and this version of the agent take it. Undefined if they ignore all of it. */
+export function asEnforced(rule: FlatRule, enforcer: Feature["only"], version?: string): FlatRule | undefined {
+  const lacking = FEATURES.filter(({ isUsedBy }) => isUsedBy(rule)).filter(
+    ({ only = enforcer, since }) => (only !== enforcer && needsEnforcer(rule)) || (since && isBefore(version, since)),
+  );
+  // Only a host policy can restrict devices.
+  if (rule.section === "device" || lacking.some(({ qualifies }) => !qualifies)) return undefined;
+  return { ...rule, ...Object.fromEntries(lacking.map(({ name }) => [name, undefined])) };
+}
 
 const ENFORCER_NAMES = { apparmor: "AppArmor", bpf: "BPF-LSM" };
 
@@ -33,8 +54,7 @@ export const fieldsOf = (rules: FlatRule[]): string => listSome([...new Set(rule
 const named = (nodes: string[]): string => `${nodes.length === 1 ? "node" : "nodes"} ${listSome(nodes)}`;
 
 export function unenforcedOn(nodes: NodesByEnforcer, rules: FlatRule[]): string[] {
-  // The agent matches an Audit rule itself, whatever the enforcer. Only presets audit in the kernel.
-  const enforced = rules.filter(({ action, section }) => action !== "Audit" || section === "presets");
+  const enforced = rules.filter(needsEnforcer);
   const ignored = FEATURES.flatMap(({ name, isUsedBy, only }) => {
     const other = only === "bpf" ? "apparmor" : "bpf";
     const using = enforced.filter(isUsedBy);

@@ -1,11 +1,44 @@
-import type { Coverage, WorkloadCoverage } from "../model/coverage.ts";
+import { type Coverage, LEVELS, type Shortfall, type WorkloadCoverage } from "../model/coverage.ts";
 import { workloadKey } from "../model/glob.ts";
 import { plural } from "../model/wording.ts";
 import { alignColumns, joinSections } from "./text.ts";
 
 const MOST_PODS_NAMED = 20;
 
-export function coverageHeadline({ summary: { inScope, protected: covered, percent } }: Coverage): string {
+type Standing = Pick<Coverage, "headline" | "nextSteps" | "summary">;
+
+/** What is blocked, how many workloads have each level, and what to do next. */
+export function describeLevels({ headline, nextSteps, summary: { levels } }: Standing): string[] {
+  const counts = LEVELS.map((level) => `${levels[level].toLocaleString("en-US")} ${level}`);
+  return [headline, `Levels: ${counts.join(", ")}.`, ...nextSteps.map((step) => `Next: ${step}`)];
+}
+
+/** A workload that has something to be mended, with its pods that have it. */
+export interface Finding {
+  workload: WorkloadCoverage;
+  detail?: string;
+  pods: (Shortfall["pods"][number] & { reason?: string })[];
+}
+
+/** Why these workloads are not protected, by reason. */
+export function gapsByReason(workloads: WorkloadCoverage[]): [string, Finding[]][] {
+  const unprotected = workloads.filter(({ reason }) => reason);
+  const findings = unprotected.map((workload) => ({
+    workload,
+    detail: workload.detail,
+    pods: workload.unprotectedPods,
+  }));
+  return [...Map.groupBy(findings, ({ workload }) => workload.reason ?? "")];
+}
+
+export function shortfallsByReason(workloads: WorkloadCoverage[]): [string, Finding[]][] {
+  const findings = workloads.flatMap((workload) =>
+    workload.shortfalls.map((shortfall) => ({ workload, ...shortfall })),
+  );
+  return [...Map.groupBy(findings, ({ reason }) => reason)];
+}
+
+export function describeProtected({ summary: { inScope, protected: covered, percent } }: Coverage): string {
   if (percent === undefined) return "No workload is in scope.";
   return `${covered.toLocaleString("en-US")} of ${plural(inScope, "workload")} confined (${percent}%).`;
 }
@@ -23,28 +56,32 @@ export function describeAgents({ pods, agentsUp }: WorkloadCoverage): string {
   return pods === 0 ? "-" : agentsUp ? "up" : "not up";
 }
 
+export function describeShortfalls({ shortfalls }: WorkloadCoverage): string {
+  return shortfalls.length > 0 ? `(${[...new Set(shortfalls.map(({ reason }) => reason))].join(",")})` : "";
+}
+
 export const profileName = (profile: string | null): string => profile?.replace(/^localhost\//, "") ?? "default";
 
 export function policyNames({ policies }: WorkloadCoverage): string[] | undefined {
   return policies?.map(({ kind, name }) => (kind === "KubeArmorClusterPolicy" ? `cluster/${name}` : name));
 }
 
-/** The workloads in scope, then the others, then why each one in scope is not protected. */
+/** The workloads in scope, then the others, then what is to be mended in each one in scope. */
 export function formatCoverage(coverage: Coverage): string {
   const { workloads, newPods, takenAt, notes } = coverage;
   const inScope = workloads.filter((workload) => workload.inScope);
   const others = workloads.filter((workload) => !workload.inScope);
-  const unprotected = inScope.filter(({ reason }) => reason);
-  const byReason = [...Map.groupBy(unprotected, ({ reason }) => reason)];
   return joinSections([
+    describeLevels(coverage),
     [
       `Cluster ${describeCluster(coverage)} at ${takenAt}`,
-      `Coverage: ${coverageHeadline(coverage)}`,
+      `Coverage: ${describeProtected(coverage)}`,
       describeNewPods(newPods),
     ],
     table("In scope", inScope),
     table("Not counted", others),
-    ...byReason.map(([reason, members]) => [`Not protected, ${reason}:`, ...members.flatMap(explain)]),
+    ...gapsByReason(inScope).map(([reason, members]) => [`Not protected, ${reason}:`, ...members.flatMap(explain)]),
+    ...shortfallsByReason(inScope).map(([reason, members]) => [`Shortfall, ${reason}:`, ...members.flatMap(explain)]),
     notes.map((note) => `Note: ${note}`),
   ]);
 }
@@ -53,6 +90,7 @@ function table(title: string, workloads: WorkloadCoverage[]): string[] {
   if (workloads.length === 0) return [];
   const rows = workloads.map((workload) => [
     workloadKey(workload),
+    [workload.level, describeShortfalls(workload)].join(" ").trim(),
     workload.protected ? `yes (${workload.evidence})` : `no (${workload.reason})`,
     `${workload.pods - workload.unprotectedPods.length}/${workload.pods}`,
     workload.enforcers.join(",") || "-",
@@ -60,16 +98,15 @@ function table(title: string, workloads: WorkloadCoverage[]): string[] {
     (policyNames(workload)?.join(",") ?? "?") || "-",
     workload.containers.map(({ name, profiles }) => `${name}=${profiles.map(profileName).join("|")}`).join(" ") || "-",
   ]);
-  const head = ["WORKLOAD", "PROTECTED", "PODS", "ENFORCER", "AGENTS", "POLICIES", "PROFILES"];
+  const head = ["WORKLOAD", "LEVEL", "PROTECTED", "PODS", "ENFORCER", "AGENTS", "POLICIES", "PROFILES"];
   return [`${title}:`, ...alignColumns([head, ...rows])];
 }
 
-function explain(workload: WorkloadCoverage): string[] {
-  const { detail, unprotectedPods } = workload;
-  const pods = unprotectedPods
+function explain({ workload, detail, pods: all }: Finding): string[] {
+  const pods = all
     .slice(0, MOST_PODS_NAMED)
-    .map(({ name, node, reason }) => `    ${name} on ${node}: ${reason}`);
-  const more = unprotectedPods.length - pods.length;
+    .map(({ name, node, reason }) => `    ${name} on ${node}${reason === undefined ? "" : `: ${reason}`}`);
+  const more = all.length - pods.length;
   return [
     `  ${workloadKey(workload)}: ${detail}`,
     ...pods,

@@ -35,6 +35,7 @@ export function formatStatus(view: RunView, subject: Subject): string {
         ? [describeSteps(report)]
         : [`Coverage: ${describeCoverage(report, subject)}`, `In all: ${describeCounts(report)}.`]),
     ],
+    subject.levels ?? [],
     rows.length > 0
       ? alignColumns([[subject.listsSteps ? "STEP" : "WORKLOAD", "STAGE", "METHOD", "OUTCOME", "REASON"], ...rows])
       : [],

@@ -20,6 +20,8 @@ export interface Subject {
   listsSteps?: boolean;
   /** Why new pods would not be confined, if that is so. */
   newPodsUnconfined?: string;
+  /** For confinement: what is blocked, and the next step, line by line. */
+  levels?: string[];
 }
 
 export function formatSeconds(seconds: number): string {

@@ -1,58 +1,79 @@
-/** Reads a cluster, and says who is protected. It changes nothing. */
+/** Reads a cluster, and says what is blocked and who is protected. It changes nothing. */
 import { CONTROLLER_KINDS } from "../../fleet/fleet.ts";
 import { readKinds } from "../../fleet/snapshot.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import type { Coverage, NodeCoverage, WorkloadCoverage } from "../../model/coverage.ts";
-import { kernelReport } from "../../model/enforcer.ts";
+import type { Coverage, NodeCoverage } from "../../model/coverage.ts";
 import { onApiError } from "../../model/errors.ts";
+import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../agent-config.ts";
 import { AgentNodes } from "../injection/nodes.ts";
+import { caveatsOf, reportsKernel } from "../injection/protection.ts";
 import {
   noteInjectionPath,
   readInstalled,
   type Installed,
   listPolicies,
   maySeeWebhooks,
+  type StoredPolicy,
 } from "../install/installed.ts";
+import { Receipts } from "../receipts.ts";
 import { judgeNewPods } from "./new-pods.ts";
-import { coverWorkloads, enforcerName } from "./workloads.ts";
+import { notesOnLevels, summarise } from "./summary.ts";
+import { type CoverageFacts, coverWorkloads, enforcerName } from "./workloads.ts";
 
 /** Less than a plan reads, so that an auditor needs fewer rights. */
 const KINDS = ["Namespace", "Node", "Pod", ...CONTROLLER_KINDS];
 
-export async function readCoverage(cluster: Cluster): Promise<Coverage> {
-  const [now, fleet, installed, policies] = await Promise.all([
+/** Without the agents' ConfigMap, only what a namespace says of itself is known to be blocked or heard. */
+const UNREAD_CONFIG: AgentConfig = { ...AGENT_DEFAULTS, visibility: [] };
+
+export interface Reading {
+  now: number;
+  facts: CoverageFacts;
+  /** Absent if they may not be read. */
+  policies?: StoredPolicy[];
+}
+
+export async function readFacts(cluster: Cluster): Promise<Reading> {
+  const [now, fleet, installed, policies, config = UNREAD_CONFIG] = await Promise.all([
     cluster.serverTime(),
     readKinds(cluster, Object.fromEntries(KINDS.map((kind) => [kind, {}]))),
     readInstalled(cluster),
     listPolicies(cluster).catch(onApiError([403], () => undefined)),
+    readAgentConfig(cluster).catch(onApiError([403], () => undefined)),
   ]);
   await noteInjectionPath(cluster, fleet, installed);
-  const facts = { nodes: new AgentNodes(fleet), installed };
+  const nodes = new AgentNodes(fleet);
+  return { now, policies, facts: { nodes, installed, config, receipts: new Receipts(nodes, () => now) } };
+}
+
+export async function readCoverage(cluster: Cluster): Promise<Coverage> {
+  const { now, facts, policies } = await readFacts(cluster);
+  const { nodes, installed } = facts;
   const workloads = coverWorkloads(facts, policies);
+  const counted = workloads.filter(({ inScope }) => inScope);
   const { clusterName } = installed;
   return {
+    ...summarise(counted),
     takenAt: new Date(now).toISOString().replace(/\.\d+/, ""),
-    cluster: { uid: fleet.namespace("kube-system")?.metadata.uid ?? "", ...(clusterName && { name: clusterName }) },
-    summary: summarise(workloads),
+    cluster: {
+      uid: nodes.fleet.namespace("kube-system")?.metadata.uid ?? "",
+      ...(clusterName && { name: clusterName }),
+    },
     newPods: await judgeNewPods(cluster, facts),
-    nodes: coverNodes(facts.nodes),
+    nodes: coverNodes(facts),
     workloads,
-    notes: [...facts.nodes.caveats(), ...notesOnRights(installed, policies !== undefined)],
+    notes: [
+      ...notesOnLevels(counted),
+      ...caveatsOf(nodes, facts.receipts),
+      ...notesOnRights(installed, policies !== undefined),
+    ],
   };
 }
 
-function summarise(workloads: WorkloadCoverage[]): Coverage["summary"] {
-  const counted = workloads.filter(({ inScope }) => inScope);
-  const covered = counted.filter((workload) => workload.protected).length;
-  const percent = Math.floor((100 * covered) / counted.length);
-  return { inScope: counted.length, protected: covered, ...(counted.length > 0 && { percent }) };
-}
-
-function coverNodes(nodes: AgentNodes): NodeCoverage[] {
+function coverNodes({ nodes, receipts }: CoverageFacts): NodeCoverage[] {
   return [...nodes.fleet.all("Node")]
-    .map((node) => {
-      const { name } = node.metadata;
-      const kernelReports = kernelReport(node) !== undefined;
+    .map(({ metadata: { name } }) => {
+      const kernelReports = reportsKernel(name, nodes, receipts);
       return { name, enforcer: enforcerName(nodes, name), agent: nodes.agentState(name), kernelReports };
     })
     .sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -63,8 +84,9 @@ function notesOnRights(installed: Installed, maySeePolicies: boolean): string[] 
     !maySeeWebhooks(installed) &&
       "The caller may not list webhooks, so every namespace but the system's and the provider's counts as in scope.",
     installed.forbidden.includes(RESOURCES.ConfigMap.kind) &&
-      "The caller may not list ConfigMaps, so the untracked namespaces are taken from the agents' flags.",
-    !maySeePolicies && "The caller may not list KubeArmor's policies, so none is shown.",
+      "The caller may not list ConfigMaps, so the untracked namespaces are taken from the agents' flags, and postures and visibility from the namespaces alone.",
+    !maySeePolicies &&
+      "The caller may not list KubeArmor's policies, so none is shown, and no level is above `confined`.",
   ];
   return notes.filter((note) => note !== false);
 }

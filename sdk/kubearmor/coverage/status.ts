@@ -1,12 +1,16 @@
-/** Makes `status` count as `coverage` does, with what a run does not read: the webhook and the agents' ConfigMap. */
+/** Makes `status` count as `coverage` does, with what a run does not read: the webhook, the agents' ConfigMap and the policies. */
 import type { Cluster } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
+import { workloadKey } from "../../model/glob.ts";
 import { NO_PODS } from "../../model/reasons.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../model/report.ts";
-import { describeNewPods } from "../../report/coverage-text.ts";
+import { describeLevels, describeNewPods } from "../../report/coverage-text.ts";
 import { untrackedGap } from "../injection/protection.ts";
 import { noteInjectionPath, readAgentNodes, readInstalled, type Installed } from "../install/installed.ts";
+import { readFacts } from "./coverage.ts";
 import { judgeNewPods } from "./new-pods.ts";
+import { notesOnLevels, summarise } from "./summary.ts";
+import { coverWorkloads } from "./workloads.ts";
 
 export interface Recount {
   report: Report;
@@ -30,6 +34,14 @@ export function recountIfAllowed(cluster: Cluster, report: Report): Promise<Repo
   return readInstalled(cluster)
     .then(async (installed) => (await recount(cluster, report, installed)).report)
     .catch(onApiError([403], () => report));
+}
+
+/** What is blocked among the report's workloads, and the next step, line by line. */
+export async function readLevels(cluster: Cluster, report: Report): Promise<string[]> {
+  const { facts, policies } = await readFacts(cluster);
+  const keys = new Set(report.workloads.map(workloadKey));
+  const counted = coverWorkloads(facts, policies).filter((each) => each.inScope && keys.has(workloadKey(each)));
+  return counted.length > 0 ? [...describeLevels(summarise(counted)), ...notesOnLevels(counted)] : [];
 }
 
 function withoutUntracked(report: Report, { untracked }: Installed): Report {

@@ -3,11 +3,12 @@ import type { Pod } from "../../model/kubernetes.ts";
 import { ENFORCER_LABEL } from "../../model/names.ts";
 import type { Skip, GoalStatus } from "../../model/reasons.ts";
 import type { Injector } from "../../restart/injectors/injector.ts";
+import { Receipts } from "../receipts.ts";
 import type { AgentNodes } from "./nodes.ts";
 import { controllerSettings } from "./path.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";
 import { mixedNodesSkip } from "./prediction.ts";
-import { type Gap, gapsOf, hasGap, LOST_PROFILE, whyStuck } from "./protection.ts";
+import { caveatsOf, type Gap, gapsOf, hasGap, LOST_PROFILE, whyStuck } from "./protection.ts";
 
 /** The gaps that a new pod would not have. */
 const isMendedByRestart = (gaps: Gap[]): boolean => hasGap(gaps, "stuck-profile", "no-profile", "lost-profile");
@@ -73,7 +74,7 @@ export function kubearmorInjector(
     assumptions: supposed ? [assumption(supposed, pools)] : [],
     statusOf,
     shortfall,
-    caveats: () => nodes.caveats(),
+    caveats: (now) => caveatsOf(nodes, new Receipts(nodes, () => now)),
     loss: (pod) => (hasGap(gapsFor(pod), "lost-profile") ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     stuck,

@@ -119,16 +119,6 @@ export class AgentNodes {
     return nodes.map(({ metadata }) => metadata.name).toArray();
   }
 
-  /** What cannot be checked, and so weakens a verdict. */
-  caveats(): string[] {
-    const silent = this.appArmorNodes().filter((name) => !kernelReport(this.node(name)));
-    if (silent.length === 0) return [];
-    return [
-      `On ${listSome(silent)} no sidecar reports what the kernel says, so a pod's spec decides whether it counts as ` +
-        "confined. An agent that another tool installed may unload profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
-    ];
-  }
-
   /** Why a pod with a profile could not be relied on to start now. */
   trouble(): string | undefined {
     const { labelled, lacking, failedProof } = this.#current();

@@ -3,12 +3,13 @@
  * status, `verify`, and a policy's impact, trial and rollout all take their answers from `gapsOf`.
  */
 import { containerStatuses } from "../../fleet/pod.ts";
-import { enforcerState, isEnforcing, nodeFault } from "../../model/enforcer.ts";
+import { enforcerState, isEnforcing, kernelReport, nodeFault } from "../../model/enforcer.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
 import { stuckSkip } from "../../restart/plan/stuck.ts";
 import { flagOf, itemsOf } from "../agents.ts";
+import type { Receipts } from "../receipts.ts";
 import { endedLoop, whyLeftToOperator } from "./comparing-operators.ts";
 import { carriesProfile, confinableContainers, hasKubeArmorProfile, hasOwnKernel } from "./confinement.ts";
 import type { AgentNodes } from "./nodes.ts";
@@ -74,6 +75,30 @@ export function lacksOnlyAgent(pod: Pod, nodes: AgentNodes, { untracked }: GapOp
   // A node's label names its last enforcer for as long as its agent is away.
   const assumed = enforcerState(nodes.node(nodeName))?.enforcer ?? nodes.enforcerOf(nodeName);
   return nodes.agentState(nodeName) !== "up" && gapsOf(pod, nodes, { untracked, assumed }).length === 0;
+}
+
+const isOverdue = (node: string, receipts: Receipts): boolean => receipts.writesReceipts(node) && !receipts.of(node);
+
+/** A sidecar whose writes are refused leaves its last report on the Node, so only its receipt shows that it is heard. */
+export function reportsKernel(node: string, nodes: AgentNodes, receipts: Receipts): boolean {
+  return kernelReport(nodes.node(node)) !== undefined && !isOverdue(node, receipts);
+}
+
+/** What cannot be checked, and so weakens a verdict. */
+export function caveatsOf(nodes: AgentNodes, receipts: Receipts): string[] {
+  const silent = nodes.appArmorNodes().filter((name) => !reportsKernel(name, nodes, receipts));
+  const overdue = silent.filter((name) => isOverdue(name, receipts));
+  const foreign = silent.filter((name) => !isOverdue(name, receipts));
+  const effect = "so a pod's spec decides whether it counts as confined";
+  const caveats = [
+    overdue.length > 0 &&
+      `On ${listSome(overdue)} the agent's sidecar has not lately reported what the kernel says, ${effect}. ` +
+        "The log of its container, `labeller`, says why.",
+    foreign.length > 0 &&
+      `On ${listSome(foreign)} no sidecar reports what the kernel says, ${effect}. An agent that another tool ` +
+        "installed may unload profiles: `npx pulumi-kubearmor verify` shows whether this one does.",
+  ];
+  return caveats.filter((caveat) => caveat !== false);
 }
 
 const PART_OF_KUBEARMOR: Gap = {

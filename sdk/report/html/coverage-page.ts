@@ -1,12 +1,16 @@
-import type { Coverage, NodeCoverage, WorkloadCoverage } from "../../model/coverage.ts";
+import { type Coverage, type Level, LEVELS, type NodeCoverage, type WorkloadCoverage } from "../../model/coverage.ts";
 import { plural } from "../../model/wording.ts";
 import {
-  coverageHeadline,
   describeAgents,
   describeCluster,
   describeNewPods,
+  describeProtected,
+  describeShortfalls,
+  type Finding,
+  gapsByReason,
   policyNames,
   profileName,
+  shortfallsByReason,
 } from "../coverage-text.ts";
 import { figure, htmlDocument, noteSection } from "./document.ts";
 import { markup, sentence, type Content, type Markup } from "./markup.ts";
@@ -27,6 +31,15 @@ const NOT_COUNTED = "In a system or an excluded namespace, part of KubeArmor, or
 
 const EVIDENCE = { kernel: "by the kernel's word", agent: "by the agent's word", spec: "by the pods' spec" };
 
+/** Green is for what blocks. */
+const TONES: Record<Level, string> = {
+  unconfined: "failed",
+  confined: "skipped",
+  audited: "planned",
+  blocking: "complete",
+  "least-privilege": "complete",
+};
+
 export function formatCoveragePage(coverage: Coverage): string {
   const { workloads, nodes, newPods, takenAt, notes } = coverage;
   const inScope = workloads.filter((workload) => workload.inScope);
@@ -34,11 +47,13 @@ export function formatCoveragePage(coverage: Coverage): string {
   const title = "KubeArmor coverage";
   const body = markup`
     <header><h1>${title}</h1></header>
-    <p class="headline">${coverageHeadline(coverage)}</p>
-    <p>${sentence(describeNewPods(newPods))}</p>
+    <p class="headline ${coverage.summary.blocking === 0 && "warning"}">${coverage.headline}</p>
+    <p>${describeProtected(coverage)} ${sentence(describeNewPods(newPods))}</p>
     <p class="hint">Cluster ${describeCluster(coverage)} at ${takenAt}, read by pulumi-kubearmor.</p>
     ${figures(coverage)}
-    ${unprotectedSection(inScope.filter((workload) => !workload.protected))}
+    ${nextSection(coverage.nextSteps)}
+    ${findingSection({ id: "not-protected", title: "Not protected" }, "failed", gapsByReason(inScope))}
+    ${findingSection({ id: "shortfalls", title: "Shortfalls" }, "skipped", shortfallsByReason(inScope))}
     ${workloadTable({ id: "in-scope", title: "In scope" }, inScope)}
     ${workloadTable({ id: "not-counted", title: "Not counted", hint: NOT_COUNTED }, others)}
     ${nodeTable(nodes)}
@@ -47,36 +62,44 @@ export function formatCoveragePage(coverage: Coverage): string {
 }
 
 function figures({ summary, workloads, nodes, newPods: { confined } }: Coverage): Markup {
-  const unprotected = summary.inScope - summary.protected;
+  const { levels } = summary;
   const up = nodes.filter(({ agent }) => agent === "up").length;
   const newPods =
-    confined === undefined ? ["unknown", "skipped"] : confined ? ["confined", "complete"] : ["unconfined", "failed"];
+    confined === undefined ? ["unknown", "skipped"] : confined ? ["confined", ""] : ["unconfined", "failed"];
   return markup`
     <dl class="figures">
-      ${figure(summary.protected, "protected", summary.protected > 0 ? "complete" : "")}
-      ${figure(unprotected, "not protected", unprotected > 0 ? "failed" : "")}
+      ${LEVELS.map((level) => figure(levels[level], level, levels[level] > 0 ? TONES[level] : "current"))}
+    </dl>
+    <dl class="figures">
+      ${figure(`${summary.protected} of ${summary.inScope}`, "protected: a policy would be enforced")}
       ${figure(workloads.length - summary.inScope, "not counted", "current")}
       ${figure(`${up} of ${nodes.length}`, "nodes with an agent up", up < nodes.length ? "skipped" : "")}
       ${figure(newPods[0] ?? "", "new pods", newPods[1])}
     </dl>`;
 }
 
-function unprotectedSection(workloads: WorkloadCoverage[]): Content {
-  if (workloads.length === 0) return undefined;
-  const item = (workload: WorkloadCoverage): Markup => markup`
+function nextSection(steps: string[]): Content {
+  if (steps.length === 0) return undefined;
+  return markup`<section id="next"><h2>Next</h2>${steps.map((step) => markup`<p>${sentence(step)}</p>`)}</section>`;
+}
+
+function findingSection({ id, title }: Section, tone: string, byReason: [string, Finding[]][]): Content {
+  if (byReason.length === 0) return undefined;
+  const item = ({ workload, detail = "", pods }: Finding): Markup => markup`
     <li>
       <span class="name">${workloadName(workload)}</span>
-      <span>${sentence(workload.detail ?? "")}
-        <span class="hint">${workload.unprotectedPods.map(({ name, node }) => `${name} on ${node}`).join(", ")}</span>
+      <span>${sentence(detail)}
+        <span class="hint">${pods.map(({ name, node }) => `${name} on ${node}`).join(", ")}</span>
       </span>
     </li>`;
+  const size = (findings: Finding[]): number => new Set(findings.map(({ workload }) => workload)).size;
   return markup`
-    <section id="not-protected">
-      <h2>Not protected</h2>
-      ${[...Map.groupBy(workloads, ({ reason }) => reason)].map(
+    <section id="${id}">
+      <h2>${title}</h2>
+      ${byReason.map(
         ([reason, members]) => markup`
-          <div class="reason failed">
-            <header><h3>${reason}</h3><span class="hint">${plural(members.length, "workload")}</span></header>
+          <div class="reason ${tone}">
+            <header><h3>${reason}</h3><span class="hint">${plural(size(members), "workload")}</span></header>
             <ul>${members.map(item)}</ul>
           </div>`,
       )}
@@ -106,15 +129,16 @@ const lines = (items: Content[]): Content => (items.length > 0 ? items.map((item
 
 function workloadTable(section: Section, workloads: WorkloadCoverage[]): Content {
   const row = (workload: WorkloadCoverage): Markup => {
-    const { evidence, reason, inScope, pods, unprotectedPods, enforcers, containers } = workload;
-    const tone = evidence ? "complete" : inScope ? "failed" : "current";
+    const { level, evidence, reason, inScope, pods, unprotectedPods, enforcers, containers } = workload;
+    const tone = inScope ? TONES[level] : "current";
     const profiles = containers.map(
       ({ name, profiles }) => markup`<span class="hint">${name}:</span> ${profiles.map(profileName).join(", ")}`,
     );
     return markup`
       <tr>
         <td>${workloadName(workload)}</td>
-        <td class="word ${tone}"><b>${evidence ? "yes" : "no"}</b> <span class="hint">${evidence ? EVIDENCE[evidence] : `(${reason})`}</span></td>
+        <td class="word ${tone}"><b>${level}</b> <span class="hint">${describeShortfalls(workload)}</span></td>
+        <td class="word">${evidence ? "yes" : "no"} <span class="hint">${evidence ? EVIDENCE[evidence] : `(${reason})`}</span></td>
         <td class="word">${pods - unprotectedPods.length} of ${pods}</td>
         <td class="word">${lines(enforcers)}</td>
         <td class="word">${describeAgents(workload)}</td>
@@ -122,7 +146,7 @@ function workloadTable(section: Section, workloads: WorkloadCoverage[]): Content
         <td>${lines(policyNames(workload) ?? ["not read"])}</td>
       </tr>`;
   };
-  const head = ["Workload", "Protected", "Pods", "Enforcer", "Agents", "Profiles", "Policies"];
+  const head = ["Workload", "Level", "Protected", "Pods", "Enforcer", "Agents", "Profiles", "Policies"];
   return table(section, head, workloads.map(row));
 }
 

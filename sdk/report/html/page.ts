@@ -54,6 +54,7 @@ function heading(view: RunView, subject: PageSubject, title: string): Markup {
       <h1>${title}</h1><span class="state ${state}">${state}</span>
     </header>
     <p class="headline">${headline} ${subject.kind === "plan" && "Now: "}${standing}</p>
+    ${subject.levels?.map((line) => markup`<p>${sentence(line)}</p>`)}
     ${report.detail && markup`<p>${sentence(report.detail)}</p>`}
     <p class="hint">${started}Written ${formatTime(subject.writtenAt)} by pulumi-kubearmor.</p>`;
 }

@@ -36,7 +36,7 @@ export interface Injector extends Goal {
   /** What was assumed because it cannot be seen yet. */
   assumptions: string[];
   /** What cannot be checked, and so weakens the word "current". */
-  caveats?(): string[];
+  caveats?(now: number): string[];
   /** Where injection must be seen to work; `undefined` stands for any node. */
   probeNodes(): (string | undefined)[];
   /** Makes a pod fit for a dry run in which the injector acts as it would on `node`. */

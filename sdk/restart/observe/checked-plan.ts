@@ -106,8 +106,8 @@ async function withReferences(
   return { situation: corrected, plan: makePlan(corrected), notes };
 }
 
-function injectorNotes({ injector }: ObservedRun): string[] {
-  return [...injector.assumptions, ...(injector.caveats?.() ?? [])];
+function injectorNotes({ injector, clock }: ObservedRun): string[] {
+  return [...injector.assumptions, ...(injector.caveats?.(clock.now()) ?? [])];
 }
 
 function noteForeseen({ admissions }: Situation, foreseen: Map<Workload, Skip>, mayChange: Options["mayChange"]): void {

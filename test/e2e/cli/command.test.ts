@@ -69,6 +69,7 @@ describe("where no run is recorded", () => {
     const [status, check, pause] = await Promise.all([cli("status"), cli("status", "--check"), cli("pause")]);
     expect([status.code, check.code, pause.code]).toEqual([0, 3, 2]);
     expect(status.stdout).toMatch(/^No run is recorded.*\nCoverage: 0 of 4 workloads confined/);
+    expect(status.stdout).toMatch(/\nNothing is blocked\.\nLevels: 4 unconfined, .*\nNext: Confine 4 workloads/);
     expect(pause.stderr).toContain("No run is recorded");
   });
 

@@ -239,7 +239,6 @@ describe("coverage", () => {
     });
     const named = (name: string) => result.workloads.find((workload) => workload.name === name);
     expect(named("web")).toMatchObject({
-      evidence: "kernel",
       enforcers: ["apparmor"],
       agentsUp: true,
       containers: [{ name: "app", profiles: [aLocalProfile("shop_web_app")] }],

@@ -2,7 +2,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { coverWorkloads } from "../../../sdk/kubearmor/coverage/workloads.ts";
-import { AgentNodes } from "../../../sdk/kubearmor/injection/nodes.ts";
 import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
 import { MIXED_NODES_ANNOTATION } from "../../../sdk/model/installation.ts";
@@ -10,6 +9,7 @@ import { PROOF_FAILED_ANNOTATION } from "../../../sdk/model/verification.ts";
 import { describeCoverage } from "../../../sdk/report/summary.ts";
 import { readFleet } from "../../../sdk/fleet/snapshot.ts";
 import { isInjected, isServing, Simulation } from "../../simulation/index.ts";
+import { factsOf } from "./scene.ts";
 
 const SOME_MINUTES = 180_000;
 
@@ -21,7 +21,7 @@ function confinedFleet(...workloads: object[]) {
 
 async function cover(sim: Simulation, policies?: any[]) {
   const fleet = await sim.clock.until(readFleet(sim.connect()));
-  return coverWorkloads({ nodes: new AgentNodes(fleet), installed: { forbidden: [] } }, policies);
+  return coverWorkloads(factsOf(fleet), policies);
 }
 
 function reportLost(sim: Simulation, pods: any[], more = {}) {
@@ -36,7 +36,7 @@ function reportLost(sim: Simulation, pods: any[], more = {}) {
 const web = async (sim: Simulation, policies?: any[]) =>
   (await cover(sim, policies)).find(({ name }) => name === "web");
 
-test("without a sidecar the spec decides, and the plan says so; with one, the kernel does", async () => {
+test("without a sidecar the spec decides, and the plan says so", async () => {
   const sim = confinedFleet({ name: "web" });
   for (const { metadata } of sim.store.all("Node")) {
     sim.edit("Node", metadata.name, { metadata: { annotations: { [KERNEL_ANNOTATION]: null } } });
@@ -44,7 +44,6 @@ test("without a sidecar the spec decides, and the plan says so; with one, the ke
   expect(await web(sim)).toMatchObject({ protected: true, evidence: "spec" });
   expect((await sim.plan()).report.notes).toEqual([expect.stringContaining("spec decides")]);
   reportLost(sim, []);
-  expect(await web(sim)).toMatchObject({ protected: true, evidence: "kernel" });
   expect((await sim.plan()).report.notes).toBeUndefined();
 });
 
@@ -104,9 +103,7 @@ test("a pod that a restart would not confine, as the nodes are mixed, is not tol
   const sim = new Simulation().add({ name: "web", replicas: 3 }).install();
   sim.edit("Node", "node-3", { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
   const fleet = await sim.clock.until(readFleet(sim.connect()));
-  const reason = () =>
-    coverWorkloads({ nodes: new AgentNodes(fleet), installed: { forbidden: [] } }).find(({ name }) => name === "web")
-      ?.reason;
+  const reason = () => coverWorkloads(factsOf(fleet)).find(({ name }) => name === "web")?.reason;
   expect(reason()).toBe("no-profile");
   fleet.registrations.push({
     metadata: { name: "kubearmor", uid: "1", annotations: { [MIXED_NODES_ANNOTATION]: "skip" } },
@@ -132,7 +129,7 @@ test("lists the policies that select a workload, also one that has no pods", asy
   const sim = confinedFleet({ name: "web", replicas: 0 });
   const policy = (metadata: object, app: string) => ({
     kind: "namespace" in metadata ? "KubeArmorPolicy" : "KubeArmorClusterPolicy",
-    metadata,
+    metadata: { uid: "uid", ...metadata },
     spec: {
       action: "Block",
       selector: { matchExpressions: [{ key: "label", operator: "In", values: [`app=${app}`] }] },

@@ -1,13 +1,21 @@
 import { expect, test } from "vitest";
+import { summarise } from "../../../sdk/kubearmor/coverage/summary.ts";
 import type { Coverage } from "../../../sdk/model/coverage.ts";
 import { formatCoverage } from "../../../sdk/report/coverage-text.ts";
 import { formatCoveragePage } from "../../../sdk/report/html/coverage-page.ts";
+import { NO_APT } from "../policies/fixtures.ts";
+import { type Scene, stored, uidOf, webIn } from "./scene.ts";
 
 /** With `text` wherever the cluster's words end up. */
 const fullOf = (text: string): Coverage => ({
   takenAt: "2026-06-01T12:00:00Z",
   cluster: { uid: "uid", name: text },
-  summary: { inScope: 1, protected: 0, percent: 0 },
+  headline: "Nothing is blocked.",
+  nextSteps: [text],
+  summary: {
+    ...{ inScope: 1, protected: 0, percent: 0, blocking: 0, blockingPercent: 0 },
+    levels: { unconfined: 1, confined: 0, audited: 0, blocking: 0, "least-privilege": 0 },
+  },
   newPods: { confined: false, detail: text },
   nodes: [{ name: text, enforcer: text, agent: "up", kernelReports: true }],
   notes: [text],
@@ -15,6 +23,8 @@ const fullOf = (text: string): Coverage => ({
     {
       ...{ namespace: text, kind: text, name: text, reason: text, detail: text },
       ...{ inScope: true, protected: false, pods: 25, agentsUp: true, nodes: [text], enforcers: [text] },
+      level: "unconfined",
+      shortfalls: [{ reason: "refused", detail: text, pods: [{ name: text, node: text }] }],
       unprotectedPods: Array.from({ length: 25 }, (_, index) => ({
         name: `${text}-${index}`,
         node: text,
@@ -37,4 +47,29 @@ test("the cluster's words stay text in the page and in the table", () => {
 test("the table names a workload's first pods, and the page all of them", () => {
   expect(formatCoverage(fullOf("web"))).toMatch(/web-19 on web: web\n +and 5 more/);
   expect(formatCoveragePage(fullOf("web"))).toContain("web-24 on web");
+});
+
+function coverageOf(scene: Scene): Coverage {
+  const workloads = [webIn(scene)];
+  return { ...fullOf("web"), ...summarise(workloads), workloads, newPods: { confined: true, detail: "" }, nodes: [] };
+}
+
+test("with every workload confined and no policy, both begin with nothing being blocked, and nothing is green", () => {
+  const coverage = coverageOf({});
+  expect(formatCoverage(coverage)).toMatch(
+    /^Nothing is blocked\.\nLevels: 0 unconfined, 1 confined, .*\nNext: Give 1 workload a policy/,
+  );
+  const [, body] = formatCoveragePage(coverage).split("</header>");
+  expect(body).toMatch(/^\s*<p class="headline warning">Nothing is blocked\.[^]*Give 1 workload a policy/);
+  const isGreen = (scene: Scene) => /class="[^"]*complete/.test(formatCoveragePage(coverageOf(scene)));
+  expect([isGreen({}), isGreen({ policies: [stored(NO_APT)] })]).toEqual([false, true]);
+});
+
+test("both name the pods of a conflict, with the way out", () => {
+  const coverage = coverageOf({ pods: [{}, {}], policies: [stored(NO_APT)], receipt: { conflicts: [uidOf(1)] } });
+  expect(formatCoverage(coverage)).toMatch(/shop\/Job\/web +confined \(conflict\)/);
+  for (const output of [formatCoverage(coverage), formatCoveragePage(coverage)]) {
+    expect(output).toMatch(/a profile of its own\.[^]*web-1 on aa/);
+    expect(output).not.toContain("web-0 on");
+  }
 });

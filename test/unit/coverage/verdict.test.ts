@@ -12,6 +12,7 @@ import { impactOf } from "../../../sdk/policies/impact/impact.ts";
 import { Findings } from "../../../sdk/policies/trial/findings.ts";
 import { needsOf } from "../../../sdk/policies/trial/needs.ts";
 import { CONFIG, NO_APT, podPolicy, snapshotOf } from "../policies/fixtures.ts";
+import { factsOf } from "./scene.ts";
 
 /** Mostly the first value, so that many pods are one fault away from being protected. */
 const mostly = <const T>(usual: T, ...others: T[]) =>
@@ -108,7 +109,9 @@ test("a restart, coverage, a policy's impact, its trial and verify agree on who 
     const { pod, nodes } = cluster;
     const isSafe = isProtected(drawn);
 
-    const covered = coverWorkloads(cluster).find(({ name }) => name === "web");
+    const covered = coverWorkloads({ ...factsOf(nodes.fleet), installed: cluster.installed }).find(
+      ({ name }) => name === "web",
+    );
     expect([covered?.protected, covered?.reason]).toEqual([isSafe, reasons[0]]);
 
     const injector = kubearmorInjector(nodes);
