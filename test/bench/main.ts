@@ -5,6 +5,7 @@ import type { Row } from "./result.ts";
 import { audit } from "./rows/audit.ts";
 import { lateFaults, ramp } from "./rows/late-faults.ts";
 import { controller } from "./rows/controller.ts";
+import { coverage } from "./rows/coverage.ts";
 import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
 import { run, runAndOneByOne } from "./rows/run.ts";
@@ -18,6 +19,7 @@ const ROWS: Record<string, Row> = {
   pack,
   audit,
   plan,
+  coverage,
   run,
   "one-by-one": runAndOneByOne,
   "late-faults": lateFaults,
