@@ -1779,7 +1779,7 @@ export interface PolicyRollout extends NotAnOutput {
   /** In order. A namespace joins the first that picks it. */
   stages?: Input<Input<PolicyRolloutStage>[] | undefined>;
   /**
-   * What may be blocked although the trial saw it.
+   * What may be blocked although the trial or a stage saw it.
    * @default []
    */
   accept?: Input<Input<string | PolicyRolloutAccept>[] | undefined>;
@@ -1842,7 +1842,7 @@ export interface PolicyRolloutProbe {
   /** Secrets, in each namespace, to pull it with. */
   imagePullSecrets?: Input<Input<string>[] | undefined>;
   /**
-   * The longest that a probe may go unheard, or an agent be down in a stage.
+   * The longest that a probe may go unheard, or a stage lack its evidence.
    * @default "2m"
    */
   timeout?: Input<string | undefined>;

@@ -1,7 +1,6 @@
 /** Carries steps out: applies each, waits until it is seen in force, and undoes it if the judge finds harm. */
 import { formatDuration, milliseconds } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
-import type { Pod } from "../model/kubernetes.ts";
 import { LEASE } from "../model/names.ts";
 import type { WorkloadReport } from "../model/report.ts";
 import type { Work } from "./change.ts";
@@ -15,15 +14,15 @@ import { DONE, type Ending } from "./record/record.ts";
 import { endedSteps } from "./report.ts";
 import type { Stage, TurnResult } from "./scheduler.ts";
 import { StepHealth } from "./step-health.ts";
-import type { Step, StepChange, StepPlan } from "./steps.ts";
+import type { Step, StepChange, StepFailure, StepPlan } from "./steps.ts";
 
 /** A step from its start until it fails or the run ends. */
 interface Begun {
   stage: string;
   /** Seconds into the run. */
   startedAt: number;
-  /** Its writes are done. */
-  isApplied: boolean;
+  /** How far its writes are. With "half", those of `finish` wait for the others to be seen. */
+  written: "none" | "half" | "all";
   inForce: boolean;
   /** While it is applied and not seen in force: since when, and what it waits for. */
   unseen?: { since: number; what: string };
@@ -33,10 +32,8 @@ interface Begun {
   unseenBefore: number;
 }
 
-interface Failure {
-  reason: string;
-  detail: string;
-  pod?: Pod;
+function begin(stage: string, startedAt: number, isDone = false): Begun {
+  return { stage, startedAt, written: isDone ? "all" : "none", inForce: isDone, unseenBefore: 0 };
 }
 
 export class StepWork implements Work {
@@ -93,7 +90,7 @@ export class StepWork implements Work {
 
   async readAfresh(): Promise<string | undefined> {
     const reads = [...this.#begun].map(async ([step, begun]) => {
-      if (begun.isApplied) begun.missing = await step.awaitsAfresh?.();
+      if (begun.written === "all") begun.missing = await step.awaitsAfresh?.();
     });
     const [lagging] = await Promise.all([this.#health?.lagging(), ...reads]);
     return lagging;
@@ -101,7 +98,8 @@ export class StepWork implements Work {
 
   unconfirmed(at: number): string | undefined {
     this.#look();
-    return this.#awaited() ?? this.#health?.unknown(at);
+    const unknown = this.#begun.keys().map((step) => step.unknown?.(at));
+    return this.#awaited() ?? this.#health?.unknown(at) ?? unknown.find((what) => what !== undefined);
   }
 
   end(): ReturnType<Work["end"]> {
@@ -122,10 +120,7 @@ export class StepWork implements Work {
     if (failure ?? (this.#plan.undoesAll && Object.keys(failed).length > 0)) return true;
     const isDone = ending?.outcome === DONE;
     // One that was cut short may be partly in force, so it is watched even before its next turn.
-    if (isDone || ending?.outcome === "planned") {
-      const startedAt = ending.span?.[0] ?? 0;
-      this.#begun.set(step, { stage, startedAt, isApplied: isDone, inForce: isDone, unseenBefore: 0 });
-    }
+    if (isDone || ending?.outcome === "planned") this.#begun.set(step, begin(stage, ending.span?.[0] ?? 0, isDone));
     return isDone;
   }
 
@@ -147,21 +142,15 @@ export class StepWork implements Work {
     await gates.read();
     if (gates.closed ?? stops.current) return "again";
     if (record.view.failed[step.key]) return "ended";
-    const begun = { stage, startedAt: record.elapsed(), isApplied: false, inForce: false, unseenBefore: 0 };
+    const begun = begin(stage, record.elapsed());
     if (!this.#begun.has(step)) this.#health?.takeBaselines(step);
     this.#begun.set(step, begun);
     // It is stored with its baselines before its first write, so that the next run watches it whatever becomes of this.
     this.#note(step, begun, "planned");
     await record.save();
     if (!this.#begun.has(step)) return "ended";
-    const applying = step.apply();
-    this.#applying.add(applying);
-    await applying.finally(() => this.#applying.delete(applying));
-    begun.isApplied = true;
-    this.#look();
-    waiters.wake();
     const isOver = (): boolean => stops.isUrgent || !this.#begun.has(step);
-    await waiters.until(() => begun.inForce || isOver() || undefined, { last: true });
+    await this.#write(step, begun, isOver);
     const soakedAt = clock.now() + soakOf(pace, stage);
     await record.save();
     await waiters.until((wait) => (wait.until(soakedAt), wait.now >= soakedAt || isOver() || undefined), {
@@ -173,15 +162,36 @@ export class StepWork implements Work {
     return "succeeded";
   }
 
+  /** Resolves once the step is seen in force, or is over. */
+  async #write(step: Step, begun: Begun, isOver: () => boolean): Promise<void> {
+    const { waiters } = this.#session;
+    const write = async (writing: Promise<void>, written: Begun["written"]): Promise<void> => {
+      this.#applying.add(writing);
+      await writing.finally(() => this.#applying.delete(writing));
+      begun.written = written;
+      this.#look();
+      waiters.wake();
+      await waiters.until(() => !begun.unseen || isOver() || undefined, { last: true });
+    };
+    await write(step.apply(), step.finish ? "half" : "all");
+    if (!step.finish || begun.unseen || !this.#begun.has(step)) return;
+    begun.written = "none";
+    await write(step.finish(), "all");
+  }
+
   #awaited(): string | undefined {
     return this.#begun.values().find(({ unseen }) => unseen)?.unseen?.what;
   }
 
   /** Undoes each step that has done harm, or has gone unseen for too long. Returns when to look again. */
   #look(): number {
+    for (const step of this.#begun.keys()) {
+      const failure = step.failure?.();
+      if (failure) this.#fail(step, failure);
+    }
     for (const { step, ...failure } of this.#health?.harms() ?? []) this.#fail(step, failure);
     const deadlines = [...this.#begun].map(([step, begun]) =>
-      begun.isApplied ? this.#checkInForce(step, begun) : Infinity,
+      begun.written === "none" ? Infinity : this.#checkInForce(step, begun),
     );
     return deadlines.reduce((first, time) => Math.min(first, time), this.#health?.nextChange() ?? Infinity);
   }
@@ -193,8 +203,9 @@ export class StepWork implements Work {
     const since = begun.unseen?.since ?? now;
     begun.unseen = what === undefined ? undefined : { since, what };
     // Its bake counts from the last time that it came into force.
-    if (what === undefined && !begun.inForce) this.#note(step, begun, DONE);
-    begun.inForce = what === undefined;
+    const inForce = what === undefined && begun.written === "all";
+    if (inForce && !begun.inForce) this.#note(step, begun, DONE);
+    begun.inForce = inForce;
     if (what === undefined) {
       begun.unseenBefore += now - since;
       return Infinity;
@@ -212,7 +223,7 @@ export class StepWork implements Work {
     record.noteEnding({ workload: key, outcome, stage, span, ...(outcome === DONE && { watch: {} }) });
   }
 
-  #fail(step: Step, failure: Failure): void {
+  #fail(step: Step, failure: StepFailure): void {
     const begun = this.#begun.get(step);
     if (!begun) return;
     if (this.#plan.undoesAll) this.#begun.clear();
@@ -220,7 +231,7 @@ export class StepWork implements Work {
     void this.#undo(step, begun.stage, failure);
   }
 
-  async #undo(step: Step, stage: string, { reason, detail, pod }: Failure): Promise<void> {
+  async #undo(step: Step, stage: string, { reason, detail, pod }: StepFailure): Promise<void> {
     const { pace, progress, record, stops, waiters } = this.#session;
     const note = (said: string, rolledBack: boolean): void => {
       const cause = { stage, reason, detail: said };

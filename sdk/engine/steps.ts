@@ -18,17 +18,30 @@ import { withoutSecrets } from "./record/stored-settings.ts";
 import { buildReport, endedSteps } from "./report.ts";
 import { StepWork } from "./step-work.ts";
 
-/** One unit of a change, such as some namespaces or a node. `apply` and `undo` are repeated after a kill. */
+export interface StepFailure {
+  reason: string;
+  detail: string;
+  /** The pod that showed the harm, if one did. */
+  pod?: Pod;
+}
+
+/** One unit of a change, such as some namespaces or a node. `apply`, `finish` and `undo` are repeated after a kill. */
 export interface Step {
   /** namespace/Kind/name. */
   readonly key: string;
   /** Whether it answers for this pod's health, from its start until the run ends. */
   watches(pod: Pod): boolean;
   apply(): Promise<void>;
+  /** The writes that must wait until those of `apply` are seen in force. They must then be seen too. */
+  finish?(): Promise<void>;
   /** What has yet to happen before it is seen to be in force, such as "the agent on node a to be Ready". */
   awaits(): string | undefined;
   /** The same, by a fresh read of what `awaits` goes by. It is asked at the end of each bake. */
   awaitsAfresh?(): Promise<string | undefined>;
+  /** What has been unknown since `at` or longer. It holds up the end of a bake, but does not begin the bake again. */
+  unknown?(at: number): string | undefined;
+  /** A failure that no pod's health shows. It is asked at every change, from the step's start until the run ends. */
+  failure?(): StepFailure | undefined;
   /** Resolves with a sentence on what was done. `pod` showed the harm, if one did. */
   undo(pod?: Pod): Promise<string>;
 }

@@ -1,28 +1,60 @@
+import { MINUTE } from "../../sdk/model/duration.ts";
+import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
+import { Feeds } from "./feeds.ts";
+import { mergePatch } from "./patch.ts";
 import { isServing } from "./pods.ts";
+import { profilesOf, receiptText } from "./receipt.ts";
 import { blockedPrograms, POLICY_KINDS } from "./selectors.ts";
 import type { Store } from "./store.ts";
 import { isInjected } from "./webhook.ts";
 
 export const AGENT = { name: "kubearmor", namespace: "kubearmor", labels: { "kubearmor-app": "kubearmor" } };
 
-const LOAD_MS = 50;
+const RENEWAL = 5 * MINUTE;
 
 export const isAgent = (pod: any) => pod.metadata.labels?.["kubearmor-app"] === "kubearmor";
 
-/** KubeArmor's agents. A Ready one loads each change of the policies, and a node keeps what was last loaded on it. */
+export interface Denial {
+  at: number;
+  pod: any;
+  program: string;
+}
+
+/**
+ * KubeArmor's agents, with their sidecars. A Ready one loads each change of the policies, and a node keeps what was last
+ * loaded on it. On AppArmor, an agent whose template asks for receipts writes them.
+ */
 export class Agents {
+  readonly feeds: Feeds;
+  /** All that any kernel has denied. */
+  readonly denials: Denial[] = [];
+  /** From a change of the policies until a node has loaded it, and from any change until its receipt tells. */
+  loadMs: (node: string) => number = () => 50;
+  receiptMs: (node: string) => number = () => 20;
+  /** The parser's message, if it refuses this policy there. */
+  refuses: (policy: any, node: string) => string | false | undefined = () => undefined;
+  readsAuditLog: (node: string) => boolean = () => true;
+  /** Whether the pod has the rules of another that shares its profile. */
+  conflicts: (pod: any) => boolean = () => false;
   #store: Store;
   #listeners: ((node: string, policies: any[]) => void)[] = [];
-  /** By node: the policies in force, and the agent's pod. */
+  /** By node: the policies in force, those that were refused, the agent's pod, and the denials that its receipt has. */
   #loaded = new Map<string, any[]>();
+  #refused = new Map<string, [policy: any, message: string][]>();
   #pods = new Map<string, any>();
+  #logged = new Map<string, Denial[]>();
+  #stalls = new Set<(node: string) => boolean>();
+  #receiptsDue = new Set<string>();
+  #cancelRenewal = new Map<string, () => void>();
 
   constructor(store: Store) {
     this.#store = store;
+    this.feeds = new Feeds(store.clock, (node) => isServing(this.#pods.get(node)));
     for (const kind of POLICY_KINDS) store.listen(kind, () => this.#pods.keys().forEach((node) => this.#load(node)));
     store.listen("Pod", (pod, before) => {
-      if (!isAgent(pod ?? before)) return;
       const { nodeName } = (pod ?? before).spec;
+      if (!nodeName) return;
+      if (!isAgent(pod ?? before)) return void (pod?.spec.nodeName !== before?.spec.nodeName && this.report(nodeName));
       this.#pods.set(nodeName, pod);
       if (isServing(pod) && !isServing(before)) this.#load(nodeName);
     });
@@ -33,18 +65,92 @@ export class Agents {
     this.#listeners.push(listener);
   }
 
-  /** The nodes run AppArmor, which holds only a pod that has a profile. */
+  /** AppArmor holds only a pod that has a profile. */
   blocks(pod: any, program: string) {
-    return isInjected(pod) && blockedPrograms(this.#loaded.get(pod.spec.nodeName) ?? [], pod).includes(program);
+    const { nodeName } = pod.spec;
+    const isHeld = isInjected(pod) || this.#enforcerOf(nodeName) === "bpf";
+    return isHeld && blockedPrograms(this.#loaded.get(nodeName) ?? [], pod).includes(program);
+  }
+
+  /** The pod tries to run a program, and goes on either way. */
+  attempt(pod: any, program: string) {
+    if (!this.blocks(pod, program)) return;
+    const { nodeName } = pod.spec;
+    const denial = { at: this.#store.clock.now(), pod, program };
+    this.denials.push(denial);
+    this.#logged.set(nodeName, [...(this.#logged.get(nodeName) ?? []), denial]);
+    this.feeds.deny(pod, program);
+    this.report(nodeName);
+  }
+
+  /** The agents of these nodes, or of all, stay Ready, but load nothing and write no receipt. Returns the cure. */
+  stall(...nodes: string[]) {
+    const stall = (node: string) => nodes.length === 0 || nodes.includes(node);
+    this.#stalls.add(stall);
+    return () => {
+      this.#stalls.delete(stall);
+      for (const node of this.#pods.keys()) this.#load(node);
+    };
+  }
+
+  isStalled(node: string) {
+    return this.#stalls.values().some((stall) => stall(node));
+  }
+
+  /** Has the node's receipt brought up to date. */
+  report(node: string) {
+    const asksForOne = this.#pods.get(node)?.metadata.annotations?.[RECEIPT_ANNOTATION] !== undefined;
+    if (!asksForOne || this.#receiptsDue.has(node)) return;
+    this.#receiptsDue.add(node);
+    this.#store.clock.after(this.receiptMs(node), () => {
+      this.#receiptsDue.delete(node);
+      if (this.#works(node) && this.#enforcerOf(node) === "apparmor") this.#writeReceipt(node);
+    });
+  }
+
+  #writeReceipt(node: string) {
+    const store = this.#store;
+    const pods = store.all("Pod").filter((pod) => pod.spec.nodeName === node && profilesOf(pod).length > 0);
+    const text = receiptText({
+      at: store.clock.now(),
+      pods,
+      policies: this.#loaded.get(node) ?? [],
+      refused: this.#refused.get(node) ?? [],
+      conflicts: pods.filter(this.conflicts),
+      denials: this.readsAuditLog(node) ? (this.#logged.get(node) ?? []) : undefined,
+    });
+    store.update(mergePatch(this.#pods.get(node), { metadata: { annotations: { [RECEIPT_ANNOTATION]: text } } }));
+    this.#cancelRenewal.get(node)?.();
+    this.#cancelRenewal.set(
+      node,
+      store.clock.after(RENEWAL, () => this.report(node)),
+    );
+  }
+
+  #enforcerOf(node: string) {
+    return this.#store.get("Node", { name: node })?.metadata.labels["kubearmor.io/enforcer"];
+  }
+
+  #works(node: string) {
+    return isServing(this.#pods.get(node)) && !this.isStalled(node);
   }
 
   #load(node: string) {
     const written = () => POLICY_KINDS.flatMap((kind) => this.#store.all(kind));
-    if (written().length === 0 && !this.#loaded.has(node)) return;
-    this.#store.clock.after(LOAD_MS, () => {
-      if (!isServing(this.#pods.get(node))) return;
-      this.#loaded.set(node, written());
-      for (const listener of this.#listeners) listener(node, written());
+    if (written().length === 0 && !this.#loaded.has(node)) return this.report(node);
+    this.#store.clock.after(this.loadMs(node), () => {
+      if (!this.#works(node)) return;
+      const verdicts = written().map((policy): [any, string] => [policy, this.refuses(policy, node) || ""]);
+      const policies = verdicts.flatMap(([policy, message]) => (message ? [] : [policy]));
+      this.#loaded.set(node, policies);
+      this.#refused.set(
+        node,
+        verdicts.filter(([, message]) => message),
+      );
+      // A receipt has the denials of the rules that are in force.
+      this.#logged.set(node, this.#logged.get(node)?.filter(({ pod, program }) => this.blocks(pod, program)) ?? []);
+      for (const listener of this.#listeners) listener(node, policies);
+      this.report(node);
     });
   }
 }

@@ -1,6 +1,7 @@
 import { HOUR, MINUTE } from "../../sdk/model/duration.ts";
 import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
+import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/restart/forecast.ts";
 import { injectorFor } from "../../sdk/kubearmor/injection/injector-for.ts";
@@ -33,7 +34,7 @@ import {
   type WorkloadSpec,
 } from "./objects.ts";
 import { mergePatch } from "./patch.ts";
-import { isLive, isServing, UNREACHABLE, workloadOf } from "./pods.ts";
+import { isLive, isRunning, isServing, UNREACHABLE, workloadOf } from "./pods.ts";
 import { Scheduler } from "./scheduler.ts";
 import { keyOf, ownerOf, Store } from "./store.ts";
 import { isInjected, OPT_OUT, SIDECAR, Webhook, WEBHOOK } from "./webhook.ts";
@@ -56,6 +57,8 @@ export interface Settings {
   injector?: "kubearmor" | "sidecar";
   /** The webhook is on from the beginning, so that the fleet comes up injected. */
   confined?: boolean;
+  /** Whether the agents write receipts, as ours do on AppArmor. By default they do if the fleet is `confined`. */
+  receipts?: boolean;
   /** A request's round trip. */
   latencyMs?: number;
   /** How late one event of a watch is. */
@@ -108,6 +111,7 @@ export class Simulation {
     cpu,
     injector = "kubearmor",
     confined = false,
+    receipts = confined,
     latencyMs = 4,
     watchLagMs = () => 2,
   }: Settings = {}) {
@@ -137,7 +141,7 @@ export class Simulation {
 
     for (let index = 1; index <= nodes; index++) store.create(nodeObject(`node-${index}`, "apparmor", cpu));
     this.namespace("kube-system");
-    if (injector === "kubearmor") this.#addKubeArmor();
+    if (injector === "kubearmor") this.#addKubeArmor(receipts);
   }
 
   add(...workloads: WorkloadSpec[]) {
@@ -146,6 +150,7 @@ export class Simulation {
       this.#workloads.set(keyOf(object.metadata), workload);
       this.addObject(object);
       if (workload.needs) this.#addNeed(keyOf(object.metadata), workload.needs);
+      if (workload.tries) this.#addAttempts(keyOf(object.metadata), workload.tries);
     }
     return this;
   }
@@ -319,14 +324,14 @@ export class Simulation {
     return this.clock.until(this.start(policy, options));
   }
 
-  /** Rolls a security policy out. The simulation has no feeds of alerts, so there is no trial. */
+  /** Rolls a security policy out. The simulation's feeds tell only of denials, so there is no trial. */
   rollOut(
     policy: any,
     settings: RolloutInput = {},
     { name = "policy", client = this.connect(), ...rest }: RunOptions = {},
   ) {
     const rollout = rolloutSettings.parse({ trial: "0s", ...settings });
-    const openFeeds = () => Promise.reject(new Error("The simulation has no feeds."));
+    const openFeeds = this.agents.feeds.opener(client.clock);
     const run = { cluster: client, clock: client.clock, http: this.http, name, ...rest };
     return this.clock.until(
       Promise.race([runRollout(run, { policies: [policy], rollout, openFeeds }), client.killed]),
@@ -352,8 +357,9 @@ export class Simulation {
     return this.operate((cluster, run) => statusOrRecord({ cluster, clock: cluster.clock, injectorFor }, run));
   }
 
-  #addKubeArmor() {
-    this.addObject(workloadObject({ ...AGENT, kind: "DaemonSet" }));
+  #addKubeArmor(receipts: boolean) {
+    const podMetadata = receipts ? { annotations: { [RECEIPT_ANNOTATION]: "" } } : undefined;
+    this.addObject(workloadObject({ ...AGENT, kind: "DaemonSet", podMetadata }));
     this.addObject({
       apiVersion: "admissionregistration.k8s.io/v1",
       kind: "MutatingWebhookConfiguration",
@@ -367,6 +373,23 @@ export class Simulation {
   #addNeed(workload: string, { program, only = () => true, ...effect }: NonNullable<WorkloadSpec["needs"]>) {
     const affects = (pod: any) => workloadOf(pod) === workload && this.agents.blocks(pod, program) && only(pod);
     this.ailments.add({ ...effect, cause: "change", affects });
+  }
+
+  #addAttempts(workload: string, { program, afterMs, only = () => true }: NonNullable<WorkloadSpec["tries"]>) {
+    const attempt = (pod: any) => workloadOf(pod) === workload && only(pod) && this.agents.attempt(pod, program);
+    this.store.listen(
+      "Pod",
+      (pod, before) => isLive(pod) && isRunning(pod) && !isRunning(before ?? {}) && attempt(pod),
+    );
+    if (afterMs === undefined) return;
+    const blocked = new Set<string>();
+    this.agents.listen(() => {
+      for (const pod of this.pods(workload).filter((each) => this.agents.blocks(each, program))) {
+        if (blocked.has(pod.metadata.uid)) continue;
+        blocked.add(pod.metadata.uid);
+        this.clock.after(afterMs, () => isLive(this.store.get("Pod", pod.metadata)) && attempt(pod));
+      }
+    });
   }
 
   #replicasOf(key: string): number | undefined {

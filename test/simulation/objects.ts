@@ -24,6 +24,8 @@ export interface WorkloadSpec {
   injected?: Fate | ((pod: any) => Fate | undefined);
   /** What its pods do while a policy blocks this program: all of them, or `only` some. */
   needs?: { program: string; symptom: Symptom; afterMs?: number; only?: (pod: any) => boolean };
+  /** Its pods run this program as they start, and with `afterMs` also that long after a rule against it has come. */
+  tries?: { program: string; afterMs?: number; only?: (pod: any) => boolean };
 }
 
 export interface BudgetSpec {

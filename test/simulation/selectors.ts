@@ -21,7 +21,7 @@ export function matchesLabels({ matchLabels, matchExpressions = [] }: any, label
 }
 
 /** KubeArmor's expressions have the key `namespace` or `label`. The simulation takes at most one of each. */
-function selects({ metadata, spec }: any, { metadata: { namespace, labels = {} } }: any) {
+export function selects({ metadata, spec }: any, { metadata: { namespace, labels = {} } }: any) {
   const { matchLabels, matchExpressions = [] } = spec.selector ?? {};
   if (new Set(matchExpressions.map(({ key }) => key)).size < matchExpressions.length) {
     throw new Error(`The simulation cannot evaluate the selector of ${metadata.name}, which repeats a key.`);

@@ -8,16 +8,17 @@ import { isReady, restartCount } from "../pod.ts";
 /** Past this many namespaces, one list of the whole cluster is cheaper. */
 const MOST_LISTS = 3;
 
-const healthOf = (pod: Pod): string => `${isReady(pod)} ${restartCount(pod)}`;
-
 /**
  * Lists these pods afresh, and names one that has changed or gone without the watch having said so. A large list takes
- * seconds, so a pod of which the watch has had news meanwhile may differ from it.
+ * seconds, so a pod of which the watch has had news meanwhile may differ from it. Beside its health, `more` is
+ * compared.
  */
 export async function laggingPod(
   { cluster, fleet }: { cluster: Cluster; fleet: Fleet },
   pods: Pod[],
+  more?: (pod: Pod) => string,
 ): Promise<string | undefined> {
+  const healthOf = (pod: Pod): string => `${isReady(pod)} ${restartCount(pod)} ${more?.(pod)}`;
   const fresh = new Map<string, string | undefined>(pods.map(({ metadata }) => [metadata.uid, undefined]));
   const before = pods.flatMap(({ metadata }) => fleet.get("Pod", metadata.uid) ?? []);
   const namespaces = [...new Set(pods.map(({ metadata }) => metadata.namespace))];

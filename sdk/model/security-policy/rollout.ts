@@ -21,7 +21,7 @@ const stage = z.strictObject({
 const probe = z.strictObject({
   image: z.string().min(1).optional().describe("An image with bash and sleep; without it, the agent's."),
   imagePullSecrets: z.array(z.string().min(1)).optional().describe("Secrets, in each namespace, to pull it with."),
-  timeout: duration.default("2m").describe("The longest that a probe may go unheard, or an agent be down in a stage."),
+  timeout: duration.default("2m").describe("The longest that a probe may go unheard, or a stage lack its evidence."),
 });
 
 const DEFAULT_STAGES: RolloutStage[] = [CANARY, { name: "half", percent: 50 }];
@@ -39,7 +39,7 @@ export const rolloutSettings = z
     accept: z
       .array(z.union([workloadGlob, acceptance], "expected a workload, or an object with one"))
       .default([])
-      .describe("What may be blocked although the trial saw it."),
+      .describe("What may be blocked although the trial or a stage saw it."),
     gates: paceFields.gates.describe("Checked before each stage, and while it bakes."),
     probe: probe.prefault({}).describe("The pods by which a trial proves that it hears."),
     through: paceFields.through,

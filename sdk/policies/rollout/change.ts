@@ -1,13 +1,13 @@
 /** A change of policies, set against the cluster's other policies and its pods. */
 import { isDeepStrictEqual } from "node:util";
 import type { Fleet } from "../../fleet/fleet.ts";
-import { allWorkloads, type Workload } from "../../fleet/workload.ts";
+import { allWorkloads, findWorkload, type Workload, workloadUidOf } from "../../fleet/workload.ts";
 import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { untrackedGap } from "../../kubearmor/injection/protection.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
-import { selects } from "../../model/security-policy/selects.ts";
+import { appliesTo, selects } from "../../model/security-policy/selects.ts";
 import { type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
 import { isSame } from "./rename.ts";
@@ -24,10 +24,24 @@ export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): Polic
     .filter(({ policy, before }) => !isDeepStrictEqual(policy.spec, before));
 }
 
+/** Whether a policy selects the pod, before its change or after. */
+export function touches({ policy, before }: PolicyChange, pod: Pod): boolean {
+  const { namespace = "" } = pod.metadata;
+  return (
+    appliesTo(policy, namespace, pod) ||
+    (before !== undefined && appliesTo({ ...policy, spec: before }, namespace, pod))
+  );
+}
+
 /** False for a policy that only audits, and replaces one that allowed nothing. */
 export function mayRestrict({ policy, before = {} }: PolicyChange): boolean {
   const isAllowing = flatten(before).some(({ action }) => action === "Allow");
   return isAllowing || flatten(policy.spec).some(({ action }) => action !== "Audit");
+}
+
+/** The pod may be gone, or its owners not yet listed. */
+export function workloadKeyOf(fleet: Fleet, pod: Pod): string {
+  return findWorkload(fleet, workloadUidOf(fleet, pod))?.key ?? `${pod.metadata.namespace}/Pod/${pod.metadata.name}`;
 }
 
 export interface Affected {

@@ -1,94 +1,129 @@
 /** A rollout's stages as the engine's steps. Each puts copies of the policies in force in some more namespaces. */
-import type { Session } from "../../engine/live/context.ts";
-import type { Step } from "../../engine/steps.ts";
+import type { Step, StepFailure } from "../../engine/steps.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import type { Harm } from "../../fleet/health/symptoms.ts";
-import { isNodeUp } from "../../fleet/node-states.ts";
-import { containerStatuses, isLive } from "../../fleet/pod.ts";
-import { gapsOf, lacksOnlyAgent } from "../../kubearmor/injection/protection.ts";
+import { containerStatuses } from "../../fleet/pod.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { listSome } from "../../model/wording.ts";
-import type { Denials } from "../../restart/context.ts";
-import type { PolicyChange, Restrictions } from "./change.ts";
+import { receiptOf } from "../../model/receipt.ts";
+import type { Expectation } from "../in-force/evidence.ts";
+import { touches } from "./change.ts";
+import type { NewDenials } from "./denials.ts";
 import { idOf } from "./names.ts";
-import { enforce, missingCopy, removeStages } from "./objects.ts";
+import { noteCopies } from "./notes.ts";
+import { reaches, readChanges, stageCopy, type StoredChange, supersede, writeStageCopy } from "./objects.ts";
+import { revert } from "./revert.ts";
+import type { StageSetting } from "./setting.ts";
+import { StageEvidence } from "./stage-evidence.ts";
 import type { PlannedStage } from "./stages.ts";
 
-export interface Enforcement {
-  session: Session;
-  changes: PolicyChange[];
-  restrictions: Restrictions;
-  denials?: Denials;
+export interface Enforcement extends StageSetting {
+  /** As the run found them. */
+  changes: StoredChange[];
+  denials: NewDenials;
 }
 
-export function stepOf(
-  { session, changes, restrictions, denials }: Enforcement,
-  stages: PlannedStage[],
-  stage: PlannedStage,
-): Step {
-  const { cluster, fleet, progress } = session;
-  const { nodes, config } = restrictions;
-  const id = idOf(session.name);
-  const earlier = stages.slice(0, stages.indexOf(stage)).flatMap(({ namespaces }) => namespaces);
-  // The last stage also takes the namespaces that had no pods when the stages were made.
-  const isLast = stage === stages.at(-1);
-  const reached = isLast ? undefined : [...earlier, ...stage.namespaces];
-  const listed = new Set(isLast ? earlier : stage.namespaces);
-  const watches = (pod: Pod): boolean =>
-    listed.has(pod.metadata.namespace ?? "") !== isLast && restrictions.ofPod(pod).length > 0;
-  const pods = (on?: string[]): Pod[] => [
-    ...fleet.all("Pod").filter((pod) => {
-      const { nodeName } = pod.spec;
-      return nodeName !== undefined && (on?.includes(nodeName) ?? true) && isLive(pod) && watches(pod);
-    }),
-  ];
+export class StageStep implements Step {
+  readonly key: string;
+  readonly #enforcement: Enforcement;
+  readonly #id: string;
+  /** The namespaces of this stage and the earlier ones; undefined for all. */
+  readonly #reached?: string[];
+  readonly #isOwn: (pod: Pod) => boolean;
+  /** Those that reach these namespaces, as last read. */
+  #changes: StoredChange[];
+  /** Between `apply` and `finish`, the old rules are in force beside the new. */
+  #keepsOldRules = false;
+  #watch?: { evidence: StageEvidence; listening: Promise<void> };
 
-  // A pod that is unprotected anyway holds nothing up. One whose agent is merely down does.
-  const countsOnAgent = (pod: Pod): boolean =>
-    gapsOf(pod, nodes, config).length === 0 || lacksOnlyAgent(pod, nodes, config);
-  const hostsAmong = (names?: string[]): string[] => [
-    ...new Set(
-      pods(names)
-        .filter(countsOnAgent)
-        .map(({ spec }) => spec.nodeName ?? ""),
-    ),
-  ];
-  let hosts: string[] | undefined;
+  constructor(enforcement: Enforcement, stages: PlannedStage[], stage: PlannedStage) {
+    const earlier = stages.slice(0, stages.indexOf(stage)).flatMap(({ namespaces }) => namespaces);
+    // The last stage also takes the namespaces that had no pods when the stages were made.
+    const isLast = stage === stages.at(-1);
+    const listed = new Set(isLast ? earlier : stage.namespaces);
+    this.key = `rollout/Stage/${stage.name}`;
+    this.#enforcement = enforcement;
+    this.#id = idOf(enforcement.session.name);
+    this.#reached = isLast ? undefined : [...earlier, ...stage.namespaces];
+    this.#isOwn = ({ metadata }) => listed.has(metadata.namespace ?? "") !== isLast;
+    this.#changes = enforcement.changes.filter((change) => reaches(change, this.#reached));
+  }
 
-  return {
-    key: `rollout/Stage/${stage.name}`,
-    watches,
-    async apply() {
-      for (const pod of pods()) denials?.follow(pod);
-      for (const change of changes) await enforce(cluster, id, change, reached);
-    },
-    // An agent does not say when it has applied a policy, so the best evidence is that it is up.
-    awaits() {
-      const isUp = (name: string): boolean => nodes.agentState(name) === "up";
-      if (!fleet.all("Node").some(({ metadata }) => isUp(metadata.name))) return "any KubeArmor agent to be Ready";
-      // A node that is lost or has just joined says nothing of the policy, and the judge misses the pods that it costs.
-      const isEstablished = (name: string): boolean => isNodeUp(fleet, name) && session.nodeState(name) !== "new";
-      const down = (hosts ??= hostsAmong()).filter((name) => !isUp(name) && isEstablished(name));
-      // One that is drained loses its agent last.
-      const silent = down.length > 0 ? hostsAmong(down) : [];
-      return silent.length > 0 ? `KubeArmor's agent to be Ready on ${listSome(silent)}` : undefined;
-    },
-    async awaitsAfresh() {
-      hosts = hostsAmong();
-      const agents = hosts.flatMap((name) => nodes.agentOn(name) ?? []);
-      const [lagging, missing] = await Promise.all([
-        laggingPod(session, agents),
-        missingCopy(cluster, id, changes, reached),
-      ]);
-      return lagging ?? (missing && `the policy ${missing}, which somebody has deleted`);
-    },
-    async undo(pod) {
-      await removeStages(cluster, id);
-      const quotation = pod && denials?.quote(pod.metadata.uid);
-      if (quotation) progress.say(quotation);
-      return "What was in force before is back, in every namespace.";
-    },
-  };
+  readonly watches = (pod: Pod): boolean => this.#isOwn(pod) && this.#enforcement.restrictions.ofPod(pod).length > 0;
+
+  async apply(): Promise<void> {
+    const { cluster } = this.#enforcement.session;
+    await this.#watching().listening;
+    for (const change of this.#changes) await writeStageCopy(cluster, this.#id, change, this.#reached);
+    this.#keepsOldRules = true;
+    await this.#readChanges();
+  }
+
+  async finish(): Promise<void> {
+    const { cluster } = this.#enforcement.session;
+    this.#watching().evidence.tell();
+    for (const change of this.#changes) await supersede(cluster, this.#id, change, this.#reached);
+    this.#keepsOldRules = false;
+    this.#watching().evidence.expect(this.#expectation());
+  }
+
+  awaits(): string | undefined {
+    const deleted = this.#changes.find(({ copy }) => copy === undefined);
+    if (!deleted) return this.#watching().evidence.awaits();
+    return `the policy ${stageCopy(deleted, this.#id).metadata.name}, which somebody has deleted`;
+  }
+
+  async awaitsAfresh(): Promise<string | undefined> {
+    const { evidence } = this.#watching();
+    const denialsOf = (agent: Pod): string => JSON.stringify(receiptOf(agent)?.denials ?? []);
+    const [lagging] = await Promise.all([
+      laggingPod(this.#enforcement.session, evidence.agents(), denialsOf),
+      this.#readChanges(),
+    ]);
+    evidence.tell();
+    return lagging;
+  }
+
+  unknown(at: number): string | undefined {
+    return this.#watch?.evidence.unknown(at);
+  }
+
+  failure(): StepFailure | undefined {
+    const detail = this.#watching().evidence.refusal();
+    return detail === undefined ? this.#enforcement.denials.failureOf(this.watches) : { reason: "refused", detail };
+  }
+
+  async undo(pod?: Pod): Promise<string> {
+    const { session, denials } = this.#enforcement;
+    const outcome = await revert(this.#enforcement, this.#watch?.evidence.silentNodes() ?? []);
+    // A crash may be seen before the denial that caused it.
+    const isExplained = session.record.view.failed[this.key]?.reason === "denied";
+    return [pod && !isExplained && denials.quote(pod), outcome].filter(Boolean).join(" ");
+  }
+
+  /** It starts when the step does, or when a later run takes the step up. */
+  #watching(): { evidence: StageEvidence; listening: Promise<void> } {
+    const { denials } = this.#enforcement;
+    const concerns = (pod: Pod): boolean => this.#isOwn(pod) && this.#changes.some((change) => touches(change, pod));
+    return (this.#watch ??= {
+      listening: denials.follow(this.watches),
+      evidence: new StageEvidence(this.#enforcement, denials, concerns, this.#expectation()),
+    });
+  }
+
+  async #readChanges(): Promise<void> {
+    const { session } = this.#enforcement;
+    this.#changes = await readChanges(session.cluster, this.#id, this.#changes);
+    noteCopies(session, this.#changes);
+    this.#watching().evidence.expect(this.#expectation());
+  }
+
+  /** A later stage changes only the selectors, so any version of a copy has the new rules. */
+  #expectation(): Expectation {
+    return {
+      present: this.#changes.flatMap(({ copy, policy }) => (copy ? [{ key: copy, policy }] : [])),
+      absent: this.#keepsOldRules ? [] : this.#changes.flatMap(({ original }) => original ?? []),
+    };
+  }
 }
 
 /** No policy takes a container's memory or its image, and a pod that the kubelet turned away has a reason of its own. */

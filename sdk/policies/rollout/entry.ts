@@ -4,7 +4,6 @@ import type { Run } from "../../engine/live/context.ts";
 import { COMMON_FORMAT } from "../../engine/record/record.ts";
 import { readRun, recordRef } from "../../engine/record/store.ts";
 import { runSteps } from "../../engine/steps.ts";
-import { denialsIn } from "../../kubearmor/feeds/denials.ts";
 import { feedsOf } from "../../kubearmor/feeds/listener.ts";
 import { systemClock } from "../../model/clock.ts";
 import type { Connection } from "../../model/cluster.ts";
@@ -37,11 +36,9 @@ export interface RolloutRequest {
 export function rollOutPolicies(connection: Connection, request: RolloutRequest): Promise<void> {
   const { name, signal, say } = request;
   return withCluster(connection, async (cluster) => {
-    const denials = denialsIn(cluster, connection);
     const onProgress = ({ message }: { message?: string }): void => void (message !== undefined && say(message));
     const run = { cluster, clock: systemClock, http: networkHttp(), name, signal, onProgress };
-    const subject = { ...request, openFeeds: feedsOf(cluster, connection), denials };
-    const report = await runRollout(run, subject).finally(() => denials.close());
+    const report = await runRollout(run, { ...request, openFeeds: feedsOf(cluster, connection) });
     if (report && report.state !== "complete") throw new Error(unfinishedMessage(name, report));
   });
 }
@@ -49,7 +46,7 @@ export function rollOutPolicies(connection: Connection, request: RolloutRequest)
 /** The same on any cluster and clock. It gives no report if nothing needs a rollout, and rejects if the trial fails. */
 export async function runRollout(
   run: Run,
-  request: Pick<RolloutRequest, "id" | "policies" | "rollout"> & Pick<RolloutSubject, "openFeeds" | "denials">,
+  request: Pick<RolloutRequest, "id" | "policies" | "rollout"> & Pick<RolloutSubject, "openFeeds">,
 ): Promise<Report | undefined> {
   const { cluster, name } = run;
   const { id, policies, rollout } = request;

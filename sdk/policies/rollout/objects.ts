@@ -7,10 +7,12 @@ import { listPolicies, type StoredPolicy } from "../../kubearmor/install/install
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
+import { policyId } from "../in-force/evidence.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
 import { editBorrowed } from "./borrow.ts";
 import type { PolicyChange } from "./change.ts";
 import { copyName, labelsOf, type Part, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
+import { isSame } from "./rename.ts";
 import { narrowed } from "./stages.ts";
 
 type Selector = NonNullable<PolicySpec["selector"]>;
@@ -59,43 +61,52 @@ export async function writeCopy(cluster: Cluster, id: string, part: Part, policy
   await cluster.patch(policyType(kind), metadata, object, { type: "apply" });
 }
 
-const stageCopyName = ({ policy }: PolicyChange, id: string): string => copyName(policy.metadata.name, `stage-${id}`);
+export function stageCopy({ policy }: PolicyChange, id: string): PolicyObject {
+  return { ...policy, metadata: { ...policy.metadata, name: copyName(policy.metadata.name, `stage-${id}`) } };
+}
 
-function reaches({ policy: { metadata } }: PolicyChange, namespaces?: string[]): boolean {
+export function reaches({ policy: { metadata } }: PolicyChange, namespaces?: string[]): boolean {
   return !namespaces || !metadata.namespace || namespaces.includes(metadata.namespace);
 }
 
-/** The name of a copy that `enforce` wrote for these namespaces, and that is no longer there. */
-export async function missingCopy(
-  cluster: Cluster,
-  id: string,
-  changes: PolicyChange[],
-  namespaces?: string[],
-): Promise<string | undefined> {
-  const copies = await listPolicies(cluster, { labelSelector: `${ROLLOUT_LABEL}=${id},${PART_LABEL}=stage` });
-  const names = changes.filter((change) => reaches(change, namespaces)).map((change) => stageCopyName(change, id));
-  return names.find((name) => !copies.some(({ metadata }) => metadata.name === name));
+/** A change as it stands in the cluster: the policy itself and its stage's copy, each by its `policyId` if it is there. */
+export interface StoredChange extends PolicyChange {
+  original?: string;
+  copy?: string;
 }
 
-/**
- * Puts the new rules in force in these namespaces, or in all, and then takes the old ones out of them. The agents
- * handle the two writes in that order, so no pod is ever under neither.
- */
-export async function enforce(
+export async function readChanges(cluster: Cluster, id: string, changes: PolicyChange[]): Promise<StoredChange[]> {
+  const stored = await listPolicies(cluster);
+  const idOf = (wanted: PolicyObject): string | undefined => {
+    const found = stored.find((policy) => isSame(policy, wanted));
+    return found && policyId(found.metadata);
+  };
+  return changes.map((change) => ({ ...change, original: idOf(change.policy), copy: idOf(stageCopy(change, id)) }));
+}
+
+/** Puts the new rules in force in these namespaces, or in all. */
+export function writeStageCopy(
   cluster: Cluster,
   id: string,
   change: PolicyChange,
   namespaces?: string[],
 ): Promise<void> {
-  const { kind, metadata, spec } = change.policy;
-  if (!reaches(change, namespaces)) return;
+  const { metadata, spec } = change.policy;
   const isPartial = namespaces && !metadata.namespace;
   const selector = isPartial
     ? { matchExpressions: narrowed(spec.selector?.matchExpressions ?? [], "inside", namespaces) }
     : spec.selector;
-  const name = stageCopyName(change, id);
-  await writeCopy(cluster, id, "stage", { kind, metadata: { ...metadata, name }, spec: { ...spec, selector } });
+  return writeCopy(cluster, id, "stage", { ...stageCopy(change, id), spec: { ...spec, selector } });
+}
 
+/** Takes the old rules out of these namespaces, or out of all. */
+export async function supersede(
+  cluster: Cluster,
+  id: string,
+  change: PolicyChange,
+  namespaces?: string[],
+): Promise<void> {
+  const { kind, metadata } = change.policy;
   await editBorrowed<StoredPolicy>(cluster, policyType(kind), metadata, (stored) => {
     const before = ownSelector({ ...stored, spec: stored.spec ?? {} });
     const during = metadata.namespace

@@ -1,5 +1,4 @@
 /** The plan of a rollout: a trial, and then stages. When it has passed, copies of the policies are in force everywhere. */
-import { z } from "zod";
 import type { Session } from "../../engine/live/context.ts";
 import type { StepPlan } from "../../engine/steps.ts";
 import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
@@ -8,20 +7,17 @@ import { milliseconds } from "../../model/duration.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import type { Denials } from "../../restart/context.ts";
+import { Evidence } from "../in-force/evidence.ts";
 import type { Findings } from "../trial/findings.ts";
 import { Trial } from "../trial/trial.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
-import { hasAnotherCause, stepOf } from "./enforcement.ts";
+import { NewDenials } from "./denials.ts";
+import { hasAnotherCause, StageStep } from "./enforcement.ts";
 import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { idOf } from "./names.ts";
-import { removeStages, removeTrial } from "./objects.ts";
+import { notesOf } from "./notes.ts";
+import { readChanges, removeStages, removeTrial } from "./objects.ts";
 import type { PlannedStage } from "./stages.ts";
-
-/** In the run record, from when the trial has passed. A trial that was killed starts again, as it heard nothing meanwhile. */
-const progressSchema = z.object({
-  stages: z.array(z.object({ name: z.string(), namespaces: z.array(z.string()) })),
-});
 
 /** Its message goes into the record, so what was heard is kept apart. */
 export class TrialFailure extends Error {
@@ -39,14 +35,13 @@ export interface RolloutSubject {
   stored: PolicyObject[];
   rollout: Rollout;
   openFeeds: OpenFeeds;
-  denials?: Denials;
 }
 
 export async function planRollout(session: Session, subject: RolloutSubject): Promise<StepPlan> {
   const { cluster, fleet, name, pace, record } = session;
   const config = (await readAgentConfig(cluster)) ?? AGENT_DEFAULTS;
   const restrictions = new Restrictions(subject.changes, subject.stored, fleet, config);
-  let stages = progressSchema.safeParse(record.view.notes).data?.stages;
+  let stages = notesOf(session)?.stages;
   if (!stages) {
     // An earlier run may have been killed, with another version of the policy.
     await removeTrial(cluster, idOf(name));
@@ -55,7 +50,11 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
     record.update({ notes: { stages } });
     await record.save();
   }
-  const enforcement = { session, changes: subject.changes, restrictions, denials: subject.denials };
+  const { accept, probe } = subject.rollout;
+  const evidence = new Evidence(restrictions.nodes, config, () => session.serverNow());
+  const setting = { session, restrictions, evidence, accept, timeout: milliseconds(probe.timeout) };
+  const changes = await readChanges(cluster, idOf(name), subject.changes);
+  const enforcement = { ...setting, changes, denials: new NewDenials(setting, subject.openFeeds) };
   const planned = stages;
   return {
     // A stage with no namespace is listed too, since `through` may name it.
@@ -63,9 +62,9 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
       const stage = planned.find((each) => each.name === name);
       if (!stage) return { name, steps: [] };
       const description = `Stage ${name}: enforcing in ${listSome(stage.namespaces)}.`;
-      return { name, description, steps: [stepOf(enforcement, planned, stage)] };
+      return { name, description, steps: [new StageStep(enforcement, planned, stage)] };
     }),
-    timeout: milliseconds(subject.rollout.probe.timeout),
+    timeout: setting.timeout,
     undoesAll: true,
     excuses: hasAnotherCause,
   };

@@ -21,18 +21,48 @@ export interface Doubt {
   cause: string;
 }
 
+/** The kernel keeps this much of a process's name. */
+const COMMAND_LENGTH = 15;
+
+interface Act {
+  workload: string;
+  program?: string;
+  /** In place of `program`, where only the kernel's name for the process is known. */
+  command?: string;
+  resource?: string;
+}
+
+const fits = (glob?: string, text?: string): boolean => !glob || (text !== undefined && matchesGlob(glob, text));
+
+/** The kernel names a script's process after the script, and the agent after its interpreter, so a resource outranks it. */
+function fitsProgram({ program: glob, resource }: Acceptance, { program, command }: Act): boolean {
+  if (!glob || command === undefined) return fits(glob, program);
+  return resource !== undefined || fits(glob.split("/").at(-1)?.slice(0, COMMAND_LENGTH), command);
+}
+
+/** Whether `accept` covers this. An entry that names a program or a resource matches only where that is known. */
+export function isAccepted(accept: Rollout["accept"], act: Act): boolean {
+  const ref = parseWorkloadKey(act.workload);
+  return accept
+    .map((entry) => (typeof entry === "string" ? { workload: entry } : entry))
+    .some(
+      (entry: Acceptance) =>
+        matchesWorkload([entry.workload], ref) && fitsProgram(entry, act) && fits(entry.resource, act.resource),
+    );
+}
+
 /** Past this many different hits, further ones are only counted. */
 const MOST_HITS = 1000;
 
 export class Findings {
-  readonly #accept: Acceptance[];
+  readonly #accept: Rollout["accept"];
   readonly #hits = new Map<string, Hit>();
   readonly #doubts = new Map<string, Doubt>();
   #unlisted = 0;
   #accepted = 0;
 
   constructor(accept: Rollout["accept"]) {
-    this.#accept = accept.map((entry) => (typeof entry === "string" ? { workload: entry } : entry));
+    this.#accept = accept;
   }
 
   /** Counts an alert that the change would block, and returns the hit if it is new. What is denied already is no hit. */
@@ -54,14 +84,8 @@ export class Findings {
     if (!this.#doubts.has(key) && !this.accepts(doubt)) this.#doubts.set(key, doubt);
   }
 
-  /** Whether `accept` covers this. An entry that names a program or a resource matches only where that is known. */
-  accepts({ workload, program, resource }: { workload: string; program?: string; resource?: string }): boolean {
-    const fits = (glob?: string, text?: string): boolean => !glob || (text !== undefined && matchesGlob(glob, text));
-    const ref = parseWorkloadKey(workload);
-    return this.#accept.some(
-      (entry) =>
-        matchesWorkload([entry.workload], ref) && fits(entry.program, program) && fits(entry.resource, resource),
-    );
+  accepts(act: Act): boolean {
+    return isAccepted(this.#accept, act);
   }
 
   get verdict(): "clean" | "hit" | "inconclusive" {

@@ -22,26 +22,48 @@ const VOLUME_VERSION = /\/\.\.\d{4}(?:_\d\d){5}\.\d+(?=\/|$)/;
 
 /** The alert's resource as an `accept` entry names it: without arguments, addresses or parts that differ between pods. */
 export function resourceOf(alert: Alert): string | undefined {
+  if (alert.operation === "Capabilities") return alert.target.toLowerCase().replace(/^cap_/, "");
   return alert.operation === "Network" ? socketOf(alert) : alert.target.replace(VOLUME_VERSION, "/*");
 }
 
+const PATTERN_PARTS: Record<string, string> = { "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")" };
+
+/** By AppArmor's globs. One that cannot be read here is taken to match. */
+function matchesPattern(pattern: string, path: string): boolean {
+  const source = pattern.replace(/\[[^\]]*\]|\*\*|[^\w/]/g, (part) => {
+    return PATTERN_PARTS[part] ?? (part.length > 1 ? part : `\\${part}`);
+  });
+  try {
+    return new RegExp(`^(?:${source})$`).test(path);
+  } catch {
+    return true;
+  }
+}
+
 function coversPath({ by, target, recursive }: FlatRule, path: string): boolean {
+  if (by === "pattern") return matchesPattern(target, path);
   if (by === "execname") return path.endsWith(`/${target}`);
   if (by !== "dir") return by === "path" && path === target;
   if (`${path}/` === target) return true;
   return path.startsWith(target) && (recursive === true || !path.slice(target.length).includes("/"));
 }
 
-const isWrite = ({ operation, data }: Alert): boolean => operation === "File" && !data.includes("O_RDONLY");
+export const isWrite = ({ operation, data }: Alert): boolean => operation === "File" && !data.includes("O_RDONLY");
 const isFrom = ({ source }: FlatRule, { program }: Alert): boolean => source === undefined || source === program;
 
 export function blocks(rule: FlatRule, alert: Alert): boolean {
-  const { operation, target, resource } = alert;
+  const { operation } = alert;
   if (!isFrom(rule, alert)) return false;
   if (operation === "Network") {
     const socket = socketOf(alert);
     return socket !== undefined && socketsOf(rule).some((name) => name === socket || name === "all");
   }
+  if (operation === "Capabilities") return rule.by === "capability" && rule.target === resourceOf(alert);
+  return blocksPath(rule, alert);
+}
+
+function blocksPath(rule: FlatRule, alert: Alert): boolean {
+  const { operation, target, resource } = alert;
   if (rule.readOnly && !rule.ownerOnly && !isWrite(alert)) return false;
   if (operation === "File") return rule.section === "file" && coversPath(rule, target);
   // A program that may not be read cannot run. A script is run by its own path, and shows as its interpreter.
@@ -53,6 +75,7 @@ export function allows(rule: FlatRule, alert: Alert): boolean {
   if (rule.action !== "Allow" || !isFrom(rule, alert)) return false;
   if (rule.section !== alert.operation.toLowerCase()) return false;
   if (rule.by === "protocol") return rule.target === "all" || rule.target === socketOf(alert);
+  if (rule.by === "capability") return rule.target === resourceOf(alert);
   return coversPath(rule, alert.target) && !(rule.readOnly && isWrite(alert));
 }
 

@@ -6,7 +6,7 @@ const MOST_LISTED = 20;
 
 const more = (count: number): string[] => (count > 0 ? [`  and ${count.toLocaleString("en-US")} more`] : []);
 
-function entry(fields: Record<string, string | undefined>): string {
+export function acceptEntry(fields: Record<string, string | undefined>): string {
   const given = Object.entries(fields).filter(([, value]) => value);
   return `{ ${given.map(([key, value]) => `${key}: ${JSON.stringify(value)}`).join(", ")} }`;
 }
@@ -23,7 +23,7 @@ function hitLines(hits: Hit[], unlisted: number): string[] {
     ...alignColumns([["workload", "program", "resource", "count"], ...rows]).map((row) => `  ${row}`),
     ...more(hits.length - shown.length + unlisted),
     `To go on, have them stop; or ${listSome([...new Set(shown.map(({ edit }) => edit))], 5)}; or add to rollout.accept:`,
-    ...shown.map(({ workload, program, resource }) => `  ${entry({ workload, program, resource })},`),
+    ...shown.map(({ workload, program, resource }) => `  ${acceptEntry({ workload, program, resource })},`),
   ];
 }
 
@@ -38,7 +38,7 @@ function doubtLines(doubts: Doubt[]): string[] {
       .map(([cause, group]) => `  ${listSome([...new Set(group.map(({ workload }) => workload))])}: ${cause}`),
     ...more(causes.length - MOST_LISTED),
     "To go on, mend that; or, to block without knowing, add to rollout.accept:",
-    ...shown.map(({ workload, resource }) => `  ${entry({ workload, resource })},`),
+    ...shown.map(({ workload, resource }) => `  ${acceptEntry({ workload, resource })},`),
     ...more(doubts.length - shown.length),
   ];
 }

@@ -14,6 +14,8 @@ export interface Restriction {
   confined: ListKind[];
   /** Every rule of the container after the change, from any policy. */
   after: NamedRule[];
+  /** All that it was kept from before the change. */
+  earlier?: Restriction;
 }
 
 /** An Allow list of each kind, with the posture that governs it. */
@@ -51,7 +53,7 @@ const exceptionsTo = (rule: FlatRule, rules: FlatRule[]): FlatRule[] =>
   rules.filter(({ action, source, target }) => action === "Allow" && source && !rule.source && target === rule.target);
 
 export function restrictionOf(
-  before: FlatRule[],
+  before: NamedRule[],
   after: NamedRule[],
   { postures, enforcer }: { postures: Postures; enforcer?: string },
 ): Restriction | undefined {
@@ -64,7 +66,9 @@ export function restrictionOf(
     if (postures[POSTURE_OF[kind]] !== "block" || listOf(after, kind, enforcer).length === 0) return false;
     return listOf(before, kind, enforcer).length === 0 || listOf(dropped, kind, enforcer).length > 0;
   });
-  return blocking.length + confined.length > 0 ? { blocking, confined, after } : undefined;
+  if (blocking.length + confined.length === 0) return undefined;
+  const earlier = before.length > 0 ? restrictionOf([], before, { postures, enforcer }) : undefined;
+  return { blocking, confined, after, earlier };
 }
 
 /** If the change would newly block what the alert reports, the edit to the policies that would permit it. */
@@ -76,6 +80,12 @@ export function editToPermit({ blocking, confined, after }: Restriction, alert: 
   const kind = confined.find((each) => each === alert.operation.toLowerCase());
   const leftOut = kind && resourceOf(alert) !== undefined && !after.some((each) => allows(each, alert));
   return leftOut ? `add an Allow rule for it under ${kind}` : undefined;
+}
+
+/** The same of something that was denied. What the rules before the change denied too is not the change's doing. */
+export function editToUndo(restriction: Restriction, denial: Alert): string | undefined {
+  const { earlier } = restriction;
+  return earlier && editToPermit(earlier, denial) ? undefined : editToPermit(restriction, denial);
 }
 
 const isAudited = (kind: ListKind): boolean => kind !== "dns" && kind !== "capabilities";

@@ -1,5 +1,4 @@
 /** Audits what a change would newly block, and listens. It blocks nothing, and leaves nothing behind. */
-import { findWorkload, workloadUidOf } from "../../fleet/workload.ts";
 import { visibilityIn } from "../../kubearmor/agent-config.ts";
 import type { Feeds, OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import type { FeedName } from "../../kubearmor/feeds/protocol.ts";
@@ -10,7 +9,7 @@ import { milliseconds, SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
 import { plural } from "../../model/wording.ts";
-import type { Affected, PolicyChange, Restrictions } from "../rollout/change.ts";
+import { type Affected, type PolicyChange, type Restrictions, workloadKeyOf } from "../rollout/change.ts";
 import { copyName } from "../rollout/names.ts";
 import { removeTrial, writeCopy } from "../rollout/objects.ts";
 import { auditCopies } from "./audit-copy.ts";
@@ -139,10 +138,7 @@ export class Trial {
     const key = `${namespace}/${name}`;
     this.#probes.seePod(pod);
     if (pod.spec.nodeName === undefined || reach.ofPod(pod).length === 0) return;
-    const workload =
-      this.#pods.get(key)?.workload ??
-      findWorkload(fleet, workloadUidOf(fleet, pod))?.key ??
-      `${namespace}/Pod/${name}`;
+    const workload = this.#pods.get(key)?.workload ?? workloadKeyOf(fleet, pod);
     if (this.#feeds && !this.#pods.has(key)) this.#doubtVisibility(pod, workload);
     this.#pods.set(key, { pod, workload });
     // A pod that comes later is listened to as well, though nothing proves that it is heard.

@@ -179,10 +179,8 @@ describe("stages", () => {
   const CURL = { run: "/usr/bin/curl" };
   const before = clusterPolicy({ process: { matchPaths: [{ path: CURL.run }] }, ...inNamespaces("shop", "dev") });
   const after = clusterPolicy({ ...NO_APT, ...inNamespaces("shop", "dev") });
-  // A pod that has just crashed has no process to deny, so in shop the one that is asked is not the one that crashes.
-  const witness = (namespace: string) => pod(namespace, namespace === "shop" ? "api" : "web");
   const permitted = (namespace: string) =>
-    Promise.all([CURL, APT].map((act) => scene.monitor.act(witness(namespace), act)));
+    Promise.all([CURL, APT].map((act) => scene.monitor.act(pod(namespace), act)));
   const command = (...args: string[]) => runCommand(...args, "--kubeconfig", scene.sandbox.kubeconfig, "--run", "p");
 
   test("can be paused, with the new policy in the stages that are done and the old one elsewhere", async () => {
@@ -205,7 +203,7 @@ describe("stages", () => {
     expect(await permitted("shop")).toEqual([true, false]);
   });
 
-  test("are reverted by a crash, which is quoted with its denial, and then hold", async () => {
+  test("are reverted by a denial that the agent reports, and then hold", async () => {
     await scene.sandbox.apply([before]);
     const settings = {
       trial: "0s",
@@ -215,16 +213,13 @@ describe("stages", () => {
       ],
     };
     const victim = pod("shop");
-    const { outcome, said, messages } = start(after, settings);
+    const { outcome, said } = start(after, settings);
     await said(/^Baking for (1h|59m|60m)/);
-    await waitFor("the denials to be followed", () => scene.feeds.clients("aa") > 0);
     expect(await scene.monitor.act(victim, APT)).toBe(false);
-    await scene.sandbox.kubelets.change(victim, { crashAfterMs: 1, crashes: 1 });
 
-    expect(await outcome).toMatch(
-      /failed in stage shop. Pod web-\S+ of shop\/Deployment\/web (crashed|is no longer Ready)/,
+    expect(await outcome).toContain(
+      "failed in stage shop. shop/Deployment/web was denied running /usr/bin/apt (by /main) on node aa.",
     );
-    expect(messages.join("\n")).toMatch(/was denied: Process \/usr\/bin\/apt by \/main \(policy p-stage-/);
     expect((await scene.sandbox.api.get(`${GROUP}/kubearmorclusterpolicies/p`)).spec).toEqual(before.spec);
     expect([await permitted("dev"), await permitted("shop")]).toEqual([
       [false, true],

@@ -80,7 +80,7 @@ export const RESTART: Kind = {
   lengths: ({ soakMs }) => ({ stepMs: soakMs + 10_000, undoMs: 5000 }),
 };
 
-const [OLD_RULE, NEW_RULE] = ["/usr/bin/apt", "/bin/sh"];
+export const [OLD_RULE, NEW_RULE] = ["/usr/bin/apt", "/bin/sh"];
 
 function policyOf({ scenario, workloads }: World, programs: string[]) {
   const allButTheLast = { key: "label", operator: "NotIn", values: [`app=${workloads.at(-1).name}`] };
@@ -94,8 +94,11 @@ function policyOf({ scenario, workloads }: World, programs: string[]) {
 export const ROLLOUT: Kind = {
   name: "a policy's rollout",
   replacesPods: false,
-  settings: () => ({ confined: true }),
+  settings: ({ policy }) => ({ confined: true, receipts: policy.evidence !== "alerts" }),
   prepare(world) {
+    const { evidence, loadMs } = world.scenario.policy;
+    world.sim.agents.readsAuditLog = () => evidence === "receipts";
+    if (evidence !== "alerts") world.sim.agents.loadMs = (node) => loadMs[Number(node.at(-1)) % loadMs.length];
     if (world.scenario.policy.replacesAnother) world.sim.addObject(policyOf(world, [OLD_RULE]));
   },
   harmed: (_world, _workload, effect) => ({ needs: { program: NEW_RULE, ...effect } }),
@@ -116,7 +119,7 @@ export const ROLLOUT: Kind = {
     world.sim.rollOut(policyOf(world, [OLD_RULE, NEW_RULE]), { ...world.pace, ...pace }, options),
   tolerance: () => ({ maxFailures: 0, rollback: true }),
   followsABake: () => true,
-  lengths: ({ latencyMs }) => ({ stepMs: latencyMs, undoMs: 5 * latencyMs }),
+  lengths: ({ latencyMs }) => ({ stepMs: latencyMs + 100, undoMs: 5 * latencyMs }),
 };
 
 export const KINDS = [RESTART, ROLLOUT];

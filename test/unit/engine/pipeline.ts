@@ -6,11 +6,11 @@ import type { Progress, Report } from "../../../sdk/model/report.ts";
 import { requestPause, requestResume } from "../../../sdk/engine/requests.ts";
 import type { Client } from "../../simulation/client.ts";
 import { START } from "../../simulation/index.ts";
-import { workloadOf } from "../../simulation/pods.ts";
+import { isServing, workloadOf } from "../../simulation/pods.ts";
 import { POLICY_KINDS } from "../../simulation/selectors.ts";
-import type { Kind } from "./kinds.ts";
+import { type Kind, NEW_RULE } from "./kinds.ts";
 import { isAccident, type Phase } from "./scenarios.ts";
-import { build, type World } from "./world.ts";
+import { build, hasReceipts, type World } from "./world.ts";
 
 /** One process. It has no report if it was killed, or refused to start. */
 export interface Run {
@@ -29,6 +29,7 @@ export interface Claim {
   touched: string[];
   pods: any[];
   nodes: any[];
+  policies: any[];
 }
 
 export interface History extends World {
@@ -136,7 +137,8 @@ class Pipeline {
     const { sim, claims } = this.history;
     const at = this.#now();
     const touched = [...sim.witness.starts].filter(([, startedAt]) => startedAt < at).map(([key]) => key);
-    claims.push({ at, what, touched, pods: sim.store.all("Pod"), nodes: sim.store.all("Node") });
+    const policies = POLICY_KINDS.flatMap((kind) => sim.store.all(kind));
+    claims.push({ at, what, touched, pods: sim.store.all("Pod"), nodes: sim.store.all("Node"), policies });
   }
 
   #followWitness() {
@@ -224,15 +226,19 @@ class Pipeline {
     const key = (fault.workload === undefined && latest) || workloads[(fault.workload ?? 0) % workloads.length].key;
     const nodes = sim.store.all("Node").map(({ metadata }) => metadata.name);
     const picked = fault.node === undefined ? [] : [nodes[fault.node % nodes.length]];
+    const denied = sim.pods(key).find((pod) => isServing(pod) && sim.agents.blocks(pod, NEW_RULE));
     const strikes = {
       "a lost node": () => sim.loseNode(picked[0], fault.how),
       "vanishing pods": sim.pods(key).length > 0 && (() => sim.vanish(key, fault.successors, fault.count)),
       "lost readiness": sim.pods(key).length > 0 && (() => sim.sicken(key, fault.symptom, fault.count)),
       "silent agents": sim.webhook.injector === "kubearmor" && (() => sim.silenceAgents(...picked)),
+      "stalled sidecars": hasReceipts(this.history) && (() => sim.agents.stall(...picked)),
+      "a denial": denied && (() => sim.agents.attempt(denied, NEW_RULE)),
     };
     if (!strikes[fault.what]) return;
     const onNode = sim.store.all("Pod").filter(({ spec }) => spec.nodeName === picked[0]);
-    this.#land(fault, { "a lost node": onNode.map(workloadOf), "silent agents": [] }[fault.what as string] ?? [key]);
+    const hitsPods = fault.what === "vanishing pods" || fault.what === "lost readiness";
+    this.#land(fault, fault.what === "a lost node" ? onNode.map(workloadOf) : hitsPods ? [key] : []);
     const mend = strikes[fault.what]();
     if (fault.forMs < Infinity) sim.clock.after(fault.forMs, mend);
   }

@@ -2,12 +2,15 @@ import * as fc from "fast-check";
 import { describe, test } from "vitest";
 import { KINDS } from "./kinds.ts";
 import { keepsItsPromises, searchFor } from "./property.ts";
-import { AIMS, type Focus } from "./scenarios.ts";
+import { AIMS, type Focus, isOfPolicies } from "./scenarios.ts";
 
 describe.each(KINDS)("$name keeps its promises", { timeout: 1_800_000 }, (kind) => {
   test.each<[string, Focus]>([
     ["where nothing fails", { harmless: true }],
     ["whatever it harms", {}],
-    ...AIMS.map((aim): [string, Focus] => [`with ${aim.what} ${aim.phase}`, { aim }]),
+    ...AIMS.filter((aim) => !kind.replacesPods || !isOfPolicies(aim)).map((aim): [string, Focus] => [
+      `with ${aim.what} ${aim.phase}`,
+      { aim },
+    ]),
   ])("%s", (_, focus) => fc.assert(keepsItsPromises(kind, focus), searchFor(focus)));
 });

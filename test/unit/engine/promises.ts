@@ -8,10 +8,10 @@ import { OPT_OUT } from "../../simulation/webhook.ts";
 import { keyOf } from "./kinds.ts";
 import type { Claim, History } from "./pipeline.ts";
 import { isAccident } from "./scenarios.ts";
-import { POD_TIMEOUT_MS, type World } from "./world.ts";
+import { hasReceipts, POD_TIMEOUT_MS, type World } from "./world.ts";
 
 /** The longest watch lag, and a few requests: the run cannot know of anything sooner. */
-const REACTION_MS = 3000;
+export const REACTION_MS = 3000;
 /** How often an open gate is read. */
 const GATE_MS = 5000;
 const HOUR = 3_600_000;
@@ -140,9 +140,12 @@ function expectAgentsUp({ sim: { witness } }: History, { at }: Claim, pods: any[
 }
 
 /** Each pod that was there had the rules for a whole bake. */
-function expectBaked({ sim: { witness }, bakeMs, runs }: History, { at }: Claim, pods: any[], subject: string) {
-  // An agent gives no receipt, so one that fails as the rules are written, and is back between runs, seems to have had them.
+function expectBaked(history: History, { at }: Claim, pods: any[], subject: string) {
+  const { bakeMs, runs } = history;
+  const { witness } = history.sim;
+  // Without receipts, an agent that fails as the rules are written, and is back between runs, seems to have had them.
   const slippedBy = (pod) =>
+    !hasReceipts(history) &&
     witness.silences.some(
       ({ node, from, until }) =>
         node === pod.spec.nodeName &&
@@ -205,7 +208,7 @@ export function expectSuccessToLast(history: History) {
 // A failure past maxFailures stops the change whenever it shows, under whichever run, and what did the harm is undone.
 
 /** The first time from `at` on at which a run was there for long enough to look. */
-function firstLook({ runs }: History, at: number) {
+export function firstLook({ runs }: History, at: number) {
   const run = runs.find(({ from, until, report }) => !report?.idle && Math.max(from, at) + REACTION_MS < until);
   return run ? Math.max(run.from, at) : Infinity;
 }
@@ -269,7 +272,10 @@ export function expectHarmUndone(history: History) {
   }
   // An agent that stays down cannot unload a rule.
   const silent = kind.replacesPods ? [] : sim.witness.silences.filter(({ until }) => until === Infinity);
-  const isOutOfReach = ({ key }) => sim.pods(key).some(({ spec }) => silent.some(({ node }) => node === spec.nodeName));
+  const isOutOfReach = ({ key }) =>
+    sim
+      .pods(key)
+      .some(({ spec }) => sim.agents.isStalled(spec.nodeName) || silent.some(({ node }) => node === spec.nodeName));
   for (const { key } of harmed.filter((each) => sound.includes(each) && !isOutOfReach(each))) {
     const isRecent = ({ at }) => at > sim.clock.now() - HOUR;
     const isWell = sim.pods(key).every(isServing) && !sim.witness.relapses.filter(of(key)).some(isRecent);

@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { expect } from "vitest";
 import type { Kind } from "./kinds.ts";
 import { play } from "./pipeline.ts";
+import { expectDenialsToBeReverted, expectReceiptsForClaims } from "./policy-promises.ts";
 import * as promises from "./promises.ts";
 import { AIMS, type Focus, scenarios } from "./scenarios.ts";
 
@@ -23,6 +24,8 @@ export async function check(kind: Kind, scenario, { harmless = false }: Focus = 
 
   promises.expectNoHarmBySteps(history);
   promises.expectClaimsToBeTrue(history);
+  expectReceiptsForClaims(history);
+  expectDenialsToBeReverted(history);
   promises.expectSuccessToLast(history);
   promises.expectFailuresToStopTheChange(history);
   promises.expectHarmUndone(history);

@@ -2,7 +2,7 @@
 
 import * as fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { type Kind, KINDS, RESTART } from "./kinds.ts";
+import { type Kind, KINDS, RESTART, ROLLOUT } from "./kinds.ts";
 import { check, keepsItsPromises, searchFor } from "./property.ts";
 import type { Aim } from "./scenarios.ts";
 
@@ -53,6 +53,22 @@ vi.mock(import("../../../sdk/restart/workload/machine/watching.ts"), async (orig
   return { ...real, nextWatch };
 });
 
+vi.mock(import("../../../sdk/kubearmor/receipts.ts"), async (original) => {
+  const real = await original();
+  class Receipts extends real.Receipts {
+    override rulesOf(...args: Parameters<InstanceType<typeof real.Receipts>["rulesOf"]>) {
+      return broken.how === "takes a Ready agent for a receipt"
+        ? ({ state: "unknowable" } as const)
+        : super.rulesOf(...args);
+    }
+
+    override denialsOf(...args: Parameters<InstanceType<typeof real.Receipts>["denialsOf"]>) {
+      return broken.how === "reads no denial" ? [] : super.denialsOf(...args);
+    }
+  }
+  return { ...real, Receipts };
+});
+
 /** The search finds a scenario that breaks this promise, and the sound product passes that scenario. */
 async function expectToBeCaught(kind: Kind, how: string, promise: RegExp, aim?: Aim) {
   let lastScenario;
@@ -90,4 +106,15 @@ describe("the search finds a broken promise when a restart", { timeout: 600_000 
     ["takes every budget's minimum for zero", /^steps that broke a budget/],
     ["looks away from a workload after its turn", MISSED_HARM],
   ])("%s", (how, promise) => expectToBeCaught(RESTART, how, promise));
+});
+
+describe("the search finds a broken promise when a rollout", { timeout: 600_000 }, () => {
+  test.each<[string, RegExp, Aim]>([
+    [
+      "takes a Ready agent for a receipt",
+      /^time in force|^the receipt/,
+      { what: "stalled sidecars", phase: "at the start" },
+    ],
+    ["reads no denial", /after a denial/, { what: "a denial", phase: "in a bake" }],
+  ])("%s", (how, promise, aim) => expectToBeCaught(ROLLOUT, how, promise, aim));
 });

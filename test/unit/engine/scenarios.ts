@@ -89,7 +89,12 @@ const FAULTS = {
   "vanishing pods": { ...pods, successors: fc.constantFrom("refused", "unschedulable") },
   "lost readiness": { ...pods, symptom: fc.constantFrom("loses readiness", "loses readiness", "crashes") },
   "silent agents": { forMs, node: sometimes(fc.nat(3), 2) },
+  "stalled sidecars": { forMs, node: sometimes(fc.nat(3), 2) },
+  "a denial": { workload: pods.workload },
 };
+
+/** Only a policy has receipts, and denies anything. */
+export const isOfPolicies = ({ what }: Aim) => what === "stalled sidecars" || what === "a denial";
 
 export type Phase = "at the start" | "in a step" | "in a bake" | "in an undo" | "between runs" | "after a stage";
 
@@ -101,9 +106,11 @@ export interface Aim {
 const IN_A_RUN: Phase[] = ["at the start", "in a step", "in a bake", "in an undo"];
 const INTERRUPTIONS: Aim["what"][] = ["a kill", "a pause", "maxDuration", "through"];
 
-/** Each fault, in each phase in which it can come. */
+/** Each fault, in each phase in which it can come. Nothing is newly denied before a step. */
 export const AIMS = (Object.keys(FAULTS) as Aim["what"][]).flatMap((what): Aim[] => {
   if (what === "through") return [{ what, phase: "after a stage" }];
+  if (what === "a denial")
+    return (["in a step", "in a bake", "between runs"] as const).map((phase) => ({ what, phase }));
   const needsARun = what === "a kill" || what === "maxDuration";
   return [...IN_A_RUN, ...(needsARun ? [] : ["between runs" as const])].map((phase) => ({ what, phase }));
 });
@@ -174,6 +181,9 @@ export function scenarios({ aim, harmless = false }: Focus) {
     policy: fc.record({
       selects: fc.constantFrom("every pod", "every pod", "one namespace", "all but the last workload"),
       replacesAnother: fc.boolean(),
+      /** What the nodes tell. Only a receipt can show that a node is slow. */
+      evidence: fc.constantFrom("receipts", "receipts", "receipts without denials", "alerts"),
+      loadMs: fc.array(fc.constantFrom(50, 50, 2000, 20_000), { minLength: 1, maxLength: 3 }),
     }),
   });
 }

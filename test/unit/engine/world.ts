@@ -19,6 +19,8 @@ export interface World {
   bakeMs: number;
 }
 
+export const hasReceipts = ({ kind, scenario }: World) => !kind.replacesPods && scenario.policy.evidence !== "alerts";
+
 export function build(kind: Kind, scenario): World {
   const { nodes, latencyMs, watchLagsMs, soakMs, spareCpu, gateClosed, windowMinutes, stages } = scenario;
   const workloads = scenario.workloads.map((each, index) => ({

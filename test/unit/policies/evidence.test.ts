@@ -111,7 +111,9 @@ describe("a stage fails, and is reverted, when", () => {
 
 test("a rollout whose watch of pods has died goes no further, and says what it cannot tell", async () => {
   const { sim, run, underNewRule } = rolloutOver();
-  Object.assign(sim, { watchLagMs: (kind: string) => (kind === "Pod" ? 36_000_000 : 2) });
+  Object.assign(sim, {
+    watchLagMs: (kind: string) => (kind === "Pod" && secondsIn(sim.clock.now()) > 30 ? 36_000_000 : 2),
+  });
   after(sim, 60, () => sim.sicken("a/web"));
   expect(await run()).toMatchObject({
     state: "halted",
