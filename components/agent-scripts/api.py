@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import json
+import socket
 import ssl
 import threading
 import time
@@ -32,6 +33,14 @@ def backoff(failures: int) -> float:
 
 def status_of(error: Exception) -> int | None:
     return error.code if isinstance(error, urllib.error.HTTPError) else None
+
+
+def keep_alive(descriptor: int) -> None:
+    """A watch whose server is gone without a word must fail in half a minute, since new pods wait for it."""
+    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in ((socket.TCP_KEEPIDLE, 15), (socket.TCP_KEEPINTVL, 5), (socket.TCP_KEEPCNT, 3)):
+            connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 class Api:
@@ -94,6 +103,7 @@ class Watch(threading.Thread, Generic[T]):
                 failures += 1
                 if status_of(error) == 404:  # Its CRD is not installed.
                     self.replace({})
+                    self.current = True
             if self.current:
                 self.broken_at, self.current = time.monotonic(), False
             time.sleep(backoff(failures))
@@ -122,6 +132,7 @@ class Watch(threading.Thread, Generic[T]):
         """Gives the version to go on from, or None if the server no longer has it."""
         watch = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": "600"}
         with self.api.open(self.path, self.query | watch, timeout=630) as lines:
+            keep_alive(lines.fileno())
             for event in map(json.loads, lines):
                 if event["type"] == "ERROR":
                     return None

@@ -15,40 +15,48 @@ HOST_PROFILE = "kubearmor.host"
 
 # A few globs can make the parser's automaton explode. It must then fail alone, below the container's limit.
 PARSER_BYTES = 768 << 20
-PARSER_SECONDS = 300
+PARSER_SECONDS = 120
+# For one policy alone. Every other profile of the node waits meanwhile.
+CHECK_SECONDS = 15
 
 
 class ParserError(Exception):
     pass
 
 
-def run_parser(action: str, file: Path) -> None:
-    command = ["apparmor_parser", action, "--skip-cache", str(file)]
+def run_parser(action: str, file: Path, seconds: int = PARSER_SECONDS) -> str:
+    """`seconds` is processor time, so that a busy node refuses nothing that an idle one takes."""
+    command = ["apparmor_parser", action, "--skip-cache", "--quiet", str(file)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as parser:
         with suppress(ProcessLookupError):
             resource.prlimit(parser.pid, resource.RLIMIT_DATA, (PARSER_BYTES, PARSER_BYTES))
-        try:
-            output = parser.communicate(timeout=PARSER_SECONDS)[0]
-        except subprocess.TimeoutExpired:
-            parser.kill()
-            raise ParserError(f"apparmor_parser took over {PARSER_SECONDS} s") from None
+            resource.prlimit(parser.pid, resource.RLIMIT_CPU, (seconds, seconds))
+        output: str = parser.communicate()[0]
+    if parser.returncode < 0:
+        raise ParserError("its globs take the parser too much time or memory")
     if parser.returncode != 0:
         raise ParserError(output.strip().rpartition("\n")[2] or f"apparmor_parser ended with {parser.returncode}")
+    return output
 
 
-def parse_text(action: str, text: str) -> None:
+def parse_text(action: str, text: str, seconds: int = PARSER_SECONDS) -> str:
     """Leaves no file on the node."""
     file = Path(env["SCRATCH_FILE"])
     file.write_text(text)
-    run_parser(action, file)
+    return run_parser(action, file, seconds)
 
 
-def refusal_of(text: str) -> str | None:
+def refusal_of(text: str, seconds: int = PARSER_SECONDS) -> str | None:
     try:
-        parse_text("--skip-kernel-load", text)
+        parse_text("--skip-kernel-load", text, seconds)
     except ParserError as error:
         return str(error).rpartition(" at line ")[2].lstrip("0123456789: ")
     return None
+
+
+def declared_in(text: str) -> set[str]:
+    """The top-level profiles that loading it would replace."""
+    return {line.partition("//")[0] for line in parse_text("--names", text).splitlines()}
 
 
 def loaded_profiles() -> set[str]:
@@ -81,7 +89,12 @@ class Folder:
 
     def managed(self) -> set[str]:
         names = (file.name for file in self.path.iterdir() if file != self.draft and file.name != HOST_PROFILE)
-        return {name for name in names if MANAGED in (self.read(name) or "")}
+        return {name for name in names if self.is_managed(name)}
+
+    def is_managed(self, name: str) -> bool | None:
+        """None if there is no such file."""
+        text = self.read(name)
+        return None if text is None else MANAGED in text
 
     def load(self, name: str, text: str) -> None:
         with self.draft.open("w") as file:

@@ -25,6 +25,8 @@ TEXT_FIELDS = ("profile", "name", "comm")
 
 # An Allow list denies without a rule, and so may deny any number of different things.
 UNLISTED_PER_PROFILE = 8
+# A Job's pod may be gone before the receipt with its denial is written.
+OUTLIVES_SECONDS = 300
 SECTION_OF = {"exec": "process", "read": "file", "write": "file", "network": "network", "capability": "capabilities"}
 PROTOCOL_WORDS = {"stream": "tcp", "dgram": "udp", "1": "icmp", "58": "icmp"}
 
@@ -60,8 +62,15 @@ def what_was_denied(fields: dict[str, str]) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=4096)
 def pattern_of(glob: str) -> re.Pattern[str]:
+    """A glob with more wildcards than these could keep a regular expression busy for hours, and matches nothing."""
+    if len(re.findall(r"\*+", glob)) > 2 or glob.count("{") > 4:
+        return re.compile("(?!)")
     parts = {"**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|" if "{" in glob else ",", "}": ")"}
-    regex = re.sub(r"\*\*|\[.*?\]|.", lambda m: parts.get(m[0], m[0] if len(m[0]) > 1 else re.escape(m[0])), glob)
+    regex = re.sub(
+        r"\*\*|\[.*?\]|.",
+        lambda m: parts.get(m[0], m[0] if len(m[0]) > 1 else re.escape(m[0])),
+        re.sub(r"\*{3,}", "**", glob),
+    )
     try:
         return re.compile(regex, re.DOTALL)
     except re.error:
@@ -138,8 +147,10 @@ class Denials(threading.Thread):
         profiles = self.profiles()
         with self.lock:
             for name in [each for each in self.first if profiles.get(each) is not self.judged_by.get(each, False)]:
-                for denial in self.first.pop(name).values():
-                    if name in profiles:
+                if name in profiles:
+                    for denial in self.first.pop(name).values():
                         self.keep(denial, profiles[name])
+                elif all(time.time() - denial.at > OUTLIVES_SECONDS for denial in self.first[name].values()):
+                    del self.first[name]
             self.judged_by = profiles
             return sorted((denial for kept in self.first.values() for denial in kept.values()), key=lambda d: d.at)

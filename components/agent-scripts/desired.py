@@ -15,6 +15,7 @@ from policies import Policy
 POSTURES = ("file", "network", "capabilities")
 # What can be a file's name, and needs no quotes in a profile.
 VALID_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+RUNTIME_DEFAULT = re.compile(r"cri-containerd\.apparmor\.d|crio-default.*|docker-default")
 
 
 class Settings(NamedTuple):
@@ -95,11 +96,18 @@ class Desired(NamedTuple):
     also: frozenset[str]
 
 
+class Misfits(NamedTuple):
+    """The keys of the pods that have other rules than they should."""
+
+    conflicts: set[str]
+    loose: set[str]
+
+
 def users_by_profile(pods: Iterable[Pod]) -> dict[str, list[tuple[Pod, Container]]]:
     users: dict[str, list[tuple[Pod, Container]]] = {}
     for pod in pods:
         for name, container in pod.profiles:
-            if VALID_NAME.fullmatch(name):
+            if VALID_NAME.fullmatch(name) and not RUNTIME_DEFAULT.fullmatch(name):
                 users.setdefault(name, []).append((pod, container))
     return users
 
@@ -127,8 +135,8 @@ def effect_of(policies: tuple[Policy, ...]) -> frozenset[object]:
 
 def desire(
     name: str, users: list[tuple[Pod, Container]], memory: Memory, selection: Selection, privileged: frozenset[str]
-) -> tuple[Desired, set[str]]:
-    """Also gives the keys of the pods that should have other rules. `privileged` names the node's loose profiles."""
+) -> tuple[Desired, Misfits]:
+    """`privileged` names the node's loose profiles."""
     own = followed(name, users, memory)
     policies, postures = selection.policies_of(own), selection.postures_of(own.namespace)
     conflicts: set[str] = set()
@@ -144,6 +152,7 @@ def desire(
             conflicts.add(pod.key)
     started = frozenset(pod.key for pod, container in users if pod.started and not container.privileged)
     loose_for = started if memory.loose_for is None else memory.loose_for & {pod.key for pod, _ in users}
+    loose = {pod.key for pod, _ in users} if loose_for else set()
     out_of_reach = privileged - {name} if own.shares_processes else None
     memory = Memory(digest_of(own), loose_for)
-    return Desired(policies, postures, own.privileged, memory, out_of_reach, frozenset(also)), conflicts
+    return Desired(policies, postures, own.privileged, memory, out_of_reach, frozenset(also)), Misfits(conflicts, loose)

@@ -17,7 +17,7 @@ from denials import Denials
 from node import Node, agent_enforcer, apparmor_fault, kernel_report
 from pods import read_pod
 from processes import Processes
-from profiles import Profiles, State
+from profiles import NO_PROFILES, Profiles, State
 from receipt import Receipt
 from resync import Resync
 from uninstall import is_last_agent
@@ -37,7 +37,7 @@ class Sidecar:
         if self.profiles:
             return self.profiles.state
         named = frozenset(name for pod in self.pods.items.values() for name, _ in pod.profiles)
-        return State({}, frozenset(), named)
+        return NO_PROFILES._replace(others=named)
 
     def run(self) -> None:
         self.pods.start()
@@ -60,7 +60,8 @@ class Sidecar:
         self.processes.check([] if enforcer == "bpf" else pods)
         if self.profiles.settled.is_set() if self.profiles else enforcer == "apparmor":
             busy = bool(self.profiles and self.profiles.busy)
-            self.receipt.publish(self.state(), self.processes.seen, self.denials.current(), busy)
+            if (self.profiles or self.pods).is_recent():
+                self.receipt.publish(self.state(), self.processes.seen, self.denials.current(), busy)
         elif enforcer == "apparmor" and not fault:
             enforcer = None  # The node is not ready before its pods have their rules.
         enforcer = "none" if fault else enforcer

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from api import log
-from apparmor import Folder, ParserError, refusal_of
+from apparmor import CHECK_SECONDS, Folder, ParserError, declared_in, refusal_of
 from desired import Desired
 from policies import Policy
 from render import Content, is_source_profile, render
@@ -43,6 +43,7 @@ class Loader:
         self.folder = folder
         # Policies that the parser refuses in any profile, by their keys.
         self.refused: dict[str, str] = {}
+        self.checked: set[str] = set()
 
     def load(self, name: str, desired: Desired, before: Loaded | None, kernel: set[str]) -> Loaded:
         """It raises, and the kernel keeps what it has, if the fault is no policy's."""
@@ -52,12 +53,16 @@ class Loader:
         def text_of(policies: tuple[Policy, ...]) -> str:
             return render(name, content_of(desired, policies), desired.memory.notes(), sources)
 
-        refused = {each.key: why for each in desired.policies if (why := self.refused.get(each.key, each.unwritable()))}
+        def is_there(text: str) -> bool:
+            return name in kernel and bool(before or self.folder.trusted) and text == self.folder.read(name)
+
+        if not is_there(text_of(desired.policies)):
+            for policy in desired.policies:
+                self.check(policy)
+        refused = {each.key: self.refused[each.key] for each in desired.policies if each.key in self.refused}
         policies = usable(desired, refused, before)
-        text = text_of(policies)
-        is_there = name in kernel and (before or self.folder.trusted) and text == self.folder.read(name)
         try:
-            if not is_there:
+            if not is_there(text := text_of(policies)):
                 self.folder.load(name, text)
         except ParserError:
             if refusal_of(text_of(())):
@@ -67,6 +72,24 @@ class Loader:
             self.folder.load(name, text_of(policies))
         return Loaded(desired, policies, refused, content_of(desired, policies).allow_lists(), since)
 
+    def load_as_it_is(self, name: str, text: str) -> None:
+        """The agent writes a policy's text unquoted, so its file may declare any profile."""
+        # It names the profiles of sources after the part before any dot.
+        strangers = [each for each in declared_in(text) - {name} if not is_source_profile(each, name.split(".")[0])]
+        if strangers:
+            raise ParserError(f"the agent's file also declares {strangers[0]}")
+        self.folder.load(name, text)
+
+    def check(self, policy: Policy) -> None:
+        """Each version of a policy is tried once, alone, before it can reach another's profile or hold one up."""
+        if policy.key in self.checked:
+            return
+        self.checked.add(policy.key)
+        message = policy.unwritable() or (free_form_refusal(policy) if policy.is_free_form else None)
+        if message:
+            log(f"the policy {policy.name} is refused: {message}")
+            self.refused[policy.key] = message[:MESSAGE_LENGTH]
+
     def find_refused(
         self, taken: tuple[Policy, ...], policies: tuple[Policy, ...], text_of: Callable[[tuple[Policy, ...]], str]
     ) -> dict[str, str]:
@@ -75,7 +98,7 @@ class Loader:
         if message is None:
             return {}
         if len(policies) == 1:
-            log(f"AppArmor refuses the policy {policies[0].name}: {message}")
+            log(f"the policy {policies[0].name} is refused: {message}")
             refused = {policies[0].key: message[:MESSAGE_LENGTH]}
             if not taken or refusal_of(text_of(policies)):
                 self.refused |= refused
@@ -83,6 +106,16 @@ class Loader:
         older, newer = policies[: len(policies) // 2], policies[len(policies) // 2 :]
         refused = self.find_refused(taken, older, text_of)
         return refused | self.find_refused(taken + tuple(p for p in older if p.key not in refused), newer, text_of)
+
+
+def free_form_refusal(policy: Policy) -> str | None:
+    content = Content(policy.rules, policy.native)
+    text = render("kubearmor-check", content)
+    if message := refusal_of(text, CHECK_SECONDS):
+        return message
+    if policy.native and declared_in(text) != declared_in(render("kubearmor-check", content._replace(native=()))):
+        return "its field apparmor closes the profile, and declares another"
+    return None
 
 
 def usable(desired: Desired, refused: dict[str, str], before: Loaded | None) -> tuple[Policy, ...]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
+from collections.abc import Container
+from contextlib import suppress
 from os import environ as env
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +15,13 @@ from render import MANAGED
 
 # The sections of the agent's two templates, which are the same from v1.5.3 to v1.7.4.
 SECTIONS = ("PRE", "POLICY", "POST", "Dispatcher profile", "DISPATCHER", "File/Dir", "Network", "Capabilities")
-SECTIONS_OF_POLICIES = ("Native Policy", "NATIVE POLICY", "FromSource per binary profiles", "Templates section")
+LAST_SECTIONS = ("FromSource per binary profiles", "Templates section")
 LOOSE_HEADING = "For privileged workloads"
 HEADINGS = {MANAGED, LOOSE_HEADING}
-HEADINGS |= {f"{name} {end}" for name in SECTIONS + SECTIONS_OF_POLICIES for end in ("START", "END")}
+HEADINGS |= {f"{name} {end}" for name in SECTIONS + LAST_SECTIONS for end in ("START", "END")}
+# The agent copies a policy's own lines to this place, comments included.
+NATIVE_RULES = re.compile("## == Native Policy START == ##.*## == Native Policy END == ##", re.DOTALL)
+UNUSED_SECONDS = 600
 
 
 class Offer(NamedTuple):
@@ -45,10 +51,18 @@ class Offers:
         self.items = {file.name: self.read(file) for file in self.folder.iterdir()}
         return self.items != before
 
+    def prune(self, named: Container[str]) -> None:
+        """The agent deletes no file while it runs. Its own is only emptied, since it would not write a missing one."""
+        for name, offer in self.items.items():
+            if name not in named and time.time() - offer.written / 1e9 > UNUSED_SECONDS:
+                with suppress(FileNotFoundError):
+                    (self.folder / name).unlink()
+                    os.truncate(self.folder.parent / name, 0)
+
     def read(self, file: Path) -> Offer:
         written, known = file.stat().st_mtime_ns, self.items.get(file.name)
         if known and known.written == written:
             return known
-        headings = set(re.findall(r"## == (.*?) == ##", self.text(file.name)))
+        headings = set(re.findall(r"(?m)^\s*## == (.*) == ##$", NATIVE_RULES.sub("", self.text(file.name))))
         recognised = {MANAGED, "PRE START"} <= headings <= HEADINGS
         return Offer(written, recognised, recognised and "Dispatcher profile START" not in headings)

@@ -75,6 +75,11 @@ class Policy(NamedTuple):
     def key(self) -> str:
         return f"{self.uid[-KEY_LENGTH:]}.{self.generation}"
 
+    @property
+    def is_free_form(self) -> bool:
+        """Whether it has text of AppArmor's own, or globs, either of which can do more than a path can."""
+        return bool(self.native) or any(re.search(r"[*?\[{]", rule.subject.removeprefix("/**/")) for rule in self.rules)
+
     def unwritable(self) -> str | None:
         """Why one of its rules cannot be put into a profile as the text that it is."""
         for rule in self.rules:
@@ -83,6 +88,9 @@ class Policy(NamedTuple):
                 return f"AppArmor cannot be given {rule.subject!r}"
             if UNQUOTABLE.search(rule.source):
                 return f"AppArmor cannot be given {rule.source!r}"
+        sources = {rule.source for rule in self.rules}
+        if len({re.sub("[^a-zA-Z0-9]", "", source) for source in sources}) < len(sources):
+            return "two of its sources differ only in punctuation, and so would share a profile"
         return None
 
 

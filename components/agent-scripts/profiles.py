@@ -18,6 +18,7 @@ from desired import (
     NO_POLICIES,
     Desired,
     Memory,
+    Misfits,
     Selection,
     desire,
     read_memory,
@@ -46,8 +47,13 @@ class State(NamedTuple):
     loaded: dict[str, Loaded]
     # The keys of the pods that have another pod's rules.
     conflicts: frozenset[str]
+    # The keys of those that have the loose profile of an earlier agent.
+    loose: frozenset[str]
     # The profiles that pods name and that we do not write.
     others: frozenset[str]
+
+
+NO_PROFILES = State({}, frozenset(), frozenset(), frozenset())
 
 
 class Profiles(threading.Thread):
@@ -70,10 +76,11 @@ class Profiles(threading.Thread):
         self.passed: dict[str, Offer] = {}
         self.failed: dict[str, tuple[object, float]] = {}
         self.unused_since: dict[str, float] = {}
+        self.prune_at = 0.0
         self.unused_seconds = float(env.get("UNUSED_SECONDS", "10"))
 
         # Other threads read these. `state` is replaced, never changed.
-        self.state = State({}, frozenset(), frozenset())
+        self.state = NO_PROFILES
         self.settled = threading.Event()
         self.busy = self.cannot_load = self.lifted = False
 
@@ -86,8 +93,9 @@ class Profiles(threading.Thread):
         while True:
             self.changed.clear()
             with self.lock:
-                if not self.lifted:
-                    self.busy = not self.reconcile()
+                if self.lifted:
+                    return
+                self.busy = not self.reconcile()
             if not self.busy:
                 self.settled.set()
             self.changed.wait(min(self.unused_seconds, CHECK_SECONDS) if self.unused_since else CHECK_SECONDS)
@@ -99,8 +107,14 @@ class Profiles(threading.Thread):
         """The main loop calls this every second, since no watch shows what the agent does."""
         was_up = self.host.agent_up_since
         self.host.agent_up_since = (was_up or time.time()) if agent_is_up else None
+        if self.settled.is_set() and time.monotonic() > self.prune_at:
+            self.prune_at = time.monotonic() + CHECK_SECONDS
+            self.offers.prune({HOST_PROFILE, *users_by_profile(self.pods.items.values())})
         if self.offers.refresh() or was_up != self.host.agent_up_since:
             self.changed.set()
+
+    def is_recent(self) -> bool:
+        return all(watch.is_recent() for watch in [self.pods, *self.sources])
 
     def await_parser(self) -> None:
         """Where no profile can be loaded, the node must not be labelled as one to send pods with a profile to."""
@@ -127,7 +141,7 @@ class Profiles(threading.Thread):
             self.selection = Selection(policies, self.namespaces.items.values(), settings)
         return self.selection
 
-    def plan(self, selection: Selection) -> dict[str, tuple[Desired, set[str]]]:
+    def plan(self, selection: Selection) -> dict[str, tuple[Desired, Misfits]]:
         users = users_by_profile(self.pods.items.values())
         users.pop(HOST_PROFILE, None)
         privileged = frozenset(name for name, each in users.items() if any(user.privileged for _, user in each))
@@ -143,8 +157,9 @@ class Profiles(threading.Thread):
         plan, kernel = self.plan(self.current_selection()), loaded_profiles()
         own = {name for name, (desired, _) in plan.items() if self.is_own(name, desired, kernel)}
         loaded = {name: each for name, each in self.state.loaded.items() if name in own and name in kernel}
-        conflicts = frozenset(key for name in own for key in plan[name][1])
-        self.state = State(loaded, conflicts, frozenset(plan.keys() - own))
+        conflicts = frozenset(key for _, misfits in plan.values() for key in misfits.conflicts)
+        loose = frozenset(key for name in own for key in plan[name][1].loose)
+        self.state = State(loaded, conflicts, loose, frozenset(plan.keys() - own))
         self.passed = {name: offer for name, offer in self.passed.items() if name in self.state.others}
         self.failed = {name: failure for name, failure in self.failed.items() if name in plan}
         self.host.step(kernel)
@@ -168,9 +183,13 @@ class Profiles(threading.Thread):
         return self.folder.read(name) is not None or (name in kernel and not OWN_NAME.fullmatch(name))
 
     def is_own(self, name: str, desired: Desired, kernel: set[str]) -> bool:
+        if not OWN_NAME.fullmatch(name) or self.is_foreign(name, kernel):
+            return False
         offer = self.offers.items.get(name)
-        is_understood = (not offer or offer.recognised) and all(policy.understood for policy in desired.policies)
-        return is_understood and bool(OWN_NAME.fullmatch(name)) and not self.is_foreign(name, kernel)
+        # The agent would copy the text of a policy that we refuse to write.
+        if not offer or offer.placeholder or any(each.key in self.loader.refused for each in desired.policies):
+            return True
+        return offer.recognised and all(policy.understood for policy in desired.policies)
 
     def is_due(self, name: str, wanted: Desired | Offer | None, kernel: set[str]) -> bool:
         failed, at = self.failed.get(name, (None, 0))
@@ -183,9 +202,12 @@ class Profiles(threading.Thread):
         return name not in kernel or (not wanted.placeholder and wanted != self.passed.get(name))
 
     def write(self, name: str, desired: Desired, wanted: Desired | Offer | None, kernel: set[str]) -> None:
+        if self.folder.is_managed(name) is False:  # Its owner has installed it since.
+            self.memory.pop(name, None)
+            return
         try:
             if isinstance(wanted, Offer):
-                self.folder.load(name, self.offers.text(name))
+                self.loader.load_as_it_is(name, self.offers.text(name))
                 self.passed[name] = wanted
                 log(f"loaded {name} as the agent wrote it")
             else:
@@ -213,8 +235,9 @@ class Profiles(threading.Thread):
 
     def remove(self, name: str, family: list[str]) -> None:
         try:
-            unload([label for label in family if "//" not in label])
-            self.folder.delete(name)
+            if self.folder.is_managed(name) is not False:
+                unload([label for label in family if "//" not in label])
+                self.folder.delete(name)
             del self.memory[name], self.unused_since[name]
         except LOAD_ERRORS as error:
             log(f"cannot remove {name}: {error}")

@@ -30,10 +30,9 @@ def profile_key(name: str) -> str:
 def describe_profiles(state: State) -> dict[str, Any]:
     groups: dict[tuple[frozenset[str], frozenset[str]], list[str]] = {}
     for name, loaded in state.loaded.items():
-        keys = frozenset(policy.key for policy in loaded.policies)
-        groups.setdefault((keys | loaded.desired.also - loaded.refused.keys(), loaded.allow_lists), []).append(
-            profile_key(name)
-        )
+        keys = frozenset(policy.key for policy in loaded.policies if policy.understood)
+        also = frozenset() if loaded.refused else loaded.desired.also
+        groups.setdefault((keys | also, loaded.allow_lists), []).append(profile_key(name))
     policies = sorted({key for keys, _ in groups for key in keys})
     bits = {key: 1 << index for index, key in enumerate(policies)}
     described = [
@@ -47,7 +46,7 @@ def describe_profiles(state: State) -> dict[str, Any]:
         "passedThrough": sorted(profile_key(name) for name in state.others if name.startswith(PROFILE_PREFIX)),
         "refused": dict(sorted(refused.items())[:MAX_REFUSED]),
         "conflicts": sorted(state.conflicts),
-        "loose": sorted({key for each in state.loaded.values() for key in each.desired.memory.loose_for or ()}),
+        "loose": sorted(state.loose),
     }
 
 

@@ -92,7 +92,7 @@ const PROFILE_WRITER = {
 
 export function labeller(settings: AgentSettings, host: Host, agent: { port: number; untracked: string }): Container {
   const fields = { NODE_NAME: "spec.nodeName", POD_NAME: "metadata.name", POD_NAMESPACE: "metadata.namespace" };
-  const forProfiles = [HOST_APPARMOR, SECURITYFS, { ...AGENT_APPARMOR, readOnly: true }];
+  const forProfiles = [HOST_APPARMOR, SECURITYFS, AGENT_APPARMOR];
   return {
     ...scriptContainer(settings, "labeller"),
     ...(host.appArmor && PROFILE_WRITER),

@@ -98,7 +98,8 @@ for enforcer, report in [("apparmor", "a"), ("apparmor", "b"), (None, "b"), ("ap
 
   test("takes itself for the node's last only when no DaemonSet is meant for the node, or its role is gone", async () => {
     const program = `
-import types, urllib.error
+import types, urllib.error, uninstall
+uninstall.RETRY_SECONDS = 0
 from uninstall import is_last_agent
 def server(answer):
     def get(path, query=None):

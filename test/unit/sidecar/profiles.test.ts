@@ -20,16 +20,18 @@ import os, pathlib, re, threading, types
 import apparmor, denials, host_profile, pods, policies, profiles, receipt
 kernel, loads, result = dict(given["kernel"]), [], []
 
-def run_parser(action, file):
+def run_parser(action, file, seconds=0):
     text = file.read_text()
     if "nonsense" in text or ("/one" in text and "/other" in text):
         raise apparmor.ParserError("AppArmor parser error at line 3: syntax error")
-    for name in re.findall(r'^profile "?([^" ]+)', text, re.M):
+    names = re.findall(r'^ *profile "?([^" ]+)', text, re.M)
+    for name in names:
         if action == "--replace":
             kernel[name] = text
             loads.append(name)
         elif action == "--remove":
             del kernel[name]
+    return "\\n".join(names)
 
 apparmor.run_parser, profiles.loaded_profiles, host_profile.PLACEHOLDER_SECONDS = run_parser, lambda: set(kernel), given["wait"]
 denials.Denials.is_alive = lambda self: True
@@ -164,12 +166,15 @@ test("an added capability keeps the loose profile only in a pod that ran under i
   const name = "kubearmor-shop-web-app";
   const capable = (pod: string) => podWith(pod, name, { security: { capabilities: { add: ["NET_BIND_SERVICE"] } } });
   const old = { [name]: placeholder(name, "For privileged workloads") };
-  const rounds = await play([{ pods: [capable("old")] }, { restart: true }, { pods: [capable("new")] }], {
-    files: old,
-    kernel: old,
-  });
+  const rounds = await play(
+    [{ pods: [capable("old")] }, { restart: true, pods: [capable("old"), capable("new")] }, { pods: [capable("new")] }],
+    {
+      files: old,
+      kernel: old,
+    },
+  );
   expect(rounds.map(({ kernel }) => kernel[name].includes("deny mount,"))).toEqual([false, false, true]);
-  expect(rounds.map(({ receipt }) => receipt.loose)).toEqual([["old"], ["old"], []]);
+  expect(rounds.map(({ receipt }) => receipt.loose)).toEqual([["old"], ["new", "old"], []]);
 });
 
 describe("a policy that the parser refuses", () => {
@@ -181,6 +186,22 @@ describe("a policy that the parser refuses", () => {
       policies: ["a.1", "d.1"],
       refused: { "b.1": "syntax error", "c.1": "syntax error" },
     });
+  });
+
+  test("is one that declares another's profile, by our text or by the agent's", async () => {
+    const own = "kubearmor-other-job-app";
+    const policy = aPolicy("p", { apparmor: `}\nprofile ${WEB} {` }, { namespace: "other" });
+    const pods = [web(), podWith("b", own, { metadata: { namespace: "other" } }), podWith("c", "by-hand")];
+    const offers = { "by-hand": `${withRules("by-hand")}\nprofile ${WEB} {}` };
+    const [{ kernel, receipt }] = await play([{ pods, policies: [blocking("x", "/x"), policy], offers }]);
+    expect([Object.keys(kernel).sort(), denied(kernel[WEB])]).toEqual([[own, WEB], ["/x"]]);
+    expect(receipt.refused).toEqual({ "p.1": expect.stringContaining("declares another") });
+  });
+
+  test("is not vouched for through another pod of the profile", async () => {
+    const policies = ["a", "b"].map((name) => blocking(name, "/nonsense", { name }));
+    const [{ receipt }] = await play([{ pods: ["a", "b"].map((name) => web(name, { name })), policies }]);
+    expect(receipt.policies).toEqual([]);
   });
 
   test("leaves its earlier version in force", async () => {
@@ -199,10 +220,15 @@ describe("the agent's own text", () => {
       { pods: [web()], policies: [blocking("p", "/x")], offers: { [WEB]: newer } },
       { offers: { [WEB]: usual } },
       { policies: [aPolicy("p", { newer: {} })] },
-      { offers: { [WEB]: placeholder(WEB) } },
     ]);
-    expect(rounds.map(({ kernel }) => kernel[WEB])).toEqual([newer, expect.stringContaining('"/x"'), usual, usual]);
-    expect(rounds.map(({ receipt }) => receipt.passedThrough.length)).toEqual([1, 0, 1, 1]);
+    expect(rounds.map(({ kernel }) => kernel[WEB])).toEqual([newer, expect.stringContaining('"/x"'), usual]);
+    expect(rounds.map(({ receipt }) => receipt.passedThrough.length)).toEqual([1, 0, 1]);
+  });
+
+  test("is not taken for a newer agent's because of a comment in a policy", async () => {
+    const offers = { [WEB]: withRules(WEB, "Native Policy START", "my rules", "Native Policy END") };
+    const [{ receipt }] = await play([{ pods: [web()], offers }]);
+    expect(receipt.passedThrough).toEqual([]);
   });
 
   test("is loaded under a name given by hand, but never over somebody else's profile", async () => {
@@ -242,6 +268,13 @@ describe("the receipt's denials", () => {
       { policies: [tmp] },
     ]);
     expect(rounds.map(resources)).toEqual([["/tmp/a/0", "/x"], ["/tmp/a/0"]]);
+  });
+
+  test("outlive their pod, and are not held up by a glob of many wildcards", async () => {
+    const path = `/tmp/${"a".repeat(200)}`;
+    const policies = [aPolicy("p", { process: { matchPatterns: [{ pattern: `/tmp/${"*a".repeat(12)}*b` }] } })];
+    const rounds = await play([{ pods: [web()], policies, audit: [exec(path)] }, { pods: [] }]);
+    expect(rounds.map(resources)).toEqual([[path.slice(0, 200)], [path.slice(0, 200)]]);
   });
 
   test("tell files, sockets and capabilities, and nothing that no policy can deny", async () => {
