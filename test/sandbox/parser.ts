@@ -13,7 +13,7 @@ export function runParser(kernel: Kernel, args: string[]): string | undefined {
     try {
       const profiles = parseProfiles(readFileSync(file, "utf8"));
       if (!kernel.options.tunables) throw new ParserError("Could not open 'tunables/global'");
-      if (has("--skip-kernel-load")) continue;
+      if (has("--skip-kernel-load", "--names")) continue;
       if (!kernel.options.appArmor) throw new ParserError("unable to find a suitable fs in /proc/mounts");
       if (has("--remove", "-R")) kernel.remove(profiles.map(({ name }) => name));
       else kernel.replace(profiles);
@@ -30,8 +30,10 @@ export async function serveParser(kernel: Kernel): Promise<number> {
     createInterface(socket)
       .on("error", () => {})
       .once("line", (line) => {
-        const message = runParser(kernel, line.split("\t"));
-        socket.end(message ? `1\t${message}\n` : "0\n");
+        const args = line.split("\t");
+        const message = runParser(kernel, args);
+        const named = !message && args.includes("--names") ? parseProfiles(readFileSync(args.at(-1)!, "utf8")) : [];
+        socket.end(`${(message ? [1, message] : [0, ...named.map(({ name }) => name)]).join("\t")}\n`);
       });
   });
   await once(server.unref().listen(0, "127.0.0.1"), "listening");
