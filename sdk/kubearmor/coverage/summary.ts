@@ -7,7 +7,8 @@ export const NOTHING_BLOCKED = "Nothing is blocked.";
 export const FIRST_POLICY =
   '`new HardeningBaseline("baseline")` is a start that only audits (docs/guides/first-policy.md).';
 
-const LIMITS = "A block does not stop every way of running a program: docs/confinement.md#what-a-block-does-not-stop";
+const LIMITS =
+  "A Block does not stop a script, or a program under another name: docs/confinement.md#what-a-block-does-not-stop";
 
 const ON_BPF =
   "BPF-LSM gives no receipts. There a rule counts once its policy is written and the agent is up, although it may " +

@@ -223,8 +223,17 @@ describe("coverage", () => {
       }),
     ]);
     undo();
-    await waitFor("the sidecar's report", async () => reasons(await cover()).lost === "lost-profile");
+    await waitFor("the sidecar's reports", async () => {
+      const result = await cover();
+      return reasons(result).lost === "lost-profile" && result.summary.blocking === 1;
+    });
   }
+
+  test("with no policy, it says first that nothing is blocked", async () => {
+    const { code, stdout } = await cli("coverage", "--min-blocking", "1");
+    expect(code).toBe(3);
+    expect(stdout).toMatch(/^Nothing is blocked\.\nLevels: 1 unconfined, 1 confined, [^]*Give 1 workload a policy/);
+  });
 
   test("gives each workload its reason with the manual's role, and writes nothing", async () => {
     await deployFleet();
@@ -233,12 +242,15 @@ describe("coverage", () => {
     expect(reasons(result)).toEqual(EXPECTED);
     expect(result).toMatchObject({
       cluster: { uid: (await sandbox.api.get("/api/v1/namespaces/kube-system")).metadata.uid },
-      summary: { inScope: 7, protected: 2, percent: 28 },
+      summary: { inScope: 7, protected: 2, percent: 28, blocking: 1, blockingPercent: 14 },
       newPods: { confined: true },
       notes: [],
     });
     const named = (name: string) => result.workloads.find((workload) => workload.name === name);
     expect(named("web")).toMatchObject({
+      level: "blocking",
+      shortfalls: [],
+      evidence: "kernel",
       enforcers: ["apparmor"],
       agentsUp: true,
       containers: [{ name: "app", profiles: [aLocalProfile("shop_web_app")] }],
@@ -259,18 +271,37 @@ describe("coverage", () => {
     expect(result.newPods).toEqual({ detail: "the caller may not list webhooks." });
     expect(result.notes).toEqual([expect.stringContaining("webhooks"), expect.stringContaining("policies")]);
     expect(reasons(result).web).toBe("protected");
+    expect(result.headline).toContain("not known");
   });
 
-  test("--min decides the exit code, and status gives the same figure", async () => {
+  test("--min and --min-blocking decide the exit code, and status gives the same figures", async () => {
     const html = path.join(sandbox.directory, "coverage.html");
     const [above, below, status] = await Promise.all([
-      cli("coverage", "--min", "28.5", "--html", html),
+      cli("coverage", "--min", "28.5", "--min-blocking", "14.2", "--html", html),
       cli("coverage", "--min", "28.6"),
       cli("status"),
     ]);
     expect([above.code, below.code]).toEqual([0, 3]);
     expect([figureIn(above), figureIn(status)]).toEqual(["2 of 7", "2 of 7"]);
     expect(readFileSync(html, "utf8")).toContain("2 of 7 workloads confined (28%)");
+    const [levels] = above.stdout.split("\n\n");
+    expect(levels).toMatch(/^1 of 7 workloads blocking/);
+    expect(status.stdout).toContain(levels);
+  });
+
+  test("a changed policy counts only once the sidecar has loaded it", async ({ afterStep }) => {
+    const web = async () => (await cover()).workloads.find(({ name }) => name === "web");
+    const { child } = sandbox.nodes.get("apparmor").sidecar;
+    child.kill("SIGSTOP");
+    afterStep(() => child.kill("SIGCONT"));
+    const process = { matchPaths: [{ path: "/usr/bin/dpkg" }] };
+    await sandbox.api.patch(`${policiesIn("shop")}/no-apt`, { spec: { process } });
+    expect(await web()).toMatchObject({ level: "confined", shortfalls: [{ reason: "awaited" }] });
+    child.kill("SIGCONT");
+    await waitFor("the receipt", async () => (await web())?.level === "blocking");
+    expect(sandbox.nodes.get("apparmor").kernel.permits(sandbox.pods("shop", "web")[0], { run: "/usr/bin/dpkg" })).toBe(
+      false,
+    );
   });
 
   // Before 1.37, a pod's Binding is a second chance to confine it.
