@@ -42,7 +42,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     ) as pulumi.OutputInstance<PolicyObject>;
     showImpact(this, object);
 
-    const checked = unlessRefused(this, kind, spec);
+    const checked = unlessRefused(this, kind, spec, object);
     const create = (dependsOn: pulumi.ResourceOptions["dependsOn"]): [k8s.apiextensions.CustomResource] => [
       new k8s.apiextensions.CustomResource(
         name,

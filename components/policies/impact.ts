@@ -3,6 +3,7 @@ import type { Connection } from "../../sdk/model/cluster.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
 import type { Finding } from "../../sdk/model/finding.ts";
 import type { PolicyKind } from "../../sdk/model/installation.ts";
+import { changesProfiles } from "../../sdk/model/security-policy/effects.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { ClusterSnapshot } from "../../sdk/policies/impact/snapshot.ts";
 import { usesExpressions, whyRefused } from "../../sdk/kubearmor/unenforced.ts";
@@ -28,7 +29,10 @@ function snapshotFor(component: pulumi.Resource, connection: Connection): Promis
     return withCluster(connection, readSnapshot);
   };
   const giveUp = async (error: unknown): Promise<undefined> => {
-    await log.warn(`The impact of policies cannot be shown. ${messageOf(error)}`, component);
+    await log.warn(
+      `The impact of policies cannot be shown, nor their selectors checked. ${messageOf(error)}`,
+      component,
+    );
   };
   const key = JSON.stringify(connection);
   const snapshot = snapshots.get(key) ?? read().catch(giveUp);
@@ -73,22 +77,51 @@ async function whyWidened(
   return whyRefused(policy, declared?.version ?? (await snapshotFor(component, connection))?.config?.version);
 }
 
-/** The spec, once it is sure that no rule blocks it, and that the agents would not widen its selector. */
+async function whySplitting(
+  component: pulumi.Resource,
+  connection: Connection,
+  policy: PolicyObject,
+): Promise<string | undefined> {
+  const {
+    kind,
+    metadata: { namespace },
+  } = policy;
+  // Without a namespace of its own it gets the provider's, which is not known here.
+  if (kind === "KubeArmorPolicy" && !namespace) return undefined;
+  const snapshot = await snapshotFor(component, connection);
+  const { judgeSplits, splitBy } = await import("../../sdk/policies/impact/split.ts");
+  const splits = snapshot ? splitBy(policy, snapshot) : [];
+  if (splits.length === 0) return undefined;
+  const [{ withCluster }, { listPolicies }] = await Promise.all([
+    import("../../sdk/cluster/index.ts"),
+    import("../../sdk/kubearmor/install/installed.ts"),
+  ]);
+  const stored = await withCluster(connection, (cluster) => listPolicies(cluster, { namespace }, [kind]));
+  const { refusal, warnings } = judgeSplits(policy, splits, stored);
+  for (const warning of warnings) await warn(warning, component);
+  return refusal;
+}
+
+/** The spec, once it is sure that no rule blocks it, and that the nodes would apply it to just the pods that it selects. */
 export function unlessRefused<Spec extends PolicyObject["spec"]>(
   component: pulumi.ComponentResource,
   kind: PolicyKind,
   spec: pulumi.OutputInstance<Spec>,
+  object: pulumi.OutputInstance<PolicyObject>,
 ): pulumi.Output<Spec> {
+  const whyMisapplied = (policy: PolicyObject): pulumi.Output<string | undefined> =>
+    survey(component, connectionOf(component), "the agents and their policies", async (connection) => {
+      const widened = usesExpressions(policy) ? await whyWidened(component, connection, policy) : undefined;
+      return widened ?? (changesProfiles(policy) ? whySplitting(component, connection, policy) : undefined);
+    });
   return spec.apply((known) => {
     const policy = { kind, spec: known };
     const blocks = findingsOn(policy).filter(({ severity }) => severity === "block");
-    if (blocks.length === 0 && !usesExpressions(policy)) return known;
+    if (blocks.length === 0 && !usesExpressions(policy) && !changesProfiles(policy)) return known;
     const verdict: pulumi.Output<string | undefined> =
       blocks.length > 0
         ? pulumi.output([...blocks.map(describe), "If that is meant, declare it as a plain CustomResource."].join("\n"))
-        : survey(component, connectionOf(component), "the agents' version", (connection) =>
-            whyWidened(component, connection, policy),
-          );
+        : object.apply(whyMisapplied);
     const checked = verdict.apply((refusal) => {
       if (refusal !== undefined) throw userError(refusal, component);
       return known;

@@ -1,5 +1,5 @@
 /** What a single rule can do: whether it can block, and whether an agent can report what it is about. */
-import type { FlatRule } from "./flatten.ts";
+import { flatten, type FlatRule, type PolicyObject } from "./flatten.ts";
 
 const RAW = ["raw", "icmp", "icmpv6", "packet"];
 
@@ -30,3 +30,8 @@ export function canBeAudited(rule: FlatRule): boolean {
   if (socketsOf(rule).length > 0) return true;
   return ["path", "execname", "dir"].includes(rule.by) && !/^\/(?:proc|sys)\//.test(rule.target);
 }
+
+/** Whether a policy puts rules into pods' AppArmor profiles. The agent matches an Audit rule itself, pod by pod. */
+export const changesProfiles = ({ kind, spec }: Pick<PolicyObject, "kind" | "spec">): boolean =>
+  (kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy") &&
+  flatten(spec).some(({ action, section }) => action !== "Audit" && section !== "presets");

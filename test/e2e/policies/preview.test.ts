@@ -1,7 +1,9 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { podPath, waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
-import { on, type Scene, startScene } from "./scene.ts";
+import { GROUP, on, type Scene, startScene } from "./scene.ts";
 
 let scene: Scene;
 beforeAll(async () => {
@@ -49,4 +51,33 @@ test("a policy that blocks everything fails the preview, and an update that has 
   }
   expect(runs[0]!.output).toMatch(/mandatory.*policy-blocks-everything/);
   expect(await scene.sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorclusterpolicies")).toEqual([]);
+});
+
+test("a selector that would split one profile's pods is refused, but not where that policy is in force", async () => {
+  const { sandbox } = scene;
+  await sandbox.deploy("split", deployment("web", on("aa")));
+  onTestFinished(async () => {
+    await sandbox.api.delete("/apis/apps/v1/namespaces/split/deployments/web");
+    await waitFor("its pods to go", () => sandbox.pods("split").length === 0);
+  });
+  const [odd, other] = sandbox.pods("split");
+  const labels = { track: "canary" };
+  await sandbox.api.patch(podPath(odd), { metadata: { labels } });
+  const spec = { selector: { matchLabels: labels }, process: { matchPaths: [{ path: "/usr/bin/apt" }] } };
+  const policy = { metadata: { name: "no-apt", namespace: "split" }, spec };
+  const program = `import { SecurityPolicy } from "pulumi-kubearmor";
+    new SecurityPolicy("no-apt", ${JSON.stringify(policy)});`;
+  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program });
+  for (const { code, output } of [...(FULL ? [await stack.preview()] : []), await stack.up()]) {
+    expect(output).toContain(
+      `selects split/${odd.metadata.name} but not split/${other.metadata.name}: they differ in the label track=canary`,
+    );
+    expect(code).not.toBe(0);
+  }
+  expect(await sandbox.api.list(`${GROUP}/namespaces/split/kubearmorpolicies`)).toEqual([]);
+  if (!FULL) return;
+
+  await sandbox.apply({ apiVersion: "security.kubearmor.com/v1", kind: "KubeArmorPolicy", ...policy }, "split");
+  const { code, output } = await stack.preview();
+  expect([code, output]).toEqual([0, expect.stringContaining("Its selector already splits")]);
 });
