@@ -4,11 +4,14 @@ import { withCluster } from "../sdk/cluster/index.ts";
 import type { Connection } from "../sdk/model/cluster.ts";
 import { messageOf } from "../sdk/model/errors.ts";
 import { POLICY_KINDS, policyKinds } from "../sdk/model/installation.ts";
-import type { Node } from "../sdk/model/kubernetes.ts";
+import type { Controller, Node } from "../sdk/model/kubernetes.ts";
 import { enforcerState, type EnforcerState } from "../sdk/model/enforcer.ts";
 import {
+  bpfGapWarning,
   closingFeedsWarning,
   enforcerWarnings,
+  lastGapWarning,
+  looseProfilesWarning,
   misdeclaredWarning,
   unloadingWarning,
 } from "./support/agent-warnings.ts";
@@ -28,10 +31,11 @@ import { warn } from "./support/log.ts";
 import type { AgentArgs } from "./types/inputs.ts";
 import type { AgentRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
+import { type EarlierAgents, readEarlierAgents } from "../sdk/kubearmor/install/earlier-agents.ts";
 import { isOurs } from "../sdk/kubearmor/install/existing.ts";
 import { isOpenShift } from "../sdk/kubearmor/install/platform.ts";
 import { hasTls } from "../sdk/kubearmor/feeds/sources.ts";
-import { configMap, daemonSet, daemonSetName, installedPools, unloadsProfiles } from "./objects/agent.ts";
+import { configMap, daemonSet, daemonSetName, installedPools, replacedBy, unloadsProfiles } from "./objects/agent.ts";
 import { scriptsConfigMap } from "./objects/agent-scripts.ts";
 import { namespace } from "./objects/common.ts";
 import { policyDefinition, prunesUnknownFields } from "./objects/crds.ts";
@@ -67,9 +71,7 @@ export class Agent extends pulumi.ComponentResource {
     const connection = connectionOf(this);
     const layout = survey(this, connection, "the cluster's nodes", readLayout);
     const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));
-    const openShift = settings.apply(({ environment }) =>
-      layout.apply((found) => environment === "openshift" || found?.openShift === true),
-    );
+    const openShift = settings.apply((known) => layout.apply((found) => isOnOpenShift(known, found)));
 
     const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
@@ -162,7 +164,11 @@ export class Agent extends pulumi.ComponentResource {
     } catch (error) {
       throw userError(messageOf(error), this);
     }
+    const wanted = pools.map((pool) => daemonSet(settings, pool, { openShift: isOnOpenShift(settings, layout) }));
     const warnings = [
+      lastGapWarning(settings, layout),
+      looseProfilesWarning(layout),
+      layout && bpfGapWarning(replacedBy(wanted, layout.agents), layout.nodes),
       unloadingWarning(settings, layout),
       closingFeedsWarning(settings, layout),
       misdeclaredWarning(settings, layout?.nodes ?? []),
@@ -234,6 +240,8 @@ export class Agent extends pulumi.ComponentResource {
 
 interface Layout {
   nodes: Node[];
+  agents: Controller[];
+  earlier: EarlierAgents;
   installed: InstalledPools;
   /** Some agent of ours is installed that unloads AppArmor profiles. */
   unloading: boolean;
@@ -241,6 +249,9 @@ interface Layout {
   plainFeeds: boolean;
   openShift: boolean;
 }
+
+const isOnOpenShift = ({ environment }: AgentSettings, layout?: Layout): boolean =>
+  environment === "openshift" || layout?.openShift === true;
 
 function readLayout(connection: Connection): Promise<Layout> {
   return withCluster(connection, async (cluster) => {
@@ -252,6 +263,8 @@ function readLayout(connection: Connection): Promise<Layout> {
     return {
       nodes,
       openShift,
+      agents,
+      earlier: await readEarlierAgents(cluster, agents),
       installed: installedPools(agents),
       unloading: agents.filter(isOurs).some(unloadsProfiles),
       plainFeeds: agents.some(({ spec }) => !spec.template.spec.containers.some(hasTls)),

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import path from "node:path/posix";
 import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
@@ -50,6 +51,15 @@ interface Mount {
 
 const POOL_LABEL = "pulumi-kubearmor/pool";
 const HOST_ANNOTATION = "pulumi-kubearmor/host";
+/** A digest of the pods' template. The API server fills in defaults, so the template itself cannot be compared. */
+const TEMPLATE_ANNOTATION = "pulumi-kubearmor/template";
+
+/** The installed DaemonSets whose pods go if the cluster is given `wanted` in their place. */
+export function replacedBy(wanted: k8s.apps.v1.DaemonSetArgs[], installed: Controller[]): Controller[] {
+  const digestOf = ({ metadata }: Controller): string | undefined => metadata.annotations?.[TEMPLATE_ANNOTATION];
+  const kept = (wanted as Controller[]).map(digestOf);
+  return installed.filter((each) => !kept.includes(digestOf(each)));
+}
 
 /** Reads back what `daemonSet` wrote. */
 export function installedPools(daemonSets: readonly Controller[]): InstalledPools {
@@ -86,10 +96,6 @@ export const daemonSetName = ({ name }: Pool): string => (name === DEFAULT_POOL 
 
 export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = false } = {}): k8s.apps.v1.DaemonSetArgs {
   const selector = { ...appLabel(AGENT_APP), [POOL_LABEL]: pool.name };
-  const annotations = {
-    ...readyWithin(settings, rolloutLength(settings, pool)),
-    [HOST_ANNOTATION]: JSON.stringify(pool.host),
-  };
   const compiling = compilerMounts(pool.host);
   const mounts = [...agentMounts(settings, pool.host), ...compiling];
   const initContainers = [
@@ -99,6 +105,25 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
   const sidecar = labeller(settings, pool.host, { port: healthPort(settings), untracked: untracked(settings) });
   const podAnnotations = { ...settings.podAnnotations, [RECEIPT_ANNOTATION]: "" };
   const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
+  const template = podTemplate(settings, { ...settings, podAnnotations }, selector, {
+    serviceAccountName: accountName("agent"),
+    priorityClassName: priorityClassOf("agent", settings),
+    hostNetwork: true,
+    // SELinux would keep an ordinary container from the runtime's socket, the host's /proc and BPF.
+    ...(openShift && { securityContext: { seLinuxOptions: { type: "spc_t" } } }),
+    dnsPolicy: "ClusterFirstWithHostNet",
+    // The last sidecar of a node needs the time to take the policies out of each profile.
+    terminationGracePeriodSeconds: 60,
+    affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
+    ...(initContainers.length > 0 && { initContainers }),
+    containers: [agent({ ...settings, enforcer: pool.enforcer ?? settings.enforcer }, pool.host, mounts), sidecar],
+    volumes: mounts.map(({ name, source }) => ({ name, ...source })),
+  });
+  const annotations = {
+    ...readyWithin(settings, rolloutLength(settings, pool)),
+    [HOST_ANNOTATION]: JSON.stringify(pool.host),
+    [TEMPLATE_ANNOTATION]: createHash("sha256").update(JSON.stringify(template)).digest("hex").slice(0, 16),
+  };
   return {
     apiVersion: "apps/v1",
     kind: "DaemonSet",
@@ -109,20 +134,7 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
         type: "RollingUpdate",
         rollingUpdate: { maxUnavailable: settings.maxUnavailable, maxSurge: 0 },
       },
-      template: podTemplate(settings, { ...settings, podAnnotations }, selector, {
-        serviceAccountName: accountName("agent"),
-        priorityClassName: priorityClassOf("agent", settings),
-        hostNetwork: true,
-        // SELinux would keep an ordinary container from the runtime's socket, the host's /proc and BPF.
-        ...(openShift && { securityContext: { seLinuxOptions: { type: "spc_t" } } }),
-        dnsPolicy: "ClusterFirstWithHostNet",
-        // The last sidecar of a node needs the time to take the policies out of each profile.
-        terminationGracePeriodSeconds: 60,
-        affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
-        ...(initContainers.length > 0 && { initContainers }),
-        containers: [agent({ ...settings, enforcer: pool.enforcer ?? settings.enforcer }, pool.host, mounts), sidecar],
-        volumes: mounts.map(({ name, source }) => ({ name, ...source })),
-      }),
+      template,
     },
   };
 }

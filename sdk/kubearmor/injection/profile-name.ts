@@ -33,7 +33,7 @@ function deploymentOf(replicaSet: string, labels: Labels = {}): string | undefin
 }
 
 /** The agent follows owners of the kinds that it knows, and goes by the pod's own name under any other. */
-function topOwner(metadata: NewMetadata, now: number): string | undefined {
+export function topOwner(metadata: NewMetadata, now: number): string | undefined {
   const { name, labels } = metadata;
   const owner = controllingOwner(metadata);
   if (owner && !isBuiltInOwner(owner)) return name || undefined;
