@@ -4,6 +4,7 @@ import type { Connection } from "../../sdk/model/cluster.ts";
 import { onApiError } from "../../sdk/model/errors.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
+import { VERIFY_LABEL } from "../../sdk/model/verification.ts";
 import { plural } from "../../sdk/model/wording.ts";
 import { FIRST_POLICY, NOTHING_BLOCKED } from "../../sdk/kubearmor/coverage/summary.ts";
 import { listed } from "../../sdk/kubearmor/install/obstacles.ts";
@@ -52,7 +53,11 @@ async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<s
     import("../../sdk/cluster/index.ts"),
     import("../../sdk/kubearmor/install/installed.ts"),
   ]);
-  const policies = await withCluster(connection, listPolicies).catch(onApiError([403], () => undefined));
+  // `verify` runs at the same time, under a throwaway policy.
+  const lasting = { labelSelector: `!${VERIFY_LABEL}` };
+  const policies = await withCluster(connection, (cluster) => listPolicies(cluster, lasting)).catch(
+    onApiError([403], () => undefined),
+  );
   if (policies?.length === 0) return `${NOTHING_BLOCKED} The cluster has no policy so far: ${FIRST_POLICY}`;
   return warnsAnyway ? "`npx pulumi-kubearmor coverage` shows what is blocked, and the next step." : undefined;
 }
