@@ -109,18 +109,32 @@ describe("a stage fails, and is reverted, when", () => {
   });
 });
 
-test("a rollout whose watch of pods has died goes no further, and says what it cannot tell", async () => {
-  const { sim, run, underNewRule } = rolloutOver();
-  Object.assign(sim, {
-    watchLagMs: (kind: string) => (kind === "Pod" && secondsIn(sim.clock.now()) > 30 ? 36_000_000 : 2),
+describe("a rollout whose watch of pods has died", () => {
+  function blinded(receipts: boolean) {
+    const rollout = rolloutOver({}, { receipts });
+    const { sim } = rollout;
+    const isDead = (kind: string) => kind === "Pod" && secondsIn(sim.clock.now()) > 30;
+    Object.assign(sim, { watchLagMs: (kind: string) => (isDead(kind) ? 36_000_000 : 2) });
+    return rollout;
+  }
+
+  test("goes no further, and says what it cannot tell", async () => {
+    const { sim, run, underNewRule } = blinded(false);
+    after(sim, 60, () => sim.sicken("a/web"));
+    expect(await run()).toMatchObject({
+      state: "halted",
+      reason: "unconfirmed",
+      detail: expect.stringContaining("the watch of pod a/web-"),
+    });
+    expect(underNewRule()).toEqual(["a"]);
   });
-  after(sim, 60, () => sim.sicken("a/web"));
-  expect(await run()).toMatchObject({
-    state: "halted",
-    reason: "unconfirmed",
-    detail: expect.stringContaining("the watch of pod a/web-"),
+
+  test("does not pass over a denial that the watch has missed", async () => {
+    const rollout = blinded(true);
+    const { sim } = rollout;
+    after(sim, 60, () => sim.agents.attempt(sim.pods("a/web")[0], SHELL));
+    await expectReverted(rollout, "not-in-force");
   });
-  expect(underNewRule()).toEqual(["a"]);
 });
 
 describe("a rollout completes", () => {
