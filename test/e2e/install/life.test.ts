@@ -7,6 +7,7 @@ import { createStack, ENFORCE_PACK, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { barePod, daemonSet, deployment, statefulSet } from "../../support/workloads.ts";
 import { aLocalProfile } from "../../support/profile-name.ts";
+import { blockApt, hasGap, mayRun } from "./blocking.ts";
 import {
   CRDS,
   dryRunProfile,
@@ -243,7 +244,7 @@ describe("node labels, with no further update", () => {
 });
 
 describe.runIf(isWhole)("later updates", () => {
-  test("an upgrade with a new certificate rolls the agents one by one, and keeps pods and policies", async () => {
+  test("an upgrade with a new certificate rolls the agents one by one, and keeps pods, policies and rules", async () => {
     const read = async () => ({
       policy: (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid,
       schema: (await sandbox.api.get(`${CRDS}/kubearmorpolicies.security.kubearmor.com`)).spec.versions[0].schema,
@@ -255,8 +256,10 @@ describe.runIf(isWhole)("later updates", () => {
     const unsubscribe = sandbox.mirrors.pods.subscribe(
       () => (fewestReady = Math.min(fewestReady, agents().filter(isReady).length)),
     );
+    const [confined] = sandbox.pods("shop", "api-gateway");
+    await blockApt(sandbox, confined);
     stack.setProgram(program(UPGRADED, POLICY));
-    await succeeds(stack.up());
+    expect(await hasGap(sandbox, confined, () => succeeds(stack.up()))).toBe(false);
     unsubscribe();
 
     const after = await read();
@@ -318,9 +321,11 @@ describe.runIf(isWhole)("later updates", () => {
 describe.runIf(isWhole)("removal", () => {
   let policy: string;
 
-  test("destroy removes the webhook first, stops the agents gracefully, and restarts nothing", async () => {
+  test("destroy removes the webhook first, stops the agents gracefully, lifts every rule, and restarts nothing", async () => {
     policy = (await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).metadata.uid;
     fleet = await podUids(sandbox, "shop");
+    const [left] = sandbox.pods("staging");
+    await blockApt(sandbox, left);
     const seen = sandbox.auditLog().length;
     const graces = new Set();
     const unsubscribe = sandbox.mirrors.pods.subscribe(({ metadata }) => {
@@ -335,6 +340,7 @@ describe.runIf(isWhole)("removal", () => {
       .filter(({ verb, name }) => verb === "delete" && /^kubearmor/.test(name));
     expect(deleted[0].resource).toBe("mutatingwebhookconfigurations");
     expect(graces).toContain(60);
+    expect(mayRun(sandbox, left)).toBe(true);
     expect(await podUids(sandbox, "shop")).toEqual(fleet);
   });
 

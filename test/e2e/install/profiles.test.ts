@@ -10,9 +10,9 @@ import { agentPodOn, receiptOn } from "../../sandbox/sidecar.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { story } from "../../support/story.ts";
 import { barePod, type WorkloadOptions } from "../../support/workloads.ts";
+import { APT, blockPolicy, hasGap, mayRun } from "./blocking.ts";
 import { policiesIn } from "./support.ts";
 
-const APT = { run: "/usr/bin/apt" };
 const CURL = { run: "/usr/bin/curl" };
 const AGENTS = "/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor";
 
@@ -20,7 +20,7 @@ let sandbox: Sandbox;
 
 const node = () => sandbox.nodes.get("node")!;
 const receipt = () => receiptOn(sandbox, "node");
-const permits = (pod: any, act = APT) => node().kernel.permits(pod, act);
+const permits = (pod: any, act = APT) => mayRun(sandbox, pod, act);
 const profileOf = (pod: any) => kubeArmorProfiles(pod)[0]!;
 const keyOf = (pod: any) => podKey(pod.metadata.uid);
 const onHost = (profile: string) => path.join(node().root, "etc/apparmor.d", profile);
@@ -47,9 +47,7 @@ async function start(...args: Parameters<typeof create>) {
 
 /** Creates or changes a policy. */
 async function block(namespace: string, matchLabels: object, act = APT, { name = "block", ...more } = {} as any) {
-  const spec = { selector: { matchLabels }, process: { matchPaths: [{ path: act.run }] }, action: "Block", ...more };
-  const policy = { apiVersion: "security.kubearmor.com/v1", kind: "KubeArmorPolicy", metadata: { name }, spec };
-  return (await sandbox.apply(policy, namespace))[0];
+  return (await sandbox.apply(blockPolicy(name, matchLabels, act, more), namespace))[0];
 }
 
 async function startBlocked(namespace: string, name = "web") {
@@ -57,16 +55,6 @@ async function startBlocked(namespace: string, name = "web") {
   await untilReceived(policy);
   expect([permits(pod), permits(pod, CURL)]).toEqual([false, true]);
   return pod;
-}
-
-/** Whether the pod could have run apt at any moment of `work`, however short. */
-async function hasGap(pod: any, work: () => Promise<unknown>): Promise<boolean> {
-  let gap = false;
-  const unfollow = node().kernel.follow(() => (gap ||= node().kernel.label(pod) !== undefined && permits(pod)));
-  await work();
-  await node().agent.idle;
-  unfollow();
-  return gap;
 }
 
 async function untilNewAgent(change: (agent: any) => Promise<unknown>): Promise<void> {
@@ -90,7 +78,7 @@ async function gapsOf(pod: any): Promise<Record<string, boolean>> {
   const gaps: Record<string, boolean> = {};
   for (const [name, disturb] of Object.entries(DISTURBANCES)) {
     await until("the rule", () => !permits(pod));
-    gaps[name] = await hasGap(pod, disturb);
+    gaps[name] = await hasGap(sandbox, pod, disturb);
   }
   return gaps;
 }
@@ -159,7 +147,7 @@ test("rules stay while the agent is killed, its pod is replaced, or the sidecar 
     await node().sidecar!.kill();
     await untilReceived(await block("steady", { app: "web" }, CURL, { name: "later" }));
   };
-  expect(await hasGap(pod, killSidecar)).toBe(false);
+  expect(await hasGap(sandbox, pod, killSidecar)).toBe(false);
   // This is what the node loads when it boots.
   expect(readFileSync(onHost(profileOf(pod)), "utf8")).toBe(node().kernel.textOf(profileOf(pod)));
 });
@@ -203,7 +191,7 @@ test("no pod changes the rules of another whose profile it shares, and the recei
     await until("the conflicts", () => others.every((pod) => receipt()?.conflicts.includes(keyOf(pod))));
     await DISTURBANCES["a new pod"]();
   };
-  expect(await hasGap(owner, join)).toBe(false);
+  expect(await hasGap(sandbox, owner, join)).toBe(false);
   expect(others.map(profileOf)).toEqual(Array(4).fill(profile));
   expect(permits(owner, CURL)).toBe(true);
   expect(receipt()!.conflicts.toSorted()).toEqual(others.map(keyOf).sort());
@@ -255,7 +243,7 @@ test("with the agent as the writer, the same checks see each fault", async () =>
   await sandbox.deploy("kubearmor", objects);
   await block("faulty", { app: "web" });
   const pod = await create("faulty", "web");
-  expect(await hasGap(pod, () => sandbox.settled("faulty"))).toBe(true);
+  expect(await hasGap(sandbox, pod, () => sandbox.settled("faulty"))).toBe(true);
   expect(await gapsOf(pod)).toEqual({ "a kill": true, "a new pod": true });
 
   await create("faulty", "copy", { profile: profileOf(pod) });

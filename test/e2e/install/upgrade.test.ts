@@ -1,11 +1,15 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { podKey } from "../../../sdk/model/enforcer.ts";
 import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
+import { kubeArmorProfiles } from "../../sandbox/pods.ts";
+import { receiptOn } from "../../sandbox/sidecar.ts";
 import { FULL } from "../../support/long.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { buildRelease, lacksHistory, RELEASES } from "../../support/release.ts";
 import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
+import { blockApt, mayRun } from "./blocking.ts";
 import { fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 const ARGS = { injection: { exempt: ["shop/spared"] }, restart: { namespaces: ["shop"], soak: "1s" } };
@@ -98,10 +102,32 @@ function releasedStack(release: keyof typeof RELEASES, kubernetes: string, args 
 
 describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
   const it = releasedStack("0.2.0", "1.37");
+  const test = story();
+  const capable = () => it.sandbox.pods("tools", "capable")[0];
+  const mayMount = (pod: any) =>
+    /^\s*mount,/m.test(it.sandbox.nodes.get(pod.spec.nodeName).kernel.textOf(kubeArmorProfiles(pod)[0]));
 
   test("is upgraded by one update that restarts no workload, while new pods keep starting", async () => {
+    const securityContext = { capabilities: { add: ["NET_BIND_SERVICE"] } };
+    const pod = { nodeSelector: { "kubernetes.io/hostname": "node-1" } };
+    await it.sandbox.deploy("tools", deployment("capable", { replicas: 1, pod, container: { securityContext } }));
+    await blockApt(it.sandbox, capable());
+    expect(mayMount(capable())).toBe(true);
+
     await it.expectUpgraded(await it.whileCreatingPods(succeeds(it.stack.up())));
     if (FULL) await succeeds(it.stack.preview("--refresh", "--expect-no-changes"));
+  });
+
+  test("a pod with an added capability has its rules back, and keeps its loose profile until it is replaced", async () => {
+    const { sandbox } = it;
+    const loose = () => receiptOn(sandbox, "node-1")!.loose;
+    const old = capable();
+    expect([mayRun(sandbox, old), mayMount(old), loose()]).toEqual([false, true, [podKey(old.metadata.uid)]]);
+
+    await sandbox.api.delete(podPath(old));
+    await sandbox.settled("tools");
+    expect([mayRun(sandbox, capable()), mayMount(capable())]).toEqual([false, false]);
+    await waitFor("the receipt to name no loose pod", () => loose().length === 0);
   });
 });
 
