@@ -108,9 +108,10 @@ describe.skipIf(lacksAgent)("nginx, Redis and PostgreSQL", () => {
   });
 
   step("a rollout that crashes PostgreSQL as it starts is reverted, and it comes back with its data", async () => {
-    expect(await failedRollout("postgres", SETPRIV)).toContain("shop/StatefulSet/postgres");
-    expect(await orders()).toBe("tea");
-    expect(await denied()).not.toContain(SETPRIV);
+    expect(await failedRollout("postgres", SETPRIV)).toContain(
+      `shop/StatefulSet/postgres was denied running ${SETPRIV}`,
+    );
+    expect([await orders(), lastExitOf(await podOf("postgres"))]).toEqual(["tea", NOT_PERMITTED]);
   });
 
   step("under a plain policy it crashes again and again, and the same pod recovers once that is deleted", async () => {
@@ -126,7 +127,7 @@ describe.skipIf(lacksAgent)("nginx, Redis and PostgreSQL", () => {
   });
 
   step("a rollout that only skips a step of nginx's entry point is reverted too, and names the program", async () => {
-    expect(await failedRollout("nginx", ENVSUBST)).toContain(ENVSUBST);
+    expect(await failedRollout("nginx", ENVSUBST)).toContain(`shop/Deployment/nginx was denied running ${ENVSUBST}`);
     const nginx = await readyPodOf("nginx");
     expect([await request(nginx, "/greeting"), lastExitOf(nginx)]).toEqual([404, undefined]);
     await node.remove(nginx);

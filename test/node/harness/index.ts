@@ -99,7 +99,9 @@ export async function startNode(enforcer: "apparmor" | "bpf", options: { debianI
     /** Deletes a pod, and waits until the kubelet has really stopped it. */
     async remove(pod: any): Promise<void> {
       await api.delete(podPath(pod));
-      await waitFor(`${pod.metadata.name} to go`, async () => !(await api.find(podPath(pod))), PATIENCE_MS);
+      // A StatefulSet's next pod has the same name.
+      const isGone = async () => (await api.find(podPath(pod)))?.metadata.uid !== pod.metadata.uid;
+      await waitFor(`${pod.metadata.name} to go`, isGone, PATIENCE_MS);
     },
     log: (pod: any, container: string): Promise<string> => api.get(`${podPath(pod)}/log?container=${container}`),
     /** `kubectl exec` in the pod's first container. */
