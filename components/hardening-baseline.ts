@@ -9,12 +9,15 @@ import {
   type BaselineName,
   baselinePolicy,
 } from "../sdk/policies/baseline.ts";
+import { onceInForce } from "./policies/in-force.ts";
 import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
 import { SecurityPolicy } from "./security-policy.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { survey } from "./support/survey.ts";
 import type { HardeningBaselineArgs, SecurityPolicyArgs } from "./types/inputs.ts";
+
+const KIND = "KubeArmorClusterPolicy" as const;
 
 /**
  * Cluster policies against what an intruder commonly does in a container. They only audit until `action` is "Block",
@@ -37,7 +40,7 @@ export class HardeningBaseline extends pulumi.ComponentResource {
     const create = (dependsOn: pulumi.ComponentResourceOptions["dependsOn"]): SecurityPolicy[] =>
       chosen.map((each) => {
         const { metadata, spec } = settings.apply((known) => baselinePolicy(known, each));
-        const policy = { kind: "KubeArmorClusterPolicy", metadata, spec } as SecurityPolicyArgs;
+        const policy = { kind: KIND, metadata, spec } as SecurityPolicyArgs;
         return new SecurityPolicy(`${name}-${each}`, policy, partOf(this, { dependsOn }));
       });
     const rollout = given.values.rollout && {
@@ -46,8 +49,11 @@ export class HardeningBaseline extends pulumi.ComponentResource {
       policies: settings.apply((known) => chosen.map((each) => baselinePolicy(known, each))),
       settings: given.values.rollout,
     };
-    const { created, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
-    this.names = pulumi.all(created.map((policy) => policy.name));
+    const { created, cleanup, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    const names = pulumi.all(created.map((policy) => policy.name));
+    // Each has waited for itself, but the end of a rollout changes them once more.
+    const policies = names.apply((all) => all.map((each) => ({ kind: KIND, metadata: { name: each } })));
+    this.names = cleanup ? onceInForce(this, { policies, after: cleanup }, names) : names;
     this.wave = wave;
     this.registerOutputs({ names: this.names, wave });
   }

@@ -10,6 +10,7 @@ import type { SecurityPolicyArgs } from "./types/inputs.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
 import { showImpact, unlessRefused } from "./policies/impact.ts";
+import { onceInForce } from "./policies/in-force.ts";
 import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
 
 /**
@@ -18,7 +19,7 @@ import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
  * the cluster. Give it `dependsOn: armor.crds`.
  */
 export class SecurityPolicy extends pulumi.ComponentResource {
-  /** The policy's name in the cluster. */
+  /** The policy's name in the cluster. It resolves once the policy is enforced. */
   readonly name: pulumi.Output<string>;
   /** How its rollout stands, with a digest of the rules, for another's `after`. Without `rollout` it is `planned`. */
   readonly wave: pulumi.Output<Wave>;
@@ -60,9 +61,13 @@ export class SecurityPolicy extends pulumi.ComponentResource {
       policies: checked.apply(() => object.apply((known) => [known])),
       settings: staged,
     };
-    const { created, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    const { created, cleanup, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    const stored = created[0].metadata;
     // Under Pulumi's mocks, nothing derives a name.
-    this.name = created[0].metadata.name.apply((known: string | undefined) => known ?? name);
+    const storedName = stored.name.apply((known: string | undefined) => known ?? name);
+    const policies = pulumi.output([{ kind, metadata: { name: storedName, namespace: stored.namespace } }]);
+    const hasReceipts = kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy";
+    this.name = hasReceipts ? onceInForce(this, { policies, after: cleanup }, storedName) : storedName;
     this.wave = wave;
     this.registerOutputs({ name: this.name, wave });
   }

@@ -29,14 +29,15 @@ export function withoutRolloutSettings(args: object): object {
 
 /**
  * Creates policies, behind a rollout if there is one. They are the same resources either way, so adding or removing
- * `rollout` touches no policy, and Pulumi changes them only once the rollout has passed.
+ * `rollout` touches no policy, and Pulumi changes them only once the rollout has passed. After `cleanup`, they have
+ * their own selectors again, and their copies are gone.
  */
 export function behindRollout<Policies extends pulumi.Resource[]>(
   parent: pulumi.ComponentResource,
   name: string,
   rollout: Rollout | undefined,
   { dependsOn, create }: { dependsOn: DependsOn; create: (dependsOn: DependsOn) => Policies },
-): { created: Policies; wave: pulumi.Output<Wave> } {
+): { created: Policies; cleanup?: pulumi.Resource; wave: pulumi.Output<Wave> } {
   if (!rollout) return { created: create(dependsOn), wave: unstagedWave() };
   const { kind, run, policies, settings } = rollout;
   const { gates, recordNamespace } = settings;
@@ -71,5 +72,5 @@ export function behindRollout<Policies extends pulumi.Resource[]>(
         ? makeWave({ state: "complete" }, rolloutId(kind, passed))
         : makeWave({ state: "planned" }),
     );
-  return { created, wave: after([cleanup], wave) };
+  return { created, cleanup, wave: after([cleanup], wave) };
 }

@@ -25,6 +25,7 @@ export interface ManagedFieldsEntry {
   operation: string;
   apiVersion?: string;
   subresource?: string;
+  time?: string;
   fieldsType?: string;
   fieldsV1?: FieldSet;
 }

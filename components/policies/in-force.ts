@@ -1,0 +1,73 @@
+/**
+ * Holds the update until policies are enforced. It runs in the program and not as a resource, so that all policies share
+ * one reading of the cluster, nothing is stored, and `destroy` has nothing to wait for.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
+import { sharingCluster } from "../../sdk/cluster/shared.ts";
+import { cached } from "../../sdk/model/cached.ts";
+import { systemClock } from "../../sdk/model/clock.ts";
+import type { Cluster, Connection } from "../../sdk/model/cluster.ts";
+import { SECOND } from "../../sdk/model/duration.ts";
+import { messageOf } from "../../sdk/model/errors.ts";
+import { printable } from "../../sdk/model/wording.ts";
+import type { Confirmation, PolicyRef } from "../../sdk/policies/in-force/confirm.ts";
+import type { SharedReading } from "../../sdk/policies/in-force/shared-reading.ts";
+import { connectionOf } from "../support/connection.ts";
+import * as log from "../support/log.ts";
+import { after, survey } from "../support/survey.ts";
+import { userError } from "../support/user-error.ts";
+
+/** How long a reading of pods is kept for a policy that Pulumi has yet to write. */
+const LINGER = SECOND;
+
+const readings = new WeakMap<Cluster, SharedReading>();
+/** What has been said of each cluster. */
+const said = new Map<string, Set<string>>();
+
+async function confirm(connection: Connection, policies: PolicyRef[]): Promise<Confirmation[]> {
+  const [{ confirmInForce }, { SharedReading }] = await Promise.all([
+    import("../../sdk/policies/in-force/confirm.ts"),
+    import("../../sdk/policies/in-force/shared-reading.ts"),
+  ]);
+  return sharingCluster(connection, async (cluster) => {
+    const reading = cached(readings, cluster, () => new SharedReading(cluster, systemClock));
+    const confirmations = await Promise.all(policies.map((policy) => confirmInForce(reading, policy)));
+    if (reading.hasReadPods) void sharingCluster(connection, () => sleep(LINGER));
+    return confirmations;
+  });
+}
+
+/** Resolves with the refusals. */
+async function report(component: pulumi.Resource, connection: Connection, policies: PolicyRef[]): Promise<string[]> {
+  // The Kubernetes provider may reach a cluster by a kubeconfig that cannot be used here.
+  const confirmations = await confirm(connection, policies).catch((error: unknown): Confirmation[] => [
+    { warnings: [`It cannot be seen whether policies are enforced. ${messageOf(error)}`] },
+  ]);
+  const earlier = cached(said, JSON.stringify(connection), () => new Set());
+  const say = async (level: "info" | "warn", message?: string): Promise<void> => {
+    if (message === undefined || earlier.has(message)) return;
+    earlier.add(message);
+    await log[level](printable(message), component);
+  };
+  for (const { warnings = [], note } of confirmations) {
+    for (const warning of warnings) await say("warn", warning);
+    await say("info", note);
+  }
+  return confirmations.flatMap(({ refusal }) => refusal ?? []);
+}
+
+/** `value`, once the policies are enforced as `after` has left them. It fails if a node refuses one. */
+export function onceInForce<Value>(
+  component: pulumi.ComponentResource,
+  { policies, after: cleanup }: { policies: pulumi.OutputInstance<PolicyRef[]>; after?: pulumi.Resource },
+  value: pulumi.Output<Value>,
+): pulumi.Output<Value> {
+  if (pulumi.runtime.isDryRun()) return value;
+  return after(cleanup ? [cleanup] : [], pulumi.output(policies))
+    .apply((known) => survey(component, connectionOf(component), "the receipts", (to) => report(component, to, known)))
+    .apply((refusals) => {
+      if (refusals?.length) throw userError(refusals.join("\n"), component);
+      return value;
+    }) as pulumi.Output<Value>;
+}
