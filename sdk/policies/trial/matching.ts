@@ -28,8 +28,13 @@ export function resourceOf(alert: Alert): string | undefined {
 
 const PATTERN_PARTS: Record<string, string> = { "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")" };
 
-/** By AppArmor's globs. One that cannot be read here is taken to match. */
+/** With more, a regular expression can take hours, and anybody who may write a policy could hold a rollout up. */
+const MOST_WILDCARDS = 3;
+
+/** By AppArmor's globs. One that cannot be evaluated here is taken to match all that begins as it does. */
 function matchesPattern(pattern: string, path: string): boolean {
+  if (!path.startsWith(pattern.replace(/[*?[{\\].*/s, ""))) return false;
+  if ((pattern.match(/\*\*?|\{/g)?.length ?? 0) > MOST_WILDCARDS) return true;
   const source = pattern.replace(/\[[^\]]*\]|\*\*|[^\w/]/g, (part) => {
     return PATTERN_PARTS[part] ?? (part.length > 1 ? part : `\\${part}`);
   });

@@ -164,6 +164,7 @@ describe("whether the kernel's denial is the change's doing", () => {
     ["read /etc/a", "a rule on another source", false, undefined, fromShell],
     ["read /etc/tls.key", "a pattern", true, undefined, pattern],
     ["read /etc/ssl/tls.key", "a pattern for another folder", false, undefined, pattern],
+    [`read /${"a".repeat(60)}`, "a pattern too costly to evaluate", true, undefined, { file: { matchPatterns: [{ pattern: `/${"*a".repeat(30)}b` }] } }],
     ["network inet stream 6", "a rule on TCP", true, undefined, protocol("tcp")],
     ["network inet6 dgram 0", "a rule on UDP", true, undefined, protocol("udp")],
     ["network inet dgram 17", "a rule on TCP", false, undefined, protocol("tcp")],

@@ -71,8 +71,8 @@ function judgeEnded(pod: Pod): Verdict {
   }
   if (answer === ANSWERS.notDenied) {
     return failed(
-      "A pod kept running the program that its policy blocks. The agent is not applying rules: see its log, and " +
-        "check that it can reach the container runtime's socket.",
+      "A pod kept running the program that its policy blocks. The agent is not applying rules: see its log and " +
+        "that of its container `labeller`, and check that it can reach the container runtime's socket.",
     );
   }
   // The cause of a traceback is in its last line.

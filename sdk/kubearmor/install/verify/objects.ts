@@ -37,7 +37,7 @@ function container({ image, enforcer }: Sample, timeouts: Timeouts): Throwaway["
     LEAST_HOLD_SECONDS: timeouts.leastHold / SECOND,
     MOST_HOLD_SECONDS: timeouts.mostHold / SECOND,
     // The program must outlast the wait for it to stop, or its own end would look like a stop.
-    LINGER_SECONDS: (2 * timeouts.stopping) / SECOND,
+    LINGER_SECONDS: (timeouts.receipt + 2 * timeouts.stopping) / SECOND,
   };
   return {
     name: CONTAINER,

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isReady } from "../../../fleet/pod.ts";
 import { createOnce, throwawayName, withThrowawayJob } from "../../../fleet/throwaway.ts";
+import { systemClock } from "../../../model/clock.ts";
 import { RESOURCES, type Cluster } from "../../../model/cluster.ts";
 import { isApiError } from "../../../model/errors.ts";
 import type { KubeObject, Node, Pod } from "../../../model/kubernetes.ts";
@@ -12,6 +13,7 @@ import type { AgentNodes } from "../../injection/nodes.ts";
 import { gapsOf } from "../../injection/protection.ts";
 import { judgeRunning, judgeStopped, overdue, stageOf, unproven, wouldNotStop, type Verdict } from "./judge.ts";
 import { podTemplate, policy } from "./objects.ts";
+import { awaitReceipt } from "./receipt.ts";
 import type { Sample } from "./samples.ts";
 import type { Timeouts } from "./timeouts.ts";
 
@@ -38,10 +40,10 @@ const TICK = 50;
 const POLICY = policyType("KubeArmorPolicy");
 
 export async function runProof(run: ProofRun): Promise<Verdict> {
-  const { cluster, home, sample, timeouts } = run;
+  const { cluster, nodes, home, sample, timeouts } = run;
   const [namespace, name] = [home.metadata.name, throwawayName("kubearmor-verify")];
   const metadata = { namespace, name, labels: { [VERIFY_LABEL]: name } };
-  const lifetime = timeouts.placing + timeouts.starting + timeouts.answering + timeouts.stopping;
+  const lifetime = timeouts.placing + timeouts.starting + timeouts.answering + timeouts.receipt + timeouts.stopping;
   const seen: Seen = {};
   let stopWatching: (() => void) | undefined;
   try {
@@ -52,11 +54,14 @@ export async function runProof(run: ProofRun): Promise<Verdict> {
     );
     const template = podTemplate(home, name, sample, timeouts);
     return await withThrowawayJob(cluster, { metadata, template, lifetime }, async (job) => {
-      await createOnce(cluster, POLICY, policy(job.metadata));
+      const written = await createOnce(cluster, POLICY, policy(job.metadata));
       const answer = await awaitAnswer(run, seen);
       if (answer !== "denied") return answer;
+      const subject = { cluster, clock: systemClock, nodes, pod: seen.pod as Pod, policy: written.metadata };
+      const unreceipted = await awaitReceipt(subject, timeouts.receipt);
       await cluster.delete(RESOURCES.Job, metadata);
-      return awaitStop(run, seen);
+      const stopped = await awaitStop(run, seen);
+      return stopped.outcome === "passed" ? (unreceipted ?? stopped) : stopped;
     });
   } catch (error) {
     if (!isApiError(error)) throw error;

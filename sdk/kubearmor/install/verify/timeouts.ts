@@ -14,6 +14,8 @@ export interface Timeouts {
   mostHold: number;
   /** From the pod's start until it has answered for certain. */
   answering: number;
+  /** From then until its node's receipt has the policy. */
+  receipt: number;
   stopping: number;
 }
 
@@ -30,6 +32,7 @@ export function timeoutsOf(timeout: string): Timeouts {
     leastHold: 5 * SECOND,
     mostHold,
     answering: step + mostHold + 10 * SECOND,
+    receipt: scaled(20 * SECOND),
     stopping: scaled(MINUTE),
   };
 }
