@@ -66,8 +66,8 @@ export function onceInForce<Value>(
   if (pulumi.runtime.isDryRun()) return value;
   return after(cleanup ? [cleanup] : [], pulumi.output(policies))
     .apply((known) => survey(component, connectionOf(component), "the receipts", (to) => report(component, to, known)))
-    .apply((refusals) => {
+    .apply<Value>((refusals) => {
       if (refusals?.length) throw userError(refusals.join("\n"), component);
       return value;
-    }) as pulumi.Output<Value>;
+    });
 }

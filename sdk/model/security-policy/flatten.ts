@@ -44,6 +44,8 @@ export interface FlatRule extends Qualifiers {
   action: Action;
   /** The one program that it is limited to. An entry with several is as many rules. */
   source?: string;
+  /** For the field `apparmor`: its rules, in AppArmor's own language. */
+  text?: string;
 }
 
 export type PolicySpec = NonNullable<SelectingPolicy["spec"]> & {
@@ -75,7 +77,14 @@ export function flatten(spec: PolicySpec): FlatRule[] {
   const presets = (spec.presets ?? []).map(({ name = "", action = fallback }, index): FlatRule => {
     return { field: `presets[${index}]`, section: "presets", by: "name", target: name, action };
   });
-  const native: FlatRule = { field: "apparmor", section: "apparmor", by: "text", target: "apparmor", action: "Block" };
+  const native: FlatRule = {
+    field: "apparmor",
+    section: "apparmor",
+    by: "text",
+    target: "apparmor",
+    action: "Block",
+    text: spec.apparmor,
+  };
   return [...RULE_LISTS.flatMap((list) => flattenList(spec, list)), ...presets, ...(spec.apparmor ? [native] : [])];
 }
 

@@ -30,7 +30,18 @@ type ListKind = keyof typeof POSTURE_OF;
 
 export function identityOf(rule: FlatRule): string {
   const { section, by, target, action, source, recursive, readOnly, ownerOnly, pts, allowedArgs } = rule;
-  return JSON.stringify([section, by, target, action, source, !!recursive, !!readOnly, !!ownerOnly, pts, allowedArgs]);
+  return JSON.stringify([
+    section,
+    by,
+    rule.text ?? target,
+    action,
+    source,
+    !!recursive,
+    !!readOnly,
+    !!ownerOnly,
+    pts,
+    allowedArgs,
+  ]);
 }
 
 /** Those of `rules` that `others` lacks. */

@@ -12,8 +12,8 @@ const [APT, CURL] = [{ run: "/usr/bin/apt", args: "--token hunter2" }, { run: "/
 const QUICK = { trial: "1s", bake: "100ms" };
 
 beforeAll(async () => {
-  scene = await startScene();
-  await scene.sandbox.deploy("shop", [deployment("web", on("bpf"))]);
+  scene = await startScene({ sidecar: true });
+  await scene.sandbox.deploy("shop", [deployment("web", on("aa"))]);
   [web] = scene.sandbox.pods("shop");
 });
 afterAll(() => scene?.stop());
@@ -86,6 +86,30 @@ test("rollout is added to a policy, stops a change, lets it through and is remov
   expect(await stopCurl()).not.toContain(true);
   expect([await scene.monitor.act(web, APT), (await stored()).metadata.uid]).toEqual([true, uid]);
   await scene.sandbox.api.delete(`${GROUP}/kubearmorclusterpolicies/p`);
+});
+
+test("an update fails if the node refuses its policy, or if a new pod skips a step of its start", async () => {
+  const { sandbox } = scene;
+  const spec = { selector: { matchLabels: { app: "web" } }, apparmor: "not a rule" };
+  const args = JSON.stringify({ metadata: { name: "raw", namespace: "shop" }, spec });
+  const source = `import { SecurityPolicy } from "pulumi-kubearmor"; new SecurityPolicy("raw", ${args});`;
+  const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: source });
+  const refused = await stack.up();
+  expect([refused.code === 0, refused.output]).toEqual([
+    false,
+    expect.stringMatching(/AppArmor on node aa refuses the policy raw: .*syntax error/),
+  ]);
+  await sandbox.api.delete(`${GROUP}/namespaces/shop/kubearmorpolicies/raw`);
+
+  onTestFinished(sandbox.behave(({ metadata }) => metadata.labels?.app === "late" && { tries: [APT] }));
+  stack.setProgram(program([APT.run], { trial: "0s", bake: "1h" }, ["shop", "later"]));
+  const updating = stack.up();
+  await waitFor("the stage", () => !sandbox.nodes.get("aa")!.kernel.permits(web, APT), 120_000);
+  await sandbox.deploy("later", [deployment("late", { replicas: 1, ...on("aa") })]);
+  const { output } = await updating;
+  expect(output).toMatch(/later\/Deployment\/late was denied running \/usr\/bin\/apt.*in force before is back/);
+  expect(await scene.monitor.act(web, APT)).toBe(true);
+  await succeeds(stack.destroy());
 });
 
 test("destroy leaves nothing of a first trial that was killed", async () => {

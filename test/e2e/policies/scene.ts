@@ -7,8 +7,8 @@ import { LEAN_INSTALL, type SandboxOptions, startSandbox, waitFor } from "../../
 
 export const GROUP = "/apis/security.kubearmor.com/v1";
 
-/** A sandbox with KubeArmor, its CRDs, and agents that serve their feeds. */
-export async function startScene(options: SandboxOptions = {}) {
+/** A sandbox with KubeArmor, its CRDs, and agents that serve their feeds. With `sidecar`, they write receipts. */
+export async function startScene({ sidecar, ...options }: SandboxOptions & { sidecar?: boolean } = {}) {
   const nodes = [
     { name: "aa", enforcer: "apparmor" as const },
     { name: "bpf", enforcer: "bpf" as const },
@@ -17,7 +17,7 @@ export async function startScene(options: SandboxOptions = {}) {
   const feeds = await new AgentFeeds(sandbox).start();
   const monitor = new AgentMonitor(sandbox, feeds);
   await sandbox.apply(policyKinds.map((kind) => policyDefinition(kind, "v1.7.4")));
-  await sandbox.installKubeArmor(LEAN_INSTALL);
+  await sandbox.installKubeArmor({ ...LEAN_INSTALL, sidecar });
   for (const plural of ["kubearmorpolicies", "kubearmorclusterpolicies"]) {
     await waitFor(plural, async () => (await sandbox.api.request("GET", `${GROUP}/${plural}`)).code === 200);
   }

@@ -57,6 +57,15 @@ describe("a stage", () => {
     expect(sim.pods("a/web").map((pod) => sim.agents.blocks(pod, APT))).toEqual([true, true]);
   });
 
+  test("is made for a change of the field `apparmor` alone, which a parser is likeliest to refuse", async () => {
+    const { sim } = rolloutOver();
+    const withText = (apparmor: string) => sim.edit("KubeArmorClusterPolicy", "guard", { spec: { apparmor } });
+    const { kind, spec } = withText("deny mount,");
+    sim.agents.refuses = (policy) => policy.spec.apparmor === "deny mount" && "syntax error";
+    const report = await sim.rollOut({ kind, metadata: { name: "guard" }, spec: { ...spec, apparmor: "deny mount" } });
+    expect(failureOf(report)?.reason).toBe("refused");
+  });
+
   test("that is killed while it waits for a receipt is not taken for done", async () => {
     const { sim, run } = rolloutOver();
     const client = sim.connect();

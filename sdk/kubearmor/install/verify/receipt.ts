@@ -20,7 +20,10 @@ interface Subject {
 }
 
 /** Undefined once the node's receipt has the policy in the pod's profile, and where no receipt is to be expected. */
-export async function awaitReceipt({ cluster, clock, nodes, pod, policy }: Subject, timeout: number): Promise<Verdict | undefined> {
+export async function awaitReceipt(
+  { cluster, clock, nodes, pod, policy }: Subject,
+  timeout: number,
+): Promise<Verdict | undefined> {
   const { nodeName, containers } = pod.spec;
   const container = containers.find(({ name }) => name === CONTAINER);
   let serverTime = 0;
