@@ -69,12 +69,12 @@ export function gapsOf(pod: Pod, nodes: AgentNodes, { untracked, assumed }: GapO
 export const hasGap = (gaps: readonly Gap<string>[], ...reasons: GapReason[]): boolean =>
   gaps.some(({ reason }) => reasons.includes(reason as GapReason));
 
-/** Whether the pod is unprotected only because its node's agent is down or gone, and so is protected once that is back. */
-export function lacksOnlyAgent(pod: Pod, nodes: AgentNodes, { untracked }: GapOptions = {}): boolean {
+/** The gaps that are left once its node's agent is up. */
+export function gapsWithAgent(pod: Pod, nodes: AgentNodes, { untracked }: GapOptions = {}): Gap[] {
   const { nodeName } = pod.spec;
   // A node's label names its last enforcer for as long as its agent is away.
   const assumed = enforcerState(nodes.node(nodeName))?.enforcer ?? nodes.enforcerOf(nodeName);
-  return nodes.agentState(nodeName) !== "up" && gapsOf(pod, nodes, { untracked, assumed }).length === 0;
+  return gapsOf(pod, nodes, { untracked, assumed });
 }
 
 const isOverdue = (node: string, receipts: Receipts): boolean => receipts.writesReceipts(node) && !receipts.of(node);

@@ -15,6 +15,8 @@ import { conflictNote } from "./messages.ts";
 import type { SharedReading } from "./shared-reading.ts";
 
 const TIMEOUT = 2 * MINUTE;
+/** Enough for the receipt of a pod that has only just come. */
+const LEAST_WAIT = 10 * SECOND;
 const LOOKS = { first: SECOND / 10, longest: 2 * SECOND };
 
 export type PolicyRef = Pick<PolicyObject, "kind" | "metadata">;
@@ -51,18 +53,18 @@ async function readPolicy(
   return stored && { ...stored, kind };
 }
 
-/** Any receipt that is still valid was written after an older change, so one of those needs no look at pods. */
-function isRecent(
-  { metadata: { creationTimestamp, managedFields = [] } }: StoredPolicy,
-  reading: SharedReading,
-): boolean {
+/** How long ago it was last written. */
+function ageOf({ metadata: { creationTimestamp, managedFields = [] } }: StoredPolicy, reading: SharedReading): number {
   const times = [creationTimestamp, ...managedFields.map(({ time }) => time)];
-  return times.some((time) => time !== undefined && reading.serverNow() - Date.parse(time) < RECEIPT_LIFETIME);
+  return reading.serverNow() - Math.max(...times.flatMap((time) => (time ? Date.parse(time) : [])));
 }
+
+/** Any receipt that is still valid was written after an older change, so one of those needs no look at pods. */
+const isRecent = (policy: StoredPolicy, reading: SharedReading): boolean => ageOf(policy, reading) < RECEIPT_LIFETIME;
 
 async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: PolicyRef): Promise<Confirmation> {
   const { clock } = reading;
-  const deadline = clock.now() + TIMEOUT;
+  const startedAt = clock.now();
   /** The pods that have been seen under one version, each as "KEY UID". */
   const confirmed = new Set<string>();
   for (let look = 0; ; look++) {
@@ -81,7 +83,10 @@ async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: Po
     const pods = Object.groupBy(open, (pod) => evidence.standingOf(pod, expectation));
     for (const { metadata } of pods["in-force"] ?? []) confirmed.add(`${key} ${metadata.uid}`);
     const silent = [...new Set([...outdated, ...nodesOf(pods.awaited)])];
-    if (silent.length === 0 || clock.now() >= deadline) return describe(silent, pods);
+    // An earlier update may have waited already.
+    const waited = clock.now() - startedAt;
+    const isOverdue = waited >= (outdated.length === 0 && ageOf(policy, reading) >= TIMEOUT ? LEAST_WAIT : TIMEOUT);
+    if (silent.length === 0 || isOverdue) return describe(silent, pods);
     await sleep(clock, backOff(LOOKS, look));
   }
 }

@@ -4,7 +4,7 @@ import { isLive } from "../../fleet/pod.ts";
 import type { AgentConfig } from "../../kubearmor/agent-config.ts";
 import { hasKubeArmorProfile } from "../../kubearmor/injection/confinement.ts";
 import type { AgentNodes } from "../../kubearmor/injection/nodes.ts";
-import { gapsOf } from "../../kubearmor/injection/protection.ts";
+import { gapsWithAgent } from "../../kubearmor/injection/protection.ts";
 import { Receipts } from "../../kubearmor/receipts.ts";
 import { cached } from "../../model/cached.ts";
 import { enforcerState } from "../../model/enforcer.ts";
@@ -56,13 +56,12 @@ export class Evidence {
 
   standingOf(pod: Pod, expectation: Expectation): Standing {
     const { nodeName } = pod.spec;
-    // A node's label names its last enforcer for as long as its agent is away.
-    const assumed = enforcerState(this.nodes.node(nodeName))?.enforcer ?? this.nodes.enforcerOf(nodeName);
-    const gaps = gapsOf(pod, this.nodes, { untracked: this.#untracked, assumed });
+    const gaps = gapsWithAgent(pod, this.nodes, { untracked: this.#untracked });
     if (!isLive(pod) || gaps.some(({ reason }) => reason !== "partly-confined")) return "unprotected";
     if (!isNodeUp(this.nodes.fleet, nodeName)) return "node-down";
+    const needsNoProfile = enforcerState(this.nodes.node(nodeName))?.enforcer === "bpf";
     const standings = pod.spec.containers
-      .filter((container) => assumed === "bpf" || hasKubeArmorProfile(pod, container))
+      .filter((container) => needsNoProfile || hasKubeArmorProfile(pod, container))
       .map((container) => this.#standingOf(pod, container, expectation));
     return WORST_FIRST.find((standing) => standings.includes(standing)) ?? "unprotected";
   }

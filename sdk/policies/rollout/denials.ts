@@ -1,8 +1,10 @@
 /** What the pods of the begun stages are denied, and were not before the change. A pod can stay Ready through that. */
 import type { StepFailure } from "../../engine/steps.ts";
 import { Groups } from "../../fleet/groups.ts";
+import { workloadUidOf } from "../../fleet/workload.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { type Alert, isDenial, type Missed } from "../../model/alert.ts";
+import { cached } from "../../model/cached.ts";
 import { isEnforcing } from "../../model/enforcer.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
@@ -41,6 +43,8 @@ export class NewDenials {
   readonly #byNode = new Groups<Known>();
   /** The nodes whose receipts or pods have changed since their denials were read. */
   readonly #changed = new Set<string>();
+  /** Keys by UID, since to find a workload is to gather all its pods. */
+  readonly #workloads = new Map<string, string>();
   #early: Alert[] = [];
   readonly #throttled = new Set<string>();
   /** By workload: the first that was not accepted, and the last that was. */
@@ -108,7 +112,8 @@ export class NewDenials {
   /** Each kind has a watch of its own, so a new pod may be listed before its ReplicaSet. */
   #workloadOf(pod: Pod, before?: Known): string {
     const { fleet } = this.#setting.session;
-    return before && !fleet.get("Pod", pod.metadata.uid) ? before.workload : workloadKeyOf(fleet, pod);
+    if (before && !fleet.get("Pod", pod.metadata.uid)) return before.workload;
+    return cached(this.#workloads, workloadUidOf(fleet, pod), () => workloadKeyOf(fleet, pod));
   }
 
   #readChanged(): void {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { Fleet } from "../../../sdk/fleet/fleet.ts";
 import { coverWorkloads } from "../../../sdk/kubearmor/coverage/workloads.ts";
 import { isConfined, kubearmorInjector } from "../../../sdk/kubearmor/injection/injector.ts";
-import { GAP_REASONS, gapsOf, lacksOnlyAgent } from "../../../sdk/kubearmor/injection/protection.ts";
+import { GAP_REASONS, gapsOf, gapsWithAgent } from "../../../sdk/kubearmor/injection/protection.ts";
 import { judgeRunning } from "../../../sdk/kubearmor/install/verify/judge.ts";
 import { chooseSamples } from "../../../sdk/kubearmor/install/verify/samples.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
@@ -136,12 +136,12 @@ test("a restart, coverage, a policy's impact, its trial and verify agree on who 
   });
 });
 
-test("a pod lacks only its agent if it is unprotected, and would be protected with that agent back", async () => {
+test("a pod has no gap beside its agent if it would be protected with that agent up", async () => {
   await forEachCase((drawn, { pod, nodes }) => {
     // What a first agent will find is not known, and the flags of one that is gone cannot be read.
     if (drawn.label === "pending" || (drawn.agent === "gone" && drawn.namespace === "untracked")) return;
     const label = drawn.label?.replace("-pending", "") as Case["label"];
     const repaired = isProtected({ ...drawn, label, agent: "ready", nodeReady: true });
-    expect(lacksOnlyAgent(pod, nodes)).toBe(!isProtected(drawn) && repaired);
+    expect(gapsWithAgent(pod, nodes).length === 0).toBe(repaired);
   });
 });

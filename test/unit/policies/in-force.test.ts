@@ -77,6 +77,14 @@ test.each<[string, (sim: Simulation) => unknown, RegExp, number]>([
   expect(secondsIn(sim.clock.now())).toBeLessThan(seconds);
 });
 
+test("the next update names a silent node again, and does not wait as long for it", async () => {
+  const { sim, write, confirm } = cluster();
+  sim.agents.stall("node-2");
+  const policy = write();
+  expect(await confirm(policy)).toEqual(await confirm(policy));
+  expect(secondsIn(sim.clock.now())).toBeLessThan(140);
+});
+
 test("a node with BPF-LSM is named, and not waited for", async () => {
   const { sim, write, confirm } = cluster();
   sim.edit("Node", "node-2", { metadata: { labels: { "kubearmor.io/enforcer": "bpf" } } });
