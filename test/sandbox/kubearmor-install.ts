@@ -68,7 +68,8 @@ export async function installKubeArmor(sandbox: Sandbox, options: InstallOptions
 async function productAgent(namespace: string): Promise<object[]> {
   // Most sandboxes are spared the loading of the components.
   const { installObjects } = await import("../support/install-objects.ts");
-  const objects = installObjects({ namespace });
+  // Its Secrets would be empty, so nobody could hear a feed that has TLS.
+  const objects = installObjects({ namespace, logTls: false });
   return objects.slice(0, objects.findLastIndex(({ kind }) => kind === "DaemonSet") + 1);
 }
 
