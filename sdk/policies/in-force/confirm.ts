@@ -62,6 +62,10 @@ function ageOf({ metadata: { creationTimestamp, managedFields = [] } }: StoredPo
 /** Any receipt that is still valid was written after an older change, so one of those needs no look at pods. */
 const isRecent = (policy: StoredPolicy, reading: SharedReading): boolean => ageOf(policy, reading) < RECEIPT_LIFETIME;
 
+/** For a policy that is not new, an earlier update has waited already. */
+const patience = (age: number, outdated: string[]): number =>
+  outdated.length === 0 && age >= TIMEOUT ? LEAST_WAIT : TIMEOUT;
+
 async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: PolicyRef): Promise<Confirmation> {
   const { clock } = reading;
   const startedAt = clock.now();
@@ -83,9 +87,7 @@ async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: Po
     const pods = Object.groupBy(open, (pod) => evidence.standingOf(pod, expectation));
     for (const { metadata } of pods["in-force"] ?? []) confirmed.add(`${key} ${metadata.uid}`);
     const silent = [...new Set([...outdated, ...nodesOf(pods.awaited)])];
-    // An earlier update may have waited already.
-    const waited = clock.now() - startedAt;
-    const isOverdue = waited >= (outdated.length === 0 && ageOf(policy, reading) >= TIMEOUT ? LEAST_WAIT : TIMEOUT);
+    const isOverdue = clock.now() - startedAt >= patience(ageOf(policy, reading), outdated);
     if (silent.length === 0 || isOverdue) return describe(silent, pods);
     await sleep(clock, backOff(LOOKS, look));
   }
