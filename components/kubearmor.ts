@@ -10,7 +10,7 @@ import { withInheritedAliases } from "./support/aliases.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
-import { coverageReport } from "./support/coverage-report.ts";
+import { coverageReport, warnIfNothingIsBlocked } from "./support/coverage-report.ts";
 import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
@@ -83,6 +83,8 @@ export class KubeArmor extends pulumi.ComponentResource {
         policy,
         webhook.configurationName.apply(() => connection),
       );
+    const confining = pulumi.output(policy.until).apply((until) => until?.confined === true);
+    if (staged) warnIfNothingIsBlocked(this, staged.report, confining, connection);
     this.wave = staged?.wave ?? unstagedWave();
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;

@@ -47,6 +47,23 @@ export function coverageReport(
   );
 }
 
+/** For an install whose `restart` has just confined the fleet, which could be taken for the end of the job. */
+export function warnIfNothingIsBlocked(
+  component: pulumi.Resource,
+  report: pulumi.Output<Report>,
+  confining: pulumi.Output<boolean>,
+  connection: pulumi.Output<Target>,
+): void {
+  if (pulumi.runtime.isDryRun()) return;
+  pulumi.all([report, confining]).apply(([{ state, workloads }, isOn]) => {
+    if (!isOn || state !== "complete" || workloads.length === 0) return undefined;
+    return survey(component, connection, "the policies", async (target) => {
+      const warning = await nextStep(target, false);
+      if (warning) await warn(warning, component);
+    });
+  });
+}
+
 /** The levels would take a second reading of every pod, and would miss the policies of this very update. */
 async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<string | undefined> {
   const [{ withCluster }, { listPolicies }] = await Promise.all([

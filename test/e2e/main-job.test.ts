@@ -136,6 +136,7 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
     expect(verdict.touched).toContain(fleet.noRoomToSurge);
     expect(Math.min(...verdict.budgets[`${quorum.namespace}/${quorum.budget}`].map(({ ready }) => ready))).toBe(2);
     quoted("first-rollout", "is complete", output);
+    expect(output).toContain("warning: Nothing is blocked.");
 
     await sandbox.settled();
     const unconfined = fleetPods().filter((pod) => !isConfined(pod));
