@@ -20,6 +20,9 @@ import type { StageSetting } from "./setting.ts";
 /** How many denials are kept for pods that the watch has yet to list. */
 const MOST_EARLY = 1000;
 
+/** A revert lifts the rule, and cannot take the step that an entry point went on without. */
+const NOT_REDONE = "If a pod was denied that as it started and still came up, restart it: it has skipped a step.";
+
 interface Known {
   pod: Pod;
   workload: string;
@@ -157,7 +160,7 @@ export class NewDenials {
       return;
     }
     const entry = acceptEntry({ workload, resource: resource?.slice(0, 500) });
-    const detail = `${denied} To go on, ${edit}; or add ${entry} to rollout.accept.`;
+    const detail = `${denied} To go on, ${edit}; or add ${entry} to rollout.accept. ${NOT_REDONE}`;
     this.#harmful.set(workload, { reason: "denied", detail, pod });
     session.waiters.wake();
   }

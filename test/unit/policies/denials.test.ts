@@ -45,6 +45,7 @@ describe.each(Object.keys(SOURCES))("by %s", (source) => {
     expect(failureOf(report)?.detail).toMatch(
       /^a\/Deployment\/web was denied running \/bin\/sh \(by \/?entrypoint\.sh\) on node node-\d\. To go on, narrow or remove process\.matchPaths\[1\] of guard; or add { workload: "a\/Deployment\/web", resource: "\/bin\/sh" }/,
     );
+    expect(failureOf(report)?.detail).toContain("restart it: it has skipped a step.");
     expect(JSON.stringify([report, sim.store.all("ConfigMap")])).not.toContain("hunter2");
     expect([underNewRule(), sim.pods("a/web").every(isServing), sim.agents.feeds.heard]).toEqual([[], true, []]);
   });
