@@ -9,7 +9,7 @@ from contextlib import suppress
 from os import environ as env
 from pathlib import Path
 
-from render import MANAGED
+from render import LOOSE_ABI, MANAGED
 
 HOST_PROFILE = "kubearmor.host"
 
@@ -78,6 +78,8 @@ class Folder:
         self.draft = self.path / ".pulumi-kubearmor"
         # A sidecar that was killed in a load has left its draft, and the kernel may be ahead of some file.
         self.trusted = not self.draft.exists()
+        # AppArmor 2 has none.
+        self.has_abi = (self.path / LOOSE_ABI).exists()
 
     def read(self, name: str) -> str | None:
         try:

@@ -51,7 +51,7 @@ class Loader:
         sources = [label for label in kernel if is_source_profile(label, name)]
 
         def text_of(policies: tuple[Policy, ...]) -> str:
-            return render(name, content_of(desired, policies), desired.memory.notes(), sources)
+            return render(name, content_of(desired, policies), desired.memory.notes(), sources, self.folder.has_abi)
 
         def is_there(text: str) -> bool:
             return name in kernel and bool(before or self.folder.trusted) and text == self.folder.read(name)

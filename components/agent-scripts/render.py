@@ -20,6 +20,8 @@ UNPRIVILEGED_PEERS = "{kubearmor-*,kubearmor-*//**,cri-containerd.apparmor.d,cri
 
 # A runtime does not confine a privileged container at all.
 LOOSE = ["mount,", "umount,", "pivot_root,", "signal,", "ptrace,", "unix,", "dbus,", "change_profile,"]
+# Under the node's own ABI, AppArmor 4 denies user namespaces too, and an older parser has no rule that allows them.
+LOOSE_ABI = "abi/3.0"
 
 # What containerd's default profile allows and denies. test/node compares the two on a kernel.
 STRICT = [
@@ -164,10 +166,14 @@ class Renderer:
         return [*self.base(), f'"{program}" rix,', *lines_of(r for r in self.common if not allows_program(r))]
 
 
-def render(name: str, content: Content, notes: Iterable[str] = (), loaded: Iterable[str] = ()) -> str:
+def render(
+    name: str, content: Content, notes: Iterable[str] = (), loaded: Iterable[str] = (), has_abi: bool = False
+) -> str:
     """`loaded` names the kernel's profiles of its sources. To unload one would leave a process unconfined."""
     renderer = Renderer(name, content)
     lines = [f"# {MANAGED}, through the sidecar of pulumi-kubearmor.", *(f"# {note}" for note in notes)]
+    if content.loose and has_abi:
+        lines.append(f"abi <{LOOSE_ABI}>,")
     lines += ["#include <tunables/global>", *block(name, renderer.main())]
     sources = {source_profile(name, source): list(renderer.of_source(source)) for source in renderer.sources}
     # The process of a rule that is gone keeps its profile, which now gets the common rules.

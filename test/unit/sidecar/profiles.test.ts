@@ -177,6 +177,14 @@ test("an added capability keeps the loose profile only in a pod that ran under i
   expect(rounds.map(({ receipt }) => receipt.loose)).toEqual([["old"], ["new", "old"], []]);
 });
 
+test("a privileged container's profile has the ABI from before user namespaces, if the node has ABIs", async () => {
+  const name = "kubearmor-shop-builder-app";
+  const rounds = [{ pods: [web(), podWith("b", name, { security: { privileged: true } })] }];
+  const [[recent], [old]] = await Promise.all([play(rounds, { files: { "abi/3.0": "" } }), play(rounds)]);
+  const texts = [recent!.kernel[name], recent!.kernel[WEB], old!.kernel[name]];
+  expect(texts.map((text) => text.includes("abi <abi/3.0>,\n#include"))).toEqual([true, false, false]);
+});
+
 describe("a policy that the parser refuses", () => {
   test("is left out and named, and holds up no other", async () => {
     const policies = [blocking("a", "/one"), blocking("b", "/nonsense"), blocking("c", "/other"), blocking("d", "/x")];
