@@ -13,6 +13,7 @@ import urllib.parse
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from os import environ as env
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -43,6 +44,14 @@ def keep_alive(descriptor: int) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
+@lru_cache(maxsize=1)
+def client_trusting(file: Path, _contents: bytes) -> urllib.request.OpenerDirector:
+    """It is made again when the contents change."""
+    tls = ssl.create_default_context(cafile=file)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The CAs of older clusters lack key identifiers.
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+
+
 class Api:
     def __init__(self) -> None:
         host = env["KUBERNETES_SERVICE_HOST"]
@@ -52,15 +61,14 @@ class Api:
     def open(self, path: str, query: dict[str, str], patch: object = None, timeout: int = 10) -> Any:
         # The kubelet rotates both files.
         token = (self.credentials / "token").read_text().strip()
-        tls = ssl.create_default_context(cafile=self.credentials / "ca.crt")
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The CAs of older clusters lack key identifiers.
+        authority = self.credentials / "ca.crt"
+        client = client_trusting(authority, authority.read_bytes())
         request = urllib.request.Request(
             f"{self.server}{path}?{urllib.parse.urlencode(query)}",
             json.dumps(patch).encode() if patch else None,
             {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"},
             method="PATCH" if patch else "GET",
         )
-        client = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
         return client.open(request, timeout=timeout)
 
     def get(self, path: str, query: dict[str, str] | None = None, hook: Callable[[Any], Any] | None = None) -> Any:

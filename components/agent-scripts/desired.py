@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from os import environ as env
 from typing import Any, NamedTuple
 
@@ -48,7 +49,11 @@ class Selection:
     """The policies and postures of each container, at one moment."""
 
     def __init__(self, policies: Iterable[Policy], namespaces: Iterable[Namespace], settings: Settings) -> None:
-        self.policies = sorted(policies, key=lambda policy: (policy.created, policy.uid))
+        # By each namespace that they list. Under None are those that list none.
+        self.policies: dict[str | None, list[Policy]] = {}
+        for policy in policies:
+            for namespace in [None] if policy.selector.namespaces is None else policy.selector.namespaces:
+                self.policies.setdefault(namespace, []).append(policy)
         self.namespaces = {each.name: each.postures for each in namespaces}
         self.settings = settings
         self.found: dict[Container, tuple[Policy, ...]] = {}
@@ -57,7 +62,9 @@ class Selection:
         if not container.enforced or container.namespace in self.settings.untracked:
             return ()
         if container not in self.found:
-            self.found[container] = tuple(each for each in self.policies if each.selector.selects(container))
+            near = self.policies.get(None, []) + self.policies.get(container.namespace, [])
+            selecting = (each for each in near if each.selector.selects(container))
+            self.found[container] = tuple(sorted(selecting, key=lambda policy: (policy.created, policy.uid)))
         return self.found[container]
 
     def postures_of(self, namespace: str) -> frozenset[str]:
@@ -112,6 +119,7 @@ def users_by_profile(pods: Iterable[Pod]) -> dict[str, list[tuple[Pod, Container
     return users
 
 
+@lru_cache(maxsize=1024)
 def digest_of(container: Container) -> str:
     parts = (sorted(part) if isinstance(part, frozenset) else part for part in container)
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:KEY_LENGTH]

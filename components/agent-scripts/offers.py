@@ -48,7 +48,7 @@ class Offers:
         if changed_at == self.changed_at and time.time() - changed_at / 1e9 > 2:
             return False
         before, self.changed_at = self.items, changed_at
-        self.items = {file.name: self.read(file) for file in self.folder.iterdir()}
+        self.items = {file.name: self.read(file) for file in os.scandir(self.folder)}
         return self.items != before
 
     def prune(self, named: Container[str]) -> None:
@@ -59,7 +59,7 @@ class Offers:
                     (self.folder / name).unlink()
                     os.truncate(self.folder.parent / name, 0)
 
-    def read(self, file: Path) -> Offer:
+    def read(self, file: os.DirEntry[str]) -> Offer:
         written, known = file.stat().st_mtime_ns, self.items.get(file.name)
         if known and known.written == written:
             return known

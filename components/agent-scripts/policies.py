@@ -63,17 +63,14 @@ class Selector(NamedTuple):
 class Policy(NamedTuple):
     created: str
     uid: str
-    generation: int
+    # Of this version of it.
+    key: str
     name: str
     selector: Selector
     rules: frozenset[Rule]
     # The lines of its field `apparmor`.
     native: tuple[str, ...]
     understood: bool
-
-    @property
-    def key(self) -> str:
-        return f"{self.uid[-KEY_LENGTH:]}.{self.generation}"
 
     @property
     def is_free_form(self) -> bool:
@@ -164,7 +161,7 @@ def read_policy(policy: Any) -> Policy:
     return Policy(
         created=metadata.get("creationTimestamp", ""),
         uid=metadata["uid"],
-        generation=metadata.get("generation", 0),
+        key=f"{metadata['uid'][-KEY_LENGTH:]}.{metadata.get('generation', 0)}",
         name=f"{namespace}/{metadata['name']}" if namespace else metadata["name"],
         selector=read_selector(spec.get("selector") or {}, namespace),
         rules=frozenset(read_rules(spec)),

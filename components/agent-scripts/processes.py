@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from contextlib import suppress
 from os import environ as env
-from pathlib import Path
 
 from pods import PROFILE_PREFIX, Pod
 
@@ -14,6 +14,8 @@ from pods import PROFILE_PREFIX, Pod
 SEARCH_AGAIN_SECONDS = 30
 # New containers are looked at at once, and the others in turn, so that a full node costs no more than this.
 CHECKS_PER_ROUND = 20
+# CRI-O's monitor has a cgroup that is named after the container too.
+CONTAINER_ID = re.compile(r"(?<!conmon-)\b[0-9a-f]{64}\b")
 
 
 def names_in(label: str) -> list[str]:
@@ -21,25 +23,36 @@ def names_in(label: str) -> list[str]:
     return label.rpartition(" (")[0].split("//&")
 
 
+def process_ids() -> list[str]:
+    return [entry.name for entry in os.scandir(env["PROC_DIR"]) if entry.name.isdigit()]
+
+
+def read(process: str, name: str) -> str:
+    """A node has thousands of processes, and `Path.read_text` costs several times as much."""
+    descriptor = os.open(f"{env['PROC_DIR']}/{process}/{name}", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 65536).decode(errors="replace")
+    finally:
+        os.close(descriptor)
+
+
 def labels_in_use() -> set[str]:
     found = set()
-    for process in Path(env["PROC_DIR"]).glob("[0-9]*"):
+    for process in process_ids():
         with suppress(FileNotFoundError, ProcessLookupError):  # It has ended.
-            found.update(names_in((process / "attr/current").read_text(errors="replace")))
+            found.update(names_in(read(process, "attr/current")))
     return found
 
 
-def containers_of(process: Path) -> set[str]:
-    # CRI-O's monitor has a cgroup that is named after the container too.
-    return set(re.findall(r"(?<!conmon-)\b[0-9a-f]{64}\b", (process / "cgroup").read_text(errors="replace")))
+def containers_of(process: str) -> set[str]:
+    return set(CONTAINER_ID.findall(read(process, "cgroup")))
 
 
 class Processes:
     """It judges main processes, since whatever is exec'd into a pod gets the profile afresh."""
 
     def __init__(self) -> None:
-        self.proc = Path(env["PROC_DIR"])
-        self.main: dict[str, Path] = {}
+        self.main: dict[str, str] = {}
         self.searched: dict[str, float] = {}
         # The containers that had their profile when they were last looked at, the longest ago first.
         self.confined: dict[str, None] = {}
@@ -69,18 +82,18 @@ class Processes:
             return
         self.searched |= dict.fromkeys(wanted, now)
         found = []
-        for process in self.proc.glob("[0-9]*"):
+        for process in process_ids():
             with suppress(OSError):  # It has ended.
                 for container in containers_of(process) & wanted:
-                    started = int((process / "stat").read_bytes().rpartition(b")")[2].split()[19])
-                    found.append((started, int(process.name), container, process))
+                    started = int(read(process, "stat").rpartition(")")[2].split()[19])
+                    found.append((started, int(process), container, process))
         self.main |= {container: process for _, _, container, process in sorted(found, reverse=True)}
 
     def has_profile(self, container: str) -> bool | None:
         """None if its process has ended."""
         process = self.main[container]
         try:
-            label = (process / "attr/current").read_text(errors="replace").strip()
+            label = read(process, "attr/current").strip()
             if container not in containers_of(process):
                 return None  # Another process has its number.
         except (FileNotFoundError, ProcessLookupError):

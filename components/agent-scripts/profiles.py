@@ -73,6 +73,7 @@ class Profiles(threading.Thread):
         self.loader, self.host = Loader(self.folder), HostProfile(self.offers)
         self.lock = threading.Lock()
         self.memory = {name: read_memory(self.folder.read(name) or "") for name in self.folder.managed()}
+        self.planned: dict[str, tuple[object, tuple[Desired, Misfits]]] = {}
         self.passed: dict[str, Offer] = {}
         self.failed: dict[str, tuple[object, float]] = {}
         self.unused_since: dict[str, float] = {}
@@ -147,10 +148,12 @@ class Profiles(threading.Thread):
         privileged = frozenset(name for name, each in users.items() if any(user.privileged for _, user in each))
         current = {container for each in users.values() for _, container in each}
         selection.found = {container: found for container, found in selection.found.items() if container in current}
-        return {
-            name: desire(name, each, self.memory.get(name, Memory()), selection, privileged)
-            for name, each in users.items()
-        }
+        # Most events concern one pod, so a profile is worked out again only if what decides it has changed.
+        before, self.planned = self.planned, {}
+        for name, each in users.items():
+            given, known = (each, self.memory.get(name, Memory()), selection, privileged), before.get(name)
+            self.planned[name] = known if known and known[0] == given else (given, desire(name, *given))
+        return {name: outcome for name, (_, outcome) in self.planned.items()}
 
     def reconcile(self) -> bool:
         """False if it broke off for a newer view, in which a new pod may be waiting for its profile."""
@@ -186,10 +189,10 @@ class Profiles(threading.Thread):
         if not OWN_NAME.fullmatch(name) or self.is_foreign(name, kernel):
             return False
         offer = self.offers.items.get(name)
-        # The agent would copy the text of a policy that we refuse to write.
-        if not offer or offer.placeholder or any(each.key in self.loader.refused for each in desired.policies):
+        if not offer or offer.placeholder or (offer.recognised and all(each.understood for each in desired.policies)):
             return True
-        return offer.recognised and all(policy.understood for policy in desired.policies)
+        # The agent would copy the text of a policy that we refuse to write.
+        return any(each.key in self.loader.refused for each in desired.policies)
 
     def is_due(self, name: str, wanted: Desired | Offer | None, kernel: set[str]) -> bool:
         failed, at = self.failed.get(name, (None, 0))

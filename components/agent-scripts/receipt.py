@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
+from functools import lru_cache
 from os import environ as env
 from typing import Any
 
@@ -23,6 +24,7 @@ RESOURCE_LENGTH = 200
 BUSY_SECONDS = 5
 
 
+@lru_cache(maxsize=1024)
 def profile_key(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:KEY_LENGTH]
 
