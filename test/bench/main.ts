@@ -10,11 +10,13 @@ import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
 import { run, runAndOneByOne } from "./rows/run.ts";
 import { scale } from "./rows/scale.ts";
+import { sidecar } from "./rows/sidecar.ts";
 import { startup } from "./rows/startup.ts";
 
 const ROWS: Record<string, Row> = {
   startup,
   controller,
+  sidecar,
   scale,
   pack,
   audit,
