@@ -131,10 +131,10 @@ class Renderer:
     def __init__(self, name: str, content: Content) -> None:
         self.name, self.content = name, content
         self.sources = sorted({rule.source for rule in content.rules} - {""})
-        # As for the agent, an Allow rule for programs by a glob permits nothing.
-        self.rules = [r for r in content.rules if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject))]
         # A source is run by a rule of its own, which moves it to its profile.
-        self.common = [r for r in self.rules if not r.source and not (allows_program(r) and r.subject in self.sources)]
+        self.common = [
+            r for r in content.rules if not r.source and not (allows_program(r) and r.subject in self.sources)
+        ]
 
     def base(self, source: str = "") -> Iterator[str]:
         return base_lines(self.name, self.content, self.content.allow_lists(source))
@@ -144,12 +144,13 @@ class Renderer:
 
     def main(self) -> Iterator[str]:
         yield from self.base()
-        yield from lines_of(self.common)
+        # As for the agent, an Allow rule for programs by a glob permits nothing, except to a source.
+        yield from lines_of(r for r in self.common if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject)))
         yield from map(self.transition, self.sources)
         yield from (re.sub(r"^deny\b", "audit deny", line) for line in self.content.native)
 
     def of_source(self, source: str) -> Iterator[str]:
-        own = [rule for rule in self.rules if rule.source == source]
+        own = [rule for rule in self.content.rules if rule.source == source]
         rules = own + [rule for rule in self.common if not any(overrides(each, rule) for each in own)]
         yield from (*self.base(source), f'"{source}" rix,', *lines_of(r for r in rules if not allows_program(r)))
         # A program that the source is allowed to run does not inherit the source's rules.

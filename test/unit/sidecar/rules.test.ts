@@ -86,6 +86,13 @@ describe("a profile", () => {
     expect(p_binsh).toContain("deny mount,");
   });
 
+  test("allows a program by its name alone to a source, and to nothing else", async () => {
+    const matchPaths = [{ execname: "cat" }, { execname: "nc", fromSource: [{ path: "/sh" }] }];
+    const { p, p_sh } = await rendered([{ action: "Allow", process: { matchPaths } }], { postures: ["file"] });
+    expect(p.join()).not.toContain("cat");
+    expect(p_sh).toEqual(expect.arrayContaining(['"/**/cat" cx,', '"/**/nc" cx,']));
+  });
+
   test("gives the common rules to the profile of a source that no policy names any more", async () => {
     const { p, p_old } = await rendered([{ process: { matchPaths: [{ path: "/x" }] } }], { loaded: ["p_old"] });
     expect(p_old).toEqual(p);
