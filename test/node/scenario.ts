@@ -1,7 +1,9 @@
 /** What the scenarios share: one Pulumi program, and the steps that both enforcers go through. */
 import { expect } from "vitest";
+import { podPath } from "../sandbox/api.ts";
 import type { Exit } from "../support/processes.ts";
-import { NODE_IMAGE, NODE_NAME, PATIENCE_MS, tryToRun, type RealNode } from "./harness/index.ts";
+import { application, ask, MARKED, NODE_IMAGE, NODE_NAME, PATIENCE_MS, tryToRun } from "./harness/index.ts";
+import type { RealNode } from "./harness/index.ts";
 
 export const HOST_MARKED = "/usr/local/bin/host-marked";
 
@@ -16,7 +18,12 @@ const HOST_POLICY = {
 };
 
 /** One replica of the controller, since the node has one emulated processor. */
-const INSTALL = { images: { node: NODE_IMAGE }, controller: { replicas: 1 }, hostPolicies: true, readyTimeout: "20m" };
+export const INSTALL = {
+  images: { node: NODE_IMAGE },
+  controller: { replicas: 1 },
+  hostPolicies: true,
+  readyTimeout: "20m",
+};
 
 /** Blocks these binaries in the namespace `shop`. */
 export const blockPolicy = (blocked: string[]) => ({
@@ -63,4 +70,46 @@ export const agentPod = async (node: RealNode) => (await node.readyPods("kubearm
 /** Resolves with the old agent's pod gone, before the new one is Ready. */
 export async function stopAgent(node: RealNode): Promise<void> {
   await node.remove(await agentPod(node));
+}
+
+/** What app/prober.go has seen. Times are in milliseconds, by the node's clock. */
+export interface Probes {
+  started: number;
+  latest: number;
+  longestPause: number;
+  /** How many tries ended in "ran", in "denied" or in an error. */
+  outcomes: Record<string, number>;
+  gaps: { from: number; to: number; runs: number }[];
+}
+
+/** One replica, whose main process tries the marked binary first of all, and then ten times a second. */
+export const prober = (name: string) =>
+  application(name, { ...IN_SHOP, replicas: 1, container: { args: ["-probes", MARKED] } });
+
+export const probesOf = (pod: any) => ask<Probes>(pod, "/probes");
+
+/** A policy that Pulumi does not know of, so that it has no trial, and outlives `destroy`. */
+export const applyPolicy = (node: RealNode, policy: object) =>
+  node.apply([{ apiVersion: "security.kubearmor.com/v1", kind: "KubeArmorPolicy", ...policy }]);
+
+/** The profile that the controller gave to a pod's first container. */
+export const profileNameOf = ({ spec }: any): string =>
+  spec.containers[0].securityContext.appArmorProfile.localhostProfile;
+
+/** Has the agent go over a pod again. It gives no rules to one whose last update came before it knew its container. */
+export const touch = (node: RealNode, pod: any) =>
+  node.api.patch(podPath(pod), { metadata: { annotations: { touched: String(Date.now()) } } });
+
+/** A busy emulated node can miss the webhook's timeout. A pod that is let in with no profile is replaced. */
+export async function deployConfined(node: RealNode, namespace: string, workloads: any[]): Promise<void> {
+  for (const workload of workloads) {
+    await node.apply([workload], namespace);
+    await eventually(async () => {
+      const pods = await node.pods(namespace, `app=${workload.metadata.name}`);
+      const missed = pods.filter(({ spec }) => !spec.containers[0].securityContext?.appArmorProfile);
+      for (const pod of missed) await node.remove(pod);
+      return pods.length - missed.length;
+    }).toBe(workload.spec.replicas);
+  }
+  await node.deploy(namespace, workloads);
 }
