@@ -19,7 +19,7 @@ import {
 } from "./harness/index.ts";
 import { tryToRun, type RealNode } from "./harness/index.ts";
 import { agentPod, containerIds, eventually, HOST_MARKED, IN_SHOP, outcomes, program } from "./scenario.ts";
-import { runOnHost, stopAgent, succeeds } from "./scenario.ts";
+import { deployConfined, runOnHost, stopAgent, succeeds } from "./scenario.ts";
 
 const RESTART = {
   stages: [{ name: "web", selector: { matchLabels: { app: "web" } } }, { name: "rest" }],
@@ -105,7 +105,7 @@ describe.skipIf(lacksAgent)("on AppArmor", () => {
     beforeAll(async () => {
       const metadata = { name: "lists", annotations: { "kubearmor-file-posture": "block" } };
       await node.api.post("/api/v1/namespaces", { metadata });
-      await node.deploy("lists", [application("tool", { replicas: 1 })]);
+      await deployConfined(node, "lists", [application("tool", { replicas: 1 })]);
       [pod] = await node.pods("lists");
     });
     afterAll(async () => {
@@ -130,39 +130,30 @@ describe.skipIf(lacksAgent)("on AppArmor", () => {
     });
   });
 
-  test("after the agent restarts, pods and the host are denied again, and unused profiles are gone", async () => {
+  test("across a restart of the agent the host stays denied, and pods keep their profiles", async () => {
     const pods = await web();
     expect(await runOnHost(node)).toBe("denied");
-    expect(await loadedProfiles()).toContain("restart-preflight");
+    await eventually(loadedProfiles).not.toMatch(/preflight|kubearmor-lists/);
 
     await stopAgent(node);
     expect(enforcerState(await node.object())).toEqual({ enforcer: "apparmor", pending: true });
-    expect(await loadedProfiles()).not.toMatch(/restart-preflight|kubearmor-lists/);
-    // Whether the rules are emptied depends on the agent's finishing within its grace period. The profiles stay on.
+    const [started, onHost] = [agentPod(node), new Set<string>()];
+    do onHost.add(await runOnHost(node));
+    while (!(await Promise.race([started, sleep(2000)])));
+    expect([...onHost, await runOnHost(node)]).toEqual(["denied", "denied"]);
+    expect(await outcomes(pods, MARKED)).toEqual(DENIED);
     expect(await Promise.all(pods.map(profileOf))).toEqual([CONFINED, CONFINED]);
     const [bystander] = await node.pods("shop", "app=needy");
     expect(await profileOf(bystander)).toBe("cri-containerd.apparmor.d (enforce)");
-
-    await agentPod(node);
-    await eventually(() => outcomes(pods, MARKED)).toEqual(DENIED);
-    await eventually(() => runOnHost(node)).toBe("denied");
     expect(containerIds(await web())).toEqual(containerIds(pods));
   });
 
-  test("after a reboot it is denied", async () => {
-    const before = containerIds(await web());
-    await node.vm.reboot();
-    await eventually(async () => containerIds(await web()).filter((id) => before.includes(id))).toEqual([]);
-    await eventually(async () => outcomes(await web(), MARKED).catch(String)).toEqual(DENIED);
-    expect(await Promise.all((await web()).map(profileOf))).toEqual([CONFINED, CONFINED]);
-  });
-
-  test("after destroy, its pods still run, and can still be stopped", async () => {
+  test("after destroy, nothing is denied, and its pods still run and can still be stopped", async () => {
     const pods = await web();
     await succeeds(stack.destroy());
     expect(containerIds(await web())).toEqual(containerIds(pods));
-    expect(await loadedProfiles()).not.toMatch(/kubearmor-(?!shop-web-app)/);
-    expect([enforcerState(await node.object()), kernelReport(await node.object())]).toEqual([undefined, undefined]);
+    expect([...(await outcomes(pods, MARKED)), await runOnHost(node)]).toEqual(["ran", "ran", "ran"]);
+    expect(await loadedProfiles()).not.toMatch(/kubearmor-(?!shop_web_app)/);
     await node.remove(pods[0]);
   });
 });

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { verify } from "../../sdk/index.ts";
 import { application, lacksAgent, MARKED, NODE_NAME, OTHER, startNode, type RealNode } from "./harness/index.ts";
 import { agentPod, containerIds, eventually, HOST_MARKED, IN_SHOP, outcomes, program } from "./scenario.ts";
-import { runOnHost, stopAgent, succeeds } from "./scenario.ts";
+import { prober, probesOf, runOnHost, stopAgent, succeeds } from "./scenario.ts";
 
 const REPLICAS = 3;
 const each = (outcome: string) => Array(REPLICAS).fill(outcome);
@@ -35,13 +35,32 @@ describe.skipIf(lacksAgent)("on BPF-LSM", () => {
     expect(proof.outcome, JSON.stringify(proof)).toBe("passed");
   });
 
-  test("after the agent restarts, every replica and the host are denied again", async () => {
+  test("a restart of the agent leaves a gap, after which every replica and the host are denied again", async () => {
+    await node.deploy("shop", [prober("prober")]);
+    const [probing] = await node.pods("shop", "app=prober");
+    await eventually(() => outcomes([probing], MARKED)).toEqual(["denied"]);
     await eventually(() => runOnHost(node)).toBe("denied");
+    const first = (await probesOf(probing)).gaps;
+
     await stopAgent(node);
-    // Its programs go with it, as the manual warns.
-    expect(await outcomes(pods, MARKED)).toEqual(each("ran"));
-    await agentPod(node);
-    await eventually(() => outcomes(pods, MARKED)).toEqual(each("denied"));
+    const agent = await agentPod(node);
+    await eventually(() => outcomes([...pods, probing], MARKED)).toEqual([...each("denied"), "denied"]);
     await eventually(() => runOnHost(node)).toBe("denied");
+
+    // Its programs go with it, as the manual warns.
+    const { gaps } = await probesOf(probing);
+    expect(gaps.length).toBeGreaterThan(first.length);
+    const [from, to] = [gaps[first.length]!.from, gaps.at(-1)!.to];
+    const started = agent.status.containerStatuses.find(({ name }: any) => name === "kubearmor").state.running
+      .startedAt;
+    const steps = { created: Date.parse(agent.metadata.creationTimestamp), started: Date.parse(started), denied: to };
+    console.log(
+      "A new pod's gap, in seconds:",
+      first.map((gap) => (gap.to - gap.from) / 1000),
+    );
+    console.log(
+      "Seconds into the restart's gap:",
+      Object.entries(steps).map(([step, at]) => [step, (at - from) / 1000]),
+    );
   });
 });
