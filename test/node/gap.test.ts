@@ -17,7 +17,8 @@ const WITHOUT_THE_CURE = `({ type, props, opts }) => {
   const spec = pulumi.output(props.spec).apply((given) => {
     const spec = structuredClone(given);
     const { initContainers, containers, volumes } = spec.template.spec;
-    for (const { env } of [...initContainers, ...containers]) env.push({ name: "PROFILE_WRITER", value: "agent" });
+    const variables = [...initContainers, ...containers].flatMap(({ env }) => env);
+    for (const each of variables) if (each.name === "PROFILE_WRITER") each.value = "agent";
     const { name } = volumes.find(({ hostPath }) => hostPath?.path === "/etc/apparmor.d");
     const [agent] = containers;
     agent.volumeMounts = agent.volumeMounts.filter(({ mountPath }) => !mountPath.startsWith("/etc/apparmor.d"));
