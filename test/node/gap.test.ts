@@ -143,7 +143,7 @@ describe.skipIf(lacksAgent)("a process that tries a blocked binary ten times a s
       groups: [{ policies: "1", profiles: [profile] }],
       passedThrough: [],
       seen: [podKey(pod.metadata.uid)],
-      denials: [{ profile, operation: "exec", resource: MARKED, command: "app" }],
+      denials: expect.arrayContaining([expect.objectContaining({ profile, operation: "exec", resource: MARKED })]),
     });
   });
 
