@@ -64,6 +64,8 @@ class Loader:
         try:
             if not is_there(text := text_of(policies)):
                 self.folder.load(name, text)
+            elif before:
+                since = before.since  # Its denials so far are still those of the rules in force.
         except ParserError:
             if refusal_of(text_of(())):
                 raise

@@ -10,7 +10,7 @@ import { backOff } from "../../model/retry.ts";
 import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
 import { appliesTo } from "../../model/security-policy/selects.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import { type Evidence, type Expectation, policyId, type Standing } from "./evidence.ts";
+import { type Evidence, type Expectation, type Standing } from "./evidence.ts";
 import { conflictNote } from "./messages.ts";
 import type { SharedReading } from "./shared-reading.ts";
 
@@ -101,11 +101,10 @@ function readNodes(
 ): { refusal?: string; outdated: string[] } {
   const { fleet } = evidence.nodes;
   const nodes = [...fleet.all("Node")].map((node) => node.metadata.name);
-  const [id, current] = [policyId(metadata), policyKey(metadata)];
-  const isEarlier = (key: string): boolean => key.startsWith(id) && key !== current;
+  const key = policyKey(metadata);
   return {
     refusal: nodes.map((node) => evidence.refusalOn(node, expectation)).find(Boolean),
-    outdated: nodes.filter((node) => isNodeUp(fleet, node) && evidence.receipts.of(node)?.policies.some(isEarlier)),
+    outdated: nodes.filter((node) => evidence.hasEarlier(node, key) && isNodeUp(fleet, node)),
   };
 }
 

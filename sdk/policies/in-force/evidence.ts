@@ -38,6 +38,7 @@ const WORST_FIRST = ["conflict", "awaited", "no-receipt", "in-force"] as const;
 
 export const idOfKey = (key: string): string => key.slice(0, key.indexOf("."));
 export const policyId = (metadata: Pick<Metadata, "uid">): string => idOfKey(policyKey(metadata));
+const generationOf = (key: string): number => Number(key.slice(key.indexOf(".") + 1));
 
 /** The containers of many profiles share one set. */
 const keysAndIds = new WeakMap<ReadonlySet<string>, Set<string>>();
@@ -64,6 +65,13 @@ export class Evidence {
       .filter((container) => needsNoProfile || hasKubeArmorProfile(pod, container))
       .map((container) => this.#standingOf(pod, container, expectation));
     return WORST_FIRST.find((standing) => standings.includes(standing)) ?? "unprotected";
+  }
+
+  /** Whether the node's receipt has a version of this policy that is earlier than `key`. */
+  hasEarlier(node: string, key: string): boolean {
+    const id = idOfKey(key);
+    const isEarlier = (other: string): boolean => other.startsWith(id) && generationOf(other) < generationOf(key);
+    return this.receipts.of(node)?.policies.some(isEarlier) ?? false;
   }
 
   /** A sentence, if the node's parser has refused one of the policies. */

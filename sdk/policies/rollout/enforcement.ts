@@ -3,14 +3,25 @@ import type { Step, StepFailure } from "../../engine/steps.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import type { Harm } from "../../fleet/health/symptoms.ts";
 import { containerStatuses } from "../../fleet/pod.ts";
+import { cached } from "../../model/cached.ts";
+import { formatDuration } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { receiptOf } from "../../model/receipt.ts";
+import { listSome } from "../../model/wording.ts";
 import type { Expectation } from "../in-force/evidence.ts";
 import { touches } from "./change.ts";
 import type { NewDenials } from "./denials.ts";
 import { idOf } from "./names.ts";
 import { noteCopies } from "./notes.ts";
-import { reaches, readChanges, stageCopy, type StoredChange, supersede, writeStageCopy } from "./objects.ts";
+import {
+  reaches,
+  readChanges,
+  renewStageCopy,
+  stageCopy,
+  type StoredChange,
+  supersede,
+  writeStageCopy,
+} from "./objects.ts";
 import { revert } from "./revert.ts";
 import type { StageSetting } from "./setting.ts";
 import { StageEvidence } from "./stage-evidence.ts";
@@ -20,6 +31,9 @@ export interface Enforcement extends StageSetting {
   /** As the run found them. */
   changes: StoredChange[];
   denials: NewDenials;
+  /** The renewals that are under way, by copy. All stages share the copies, and are read afresh together. */
+  renewals: Map<string, Promise<string | undefined>>;
+  isReverted?: boolean;
 }
 
 export class StageStep implements Step {
@@ -33,6 +47,7 @@ export class StageStep implements Step {
   #changes: StoredChange[];
   /** Between `apply` and `finish`, the old rules are in force beside the new. */
   #keepsOldRules = false;
+  #silence?: StepFailure;
   #watch?: { evidence: StageEvidence; listening: Promise<void> };
 
   constructor(enforcement: Enforcement, stages: PlannedStage[], stage: PlannedStage) {
@@ -80,7 +95,7 @@ export class StageStep implements Step {
       this.#readChanges(),
     ]);
     evidence.tell();
-    return lagging;
+    return lagging ?? (evidence.hasReceipts() ? this.#awaitNewReceipts() : undefined);
   }
 
   unknown(at: number): string | undefined {
@@ -89,11 +104,13 @@ export class StageStep implements Step {
 
   failure(): StepFailure | undefined {
     const detail = this.#watching().evidence.refusal();
-    return detail === undefined ? this.#enforcement.denials.failureOf(this.watches) : { reason: "refused", detail };
+    if (detail !== undefined) return { reason: "refused", detail };
+    return this.#enforcement.denials.failureOf(this.watches) ?? this.#silence;
   }
 
   async undo(pod?: Pod): Promise<string> {
     const { session, denials } = this.#enforcement;
+    this.#enforcement.isReverted = true;
     const outcome = await revert(this.#enforcement, this.#watch?.evidence.silentNodes() ?? []);
     // A crash may be seen before the denial that caused it.
     const isExplained = session.record.view.failed[this.key]?.reason === "denied";
@@ -108,6 +125,24 @@ export class StageStep implements Step {
       listening: denials.follow(this.watches),
       evidence: new StageEvidence(this.#enforcement, denials, concerns, this.#expectation()),
     });
+  }
+
+  /** A bake ends on receipts that were written after its time was up. */
+  async #awaitNewReceipts(): Promise<string | undefined> {
+    const { session, renewals, timeout } = this.#enforcement;
+    const renew = (change: StoredChange, copy: string): Promise<string | undefined> =>
+      cached(renewals, copy, () =>
+        renewStageCopy(session.cluster, this.#id, change, session.clock.now()).finally(() => renewals.delete(copy)),
+      );
+    const keys = await Promise.all(this.#changes.flatMap((change) => (change.copy ? renew(change, change.copy) : [])));
+    if (keys.includes(undefined)) return "its copies, one of which somebody has deleted";
+    const isOver = (): boolean => session.stops.isUrgent || this.#enforcement.isReverted === true;
+    const stale = await this.#watching().evidence.awaitRenewal(keys as string[], isOver);
+    if (stale.length === 0) return undefined;
+    const what = `a new receipt from ${listSome(stale)}`;
+    const detail = `After its bake it waited ${formatDuration(timeout)} for ${what}, so a denial there may have gone unseen.`;
+    if (!isOver()) this.#silence = { reason: "not-in-force", detail };
+    return what;
   }
 
   async #readChanges(): Promise<void> {

@@ -5,7 +5,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { onApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
+import { policyKey } from "../../model/receipt.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { policyId } from "../in-force/evidence.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
@@ -97,6 +99,24 @@ export function writeStageCopy(
     ? { matchExpressions: narrowed(spec.selector?.matchExpressions ?? [], "inside", namespaces) }
     : spec.selector;
   return writeCopy(cluster, id, "stage", { ...stageCopy(change, id), spec: { ...spec, selector } });
+}
+
+/**
+ * Gives the stage's copy a new version with the same rules, and resolves with its `policyKey`. A sidecar reloads nothing
+ * for it, but must write a receipt. Undefined if the copy is gone.
+ */
+export async function renewStageCopy(
+  cluster: Cluster,
+  id: string,
+  change: PolicyChange,
+  now: number,
+): Promise<string | undefined> {
+  const { kind, metadata, spec } = stageCopy(change, id);
+  const tags = [...(spec.tags ?? []), `checked-${new Date(now).toISOString()}`];
+  const renewed = await cluster
+    .patch(policyType(kind), metadata, { spec: { tags } })
+    .catch(onApiError([404], () => undefined));
+  return renewed && policyKey(renewed.metadata);
 }
 
 /** Takes the old rules out of these namespaces, or out of all. */

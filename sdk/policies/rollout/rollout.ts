@@ -12,7 +12,7 @@ import type { Findings } from "../trial/findings.ts";
 import { Trial } from "../trial/trial.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
 import { NewDenials } from "./denials.ts";
-import { hasAnotherCause, StageStep } from "./enforcement.ts";
+import { type Enforcement, hasAnotherCause, StageStep } from "./enforcement.ts";
 import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { idOf } from "./names.ts";
 import { notesOf } from "./notes.ts";
@@ -54,7 +54,8 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
   const evidence = new Evidence(restrictions.nodes, config, () => session.serverNow());
   const setting = { session, restrictions, evidence, accept, timeout: milliseconds(probe.timeout) };
   const changes = await readChanges(cluster, idOf(name), subject.changes);
-  const enforcement = { ...setting, changes, denials: new NewDenials(setting, subject.openFeeds) };
+  const denials = new NewDenials(setting, subject.openFeeds);
+  const enforcement: Enforcement = { ...setting, changes, denials, renewals: new Map() };
   const planned = stages;
   return {
     // A stage with no namespace is listed too, since `through` may name it.

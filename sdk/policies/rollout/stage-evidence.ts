@@ -21,6 +21,8 @@ interface Host {
   behind: Pod[];
   /** It has a pod whose denials must be heard. */
   isListenedFor: boolean;
+  /** Its receipt is older than the last renewal of the copies. */
+  isStale: boolean;
   refusal?: string;
 }
 
@@ -29,6 +31,7 @@ export class StageEvidence {
   readonly #denials: NewDenials;
   readonly #hosts: ByNode<Host>;
   #expectation: Expectation;
+  #renewed: string[] = [];
   readonly #startedAt: number;
   /** By UID: when a pod was first seen on its node, if that was after the stage began. */
   readonly #cameAt = new Map<string, number>();
@@ -53,6 +56,28 @@ export class StageEvidence {
   expect(expectation: Expectation): void {
     this.#expectation = expectation;
     this.#hosts.invalidate();
+  }
+
+  hasReceipts(): boolean {
+    return this.#counted().some(({ pods }) => pods["in-force"]);
+  }
+
+  /**
+   * Waits for the receipts of these versions of the copies, and resolves with the nodes that gave none in time. A sidecar
+   * writes only when something changes, so one that has stalled looks like one that has no denial to tell of.
+   */
+  async awaitRenewal(keys: string[], isOver: () => boolean): Promise<string[]> {
+    const { session, timeout } = this.#setting;
+    this.#renewed = keys;
+    this.#hosts.invalidate();
+    const deadline = session.clock.now() + timeout;
+    return session.waiters.until((wait) => {
+      const stale = this.#counted().flatMap(({ node, isStale }) => (isStale ? node : []));
+      if (stale.length === 0 || wait.now >= deadline || isOver()) return stale;
+      session.progress.waitFor(`a new receipt from ${listSome(stale)}`);
+      wait.until(deadline);
+      return undefined;
+    });
   }
 
   refusal(): string | undefined {
@@ -121,6 +146,7 @@ export class StageEvidence {
       behind: [...(pods.awaited ?? []), ...(pods.conflict?.filter(counts) ?? [])],
       isListenedFor:
         this.#denials.goesByFeed(node) && enforced.some((pod) => restrictions.ofPod(pod).length > 0 && counts(pod)),
+      isStale: this.#renewed.some((key) => evidence.hasEarlier(node, key)),
       refusal: evidence.refusalOn(node, this.#expectation),
     };
   }

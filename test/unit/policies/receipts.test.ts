@@ -23,7 +23,8 @@ describe("a stage", () => {
     sim.agents.loadMs = (node) => (node === slow ? 20_000 : 50);
     expect((await run()).state).toBe("complete");
     expect(Math.round(secondsIn(guardWrites(sim)[0].at))).toBe(20);
-    expect(secondStageAt(sim)).toBe(20 + 20 + 120);
+    // The new rules, the old rules' end, the bake, and the receipt that ends it.
+    expect(secondStageAt(sim)).toBe(20 + 20 + 120 + 20);
     expect(said).toContain("The new rules are in force, by the receipts of 2 nodes.");
     expect(sim.agents.feeds.heard).toEqual([]);
   });
@@ -91,6 +92,27 @@ describe("a stage", () => {
     after(sim, 110, () => sim.agents.stall());
     after(sim, 115, () => sim.add({ name: "late", namespace: "a" }));
     expect(failureOf(await run())).toMatchObject({ stage: "a", reason: "not-in-force" });
+  });
+
+  test("does not pass on a receipt from before the end of its bake, which may hide a denial", async () => {
+    const { sim, run } = rolloutOver();
+    const node = nodeOfWeb(sim);
+    after(sim, 30, () => sim.agents.stall(node));
+    after(sim, 60, () => sim.agents.attempt(sim.pods("a/web")[0], SHELL));
+    const { stage, detail } = failureOf(await run())!;
+    expect([stage, sim.witness.starts.has("b/api")]).toEqual(["a", false]);
+    expect(detail).toContain(`After its bake it waited 2m for a new receipt from ${node},`);
+  });
+
+  test.each([
+    ["nothing", undefined],
+    ["a denial", "denied"],
+  ])("waits at the end of its bake for a sidecar that has stalled, and then tells of %s", async (_, reason) => {
+    const { sim, run } = rolloutOver();
+    after(sim, 30, () => sim.clock.after(150_000, sim.agents.stall(nodeOfWeb(sim))));
+    if (reason) after(sim, 60, () => sim.agents.attempt(sim.pods("a/web")[0], SHELL));
+    expect(failureOf(await run())?.reason).toBe(reason);
+    expect(secondStageAt(sim)).toBe(reason ? NaN : 180);
   });
 
   test("does not pass over a pod that has another's rules, unless its workload is accepted", async () => {

@@ -278,6 +278,15 @@ describe("the receipt's denials", () => {
     expect(rounds.map(resources)).toEqual([["/tmp/a/0", "/x"], ["/tmp/a/0"]]);
   });
 
+  test("outlive a new version of their policy that has the same rules, which loads nothing", async () => {
+    const spec = { apparmor: "audit deny /x x," };
+    const [, { loads, receipt }] = await play([
+      { pods: [web()], policies: [aPolicy("p", spec)], audit: [exec("/x")] },
+      { policies: [aPolicy("p", { ...spec, tags: ["checked"] }, { generation: 2 })] },
+    ]);
+    expect([loads, receipt.policies, resources({ receipt })]).toEqual([[], ["p.2"], ["/x"]]);
+  });
+
   test("outlive their pod, and are not held up by a glob of many wildcards", async () => {
     const path = `/tmp/${"a".repeat(200)}`;
     const policies = [aPolicy("p", { process: { matchPatterns: [{ pattern: `/tmp/${"*a".repeat(12)}*b` }] } })];
