@@ -8,6 +8,8 @@ export type Cause = Omit<Shortfall, "pods">;
 const UNSURE: Shortfall["reason"][] = [
   "conflict",
   "awaited",
+  // An earlier version of the policy stays in force.
+  "refused",
   "unconfirmed",
   "no-receipt",
   "no-resync",
@@ -76,7 +78,7 @@ export const LOOSE: Cause = {
 
 export const refused = (policy: string, message: string): Cause => ({
   reason: "refused",
-  detail: `AppArmor's parser refuses the policy ${policy}, so it is left out (${excerpt(message)}). Correct it.`,
+  detail: `AppArmor's parser refuses the policy ${policy}, so this version is left out (${excerpt(message)}). Correct it.`,
 });
 
 export const ignored = (policy: string, fields: string): Cause => ({

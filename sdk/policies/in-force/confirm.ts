@@ -78,7 +78,8 @@ async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: Po
     const key = policyKey(policy.metadata);
     const expectation = { present: [{ key, policy }], absent: [] };
     const { refusal, outdated } = readNodes(evidence, policy, expectation);
-    if (refusal !== undefined) return { refusal: `${refusal} It is left out there, until it is corrected.` };
+    if (refusal !== undefined)
+      return { refusal: `${refusal} Until it is corrected, that node goes without this version.` };
     if (look === 0 && outdated.length === 0 && !isRecent(policy, reading)) return {};
 
     const isOpen = (pod: Pod): boolean =>

@@ -150,6 +150,8 @@ test("a policy that the parser refused is named with its message, and another on
     level: "confined",
     shortfalls: [{ reason: "refused", detail: expect.stringMatching(/policy bad.*syntax error/) }],
   });
+  // Its earlier version may still be in force.
+  expect(summarise([webIn({ ...scene, policies: [bad] })]).headline).toBe("No workload is known to be blocking.");
   expect(standing({ ...scene, policies: [bad, BLOCK], loaded: () => [BLOCK] })).toBe("blocking refused");
 });
 
