@@ -1,7 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withArgumentNames } from "../../sdk/model/argument-names.ts";
 import type { Connection } from "../../sdk/model/cluster.ts";
-import { onApiError } from "../../sdk/model/errors.ts";
 import type { PolicyInput } from "../../sdk/model/policy.ts";
 import { countOutcomes, type Report, type WorkloadReport } from "../../sdk/model/report.ts";
 import { VERIFY_LABEL } from "../../sdk/model/verification.ts";
@@ -72,9 +71,8 @@ async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<s
   ]);
   // `verify` runs at the same time, under a throwaway policy.
   const lasting = { labelSelector: `!${VERIFY_LABEL}` };
-  const policies = await withCluster(connection, (cluster) => listPolicies(cluster, lasting)).catch(
-    onApiError([403], () => undefined),
-  );
+  // A piece of advice must not fail the update.
+  const policies = await withCluster(connection, (cluster) => listPolicies(cluster, lasting)).catch(() => undefined);
   if (policies?.length === 0) return `${NOTHING_BLOCKED} The cluster has no policy so far: ${FIRST_POLICY}`;
   return warnsAnyway ? "`npx pulumi-kubearmor coverage` shows what is blocked, and the next step." : undefined;
 }
