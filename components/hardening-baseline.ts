@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
+import type { PolicyObject } from "../sdk/model/security-policy/flatten.ts";
 import type { Wave } from "../sdk/model/wave.ts";
 import { providerNamespaces } from "../sdk/kubearmor/install/platform.ts";
 import {
@@ -9,6 +10,7 @@ import {
   type BaselineName,
   baselinePolicy,
 } from "../sdk/policies/baseline.ts";
+import { unlessRefused } from "./policies/impact.ts";
 import { onceInForce } from "./policies/in-force.ts";
 import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
 import { SecurityPolicy } from "./security-policy.ts";
@@ -46,16 +48,23 @@ export class HardeningBaseline extends pulumi.ComponentResource {
     const rollout = given.values.rollout && {
       kind: "baseline" as const,
       run: asked.prefix.apply((prefix) => `baseline/${prefix}`),
-      policies: settings.apply((known) => chosen.map((each) => baselinePolicy(known, each))),
+      policies: settings.apply((known) => pulumi.all(chosen.map((each) => this.#checked(baselinePolicy(known, each))))),
       settings: given.values.rollout,
     };
     const { created, cleanup, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
     const names = pulumi.all(created.map((policy) => policy.name));
     // Each has waited for itself, but the end of a rollout changes them once more.
     const policies = names.apply((all) => all.map((each) => ({ kind: KIND, metadata: { name: each } })));
-    this.names = cleanup ? onceInForce(this, { policies, after: cleanup }, names) : names;
+    this.names = cleanup ? onceInForce(this, name, { policies, after: cleanup }, names) : names;
     this.wave = wave;
     this.registerOutputs({ names: this.names, wave });
+  }
+
+  /** The policies check themselves only after the rollout, which would by then have enforced copies of them. */
+  #checked(policy: PolicyObject): pulumi.Output<PolicyObject> {
+    const object = pulumi.output(policy) as pulumi.Output<PolicyObject>;
+    if (pulumi.runtime.isDryRun()) return object;
+    return unlessRefused(this, KIND, object.spec, object).apply(() => policy);
   }
 
   /** A policy's selector takes only exact names, so the provider's namespaces are looked up. */

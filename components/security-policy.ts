@@ -67,7 +67,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     const storedName = stored.name.apply((known: string | undefined) => known ?? name);
     const policies = pulumi.output([{ kind, metadata: { name: storedName, namespace: stored.namespace } }]);
     const hasReceipts = kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy";
-    this.name = hasReceipts ? onceInForce(this, { policies, after: cleanup }, storedName) : storedName;
+    this.name = hasReceipts ? onceInForce(this, name, { policies, after: cleanup }, storedName) : storedName;
     this.wave = wave;
     this.registerOutputs({ name: this.name, wave });
   }

@@ -6,6 +6,7 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Restart: async () => (await import("./restart/restart.ts")).restart,
   Rollout: async () => (await import("./rollout/rollout.ts")).rollout,
   RolloutCleanup: async () => (await import("./rollout/cleanup.ts")).rolloutCleanup,
+  Refusal: async () => (await import("./rollout/refusal.ts")).refusal,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   LogCertificates: async () => (await import("./certificate/log-certificates.ts")).logCertificates,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,

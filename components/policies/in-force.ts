@@ -13,10 +13,10 @@ import { messageOf } from "../../sdk/model/errors.ts";
 import { printable } from "../../sdk/model/wording.ts";
 import type { Confirmation, PolicyRef } from "../../sdk/policies/in-force/confirm.ts";
 import type { SharedReading } from "../../sdk/policies/in-force/shared-reading.ts";
+import { lifecycleResource } from "../lifecycle/host/dynamic.ts";
 import { connectionOf } from "../support/connection.ts";
 import * as log from "../support/log.ts";
 import { after, survey } from "../support/survey.ts";
-import { userError } from "../support/user-error.ts";
 
 /** How long a reading of pods is kept for a policy that Pulumi has yet to write. */
 const LINGER = SECOND;
@@ -57,9 +57,10 @@ async function report(component: pulumi.Resource, connection: Connection, polici
   return confirmations.flatMap(({ refusal }) => refusal ?? []);
 }
 
-/** `value`, once the policies are enforced as `after` has left them. It fails if a node refuses one. */
+/** `value`, once the policies are enforced as `after` has left them. The update fails if a node refuses one. */
 export function onceInForce<Value>(
   component: pulumi.ComponentResource,
+  name: string,
   { policies, after: cleanup }: { policies: pulumi.OutputInstance<PolicyRef[]>; after?: pulumi.Resource },
   value: pulumi.Output<Value>,
 ): pulumi.Output<Value> {
@@ -67,7 +68,8 @@ export function onceInForce<Value>(
   return after(cleanup ? [cleanup] : [], pulumi.output(policies))
     .apply((known) => survey(component, connectionOf(component), "the receipts", (to) => report(component, to, known)))
     .apply<Value>((refusals) => {
-      if (refusals?.length) throw userError(refusals.join("\n"), component);
-      return value;
+      if (!refusals?.length) return value;
+      const inputs = { message: refusals.join("\n") };
+      return after([lifecycleResource("Refusal", name, inputs, { parent: component, outputs: [] })], value);
     });
 }

@@ -13,6 +13,7 @@ export type Kind =
   | "InjectorProof"
   | "Readiness"
   | "Verification"
+  | "Refusal"
   | "Rollout"
   | "RolloutCleanup";
 

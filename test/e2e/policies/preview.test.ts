@@ -77,6 +77,13 @@ test("a selector that would split one profile's pods is refused, but not where t
   expect(await sandbox.api.list(`${GROUP}/namespaces/split/kubearmorpolicies`)).toEqual([]);
   if (!FULL) return;
 
+  const baseline = { action: "Block", excludePods: ["track=canary"], rollout: { trial: "0s", bake: "1h" } };
+  stack.setProgram(`import { HardeningBaseline } from "pulumi-kubearmor";
+    new HardeningBaseline("base", ${JSON.stringify(baseline)});`);
+  expect((await stack.up()).output).toContain("Its selector would split");
+  expect(await sandbox.api.list(`${GROUP}/kubearmorclusterpolicies`)).toEqual([]);
+
+  stack.setProgram(program);
   await sandbox.apply({ apiVersion: "security.kubearmor.com/v1", kind: "KubeArmorPolicy", ...policy }, "split");
   const { code, output } = await stack.preview();
   expect([code, output]).toEqual([0, expect.stringContaining("Its selector already splits")]);

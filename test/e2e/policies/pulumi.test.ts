@@ -99,7 +99,8 @@ test("an update fails if the node refuses its policy, or if a new pod skips a st
     false,
     expect.stringMatching(/AppArmor on node aa refuses the policy raw: .*syntax error/),
   ]);
-  await sandbox.api.delete(`${GROUP}/namespaces/shop/kubearmorpolicies/raw`);
+  await succeeds(stack.destroy("--run-program"));
+  expect(await sandbox.api.list(`${GROUP}/namespaces/shop/kubearmorpolicies`)).toEqual([]);
 
   onTestFinished(sandbox.behave(({ metadata }) => metadata.labels?.app === "late" && { tries: [APT] }));
   stack.setProgram(program([APT.run], { trial: "0s", bake: "1h" }, ["shop", "later"]));
