@@ -1,4 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
+import { cached } from "../../sdk/model/cached.ts";
 import type { Connection } from "../../sdk/model/cluster.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
 import type { Finding } from "../../sdk/model/finding.ts";
@@ -38,6 +39,19 @@ function snapshotFor(component: pulumi.Resource, connection: Connection): Promis
   const snapshot = snapshots.get(key) ?? read().catch(giveUp);
   snapshots.set(key, snapshot);
   return snapshot;
+}
+
+const policyLists = new Map<string, Promise<PolicyObject[]>>();
+
+/** Empty where the cluster cannot be read, of which `snapshotFor` then warns. */
+function policiesOf(connection: Connection): Promise<PolicyObject[]> {
+  return cached(policyLists, JSON.stringify(connection), async () => {
+    const [{ withCluster }, { listPolicies }] = await Promise.all([
+      import("../../sdk/cluster/index.ts"),
+      import("../../sdk/kubearmor/install/installed.ts"),
+    ]);
+    return withCluster(connection, (cluster) => listPolicies(cluster)).catch(() => []);
+  });
 }
 
 const warn = (message: string, component: pulumi.Resource): Promise<void> =>
@@ -88,15 +102,15 @@ async function whySplitting(
   } = policy;
   // Without a namespace of its own it gets the provider's, which is not known here.
   if (kind === "KubeArmorPolicy" && !namespace) return undefined;
+  const { judgeSplits, keepsSelector, splitBy } = await import("../../sdk/policies/impact/split.ts");
+  const stored = (await policiesOf(connection)).filter(
+    (each) => each.kind === kind && each.metadata.namespace === namespace,
+  );
+  // A preview reads every pod anyway. An update does so only for a selector that is new.
+  if (!pulumi.runtime.isDryRun() && keepsSelector(policy, stored)) return undefined;
   const snapshot = await snapshotFor(component, connection);
-  const { judgeSplits, splitBy } = await import("../../sdk/policies/impact/split.ts");
   const splits = snapshot ? splitBy(policy, snapshot) : [];
   if (splits.length === 0) return undefined;
-  const [{ withCluster }, { listPolicies }] = await Promise.all([
-    import("../../sdk/cluster/index.ts"),
-    import("../../sdk/kubearmor/install/installed.ts"),
-  ]);
-  const stored = await withCluster(connection, (cluster) => listPolicies(cluster, { namespace }, [kind]));
   const { refusal, warnings } = judgeSplits(policy, splits, stored);
   for (const warning of warnings) await warn(warning, component);
   return refusal;

@@ -2,6 +2,7 @@
  * A node has one set of rules for each AppArmor profile. So a selector that takes only some of the containers under a
  * profile cannot be honoured there: all of them get the policy's rules, or none does.
  */
+import { isDeepStrictEqual } from "node:util";
 import type { Workload } from "../../fleet/workload.ts";
 import { effectiveProfile, hasKubeArmorProfile } from "../../kubearmor/injection/confinement.ts";
 import { untrackedGap } from "../../kubearmor/injection/protection.ts";
@@ -51,8 +52,12 @@ function sharedProfiles({ workloads, nodes, config }: ClusterSnapshot): SharedPr
       }
     }
   }
-  return [...found.values()].filter(({ members }) => members.length > 1);
+  return [...found.values()].filter(({ members }) => members.length > 1 && new Set(members.map(identityOf)).size > 1);
 }
+
+/** No selector can tell replicas apart, so most profiles need not be set against each policy. */
+const identityOf = ({ workload, pod, container }: Member): string =>
+  JSON.stringify([workload.namespace, container, selectableLabels(pod.metadata.labels).sort()]);
 
 const takes = (policy: PolicyObject, { workload, pod, container }: Member, like: PodTemplate = pod): boolean =>
   selects(policy, { namespace: workload.namespace, labels: like.metadata?.labels, containers: [container] });
@@ -91,12 +96,20 @@ function isVersionOf({ metadata: { name } }: PolicyObject, { metadata: stored }:
   );
 }
 
+const versionsInForce = (policy: PolicyObject, stored: PolicyObject[]): PolicyObject[] =>
+  stored.filter((each) => isVersionOf(policy, each) && changesProfiles(each));
+
+/** Whether a version with this very selector is in force, so that no split can be this update's doing. */
+export function keepsSelector(policy: PolicyObject, stored: PolicyObject[]): boolean {
+  return versionsInForce(policy, stored).some(({ spec }) => isDeepStrictEqual(spec.selector, policy.spec.selector));
+}
+
 /**
  * Only a split that this update would bring about, and that would last, is refused. One that `stored`, the policies of
  * this kind and namespace, make already must not stop a stack from being updated, or its policy from being corrected.
  */
 export function judgeSplits(policy: PolicyObject, splits: SharedProfile[], stored: PolicyObject[]): SplitVerdict {
-  const inForce = stored.filter((each) => isVersionOf(policy, each) && changesProfiles(each));
+  const inForce = versionsInForce(policy, stored);
   const staying = (members: Member[]): Member[] => members.filter((member) => !isOnItsWayOut(policy, member));
   const { passing, standing, added } = Object.groupBy(splits, ({ members }) => {
     if (!divides(policy, staying(members))) return "passing";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { judgeSplits, splitBy } from "../../../sdk/policies/impact/split.ts";
+import { judgeSplits, keepsSelector, splitBy } from "../../../sdk/policies/impact/split.ts";
 import { clusterPolicy, CONFIG, fleetOf, NO_APT, podPolicy, snapshotOf } from "./fixtures.ts";
 
 const CANARY = { track: "canary" };
@@ -64,6 +64,11 @@ test.each<[string, any, any[], string]>([
   ],
 ])("so is %s", (_, policy, pods, expected) => {
   expect(verdictOn(policy, pods).refusal).toContain(expected);
+});
+
+test("no pod need be read where a version that blocks is in force with the same selector", () => {
+  const versions = [canaries(), canaries({ action: "Audit" }), canaries({}, "other"), canaries({ selector: {} })];
+  expect(versions.map((stored) => keepsSelector(canaries(), [stored]))).toEqual([true, false, false, false]);
 });
 
 test("a refusal describes three profiles, and counts the rest", () => {
