@@ -114,7 +114,10 @@ describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
     await blockApt(it.sandbox, capable());
     expect(mayMount(capable())).toBe(true);
 
-    await it.expectUpgraded(await it.whileCreatingPods(succeeds(it.stack.up())));
+    const output = await it.whileCreatingPods(succeeds(it.stack.up()));
+    expect(output).toContain("one last time on the AppArmor nodes (node-1 and node-2)");
+    expect(output).toContain("the loose profile of a privileged container: tools/capable.");
+    await it.expectUpgraded(output);
     if (FULL) await succeeds(it.stack.preview("--refresh", "--expect-no-changes"));
   });
 
