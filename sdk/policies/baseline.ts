@@ -10,8 +10,8 @@ const programs = (names: string): object => ({
   process: { matchPaths: words(names).map((execname) => ({ execname })) },
 });
 /**
- * A rule on running a program misses a copy of it, `ld.so PROGRAM` and, with AppArmor, `kubectl exec`. Each of those must
- * read its file. A rule on a file takes no bare name, so these are the places where distributions put the programs.
+ * A rule on running a program misses a copy of it and `ld.so PROGRAM`, which must read its file. A rule on a file takes no
+ * bare name, so these are the places where distributions put the programs.
  */
 const unreadable = (paths: string[]): object => ({ file: { matchPaths: paths.map((path) => ({ path })) } });
 const inUsrBin = (names: string): string[] => words(names).map((name) => `/usr/bin/${name}`);

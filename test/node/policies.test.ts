@@ -131,7 +131,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     expect(await Promise.all(permitted)).toEqual(["ran", "read", "written"]);
   });
 
-  test("the baseline stops each way to a package manager, and only the direct way to a program in /tmp", async () => {
+  test("the baseline stops copies of a package manager, and only BPF-LSM checks what kubectl exec starts", async () => {
     await eventually(() => waysThatFail(node, debian)).toEqual([
       "a package manager",
       "a copy of it",
@@ -140,8 +140,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
       "a program in /tmp",
       "the token",
       "the namespace and the CA",
-      "a package manager, by kubectl exec",
-      ...(enforcer === "bpf" ? ["a program in /tmp, by kubectl exec"] : []),
+      ...(enforcer === "bpf" ? ["a package manager, by kubectl exec", "a program in /tmp, by kubectl exec"] : []),
     ]);
   });
 
