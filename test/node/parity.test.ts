@@ -1,11 +1,13 @@
 // The same pods try the same operations before the install, under the runtime's default profile, and after it.
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { podKey } from "../../sdk/model/enforcer.ts";
 import { receiptOf } from "../../sdk/model/receipt.ts";
+import { waitFor } from "../support/wait.ts";
 import { deployment } from "../support/workloads.ts";
 import { PAUSE_IMAGE } from "./harness/images.ts";
-import { lacksAgent, startNode, type RealNode } from "./harness/index.ts";
+import { lacksAgent, PATIENCE_MS, startNode, type RealNode } from "./harness/index.ts";
 import { allowedOnlyBy, rowsOf, startBystanders, startSubjects, tableOf, type Table } from "./parity.ts";
 import { POLICY_SETS, policyRules, renderingsOf } from "./rendering.ts";
 import { agentPod, deployConfined, eventually, IN_SHOP, INSTALL, succeeds, touch } from "./scenario.ts";
@@ -85,9 +87,12 @@ describe.skipIf(lacksAgent)("the sidecar's profiles", () => {
         deployment("web", { ...IN_SHOP, replicas: 1, container: { image: PAUSE_IMAGE } }),
       ]);
       const [pod] = await node.pods("shop");
-      await eventually(() => touch(node, pod).then(() => renderingsOf(node, pod))).toMatchObject({
-        agent: expect.stringContaining("Dispatcher profile"),
-      });
+      const offered = async () => {
+        await touch(node, pod);
+        await sleep(3000);
+        return (await renderingsOf(node, pod).catch(() => undefined))?.agent.includes("Dispatcher profile");
+      };
+      await waitFor("the agent to offer a profile", offered, PATIENCE_MS);
       rules = await policyRules(node, pod);
     });
 

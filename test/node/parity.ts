@@ -1,8 +1,8 @@
 /** The pods that try the operations of app/operations.go, and the table of what each container got. */
 import { podPath } from "../sandbox/api.ts";
+import { waitFor } from "../support/wait.ts";
 import { deployment } from "../support/workloads.ts";
-import { APP_IMAGE, ask, type RealNode } from "./harness/index.ts";
-import { eventually } from "./scenario.ts";
+import { APP_IMAGE, ask, PATIENCE_MS, type RealNode } from "./harness/index.ts";
 
 /** "allowed" or an error, by "POD CONTAINER OPERATION" and, for one on a process, " TARGET". */
 export type Table = Record<string, string>;
@@ -71,7 +71,8 @@ export async function startSubjects(node: RealNode, namespace: string, deploy: R
   const [shared] = await node.pods(namespace, "app=shared");
   const spec = { ephemeralContainers: [container(`${namespace}/shared`, "ephemeral")] };
   await node.api.patch(`${podPath(shared)}/ephemeralcontainers`, { spec }, "strategic");
-  await eventually(() => ask(shared, "/profile", [], portOf("ephemeral"))).toBeTruthy();
+  const answers = () => ask(shared, "/profile", [], portOf("ephemeral")).catch(() => false);
+  await waitFor("the ephemeral container", answers, PATIENCE_MS);
 }
 
 /** The rows of one container. */

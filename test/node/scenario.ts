@@ -2,6 +2,7 @@
 import { expect } from "vitest";
 import { podPath } from "../sandbox/api.ts";
 import type { Exit } from "../support/processes.ts";
+import { waitFor } from "../support/wait.ts";
 import { application, ask, MARKED, NODE_IMAGE, NODE_NAME, PATIENCE_MS, tryToRun } from "./harness/index.ts";
 import type { RealNode } from "./harness/index.ts";
 
@@ -104,12 +105,13 @@ export const touch = (node: RealNode, pod: any) =>
 export async function deployConfined(node: RealNode, namespace: string, workloads: any[]): Promise<void> {
   for (const workload of workloads) {
     await node.apply([workload], namespace);
-    await eventually(async () => {
+    const allHaveOne = async () => {
       const pods = await node.pods(namespace, `app=${workload.metadata.name}`);
       const missed = pods.filter(({ spec }) => !spec.containers[0].securityContext?.appArmorProfile);
       for (const pod of missed) await node.remove(pod);
-      return pods.length - missed.length;
-    }).toBe(workload.spec.replicas);
+      return pods.length - missed.length === workload.spec.replicas;
+    };
+    await waitFor(`the pods of ${workload.metadata.name} to get a profile`, allHaveOne, PATIENCE_MS);
   }
   await node.deploy(namespace, workloads);
 }
