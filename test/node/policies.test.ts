@@ -155,7 +155,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     await succeeds(stack.up());
     await eventually(() => waysThatFail(node, debian)).toEqual([
       "a package manager",
-      enforcer === "bpf" ? "a package manager, by kubectl exec" : "the token",
+      ...(enforcer === "bpf" ? ["a package manager, by kubectl exec"] : ["a hard link to it", "the token"]),
     ]);
   });
 });
