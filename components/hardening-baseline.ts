@@ -62,7 +62,7 @@ export class HardeningBaseline extends pulumi.ComponentResource {
 
   /** The policies check themselves only after the rollout, which would by then have enforced copies of them. */
   #checked(policy: PolicyObject): pulumi.Output<PolicyObject> {
-    const object = pulumi.output(policy) as pulumi.Output<PolicyObject>;
+    const object = pulumi.output(policy) as unknown as pulumi.Output<PolicyObject>;
     if (pulumi.runtime.isDryRun()) return object;
     return unlessRefused(this, KIND, object.spec, object).apply(() => policy);
   }

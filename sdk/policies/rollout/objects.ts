@@ -112,7 +112,7 @@ export async function renewStageCopy(
   now: number,
 ): Promise<string | undefined> {
   const { kind, metadata, spec } = stageCopy(change, id);
-  const tags = [...(spec.tags ?? []), `checked-${new Date(now).toISOString()}`];
+  const tags = [...((spec.tags as string[] | undefined) ?? []), `checked-${new Date(now).toISOString()}`];
   const renewed = await cluster
     .patch(policyType(kind), metadata, { spec: { tags } })
     .catch(onApiError([404], () => undefined));
