@@ -97,7 +97,9 @@ export async function tableOf(node: RealNode, namespace: string): Promise<Table>
     for (const name of names) {
       const others = targets.filter((each) => each !== `${namespace}/${app}:${name}`);
       const rows = Object.entries(await rowsOf(pod, name, others));
-      for (const [row, result] of rows) table[`${app} ${name} ${row}`] = result;
+      // A bystander is the same container in both tables, and can unmount a folder only once.
+      const telling = home === "bystanders" ? rows.filter(([row]) => row.includes(" ")) : rows;
+      for (const [row, result] of telling) table[`${app} ${name} ${row}`] = result;
     }
   }
   return table;

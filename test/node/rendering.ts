@@ -9,9 +9,9 @@ const fromSource = [{ path: LAUNCHER }];
 const FLAGS = [{}, { readOnly: true }, { ownerOnly: true }, { readOnly: true, ownerOnly: true }];
 
 /** Every kind of rule, with every flag that it can have. */
-const everyKind = (more: object = {}) => ({
+const everyKind = (more: object = {}, byName = [{ execname: "nc" }]) => ({
   process: {
-    matchPaths: [{ path: MARKED }, { path: OTHER, ownerOnly: true }, { execname: "nc" }].map((r) => ({
+    matchPaths: [{ path: MARKED }, { path: OTHER, ownerOnly: true }, ...byName].map((r) => ({
       ...r,
       ...more,
     })),
@@ -47,13 +47,14 @@ const ofContainer = (names: string) => ({ matchLabels: { ...IN_SHOP.labels, "kub
 /** For a pod with the labels of `IN_SHOP`, in a namespace whose postures are `block`. */
 export const POLICY_SETS: Record<string, object[]> = {
   "Block rules": [policy("kinds", "Block", everyKind()), policy("patterns", "Block", PATTERNS)],
-  "Allow lists": [policy("kinds", "Allow", everyKind()), policy("patterns", "Allow", PATTERNS)],
+  // Beside a source, the parser refuses an Allow rule for programs by a glob, in the agent's text as in ours.
+  "Allow lists": [policy("kinds", "Allow", everyKind({}, [])), policy("patterns", "Allow", { file: PATTERNS.file })],
   "Block rules with a source": [
     policy("kinds", "Block", everyKind({ fromSource })),
     policy("common", "Block", { file: { matchPaths: [{ path: "/etc/common" }, { path: "/var/3/below/it" }] } }),
   ],
   "Allow lists with a source": [
-    policy("kinds", "Allow", everyKind({ fromSource })),
+    policy("kinds", "Allow", everyKind({ fromSource }, [])),
     policy("common", "Allow", { process: { matchPaths: [{ path: "/app" }, { path: LAUNCHER }] } }),
   ],
   "actions of a section and of a rule, and AppArmor's own rules": [
