@@ -128,7 +128,10 @@ describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
     expect([mayRun(sandbox, old), mayMount(old), loose()]).toEqual([false, true, [podKey(old.metadata.uid)]]);
 
     await sandbox.api.delete(podPath(old));
-    await sandbox.settled("tools");
+    await waitFor(
+      "its successor",
+      () => capable()?.metadata.uid !== old.metadata.uid && capable() && isReady(capable()),
+    );
     expect([mayRun(sandbox, capable()), mayMount(capable())]).toEqual([false, false]);
     await waitFor("the receipt to name no loose pod", () => loose().length === 0);
   });
