@@ -45,6 +45,7 @@ describe.each(Object.keys(SOURCES))("by %s", (source) => {
     expect(failureOf(report)?.detail).toMatch(
       /^a\/Deployment\/web was denied running \/bin\/sh \(by \/?entrypoint\.sh\) on node node-\d\. To go on, narrow or remove process\.matchPaths\[1\] of guard; or add { workload: "a\/Deployment\/web", resource: "\/bin\/sh" }/,
     );
+    expect(failureOf(report)?.detail).toContain("restart it: it has skipped a step.");
     expect(JSON.stringify([report, sim.store.all("ConfigMap")])).not.toContain("hunter2");
     expect([underNewRule(), sim.pods("a/web").every(isServing), sim.agents.feeds.heard]).toEqual([[], true, []]);
   });
@@ -164,6 +165,13 @@ describe("whether the kernel's denial is the change's doing", () => {
     ["read /etc/a", "a rule on another source", false, undefined, fromShell],
     ["read /etc/tls.key", "a pattern", true, undefined, pattern],
     ["read /etc/ssl/tls.key", "a pattern for another folder", false, undefined, pattern],
+    [
+      `read /${"a".repeat(60)}`,
+      "a pattern too costly to evaluate",
+      true,
+      undefined,
+      { file: { matchPatterns: [{ pattern: `/${"*a".repeat(30)}b` }] } },
+    ],
     ["network inet stream 6", "a rule on TCP", true, undefined, protocol("tcp")],
     ["network inet6 dgram 0", "a rule on UDP", true, undefined, protocol("udp")],
     ["network inet dgram 17", "a rule on TCP", false, undefined, protocol("tcp")],
