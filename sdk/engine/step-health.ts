@@ -4,12 +4,13 @@ import { laggingPod } from "../fleet/health/fresh-look.ts";
 import { doubtedSince } from "../fleet/health/judge.ts";
 import { HealthMonitor } from "../fleet/health/monitor.ts";
 import { failedToStart, type Harm } from "../fleet/health/symptoms.ts";
-import { allWorkloads, findWorkload, workloadUidOf, type Workload } from "../fleet/workload.ts";
+import { allWorkloads, findWorkload, groupByWorkload, workloadUidOf, type Workload } from "../fleet/workload.ts";
 import { digest } from "../model/digest.ts";
 import { milliseconds } from "../model/duration.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import type { Session } from "./live/context.ts";
 import { baselineIn, withBaselines } from "./record/baselines.ts";
+import type { BegunSteps } from "./step-state.ts";
 import type { Step, StepPlan } from "./steps.ts";
 
 const SYMPTOMS: Partial<Record<Harm["reason"], string>> = {
@@ -20,18 +21,17 @@ const SYMPTOMS: Partial<Record<Harm["reason"], string>> = {
 
 export class StepHealth {
   readonly #session: Session;
-  readonly #begun: () => Step[];
+  readonly #begun: BegunSteps;
   readonly #monitor: HealthMonitor;
 
-  /** `begun` gives the steps that are being watched, oldest first. */
-  constructor(session: Session, begun: () => Step[], excuses: StepPlan["excuses"]) {
+  constructor(session: Session, begun: BegunSteps, excuses: StepPlan["excuses"]) {
     this.#session = session;
     this.#begun = begun;
     this.#monitor = new HealthMonitor(session, {
       podTimeout: milliseconds(session.pace.podTimeout),
-      excuses: (pod, harm, workload) => excuses?.(pod, harm) === true || this.#failedBefore(pod, workload),
+      excuses: (pod, harm, workload) => excuses?.(pod, harm, workload) === true || this.#failedBefore(pod, workload),
       allowsBlips: true,
-      concerns: (pod) => begun().some((step) => step.watches(pod)),
+      concerns: (pod) => begun.watching(pod) !== undefined,
       baselineOf: (workload) => this.#baselineOf(workload),
     });
   }
@@ -39,23 +39,25 @@ export class StepHealth {
   /** Watches what earlier parts of the run began. A record of release 0.2.0 has no baselines, so they are taken now. */
   recall(): void {
     const workloads = allWorkloads(this.#session.fleet).filter((workload) => this.#stepFor(workload));
-    if (!this.#session.record.baselines) this.#keep(workloads);
-    const jobs = this.#begun().flatMap((step) => this.#failedJobs(step).map(({ workload }) => workload));
+    const steps = this.#begun.steps();
+    if (!this.#session.record.baselines) this.#keep(workloads, steps[0]);
+    const jobs = steps.flatMap((step) => this.#failedJobs(step).map(({ workload }) => workload));
     for (const { uid } of [...workloads, ...jobs]) this.#monitor.add(uid);
   }
 
   /** Just before the step begins. A workload that an earlier step answers for keeps the baseline that it has. */
   takeBaselines(step: Step): void {
-    const isNew = (workload: Workload): boolean => answersFor(step, workload) && !this.#stepFor(workload);
-    const workloads = allWorkloads(this.#session.fleet).filter(isNew);
-    this.#keep(
-      workloads,
-      this.#failedJobs(step).map(({ workload, pod }) => seriesOf(workload, pod)),
-    );
-    for (const { uid } of workloads) {
-      this.#monitor.forget(uid);
-      this.#monitor.add(uid);
-    }
+    const answered = this.#workloadsOf(step);
+    const workloads = answered.filter((workload) => !this.#stepFor(workload));
+    const series = this.#failedJobs(step).map(({ workload, pod }) => seriesOf(workload, pod));
+    if (workloads.length + series.length > 0 || !this.#session.record.baselines) this.#keep(workloads, step, series);
+    for (const { uid } of workloads) this.#monitor.forget(uid);
+    for (const { uid } of answered) this.#monitor.add(uid);
+  }
+
+  /** Has the workloads of a step that is no longer watched judged without it. */
+  release(step: Step): void {
+    for (const { uid } of this.#workloadsOf(step)) this.#monitor.add(uid);
   }
 
   /** The harm that the judge has found since the last call, each with the step that answers for it. */
@@ -64,7 +66,7 @@ export class StepHealth {
       if (judged?.verdict.health !== "harmed") return [];
       const { workload, verdict } = judged;
       const { harm, pod } = verdict;
-      const step = (pod && this.#begun().findLast((each) => each.watches(pod))) ?? this.#stepFor(workload);
+      const step = (pod && this.#begun.watching(pod)) ?? this.#stepFor(workload);
       const symptom = pod && `Pod ${pod.metadata.name} of ${workload.key} ${SYMPTOMS[harm.reason] ?? "cannot start"}.`;
       const detail = symptom ?? `${workload.key} has lost pods. ${harm.detail}`;
       return step ? [{ step, reason: harm.reason, detail, pod }] : [];
@@ -99,8 +101,9 @@ export class StepHealth {
   /** The failed pods of Jobs and the like. `allWorkloads` leaves out a Job that has no running pod. */
   #failedJobs(step: Step): { workload: Workload; pod: Pod }[] {
     const { fleet } = this.#session;
-    const failed = fleet.all("Pod").filter((pod) => failedToStart(pod) && step.watches(pod));
-    return [...failed].flatMap((pod) => {
+    const pods = step.node === undefined ? [...fleet.all("Pod")] : fleet.podsOn(step.node);
+    const failed = pods.filter((pod) => failedToStart(pod) && step.watches(pod));
+    return failed.flatMap((pod) => {
       const workload = findWorkload(fleet, workloadUidOf(fleet, pod));
       return workload && runsToCompletion(workload, pod) ? [{ workload, pod }] : [];
     });
@@ -113,13 +116,27 @@ export class StepHealth {
   }
 
   #stepFor(workload: Workload): Step | undefined {
-    return this.#begun().findLast((step) => answersFor(step, workload));
+    if (!this.#begun.areByNode) return this.#begun.steps().findLast((step) => answersFor(step, workload));
+    const pod = workload.pods.find((each) => this.#begun.watching(each));
+    return pod && this.#begun.watching(pod);
   }
 
-  #keep(workloads: Workload[], failingSeries: string[] = []): void {
+  #workloadsOf(step: Step): Workload[] {
+    const { fleet } = this.#session;
+    if (step.node === undefined) return allWorkloads(fleet).filter((workload) => answersFor(step, workload));
+    const pods = fleet.podsOn(step.node).filter((pod) => step.watches(pod));
+    return [...groupByWorkload(fleet, pods).keys()].flatMap((uid) => findWorkload(fleet, uid) ?? []);
+  }
+
+  #keep(workloads: Workload[], step: Step | undefined, failingSeries: string[] = []): void {
     const { record } = this.#session;
     const at = this.#session.serverNow();
-    const taken = workloads.map((workload): [string, Baseline] => [workload.uid, takeBaseline(workload, at)]);
+    // Pods come and go all over a cluster for reasons that are no one node's.
+    const uncounted = step?.node !== undefined && { ready: 0 };
+    const taken = workloads.map((workload): [string, Baseline] => [
+      workload.uid,
+      { ...takeBaseline(workload, at), ...uncounted },
+    ]);
     for (const series of failingSeries) taken.push([series, { at, ready: 0, restarts: 0, degraded: true }]);
     // With a common time that is none of theirs, each is listed.
     record.setBaselines(withBaselines(record.baselines ?? { at: at - 1, workloads: {} }, taken));

@@ -5,52 +5,39 @@ import { LEASE } from "../model/names.ts";
 import type { WorkloadReport } from "../model/report.ts";
 import type { Work } from "./change.ts";
 import type { Session } from "./live/context.ts";
-import { Ramp } from "./live/ramp.ts";
 import { takeLease } from "./live/session.ts";
-import { finalBake, resolveLimit, soakOf } from "./pace.ts";
+import { soakOf } from "./pace.ts";
 import { haltForFailures } from "./record/failures.ts";
 import type { Lease } from "./record/lease.ts";
 import { DONE, type Ending } from "./record/record.ts";
 import { endedSteps } from "./report.ts";
 import type { Stage, TurnResult } from "./scheduler.ts";
 import { StepHealth } from "./step-health.ts";
-import type { Step, StepChange, StepFailure, StepPlan } from "./steps.ts";
-
-/** A step from its start until it fails or the run ends. */
-interface Begun {
-  stage: string;
-  /** Seconds into the run. */
-  startedAt: number;
-  /** How far its writes are. With "half", those of `finish` wait for the others to be seen. */
-  written: "none" | "half" | "all";
-  inForce: boolean;
-  /** While it is applied and not seen in force: since when, and what it waits for. */
-  unseen?: { since: number; what: string };
-  /** What the last fresh read found missing. */
-  missing?: string;
-  /** Earlier spells out of force count towards its timeout too, or an agent that flaps would hold the run for ever. */
-  unseenBefore: number;
-}
-
-function begin(stage: string, startedAt: number, isDone = false): Begun {
-  return { stage, startedAt, written: isDone ? "all" : "none", inForce: isDone, unseenBefore: 0 };
-}
+import { stageOf } from "./step-stage.ts";
+import { begin, type Begun, BegunSteps } from "./step-state.ts";
+import type { Step, StepChange, StepFailure, StepPlan, StepStage } from "./steps.ts";
 
 export class StepWork implements Work {
   readonly #session: Session;
   readonly #makePlan: StepChange["plan"];
   readonly #planned = new Map<string, WorkloadReport>();
-  readonly #begun = new Map<Step, Begun>();
+  readonly #begun: BegunSteps;
+  /** The steps that need no turn in this part of the run. */
+  readonly #settled = new Set<Step>();
+  /** By lane. */
+  readonly #passed = new Map<string, number>();
+  readonly #weighing = new Set<Step>();
   readonly #undoing = new Set<Step>();
   readonly #applying = new Set<Promise<void>>();
   #plan: StepPlan = { stages: [] };
-  #stages?: Promise<Stage[]>;
+  #stages?: Promise<Iterable<Stage>>;
   #health?: StepHealth;
   #lease?: Lease;
 
   constructor(session: Session, makePlan: StepChange["plan"]) {
     this.#session = session;
     this.#makePlan = makePlan;
+    this.#begun = new BegunSteps(session.fleet);
   }
 
   /** An undo that was cut short is finished even while a pause holds. Only the plan knows its step. */
@@ -58,30 +45,32 @@ export class StepWork implements Work {
     if (Object.keys(this.#session.record.view.inFlight).length > 0) await this.plan();
   }
 
-  plan(): Promise<Stage[]> {
+  plan(): Promise<Iterable<Stage>> {
     return (this.#stages ??= this.#start());
   }
 
-  async #start(): Promise<Stage[]> {
+  async #start(): Promise<Iterable<Stage>> {
     const session = this.#session;
     this.#plan = await this.#makePlan(session);
     this.#lease = await takeLease(session, LEASE);
-    this.#health = new StepHealth(session, () => [...this.#begun.keys()], this.#plan.excuses);
+    this.#health = new StepHealth(session, this.#begun, this.#plan.excuses);
     const endings = new Map(session.record.endings.map((ending) => [ending.workload, ending]));
-    const stages = this.#plan.stages.map(({ name, description, steps }) => {
-      const due = steps.filter((step) => !this.#takeUp(step, name, endings.get(step.key)));
-      return { ...this.#stageOf(name, due), description };
-    });
+    const { stages, turns = stages, timeline } = this.#plan;
+    for (const { name, steps } of stages) {
+      for (const step of steps) if (this.#takeUp(step, name, endings.get(step.key))) this.#settled.add(step);
+    }
     this.#health.recall();
     void session.waiters.until((wait) => wait.until(this.#look())).catch((error: Error) => session.stops.fail(error));
-    const spans = stages.flatMap(({ tasks }) => tasks.map(({ key }) => ({ workload: key, from: 0, to: 0 })));
-    session.progress.expect({ spans, budgets: [] });
-    return stages;
+    const due = stages.flatMap(({ steps }) => steps.filter((step) => !this.#settled.has(step)));
+    const spans = due.map(({ key }) => ({ workload: key, from: 0, to: 0 }));
+    session.progress.expect(timeline ?? { spans, budgets: [] });
+    return this.#inTurn(turns);
   }
 
   unsettled(): string | undefined {
     const [step] = this.#undoing;
-    return step && `${step.key} to be undone`;
+    const [suspect] = this.#weighing;
+    return step ? `${step.key} to be undone` : suspect && `a second look at ${suspect.key}`;
   }
 
   isWatching(): boolean {
@@ -89,8 +78,10 @@ export class StepWork implements Work {
   }
 
   async readAfresh(): Promise<string | undefined> {
-    const reads = [...this.#begun].map(async ([step, begun]) => {
-      if (begun.written === "all") begun.missing = await step.awaitsAfresh?.();
+    const reads = this.#begun.steps().map(async (step) => {
+      const begun = this.#begun.get(step);
+      if (begun?.written === "all") begun.missing = await step.awaitsAfresh?.();
+      this.#begun.touch(step);
     });
     const [lagging] = await Promise.all([this.#health?.lagging(), ...reads]);
     return lagging;
@@ -98,8 +89,8 @@ export class StepWork implements Work {
 
   unconfirmed(at: number): string | undefined {
     this.#look();
-    const unknown = this.#begun.keys().map((step) => step.unknown?.(at));
-    return this.#awaited() ?? this.#health?.unknown(at) ?? unknown.find((what) => what !== undefined);
+    const unknown = this.#begun.steps().map((step) => step.unknown?.(at));
+    return this.#begun.awaited() ?? this.#health?.unknown(at) ?? unknown.find((what) => what !== undefined);
   }
 
   end(): ReturnType<Work["end"]> {
@@ -118,39 +109,57 @@ export class StepWork implements Work {
     this.#planned.set(step.key, { ...parseWorkloadKey(step.key), outcome: "planned", stage });
     if (failure?.rolledBack === false) void this.#undo(step, stage, failure);
     if (failure ?? (this.#plan.undoesAll && Object.keys(failed).length > 0)) return true;
-    const isDone = ending?.outcome === DONE;
-    // One that was cut short may be partly in force, so it is watched even before its next turn.
-    if (isDone || ending?.outcome === "planned") this.#begun.set(step, begin(stage, ending.span?.[0] ?? 0, isDone));
+    return ending !== undefined && this.#watchAgain(step, stage, ending);
+  }
+
+  /** A step that was cut short may be partly in force, so it is watched even before its next turn. True if it is done. */
+  #watchAgain(step: Step, stage: string, { outcome, span }: Ending): boolean {
+    const isDone = outcome === DONE;
+    if (isDone) this.#countPassed(step);
+    if (isDone || outcome === "planned") this.#begun.set(step, begin(stage, span?.[0] ?? 0, isDone));
     return isDone;
   }
 
-  #stageOf(name: string, steps: Step[]): Stage {
-    const { pace } = this.#session;
-    const own = pace.stages?.find((stage) => stage.name === name)?.concurrency;
-    const workloads = resolveLimit(own?.workloads ?? pace.concurrency.workloads, steps.length);
-    return {
-      name,
-      ramp: new Ramp({ workloads, rampTo: own?.rampTo ?? pace.concurrency.rampTo }, finalBake(pace, name)),
-      tasks: steps.map((step) => ({ key: step.key, offer: () => ({ start: () => this.#turn(step, name) }) })),
-      hasRoom: (limits, running) => running < limits.workloads,
-      waitsFor: () => this.#awaited(),
-    };
+  *#inTurn(stages: Iterable<StepStage>): Iterable<Stage> {
+    for (const stage of stages) {
+      const due = { ...stage, steps: stage.steps.filter((step) => !this.#settled.has(step)) };
+      yield stageOf(this.#session.pace, due, {
+        take: (step) => this.#turn(step, stage.name),
+        passed: (lane) => this.#passed.get(lane) ?? 0,
+        areHeld: () => this.#weighing.size > 0,
+        waitsFor: () => this.#begun.awaited(),
+      });
+    }
+  }
+
+  #countPassed({ lane = "" }: Step): void {
+    this.#passed.set(lane, (this.#passed.get(lane) ?? 0) + 1);
   }
 
   async #turn(step: Step, stage: string): Promise<TurnResult> {
-    const { clock, gates, pace, record, stops, waiters } = this.#session;
+    const { gates, record, stops } = this.#session;
+    await step.prepare?.();
     await gates.read();
-    if (gates.closed ?? stops.current) return "again";
+    if (gates.closed ?? stops.current ?? this.#weighing.size > 0) return "again";
     if (record.view.failed[step.key]) return "ended";
     const begun = begin(stage, record.elapsed());
+    step.begin?.();
     if (!this.#begun.has(step)) this.#health?.takeBaselines(step);
     this.#begun.set(step, begun);
     // It is stored with its baselines before its first write, so that the next run watches it whatever becomes of this.
     this.#note(step, begun, "planned");
     await record.save();
+    return this.#carryOut(step, begun);
+  }
+
+  async #carryOut(step: Step, begun: Begun): Promise<TurnResult> {
+    const { clock, pace, record, stops, waiters } = this.#session;
+    const { stage } = begun;
     if (!this.#begun.has(step)) return "ended";
     const isOver = (): boolean => stops.isUrgent || !this.#begun.has(step);
     await this.#write(step, begun, isOver);
+    // A pause that cut it short may have been taken back since.
+    if (this.#begun.has(step) && !begun.inForce) return "again";
     const soakedAt = clock.now() + soakOf(pace, stage);
     await record.save();
     await waiters.until((wait) => (wait.until(soakedAt), wait.now >= soakedAt || isOver() || undefined), {
@@ -159,6 +168,7 @@ export class StepWork implements Work {
     if (!this.#begun.has(step)) return "ended";
     if (!begun.inForce && stops.isUrgent) return "again";
     if (begun.inForce) this.#note(step, begun, DONE);
+    this.#countPassed(step);
     return "succeeded";
   }
 
@@ -169,6 +179,7 @@ export class StepWork implements Work {
       this.#applying.add(writing);
       await writing.finally(() => this.#applying.delete(writing));
       begun.written = written;
+      this.#begun.touch(step);
       this.#look();
       waiters.wake();
       await waiters.until(() => !begun.unseen || isOver() || undefined, { last: true });
@@ -179,21 +190,20 @@ export class StepWork implements Work {
     await write(step.finish(), "all");
   }
 
-  #awaited(): string | undefined {
-    return this.#begun.values().find(({ unseen }) => unseen)?.unseen?.what;
-  }
-
   /** Undoes each step that has done harm, or has gone unseen for too long. Returns when to look again. */
   #look(): number {
-    for (const step of this.#begun.keys()) {
-      const failure = step.failure?.();
-      if (failure) this.#fail(step, failure);
-    }
-    for (const { step, ...failure } of this.#health?.harms() ?? []) this.#fail(step, failure);
-    const deadlines = [...this.#begun].map(([step, begun]) =>
-      begun.written === "none" ? Infinity : this.#checkInForce(step, begun),
-    );
-    return deadlines.reduce((first, time) => Math.min(first, time), this.#health?.nextChange() ?? Infinity);
+    const due = this.#begun.takeDue(this.#session.clock.now());
+    for (const step of due) this.#accuse(step, this.#begun.has(step) ? step.failure?.() : undefined);
+    for (const { step, ...failure } of this.#health?.harms() ?? []) this.#accuse(step, failure);
+    for (const step of due) this.#begun.lookedAt(step, this.#nextLook(step));
+    return Math.min(this.#begun.nextChange(), this.#health?.nextChange() ?? Infinity);
+  }
+
+  #nextLook(step: Step): number {
+    const begun = this.#begun.get(step);
+    if (!begun) return Infinity;
+    const deadline = begun.written === "none" ? Infinity : this.#checkInForce(step, begun);
+    return Math.min(deadline, step.wakeAt?.() ?? Infinity);
   }
 
   #checkInForce(step: Step, begun: Begun): number {
@@ -213,22 +223,37 @@ export class StepWork implements Work {
     const timeout = this.#plan.timeout ?? milliseconds(pace.podTimeout);
     const deadline = since + timeout - begun.unseenBefore;
     const detail = `It is not seen to be in force: it waited ${formatDuration(timeout)} for ${what}.`;
-    if (now >= deadline) this.#fail(step, { reason: "not-in-force", detail });
+    if (now >= deadline) this.#accuse(step, { reason: "not-in-force", detail });
     return deadline;
   }
 
-  #note({ key }: Step, { stage, startedAt }: Begun, outcome: Ending["outcome"]): void {
+  #note(step: Step, { stage, startedAt }: Begun, outcome: Ending["outcome"], cause?: object): void {
     const { record } = this.#session;
     const span: Ending["span"] = [startedAt, record.elapsed()];
-    record.noteEnding({ workload: key, outcome, stage, span, ...(outcome === DONE && { watch: {} }) });
+    const more = { ...cause, ...(outcome === DONE && { watch: {} }), ...(step.memo && { memo: step.memo() }) };
+    record.noteEnding({ workload: step.key, outcome, stage, span, ...more });
+  }
+
+  #accuse(step: Step, failure: StepFailure | undefined): void {
+    const { stops, waiters } = this.#session;
+    if (!failure || !this.#begun.has(step) || this.#weighing.has(step)) return;
+    if (!step.weigh) return this.#fail(step, failure);
+    this.#weighing.add(step);
+    void step
+      .weigh(failure)
+      .catch((error: Error) => (stops.fail(error), failure))
+      .then((weighed) => this.#fail(step, weighed))
+      .finally(() => (this.#weighing.delete(step), waiters.wake()));
   }
 
   #fail(step: Step, failure: StepFailure): void {
     const begun = this.#begun.get(step);
     if (!begun) return;
-    if (this.#plan.undoesAll) this.#begun.clear();
+    if (this.#plan.undoesAll && !failure.excused) this.#begun.clear();
     this.#begun.delete(step);
-    void this.#undo(step, begun.stage, failure);
+    if (!failure.excused) return void this.#undo(step, begun.stage, failure);
+    this.#note(step, begun, "skipped", { reason: failure.reason, detail: failure.detail });
+    this.#health?.release(step);
   }
 
   async #undo(step: Step, stage: string, { reason, detail, pod }: StepFailure): Promise<void> {

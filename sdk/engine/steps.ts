@@ -3,9 +3,10 @@
  * The engine gives it stages, gates, bakes, the judge, a record, and pause and resume.
  */
 import type { Harm } from "../fleet/health/symptoms.ts";
+import type { Workload } from "../fleet/workload.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import type { Pace } from "../model/pace.ts";
-import type { Report } from "../model/report.ts";
+import type { Report, Timeline } from "../model/report.ts";
 import type { ChangeId } from "../model/wave.ts";
 import type { Change } from "./change.ts";
 import type { Run, Session } from "./live/context.ts";
@@ -23,14 +24,29 @@ export interface StepFailure {
   detail: string;
   /** The pod that showed the harm, if one did. */
   pod?: Pod;
+  /** The change is not to blame. The step is skipped: it has not passed, is no longer watched, and undoes nothing. */
+  excused?: boolean;
 }
 
 /** One unit of a change, such as some namespaces or a node. `apply`, `finish` and `undo` are repeated after a kill. */
 export interface Step {
   /** namespace/Kind/name. */
   readonly key: string;
+  /**
+   * The node that it changes. It then watches no pod elsewhere, answers for no workload's number of pods, and is asked
+   * only at news of that node and at `wakeAt`, so that a run may have thousands. All steps of a plan have one, or none.
+   */
+  readonly node?: string;
+  /** The steps of one lane share a stage's `atOnce`. */
+  readonly lane?: string;
   /** Whether it answers for this pod's health, from its start until the run ends. */
   watches(pod: Pod): boolean;
+  /** What comes before the change and does no harm, such as a download. It must give up when the run is stopped. */
+  prepare?(): Promise<void>;
+  /** Just before each `apply`: it notes how things stand, or finds a `failure` that keeps it from being applied. */
+  begin?(): void;
+  /** It is stored with the step's ending before the first write, and whenever the step comes into force. */
+  memo?(): unknown;
   apply(): Promise<void>;
   /** The writes that must wait until those of `apply` are seen in force. They must then be seen too. */
   finish?(): Promise<void>;
@@ -42,19 +58,35 @@ export interface Step {
   unknown?(at: number): string | undefined;
   /** A failure that no pod's health shows. It is asked at every change, from the step's start until the run ends. */
   failure?(): StepFailure | undefined;
+  /** When time alone may change what `failure` says. */
+  wakeAt?(): number;
+  /** A second look at any failure of this step, which may excuse it. Nothing starts meanwhile. */
+  weigh?(failure: StepFailure): Promise<StepFailure>;
   /** Resolves with a sentence on what was done. `pod` showed the harm, if one did. */
   undo(pod?: Pod): Promise<string>;
 }
 
+export interface StepStage {
+  name: string;
+  description?: string;
+  steps: Step[];
+  /** In place of the pace's concurrency. `passed` is how many of the lane's steps have passed in this run. */
+  atOnce?: (lane: string, passed: number) => number;
+}
+
 export interface StepPlan {
   /** By the names of the pace's stages. Finished steps are listed too, and are then only watched. */
-  stages: { name: string; description?: string; steps: Step[] }[];
+  stages: StepStage[];
+  /** The order of those steps, if it depends on how they end. Each stage is asked for once the last has been baked. */
+  turns?: Iterable<StepStage>;
+  /** What is expected, for the progress that the run reports. */
+  timeline?: Timeline;
   /** How long a step may go without being seen in force, in milliseconds. Without it, `podTimeout`. */
   timeout?: number;
   /** To undo one step takes every step back. */
   undoesAll?: boolean;
   /** Trouble that no step of this kind can cause. */
-  excuses?: (pod: Pod, harm: Harm) => boolean;
+  excuses?: (pod: Pod, harm: Harm, workload: Workload) => boolean;
 }
 
 export interface StepChange {
@@ -65,6 +97,8 @@ export interface StepChange {
   /** What is being changed. With other triggers it is another change, which begins afresh. Only a digest is stored. */
   triggers: unknown[];
   pace: Pace;
+  /** A run that was complete has left something, and begins afresh. */
+  hasMore?: boolean;
   /**
    * It may take long, as a trial does, so the cluster's lease is taken only afterwards. If it throws, the next run calls
    * it again. What it must remember goes into the record's `notes`.
@@ -72,7 +106,8 @@ export interface StepChange {
   plan: (session: Session) => Promise<StepPlan>;
 }
 
-export async function runSteps(run: Run, { kind, id, triggers, pace, plan }: StepChange): Promise<Report> {
+export async function runSteps(run: Run, steps: StepChange): Promise<Report> {
+  const { kind, id, triggers, pace, plan, hasMore } = steps;
   const { cluster, name } = run;
   const change: Change = {
     kind,
@@ -81,6 +116,7 @@ export async function runSteps(run: Run, { kind, id, triggers, pace, plan }: Ste
     stageNames: pace.stages?.map((stage) => stage.name) ?? [],
     format: COMMON_FORMAT,
     settings: withoutSecrets({ ...pace, triggers: triggers as RunRecord["policy"]["triggers"] }),
+    compare: () => ({ asksForMore: hasMore }),
     // Only a step that is being undone is in flight, and another change does not have that step.
     completeRecord: (record) => (Object.keys(record.failed).length > 0 ? record : { ...record, inFlight: {} }),
   };

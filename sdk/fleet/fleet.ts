@@ -91,6 +91,7 @@ export class Fleet {
   readonly unchecked: string[] = [];
   #knowsRoom = false;
   #load?: NodeLoad;
+  #podsByNode?: Groups<Pod>;
   readonly #tables = new Map<FleetKind, Table<KubeObject>>();
   readonly #hostPortPods = new Groups<Pod>();
   readonly #budgetIndexes = new Map<string, BudgetIndex>();
@@ -167,6 +168,14 @@ export class Fleet {
     return (this.#load ??= new NodeLoad(this.all("Pod")));
   }
 
+  podsOn(node: string): Pod[] {
+    if (!this.#podsByNode) {
+      this.#podsByNode = new Groups();
+      for (const pod of this.all("Pod")) this.#podsByNode.set(pod.spec.nodeName ?? "", pod.metadata.uid, pod);
+    }
+    return this.#podsByNode.of(node);
+  }
+
   podsWithHostPorts(node: string): Pod[] {
     return this.#hostPortPods.of(node);
   }
@@ -216,6 +225,7 @@ export class Fleet {
   #indexPod(pod: Pod, previous: Pod | undefined): void {
     if (previous) this.#unindexPod(previous);
     this.#load?.add(pod);
+    this.#podsByNode?.set(pod.spec.nodeName ?? "", pod.metadata.uid, pod);
     this.#budgetIndexes.get(namespaceOf(pod))?.add(pod);
     if (pod.spec.nodeName && pod.spec.containers.some(({ ports }) => ports?.some((port) => port.hostPort))) {
       this.#hostPortPods.set(pod.spec.nodeName, pod.metadata.uid, pod);
@@ -224,6 +234,7 @@ export class Fleet {
 
   #unindexPod(pod: Pod): void {
     this.#load?.remove(pod);
+    this.#podsByNode?.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
     this.#budgetIndexes.get(namespaceOf(pod))?.remove(pod);
     this.#hostPortPods.delete(pod.spec.nodeName ?? "", pod.metadata.uid);
   }

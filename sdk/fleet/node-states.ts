@@ -1,5 +1,6 @@
 import type { Clock } from "../model/clock.ts";
 import { MINUTE } from "../model/duration.ts";
+import type { Node } from "../model/kubernetes.ts";
 import type { Fleet } from "./fleet.ts";
 import { isReady } from "./pod.ts";
 
@@ -19,7 +20,11 @@ export function isNodeUp(fleet: Fleet, name: string | undefined): boolean {
 export function isLeaving(fleet: Fleet, name: string | undefined): boolean {
   if (name === undefined) return false;
   const node = fleet.node(name);
-  if (!node || !isReady(node)) return true;
+  return !node || isUnsteady(node);
+}
+
+export function isUnsteady(node: Node): boolean {
+  if (!isReady(node)) return true;
   return node.spec?.unschedulable === true || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.test(key));
 }
 

@@ -157,10 +157,11 @@ export function slimPod(pod: Pod): Pod {
 
 export function slimNode({ metadata, spec, status }: Node): Node {
   const conditions = status?.conditions?.filter(({ type }) => type === "Ready");
+  const nodeInfo = shared("nodeInfo", status?.nodeInfo && { kernelVersion: status.nodeInfo.kernelVersion });
   return {
     metadata: slimMetadata(metadata),
     spec,
-    status: { conditions, allocatable: shared("allocatable", status?.allocatable) },
+    status: { conditions, allocatable: shared("allocatable", status?.allocatable), nodeInfo },
   };
 }
 

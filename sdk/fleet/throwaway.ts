@@ -8,7 +8,7 @@ import { PREFLIGHT_LABEL } from "../model/names.ts";
 
 export interface Throwaway {
   /** The value of `PREFLIGHT_LABEL`. Plans and reports leave out each pod that has that label. */
-  role: "true" | "verify" | "probe";
+  role: "true" | "verify" | "probe" | "pull";
   /** Its `resources` need limits, or a quota may refuse the pod. */
   container: Container & Required<Pick<Container, "resources">>;
   /** From `podUserIn`. A pod that is never started needs none. */

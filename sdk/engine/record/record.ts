@@ -37,6 +37,8 @@ export const ending = z.object({
   span: z.tuple([z.number(), z.number()]).optional(),
   /** Present if the step came into force at the end of `span`. A bake counts from there, and later runs go on watching. */
   watch: z.looseObject({}).optional(),
+  /** What the step itself must remember. */
+  memo: z.unknown().optional(),
 });
 
 export const runRecord = z.object({

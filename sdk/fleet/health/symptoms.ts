@@ -163,3 +163,11 @@ function lastRunOf(pod: Pod): number | undefined {
     .filter((time) => time >= 0);
   return runs.length > 0 ? Math.min(...runs) : undefined;
 }
+
+/** No policy or agent takes a container's memory or its image, and a pod that the kubelet turned away has a reason of its own. */
+export function hasAnotherCause(pod: Pod, { blamed, reason }: Harm): boolean {
+  const isOutOfMemory = containerStatuses(pod).some(
+    ({ state, lastState }) => (state?.terminated ?? lastState?.terminated)?.reason === "OOMKilled",
+  );
+  return !blamed || pod.status?.reason !== undefined || (reason === "crashed" && isOutOfMemory);
+}

@@ -1,8 +1,6 @@
 /** A rollout's stages as the engine's steps. Each puts copies of the policies in force in some more namespaces. */
 import type { Step, StepFailure } from "../../engine/steps.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
-import type { Harm } from "../../fleet/health/symptoms.ts";
-import { containerStatuses } from "../../fleet/pod.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { receiptOf } from "../../model/receipt.ts";
 import type { Expectation } from "../in-force/evidence.ts";
@@ -124,12 +122,4 @@ export class StageStep implements Step {
       absent: this.#keepsOldRules ? [] : this.#changes.flatMap(({ original }) => original ?? []),
     };
   }
-}
-
-/** No policy takes a container's memory or its image, and a pod that the kubelet turned away has a reason of its own. */
-export function hasAnotherCause(pod: Pod, { blamed, reason }: Harm): boolean {
-  const isOutOfMemory = containerStatuses(pod).some(
-    ({ state, lastState }) => (state?.terminated ?? lastState?.terminated)?.reason === "OOMKilled",
-  );
-  return !blamed || pod.status?.reason !== undefined || (reason === "crashed" && isOutOfMemory);
 }

@@ -1,6 +1,7 @@
 /** The plan of a rollout: a trial, and then stages. When it has passed, copies of the policies are in force everywhere. */
 import type { Session } from "../../engine/live/context.ts";
 import type { StepPlan } from "../../engine/steps.ts";
+import { hasAnotherCause } from "../../fleet/health/symptoms.ts";
 import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { milliseconds } from "../../model/duration.ts";
@@ -12,7 +13,7 @@ import type { Findings } from "../trial/findings.ts";
 import { Trial } from "../trial/trial.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
 import { NewDenials } from "./denials.ts";
-import { hasAnotherCause, StageStep } from "./enforcement.ts";
+import { StageStep } from "./enforcement.ts";
 import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { idOf } from "./names.ts";
 import { notesOf } from "./notes.ts";

@@ -3,7 +3,7 @@
 import { describe, expect, test } from "vitest";
 import { startWatch, takeBaseline } from "../../../sdk/fleet/health/baseline.ts";
 import { judge } from "../../../sdk/fleet/health/judge.ts";
-import { hasAnotherCause } from "../../../sdk/policies/rollout/enforcement.ts";
+import { hasAnotherCause } from "../../../sdk/fleet/health/symptoms.ts";
 
 const NOW = Date.parse("2026-01-01T12:00:00Z");
 const TIMEOUT = 600_000;
