@@ -16,6 +16,8 @@ export type RulesInForce =
   /** No receipt will come: the enforcer is BPF-LSM, or the agent wrote the profile, or the container has none. */
   | { state: "unknowable" };
 
+type Agents = Pick<AgentNodes, "agentOn" | "enforcerOf">;
+
 interface Indexed {
   receipt: Receipt;
   byProfile: Map<string, RulesInForce>;
@@ -46,11 +48,11 @@ function keyOf(pod: Pod, container: Container): string | undefined {
 }
 
 export class Receipts {
-  readonly #nodes: AgentNodes;
+  readonly #nodes: Agents;
   readonly #now: () => number;
 
   /** `now` is the cluster's time, in milliseconds. */
-  constructor(nodes: AgentNodes, now: () => number) {
+  constructor(nodes: Agents, now: () => number) {
     this.#nodes = nodes;
     this.#now = now;
   }

@@ -163,6 +163,7 @@ export interface PodSpec {
   shareProcessNamespace?: boolean;
   terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
+  serviceAccountName?: string;
   os?: { name: string };
   runtimeClassName?: string;
   schedulerName?: string;

@@ -110,7 +110,7 @@ export class Agents {
 
   #writeReceipt(node: string) {
     const store = this.#store;
-    const pods = store.all("Pod").filter((pod) => pod.spec.nodeName === node && profilesOf(pod).length > 0);
+    const pods = store.podsOn(node).filter((pod) => profilesOf(pod).length > 0);
     const text = receiptText({
       at: store.clock.now(),
       pods,

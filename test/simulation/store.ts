@@ -23,6 +23,7 @@ export class Store {
   readonly clock: Clock;
   #tables = new Map<string, Map<string, any>>();
   #children = new Map<string, Map<string, any>>();
+  #podsByNode = new Map<string, Map<string, any>>();
   #listeners = new Map<string, Set<Listener>>();
   #version = 0;
 
@@ -45,6 +46,10 @@ export class Store {
 
   childrenOf(owner: any) {
     return [...(this.#children.get(owner.metadata.uid)?.values() ?? [])];
+  }
+
+  podsOn(node: string) {
+    return [...(this.#podsByNode.get(node)?.values() ?? [])];
   }
 
   listen(kind: string, listener: Listener) {
@@ -89,6 +94,7 @@ export class Store {
   erase(object: any) {
     this.#version += 1;
     this.#table(object.kind).delete(keyOf(object.metadata));
+    this.#podsByNode.get(object.spec?.nodeName)?.delete(object.metadata.uid);
     this.#children.get(ownerOf(object)?.uid)?.delete(object.metadata.uid);
     for (const listener of this.#listeners.get(object.kind) ?? []) listener(undefined, object);
   }
@@ -97,7 +103,10 @@ export class Store {
     checkLimits(object);
     object.metadata.resourceVersion = String(++this.#version);
     this.#table(object.kind).set(keyOf(object.metadata), object);
-    const owner = ownerOf(object)?.uid;
+    const node = object.kind === "Pod" && object.spec.nodeName;
+    if (node) this.#podsByNode.set(node, (this.#podsByNode.get(node) ?? new Map()).set(object.metadata.uid, object));
+    // The controllers take all children of a DaemonSet for pods.
+    const owner = object.kind !== "ControllerRevision" && ownerOf(object)?.uid;
     if (owner) this.#children.set(owner, (this.#children.get(owner) ?? new Map()).set(object.metadata.uid, object));
     for (const listener of this.#listeners.get(object.kind) ?? []) listener(object, before);
     return object;

@@ -58,7 +58,7 @@ export class Witness {
   readonly outages: { at: number; workload: string; cause: Cause }[] = [];
   /** Each time a Ready pod's going left a budget below its minimum. */
   readonly breaches: { at: number; budget: string; workload: string; cause: Cause }[] = [];
-  /** When the product first evicted from a workload, changed its template or wrote a rule for it, in order. */
+  /** When the product first evicted from a workload, changed its template or wrote a rule for it, in order. "node NAME" is for a node's agent. */
   readonly starts = new Map<string, number>();
   /** Each time the product took a rule back, exempted a workload or changed a template once more. */
   readonly undoings: number[] = [];
@@ -186,6 +186,12 @@ export class Witness {
     return peak;
   }
 
+  /** The most of these nodes whose agents were not Ready at any one instant. */
+  mostSilent(counts: (node: string) => boolean = () => true) {
+    const own = this.silences.filter(({ node }) => counts(node));
+    return Math.max(0, ...own.map(({ from: at }) => own.filter(({ from, until }) => from <= at && at < until).length));
+  }
+
   requested(request: Request, isWrite: boolean) {
     this.requests += 1;
     if (isWrite) this.writes.push({ ...request, at: this.#store.clock.now() });
@@ -194,6 +200,7 @@ export class Witness {
   patched(object: any, before: any) {
     const { template } = object.spec ?? {};
     const isChanged = template && templateHash(template) !== templateHash(before.spec.template);
+    if (template && isAgent(template)) return void (isChanged && this.undoings.push(this.#store.clock.now()));
     const isUndoing = isChanged && this.starts.has(keyOf(object.metadata));
     if (isUndoing || object.webhooks) this.undoings.push(this.#store.clock.now());
     if (isChanged) this.#started(keyOf(object.metadata));
@@ -235,6 +242,7 @@ export class Witness {
   }
 
   #agentChanged(pod: any, before: any) {
+    if (this.#cause === "delete" && isLive(before) && !isLive(pod)) this.#started(`node ${before.spec.nodeName}`);
     if (isServing(pod) === isServing(before)) return;
     const [node, now] = [(pod ?? before).spec.nodeName, this.#store.clock.now()];
     const last = this.silences.findLast((silence) => silence.node === node);

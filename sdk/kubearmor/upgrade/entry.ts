@@ -1,27 +1,34 @@
+/** An upgrade of the agents, as the components call it. */
+import { networkHttp } from "../../cluster/http.ts";
+import { withCluster } from "../../cluster/index.ts";
+import type { Run } from "../../engine/live/context.ts";
+import { systemClock } from "../../model/clock.ts";
 import type { Cluster, Connection } from "../../model/cluster.ts";
-import type { Progress, Report } from "../../model/report.ts";
+import type { Report } from "../../model/report.ts";
+import { verifyProver } from "./proof.ts";
 import type { UpgradeRequest } from "./request.ts";
+import { admit, runUpgrade } from "./run.ts";
 
-export interface Caller {
-  signal?: AbortSignal;
-  onProgress?: (progress: Progress) => void;
+export { forecastUpgrade } from "./forecast.ts";
+export { upgradeMessage } from "./outcome.ts";
+export { haltedRelease, hasWorkLeft } from "./record.ts";
+
+export type Caller = Pick<Run, "signal" | "onProgress">;
+
+function runOn(cluster: Cluster, { name }: UpgradeRequest, caller?: Caller): Run {
+  return { ...caller, cluster, clock: systemClock, http: networkHttp(), name };
 }
 
-/** For a preview: what the update would do, or nothing if no agent is old. It writes nothing. */
-export declare function forecastUpgrade(cluster: Cluster, request: UpgradeRequest): Promise<string | undefined>;
-
-/** Why these templates must not be written, if one was reverted and nobody has resumed. It writes nothing. */
-export declare function haltedRelease(cluster: Cluster, request: UpgradeRequest): Promise<string | undefined>;
-
 /** Before the templates are written: finishes a revert that was killed, and rejects if `haltedRelease` objects. */
-export declare function admitRelease(connection: Connection, request: UpgradeRequest, caller?: Caller): Promise<void>;
+export function admitRelease(connection: Connection, request: UpgradeRequest, caller?: Caller): Promise<void> {
+  return withCluster(connection, (cluster) => admit(runOn(cluster, request, caller), request));
+}
 
 /** After they are written. It gives no report if no agent is old and no run is unfinished. */
-export declare function upgradeAgents(
+export function upgradeAgents(
   connection: Connection,
   request: UpgradeRequest,
   caller?: Caller,
-): Promise<Report | undefined>;
-
-/** What a person is told of a report: why it halted or paused and the way on, or which nodes it left. */
-export declare function upgradeMessage(name: string, report: Report): string | undefined;
+): Promise<Report | undefined> {
+  return withCluster(connection, (cluster) => runUpgrade(runOn(cluster, request, caller), request, verifyProver));
+}

@@ -1,4 +1,5 @@
 import { isLive, isServing, scaled } from "../pods.ts";
+import type { Store } from "../store.ts";
 import { availablePods, type Context, controlLoop, createPod, templateHash } from "./control-loop.ts";
 
 const REVISION = "controller-revision-hash";
@@ -16,13 +17,26 @@ export const requiredNode = (pod: any): string | undefined =>
   pod.spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms[0].matchFields?.[0]
     .values[0];
 
+function keepRevision(store: Store, { metadata: { namespace, name, uid }, spec }: any, hash: string) {
+  const metadata = { namespace, name: `${name}-${hash}`, labels: { [REVISION]: hash } };
+  if (store.get("ControllerRevision", metadata)) return;
+  const data = { spec: { template: { ...spec.template, $patch: "replace" } } };
+  store.create({ kind: "ControllerRevision", metadata: { ...metadata, ownerReferences: [{ uid }] }, data });
+}
+
 export function runDaemonSets(context: Context) {
   const { store } = context;
   const enqueue = controlLoop(store, "DaemonSet", "Pod", (set, again) => {
     const { template, updateStrategy } = set.spec;
     const revision = templateHash(template);
     const isUpdated = (pod: any) => pod.metadata.labels[REVISION] === revision;
-    const nodes = store.all("Node").map((node) => node.metadata.name);
+    const wanted = Object.entries(template.spec.nodeSelector ?? {});
+    const isSelected = ({ metadata }: any) => wanted.every(([key, value]) => metadata.labels[key] === value);
+    const nodes = store
+      .all("Node")
+      .filter(isSelected)
+      .map((node) => node.metadata.name);
+    keepRevision(store, set, revision);
     const orphans = store.childrenOf(set).filter((pod) => !store.get("Node", { name: requiredNode(pod) }));
     for (const pod of orphans) store.delete(pod);
     const found = store.childrenOf(set);

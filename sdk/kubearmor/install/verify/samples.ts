@@ -36,7 +36,7 @@ export function chooseSamples(nodes: AgentNodes): { samples: Sample[]; notes: st
   return { samples, notes };
 }
 
-function sampleOf({ metadata: { name }, spec }: Node, nodes: AgentNodes): Sample | undefined {
+export function sampleOf({ metadata: { name }, spec }: Node, nodes: AgentNodes): Sample | undefined {
   const enforcer = nodes.enforcerOf(name);
   const containers = nodes.agentOn(name)?.spec.containers ?? [];
   const image = (containers.find((container) => container.name === "kubearmor") ?? containers[0])?.image;

@@ -1,0 +1,90 @@
+/** Whether the rules that a node had under its old agent have landed under the new one. */
+import { isDeepStrictEqual } from "node:util";
+import { isLive } from "../../fleet/pod.ts";
+import { enforcerState, isEnforcing, kernelReport, nodeFault, podKey } from "../../model/enforcer.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import { policyKey } from "../../model/receipt.ts";
+import { listPolicies } from "../install/installed.ts";
+import type { Setting } from "./setting.ts";
+
+/** What a node enforced with before its step. */
+export interface Enforcement {
+  enforcer?: string;
+  /** The `podKey` of each pod that had lost its profile already. */
+  lost?: string[];
+}
+
+export function enforcementOn({ agents, session }: Setting, node: string): Enforcement {
+  const lost = kernelReport(session.fleet.node(node))?.lost;
+  return { enforcer: agents.enforcerOf(node), ...(lost?.length && { lost }) };
+}
+
+/** A sentence, if the node has said that it protects less than it did. */
+export function lossOn({ session: { fleet } }: Setting, name: string, before: Enforcement): string | undefined {
+  const node = fleet.node(name);
+  const { enforcer, pending = true } = enforcerState(node) ?? {};
+  if (!pending && isEnforcing(before.enforcer) && !isEnforcing(enforcer)) {
+    const fault = nodeFault(node);
+    return `The node enforced with ${before.enforcer}, and now enforces nothing${fault ? `: ${fault}` : ""}.`;
+  }
+  const lost = kernelReport(node)?.lost.filter((key) => !before.lost?.includes(key)) ?? [];
+  const pod =
+    lost.length > 0 ? fleet.podsOn(name).find(({ metadata }) => lost.includes(podKey(metadata.uid))) : undefined;
+  return pod && `Pod ${pod.metadata.namespace}/${pod.metadata.name} has lost its AppArmor profile.`;
+}
+
+/** The rules of one node's running pods, as its receipt had them before the step. A later process knows none of them. */
+export class RulesBefore {
+  readonly #setting: Setting;
+  readonly #node: string;
+  #rules: { pod: Pod; container: Pod["spec"]["containers"][number]; policies: ReadonlySet<string> }[] = [];
+  /** The names of the policies that are known to be in the cluster still, by `policyKey`. */
+  #standing = new Map<string, string>();
+
+  constructor(setting: Setting, node: string) {
+    this.#setting = setting;
+    this.#node = node;
+  }
+
+  take(): void {
+    const { session, receipts } = this.#setting;
+    this.#rules = session.fleet.podsOn(this.#node).flatMap((pod) =>
+      pod.spec.containers.flatMap((container) => {
+        const rules = receipts.rulesOf(pod, container);
+        return rules.state === "loaded" && rules.policies.size > 0
+          ? [{ pod, container, policies: rules.policies }]
+          : [];
+      }),
+    );
+  }
+
+  /** A policy that the new receipt lacks may have been changed or deleted meanwhile, which only a fresh read tells. */
+  async checkMissing(): Promise<void> {
+    if (this.#missing().length === 0) return;
+    const policies = await listPolicies(this.#setting.session.cluster);
+    this.#standing = new Map(policies.map(({ metadata }) => [policyKey(metadata), metadata.name]));
+  }
+
+  /** `pods` are those that ran there before the step. */
+  awaits(pods: Pod[]): string | undefined {
+    const { receipts } = this.#setting;
+    if (!receipts.writesReceipts(this.#node)) return undefined;
+    if (!receipts.of(this.#node)) return "its receipt";
+    const awaited = pods.find((pod) =>
+      pod.spec.containers.some((each) => receipts.rulesOf(pod, each).state === "awaited"),
+    );
+    if (awaited) return `its receipt to have the profile of pod ${awaited.metadata.namespace}/${awaited.metadata.name}`;
+    const key = this.#standing.size > 0 ? this.#missing().find((each) => this.#standing.has(each)) : undefined;
+    return key && `its receipt to have the policy ${this.#standing.get(key)} again`;
+  }
+
+  #missing(): string[] {
+    const { session, receipts } = this.#setting;
+    return this.#rules.flatMap(({ pod, container, policies }) => {
+      const now = session.fleet.get("Pod", pod.metadata.uid);
+      const isSame = now && isLive(now) && isDeepStrictEqual(now.metadata.labels, pod.metadata.labels);
+      const rules = isSame ? receipts.rulesOf(now, container) : undefined;
+      return rules?.state === "loaded" ? [...policies].filter((key) => !rules.policies.has(key)) : [];
+    });
+  }
+}
