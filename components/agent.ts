@@ -22,6 +22,7 @@ import { withInheritedAliases } from "./support/aliases.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";
 import { liveConfigMap } from "./support/live-data.ts";
+import { taintChangeWarnings, warnOfStrandedNodes } from "./support/startup-taint.ts";
 import { statedArguments } from "./support/stated.ts";
 import { recoverable } from "./support/recoverable.ts";
 import { Arguments, secretOnlyIf } from "./support/arguments.ts";
@@ -73,7 +74,7 @@ export class Agent extends pulumi.ComponentResource {
     const pools = settings.apply((known) => layout.apply((found) => this.#planPools(known, found)));
     const openShift = settings.apply((known) => layout.apply((found) => isOnOpenShift(known, found)));
 
-    const { createNamespace, manageCrds, takeOver, readyTimeout } = settings;
+    const { createNamespace, manageCrds, takeOver, readyTimeout, startupTaint } = settings;
     const daemonSets = pools.apply((all) => all.map(daemonSetName));
     const strictCrds = settings.apply(({ manageCrds, version }) => manageCrds && prunesUnknownFields(version));
     const installation = lifecycleResource(
@@ -89,6 +90,7 @@ export class Agent extends pulumi.ComponentResource {
         stated: statedArguments(given.values),
         readyTimeout,
         daemonSets,
+        startupTaint,
       },
       { parent: this, dependsOn: opts?.dependsOn, outputs: [] },
     );
@@ -115,7 +117,9 @@ export class Agent extends pulumi.ComponentResource {
     const guards = GUARD_NAMES.flatMap((each) => [
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicy(
         `${name}-${each}`,
-        from(settings.namespace, (namespace) => guard(each, namespace)),
+        from(pulumi.all([settings.namespace, startupTaint]), ([namespace, startupTaint]) =>
+          guard(each, { namespace, startupTaint }),
+        ),
         first,
       ),
       new k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(`${name}-${each}`, guardBinding(each), first),
@@ -154,6 +158,11 @@ export class Agent extends pulumi.ComponentResource {
       (target) => withCluster(target, listNodes),
     );
     this.enforcers = labelled.apply((found) => this.#enforcersOf(found ?? []));
+    warnOfStrandedNodes(
+      this,
+      startupTaint,
+      ready.apply(() => connection),
+    );
     this.registerOutputs({ ref: this.ref, enforcers: this.enforcers, namespace: this.namespace });
   }
 
@@ -172,6 +181,7 @@ export class Agent extends pulumi.ComponentResource {
       unloadingWarning(settings, layout),
       closingFeedsWarning(settings, layout),
       misdeclaredWarning(settings, layout?.nodes ?? []),
+      ...taintChangeWarnings(settings.startupTaint, layout),
     ];
     for (const warning of warnings) {
       if (warning) void warn(warning, this);

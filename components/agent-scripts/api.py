@@ -75,9 +75,12 @@ class Api:
         with self.open(path, query or {}) as response:
             return json.load(response, object_hook=hook)
 
-    def patch_metadata(self, path: str, metadata: dict[str, Any]) -> Any:
-        with self.open(path, {"fieldManager": "kubearmor-labeller"}, {"metadata": metadata}) as response:
+    def patch(self, path: str, patch: dict[str, Any]) -> Any:
+        with self.open(path, {"fieldManager": "kubearmor-labeller"}, patch) as response:
             return json.load(response)
+
+    def patch_metadata(self, path: str, metadata: dict[str, Any]) -> Any:
+        return self.patch(path, {"metadata": metadata})
 
 
 class Watch(threading.Thread, Generic[T]):

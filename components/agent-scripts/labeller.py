@@ -20,6 +20,7 @@ from processes import Processes
 from profiles import NO_PROFILES, Profiles, State
 from receipt import Receipt
 from resync import Resync
+from taint import StartupTaint
 from uninstall import is_last_agent
 
 
@@ -32,6 +33,7 @@ class Sidecar:
         has_apparmor = Path(env["APPARMORFS_DIR"], "profiles").exists() and Path(env["APPARMOR_DIR"]).exists()
         self.profiles = Profiles(api, self.pods) if has_apparmor and env["PROFILE_WRITER"] == "sidecar" else None
         self.denials = Denials(lambda: self.state().loaded)
+        self.taint = StartupTaint(api, env["STARTUP_TAINT"]) if "STARTUP_TAINT" in env else None
 
     def state(self) -> State:
         if self.profiles:
@@ -66,6 +68,8 @@ class Sidecar:
             enforcer = None  # The node is not ready before its pods have their rules.
         enforcer = "none" if fault else enforcer
         self.node.publish(enforcer, kernel_report(self.processes.lost, fault) if self.pods.is_recent() else None)
+        if self.taint:
+            self.taint.step(enforcer)
         if self.pods.current:
             self.resync.step(pods, enforcer, self.state().others)
 

@@ -2,6 +2,7 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { KERNEL_ANNOTATION, RESYNC_ANNOTATION } from "../../sdk/model/enforcer.ts";
 import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
+import type { AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
 import { metadata } from "./common.ts";
 
@@ -44,7 +45,7 @@ const GUARDS = {
 export type GuardName = keyof typeof GUARDS;
 export const GUARD_NAMES = Object.keys(GUARDS) as GuardName[];
 
-const OTHER_FIELDS = ["spec", "metadata.finalizers", "metadata.ownerReferences", "metadata.generateName"];
+const OTHER_FIELDS = ["metadata.finalizers", "metadata.ownerReferences", "metadata.generateName"];
 
 const unchanged = (field: string): string =>
   `has(object.${field}) == has(oldObject.${field}) && (!has(object.${field}) || object.${field} == oldObject.${field})`;
@@ -63,8 +64,24 @@ function othersKept(map: string, isOwn: string): string {
   return `${kept(before, after)} && ${kept(after, before)}`;
 }
 
-export function guard(name: GuardName, namespace: string): k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs {
+const SPEC_VARIABLES = Object.entries({ Before: "oldObject", After: "object" }).flatMap(([when, object]) => [
+  { name: `spec${when}`, expression: `dyn(${object}.spec)` },
+  { name: `taints${when}`, expression: `has(${object}.spec.taints) ? ${object}.spec.taints : []` },
+]);
+
+/** The spec is as it was, or lacks only this taint. Its fields are not named, so that later ones are covered too. */
+function onlyRemoves(taint: string): string {
+  const others = `variables.taintsBefore.filter(taint, taint.key != ${JSON.stringify(taint)})`;
+  const taintsKept = `(variables.taintsAfter == variables.taintsBefore || variables.taintsAfter == ${others})`;
+  return `${othersKept("spec", 'key == "taints"')} && ${taintsKept}`;
+}
+
+export function guard(
+  name: GuardName,
+  { namespace, startupTaint }: Pick<AgentSettings, "namespace" | "startupTaint">,
+): k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs {
   const { resource, node, ownLabel, ownAnnotation, otherNode, otherField } = GUARDS[name];
+  const taint = resource === "nodes" ? startupTaint : undefined;
   const user = `system:serviceaccount:${namespace}:${accountName("agent")}`;
   return {
     apiVersion,
@@ -78,7 +95,7 @@ export function guard(name: GuardName, namespace: string): k8s.admissionregistra
         ],
       },
       matchConditions: [{ name: "agent", expression: `request.userInfo.username == ${JSON.stringify(user)}` }],
-      variables: [...versionsOf("labels"), ...versionsOf("annotations")],
+      variables: [...versionsOf("labels"), ...versionsOf("annotations"), ...(taint ? SPEC_VARIABLES : [])],
       validations: [
         {
           expression:
@@ -90,9 +107,10 @@ export function guard(name: GuardName, namespace: string): k8s.admissionregistra
           expression: [
             othersKept("labels", ownLabel),
             othersKept("annotations", ownAnnotation),
+            taint ? onlyRemoves(taint) : unchanged("spec"),
             ...OTHER_FIELDS.map(unchanged),
           ].join(" && "),
-          message: otherField,
+          message: taint ? `${otherField} It may remove the taint ${taint}.` : otherField,
         },
       ],
     },

@@ -109,6 +109,7 @@ export function labeller(settings: AgentSettings, host: Host, agent: { port: num
         CREDENTIALS_DIR: "/var/run/secrets/kubernetes.io/serviceaccount",
         UNTRACKED_NAMESPACES: agent.untracked,
         HOST_POLICIES: String(settings.hostPolicies),
+        ...(settings.startupTaint && { STARTUP_TAINT: settings.startupTaint }),
       }),
     ],
     // So a ready agent pod means a labelled node. Each probe starts a process, so they are frequent only until then.

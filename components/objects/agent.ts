@@ -2,10 +2,12 @@ import { createHash } from "node:crypto";
 import path from "node:path/posix";
 import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
+import { STARTUP_TAINT_ANNOTATION } from "../../sdk/kubearmor/injection/startup-taint.ts";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
 import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
 import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import { DEFAULT_POOL, tlsSecrets, type AgentSettings } from "../settings/agent.ts";
+import type { PodSettings } from "../settings/pod.ts";
 import { accountName } from "./access.ts";
 import {
   AGENT_APPARMOR,
@@ -103,9 +105,8 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
     ...(pool.host.appArmor ? [prepare(settings)] : []),
   ];
   const sidecar = labeller(settings, pool.host, { port: healthPort(settings), untracked: untracked(settings) });
-  const podAnnotations = { ...settings.podAnnotations, [RECEIPT_ANNOTATION]: "" };
   const nodeSelectorTerms = pool.terms.map((matchExpressions) => ({ matchExpressions }));
-  const template = podTemplate(settings, { ...settings, podAnnotations }, selector, {
+  const template = podTemplate(settings, podSettings(settings), selector, {
     serviceAccountName: accountName("agent"),
     priorityClassName: priorityClassOf("agent", settings),
     hostNetwork: true,
@@ -136,6 +137,17 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
       },
       template,
     },
+  };
+}
+
+function podSettings(settings: AgentSettings): PodSettings {
+  const { startupTaint: key, tolerations } = settings;
+  const podAnnotations = { ...settings.podAnnotations, [RECEIPT_ANNOTATION]: "" };
+  if (key === undefined) return { ...settings, podAnnotations };
+  return {
+    ...settings,
+    podAnnotations: { ...podAnnotations, [STARTUP_TAINT_ANNOTATION]: key },
+    tolerations: [...tolerations, { key, operator: "Exists" }],
   };
 }
 

@@ -5,7 +5,7 @@ import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
 import { DEFAULT_REGISTRY, images } from "./images.ts";
-import { extraArgs, labels, objectName, podFields, port, text, unsafeArgs } from "./pod.ts";
+import { extraArgs, labels, objectName, podFields, port, startupTaint, text, unsafeArgs } from "./pod.ts";
 import { DEFAULT_RELAY_VERSION, DEFAULT_VERSION, releaseTag, version } from "./version.ts";
 
 /** What every part of the install shares. */
@@ -159,6 +159,7 @@ export const agentFields = {
     .unwrap()
     .default([{ operator: "Exists" }])
     .describe("The taints that its pods tolerate."),
+  startupTaint,
   maxUnavailable: z
     .union(
       [z.int().min(1), z.string().regex(/^(?:100|[1-9]\d?)%$/)],

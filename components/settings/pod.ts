@@ -24,6 +24,21 @@ const toleration = z.strictObject({
   tolerationSeconds: z.int().optional().describe("How long a NoExecute taint is tolerated."),
 });
 
+const TAINT_KEY = /^(?:(?=[^/]{1,253}\/)[a-z0-9]+(?:(?:\.|-+)[a-z0-9]+)*\/)?[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
+/** The taints by which Kubernetes and autoscalers keep pods off a node that is unwell, leaving, or not for them. */
+const OTHERS_TAINTS =
+  /^(?:node(?:-role|\.cloudprovider)?\.kubernetes\.io|karpenter\.sh)\/|ClusterAutoscaler$|^CriticalAddonsOnly$/;
+
+export const startupTaint = z
+  .string()
+  .regex(TAINT_KEY, 'expected the key alone, such as "example.com/kubearmor", with no value or effect')
+  .refine(
+    (key) => !OTHERS_TAINTS.test(key),
+    "belongs to Kubernetes or an autoscaler, and every agent would remove it; choose a key of your own",
+  )
+  .optional()
+  .describe("The key of a taint that new nodes join with. It is removed from each once its agent enforces.");
+
 const profile = z.strictObject({
   type: z.enum(["RuntimeDefault", "Localhost", "Unconfined"]).describe("Where the profile comes from."),
   localhostProfile: text.optional().describe("The profile on the node, for Localhost."),

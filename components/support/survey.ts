@@ -43,8 +43,9 @@ export function survey<Result>(
 }
 
 export function listNodes(cluster: Cluster): Promise<Node[]> {
-  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels, annotations }, status }) => ({
+  return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels, annotations }, spec, status }) => ({
     metadata: { name, uid, labels, annotations },
+    spec: { taints: spec?.taints },
     status: { nodeInfo: status?.nodeInfo },
   }));
 }

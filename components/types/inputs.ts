@@ -776,6 +776,8 @@ export interface KubeArmorAgent {
   podLabels?: Input<Record<string, Input<string>> | undefined>;
   /** Added to its pods. */
   podAnnotations?: Input<Record<string, Input<string>> | undefined>;
+  /** The key of a taint that new nodes join with. It is removed from each once its agent enforces. */
+  startupTaint?: Input<string | undefined>;
   /**
    * How many of a pool's agents an upgrade replaces at once.
    * @default 1
@@ -1162,6 +1164,8 @@ export interface AgentArgs {
   podLabels?: Input<Record<string, Input<string>> | undefined>;
   /** Added to its pods. */
   podAnnotations?: Input<Record<string, Input<string>> | undefined>;
+  /** The key of a taint that new nodes join with. It is removed from each once its agent enforces. */
+  startupTaint?: Input<string | undefined>;
   /**
    * How many of a pool's agents an upgrade replaces at once.
    * @default 1

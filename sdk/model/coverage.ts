@@ -41,6 +41,8 @@ export interface NodeCoverage {
   agent: "up" | "down" | "absent";
   /** Whether a sidecar reports what the kernel says of the node's pods. */
   kernelReports: boolean;
+  /** Why it still has `agent.startupTaint`, if it does. */
+  held?: "starting" | "no-agent" | "no-enforcer" | "agent-down" | "not-removed";
 }
 
 /** Why protected pods are under less than their policies say, or are not known to be under them. */

@@ -29,7 +29,7 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
   return [
     ...policyKinds.map((kind) => policyDefinition(kind, settings.version)),
     namespace(settings.namespace),
-    ...GUARD_NAMES.flatMap((name) => [guard(name, settings.namespace), guardBinding(name)]),
+    ...GUARD_NAMES.flatMap((name) => [guard(name, agent), guardBinding(name)]),
     ...accessOf("agent"),
     scriptsConfigMap(settings.namespace),
     configMap(agent),

@@ -13,6 +13,7 @@ import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/kubearmo
 import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
 import { isAutopilot, refuseAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
 import { refusePruning } from "../../../sdk/kubearmor/install/pruning.ts";
+import { retireTaint } from "../../../sdk/kubearmor/install/startup-taint.ts";
 import { refuseLostSettings, type CarriedArgument } from "../../../sdk/kubearmor/install/lost-settings.ts";
 import {
   describeTakeover,
@@ -36,6 +37,7 @@ export interface InstallationInputs {
   readyTimeout: string;
   /** The names of the agents' DaemonSets. */
   daemonSets: string[];
+  startupTaint?: string;
 }
 
 export interface InstallationOutputs {
@@ -144,6 +146,7 @@ async function claim(
     if (inputs.createNamespace && (!state.createNamespace || isAnothers(home))) refuseOwnPodSecurity(home);
     if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
     await dropOldPools(cluster, inputs);
+    if (state.startupTaint !== inputs.startupTaint) await dropTaint(cluster, state, context);
     return { clusterUid, ownsNamespace: state.ownsNamespace && !isAnothers(home) };
   });
 }
@@ -200,6 +203,10 @@ async function dropOldPools(cluster: Cluster, { daemonSets }: InstallationInputs
   }
 }
 
+async function dropTaint(cluster: Cluster, { startupTaint }: State, { log }: Pick<Context, "log">): Promise<void> {
+  if (startupTaint !== undefined) log.warn(await retireTaint(cluster, startupTaint));
+}
+
 async function release(cluster: Cluster, state: State, { log, signal }: Context): Promise<void> {
   if ((await clusterUidOf(cluster)) !== state.clusterUid) {
     return log.warn(
@@ -210,6 +217,7 @@ async function release(cluster: Cluster, state: State, { log, signal }: Context)
     return log.warn("KubeArmor agents are still installed, so the node labels and the namespace were left to them.");
   }
   await removeNodeLabels(cluster);
+  await dropTaint(cluster, state, { log });
   // Only a courtesy, so it must not keep the stack from being destroyed.
   const leftovers = await describeLeftoverProfiles(cluster).catch(() => undefined);
   if (leftovers !== undefined) log.warn(leftovers);

@@ -7,6 +7,7 @@ import { AGENTS } from "../agents.ts";
 import { LOOP_LABEL } from "../injection/comparing-operators.ts";
 import type { DecisionContext } from "../injection/context.ts";
 import type { Pools } from "../injection/pools.ts";
+import type { Hold } from "../injection/startup-taint.ts";
 import { log } from "./log.ts";
 import { LoopDetector } from "./loops.ts";
 import { NodeTracker } from "./nodes.ts";
@@ -18,6 +19,8 @@ const TICK = 2 * SECOND;
 export class ClusterView {
   /** Undefined until everything has been read, and again once a watch is lost for good. */
   known: Pick<DecisionContext, "nodes" | "volumes" | "loops"> | undefined;
+  /** The nodes that have kept the startup taint for too long. */
+  stranded: Hold[] = [];
   readonly #cluster: Cluster;
   readonly #clock: Clock;
   readonly #pools: Pools;
@@ -66,7 +69,17 @@ export class ClusterView {
       await sleep(this.#clock, TICK);
       nodes.tick();
       loops.tick();
+      this.#report(nodes.stranded());
     }
     return lost;
+  }
+
+  /** A node whose agent never came has no log of its own to say so. */
+  #report(stranded: Hold[]): void {
+    const said = new Map(this.stranded.map(({ node, reason }) => [node, reason]));
+    for (const hold of stranded.filter(({ node, reason }) => said.get(node) !== reason)) {
+      log("warn", "the startup taint keeps workloads off a node", { ...hold });
+    }
+    this.stranded = stranded;
   }
 }

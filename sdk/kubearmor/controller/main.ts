@@ -67,7 +67,7 @@ async function serve(options: Options): Promise<void> {
   const webhook = new WebhookServer(certificate, reviewer, metrics);
   const health = healthServer({
     unready: () => (draining ? "shutting down" : view.known ? undefined : "the nodes are not known"),
-    metrics: () => metrics.render(view.known?.nodes, certificate.expiresAt),
+    metrics: () => metrics.render(view.known?.nodes, certificate.expiresAt, view.stranded.length),
   });
   followCertificate(certificateDir, certificate, (next) => webhook.server.setSecureContext((certificate = next)));
   const port = await listen(webhook.server, options.port, bindAddress);

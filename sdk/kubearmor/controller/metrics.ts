@@ -34,7 +34,7 @@ export class Metrics {
     add(this.#refusals, `{code="${status}"}`);
   }
 
-  render(nodes: NodeIndex | undefined, certificateExpiry: number): string {
+  render(nodes: NodeIndex | undefined, certificateExpiry: number, stranded: number): string {
     const groups = nodes?.groups() ?? [];
     const byFitness = FITNESSES.map((fitness): Sample => {
       const sizes = groups.filter((group) => group.fitness === fitness).map(({ size }) => size);
@@ -45,6 +45,9 @@ export class Metrics {
       family(`${PREFIX}review_duration_seconds`, "histogram", "From a request to its answer.", this.#histograms()),
       family(`${PREFIX}refused_requests_total`, "counter", "Requests that were no review.", [...this.#refusals]),
       family(`${PREFIX}nodes`, "gauge", "Nodes, by whether they could load a profile.", byFitness),
+      family(`${PREFIX}stranded_nodes`, "gauge", "Nodes that have kept the startup taint for too long.", [
+        ["", stranded],
+      ]),
       family(`${PREFIX}ready`, "gauge", "1 while the nodes are known.", [["", nodes ? 1 : 0]]),
       family(`${PREFIX}certificate_expiry_timestamp_seconds`, "gauge", "When the served certificate expires.", [
         ["", certificateExpiry / 1000],

@@ -5,12 +5,14 @@ import type { Node, Pod } from "../../model/kubernetes.ts";
 import { type Agent, agentOf, fitnessOf, nodeMeantFor } from "../injection/fitness.ts";
 import { NodeIndex } from "../injection/node-index.ts";
 import { declaredEnforcer, type Pools } from "../injection/pools.ts";
+import { type Hold, holdOf, isStranded, startupTaintOf } from "../injection/startup-taint.ts";
 
 /** A rollout deletes an agent before it makes the next. For this long the node is not taken to have none. */
 const BETWEEN_AGENTS = 30 * SECOND;
 
 interface AgentPod extends Agent {
   goneAt?: number;
+  startupTaint?: string;
 }
 
 /** Keeps a NodeIndex in step with the events of nodes and of agents' pods, and with the passing of time. */
@@ -54,13 +56,16 @@ export class NodeTracker {
     if (name === undefined || controllerOf(pod)?.kind !== "DaemonSet") return;
     const { uid } = pod.metadata;
     this.#names.set(uid, name);
-    this.#agents.set(name, (this.#agents.get(name) ?? new Map<string, AgentPod>()).set(uid, agentOf(pod)));
+    const agent = { ...agentOf(pod), startupTaint: startupTaintOf(pod) };
+    if (agent.startupTaint) this.index.startupTaints.add(agent.startupTaint);
+    this.#agents.set(name, (this.#agents.get(name) ?? new Map<string, AgentPod>()).set(uid, agent));
     this.#judge(name);
   }
 
   deleteAgent(uid: string): void {
     const name = this.#forget(uid);
-    this.#agents.get(name)?.set(uid, { unreadySince: 0, goneAt: this.#clock.now() });
+    const agents = this.#agents.get(name);
+    agents?.set(uid, { ...agents.get(uid), unreadySince: 0, goneAt: this.#clock.now() });
     this.#judge(name);
   }
 
@@ -74,6 +79,20 @@ export class NodeTracker {
       if (agents.size === 0) this.#agents.delete(name);
       this.#judge(name);
     }
+    const all = this.#agents.values().flatMap((agents) => agents.values());
+    this.index.startupTaints = new Set(all.flatMap(({ startupTaint }) => (startupTaint ? [startupTaint] : [])));
+  }
+
+  /** The nodes that have kept the startup taint for too long. */
+  stranded(): Hold[] {
+    if (this.index.startupTaints.size === 0) return [];
+    const holds = this.index.nodes().flatMap((node) => {
+      const best = this.#bestAgent(node.metadata.name);
+      const agent = best && { isReady: best.unreadySince === undefined, since: best.unreadySince };
+      const hold = holdOf(node, this.index.startupTaints, agent, this.#clock.now());
+      return hold ? [hold] : [];
+    });
+    return holds.filter(isStranded).toArray();
   }
 
   /** The node's Ready agent, or else the one that has been unready for the least time. */

@@ -7,6 +7,7 @@ import { onApiError } from "../../model/errors.ts";
 import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../agent-config.ts";
 import { AgentNodes } from "../injection/nodes.ts";
 import { caveatsOf, reportsKernel } from "../injection/protection.ts";
+import { describeHolds, type Hold } from "../injection/startup-taint.ts";
 import {
   noteInjectionPath,
   readInstalled,
@@ -51,6 +52,7 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
   const { nodes, installed } = facts;
   const workloads = coverWorkloads(facts, policies);
   const counted = workloads.filter(({ inScope }) => inScope);
+  const holds = nodes.holds(now);
   const { clusterName } = installed;
   return {
     ...summarise(counted),
@@ -60,9 +62,10 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
       ...(clusterName && { name: clusterName }),
     },
     newPods: await judgeNewPods(cluster, facts),
-    nodes: coverNodes(facts),
+    nodes: coverNodes(facts, holds),
     workloads,
     notes: [
+      ...describeHolds(holds),
       ...notesOnLevels(counted),
       ...caveatsOf(nodes, facts.receipts),
       ...notesOnRights(installed, policies !== undefined),
@@ -70,11 +73,18 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
   };
 }
 
-function coverNodes({ nodes, receipts }: CoverageFacts): NodeCoverage[] {
+function coverNodes({ nodes, receipts }: CoverageFacts, holds: Hold[]): NodeCoverage[] {
+  const reasons = new Map(holds.map(({ node, reason }) => [node, { held: reason }]));
   return [...nodes.fleet.all("Node")]
     .map(({ metadata: { name } }) => {
       const kernelReports = reportsKernel(name, nodes, receipts);
-      return { name, enforcer: enforcerName(nodes, name), agent: nodes.agentState(name), kernelReports };
+      return {
+        name,
+        enforcer: enforcerName(nodes, name),
+        agent: nodes.agentState(name),
+        kernelReports,
+        ...reasons.get(name),
+      };
     })
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }

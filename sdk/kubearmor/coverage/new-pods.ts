@@ -26,7 +26,9 @@ const ORDINARY_POD = { metadata: { namespace: "default", name: "probe" }, spec: 
 /** Whether a pod that was created now would be confined. It makes dry runs, and changes nothing. */
 export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewPods> {
   const { nodes } = facts;
-  const all = [...nodes.fleet.all("Node")].filter(isReady);
+  // No pod starts unconfined on a node that the startup taint holds.
+  const takesPods = (node: Node): boolean => !nodes.isHeld(node) || nodes.enforcingOn(node.metadata.name) !== undefined;
+  const all = [...nodes.fleet.all("Node")].filter(isReady).filter(takesPods);
   const served = new Set(all.filter(({ metadata }) => nodes.enforcingOn(metadata.name)));
   const appArmor = all.filter(({ metadata }) => nodes.enforcingOn(metadata.name) === "apparmor");
   if (served.size === 0) {

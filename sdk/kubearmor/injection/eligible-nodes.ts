@@ -3,6 +3,7 @@ import { matchesNodeSelector, selectsNode, tolerates } from "../../fleet/node-ma
 import type { Node, NodeSelector, PodSpec, Taint } from "../../model/kubernetes.ts";
 import { requiredAffinity } from "./affinity.ts";
 import { exclusionLabels } from "./exclusion.ts";
+import { fitnessOnceOpen } from "./fitness.ts";
 import { HOSTNAME_LABEL, isExtendedResource, type NodeGroup, type NodeIndex } from "./node-index.ts";
 import type { Pools } from "./pools.ts";
 
@@ -37,7 +38,9 @@ export function eligibleNodes(
   const resources = extendedResources(spec).filter((resource) => !resource.startsWith(DEVICE_CLASS));
   const eligible: EligibleNodes = { open: [], closed: [] };
   const [keys, named] = mentions(spec, volumes);
-  for (const group of nodes.groups([...exclusionLabels(pools), ...keys], named)) {
+  const isStartup = ({ key }: Taint): boolean => nodes.startupTaints.has(key);
+  const poolLabels = nodes.startupTaints.size > 0 ? pools.flatMap(({ nodeSelector }) => Object.keys(nodeSelector)) : [];
+  for (const group of nodes.groups([...exclusionLabels(pools), ...poolLabels, ...keys], named)) {
     const { node } = group;
     const fits =
       selectsNode(spec, node) &&
@@ -46,7 +49,9 @@ export function eligibleNodes(
     if (!fits) continue;
     const taints = barringTaints(spec, node);
     if (taints.length === 0) eligible.open.push(group);
-    else if (taints.every(({ key }) => PASSING.test(key))) eligible.closed.push(group);
+    else if (taints.every((taint) => isStartup(taint) || PASSING.test(taint.key))) {
+      eligible.closed.push(taints.some(isStartup) ? { ...group, fitness: fitnessOnceOpen(node, pools) } : group);
+    }
   }
   return eligible;
 }

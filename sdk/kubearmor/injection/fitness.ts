@@ -24,7 +24,7 @@ export interface Agent {
 }
 
 /** How long a node's first agent may take to start, which includes pulling its image. */
-const JOINING = 5 * MINUTE;
+export const JOINING = 5 * MINUTE;
 /** An agent turns Ready some seconds after its sidecar has labelled the node. One that takes longer than this is down. */
 const READINESS_LAG = 30 * SECOND;
 
@@ -43,6 +43,16 @@ export function fitnessOf(node: Node, agent: Agent | undefined, now: number, poo
 function starting(unreadyFor: number, isDeclared: boolean): Fitness {
   if (unreadyFor >= JOINING) return "down";
   return isDeclared ? "expected" : "joining";
+}
+
+/**
+ * What a node with the startup taint is to a pod that does not tolerate it. The pod gets there only once the agent
+ * enforces, so all that counts is with what.
+ */
+export function fitnessOnceOpen(node: Node, pools: Pools): Fitness {
+  const kind = enforcerState(node)?.enforcer ?? declaredEnforcer(pools, node.metadata.labels);
+  if (kind === "bpf") return "other";
+  return kind === "apparmor" ? "expected" : "joining";
 }
 
 /** Whether a pod with a profile is known to start there, at once or as soon as the first agent has. */

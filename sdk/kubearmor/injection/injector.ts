@@ -9,6 +9,7 @@ import { controllerSettings } from "./path.ts";
 import { declaredEnforcer, type Pools } from "./pools.ts";
 import { mixedNodesSkip } from "./prediction.ts";
 import { caveatsOf, type Gap, gapsOf, hasGap, LOST_PROFILE, whyStuck } from "./protection.ts";
+import { describeHolds } from "./startup-taint.ts";
 
 /** The gaps that a new pod would not have. */
 const isMendedByRestart = (gaps: Gap[]): boolean => hasGap(gaps, "stuck-profile", "no-profile", "lost-profile");
@@ -74,7 +75,7 @@ export function kubearmorInjector(
     assumptions: supposed ? [assumption(supposed, pools)] : [],
     statusOf,
     shortfall,
-    caveats: (now) => caveatsOf(nodes, new Receipts(nodes, () => now)),
+    caveats: (now) => [...caveatsOf(nodes, new Receipts(nodes, () => now)), ...describeHolds(nodes.holds(now))],
     loss: (pod) => (hasGap(gapsFor(pod), "lost-profile") ? LOST_PROFILE : undefined),
     probeNodes: () => nodes.appArmorNodes(),
     stuck,

@@ -34,13 +34,13 @@ export const isExtendedResource = (name: string): boolean => name.includes("/");
 const SIZES = ["cpu", "memory"];
 
 /** The parts of a node that a decision reads. A heartbeat changes none of them, and so costs no regrouping. */
-function essentials({ metadata: { name, uid, labels }, spec, status }: Node): Node {
+function essentials({ metadata: { name, uid, labels, creationTimestamp }, spec, status }: Node): Node {
   const offered = Object.entries(status?.allocatable ?? {}).filter(
     ([resource, amount]) => (isExtendedResource(resource) || SIZES.includes(resource)) && amount !== "0",
   );
   const taints = spec?.taints?.map(({ key, value, effect }) => ({ key, value, effect }));
   return {
-    metadata: { name, uid, labels },
+    metadata: { name, uid, labels, creationTimestamp },
     spec: { unschedulable: spec?.unschedulable, taints },
     status: offered.length > 0 ? { allocatable: Object.fromEntries(offered) } : undefined,
   };
@@ -69,12 +69,18 @@ function join(grouping: Grouping, keys: readonly string[], entry: Entry): void {
 }
 
 export class NodeIndex {
+  /** The keys of the taints that the agents remove once they enforce. There are two while that key is being changed. */
+  startupTaints = new Set<string>();
   readonly #entries = new Map<string, Entry>();
   readonly #byHostname = new Map<string | undefined, Set<string>>();
   readonly #groupings = new Map<string, { keys: string[]; grouping: Grouping }>();
 
   get(name: string): Entry | undefined {
     return this.#entries.get(name);
+  }
+
+  nodes(): IteratorObject<Node> {
+    return this.#entries.values().map(({ node }) => node);
   }
 
   set(node: Node, fitness: Fitness): void {

@@ -1,5 +1,5 @@
 import type { Fleet, FleetListener } from "../../fleet/fleet.ts";
-import { controllerOf, isReady } from "../../fleet/pod.ts";
+import { conditionOf, controllerOf, isReady } from "../../fleet/pod.ts";
 import {
   enforcerState,
   kernelReport,
@@ -15,6 +15,7 @@ import { excerpt, listSome } from "../../model/wording.ts";
 import { agentOf, fitnessOf, isAgent, nodeMeantFor } from "./fitness.ts";
 import { NodeIndex } from "./node-index.ts";
 import { controllerSettings } from "./path.ts";
+import { type AgentReadiness, type Hold, holdingTaint, holdOf, startupTaintOf } from "./startup-taint.ts";
 
 export type AgentState = "up" | "down" | "absent";
 
@@ -24,7 +25,8 @@ interface View {
   /** The agents' pods that wait for room, by the node that they are meant for. */
   unscheduled: Map<string | undefined, Pod>;
   labelled: boolean;
-  /** The AppArmor nodes that are up while their agent is not. */
+  startupTaints: Set<string>;
+  /** The AppArmor nodes that take pods while their agent is not up. */
   lacking: string[];
   failedProof?: string;
   index?: NodeIndex;
@@ -70,6 +72,7 @@ export class AgentNodes {
     if (view.index) return view.index;
     const { pools = [] } = controllerSettings(this.fleet) ?? {};
     view.index = new NodeIndex();
+    view.index.startupTaints = view.startupTaints;
     for (const node of this.fleet.all("Node")) {
       const agent = view.agents.get(node.metadata.name) ?? view.unscheduled.get(node.metadata.name);
       view.index.set(node, fitnessOf(node, agent && agentOf(agent), Date.now(), pools));
@@ -119,6 +122,19 @@ export class AgentNodes {
     return nodes.map(({ metadata }) => metadata.name).toArray();
   }
 
+  /** Whether the startup taint keeps workloads off the node. */
+  isHeld(node: Node): boolean {
+    return holdingTaint(node, this.#current().startupTaints) !== undefined;
+  }
+
+  holds(now: number): Hold[] {
+    const { agents, unscheduled, startupTaints } = this.#current();
+    return [...this.fleet.all("Node")].flatMap((node) => {
+      const pod = agents.get(node.metadata.name) ?? unscheduled.get(node.metadata.name);
+      return holdOf(node, startupTaints, pod && readinessOf(pod), now) ?? [];
+    });
+  }
+
   /** Why a pod with a profile could not be relied on to start now. */
   trouble(): string | undefined {
     const { labelled, lacking, failedProof } = this.#current();
@@ -140,7 +156,14 @@ export class AgentNodes {
     const nodes = [...this.fleet.all("Node")].filter((node) => effectiveEnforcer(node, agents) !== undefined);
     // No pod goes to a node that is itself down.
     const appArmor = nodes.filter((node) => isReady(node) && effectiveEnforcer(node, agents) === "apparmor");
-    const lacking = appArmor.filter((node) => stateOf(node, agents.get(node.metadata.name)) !== "up");
+    const templates = this.fleet
+      .all("DaemonSet")
+      .filter(isAgent)
+      .map(({ spec }) => spec.template);
+    const startupTaints = new Set([...pods, ...templates].flatMap((each) => startupTaintOf(each) ?? []));
+    const lacking = appArmor.filter(
+      (node) => !holdingTaint(node, startupTaints) && stateOf(node, agents.get(node.metadata.name)) !== "up",
+    );
     const failure = appArmor
       .map(({ metadata }) => this.#ownerOf(agents.get(metadata.name))?.metadata.annotations?.[PROOF_FAILED_ANNOTATION])
       .find(Boolean);
@@ -148,6 +171,7 @@ export class AgentNodes {
       agents,
       unscheduled: new Map(pods.filter(({ spec }) => !spec.nodeName).map((pod) => [nodeMeantFor(pod), pod])),
       labelled: nodes.length > 0,
+      startupTaints,
       lacking: lacking.map(({ metadata }) => metadata.name).sort(),
       failedProof: failure && `the proof that a policy blocks has failed (${excerpt(failure, 600)}). ${PROVE_AGAIN}`,
     });
@@ -155,6 +179,11 @@ export class AgentNodes {
 }
 
 const PROVE_AGAIN = "Once that is mended, `pulumi up` or `npx pulumi-kubearmor verify` makes it again";
+
+function readinessOf(pod: Pod): AgentReadiness {
+  const since = conditionOf(pod, "Ready")?.lastTransitionTime ?? pod.metadata.creationTimestamp;
+  return { isReady: isReady(pod), since: Date.parse(since ?? "") || 0 };
+}
 
 function stateOf(node: Node | undefined, agent: Pod | undefined): AgentState {
   if (!agent || !node) return "absent";

@@ -8,6 +8,8 @@ import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { ensureTool } from "../../../scripts/toolchain/install.js";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { withCluster } from "../../../sdk/cluster/index.ts";
+import { retireTaint } from "../../../sdk/kubearmor/install/startup-taint.ts";
 import { kernelReport, podKey, RESYNC_ANNOTATION } from "../../../sdk/model/enforcer.ts";
 import { APPARMOR_ANNOTATION_PREFIX, ENFORCER_LABEL } from "../../../sdk/model/names.ts";
 import { RECEIPT_ANNOTATION } from "../../../sdk/model/receipt.ts";
@@ -22,6 +24,8 @@ import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
 
 const NODE = "/api/v1/nodes/host";
+const TAINT = "example.com/kubearmor";
+const WITH_TAINT = { agent: { startupTaint: TAINT } };
 const host = temporaryDirectory("host");
 const agent = net.createServer((socket) => socket.on("error", () => {}).resume());
 let sandbox: Sandbox;
@@ -41,8 +45,8 @@ async function startAgent(ActiveLSM = "AppArmor"): Promise<void> {
 }
 
 async function startSidecar(args = {}): Promise<void> {
-  const { command, env } = installObjects(args).find(({ kind }) => kind === "DaemonSet").spec.template.spec
-    .containers[1];
+  const { command, env } = installObjects({ ...WITH_TAINT, ...args }).find(({ kind }) => kind === "DaemonSet").spec
+    .template.spec.containers[1];
   const script = path.join(ROOT, "components/agent-scripts", path.basename(command[1]));
   const inHost = ({ name, value }: any) => [name, value?.startsWith("/") ? host + value : value];
   const { hostname, port } = new URL(sandbox.endpoint.server);
@@ -98,7 +102,7 @@ beforeAll(async () => {
   [sandbox, reservation] = await Promise.all([startSandbox({ nodes: 0 }), reservePorts()]);
   const isAccess = ({ kind, metadata }: any) =>
     kind.startsWith("ValidatingAdmission") || metadata.name === "kubearmor-agent";
-  await sandbox.apply(installObjects().filter(isAccess), "kubearmor");
+  await sandbox.apply(installObjects(WITH_TAINT).filter(isAccess), "kubearmor");
   await sandbox.api.post("/api/v1/nodes", { metadata: { name: "host" } });
   await sandbox.api.post("/api/v1/nodes", { metadata: { name: "other" } });
   const [{ metadata }] = await sandbox.apply(
@@ -206,6 +210,80 @@ describe("the guards", () => {
     const [successor] = await sandbox.apply(barePod("successor", { pod }), "kubearmor");
     await expect(patch(podPath(successor), receipt)).rejects.toThrow(`${RECEIPT_ANNOTATION} of its own`);
     await sandbox.api.delete(podPath(successor), { gracePeriodSeconds: 0 });
+  });
+});
+
+const STARTUP = { key: TAINT, effect: "NoSchedule" };
+const GPU = { key: "gpu", value: "true", effect: "NoSchedule" };
+const UNWELL = { key: "node.kubernetes.io/not-ready", effect: "NoExecute", timeAdded: "2026-01-01T00:00:00Z" };
+const taint = (taints: object[], node = NODE) => sandbox.api.patch(node, { spec: { taints } });
+const taints = async (node = NODE) => (await sandbox.api.get(node)).spec.taints ?? [];
+const logged = (text: string) => eventually(() => sidecar.output()).toContain(text);
+
+describe("the startup taint", () => {
+  const OTHER = "/api/v1/nodes/other";
+  const patch = (spec: object, node = NODE) => asAgent.patch(`${node}?dryRun=All`, { spec });
+
+  test("stays while the agent's pod is not Ready, although the node is labelled", async () => {
+    await taint([GPU, STARTUP, UNWELL]);
+    await logged(`keeping the taint ${TAINT}, since the agent's pod is not Ready`);
+    expect([await label(), await taints()]).toEqual(["apparmor", [GPU, STARTUP, UNWELL]]);
+  });
+
+  test("is all that the guard lets the agent remove, and only from its own node", async () => {
+    await sandbox.api.patch(NODE, { spec: { unschedulable: true } });
+    expect((await patch({ taints: [GPU, UNWELL] })).spec.taints).toEqual([GPU, UNWELL]);
+    for (const spec of [
+      { taints: null },
+      { taints: [STARTUP, UNWELL] },
+      { taints: [GPU, UNWELL, { key: "new", effect: "NoExecute" }] },
+      { taints: [{ ...GPU, effect: "NoExecute" }, UNWELL] },
+      { taints: [GPU, { ...UNWELL, timeAdded: "2020-01-01T00:00:00Z" }] },
+      { taints: [GPU, { ...STARTUP, effect: "NoExecute" }, UNWELL] },
+      { taints: [GPU, UNWELL], unschedulable: null },
+      { taints: [GPU, UNWELL], providerID: "cloud://other" },
+    ]) {
+      await expect(patch(spec), JSON.stringify(spec)).rejects.toThrow(`It may remove the taint ${TAINT}.`);
+    }
+    await taint([STARTUP], OTHER);
+    await expect(patch({ taints: [] }, OTHER)).rejects.toThrow("only its own node");
+    await sandbox.api.patch(NODE, { spec: { unschedulable: null } });
+  });
+
+  test("goes once the pod is Ready, and no taint that is added meanwhile goes with it", async () => {
+    const conditions = [{ type: "Ready", status: "True" }];
+    await sandbox.api.patch("/api/v1/namespaces/kubearmor/pods/agent/status", { status: { conditions } });
+    const added: object[] = [];
+    await waitFor("the taint to go", async () => {
+      const value = { key: `added-${added.length}`, effect: "NoSchedule" };
+      const { spec } = await sandbox.api.patch(NODE, [{ op: "add", path: "/spec/taints/-", value }], "json");
+      added.push(value);
+      return !spec.taints.some(({ key }: any) => key === TAINT);
+    });
+    expect(await taints()).toEqual([GPU, UNWELL, ...added]);
+    expect(sidecar.output()).not.toContain("cannot remove");
+  });
+
+  test("goes if it comes later, and the agent cannot put it back", async () => {
+    await taint([STARTUP, { ...STARTUP, value: "true", effect: "NoExecute" }]);
+    await eventually(() => taints()).toEqual([]);
+    await expect(patch({ taints: [STARTUP] })).rejects.toThrow(`It may remove the taint ${TAINT}.`);
+  });
+
+  test("stays on a node that has no enforcer, until it has one", async () => {
+    write("tmp/karmorProbeData.cfg", JSON.stringify({ ActiveLSM: "" }));
+    await eventually(label).toBe("none");
+    await taint([STARTUP]);
+    await logged(`keeping the taint ${TAINT}, since the node has no enforcer`);
+    expect(await taints()).toEqual([STARTUP]);
+    write("tmp/karmorProbeData.cfg", JSON.stringify({ ActiveLSM: "AppArmor" }));
+    await eventually(() => taints()).toEqual([]);
+  });
+
+  test("is taken off a node that has no agent, when no agent will remove it any more", async () => {
+    await taint([GPU, STARTUP], OTHER);
+    const said = await withCluster({ kubeconfig: sandbox.kubeconfig }, (cluster) => retireTaint(cluster, TAINT));
+    expect([said, await taints(OTHER)]).toEqual([expect.stringContaining("taken off other."), [GPU]]);
   });
 });
 

@@ -25,7 +25,13 @@ import {
 const WEBHOOK_SECRETS =
   "/api/v1/namespaces/kubearmor/secrets?fieldSelector=type=kubernetes.io/tls,metadata.name!=kubearmor-log-authority";
 const onAppArmor = { nodeSelector: { "kubernetes.io/hostname": "apparmor" } };
-const BASE = { excludeNamespaces: ["legacy"], injection: { exempt: ["shop/api"] }, version: "v1.7.3" };
+const STARTUP = { key: "example.com/kubearmor", effect: "NoSchedule" };
+const BASE = {
+  excludeNamespaces: ["legacy"],
+  injection: { exempt: ["shop/api"] },
+  version: "v1.7.3",
+  agent: { startupTaint: STARTUP.key },
+};
 const UPGRADED = { ...BASE, version: "v1.7.4", certificate: { validity: "90d" }, defaultPosture: { file: "block" } };
 const RESTART = { namespaces: ["shop"], statefulSets: "restart", allowDowntime: ["shop/db"], soak: "200ms" };
 
@@ -53,7 +59,7 @@ const confinedIn = (namespace: string) =>
   ].sort();
 
 beforeAll(async () => {
-  const taints = [{ key: "dedicated", value: "gpu", effect: "NoSchedule" }];
+  const taints = [{ key: "dedicated", value: "gpu", effect: "NoSchedule" }, STARTUP];
   const nodes = [
     { name: "apparmor" },
     { name: "bpf", enforcer: "bpf" },
@@ -99,6 +105,7 @@ describe("the first install", () => {
     expect(await podUids(sandbox, "shop")).toEqual(fleet);
     expect(output).toMatch(/workloads are unprotected: .*shop\/web/);
     expect(output).not.toMatch(/unprotected: .*shop\/on-bpf/);
+    expect(output).toContain(`The startup taint ${STARTUP.key} keeps workloads off none. The agent has no enforcer`);
     expect(await sandbox.api.get(`${policiesIn("shop")}/no-apt`)).toMatchObject({ spec: { action: "Block" } });
   });
 
@@ -199,6 +206,23 @@ describe("the first install", () => {
 });
 
 describe("node labels, with no further update", () => {
+  test("a pod that waits for a node with the startup taint starts there confined", async () => {
+    await sandbox.nodes.add({ name: "fresh" });
+    await labelled("fresh", "apparmor");
+    const agent = agentOn(sandbox.nodes.get("fresh"));
+    agent.stop();
+    await labelled("fresh", "apparmor-pending");
+    await sandbox.api.patch("/api/v1/nodes/fresh", { spec: { taints: [STARTUP] } });
+    const pod = { nodeSelector: { "kubernetes.io/hostname": "fresh" } };
+    await sandbox.apply(deployment("waiting", { replicas: 1, pod }), "batch");
+    await waitFor("the pod to wait", () => sandbox.pods("batch").length > 0);
+    await agent.start();
+    await sandbox.settled("batch");
+    expect(confinedIn("batch")).toEqual(["waiting"]);
+    await sandbox.api.delete("/apis/apps/v1/namespaces/batch/deployments/waiting");
+    await sandbox.nodes.remove("fresh");
+  });
+
   test("follow a node that joins, an agent that dies, and a change of enforcer", async () => {
     await sandbox.nodes.add({ name: "late", taints: [{ key: "new", effect: "NoSchedule" }] });
     await labelled("late", "apparmor");
@@ -344,7 +368,8 @@ describe.runIf(isWhole)("removal", () => {
     expect(await podUids(sandbox, "shop")).toEqual(fleet);
   });
 
-  test("it leaves the CRDs and the policies, and no label, record or namespace", async () => {
+  test("it leaves the CRDs and the policies, and no label, startup taint, record or namespace", async () => {
+    expect((await sandbox.api.get("/api/v1/nodes/none")).spec.taints).toMatchObject([{ key: "dedicated" }]);
     expect(await sandbox.api.list(CRDS)).toHaveLength(4);
     expect(Object.values(await enforcerLabels(sandbox))).toEqual([undefined, undefined, undefined]);
     expect(await sandbox.api.list("/api/v1/configmaps?labelSelector=pulumi-kubearmor/run-record")).toEqual([]);

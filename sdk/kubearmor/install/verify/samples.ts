@@ -4,6 +4,7 @@ import type { Controller, Node, Taint } from "../../../model/kubernetes.ts";
 import type { Proof } from "../../../model/verification.ts";
 import { listSome } from "../../../model/wording.ts";
 import type { AgentNodes } from "../../injection/nodes.ts";
+import { describeHolds, isStranded } from "../../injection/startup-taint.ts";
 
 export interface Sample extends Pick<Proof, "node" | "enforcer" | "pool"> {
   daemonSet?: Controller;
@@ -33,7 +34,7 @@ export function chooseSamples(nodes: AgentNodes): { samples: Sample[]; notes: st
       );
   }
   if (enforcing.length === 0) notes.push("No node has an agent that is known to enforce with AppArmor or BPF-LSM.");
-  return { samples, notes };
+  return { samples, notes: [...notes, ...describeHolds(nodes.holds(Date.now()).filter(isStranded))] };
 }
 
 export function sampleOf({ metadata: { name }, spec }: Node, nodes: AgentNodes): Sample | undefined {
