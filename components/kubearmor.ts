@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { decidingPools } from "../sdk/kubearmor/injection/pools.ts";
+import { UPGRADE_KIND } from "../sdk/kubearmor/upgrade/request.ts";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import type { Wave } from "../sdk/model/wave.ts";
@@ -14,8 +15,8 @@ import { coverageReport, warnIfNothingIsBlocked } from "./support/coverage-repor
 import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
-import { verification } from "./support/verification.ts";
-import { unstagedWave } from "./support/wave.ts";
+import { verification, verifyMode } from "./support/verification.ts";
+import { joinWaves } from "./support/wave.ts";
 import { agentFields, installFields } from "./settings/agent.ts";
 import { controllerFields, decisionFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
@@ -33,7 +34,7 @@ const TYPE = "kubearmor:index:KubeArmor";
 export class KubeArmor extends pulumi.ComponentResource {
   /** What the last restart did. Without `restart`, the workloads that are not yet confined stand as `planned`. */
   readonly report: pulumi.Output<Report>;
-  /** How its restart stands, for another's `after`. Without `restart` it is `planned`, and a follower waits. */
+  /** How the upgrade of its agents and its restart stand, for another's `after`. */
   readonly wave: pulumi.Output<Wave>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
@@ -54,7 +55,8 @@ export class KubeArmor extends pulumi.ComponentResource {
     const agentArgs = { ...pick(values, installFields), ...pick(values.agent, agentFields) };
     const keysRefused = certificate?.certManager && refuseKeysInFiles(this, agentArgs, connectionOf(this));
     const dependsOn = checked(values, keysRefused).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
-    const agent = new Agent(name, agentArgs, partOf(this, { dependsOn }));
+    const mode = verifyMode(verify, injection);
+    const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
     const controller = new Controller(
       name,
       { ...pick(values.controller, controllerFields), ...pick(values.injection, decisionFields), agent, certificate },
@@ -67,7 +69,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     const proof = verification(
       this,
       name,
-      { verify, injection, settings: agentArgs, connection, readyTimeout },
+      { mode, injection, settings: { ...agentArgs, rollout: undefined }, connection, readyTimeout },
       webhook,
     );
 
@@ -85,7 +87,11 @@ export class KubeArmor extends pulumi.ComponentResource {
       );
     const confining = pulumi.output(policy.until).apply((until) => until?.confined === true);
     if (staged) warnIfNothingIsBlocked(this, staged.report, confining, connection);
-    this.wave = staged?.wave ?? unstagedWave();
+    this.wave = pulumi
+      .all([agent.wave, staged?.wave])
+      .apply(([upgrade, confinement]) =>
+        joinWaves({ [UPGRADE_KIND]: upgrade.state === "planned" ? undefined : upgrade, confinement }),
+      );
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;
     this.crds = agent.crds;

@@ -12,6 +12,8 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   InjectorProof: async () => (await import("./install/injector-proof.ts")).injectorProof,
   Readiness: async () => (await import("./install/readiness.ts")).readiness,
   Verification: async () => (await import("./install/verification.ts")).verification,
+  AgentRelease: async () => (await import("./upgrade/release.ts")).agentRelease,
+  AgentUpgrade: async () => (await import("./upgrade/upgrade.ts")).agentUpgrade,
   Installation: async () => (await import("./install/installation.ts")).installation,
 };
 

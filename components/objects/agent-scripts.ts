@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import path from "node:path";
 import type * as k8s from "@pulumi/kubernetes";
 import { digest } from "../../sdk/model/digest.ts";
+import { SCRIPTS_APP } from "../../sdk/model/installation.ts";
 import type { AgentSettings } from "../settings/agent.ts";
 import { image, metadata, UNPRIVILEGED, type Container } from "./common.ts";
 import type { Host } from "./pools.ts";
@@ -41,11 +42,11 @@ export function scriptsConfigMap(namespace: string): k8s.core.v1.ConfigMapArgs &
   const all = readdirSync(path.dirname(scriptPath("labeller.py")));
   const names = all.filter((name) => name.endsWith(".py") && !OF_OTHER_PODS.includes(name));
   const data = Object.fromEntries(names.map((name) => [name, readFileSync(scriptPath(name), "utf8")]));
-  const name = `kubearmor-scripts-${digest(data).slice(0, 10)}`;
+  const name = `${SCRIPTS_APP}-${digest(data).slice(0, 10)}`;
   return {
     apiVersion: "v1",
     kind: "ConfigMap",
-    metadata: { ...metadata(name, namespace), name },
+    metadata: { ...metadata(name, namespace, SCRIPTS_APP), name },
     immutable: true,
     data,
   };

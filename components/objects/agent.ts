@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import path from "node:path/posix";
 import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
 import { STARTUP_TAINT_ANNOTATION } from "../../sdk/kubearmor/injection/startup-taint.ts";
+import { withRelease } from "../../sdk/model/agent-rollout.ts";
 import { AGENT_APP } from "../../sdk/model/installation.ts";
 import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
 import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
@@ -21,7 +21,8 @@ import {
   SECURITYFS,
   SHARED_TMP,
 } from "./agent-scripts.ts";
-import { appLabel, image, metadata, podTemplate, readyWithin, securityContext, type Container } from "./common.ts";
+import { updating } from "./agent-updates.ts";
+import { appLabel, image, metadata, podTemplate, securityContext, type Container } from "./common.ts";
 import type { Host, InstalledPools, Pool } from "./pools.ts";
 import { priorityClassOf } from "./priority.ts";
 
@@ -53,15 +54,6 @@ interface Mount {
 
 const POOL_LABEL = "pulumi-kubearmor/pool";
 const HOST_ANNOTATION = "pulumi-kubearmor/host";
-/** A digest of the pods' template. The API server fills in defaults, so the template itself cannot be compared. */
-const TEMPLATE_ANNOTATION = "pulumi-kubearmor/template";
-
-/** The installed DaemonSets whose pods go if the cluster is given `wanted` in their place. */
-export function replacedBy(wanted: k8s.apps.v1.DaemonSetArgs[], installed: Controller[]): Controller[] {
-  const digestOf = ({ metadata }: Controller): string | undefined => metadata.annotations?.[TEMPLATE_ANNOTATION];
-  const kept = (wanted as Controller[]).map(digestOf);
-  return installed.filter((each) => !kept.includes(digestOf(each)));
-}
 
 /** Reads back what `daemonSet` wrote. */
 export function installedPools(daemonSets: readonly Controller[]): InstalledPools {
@@ -81,17 +73,6 @@ export function unloadsProfiles({ spec: { template } }: Controller): boolean {
   };
   const isShadowed = containers.some(({ volumeMounts }) => volumeMounts?.some(({ name }) => name === COMMANDS.name));
   return !isShadowed && volumes.some(({ name }) => name === HOST_APPARMOR.name);
-}
-
-const ROUNDS_PER_TIMEOUT = 16;
-
-/** Pulumi's timeout covers a whole rollout. It grows fourfold at a time, so that autoscaling seldom changes it. */
-function rolloutLength({ maxUnavailable }: AgentSettings, { size }: Pool): number {
-  const atOnce =
-    typeof maxUnavailable === "number" ? maxUnavailable : Math.ceil((size * parseInt(maxUnavailable)) / 100);
-  let times = 1;
-  while (times * ROUNDS_PER_TIMEOUT * atOnce < size) times *= 4;
-  return times;
 }
 
 export const daemonSetName = ({ name }: Pool): string => (name === DEFAULT_POOL ? "kubearmor" : `kubearmor-${name}`);
@@ -120,23 +101,15 @@ export function daemonSet(settings: AgentSettings, pool: Pool, { openShift = fal
     containers: [agent({ ...settings, enforcer: pool.enforcer ?? settings.enforcer }, pool.host, mounts), sidecar],
     volumes: mounts.map(({ name, source }) => ({ name, ...source })),
   });
-  const annotations = {
-    ...readyWithin(settings, rolloutLength(settings, pool)),
-    [HOST_ANNOTATION]: JSON.stringify(pool.host),
-    [TEMPLATE_ANNOTATION]: createHash("sha256").update(JSON.stringify(template)).digest("hex").slice(0, 16),
-  };
+  const { annotations, updateStrategy } = updating(settings, pool);
   return {
     apiVersion: "apps/v1",
     kind: "DaemonSet",
-    metadata: { ...metadata(daemonSetName(pool), settings.namespace, AGENT_APP), annotations },
-    spec: {
-      selector: { matchLabels: selector },
-      updateStrategy: {
-        type: "RollingUpdate",
-        rollingUpdate: { maxUnavailable: settings.maxUnavailable, maxSurge: 0 },
-      },
-      template,
+    metadata: {
+      ...metadata(daemonSetName(pool), settings.namespace, AGENT_APP),
+      annotations: { ...annotations, [HOST_ANNOTATION]: JSON.stringify(pool.host) },
     },
+    spec: { selector: { matchLabels: selector }, updateStrategy, template: withRelease(template) },
   };
 }
 

@@ -54,7 +54,7 @@ export const COMPONENTS: Record<string, Served> = {
     type: Agent,
     description: "KubeArmor's agent, on every node. The first part of `KubeArmor`.",
     args: agentArgs,
-    outputs: { ref: agentRef.describe("For the `agent` of a `Controller`."), enforcers, namespace },
+    outputs: { ref: agentRef.describe("For the `agent` of a `Controller`."), wave: waveSchema, enforcers, namespace },
   }),
   Controller: serve({
     type: Controller,

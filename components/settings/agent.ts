@@ -1,8 +1,10 @@
 import { z } from "zod";
+import { agentRollout } from "../../sdk/model/agent-rollout.ts";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { declaredPools } from "../../sdk/model/enforcer.ts";
 import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/selection-schemas.ts";
+import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
 import { DEFAULT_REGISTRY, images } from "./images.ts";
 import { extraArgs, labels, objectName, podFields, port, startupTaint, text, unsafeArgs } from "./pod.ts";
@@ -29,7 +31,7 @@ const sharedFields = {
   readyTimeout: duration
     .refine((value) => milliseconds(value) >= SECOND, "must be a second or longer")
     .default("10m")
-    .describe("The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn."),
+    .describe("The longest wait for a part to work, and in an upgrade for each node's new agent."),
 };
 
 /** What `Agent` hands to `Controller`. */
@@ -165,8 +167,12 @@ export const agentFields = {
       [z.int().min(1), z.string().regex(/^(?:100|[1-9]\d?)%$/)],
       'expected a whole number from 1, or a percentage such as "10%"',
     )
-    .default(1)
-    .describe("How many of a pool's agents an upgrade replaces at once."),
+    .optional()
+    .describe("The most of a pool's agents that an upgrade replaces at once. Without it, 10%; with rollout: false, 1."),
+  rollout: z
+    .union([z.literal(false), agentRollout], 'expected false, or an object such as { bake: "10m" }')
+    .prefault({})
+    .describe("The pace of an upgrade, which is staged and reverted on harm. false makes it a plain rolling update."),
   logPort: port.default(32767).describe("The log feed, on each node's addresses."),
   // Upstream's 32766 is in the NodePort range. A Service that drew it would take the probes, and every agent be killed.
   healthPort: port.default(29766).describe("The health service, on each node's addresses."),
@@ -206,7 +212,14 @@ export const agentFields = {
     ),
 };
 
-const agentObject = z.strictObject({ ...installFields, ...agentFields });
+const agentObject = z.strictObject({
+  ...installFields,
+  ...agentFields,
+  verify: z
+    .enum(VERIFY_MODES)
+    .default("warn")
+    .describe("With off, the canaries of an upgrade need not show on a throwaway pod that a policy blocks."),
+});
 
 export type AgentSettings = z.output<typeof agentObject>;
 export type SharedSettings = z.output<typeof agentRef>;

@@ -5,6 +5,8 @@ import { isData } from "./pending.ts";
 /** Arguments that no message quotes. They may hold large objects, and hiding each of their words would garble messages. */
 const NEVER_QUOTED: PropertyKey[] = ["triggers", "after"];
 
+const HOLDERS: PropertyKey[] = ["restart", "agent", "rollout"];
+
 const vocabularies = new WeakMap<z.ZodType, Set<string>>();
 
 /**
@@ -14,7 +16,7 @@ const vocabularies = new WeakMap<z.ZodType, Set<string>>();
 export function secretTexts(schema: z.ZodType, value: unknown, path: readonly PropertyKey[]): string[] {
   const vocabulary = vocabularies.get(schema) ?? vocabularyOf(schema);
   vocabularies.set(schema, vocabulary);
-  const [field] = path[0] === "restart" || path[0] === "rollout" ? path.slice(1) : path;
+  const field = path.find((key) => !HOLDERS.includes(key));
   return NEVER_QUOTED.includes(field ?? "") ? [] : textsOf(value).filter((text) => !vocabulary.has(text));
 }
 

@@ -4,9 +4,17 @@ import type { VerifyMode } from "../../sdk/model/verification.ts";
 import { lifecycleResource } from "../lifecycle/host/dynamic.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 
+/** An install that is on its way out confines no new pod. */
+export function verifyMode(
+  verify: pulumi.Input<VerifyMode | undefined>,
+  { enabled }: { enabled?: pulumi.Input<boolean | undefined> },
+): pulumi.Output<VerifyMode> {
+  return pulumi.all([verify, enabled]).apply(([given, isOn]) => (isOn === false ? "off" : (given ?? "warn")));
+}
+
 export interface VerificationArgs {
-  verify: pulumi.Input<VerifyMode | undefined>;
-  injection: pulumi.Input<{ enabled?: pulumi.Input<boolean | undefined> } | undefined>;
+  mode: pulumi.Output<VerifyMode>;
+  injection: object;
   /** Whatever else bears on enforcement. */
   settings: object;
   connection: pulumi.Output<Target>;
@@ -17,13 +25,9 @@ export interface VerificationArgs {
 export function verification(
   parent: pulumi.Resource,
   name: string,
-  { verify, injection, settings, connection, readyTimeout }: VerificationArgs,
+  { mode, injection, settings, connection, readyTimeout }: VerificationArgs,
   install: pulumi.Resource,
 ): pulumi.Resource {
-  // An install that is on its way out confines no new pod.
-  const mode = pulumi
-    .all([verify, injection])
-    .apply(([given, known]) => (known?.enabled === false ? "off" : (given ?? "warn")));
   const revision = pulumi
     .output({ settings, injection })
     .apply((known) => createHash("sha256").update(JSON.stringify(known)).digest("hex").slice(0, 16));

@@ -13,12 +13,15 @@ const identityOf = ({ stack, changes }: Predecessor): string => digest({ stack, 
  * that skips the resource, as `--target` can, would call a new change complete.
  */
 export function makeWave({ state, reason }: Pick<Wave, "state" | "reason">, change?: ChangeId): Wave {
-  const wave = {
+  return remember({
     state,
     ...(reason !== undefined && { reason }),
     changes: change ? { [change.kind]: change.digest } : {},
     stack: `${pulumi.getProject()}/${pulumi.getStack()}`,
-  };
+  });
+}
+
+function remember(wave: Wave): Wave {
   fresh.add(identityOf(wave));
   return wave;
 }
@@ -26,11 +29,25 @@ export function makeWave({ state, reason }: Pick<Wave, "state" | "reason">, chan
 /** The wave of a component that stages nothing, and so has no evidence to offer. */
 export const unstagedWave = (): pulumi.Output<Wave> => pulumi.output(makeWave({ state: "planned" }));
 
-/** A fresh wave is of the change that this program asks for, whatever that is, so only its state counts. */
+/** In place of a digest, for a kind of change that a component could stage and does not. A follower of that kind waits. */
+const UNSTAGED = "unstaged";
+
+/** One wave for the changes of one component, by their kinds. It stands as the least finished of those that are staged. */
+export function joinWaves(byKind: Record<string, Wave | undefined>): Wave {
+  const staged = Object.values(byKind).filter((wave) => wave !== undefined);
+  const states = ["halted", "paused", "planned", "complete"];
+  const [least] = staged.toSorted((a, b) => states.indexOf(a.state) - states.indexOf(b.state));
+  const changes = Object.entries(byKind).map(([kind, wave]) => [kind, wave?.changes[kind] ?? UNSTAGED] as const);
+  return remember({ ...makeWave(least ?? { state: "planned" }), changes: Object.fromEntries(changes) });
+}
+
+/** A fresh wave is of the change that this program asks for, whatever that is, so only its state counts, and what it leaves out. */
 function reduce(given: unknown): Predecessor {
   const wave = predecessor.parse(given);
   const { changes, stack, inReport, ...standing } = wave;
-  return !changes || fresh.has(identityOf(wave)) ? standing : { ...standing, changes, ...(inReport && { inReport }) };
+  if (changes && !fresh.has(identityOf(wave))) return { ...standing, changes, ...(inReport && { inReport }) };
+  const unstaged = Object.entries(changes ?? {}).filter(([, digest]) => digest === UNSTAGED);
+  return unstaged.length > 0 ? { ...standing, changes: Object.fromEntries(unstaged) } : standing;
 }
 
 /** `after` as a resource's input, without whole reports. In a preview the list is known even if an element is not. */

@@ -278,7 +278,7 @@ export interface RestartConcurrency {
   podsPerNode?: Input<number | string | undefined>;
 }
 
-/** See {@link StagedRestartArgs.windows} and {@link KubeArmorRestart.windows}, among others. */
+/** See {@link StagedRestartArgs.windows} and {@link AgentRollout.windows}, among others. */
 export interface RestartWindow {
   /** The days on which it opens; without it, every day. */
   days?: Input<Input<"Mon" | "Tue" | "Wed" | "Thu" | "Fri" | "Sat" | "Sun">[] | undefined>;
@@ -294,7 +294,7 @@ export interface RestartWindow {
   timeZone?: Input<string | undefined>;
 }
 
-/** See {@link StagedRestartArgs.gates} and {@link KubeArmorRestart.gates}, among others. */
+/** See {@link StagedRestartArgs.gates} and {@link AgentRollout.gates}, among others. */
 export interface Gate {
   /** Open while a GET succeeds. */
   http?: Input<GateHttp | undefined>;
@@ -397,7 +397,7 @@ export interface KubeArmorArgs {
    */
   imagePullPolicy?: Input<"IfNotPresent" | "Always" | "Never" | undefined>;
   /**
-   * The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn.
+   * The longest wait for a part to work, and in an upgrade for each node's new agent.
    * @default "10m"
    */
   readyTimeout?: Input<string | undefined>;
@@ -778,11 +778,10 @@ export interface KubeArmorAgent {
   podAnnotations?: Input<Record<string, Input<string>> | undefined>;
   /** The key of a taint that new nodes join with. It is removed from each once its agent enforces. */
   startupTaint?: Input<string | undefined>;
-  /**
-   * How many of a pool's agents an upgrade replaces at once.
-   * @default 1
-   */
+  /** The most of a pool's agents that an upgrade replaces at once. Without it, 10%; with rollout: false, 1. */
   maxUnavailable?: Input<number | string | undefined>;
+  /** The pace of an upgrade, which is staged and reverted on harm. false makes it a plain rolling update. */
+  rollout?: Input<false | AgentRollout | undefined>;
   /**
    * The log feed, on each node's addresses.
    * @default 32767
@@ -810,6 +809,59 @@ export interface KubeArmorAgent {
    * @default false
    */
   unsafeUnloadProfiles?: Input<boolean | undefined>;
+}
+
+/** See {@link KubeArmorAgent.rollout} and {@link AgentArgs.rollout}. */
+export interface AgentRollout {
+  /**
+   * How long a new agent must stay up before the next node takes its turn.
+   * @default "30s"
+   */
+  soak?: Input<string | undefined>;
+  /** How much longer each canary, and the last stage, is watched while nothing starts. Without it, 4 × soak. */
+  bake?: Input<string | undefined>;
+  /** What follows the canaries, in order. Without it, early (1% of each pool) and rest. */
+  stages?: Input<Input<AgentRolloutStage>[] | undefined>;
+  /**
+   * Checked between steps. One that cannot be read is closed.
+   * @default []
+   */
+  gates?: Input<Input<Gate>[] | undefined>;
+  /** Stop after this stage. Changing it approves a later one. */
+  through?: Input<string | undefined>;
+  /**
+   * Outside all of these, nothing new starts and the run pauses.
+   * @default []
+   */
+  windows?: Input<Input<RestartWindow>[] | undefined>;
+  /** Past this, nothing new starts and the run pauses. */
+  maxDuration?: Input<string | undefined>;
+  /** The wave outputs of other changes. This one starts only when each is complete. */
+  after?: Input<unknown[] | undefined>;
+  /**
+   * The longest wait for an application's pod to be Ready, or for a gate.
+   * @default "10m"
+   */
+  podTimeout?: Input<string | undefined>;
+  /**
+   * Where the run record is kept.
+   * @default "kube-system"
+   */
+  recordNamespace?: Input<string | undefined>;
+}
+
+/** See {@link AgentRollout.stages}. */
+export interface AgentRolloutStage {
+  /** Its name, for through and in reports. */
+  name: Input<string>;
+  /** Picks the nodes with these labels. */
+  nodeSelector?: Input<Record<string, Input<string>> | undefined>;
+  /** Picks this share of what is left of each pool, emptiest nodes first. */
+  percent?: Input<number | undefined>;
+  /** In place of the upgrade's. */
+  soak?: Input<string | undefined>;
+  /** How long the upgrade watches after this stage, starting nothing. */
+  bake?: Input<string | undefined>;
 }
 
 /** See {@link KubeArmorArgs.controller}. */
@@ -1054,7 +1106,7 @@ export interface AgentArgs {
    */
   imagePullPolicy?: Input<"IfNotPresent" | "Always" | "Never" | undefined>;
   /**
-   * The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn.
+   * The longest wait for a part to work, and in an upgrade for each node's new agent.
    * @default "10m"
    */
   readyTimeout?: Input<string | undefined>;
@@ -1166,11 +1218,10 @@ export interface AgentArgs {
   podAnnotations?: Input<Record<string, Input<string>> | undefined>;
   /** The key of a taint that new nodes join with. It is removed from each once its agent enforces. */
   startupTaint?: Input<string | undefined>;
-  /**
-   * How many of a pool's agents an upgrade replaces at once.
-   * @default 1
-   */
+  /** The most of a pool's agents that an upgrade replaces at once. Without it, 10%; with rollout: false, 1. */
   maxUnavailable?: Input<number | string | undefined>;
+  /** The pace of an upgrade, which is staged and reverted on harm. false makes it a plain rolling update. */
+  rollout?: Input<false | AgentRollout | undefined>;
   /**
    * The log feed, on each node's addresses.
    * @default 32767
@@ -1198,6 +1249,11 @@ export interface AgentArgs {
    * @default false
    */
   unsafeUnloadProfiles?: Input<boolean | undefined>;
+  /**
+   * With off, the canaries of an upgrade need not show on a throwaway pod that a policy blocks.
+   * @default "warn"
+   */
+  verify?: Input<"warn" | "require" | "off" | undefined>;
 }
 
 /** The arguments of `Controller`. */

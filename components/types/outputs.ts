@@ -30,7 +30,7 @@ export interface AgentRef {
    */
   imagePullPolicy: "IfNotPresent" | "Always" | "Never";
   /**
-   * The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn.
+   * The longest wait for a part to work, and in an upgrade for each node's new agent.
    * @default "10m"
    */
   readyTimeout: string;
@@ -66,7 +66,7 @@ export interface ControllerRef {
    */
   namespace: string;
   /**
-   * The longest wait for a part to work. A pool of agents gets it for every 16 nodes that roll in turn.
+   * The longest wait for a part to work, and in an upgrade for each node's new agent.
    * @default "10m"
    */
   readyTimeout: string;

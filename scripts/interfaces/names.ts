@@ -10,6 +10,7 @@ export const NAMES: [pattern: RegExp, replacement: string][] = [
   [/^StagedRestart(Injector|Gate|Preflight)$/, "$1"],
   [/^Staged(Restart.*)$/, "$1"],
   [/^KubeArmor(Images|NodePool|DefaultPosture|AlertThrottling|Relay|Certificate)$/, "$1"],
+  [/^KubeArmor(AgentRollout.*)$/, "$1"],
   [/^KubeArmorNamespacePostures$/, "NamespacePosture"],
   [/^KubeArmorPolicySpec(Process|File|Syscalls|Network|Capabilities)$/, "$1Rules"],
   [/^KubeArmorHostPolicySpec(Network|Capabilities|Device)$/, "Host$1Rules"],

@@ -5,7 +5,7 @@ import { type Judge, repair } from "../rules/fixes/repair.ts";
 import { Inventory } from "../rules/inventory.ts";
 import { MISNAMED_POLICY, POLICY_TYPES } from "../rules/policies/kinds.ts";
 import { type Rule, type Settings, toFinding, type Violation } from "../rules/rule.ts";
-import { STAGED_RESTART, type Subject } from "../rules/subject.ts";
+import { AGENT_UPGRADE, STAGED_RESTART, type Subject } from "../rules/subject.ts";
 import { strictly } from "../rules/unchecked.ts";
 import type { Configuration } from "./configuration.ts";
 import { type Extent, extentOf } from "./extent.ts";
@@ -37,7 +37,7 @@ export interface AuditOptions {
 const ORDER: Severity[] = ["block", "warn", "note"];
 
 /** The rules for these types need zod, which is slow to load, so they are loaded only if such an object is there. */
-const WITH_SCHEMAS = new Set([STAGED_RESTART, MISNAMED_POLICY, ...POLICY_TYPES]);
+const WITH_SCHEMAS = new Set([STAGED_RESTART, AGENT_UPGRADE, MISNAMED_POLICY, ...POLICY_TYPES]);
 
 function judgeIn({ stack, live }: Scope, { configuration, criticalNamespaces = [], strict }: AuditOptions): Judge {
   const critical = [...criticalNamespaces, ...(live?.criticalNamespaces ?? [])];

@@ -10,6 +10,10 @@ export const AGENT_CONFIG_MAP = { labelSelector: `${KUBEARMOR_APP_LABEL}=kubearm
 
 export const findAgents = (cluster: Cluster): Promise<Controller[]> => cluster.list(RESOURCES.DaemonSet, AGENTS);
 
+/** Whether some of a DaemonSet's pods are of an earlier template. */
+export const isHalfway = ({ status = {} }: Controller): boolean =>
+  (status.updatedNumberScheduled ?? 0) < (status.currentNumberScheduled ?? 0);
+
 /** The value of a flag, as Go's flag package reads it: the last one wins, and one with no value is true. */
 export function flagOf(
   { command = [], args = [] }: Pick<Container, "command" | "args">,

@@ -10,6 +10,9 @@ export const PART_OF = { key: "app.kubernetes.io/part-of", value: "kubearmor" };
 /** The value of `kubearmor-app` by which upstream's controller, relay and CLI find the agents. */
 export const AGENT_APP = "kubearmor";
 
+/** The value of `kubearmor-app` on the ConfigMaps that hold the scripts of the agents' pods. */
+export const SCRIPTS_APP = "kubearmor-scripts";
+
 /** The Secrets of `logTls`: the authority that the agents mount, and the certificates of clients and the relay. */
 export const LOG_TLS_SECRETS = { authority: "kubearmor-log-authority", certificates: "kubearmor-log-certificates" };
 

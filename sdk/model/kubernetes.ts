@@ -249,6 +249,7 @@ export interface Controller extends KubeObject {
     desiredNumberScheduled?: number;
     currentNumberScheduled?: number;
     updatedNumberScheduled?: number;
+    numberReady?: number;
     conditions?: Condition[];
   };
 }

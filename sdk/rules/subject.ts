@@ -1,6 +1,6 @@
 import { Field, isRecord, type Path } from "./field.ts";
 
-/** One thing that rules judge: a Kubernetes object, a Helm release or a staged restart. */
+/** One thing that rules judge: a Kubernetes object, a Helm release, a staged restart or an upgrade of the agents. */
 export interface Subject {
   /** `Kind/name` or `Kind/namespace/name`, as findings and waivers name it. */
   id: string;
@@ -29,6 +29,7 @@ export const ADMISSION_POLICY_OF: Readonly<Record<string, string>> = {
 export const POLICY_BINDINGS = Object.keys(ADMISSION_POLICY_OF);
 export const HELM_RELEASE = "Release.helm.sh";
 export const STAGED_RESTART = "StagedRestart.pulumi-kubearmor";
+export const AGENT_UPGRADE = "AgentUpgrade.pulumi-kubearmor";
 export const WORKLOADS = ["Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "Pod"];
 
 export interface Hints {

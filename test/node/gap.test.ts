@@ -27,9 +27,10 @@ const WITHOUT_THE_CURE = `({ type, props, opts }) => {
   return { props: { ...props, spec }, opts };
 }`;
 
+// A rolling update replaces the agent for a change that only a transformation makes, too.
 const program = (agent: object, transformation = "") => `import * as pulumi from "@pulumi/pulumi";
 import { KubeArmor } from "pulumi-kubearmor";
-new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, verify: "off", agent })}, { transformations: [${transformation}] });`;
+new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, verify: "off", agent: { ...agent, rollout: false } })}, { transformations: [${transformation}] });`;
 
 const POLICIES = "/apis/security.kubearmor.com/v1/namespaces/shop/kubearmorpolicies";
 

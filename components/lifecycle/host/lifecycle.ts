@@ -14,7 +14,9 @@ export type Kind =
   | "Readiness"
   | "Verification"
   | "Rollout"
-  | "RolloutCleanup";
+  | "RolloutCleanup"
+  | "AgentRelease"
+  | "AgentUpgrade";
 
 /** The Kubernetes provider only writes YAML files, so there is no cluster. */
 export const RENDER_ONLY = "render-only";

@@ -11,6 +11,8 @@ import { describeExisting, findExisting, isOurs, type Existing } from "../../../
 import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/kubearmor/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/kubearmor/install/namespace.ts";
 import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
+import { removeUnusedScripts } from "../../../sdk/kubearmor/install/old-agents.ts";
+import { forgetUpgrade } from "../../../sdk/kubearmor/install/upgrade-record.ts";
 import { isAutopilot, refuseAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
 import { refusePruning } from "../../../sdk/kubearmor/install/pruning.ts";
 import { retireTaint } from "../../../sdk/kubearmor/install/startup-taint.ts";
@@ -58,8 +60,8 @@ const firstInstalls = new Set<string>();
 
 /**
  * The install's claim on a cluster. It comes before every Kubernetes object and goes after the last, and does what
- * they cannot: it refuses or takes over another install, and in the end removes the node labels, and the namespace
- * if that was made for it.
+ * they cannot: it refuses or takes over another install, and in the end removes the node labels, the agents'
+ * scripts and the record of their upgrades, and the namespace if that was made for it.
  */
 export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = {
   check(inputs, previous, { urn }) {
@@ -218,6 +220,8 @@ async function release(cluster: Cluster, state: State, { log, signal }: Context)
   }
   await removeNodeLabels(cluster);
   await dropTaint(cluster, state, { log });
+  await forgetUpgrade(cluster);
+  await removeUnusedScripts(cluster, state.namespace);
   // Only a courtesy, so it must not keep the stack from being destroyed.
   const leftovers = await describeLeftoverProfiles(cluster).catch(() => undefined);
   if (leftovers !== undefined) log.warn(leftovers);

@@ -3,6 +3,7 @@ import { isLive } from "../../fleet/pod.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import type { Container, Controller, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { RECEIPT_ANNOTATION } from "../../model/receipt.ts";
+import { isHalfway } from "../agents.ts";
 import { effectiveProfile, hasKubeArmorProfile } from "../injection/confinement.ts";
 import { isAgent } from "../injection/fitness.ts";
 import { hasDigest, topOwner } from "../injection/profile-name.ts";
@@ -17,8 +18,7 @@ export interface EarlierAgents {
 const isEarlier = ({ metadata }: PodTemplate): boolean => metadata?.annotations?.[RECEIPT_ANNOTATION] === undefined;
 
 /** An update that stopped halfway has changed the template, and not yet every pod. */
-const mayHaveEarlier = ({ spec, status = {} }: Controller): boolean =>
-  isEarlier(spec.template) || (status.updatedNumberScheduled ?? 0) < (status.currentNumberScheduled ?? 0);
+const mayHaveEarlier = (daemonSet: Controller): boolean => isEarlier(daemonSet.spec.template) || isHalfway(daemonSet);
 
 /** Such an agent takes a container with any added capability for privileged, under the name of its own formula. */
 function isLoose(pod: Pod, container: Container): boolean {

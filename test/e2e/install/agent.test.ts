@@ -11,13 +11,11 @@ import { story, type StepContext } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { on } from "../policies/scene.ts";
-import { fails, succeeds } from "./support.ts";
-
-const AGENTS = "/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor";
+import { AGENTS, fails, QUICK, succeeds } from "./support.ts";
 
 const program = (args: object, more = "") => `
   import { Agent, SecurityPolicy } from "pulumi-kubearmor";
-  const agent = new Agent("armor", ${JSON.stringify({ maxUnavailable: 3, ...args })});
+  const agent = new Agent("armor", ${JSON.stringify({ maxUnavailable: 3, rollout: QUICK, verify: "off", ...args })});
   export const { enforcers } = agent;
   ${more}
 `;

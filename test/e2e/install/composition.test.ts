@@ -10,7 +10,7 @@ import { createStack, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { simulateCertManager } from "./cert-manager.ts";
-import { CRDS, dryRunProfile, fails, listCustom, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { CRDS, dryRunProfile, fails, listCustom, podUids, program, QUICK, succeeds, WEBHOOK } from "./support.ts";
 
 const IMPORTS = `
   import * as k8s from "@pulumi/kubernetes";
@@ -65,6 +65,8 @@ test("with renderYamlToDirectory, the parts used apart write a whole install, an
     "KubeArmorClusterPolicy",
   ];
   expect(kinds.map(count)).toEqual([4, 1, 1, 1, 2, 2, 2, 1, 1]);
+  // Nobody would delete the pods of an OnDelete DaemonSet.
+  expect(objects.find(({ kind }) => kind === "DaemonSet").spec.updateStrategy.type).toBe("RollingUpdate");
   expect(checkObjects(objects)).toEqual([]);
 });
 
@@ -133,7 +135,9 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     );
     afterStep(undo);
     stack.setProgram(withCluster({ restart: RESTART, readyTimeout: "3s" }));
-    expect(await fails(stack.up())).toMatch(/DaemonSet::armor-agent-auto-bottlerocket.*timed out/);
+    expect(await fails(stack.up())).toMatch(
+      /kubearmor-auto-bottlerocket has 0 of 1 agent ready\. Its pod \S+ on node rocket is not Ready/,
+    );
     expect(await sandbox.api.find(WEBHOOK)).toBeUndefined();
     expect(await podUids(sandbox, "shop")).toEqual(before);
   });
@@ -162,7 +166,9 @@ describe("a cluster that the same stack makes, with two kinds of node", () => {
     sandbox.webhook.setMode("up");
     const before = await podUids(sandbox, "shop");
     const { kubeconfig } = await sandbox.user("deployer");
-    stack.setProgram(withCluster({ restart: RESTART, version: "v1.7.3", environment: "eks" }, kubeconfig));
+    stack.setProgram(
+      withCluster({ restart: RESTART, version: "v1.7.3", environment: "eks", agent: { rollout: QUICK } }, kubeconfig),
+    );
     await succeeds(stack.up());
     expect(await daemonSets()).toEqual([["kubearmor", 2]]);
     expect(await podUids(sandbox, "shop")).toEqual(before);

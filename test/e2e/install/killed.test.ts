@@ -11,18 +11,18 @@ import { refuseAdoption } from "./adoption.ts";
 import { dryRunProfile, fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 let sandbox, stack;
-const PROGRAM = program(
-  { verify: "off" },
-  `new SecurityPolicy("no-apt", {
+const POLICY = `new SecurityPolicy("no-apt", {
       metadata: { name: "no-apt", namespace: "default" },
       spec: { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: "/usr/bin/apt" }] }, action: "Block" },
-    }, { dependsOn: armor.crds });`,
-);
+    }, { dependsOn: armor.crds });`;
+const PROGRAM = program({ verify: "off" }, POLICY);
 
 beforeAll(async () => {
   sandbox = await startSandbox({ nodes: 1 });
   await refuseAdoption(sandbox);
-  stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: PROGRAM });
+  // Pulumi waits for the pods of a rolling DaemonSet, which gives the kill its moment.
+  const rolling = program({ verify: "off", agent: { rollout: false } }, POLICY);
+  stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: rolling });
 });
 afterAll(() => sandbox?.stop());
 
@@ -45,6 +45,7 @@ test("the next update goes on, with a provider that adopts nothing, and keeps th
     }),
   );
   undo();
+  stack.setProgram(PROGRAM);
   sandbox.kubelets.change(agent, { imagePullMs: 0 });
 
   await succeeds(stack.run("cancel", "--yes"));

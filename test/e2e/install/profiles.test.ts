@@ -91,7 +91,7 @@ async function untilCrashing(pod: any): Promise<void> {
 }
 
 function agentObjects(agent: object = {}): any[] {
-  const objects = installObjects({ agent });
+  const objects = installObjects({ agent: { rollout: false, ...agent } });
   const last = objects.findIndex(({ kind }) => kind === "DaemonSet");
   objects[last].spec.template.spec.containers[1].env.push({ name: "UNUSED_SECONDS", value: "0.5" });
   return objects.slice(0, last + 1);

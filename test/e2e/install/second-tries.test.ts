@@ -3,7 +3,7 @@ import { startSandbox, waitFor } from "../../sandbox/index.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
-import { fails, podUids, succeeds, WEBHOOK } from "./support.ts";
+import { fails, podUids, SCRIPTS, succeeds, WEBHOOK } from "./support.ts";
 
 // One stack whose updates fail and are tried again.
 
@@ -64,8 +64,10 @@ test("a rename that was refused for want of an alias works once it has one", asy
   expect((await stack.state()).resources.filter(({ urn }) => urn.includes("::armor"))).toEqual([]);
 });
 
-test("destroy keeps that namespace, and what runs in it", async () => {
+test("destroy keeps that namespace, and what runs in it, but not the agents' scripts", async () => {
+  expect(await sandbox.api.list(SCRIPTS)).toHaveLength(1);
   await succeeds(stack.destroy());
+  expect(await sandbox.api.list(SCRIPTS)).toEqual([]);
   expect((await sandbox.api.get(HOME)).status.phase).toBe("Active");
   expect(sandbox.pods("kubearmor", "theirs")).toHaveLength(2);
 });

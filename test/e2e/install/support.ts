@@ -7,15 +7,22 @@ import { waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { installObjects } from "../../support/install-objects.ts";
 
 export const WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubearmor";
+export const AGENTS = "/apis/apps/v1/namespaces/kubearmor/daemonsets/kubearmor";
+export const SCRIPTS = "/api/v1/configmaps?labelSelector=kubearmor-app=kubearmor-scripts";
 export const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 export const PROFILE = "container.apparmor.security.beta.kubernetes.io/app";
 export const policiesIn = (namespace: string) =>
   `/apis/security.kubearmor.com/v1/namespaces/${namespace}/kubearmorpolicies`;
 
-/** The long forms, which `npm run test:full` adds. */
+/** A pace at which an upgrade of the agents takes no longer than a rolling update. */
+export const QUICK = { soak: "100ms", bake: "0s" };
 
-/** A program of one `KubeArmor`, named `armor`, and whatever else is given. */
-export const program = (args: object, more = "") => `
+/** A program of one `KubeArmor`, named `armor`, whose agents are upgraded quickly, and whatever else is given. */
+export const program = (args: any, more = "") =>
+  exactProgram({ ...args, agent: { rollout: QUICK, maxUnavailable: "100%", ...args.agent } }, more);
+
+/** The same with no argument added, which an earlier release would refuse. */
+export const exactProgram = (args: object, more = "") => `
   import * as k8s from "@pulumi/kubernetes";
   import { KubeArmor, SecurityPolicy } from "pulumi-kubearmor";
   const armor = new KubeArmor("armor", ${JSON.stringify(args)});

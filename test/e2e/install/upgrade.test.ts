@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../../scripts/toolchain/programs.js";
+import { releaseOf } from "../../../sdk/model/agent-rollout.ts";
 import { podKey } from "../../../sdk/model/enforcer.ts";
 import { isConfined, isReady, podPath, startSandbox, waitFor, workloadOf } from "../../sandbox/index.ts";
 import { kubeArmorProfiles } from "../../sandbox/pods.ts";
@@ -10,7 +11,7 @@ import { buildRelease, lacksHistory, RELEASES } from "../../support/release.ts";
 import { story } from "../../support/story.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
 import { blockApt, mayRun } from "./blocking.ts";
-import { fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
+import { AGENTS, exactProgram, fails, podUids, program, succeeds, WEBHOOK } from "./support.ts";
 
 const ARGS = { injection: { exempt: ["shop/spared"] }, restart: { namespaces: ["shop"], soak: "1s" } };
 const MISSING_IMAGE = "mirror.example/node:24.0.0";
@@ -88,13 +89,14 @@ function releasedStack(release: keyof typeof RELEASES, kubernetes: string, args 
     );
     sandbox.behave((pod) => isConfined(pod) && workloadOf(pod).name === "fragile" && { crashAfterMs: 0 });
     sandbox.behave((pod) => pod.spec.containers[0].image === MISSING_IMAGE && { imagePullMs: Infinity });
-    it.stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: program({ ...ARGS, ...args }) });
+    it.stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: exactProgram({ ...ARGS, ...args }) });
     it.stack.usePackage(folder);
     expect(await fails(it.stack.up())).toMatch(/halted/);
     await sandbox.settled("shop");
     it.before = await it.kept();
     expect(it.before.exempt).toContain("fragile");
     it.stack.usePackage(ROOT);
+    it.stack.setProgram(program({ ...ARGS, ...args }));
   });
   afterAll(() => it.sandbox?.stop());
   return it;
@@ -114,7 +116,18 @@ describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
     await blockApt(it.sandbox, capable());
     expect(mayMount(capable())).toBe(true);
 
-    await it.expectUpgraded(await it.whileCreatingPods(succeeds(it.stack.up())));
+    const strategies = new Set();
+    const unsubscribe = it.sandbox.mirrors.daemonSets.subscribe(({ metadata, spec }) => {
+      if (metadata.name === "kubearmor" && releaseOf(spec.template)) strategies.add(spec.updateStrategy.type);
+    });
+    const output = await it.whileCreatingPods(succeeds(it.stack.up())).finally(unsubscribe);
+    await it.expectUpgraded(output);
+
+    // The new template never stood under the old strategy, so only the stages replaced an agent.
+    expect([...strategies]).toEqual(["OnDelete"]);
+    expect(output).toMatch(/canary/);
+    const release = releaseOf((await it.sandbox.api.get(AGENTS)).spec.template);
+    expect(it.sandbox.pods("kubearmor", "kubearmor").map(releaseOf)).toEqual([release, release]);
     if (FULL) await succeeds(it.stack.preview("--refresh", "--expect-no-changes"));
   });
 

@@ -90,7 +90,7 @@ test.each([
   [200, "10%", 600],
   [0, "10%", 600],
 ])("a rollout over %i nodes, %s at a time, gets %i seconds", (size, maxUnavailable, seconds) => {
-  const settings = agentArgs.parse({ maxUnavailable });
+  const settings = agentArgs.parse({ maxUnavailable, rollout: false });
   const { metadata }: any = daemonSet(settings, { ...plan({}, [])[0], size });
   expect(metadata.annotations["pulumi.com/timeoutSeconds"]).toBe(String(seconds));
 });

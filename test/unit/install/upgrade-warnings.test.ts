@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
-import { replacedBy } from "../../../components/objects/agent.ts";
+import { replacedBy } from "../../../components/objects/agent-updates.ts";
 import { agentArgs } from "../../../components/settings/agent.ts";
 import { bpfGapWarning, lastGapWarning, looseProfilesWarning } from "../../../components/support/agent-warnings.ts";
 import { readEarlierAgents } from "../../../sdk/kubearmor/install/earlier-agents.ts";

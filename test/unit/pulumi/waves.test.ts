@@ -2,7 +2,8 @@
 import { readFileSync } from "node:fs";
 import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";
-import { HardeningBaseline, KubeArmor, SecurityPolicy, StagedRestart } from "../../../components/index.ts";
+import { Agent, HardeningBaseline, KubeArmor, SecurityPolicy, StagedRestart } from "../../../components/index.ts";
+import { awaitedWave } from "../../../sdk/engine/waves.ts";
 import { restartPolicy } from "../../../sdk/model/policy.ts";
 import { restartId } from "../../../sdk/restart/change-id.ts";
 import { revealed, underMocks, UNKNOWN, unknownOutput } from "./mocked.ts";
@@ -10,15 +11,22 @@ import { revealed, underMocks, UNKNOWN, unknownOutput } from "./mocked.ts";
 const RESTART = "pulumi-nodejs:dynamic/kubearmor:Restart";
 const ROLLOUT = "pulumi-nodejs:dynamic/kubearmor:Rollout";
 
+const UPGRADE = "pulumi-nodejs:dynamic/kubearmor:AgentUpgrade";
+
 const valueOf = (output: pulumi.Output<any>) => new Promise<any>((resolve) => output.apply(resolve));
 
 /** Runs a program in which every change completes. `stored` stands for the state of a resource that the update skips. */
 async function update(stack: string, program: () => { wave: pulumi.Output<any>; report?: any }, stored = {}) {
   const inputsOf = new Map<string, any>();
-  const ended = { report: { state: "complete", workloads: [] }, passedAt: "noon", ...stored };
+  const ended = {
+    report: { state: "complete", workloads: [] },
+    passedAt: "noon",
+    standing: { state: "complete" },
+    ...stored,
+  };
   const newResource = ({ type, name, inputs }) => {
     inputsOf.set(`${type} ${name}`, revealed(inputs));
-    return { id: name, state: { ...inputs, ...([RESTART, ROLLOUT].includes(type) && ended) } };
+    return { id: name, state: { ...inputs, ...([RESTART, ROLLOUT, UPGRADE].includes(type) && ended) } };
   };
   await pulumi.runtime.setMocks({ newResource, call: () => ({}) }, "platform", stack, false);
   const { wave, report = pulumi.output({}) } = program();
@@ -61,8 +69,19 @@ describe.each([
   {
     kind: "confinement",
     make: armor,
-    same: () => ({ version: "v1.7.3", excludeNamespaces: ["lab"], restart: { soak: "1m", gates: gates() } }),
+    same: () => ({ excludeNamespaces: ["lab"], restart: { soak: "1m", gates: gates() } }),
     others: [{ restart: { triggers: [2] } }, { injection: { enabled: false } }],
+  },
+  {
+    kind: "upgrade",
+    make: (more = {}) => new Agent("it", more),
+    same: () => ({
+      registry: "mirror.example/kubearmor",
+      resources: { requests: { cpu: "1" } },
+      nodePools: [{ name: "gpu", nodeSelector: { pool: "gpu" } }],
+      rollout: { bake: "1h", gates: gates() },
+    }),
+    others: [{ version: "v1.7.3" }, { images: { agent: "mirror.example/agent:patched" } }, { extraArgs: ["-debug"] }],
   },
   {
     kind: "policy",
@@ -83,7 +102,8 @@ describe.each([
 ])("the wave of a $kind", ({ kind, make, same, others }) => {
   test("has the same digest in another stack, at another pace and scope, and a gate's secret does not hide it", async () => {
     const { wave } = await update("staging", () => make());
-    expect(wave).toEqual({ state: "complete", changes: { [kind]: expect.any(String) }, stack: "platform/staging" });
+    const changes = { [kind]: expect.any(String), ...(make === armor && { upgrade: expect.any(String) }) };
+    expect(wave).toEqual({ state: "complete", changes, stack: "platform/staging" });
     const production = await update("production", () => make(same()));
     expect([production.wave.changes, production.secret.wave]).toEqual([wave.changes, false]);
   });
@@ -123,11 +143,24 @@ test("a digest of a secret is secret, and stays out of the report", async () => 
 });
 
 test.each([
-  ["KubeArmor", () => armor({ restart: undefined })],
   ["SecurityPolicy", () => guard({ rollout: undefined })],
   ["HardeningBaseline", () => baseline({ rollout: undefined })],
 ])("a %s that stages nothing is never complete", async (_, make) => {
   expect((await update("staging", make)).wave.state).toBe("planned");
+});
+
+test("KubeArmor's wave stands as the less finished of its upgrade and its restart", async () => {
+  const standing = { state: "paused", reason: "through" };
+  expect((await update("staging", () => armor(), { standing })).wave).toMatchObject(standing);
+  const idle = await update("staging", () => armor({ restart: undefined }), { standing: { state: "planned" } });
+  expect(idle.wave.state).toBe("planned");
+});
+
+test("a KubeArmor without restart lets an upgrade follow it, and no confinement, even in the same program", async () => {
+  const { inputsOf } = await update("staging", () => restart({ after: [armor({ restart: undefined }).wave] }));
+  const { after } = inputsOf.get(`${RESTART} it`).policy;
+  const waits = (kind: string) => awaitedWave({ after, id: { kind, digest: "own" } }) !== undefined;
+  expect([waits("upgrade"), waits("confinement")]).toEqual([false, true]);
 });
 
 test.each(["wave", "report"] as const)(
