@@ -76,7 +76,11 @@ export function apiCluster(client: Client): Cluster {
       return call(type, {
         ...address("patch", type, ref),
         method: "PATCH",
-        query: { fieldManager: FIELD_MANAGER, force: applying ? "true" : undefined, dryRun: dryRunOf(options) },
+        query: {
+          fieldManager: options?.manager ?? FIELD_MANAGER,
+          force: applying ? "true" : undefined,
+          dryRun: dryRunOf(options),
+        },
         body: applying ? { apiVersion: type.apiVersion, kind: type.kind, ...patch } : patch,
         contentType: PATCH_TYPES[options?.type ?? "merge"],
         ...write(options),

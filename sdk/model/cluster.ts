@@ -102,6 +102,8 @@ export interface Preconditions {
 export interface PatchOptions extends CreateOptions {
   /** `apply` is server-side apply, forced. @default "merge" */
   type?: "merge" | "json" | "apply";
+  /** In place of FIELD_MANAGER, for a write that another manager must be able to take back. */
+  manager?: string;
 }
 
 /**

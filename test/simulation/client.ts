@@ -121,7 +121,8 @@ export class Client implements Cluster {
         return before ? store.update({ ...before, spec: patch.spec }) : store.create({ apiVersion, kind, ...patch });
       }
       if (!before) throw new ApiError(404, `${kind} "${ref.name}" not found`);
-      const patched = PATCHES[type](before, patch);
+      const isWhole = type === "apply" && kind === "DaemonSet";
+      const patched = isWhole ? { ...before, spec: patch.spec } : PATCHES[type](before, patch);
       const object = patched.spec?.template ? this.#simulation.onUpdate(patched) : patched;
       checkPreconditions(before, object.metadata);
       if (kind === "Deployment") validateDeployment(object);

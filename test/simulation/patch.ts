@@ -21,10 +21,4 @@ function applyToWebhooks(configuration: any, { metadata, webhooks = [] }: any) {
   };
 }
 
-/** All that the product sends as a JSON patch: a whole template. */
-function replaceTemplate(object: any, [{ op, path, value }]: any[]) {
-  if (op !== "replace" || path !== "/spec/template") throw new Error(`The simulation cannot ${op} ${path}`);
-  return { ...object, spec: { ...object.spec, template: value } };
-}
-
-export const PATCHES = { merge: mergePatch, json: replaceTemplate, apply: applyToWebhooks };
+export const PATCHES = { merge: mergePatch, apply: applyToWebhooks };

@@ -20,7 +20,7 @@ import type { StoredRun } from "../../engine/record/record.ts";
 import { Agents } from "./agents.ts";
 import { atOnce, chooseCanary, keyOf, mostAway, paceOf, splitTargets, type Target, targetsOf } from "./plan.ts";
 import { type Past, pastOf } from "./memo.ts";
-import { hasFailed, isUnfinished, readTargets, readUpgrade } from "./record.ts";
+import { hasFailed, isOfRequest, isReverting, isUnfinished, readTargets, readUpgrade } from "./record.ts";
 import { whyNoPlace } from "./replace.ts";
 import type { UpgradeRequest } from "./request.ts";
 
@@ -110,8 +110,23 @@ const nodesOf = (targets: Target[]): string =>
 
 /** For a preview: what the update would do, or nothing if no agent is old. It writes nothing. */
 export async function forecastUpgrade(cluster: Cluster, request: UpgradeRequest): Promise<string | undefined> {
-  const { namespace, pools, rollout } = request;
   const [stored, old] = await Promise.all([readUpgrade(cluster, request), readTargets(cluster, request)]);
+  if (stored && isReverting(stored)) {
+    const next = isOfRequest(stored, request)
+      ? "and then fails, since this release is halted"
+      : "before it stages this release";
+    return `The revert of a failed upgrade was cut short. The update finishes it, ${next}.`;
+  }
+  return forecastOf(cluster, request, old, stored);
+}
+
+async function forecastOf(
+  cluster: Cluster,
+  request: UpgradeRequest,
+  old: Target[],
+  stored?: StoredRun,
+): Promise<string | undefined> {
+  const { namespace, pools, rollout } = request;
   const unfinished = stored && isUnfinished(stored, request) && !hasFailed(stored) ? stored : undefined;
   if (old.length === 0)
     return unfinished && "Every agent is replaced, and the upgrade has yet to finish watching them.";

@@ -36,16 +36,23 @@ export async function readTargets(cluster: Cluster, { namespace, pools }: Upgrad
 
 /** Whether an update has something to do although the program is unchanged. */
 export async function hasWorkLeft(cluster: Cluster, request: UpgradeRequest): Promise<boolean> {
-  return isUnfinished(await readUpgrade(cluster, request), request) || (await readTargets(cluster, request)).length > 0;
+  const stored = await readUpgrade(cluster, request);
+  return isReverting(stored) || isUnfinished(stored, request) || (await readTargets(cluster, request)).length > 0;
 }
 
-/** Why these templates must not be written, if one was reverted and nobody has resumed. It writes nothing. */
+export const isReverting = (stored: StoredRun | undefined): boolean =>
+  stored !== undefined &&
+  hasFailed(stored) &&
+  (stored.record.state !== "halted" || Object.keys(stored.record.inFlight).length > 0);
+
+/**
+ * Why these templates must not be written, if one was reverted and nobody has resumed. It writes nothing. It does not
+ * object while a revert is unfinished, since a preview that failed would keep the update from finishing it.
+ */
 export async function haltedRelease(cluster: Cluster, request: UpgradeRequest): Promise<string | undefined> {
   const { name, namespace, pools } = request;
   const stored = await readUpgrade(cluster, request);
-  // A resume that came before the halt was meant for a pause.
-  if (!stored || (stored.requests.resume && !(hasFailed(stored) && stored.record.state === "running")))
-    return undefined;
+  if (!stored || stored.requests.resume || isReverting(stored)) return undefined;
   const causes = isOfRequest(stored, request) ? Object.values(stored.record.failed).map(({ detail }) => detail) : [];
   for (const pool of pools) {
     const { halted } = historyOf(await readPool(cluster, { namespace, name: pool.name }));

@@ -2,11 +2,10 @@
 import { isNodeUp } from "../../fleet/node-states.ts";
 import { isLive, isReady } from "../../fleet/pod.ts";
 import { releaseOf } from "../../model/agent-rollout.ts";
-import type { Cluster } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { podKey } from "../../model/enforcer.ts";
 import { parseWorkloadKey } from "../../model/glob.ts";
-import type { Pod } from "../../model/kubernetes.ts";
+import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { excerpt, listSome, plural } from "../../model/wording.ts";
 import { isAgent } from "../injection/fitness.ts";
 import { poolOf } from "./agents.ts";
@@ -14,40 +13,21 @@ import { pastOf } from "./memo.ts";
 import type { Notes } from "./notes.ts";
 import { replaceAgent } from "./replace.ts";
 import type { Setting } from "./setting.ts";
-import { readPool, templateOf, updateHistory, writeTemplate } from "./templates.ts";
+import { restoreTemplate, updateHistory } from "./templates.ts";
 
 type PoolNotes = Notes["pools"][number];
 
-/** Resolves with the generation that has the last good template; with nothing if that template, or the pool, is gone. */
-export async function restoreTemplate(
-  cluster: Cluster,
-  namespace: string,
-  { name, good }: Pick<PoolNotes, "name" | "good">,
-): Promise<number | undefined> {
-  const pool = await readPool(cluster, { namespace, name });
-  const template = pool && (await templateOf(cluster, pool, good));
-  return template && writeTemplate(cluster, pool, template);
-}
-
 /** A controller that has not seen a template yet would give a node the earlier one again. */
-export async function awaitController(
-  { session, timeout }: Setting,
-  namespace: string,
-  name: string,
-  generation: number,
-): Promise<void> {
+export async function awaitController({ session, timeout }: Setting, { metadata }: Controller): Promise<void> {
   const { clock, fleet, waiters } = session;
+  const { namespace, name, uid, generation = 0 } = metadata;
   const deadline = clock.now() + timeout;
-  await waiters.until((wait) => {
-    const pool = fleet.within("DaemonSet", namespace).find(({ metadata }) => metadata.name === name);
-    if ((pool?.status?.observedGeneration ?? 0) >= generation) return true;
-    if (wait.now >= deadline)
-      throw new Error(
-        `The controller of DaemonSet ${namespace}/${name} has not seen its template; check kube-controller-manager.`,
-      );
+  const isSeen = await waiters.until((wait) => {
     wait.until(deadline);
-    return undefined;
+    if ((fleet.get("DaemonSet", uid)?.status?.observedGeneration ?? 0) >= generation) return true;
+    return wait.now >= deadline ? false : undefined;
   });
+  if (!isSeen) throw new Error(`kube-controller-manager has not seen the template of DaemonSet ${namespace}/${name}.`);
 }
 
 export async function revert(setting: Setting, { namespace, pools }: Notes): Promise<string> {
@@ -64,9 +44,9 @@ export async function revert(setting: Setting, { namespace, pools }: Notes): Pro
   await Promise.all(pools.filter(({ name }) => name === (blamed ?? name)).map(halt));
   const outcomes = await Promise.all(
     pools.map(async (pool) => {
-      const generation = await restoreTemplate(cluster, namespace, pool);
-      if (generation === undefined) return { pool: pool.name };
-      await awaitController(setting, namespace, pool.name, generation);
+      const restored = await restoreTemplate(cluster, { namespace, name: pool.name }, pool.good);
+      if (!restored) return { pool: pool.name };
+      await awaitController(setting, restored);
       return { nodes: await revertPool(setting, pool) };
     }),
   );

@@ -12,10 +12,18 @@ import { isOld, poolOf } from "./agents.ts";
 import { upgradeMessage } from "./outcome.ts";
 import { paceOf } from "./plan.ts";
 import type { Prover } from "./proof.ts";
-import { haltedRelease, hasFailed, isOfRequest, isUnfinished, readTargets, readUpgrade, triggersOf } from "./record.ts";
+import {
+  haltedRelease,
+  hasFailed,
+  isOfRequest,
+  isReverting,
+  isUnfinished,
+  readTargets,
+  readUpgrade,
+  triggersOf,
+} from "./record.ts";
 import { UPGRADE_KIND, type UpgradeRequest } from "./request.ts";
-import { restoreTemplate } from "./revert.ts";
-import { historyOf, isGoodAlready, lastGood, readPool, updateHistory } from "./templates.ts";
+import { historyOf, isGoodAlready, lastGood, readPool, restoreTemplate, updateHistory } from "./templates.ts";
 import { planRevert, planUpgrade } from "./upgrade.ts";
 
 /** For a run that starts no step, and so need wait for nothing. */
@@ -26,12 +34,10 @@ function unhindered(request: UpgradeRequest): Pace {
 /** Finishes a revert that was killed, whichever release the program has by now. Gives its report, if there was one. */
 async function finishRevert(run: Run, request: UpgradeRequest): Promise<Report | undefined> {
   const stored = await readUpgrade(run.cluster, request);
-  if (!stored || !hasFailed(stored)) return undefined;
-  const { state, inFlight, policy } = stored.record;
-  if (state === "halted" && Object.keys(inFlight).length === 0) return undefined;
+  if (!stored || !isReverting(stored)) return undefined;
   return runSteps(run, {
     kind: UPGRADE_KIND,
-    triggers: policy.triggers,
+    triggers: stored.record.policy.triggers,
     pace: unhindered(request),
     plan: (session) => Promise.resolve(planRevert(session, request)),
   });
@@ -40,8 +46,7 @@ async function finishRevert(run: Run, request: UpgradeRequest): Promise<Report |
 /** Rejects if the program's templates must not be written. */
 export async function admit(run: Run, request: UpgradeRequest): Promise<void> {
   const report = await finishRevert(run, request);
-  if (report?.workloads.some(({ rolledBack }) => rolledBack === false))
-    throw new Error(upgradeMessage(run.name, report));
+  if (report && isReverting(await readUpgrade(run.cluster, request))) throw new Error(upgradeMessage(run.name, report));
   const objection = await haltedRelease(run.cluster, request);
   if (objection !== undefined) throw new Error(objection);
 }
@@ -99,6 +104,6 @@ async function leaveTemplates(cluster: Cluster, { namespace, pools }: UpgradeReq
     const history = historyOf(await readPool(cluster, ref));
     const good = lastGood(history, releaseOf(pool.template), old);
     if (good && !isGoodAlready(history, releaseOf(pool.template), old.length / own.length))
-      await restoreTemplate(cluster, namespace, { name: pool.name, good });
+      await restoreTemplate(cluster, ref, good);
   }
 }

@@ -2,9 +2,7 @@
 import { z } from "zod";
 import { releaseOf } from "../../model/agent-rollout.ts";
 import { type Cluster, type ObjectRef, RESOURCES, type ResourceType } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
-import type { Controller, FieldSet, KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
-import { FIELD_MANAGER } from "../../model/names.ts";
+import type { Controller, KubeObject, Labels, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { parseJson } from "../../model/text.ts";
 
 /** On a DaemonSet. It outlives the run's record, which each new release begins afresh. */
@@ -12,7 +10,11 @@ const HISTORY_ANNOTATION = "pulumi-kubearmor/upgrade";
 const REVISION_LABEL = "controller-revision-hash";
 const REVISIONS: ResourceType = { apiVersion: "apps/v1", kind: "ControllerRevision", plural: "controllerrevisions" };
 const MOST_REMEMBERED = 10;
-const MOST_ATTEMPTS = 10;
+
+interface StoredRevision extends KubeObject {
+  revision: number;
+  data: Controller;
+}
 
 /** One template that the DaemonSet has had. */
 export const revision = z.object({ hash: z.string(), release: z.string().optional() });
@@ -65,58 +67,67 @@ export function isGoodAlready({ good }: PoolHistory, release: string | undefined
   return (!good || good.release === release) && shareOfOld < 0.5;
 }
 
-/** Undefined if Kubernetes has dropped it, as it does the oldest of more than ten that no pod has. */
-export async function templateOf(
+/**
+ * The pool's latest template that `picks`. Kubernetes drops the oldest of more than ten that no pod has. Which nodes
+ * the pool has stays as it is now, or two pools could claim one node.
+ */
+async function earlierTemplate(
   cluster: Cluster,
   pool: Controller,
-  { hash }: Revision,
+  picks: (stored: StoredRevision) => boolean,
 ): Promise<PodTemplate | undefined> {
-  const query = { namespace: pool.metadata.namespace, labelSelector: `${REVISION_LABEL}=${hash}` };
-  const revisions = await cluster.list<KubeObject & { data: Controller }>(REVISIONS, query);
-  const own = revisions.find(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === pool.metadata.uid));
-  const { metadata, spec } = own?.data.spec.template ?? {};
-  // Which nodes a pool has is not reverted, or two pools could claim one node.
-  const { affinity } = pool.spec.template.spec;
-  return spec && { metadata, spec: { ...spec, affinity } };
+  const { namespace, uid } = pool.metadata;
+  const all = await cluster.list<StoredRevision>(REVISIONS, { namespace });
+  const own = all.filter((each) => each.metadata.ownerReferences?.some((owner) => owner.uid === uid) && picks(each));
+  const { metadata, spec } = own.sort((a, b) => b.revision - a.revision)[0]?.data.spec.template ?? {};
+  return spec && { metadata, spec: { ...spec, affinity: pool.spec.template.spec.affinity } };
 }
 
-/** Resolves with the generation that has the template. */
-export async function writeTemplate(cluster: Cluster, pool: Controller, template: PodTemplate): Promise<number> {
-  const { namespace, name } = pool.metadata;
-  const patch = [{ op: "replace", path: "/spec/template", value: template }];
-  const hasIt = releaseOf(pool.spec.template) === releaseOf(template);
-  let current = hasIt
-    ? pool
-    : await cluster.patch<Controller>(RESOURCES.DaemonSet, { namespace, name }, patch, { type: "json" });
-  for (let attempt = 1; ; attempt++) {
-    const metadata = handedOver(current);
-    try {
-      if (metadata) await cluster.patch(RESOURCES.DaemonSet, { namespace, name }, { metadata });
-      return current.metadata.generation ?? 0;
-    } catch (error) {
-      // Its controller writes the status at each pod's every change.
-      if (!isApiError(error, 409) || attempt === MOST_ATTEMPTS) throw error;
-      current = (await readPool(cluster, { namespace, name })) ?? current;
-    }
-  }
+/** Resolves with the pool as it then is; with nothing if it, or that template, is gone. */
+export async function restoreTemplate(
+  cluster: Cluster,
+  ref: ObjectRef,
+  { hash, release }: Revision,
+): Promise<Controller | undefined> {
+  const pool = await readPool(cluster, ref);
+  if (!pool || releaseOf(pool.spec.template) === release) return pool;
+  const template = await earlierTemplate(cluster, pool, ({ metadata }) => metadata.labels?.[REVISION_LABEL] === hash);
+  return template && writeTemplate(cluster, pool, template);
 }
 
 /**
- * Gives the fields of the template that we wrote to the manager that applies the DaemonSet. Otherwise Pulumi's next
- * apply would conflict with them, and those that it no longer wants would stay.
+ * Pulumi has written the template, and does not see that this package has since put an earlier one back. It returns as
+ * Pulumi wrote it, with whatever a transformation added. Resolves with the pool as it then is.
  */
-function handedOver({ metadata }: Controller): object | undefined {
-  const managedFields = structuredClone(metadata.managedFields ?? []);
-  const ours = managedFields.find(({ manager }) => manager === FIELD_MANAGER)?.fieldsV1;
+export async function ensureTemplate(
+  cluster: Cluster,
+  ref: ObjectRef,
+  wanted: PodTemplate,
+): Promise<Controller | undefined> {
+  const pool = await readPool(cluster, ref);
+  const isWanted = ({ spec }: Controller): boolean => releaseOf(spec.template) === releaseOf(wanted);
+  if (!pool || isWanted(pool)) return pool;
+  return writeTemplate(cluster, pool, (await earlierTemplate(cluster, pool, ({ data }) => isWanted(data))) ?? wanted);
+}
+
+/**
+ * It applies the DaemonSet under the name of its own manager, which is Pulumi's. Under ours, Pulumi's next apply would
+ * conflict with the fields that differ, and leave those that it does not want.
+ */
+function writeTemplate(cluster: Cluster, { metadata, spec }: Controller, template: PodTemplate): Promise<Controller> {
+  const { namespace, name, managedFields = [] } = metadata;
   const applier = managedFields.find(
     ({ operation, fieldsV1 }) => operation === "Apply" && fieldsV1?.["f:spec"]?.["f:selector"],
   );
-  if (!ours?.["f:spec"] || !applier) return undefined;
-  applier.fieldsV1 = union(applier.fieldsV1, { "f:spec": ours["f:spec"] });
-  delete ours["f:spec"];
-  return { managedFields, resourceVersion: metadata.resourceVersion };
-}
-
-function union(one: FieldSet = {}, other: FieldSet = {}): FieldSet {
-  return Object.fromEntries(Object.keys({ ...one, ...other }).map((key) => [key, union(one[key], other[key])]));
+  const owned = applier?.fieldsV1?.["f:metadata"] ?? {};
+  const ownedOf = (field: "labels" | "annotations"): Labels =>
+    Object.fromEntries(Object.entries(metadata[field] ?? {}).filter(([key]) => owned[`f:${field}`]?.[`f:${key}`]));
+  const object = {
+    metadata: { namespace, name, labels: ownedOf("labels"), annotations: ownedOf("annotations") },
+    spec: { ...spec, template },
+  };
+  return cluster.patch<Controller>(RESOURCES.DaemonSet, { namespace, name }, object, {
+    type: "apply",
+    manager: applier?.manager,
+  });
 }

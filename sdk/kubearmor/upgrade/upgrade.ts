@@ -17,10 +17,10 @@ import { type Notes, notesOf } from "./notes.ts";
 import { mostAway, targetOn, targetsOf } from "./plan.ts";
 import type { Prover } from "./proof.ts";
 import { Pulls } from "./pulls.ts";
-import type { UpgradeRequest } from "./request.ts";
+import type { PoolRelease, UpgradeRequest } from "./request.ts";
 import { awaitController, revert } from "./revert.ts";
 import type { Setting } from "./setting.ts";
-import { historyOf, isGoodAlready, lastGood, readPool, updateHistory, writeTemplate } from "./templates.ts";
+import { ensureTemplate, historyOf, isGoodAlready, lastGood, readPool, updateHistory } from "./templates.ts";
 import { Turns } from "./turns.ts";
 
 /** Fewer nodes than this may well stop answering by chance. */
@@ -61,12 +61,13 @@ export function planRevert(session: Session, request: UpgradeRequest): StepPlan 
   };
 }
 
-export async function planUpgrade(session: Session, request: UpgradeRequest, prover: Prover): Promise<StepPlan> {
+export async function planUpgrade(session: Session, asked: UpgradeRequest, prover: Prover): Promise<StepPlan> {
   const { record } = session;
-  if (Object.keys(record.view.failed).length > 0) return planRevert(session, request);
-  const setting = settingOf(session, request);
-  const notes = notesOf(record.view) ?? (await takeNotes(setting));
-  await writeTemplates(setting);
+  if (Object.keys(record.view.failed).length > 0) return planRevert(session, asked);
+  const first = settingOf(session, asked);
+  const notes = notesOf(record.view) ?? (await takeNotes(first));
+  const request = { ...asked, pools: await ensureTemplates(first) };
+  const setting = { ...first, request };
 
   const steps = new Map<string, NodeStep>();
   const upgrade: Upgrade = {
@@ -145,12 +146,13 @@ async function takeNotes({ session, request, agents }: Setting): Promise<Notes> 
   return notes;
 }
 
-/** Pulumi has written them, unless this package has since put the earlier ones back, which Pulumi does not see. */
-async function writeTemplates(setting: Setting): Promise<void> {
-  const { cluster } = setting.session;
+/** Resolves with the templates as the cluster has them, since a transformation may have given one other images. */
+async function ensureTemplates(setting: Setting): Promise<PoolRelease[]> {
   const { namespace, pools } = setting.request;
-  for (const { name, template } of pools) {
-    const pool = await readPool(cluster, { namespace, name });
-    if (pool) await awaitController(setting, namespace, name, await writeTemplate(cluster, pool, template));
-  }
+  const ensure = async ({ name, template }: PoolRelease): Promise<PoolRelease> => {
+    const pool = await ensureTemplate(setting.session.cluster, { namespace, name }, template);
+    if (pool) await awaitController(setting, pool);
+    return { name, template: pool?.spec.template ?? template };
+  };
+  return Promise.all(pools.map(ensure));
 }

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { requestResume } from "../../../sdk/engine/requests.ts";
 import { upgradeMessage } from "../../../sdk/kubearmor/upgrade/outcome.ts";
+import { haltedRelease } from "../../../sdk/kubearmor/upgrade/record.ts";
+import type { Progress } from "../../../sdk/model/report.ts";
 import { RELEASE_ANNOTATION } from "../../../sdk/model/agent-rollout.ts";
 import { isServing, policyObject } from "../../simulation/index.ts";
 import { nodeObject } from "../../simulation/objects.ts";
@@ -188,6 +190,19 @@ describe("killed at any write", { timeout: 120_000 }, () => {
       await expect(releases.up("2")).rejects.toThrow("failed earlier");
       expect([releases.nodesWith("2"), releases.templates()]).toEqual([[], ["1"]]);
     }));
+
+  test("a revert that was cut short fails no preview, so that the update can finish it", async () => {
+    const { sim, releases } = upgradeFleet();
+    const client = sim.connect();
+    const onProgress = ({ message }: Progress) =>
+      void (message?.includes("failed") && (client.killAtWrite = client.writes + 2));
+    await releases.spoil("2", CRASHES).up("2", {}, { client, onProgress });
+    const objection = () => sim.clock.until(haltedRelease(sim.connect(), releases.request("2")));
+    expect([await objection(), releases.templates()]).toEqual([undefined, ["2"]]);
+    expect(await releases.preview("2")).toContain("The update finishes it, and then fails");
+    await expect(releases.up("2")).rejects.toThrow("failed earlier");
+    expect([await objection(), releases.nodesWith("2")]).toEqual([expect.stringContaining("halted"), []]);
+  });
 
   test("a bad one gives way to a fix", () =>
     eachKill(lateCrash, async ({ releases }) => {
