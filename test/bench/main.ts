@@ -12,6 +12,7 @@ import { run, runAndOneByOne } from "./rows/run.ts";
 import { scale } from "./rows/scale.ts";
 import { sidecar } from "./rows/sidecar.ts";
 import { startup } from "./rows/startup.ts";
+import { upgrade } from "./rows/upgrade.ts";
 
 const ROWS: Record<string, Row> = {
   startup,
@@ -26,6 +27,7 @@ const ROWS: Record<string, Row> = {
   "one-by-one": runAndOneByOne,
   "late-faults": lateFaults,
   ramp,
+  upgrade,
 };
 
 const { values, positionals } = parseArgs({

@@ -147,6 +147,11 @@ export class Witness {
     });
   }
 
+  /** Of what is happening at this instant. */
+  get cause() {
+    return this.#cause;
+  }
+
   begin() {
     this.#recording = true;
     this.#policiesBefore = this.#lastPolicies = this.#policies();

@@ -4,6 +4,8 @@ import { expect } from "vitest";
 import type { Report } from "../../../sdk/model/report.ts";
 import { rolloutSettings } from "../../../sdk/model/security-policy/rollout.ts";
 import { forecastRollout } from "../../../sdk/policies/rollout/forecast.ts";
+import { stepsStatus } from "../../../sdk/engine/status.ts";
+import { isAgent } from "../../simulation/agents.ts";
 import type { Symptom } from "../../simulation/ailments.ts";
 import {
   isInjected,
@@ -14,6 +16,7 @@ import {
   type WorkloadSpec,
 } from "../../simulation/index.ts";
 import { workloadOf } from "../../simulation/pods.ts";
+import { Releases, versionOf } from "../../simulation/releases.ts";
 import type { World } from "./world.ts";
 
 interface Effect {
@@ -25,6 +28,8 @@ interface Effect {
 export interface Kind {
   name: string;
   replacesPods: boolean;
+  /** Its steps are nodes, so it makes promises of its own in place of those about workloads. */
+  isByNode?: boolean;
   settings(scenario): Settings;
   prepare?(world: World): void;
   /** Makes the change harm this workload. */
@@ -122,4 +127,53 @@ export const ROLLOUT: Kind = {
   lengths: ({ latencyMs }) => ({ stepMs: latencyMs + 100, undoMs: 5 * latencyMs }),
 };
 
+export const UPGRADE: Kind = {
+  name: "an upgrade of the agents",
+  replacesPods: false,
+  isByNode: true,
+  settings: ({ policy }) => ({ confined: true, receipts: policy.evidence !== "alerts" }),
+  prepare(world) {
+    const { sim, scenario } = world;
+    const { kernels, defect } = scenario.upgrade;
+    sim.store.all("Node").forEach(({ metadata }, index) => {
+      sim.edit("Node", metadata.name, { status: { nodeInfo: { kernelVersion: `6.${index % kernels}` } } });
+    });
+    sim.addObject(policyObject([OLD_RULE]));
+    const releases = (world.releases = new Releases(sim));
+    const harms = world.workloads.flatMap(({ key, harm }) =>
+      harm?.afterSoaks ? [{ ...harm, applications: (pod) => workloadOf(pod) === key }] : [],
+    );
+    for (const { only, afterSoaks = 0, ...rest } of [...harms, ...(defect ? [defect] : [])]) {
+      const on = (node: string) => (only === "on node-1" ? node === "node-1" : only === undefined || node !== "node-1");
+      releases.spoil("2", { ...rest, on, afterMs: afterSoaks * scenario.soakMs });
+    }
+  },
+  harmed: () => undefined,
+  holds: (sim, { spec }) => sim.store.podsOn(spec.nodeName).some((pod) => isAgent(pod) && versionOf(pod) === "2"),
+  async preview(world) {
+    const text = await world.releases!.preview("2", upgradeSettings(world));
+    return { planned: [...new Set(text!.match(/node-\d+/g))] };
+  },
+  async run(world, pace, options) {
+    const { sim, releases } = world;
+    // The update that finds its release halted refuses it, and has no report of its own.
+    return releases!.up("2", upgradeSettings(world, pace), options).catch(async (error) => {
+      if (!error.message.includes("failed earlier")) throw error;
+      const { report } = await sim.clock.until(sim.operate(stepsStatus));
+      return report;
+    });
+  },
+  tolerance: () => ({ maxFailures: 0, rollback: true }),
+  followsABake: ({ sim }) => sim.witness.starts.size === 2,
+  lengths: ({ soakMs }) => ({ stepMs: soakMs + 3000, undoMs: 3000 }),
+};
+
+function upgradeSettings({ pace, scenario }: World, more = {}) {
+  return {
+    maxUnavailable: scenario.upgrade.maxUnavailable,
+    rollout: { ...pace, soak: `${scenario.soakMs}ms`, ...more },
+  };
+}
+
+/** The kinds whose steps are workloads or namespaces. */
 export const KINDS = [RESTART, ROLLOUT];

@@ -80,7 +80,7 @@ class Pipeline {
     const { sim, scenario } = world;
     const fault = scenario.faults.find(({ what }) => what === "through");
     this.#through = fault && { fault, stage: scenario.stages?.[0].name ?? "canary" };
-    for (const kind of ["Pod", "Deployment", "MutatingWebhookConfiguration", ...POLICY_KINDS]) {
+    for (const kind of ["Pod", "Deployment", "DaemonSet", "MutatingWebhookConfiguration", ...POLICY_KINDS]) {
       sim.store.listen(kind, () => this.#followWitness());
     }
   }
@@ -222,7 +222,7 @@ class Pipeline {
   /** A fault that finds nothing to hit has not landed. */
   #strike(fault: any) {
     const { sim, workloads } = this.history;
-    const latest = [...sim.witness.starts.keys()].at(-1);
+    const latest = [...sim.witness.starts.keys()].findLast((key) => !key.startsWith("node "));
     const key = (fault.workload === undefined && latest) || workloads[(fault.workload ?? 0) % workloads.length].key;
     const nodes = sim.store.all("Node").map(({ metadata }) => metadata.name);
     const picked = fault.node === undefined ? [] : [nodes[fault.node % nodes.length]];

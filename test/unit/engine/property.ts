@@ -4,7 +4,8 @@ import type { Kind } from "./kinds.ts";
 import { play } from "./pipeline.ts";
 import { expectDenialsToBeReverted, expectReceiptsForClaims } from "./policy-promises.ts";
 import * as promises from "./promises.ts";
-import { AIMS, type Focus, scenarios } from "./scenarios.ts";
+import { AIMS, type Focus, scenarios, upgradeScenarios } from "./scenarios.ts";
+import { checkUpgrade } from "./upgrade-promises.ts";
 
 /** SEED and RUNS in the environment search elsewhere, or for longer. RUNS is the count for each fault in each phase. */
 export const SEED = Number(process.env.SEED ?? 1);
@@ -12,6 +13,7 @@ export const RUNS = Number(process.env.RUNS ?? (process.env.FULL ? 40 : 2));
 
 /** Plays one scenario and holds the change to every promise. Resolves with what happened. */
 export async function check(kind: Kind, scenario, { harmless = false }: Focus = {}) {
+  if (kind.isByNode) return checkUpgrade(kind, scenario, { harmless });
   let specs, plan;
   const history = await play(kind, scenario, async (world) => {
     specs = promises.specsOf(world);
@@ -41,7 +43,7 @@ export async function check(kind: Kind, scenario, { harmless = false }: Focus = 
 /** A scenario counts only if the fault that is aimed at really came in its phase, and a search fails if too few do. */
 export function keepsItsPromises(kind: Kind, focus: Focus) {
   const { aim } = focus;
-  return fc.asyncProperty(scenarios(focus), async (scenario) => {
+  return fc.asyncProperty<[any]>((kind.isByNode ? upgradeScenarios : scenarios)(focus), async (scenario) => {
     const { landed } = await check(kind, scenario, focus);
     fc.pre(!aim || landed.some(({ fault, phase }) => fault.what === aim.what && phase === aim.phase));
   });

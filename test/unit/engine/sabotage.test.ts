@@ -2,7 +2,7 @@
 
 import * as fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { type Kind, KINDS, RESTART, ROLLOUT } from "./kinds.ts";
+import { type Kind, KINDS, RESTART, ROLLOUT, UPGRADE } from "./kinds.ts";
 import { check, keepsItsPromises, searchFor } from "./property.ts";
 import type { Aim } from "./scenarios.ts";
 
@@ -69,6 +69,13 @@ vi.mock(import("../../../sdk/kubearmor/receipts.ts"), async (original) => {
   return { ...real, Receipts };
 });
 
+vi.mock(import("../../../sdk/kubearmor/upgrade/proof.ts"), async (original) => {
+  const real = await original();
+  const proveOn: typeof real.proveOn = (...args) =>
+    broken.how === "takes a denial for granted" ? Promise.resolve(real.NOTHING_TO_SHOW) : real.proveOn(...args);
+  return { ...real, proveOn };
+});
+
 /** The search finds a scenario that breaks this promise, and the sound product passes that scenario. */
 async function expectToBeCaught(kind: Kind, how: string, promise: RegExp, aim?: Aim) {
   let lastScenario;
@@ -117,4 +124,11 @@ describe("the search finds a broken promise when a rollout", { timeout: 600_000 
     ],
     ["reads no denial", /after a denial/, { what: "a denial", phase: "in a bake" }],
   ])("%s", (how, promise, aim) => expectToBeCaught(ROLLOUT, how, promise, aim));
+});
+
+describe("the search finds a broken promise when an upgrade", { timeout: 600_000 }, () => {
+  test.each([
+    ["calls everything well", /^the state after harm/],
+    ["takes a denial for granted", /^a canary's denial/],
+  ])("%s", (how, promise) => expectToBeCaught(UPGRADE, how, promise));
 });

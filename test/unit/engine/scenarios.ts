@@ -1,4 +1,4 @@
-/** Random fleets, budgets, paces, harms and faults, as data. One scenario fits either kind of change. */
+/** Random fleets, budgets, paces, harms and faults, as data. One scenario fits each kind of change. */
 
 import * as fc from "fast-check";
 import { ON_DELETE, RECREATE } from "../../simulation/index.ts";
@@ -186,4 +186,24 @@ export function scenarios({ aim, harmless = false }: Focus) {
       loadMs: fc.array(fc.constantFrom(50, 50, 2000, 20_000), { minLength: 1, maxLength: 3 }),
     }),
   });
+}
+
+/** What is wrong with a release of the agents itself. */
+const defect = fc
+  .tuple(
+    fc.oneof(relapse, fc.constantFrom({ symptom: "never turns Ready" }, { missing: true }, { deniesNothing: true })),
+    fc.constantFrom(undefined, undefined, "on node-1", "after the first"),
+  )
+  .map(([effect, only]) => ({ ...effect, only }));
+
+/** The same, with what only an upgrade of the agents needs. */
+export function upgradeScenarios(focus: Focus) {
+  const upgrade = fc.record({
+    kernels: between(1, 2),
+    maxUnavailable: fc.constantFrom(undefined, 2, "100%"),
+    defect: focus.harmless ? fc.constant(undefined) : sometimes(defect, focus.aim?.phase === "in an undo" ? 2 : 5),
+  });
+  return fc
+    .tuple(scenarios(focus), between(1, 6), upgrade)
+    .map(([common, nodes, own]) => ({ ...common, nodes, upgrade: own }));
 }

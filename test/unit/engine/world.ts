@@ -2,6 +2,7 @@
 
 import { isLive, isServing, workloadOf } from "../../simulation/pods.ts";
 import { Simulation } from "../../simulation/index.ts";
+import type { Releases } from "../../simulation/releases.ts";
 import { gateOf } from "../restart/fleets.ts";
 import type { Kind } from "./kinds.ts";
 import { GROUPS } from "./scenarios.ts";
@@ -14,9 +15,11 @@ export interface World {
   sim: Simulation;
   /** The scenario's, each with its `name`, `namespace` and `key`. */
   workloads: any[];
-  /** The settings that both kinds of change take. */
+  /** The settings that all kinds of change take. */
   pace: object;
   bakeMs: number;
+  /** Only for an upgrade of the agents. */
+  releases?: Releases;
 }
 
 export const hasReceipts = ({ kind, scenario }: World) => !kind.replacesPods && scenario.policy.evidence !== "alerts";
