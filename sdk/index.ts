@@ -159,11 +159,11 @@ export async function verify(options: VerifyOptions = {}): Promise<Verification>
 /** How a run stands. A caller who may read only the run's record gets what that tells, with a note. */
 export function status(run: RunAddress): Promise<Report> {
   return withRecord(run, async (cluster, found) => {
-    const [{ statusOrRecord }, { injectorFor }] = await Promise.all([
-      import("./restart/status.ts"),
+    const [{ statusOfRun }, { injectorFor }] = await Promise.all([
+      import("./kubearmor/upgrade/status.ts"),
       import("./kubearmor/injection/injector-for.ts"),
     ]);
-    const { report, until } = await statusOrRecord({ cluster, clock: systemClock, injectorFor }, found);
+    const { report, until } = await statusOfRun({ cluster, clock: systemClock, injectorFor }, found);
     if (!until?.confined) return report;
     return (await import("./kubearmor/coverage/status.ts")).recountIfAllowed(cluster, report);
   });

@@ -1,22 +1,61 @@
+import { COMMON_FORMAT } from "../engine/record/record.ts";
 import { findRuns, type FoundRun } from "../engine/record/store.ts";
+import { UPGRADE_KIND } from "../kubearmor/upgrade/request.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { InputError, isApiError } from "../model/errors.ts";
 import type { RunOptions } from "./restart-commands.ts";
 
+/** Of all the cluster's runs, those that a command may mean when it is given no `--run`. */
+export type Meant = (runs: FoundRun[]) => FoundRun[];
+
+/** Every install that was ever upgraded has such a record, which must not make each command ambiguous. */
+const withoutPastUpgrades: Meant = (runs) => runs.filter((run) => run.kind !== UPGRADE_KIND || !isSettled(run));
+
+const preferring =
+  (meant: Meant): Meant =>
+  (runs) =>
+    meant(runs).length > 0 ? meant(runs) : runs;
+
+const restarts: Meant = (runs) => runs.filter(({ kind }) => kind === undefined);
+const unsettled = preferring((runs) => runs.filter((run) => !isSettled(run)));
+
+export const MEANT = {
+  plan: restarts,
+  retry: preferring(restarts),
+  status: (runs) => unsettled(withoutPastUpgrades(runs)),
+  pause: (runs) => unsettled(preferring(withoutPastUpgrades)(runs)),
+  // It lifts a halt, and means something for a complete restart too, so it does not guess.
+  resume: preferring(withoutPastUpgrades),
+} satisfies Record<string, Meant>;
+
+function standingOf(run: FoundRun): string {
+  try {
+    const { record, requests } = run.open(COMMON_FORMAT);
+    if (requests.pause && record.state !== "halted") return "paused";
+    return record.state === "running" ? "unfinished" : record.state;
+  } catch {
+    return "unreadable";
+  }
+}
+
+const isSettled = (run: FoundRun): boolean => standingOf(run) === "complete";
+
 /**
- * The run that `--run` names, or the cluster's only one; undefined where it has none. A Pulumi run is called
+ * The run that `--run` names, or else the only one that is `meant`; undefined where there is none. A Pulumi run is called
  * project/stack/resource, and answers to the end of that too, as any run does to its record's namespace/name.
  */
 export async function chooseRun(
   cluster: Cluster,
   { run: wanted, recordNamespace }: RunOptions,
+  meant: Meant = (runs) => runs,
 ): Promise<FoundRun | undefined> {
   const find = (name?: string): Promise<FoundRun[]> => findRuns(cluster, name, recordNamespace).catch(adviseNamespace);
   const exact = wanted === undefined ? [] : await find(wanted);
   const runs = exact.length > 0 ? exact : await find();
-  const candidates = runs.filter(
-    (run) => wanted === undefined || `/${run.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted,
-  );
+  const candidates =
+    wanted === undefined
+      ? meant(runs)
+      : runs.filter((run) => `/${run.name}`.endsWith(`/${wanted}`) || recordName(run) === wanted);
   if (candidates.length > 1) {
     const problem = wanted === undefined ? "This cluster has several runs" : `Several runs are called ${wanted}`;
     throw new InputError(`${problem}. Choose one with --run:${listRuns(candidates)}`);
@@ -34,9 +73,11 @@ function adviseNamespace(error: unknown): never {
 }
 
 function listRuns(runs: readonly FoundRun[]): string {
-  return runs.map((run) => `\n  ${run.name} (${recordName(run)})`).join("");
+  return runs
+    .map((run) => `\n  ${run.name} (${recordName(run)}): ${run.kind ?? "restart"}, ${standingOf(run)}`)
+    .join("");
 }
 
-function recordName({ ref }: FoundRun): string {
+export function recordName({ ref }: FoundRun): string {
   return `${ref.namespace}/${ref.name}`;
 }

@@ -8,6 +8,8 @@ import { stepsStatus } from "../engine/status.ts";
 import { readLevels, recount } from "../kubearmor/coverage/status.ts";
 import { injectorFor } from "../kubearmor/injection/injector-for.ts";
 import { readInstalled } from "../kubearmor/install/installed.ts";
+import { UPGRADE_KIND } from "../kubearmor/upgrade/request.ts";
+import { upgradeStatus } from "../kubearmor/upgrade/status.ts";
 import { systemClock as clock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { isApiError } from "../model/errors.ts";
@@ -22,7 +24,7 @@ import { openRestart } from "../restart/change.ts";
 import { forecast } from "../restart/forecast.ts";
 import type { StoredRestart } from "../restart/record.ts";
 import { recordedStatus, runStatus } from "../restart/status.ts";
-import { chooseRun } from "./choose-run.ts";
+import { chooseRun, MEANT } from "./choose-run.ts";
 import { EXIT, print, printJson, withCluster } from "./conventions.ts";
 import { writePage } from "./page-file.ts";
 import { CONFINE, readPolicyFile, type PolicyFile } from "./policy-file.ts";
@@ -55,14 +57,14 @@ async function subjectOf(
   file: PolicyFile | undefined,
 ): Promise<{ stored?: StoredRestart; policy: Policy }> {
   // A policy from a file stands by itself, unless --run says whose next policy it is.
-  const run = file && options.run === undefined ? undefined : await chooseRun(cluster, options);
+  const run = file && options.run === undefined ? undefined : await chooseRun(cluster, options, MEANT.plan);
   const stored = run && openRestart(run);
   return { stored, policy: file?.policy ?? stored?.record.policy ?? restartPolicy.parse(CONFINE) };
 }
 
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const run = await chooseRun(cluster, options);
+    const run = await chooseRun(cluster, options, MEANT.status);
     const { view, subject } = await statusOf(cluster, run, options);
     await writeRunPage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
@@ -80,10 +82,9 @@ export async function status(options: StatusOptions): Promise<void> {
 async function statusOf(cluster: Cluster, run: FoundRun | undefined, options: StatusOptions): Promise<Status> {
   if (run?.kind !== undefined) {
     const stored = run.open(COMMON_FORMAT);
-    return {
-      view: withWayOut(await stepsStatus(cluster, stored), stored),
-      subject: { run: run.name, listsSteps: true },
-    };
+    const change = run.kind === UPGRADE_KIND ? "upgrade" : "rollout";
+    const view = await (change === "upgrade" ? upgradeStatus : stepsStatus)(cluster, stored);
+    return { view: withWayOut(view, stored), subject: { run: run.name, change } };
   }
   const stored = run && openRestart(run);
   return restartStatus(cluster, stored, options).catch((error: unknown) => {

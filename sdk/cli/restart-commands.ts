@@ -30,7 +30,7 @@ export function registerRestartCommands(program: Command): void {
     .action(async (options: PlanOptions) => (await import("./inspect.ts")).plan(options));
 
   command("status", "show how the run stands, and which workloads are covered")
-    .option("--check", "exit with 3 while anything is left to restart")
+    .option("--check", "exit with 3 while anything is left to do")
     .option("--html <file>", "also write the run as one self-contained page")
     .action(async (options: StatusOptions) => (await import("./inspect.ts")).status(options));
 

@@ -2,6 +2,7 @@ import { workloadKey } from "../model/glob.ts";
 import { isWarning, withoutMark, type Report, type WorkloadReport } from "../model/report.ts";
 import { plural } from "../model/wording.ts";
 import { byReason, byStage, describeCounts, describeStage, type Group, planHeadline } from "./summary.ts";
+import { termsOf } from "./terms.ts";
 import { alignColumns, joinSections } from "./text.ts";
 
 /** A preview lists this many workloads at most. Past that it gives totals, with a few examples of each. */
@@ -24,13 +25,18 @@ export function formatPlan(report: Report, { full = false }: { full?: boolean } 
 }
 
 /** A section for each reason code, with each workload's cause and way out. */
-export function reasonSections(report: Report, outcome: "failed" | "skipped", limit = Infinity): string[][] {
+export function reasonSections(
+  report: Report,
+  outcome: "failed" | "skipped",
+  limit = Infinity,
+  terms = termsOf(),
+): string[][] {
   return byReason(report, outcome).map(({ name, workloads }) => [
-    `${outcome === "failed" ? "Failed" : "Skipped"}, ${name}: ${plural(workloads.length, "workload")}`,
+    `${outcome === "failed" ? "Failed" : "Skipped"}, ${name}: ${plural(workloads.length, terms.unit)}`,
     ...workloads
       .slice(0, limit)
       .flatMap((workload) => [
-        `  ${workloadKey(workload)}${workload.rolledBack ? " (rolled back)" : ""}`,
+        `  ${terms.scopeOf(workload)}${workload.name}${workload.rolledBack ? ` (${terms.undone})` : ""}`,
         ...(workload.detail ? [`    ${workload.detail}`] : []),
       ]),
     ...andMore(workloads, limit),

@@ -5,6 +5,7 @@ import type { PodTest } from "../model/policy.ts";
 import { NO_PODS } from "../model/reasons.ts";
 import type { Outcome, Report, RunView, WorkloadReport } from "../model/report.ts";
 import { listSome, plural } from "../model/wording.ts";
+import { type Change, type Terms, termsOf } from "./terms.ts";
 
 export interface Group {
   name: string;
@@ -16,8 +17,8 @@ export interface Subject {
   /** Absent where no run is recorded. */
   run?: string;
   until?: PodTest;
-  /** It is no restart: its report lists the steps that have begun, and no workloads. */
-  listsSteps?: boolean;
+  /** Without it, a restart. */
+  change?: Change;
   /** Why new pods would not be confined, if that is so. */
   newPodsUnconfined?: string;
   /** For confinement: what is blocked, and the next step, line by line. */
@@ -29,9 +30,9 @@ export function formatSeconds(seconds: number): string {
 }
 
 /** The workloads that have a place in the run, in the order of its stages. Empty stages are left out. */
-export function byStage({ stages = [], workloads }: Report): Group[] {
+export function byStage({ stages = [], workloads }: Report, { stageless } = termsOf()): Group[] {
   const inRun = workloads.filter(({ outcome }) => outcome !== "skipped" && outcome !== "current");
-  const members = Map.groupBy(inRun, ({ stage }) => stage ?? "unstaged");
+  const members = Map.groupBy(inRun, ({ stage }) => stage ?? stageless);
   return [...new Set([...stages, ...members.keys()])]
     .map((name) => ({ name, workloads: members.get(name) ?? [] }))
     .filter((stage) => stage.workloads.length > 0);
@@ -49,30 +50,34 @@ export function byReason({ workloads }: Report, outcome: Outcome): Group[] {
 }
 
 /** "3 workloads, 7 pods: 2 by evict, 1 by surge". */
-export function describeStage(workloads: readonly WorkloadReport[]): string {
+export function describeStage(workloads: readonly WorkloadReport[], { unit } = termsOf()): string {
   const methods = [...Map.groupBy(workloads, ({ method }) => method)].flatMap(([method, members]) =>
     method ? [`${members.length.toLocaleString("en-US")} by ${method}`] : [],
   );
   const pods = countPods(workloads);
-  const size = plural(workloads.length, "workload") + (pods > 0 ? `, ${plural(pods, "pod")}` : "");
+  const size = plural(workloads.length, unit) + (pods > 0 ? `, ${plural(pods, "pod")}` : "");
   return methods.length > 0 ? `${size}: ${methods.join(", ")}` : size;
 }
 
 /** "12 restarted, 1 failed, 2 skipped". */
-export function describeCounts({ counts }: Report): string {
+export function describeCounts({ counts }: Report, terms = termsOf()): string {
   const parts = (["restarted", "failed", "planned", "skipped", "current"] as const)
     .filter((outcome) => counts[outcome] > 0)
-    .map((outcome) => `${counts[outcome].toLocaleString("en-US")} ${outcome}`);
-  return parts.length > 0 ? parts.join(", ") : "no workloads in scope";
+    .map((outcome) => `${counts[outcome].toLocaleString("en-US")} ${outcomeName(outcome, terms)}`);
+  return parts.length > 0 ? parts.join(", ") : `no ${terms.unit}s in scope`;
 }
 
 /** A step that was done has the outcome "restarted" in every kind of change. */
-export function outcomeName(outcome: Outcome, { listsSteps }: Subject): string {
-  return listsSteps && outcome === "restarted" ? "done" : outcome;
+export function outcomeName(outcome: Outcome, { done }: Terms): string {
+  return outcome === "restarted" ? done : outcome;
 }
 
-/** For a report that lists steps. */
-export function describeSteps({ workloads }: Report): string {
+/** How far a change that is no restart has come. */
+export function describeProgress(report: Report, change: Change): string {
+  return change === "upgrade" ? `Nodes: ${describeCounts(report, termsOf(change))}.` : describeSteps(report);
+}
+
+function describeSteps({ workloads }: Report): string {
   const stages = workloads.filter(({ outcome }) => outcome === "restarted").map(({ stage = "" }) => stage);
   return stages.length > 0
     ? `It is in force in stage ${listSome([...new Set(stages)])}.`
@@ -91,9 +96,11 @@ export function planHeadline(report: Report): string {
 }
 
 /** How the run stands, in a sentence. */
-export function statusHeadline({ report, runningAs }: RunView, { run }: Subject): string {
+export function statusHeadline({ report, runningAs }: RunView, { run, change }: Subject): string {
   if (run === undefined) return "No run is recorded in this cluster.";
   if (runningAs !== undefined) return `The run is in progress, held by ${runningAs}.`;
+  // Every kind of change has this code for a step that failed.
+  if (change === "upgrade" && report.reason === "workload-failed") return "The run is halted, since a node failed.";
   return `The run is ${report.state === "planned" ? "unfinished" : describeState(report)}.`;
 }
 

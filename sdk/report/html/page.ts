@@ -3,13 +3,14 @@ import { plural } from "../../model/wording.ts";
 import {
   byReason,
   describeCoverage,
-  describeSteps,
+  describeProgress,
   formatSeconds,
   outcomeName,
   planHeadline,
   statusHeadline,
   type Subject,
 } from "../summary.ts";
+import { type Terms, termsOf } from "../terms.ts";
 import { budgetSection, leastMargin } from "./budgets.ts";
 import { figure, htmlDocument, noteSection } from "./document.ts";
 import { type Content, type Markup, markup, sentence } from "./markup.ts";
@@ -30,15 +31,16 @@ export function formatPage(shown: RunView, subject: PageSubject): string {
   const view = shown.report.idle ? { ...shown, timeline: { spans: [], budgets: [] } } : shown;
   const { report, timeline } = view;
   const scale = timeScale(timeline);
-  const title = `${subject.listsSteps ? "Rollout" : "Restart"} ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
+  const terms = termsOf(subject.change);
+  const title = `${terms.title} ${subject.kind}${subject.run === undefined ? "" : `: ${subject.run}`}`;
   const body = markup`
       ${heading(view, subject, title)}
-      ${figures(view, scale, subject)}
-      ${reasonSection(report, "failed", "Failed")}
-      ${timelineSection(view, scale)}
+      ${figures(view, scale, terms)}
+      ${reasonSection(report, "failed", "Failed", terms)}
+      ${timelineSection(view, scale, terms)}
       ${budgetSection(timeline, scale)}
-      ${reasonSection(report, "skipped", "Skipped")}
-      ${currentSection(report)}
+      ${reasonSection(report, "skipped", "Skipped", terms)}
+      ${currentSection(report, terms)}
       ${noteSection(report.notes)}`;
   return htmlDocument(title, body);
 }
@@ -47,7 +49,7 @@ function heading(view: RunView, subject: PageSubject, title: string): Markup {
   const { report, timeline, runningAs } = view;
   const state = runningAs === undefined ? report.state : "running";
   const headline = subject.kind === "plan" ? planHeadline(report) : statusHeadline(view, subject);
-  const standing = subject.listsSteps ? describeSteps(report) : describeCoverage(report, subject);
+  const standing = subject.change ? describeProgress(report, subject.change) : describeCoverage(report, subject);
   const started = timeline.startedAt && `Started ${formatTime(new Date(timeline.startedAt))}. `;
   return markup`
     <header>
@@ -59,7 +61,7 @@ function heading(view: RunView, subject: PageSubject, title: string): Markup {
     <p class="hint">${started}Written ${formatTime(subject.writtenAt)} by pulumi-kubearmor.</p>`;
 }
 
-function figures({ report, timeline }: RunView, scale: TimeScale, subject: Subject): Markup {
+function figures({ report, timeline }: RunView, scale: TimeScale, terms: Terms): Markup {
   const isForecast = timeline.startedAt === undefined;
   const outcomes = (["restarted", "failed", "planned", "skipped", "current"] as const).filter(
     (outcome) => report.counts[outcome] > 0 || (isForecast ? outcome === "planned" : outcome === "failed"),
@@ -69,20 +71,20 @@ function figures({ report, timeline }: RunView, scale: TimeScale, subject: Subje
   const tone = held < budgets.length ? "failed" : "";
   return markup`
     <dl class="figures">
-      ${outcomes.map((outcome) => figure(report.counts[outcome], outcomeName(outcome, subject), report.counts[outcome] > 0 ? outcome : ""))}
+      ${outcomes.map((outcome) => figure(report.counts[outcome], outcomeName(outcome, terms), report.counts[outcome] > 0 ? outcome : ""))}
       ${scale.end > 0 && figure(formatSeconds(scale.end), isForecast ? "expected to take" : "elapsed")}
       ${budgets.length > 0 && isForecast && figure(budgets.length, "budgets drawn on")}
       ${budgets.length > 0 && !isForecast && figure(`${held} of ${budgets.length}`, "budgets held", tone)}
     </dl>`;
 }
 
-function reasonSection(report: Report, outcome: Outcome, title: string): Content {
+function reasonSection(report: Report, outcome: Outcome, title: string, terms: Terms): Content {
   const groups = byReason(report, outcome);
   if (groups.length === 0) return undefined;
   const shown = report.counts[outcome] > LISTED_UNFOLDED ? EXAMPLES : Infinity;
   const item = (workload: WorkloadReport): Markup => markup`
     <li>
-      <span class="name">${workloadName(workload)}${workload.rolledBack && markup` <em>rolled back</em>`}</span>
+      <span class="name">${workloadName(workload, terms)}${workload.rolledBack && markup` <em>${terms.undone}</em>`}</span>
       <span>${sentence(workload.detail ?? "")}</span>
     </li>`;
   return markup`
@@ -91,7 +93,7 @@ function reasonSection(report: Report, outcome: Outcome, title: string): Content
       ${groups.map(
         ({ name, workloads }) => markup`
           <div class="reason ${outcome}">
-            <header><h3>${name}</h3><span class="hint">${plural(workloads.length, "workload")}</span></header>
+            <header><h3>${name}</h3><span class="hint">${plural(workloads.length, terms.unit)}</span></header>
             <ul>${workloads.slice(0, shown).map(item)}</ul>
             ${
               workloads.length > shown &&
@@ -104,14 +106,14 @@ function reasonSection(report: Report, outcome: Outcome, title: string): Content
     </section>`;
 }
 
-function currentSection({ workloads }: Report): Content {
+function currentSection({ workloads }: Report, terms: Terms): Content {
   const current = workloads.filter(({ outcome }) => outcome === "current");
   if (current.length === 0) return undefined;
   return markup`
     <section id="current">
       <h2>Already current</h2>
-      <details><summary>List ${plural(current.length, "workload")} that needed no restart</summary>
-        <ul class="columns">${current.map((workload) => markup`<li class="name">${workloadName(workload)}</li>`)}</ul>
+      <details><summary>List ${plural(current.length, terms.unit)} that needed no ${terms.title.toLowerCase()}</summary>
+        <ul class="columns">${current.map((workload) => markup`<li class="name">${workloadName(workload, terms)}</li>`)}</ul>
       </details>
     </section>`;
 }

@@ -1,7 +1,8 @@
 import { workloadKey, type WorkloadRef } from "../../model/glob.ts";
 import type { RunView, Timeline, WorkloadReport } from "../../model/report.ts";
 import { plural } from "../../model/wording.ts";
-import { byStage, describeStage, formatSeconds, type Group } from "../summary.ts";
+import { byStage, describeStage, formatSeconds, type Group, outcomeName } from "../summary.ts";
+import { type Terms, termsOf } from "../terms.ts";
 import { type Content, type Markup, markup, sentence } from "./markup.ts";
 import type { TimeScale } from "./time-scale.ts";
 
@@ -10,6 +11,7 @@ type Span = Timeline["spans"][number];
 interface Chart {
   scale: TimeScale;
   isForecast: boolean;
+  terms: Terms;
   spansOf(workload: WorkloadReport): Span[];
 }
 
@@ -18,18 +20,18 @@ const ROWS_UNFOLDED = 60;
 const LANE_PIXELS = 12;
 const BAND_PIXELS = 144;
 
-export function timelineSection({ report, timeline }: RunView, scale: TimeScale): Content {
-  const stages = byStage(report);
+export function timelineSection({ report, timeline }: RunView, scale: TimeScale, terms: Terms): Content {
+  const stages = byStage(report, terms);
   if (stages.length === 0) return undefined;
   const spans = Map.groupBy(timeline.spans, ({ workload }) => workload);
   const isForecast = timeline.startedAt === undefined;
-  const chart: Chart = { scale, isForecast, spansOf: (workload) => spans.get(workloadKey(workload)) ?? [] };
+  const chart: Chart = { scale, isForecast, terms, spansOf: (workload) => spans.get(workloadKey(workload)) ?? [] };
   const folded = stages.reduce((sum, { workloads }) => sum + workloads.length, 0) > ROWS_UNFOLDED;
   return markup`
     <section id="timeline">
       <h2>${isForecast ? "Expected timeline" : "Timeline"}</h2>
       <p class="hint">
-        ${isForecast ? "A forecast. " : ""}Each bar is one workload, from its first step to its last.
+        ${isForecast ? "A forecast. " : ""}Each bar is one ${terms.unit}, ${terms.span}.
         ${scale.pauses.length > 0 && "Hatching marks a pause, which is not to scale."}
         ${timeline.truncated && "This run is so large that only its latest bars were kept."}
       </p>
@@ -59,12 +61,12 @@ function stageBlock({ name, workloads }: Group, index: number, chart: Chart, fol
   const ordered = workloads.toSorted((a, b) => start(a) - start(b));
   const rows = ordered.map((workload) => row(workload, chart));
   const title = markup`<h3><span class="number">${index + 1}</span>${name}</h3>`;
-  const size = markup`<span class="hint">${describeStage(workloads)}</span>`;
+  const size = markup`<span class="hint">${describeStage(workloads, chart.terms)}</span>`;
   if (!folded) return markup`<div class="stage"><header>${title}${size}</header>${rows}</div>`;
   return markup`
     <div class="stage">
       <div class="row"><header class="wide">${title}${size}</header>${band(ordered, chart)}</div>
-      <details><summary>List ${plural(workloads.length, "workload")}</summary>${rows}</details>
+      <details><summary>List ${plural(workloads.length, chart.terms.unit)}</summary>${rows}</details>
     </div>`;
 }
 
@@ -76,11 +78,11 @@ function row(workload: WorkloadReport, chart: Chart): Markup {
   const remarks = [...(outcome !== "failed" && detail ? [detail] : []), ...notes];
   return markup`
     <div class="row workload ${outcome}">
-      <span class="name">${workloadName(workload)}</span>
+      <span class="name">${workloadName(workload, chart.terms)}</span>
       <span class="facts">${facts.filter(Boolean).join(", ")}</span>
       <div class="track">
-        ${spans.map((span) => bar(workload, span, chart.scale))}
-        ${spans.length === 0 && markup`<span class="hint">${outcome === "planned" ? "not started" : outcome}</span>`}
+        ${spans.map((span) => bar(workload, span, chart))}
+        ${spans.length === 0 && markup`<span class="hint">${outcome === "planned" ? "not started" : outcomeName(outcome, chart.terms)}</span>`}
       </div>
       ${remarks.map((remark) => markup`<p class="remark">${sentence(remark)}</p>`)}
     </div>`;
@@ -102,13 +104,13 @@ function band(workloads: readonly WorkloadReport[], chart: Chart): Markup {
   const lanes = laneEnds.length;
   return markup`
     <div class="track band" style="--lanes:${lanes};height:${Math.min(BAND_PIXELS, lanes * LANE_PIXELS)}px">
-      ${placed.map(({ workload, span, lane }) => bar(workload, span, chart.scale, lane))}
+      ${placed.map(({ workload, span, lane }) => bar(workload, span, chart, lane))}
     </div>`;
 }
 
-function bar(workload: WorkloadReport, span: Span, scale: TimeScale, lane?: number): Markup {
+function bar(workload: WorkloadReport, span: Span, { scale, terms }: Chart, lane?: number): Markup {
   const time = `${formatSeconds(span.to - span.from)}, from ${formatSeconds(span.from)}`;
-  const title = `${workloadKey(workload)}: ${workload.outcome}, ${time}`;
+  const title = `${terms.scopeOf(workload)}${workload.name}: ${outcomeName(workload.outcome, terms)}, ${time}`;
   const style = extent(span, scale) + (lane === undefined ? "" : `;--lane:${lane}`);
   return markup`<b class="bar ${workload.outcome}" style="${style}" title="${title}"></b>`;
 }
@@ -117,6 +119,6 @@ function extent({ from, to }: { from: number; to: number }, scale: TimeScale): s
   return `left:${scale.position(from)}%;width:${(scale.position(to) - scale.position(from)).toFixed(2)}%`;
 }
 
-export function workloadName({ namespace, kind, name }: WorkloadRef): Markup {
-  return markup`<span class="scope">${namespace}/${kind}/</span><wbr>${name}`;
+export function workloadName(workload: WorkloadRef, { scopeOf } = termsOf()): Markup {
+  return markup`<span class="scope">${scopeOf(workload)}</span><wbr>${workload.name}`;
 }

@@ -113,7 +113,7 @@ test("the status of a rollout that is half done names its stages, and claims no 
   const { sim, run } = rolloutOver();
   await run({ through: "a" });
   const view = await sim.clock.until(sim.status());
-  const subject = { run: "policy", listsSteps: true };
+  const subject = { run: "policy", change: "rollout" as const };
   const page = formatPage(view, { ...subject, kind: "status", writtenAt: new Date(0) });
   for (const text of [formatStatus(view, subject), page.replace(/<style>.*<\/style>|<[^>]*>/gs, " ")]) {
     expect(text).toContain("It is in force in stage a.");
