@@ -1,5 +1,5 @@
 /** What a preview and an update say of `agent.startupTaint`. */
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../../sdk/cluster/index.ts";
 import { describeHolds, isStranded, startupTaintOf } from "../../sdk/kubearmor/injection/startup-taint.ts";
 import { readAgentNodes } from "../../sdk/kubearmor/install/installed.ts";
@@ -35,10 +35,10 @@ export function taintChangeWarnings(
 
 export function warnOfStrandedNodes(
   component: pulumi.Resource,
-  startupTaint: pulumi.Output<string | undefined>,
+  startupTaint: pulumi.Input<string | undefined>,
   connection: pulumi.Output<Target>,
 ): void {
-  startupTaint.apply((key) => {
+  pulumi.output(startupTaint).apply((key) => {
     if (key === undefined) return;
     survey(component, connection, "the tainted nodes", async (target) => {
       for (const message of await strandedWarnings(target)) await warn(message, component);
