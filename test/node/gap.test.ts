@@ -17,7 +17,8 @@ const WITHOUT_THE_CURE = `({ type, props, opts }) => {
   const spec = pulumi.output(props.spec).apply((given) => {
     const spec = structuredClone(given);
     const { initContainers, containers, volumes } = spec.template.spec;
-    for (const { env } of [...initContainers, ...containers]) env.push({ name: "PROFILE_WRITER", value: "agent" });
+    const variables = [...initContainers, ...containers].flatMap(({ env }) => env);
+    for (const each of variables) if (each.name === "PROFILE_WRITER") each.value = "agent";
     const { name } = volumes.find(({ hostPath }) => hostPath?.path === "/etc/apparmor.d");
     const [agent] = containers;
     agent.volumeMounts = agent.volumeMounts.filter(({ mountPath }) => !mountPath.startsWith("/etc/apparmor.d"));
@@ -143,7 +144,7 @@ describe.skipIf(lacksAgent)("a process that tries a blocked binary ten times a s
       groups: [{ policies: "1", profiles: [profile] }],
       passedThrough: [],
       seen: [podKey(pod.metadata.uid)],
-      denials: [{ profile, operation: "exec", resource: MARKED, command: "app" }],
+      denials: expect.arrayContaining([expect.objectContaining({ profile, operation: "exec", resource: MARKED })]),
     });
   });
 

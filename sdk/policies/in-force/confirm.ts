@@ -10,7 +10,7 @@ import { backOff } from "../../model/retry.ts";
 import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
 import { appliesTo } from "../../model/security-policy/selects.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import { type Evidence, type Expectation, policyId, type Standing } from "./evidence.ts";
+import { type Evidence, type Expectation, type Standing } from "./evidence.ts";
 import { conflictNote } from "./messages.ts";
 import type { SharedReading } from "./shared-reading.ts";
 
@@ -78,7 +78,8 @@ async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: Po
     const key = policyKey(policy.metadata);
     const expectation = { present: [{ key, policy }], absent: [] };
     const { refusal, outdated } = readNodes(evidence, policy, expectation);
-    if (refusal !== undefined) return { refusal: `${refusal} It is left out there, until it is corrected.` };
+    if (refusal !== undefined)
+      return { refusal: `${refusal} Until it is corrected, that node goes without this version.` };
     if (look === 0 && outdated.length === 0 && !isRecent(policy, reading)) return {};
 
     const isOpen = (pod: Pod): boolean =>
@@ -101,11 +102,10 @@ function readNodes(
 ): { refusal?: string; outdated: string[] } {
   const { fleet } = evidence.nodes;
   const nodes = [...fleet.all("Node")].map((node) => node.metadata.name);
-  const [id, current] = [policyId(metadata), policyKey(metadata)];
-  const isEarlier = (key: string): boolean => key.startsWith(id) && key !== current;
+  const key = policyKey(metadata);
   return {
     refusal: nodes.map((node) => evidence.refusalOn(node, expectation)).find(Boolean),
-    outdated: nodes.filter((node) => isNodeUp(fleet, node) && evidence.receipts.of(node)?.policies.some(isEarlier)),
+    outdated: nodes.filter((node) => evidence.hasEarlier(node, key) && isNodeUp(fleet, node)),
   };
 }
 

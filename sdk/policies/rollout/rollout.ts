@@ -13,7 +13,7 @@ import type { Findings } from "../trial/findings.ts";
 import { Trial } from "../trial/trial.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
 import { NewDenials } from "./denials.ts";
-import { StageStep } from "./enforcement.ts";
+import { type Enforcement, StageStep } from "./enforcement.ts";
 import { AT_ONCE, stagesFor } from "./forecast.ts";
 import { idOf } from "./names.ts";
 import { notesOf } from "./notes.ts";
@@ -55,7 +55,8 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
   const evidence = new Evidence(restrictions.nodes, config, () => session.serverNow());
   const setting = { session, restrictions, evidence, accept, timeout: milliseconds(probe.timeout) };
   const changes = await readChanges(cluster, idOf(name), subject.changes);
-  const enforcement = { ...setting, changes, denials: new NewDenials(setting, subject.openFeeds) };
+  const denials = new NewDenials(setting, subject.openFeeds);
+  const enforcement: Enforcement = { ...setting, changes, denials, renewals: new Map() };
   const planned = stages;
   return {
     // A stage with no namespace is listed too, since `through` may name it.
