@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { withCluster } from "../../../sdk/cluster/index.ts";
 import { forgetUpgrade } from "../../../sdk/kubearmor/install/upgrade-record.ts";
-import { admitRelease, forecastUpgrade, haltedRelease } from "../../../sdk/kubearmor/upgrade/entry.ts";
+import { admitRelease, forecastUpgrade, haltedRelease, hasWorkLeft } from "../../../sdk/kubearmor/upgrade/entry.ts";
 import { messageOf } from "../../../sdk/model/errors.ts";
 import { type Context, hasUnknowns, type Lifecycle, RENDER_ONLY } from "../host/lifecycle.ts";
 import { showProgress } from "../restart/progress.ts";
@@ -38,9 +38,12 @@ export const agentRelease: Lifecycle<ReleaseInputs> = {
     const { connection } = inputs;
     const request = requestOf(inputs);
     if (connection === RENDER_ONLY || !request) return "none";
+    const isDue = withCluster(
+      connection,
+      async (cluster) => (await haltedRelease(cluster, request)) !== undefined || hasWorkLeft(cluster, request),
+    );
     // A record that cannot be read may hold a halt. The update reads it again, and gives the cause if that fails too.
-    const halt = await withCluster(connection, (cluster) => haltedRelease(cluster, request)).catch(messageOf);
-    return halt === undefined ? "none" : "update";
+    return (await isDue.catch(() => true)) ? "update" : "none";
   },
 
   create: admit,
