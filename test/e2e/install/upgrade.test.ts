@@ -121,6 +121,8 @@ describe.skipIf(lacksHistory)("a stack of 0.2.0", () => {
       if (metadata.name === "kubearmor" && releaseOf(spec.template)) strategies.add(spec.updateStrategy.type);
     });
     const output = await it.whileCreatingPods(succeeds(it.stack.up())).finally(unsubscribe);
+    expect(output).toContain("one last time on the AppArmor nodes (node-1 and node-2)");
+    expect(output).toContain("the loose profile of a privileged container: tools/capable.");
     await it.expectUpgraded(output);
 
     // The new template never stood under the old strategy, so only the stages replaced an agent.
