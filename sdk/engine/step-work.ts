@@ -20,7 +20,7 @@ import type { Step, StepChange, StepFailure, StepPlan, StepStage } from "./steps
 export class StepWork implements Work {
   readonly #session: Session;
   readonly #makePlan: StepChange["plan"];
-  readonly #planned = new Map<string, WorkloadReport>();
+  readonly #reports = new Map<string, WorkloadReport>();
   readonly #begun: BegunSteps;
   /** The steps that need no turn in this part of the run. */
   readonly #settled = new Set<Step>();
@@ -95,7 +95,7 @@ export class StepWork implements Work {
 
   end(): ReturnType<Work["end"]> {
     this.#begun.clear();
-    return { workloads: new Map([...this.#planned, ...endedSteps(this.#session.record.endings)]) };
+    return { workloads: this.#outcomes() };
   }
 
   async releaseLease(): Promise<void> {
@@ -106,7 +106,7 @@ export class StepWork implements Work {
   #takeUp(step: Step, stage: string, ending: Ending | undefined): boolean {
     const { failed } = this.#session.record.view;
     const failure = failed[step.key];
-    this.#planned.set(step.key, { ...parseWorkloadKey(step.key), outcome: "planned", stage });
+    this.#reports.set(step.key, { ...parseWorkloadKey(step.key), outcome: "planned", stage });
     if (failure?.rolledBack === false) void this.#undo(step, stage, failure);
     if (failure ?? (this.#plan.undoesAll && Object.keys(failed).length > 0)) return true;
     return ending !== undefined && this.#watchAgain(step, stage, ending);
@@ -228,10 +228,15 @@ export class StepWork implements Work {
   }
 
   #note(step: Step, { stage, startedAt }: Begun, outcome: Ending["outcome"], cause?: object): void {
-    const { record } = this.#session;
-    const span: Ending["span"] = [startedAt, record.elapsed()];
+    const span: Ending["span"] = [startedAt, this.#session.record.elapsed()];
     const more = { ...cause, ...(outcome === DONE && { watch: {} }), ...(step.memo && { memo: step.memo() }) };
-    record.noteEnding({ workload: step.key, outcome, stage, span, ...more });
+    this.#end({ workload: step.key, outcome, stage, span, ...more });
+  }
+
+  /** The record's history is bounded, and the report is not. */
+  #end(ending: Ending): void {
+    this.#session.record.noteEnding(ending);
+    for (const [key, report] of endedSteps([ending])) this.#reports.set(key, report);
   }
 
   #accuse(step: Step, failure: StepFailure | undefined): void {
@@ -283,10 +288,13 @@ export class StepWork implements Work {
   }
 
   #noteReverted(): void {
-    const { record } = this.#session;
-    for (const [workload, { outcome, stage = "" }] of endedSteps(record.endings)) {
-      if (outcome === "failed") continue;
-      record.noteEnding({ workload, outcome: "skipped", stage, reason: "reverted", detail: "Another step failed." });
+    for (const [workload, { outcome, phase, stage = "" }] of this.#outcomes()) {
+      if (outcome === "failed" || (outcome === "planned" && !phase)) continue;
+      this.#end({ workload, outcome: "skipped", stage, reason: "reverted", detail: "Another step failed." });
     }
+  }
+
+  #outcomes(): Map<string, WorkloadReport> {
+    return new Map([...this.#reports, ...endedSteps(this.#session.record.endings)]);
   }
 }

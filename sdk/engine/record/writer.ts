@@ -113,6 +113,8 @@ export class RecordWriter<R extends RunRecord = RunRecord> {
       takenByStage: countsAfter(this.#record, ending, earlier),
       failed: failure ? { ...failed, [key]: failure } : failed,
     });
+    // Steps that keep a memo come in thousands, and each memo has all that the last one had.
+    if (earlier && ending.memo) this.#history.ended.splice(this.endings.lastIndexOf(earlier), 1);
     this.#unsavedEndings += 1;
     if (this.#history.ended.push(ending) <= MOST_ENDED) return;
     dropEndings(this.#history, MOST_ENDED / 10);

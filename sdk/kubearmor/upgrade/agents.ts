@@ -13,6 +13,12 @@ export const poolOf = (agent: Pod): string | undefined => controllerOf(agent)?.n
 
 export const isOld = (agent: Pod, pool: PoolRelease): boolean => releaseOf(agent) !== releaseOf(pool.template);
 
+/** With `unsafeUnloadProfiles` the agent writes the profiles, and running pods lose theirs whenever it does. */
+export function unloadsProfiles({ template }: PoolRelease): boolean {
+  const variables = template.spec.containers.flatMap(({ env = [] }) => env);
+  return variables.some(({ name, value }) => name === "PROFILE_WRITER" && value === "agent");
+}
+
 export class Agents {
   readonly fleet: Fleet;
   readonly #byNode = new Groups<Pod>();

@@ -17,7 +17,7 @@ import type { Node, Pod } from "../../model/kubernetes.ts";
 import type { UpgradeStage } from "../../model/agent-rollout.ts";
 import { operatorPause } from "../../engine/record/decision.ts";
 import type { StoredRun } from "../../engine/record/record.ts";
-import { Agents } from "./agents.ts";
+import { Agents, unloadsProfiles } from "./agents.ts";
 import { atOnce, chooseCanary, keyOf, mostAway, paceOf, splitTargets, type Target, targetsOf } from "./plan.ts";
 import { type Past, pastOf } from "./memo.ts";
 import { hasFailed, isOfRequest, isReverting, isUnfinished, readTargets, readUpgrade } from "./record.ts";
@@ -196,6 +196,10 @@ function cautions(agents: Agents, all: Target[]): string[] {
       ({ node }, old) => agents.enforcerOf(node) === "apparmor" && !keepsRules(old),
       (nodes) =>
         `No policy is enforced on ${nodes} while the agent there is replaced, since an agent of 0.2.0 or earlier takes its rules with it.`,
+    ),
+    ...say(
+      ({ node, pool }) => agents.enforcerOf(node) === "apparmor" && unloadsProfiles(pool),
+      (nodes) => `Running pods may lose their profiles on ${nodes}, because of unsafeUnloadProfiles.`,
     ),
     ...say(
       ({ node }) => !isNodeUp(fleet, node),

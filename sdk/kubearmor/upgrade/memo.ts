@@ -10,7 +10,7 @@ const memoSchema = z.object({
   at: z.number().optional(),
   /** The `podKey` of each pod that was not well. */
   ailing: z.array(z.string()).optional(),
-  /** Its agent was down. */
+  /** Its agent was down, or wrote no receipt. */
   broken: z.boolean().optional(),
   /** A canary that showed no denial under its old agent either. */
   unproved: z.boolean().optional(),

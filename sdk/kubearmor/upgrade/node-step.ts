@@ -17,7 +17,7 @@ import { keyOf, type Target } from "./plan.ts";
 import { type Prove, proveOn } from "./proof.ts";
 import type { Pulls } from "./pulls.ts";
 import { replaceAgent, whyNoPlace } from "./replace.ts";
-import { enforcementOn, lossOn, RulesBefore } from "./rules.ts";
+import { enforcementOn, lossOn, owesReceipt, RulesBefore } from "./rules.ts";
 import type { Setting } from "./setting.ts";
 
 /** What a step needs of the upgrade as a whole. */
@@ -32,6 +32,8 @@ export interface Upgrade extends Setting {
   agentsAfresh(): Promise<string | undefined>;
   revert(): Promise<string>;
 }
+
+const isApplication = (pod: Pod): boolean => !isAgent(pod) && !pod.metadata.labels?.[PREFLIGHT_LABEL];
 
 export class NodeStep implements Step, Target {
   readonly key: string;
@@ -67,9 +69,9 @@ export class NodeStep implements Step, Target {
   }
 
   watches(pod: Pod): boolean {
-    const { metadata, spec } = pod;
-    if (spec.nodeName !== this.node || isAgent(pod) || metadata.labels?.[PREFLIGHT_LABEL]) return false;
-    return !this.#memo.ailing?.includes(podKey(metadata.uid));
+    return (
+      pod.spec.nodeName === this.node && isApplication(pod) && !this.#memo.ailing?.includes(podKey(pod.metadata.uid))
+    );
   }
 
   async prepare(): Promise<void> {
@@ -102,11 +104,13 @@ export class NodeStep implements Step, Target {
     // After a kill, the old agent may be gone, and what it left is no baseline.
     if (this.#memo.at !== undefined && !this.#oldAgent()) return;
     const at = session.serverNow();
-    const isAiling = (pod: Pod): boolean => !isAgent(pod) && (!isReady(pod) || betweenCrashes(pod, at) !== undefined);
-    const ailing = session.fleet
-      .podsOn(this.node)
-      .filter((pod) => isAiling(pod) && !pod.metadata.labels?.[PREFLIGHT_LABEL]);
-    const broken = this.#oldAgent() ? !agents.works(this.node, at) : this.#memo.broken;
+    const hasOld = this.#oldAgent() !== undefined;
+    const broken = hasOld ? !agents.works(this.node, at) || owesReceipt(this.#upgrade, this.node) : this.#memo.broken;
+    const isAiling = (pod: Pod): boolean =>
+      !isReady(pod) ||
+      betweenCrashes(pod, at) !== undefined ||
+      (hasOld && !broken && owesReceipt(this.#upgrade, this.node, pod));
+    const ailing = session.fleet.podsOn(this.node).filter((pod) => isApplication(pod) && isAiling(pod));
     this.#memo = {
       ...this.#memo,
       ...enforcementOn(this.#upgrade, this.node),
@@ -213,7 +217,7 @@ export class NodeStep implements Step, Target {
     const standing = this.#watch.look(() => this.#rulesAwaited());
     if (standing.failure ?? standing.awaits) return standing;
     if (isLeaving(fleet, this.node)) return left;
-    const loss = lossOn(this.#upgrade, this.node, this.#memo);
+    const loss = lossOn(this.#upgrade, this, this.#memo);
     return loss
       ? {
           ...standing,

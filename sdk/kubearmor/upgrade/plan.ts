@@ -86,7 +86,7 @@ export function chooseCanary<T extends Target>(agents: Agents, all: T[], now: nu
   const { fleet } = agents;
   const isSteady = ({ node }: T): boolean => !isLeaving(fleet, node);
   const isSound = (target: T): boolean => isSteady(target) && agents.works(target.node, now);
-  const hasApplications = ({ node }: T): boolean => fleet.podsOn(node).some(isApplication);
+  const hasApplications = ({ node }: T): boolean => fleet.podsOn(node).some(isServingUsers);
   const isUp = ({ node }: T): boolean => isNodeUp(fleet, node);
   return (
     all.find((each) => isSound(each) && hasApplications(each)) ??
@@ -96,7 +96,7 @@ export function chooseCanary<T extends Target>(agents: Agents, all: T[], now: nu
   );
 }
 
-function isApplication(pod: Pod): boolean {
+function isServingUsers(pod: Pod): boolean {
   const { namespace = "" } = pod.metadata;
   return isReady(pod) && !SYSTEM_NAMESPACES.includes(namespace) && controllerOf(pod)?.kind !== "DaemonSet";
 }

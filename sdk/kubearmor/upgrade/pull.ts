@@ -53,7 +53,7 @@ export function pullImage(session: Session, order: PullOrder): Promise<Pull> {
 
 /** It asks for no room, and names its node, so that neither a full node nor a cordon keeps it away. */
 function pullPod({ fleet }: Session, { namespace, node, template, container }: PullOrder): PodTemplate {
-  const { imagePullSecrets, serviceAccountName, tolerations, hostNetwork, priorityClassName } = template.spec;
+  const { imagePullSecrets, serviceAccountName, tolerations, hostNetwork } = template.spec;
   const { image, imagePullPolicy } = container;
   const resources = { requests: { cpu: "0", memory: "0" }, limits: { cpu: "100m", memory: "32Mi" } };
   return throwawayPod({
@@ -61,7 +61,7 @@ function pullPod({ fleet }: Session, { namespace, node, template, container }: P
     user: podUserIn(fleet.namespace(namespace)),
     noMesh: true,
     container: { name: "pull", image, imagePullPolicy, command: ["true"], resources },
-    spec: { nodeName: node, imagePullSecrets, serviceAccountName, tolerations, hostNetwork, priorityClassName },
+    spec: { nodeName: node, imagePullSecrets, serviceAccountName, tolerations, hostNetwork },
   });
 }
 

@@ -1,12 +1,15 @@
 /** Takes an upgrade back: the templates first, so that new nodes get the old agent, and then each upgraded node. */
 import { isNodeUp } from "../../fleet/node-states.ts";
 import { isLive, isReady } from "../../fleet/pod.ts";
+import { slimPod } from "../../fleet/slim.ts";
 import { releaseOf } from "../../model/agent-rollout.ts";
+import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { podKey } from "../../model/enforcer.ts";
 import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Controller, Pod } from "../../model/kubernetes.ts";
 import { excerpt, listSome, plural } from "../../model/wording.ts";
+import { AGENTS } from "../agents.ts";
 import { isAgent } from "../injection/fitness.ts";
 import { poolOf } from "./agents.ts";
 import { pastOf } from "./memo.ts";
@@ -16,6 +19,8 @@ import type { Setting } from "./setting.ts";
 import { restoreTemplate, updateHistory } from "./templates.ts";
 
 type PoolNotes = Notes["pools"][number];
+
+const LONGEST_LAG = 30 * SECOND;
 
 /** A controller that has not seen a template yet would give a node the earlier one again. */
 export async function awaitController({ session, timeout }: Setting, { metadata }: Controller): Promise<void> {
@@ -28,6 +33,19 @@ export async function awaitController({ session, timeout }: Setting, { metadata 
     return wait.now >= deadline ? false : undefined;
   });
   if (!isSeen) throw new Error(`kube-controller-manager has not seen the template of DaemonSet ${namespace}/${name}.`);
+}
+
+/** An agent that was made just before the template went back may be news to the watch, which the revert goes by. */
+async function awaitWatch({ session }: Setting, namespace: string, { release }: PoolNotes): Promise<void> {
+  const { cluster, clock, fleet, waiters } = session;
+  const agents = await cluster.list(RESOURCES.Pod, { ...AGENTS, namespace }, slimPod);
+  const deadline = clock.now() + LONGEST_LAG;
+  let unseen = agents.filter((agent) => releaseOf(agent) === release && isLive(agent));
+  await waiters.until((wait) => {
+    unseen = unseen.filter(({ metadata }) => !fleet.get("Pod", metadata.uid));
+    wait.until(deadline);
+    return unseen.length === 0 || wait.now >= deadline || undefined;
+  });
 }
 
 export async function revert(setting: Setting, { namespace, pools }: Notes): Promise<string> {
@@ -47,6 +65,7 @@ export async function revert(setting: Setting, { namespace, pools }: Notes): Pro
       const restored = await restoreTemplate(cluster, { namespace, name: pool.name }, pool.good);
       if (!restored) return { pool: pool.name };
       await awaitController(setting, restored);
+      await awaitWatch(setting, namespace, pool);
       return { nodes: await revertPool(setting, pool) };
     }),
   );

@@ -5,6 +5,8 @@ import { enforcerState, isEnforcing, kernelReport, nodeFault, podKey } from "../
 import type { Pod } from "../../model/kubernetes.ts";
 import { policyKey } from "../../model/receipt.ts";
 import { listPolicies } from "../install/installed.ts";
+import { unloadsProfiles } from "./agents.ts";
+import type { Target } from "./plan.ts";
 import type { Setting } from "./setting.ts";
 
 /** What a node enforced with before its step. */
@@ -20,17 +22,28 @@ export function enforcementOn({ agents, session }: Setting, node: string): Enfor
 }
 
 /** A sentence, if the node has said that it protects less than it did. */
-export function lossOn({ session: { fleet } }: Setting, name: string, before: Enforcement): string | undefined {
+export function lossOn(
+  { session: { fleet } }: Setting,
+  { node: name, pool }: Target,
+  before: Enforcement,
+): string | undefined {
   const node = fleet.node(name);
   const { enforcer, pending = true } = enforcerState(node) ?? {};
   if (!pending && isEnforcing(before.enforcer) && !isEnforcing(enforcer)) {
     const fault = nodeFault(node);
     return `The node enforced with ${before.enforcer}, and now enforces nothing${fault ? `: ${fault}` : ""}.`;
   }
+  if (unloadsProfiles(pool)) return undefined;
   const lost = kernelReport(node)?.lost.filter((key) => !before.lost?.includes(key)) ?? [];
   const pod =
     lost.length > 0 ? fleet.podsOn(name).find(({ metadata }) => lost.includes(podKey(metadata.uid))) : undefined;
   return pod && `Pod ${pod.metadata.namespace}/${pod.metadata.name} has lost its AppArmor profile.`;
+}
+
+/** Whether the node's sidecar has not reported for long, or not on the profile of this pod. */
+export function owesReceipt({ receipts }: Setting, node: string, pod?: Pod): boolean {
+  if (!receipts.writesReceipts(node)) return false;
+  return pod ? pod.spec.containers.some((each) => receipts.rulesOf(pod, each).state === "awaited") : !receipts.of(node);
 }
 
 /** The rules of one node's running pods, as its receipt had them before the step. A later process knows none of them. */
@@ -67,12 +80,8 @@ export class RulesBefore {
 
   /** `pods` are those that ran there before the step. */
   awaits(pods: Pod[]): string | undefined {
-    const { receipts } = this.#setting;
-    if (!receipts.writesReceipts(this.#node)) return undefined;
-    if (!receipts.of(this.#node)) return "its receipt";
-    const awaited = pods.find((pod) =>
-      pod.spec.containers.some((each) => receipts.rulesOf(pod, each).state === "awaited"),
-    );
+    if (owesReceipt(this.#setting, this.#node)) return "its receipt";
+    const awaited = pods.find((pod) => owesReceipt(this.#setting, this.#node, pod));
     if (awaited) return `its receipt to have the profile of pod ${awaited.metadata.namespace}/${awaited.metadata.name}`;
     const key = this.#standing.size > 0 ? this.#missing().find((each) => this.#standing.has(each)) : undefined;
     return key && `its receipt to have the policy ${this.#standing.get(key)} again`;

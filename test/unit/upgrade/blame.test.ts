@@ -35,6 +35,13 @@ describe("what was broken beforehand", () => {
     expect(upgradeMessage("agents", report)).toMatch(/1 node did not pass: node-1.*The old agent was down too/s);
   });
 
+  test("blames nothing if its receipts were missing already", async () => {
+    const { sim, releases } = upgradeFleet({ nodes: 4 });
+    sim.install().agents.stall("node-4");
+    sim.clock.advance(900_000);
+    expect(skipsOf(await releases.up("2"))).toEqual({ "node-4": "broken-before" });
+  });
+
   test("is mended by a fix, even if it is the release on every node", async () => {
     const { sim, releases } = upgradeFleet({ nodes: 4 });
     releases.spoil("1", { symptom: "crashes", afterMs: 5000 });

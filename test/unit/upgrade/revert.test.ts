@@ -94,6 +94,18 @@ describe("a bad release", () => {
     expect(sim.witness.mostSilent()).toBeLessThanOrEqual(4);
   });
 
+  test("is taken off a node that joined so lately that the watch of pods has not told of it", async () => {
+    let lagMs = 1;
+    const { sim, releases } = upgradeFleet({ watchLagMs: (kind) => (kind === "Pod" ? lagMs : 1) });
+    const onProgress = ({ message }: Progress) => {
+      if (!message?.includes("failed")) return;
+      lagMs = 5000;
+      sim.addObject(nodeObject("joined", "apparmor"));
+    };
+    await releases.spoil("2", { missing: true, on: (node) => node !== "joined" }).up("2", {}, { onProgress });
+    expect([releases.nodesWith("2"), releases.nodesWith("1").length, replaced(sim)]).toEqual([[], 4, 1]);
+  });
+
   test("that takes its nodes down is stopped at the third", async () => {
     const { sim, releases } = upgradeFleet({ nodes: 10 });
     for (let nth = 1; nth <= 10; nth++) afterStop(sim, nth, 20_000, (node) => sim.loseNode(node, "unreachable"));

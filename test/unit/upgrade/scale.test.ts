@@ -15,6 +15,8 @@ describe("on 1,000 nodes whose agents take 60 s to enforce, with the defaults", 
       (ratio: number) => ratio > 0.8 && ratio < 1.25,
     );
     expect(sim.witness.mostSilent()).toBe(100);
+    const { history } = await sim.clock.until(sim.operate(async (_, stored) => stored));
+    expect(history.ended, "what the record keeps").toHaveLength(nodes);
   });
 
   test.each([
