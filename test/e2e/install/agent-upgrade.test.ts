@@ -171,7 +171,7 @@ test("once approved it goes to every node, past one whose agent was broken befor
   broken.stop();
   context.afterStep(() => broken.start());
   await waitFor("the agent to fail", () => !agents().every(isReady));
-  release("harmful", QUICK, { readyTimeout: "20s" });
+  release("harmful", QUICK);
   await succeeds(stack.up());
   expect(agents().map(releaseOf)).toEqual(Array(NODES).fill("harmful"));
   expect((await stack.outputs()).wave).toMatchObject({ state: "complete", changes: { upgrade: expect.any(String) } });
