@@ -163,6 +163,7 @@ export interface PodSpec {
   shareProcessNamespace?: boolean;
   terminationGracePeriodSeconds?: number;
   priorityClassName?: string;
+  serviceAccountName?: string;
   os?: { name: string };
   runtimeClassName?: string;
   schedulerName?: string;
@@ -248,6 +249,7 @@ export interface Controller extends KubeObject {
     desiredNumberScheduled?: number;
     currentNumberScheduled?: number;
     updatedNumberScheduled?: number;
+    numberReady?: number;
     conditions?: Condition[];
   };
 }

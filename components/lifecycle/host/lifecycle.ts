@@ -15,7 +15,9 @@ export type Kind =
   | "Verification"
   | "Refusal"
   | "Rollout"
-  | "RolloutCleanup";
+  | "RolloutCleanup"
+  | "AgentRelease"
+  | "AgentUpgrade";
 
 /** The Kubernetes provider only writes YAML files, so there is no cluster. */
 export const RENDER_ONLY = "render-only";

@@ -11,8 +11,11 @@ import { describeExisting, findExisting, isOurs, type Existing } from "../../../
 import { hasUpstreamRegistration, resumeScheduling } from "../../../sdk/kubearmor/install/bindings.ts";
 import { isAnothers, refuseOwnPodSecurity, whyKeep } from "../../../sdk/kubearmor/install/namespace.ts";
 import { describeLeftoverProfiles } from "../../../sdk/kubearmor/install/leftovers.ts";
+import { removeUnusedScripts } from "../../../sdk/kubearmor/install/old-agents.ts";
+import { forgetUpgrade } from "../../../sdk/kubearmor/install/upgrade-record.ts";
 import { isAutopilot, refuseAutopilot } from "../../../sdk/kubearmor/install/platform.ts";
 import { refusePruning } from "../../../sdk/kubearmor/install/pruning.ts";
+import { retireTaint } from "../../../sdk/kubearmor/install/startup-taint.ts";
 import { refuseLostSettings, type CarriedArgument } from "../../../sdk/kubearmor/install/lost-settings.ts";
 import {
   describeTakeover,
@@ -36,6 +39,7 @@ export interface InstallationInputs {
   readyTimeout: string;
   /** The names of the agents' DaemonSets. */
   daemonSets: string[];
+  startupTaint?: string;
 }
 
 export interface InstallationOutputs {
@@ -56,8 +60,8 @@ const firstInstalls = new Set<string>();
 
 /**
  * The install's claim on a cluster. It comes before every Kubernetes object and goes after the last, and does what
- * they cannot: it refuses or takes over another install, and in the end removes the node labels, and the namespace
- * if that was made for it.
+ * they cannot: it refuses or takes over another install, and in the end removes the node labels, the agents'
+ * scripts and the record of their upgrades, and the namespace if that was made for it.
  */
 export const installation: Lifecycle<InstallationInputs, InstallationOutputs> = {
   check(inputs, previous, { urn }) {
@@ -144,6 +148,7 @@ async function claim(
     if (inputs.createNamespace && (!state.createNamespace || isAnothers(home))) refuseOwnPodSecurity(home);
     if (inputs.strictCrds && !state.strictCrds) await refusePruning(cluster);
     await dropOldPools(cluster, inputs);
+    if (state.startupTaint !== inputs.startupTaint) await dropTaint(cluster, state, context);
     return { clusterUid, ownsNamespace: state.ownsNamespace && !isAnothers(home) };
   });
 }
@@ -200,6 +205,10 @@ async function dropOldPools(cluster: Cluster, { daemonSets }: InstallationInputs
   }
 }
 
+async function dropTaint(cluster: Cluster, { startupTaint }: State, { log }: Pick<Context, "log">): Promise<void> {
+  if (startupTaint !== undefined) log.warn(await retireTaint(cluster, startupTaint));
+}
+
 async function release(cluster: Cluster, state: State, { log, signal }: Context): Promise<void> {
   if ((await clusterUidOf(cluster)) !== state.clusterUid) {
     return log.warn(
@@ -210,6 +219,9 @@ async function release(cluster: Cluster, state: State, { log, signal }: Context)
     return log.warn("KubeArmor agents are still installed, so the node labels and the namespace were left to them.");
   }
   await removeNodeLabels(cluster);
+  await dropTaint(cluster, state, { log });
+  await forgetUpgrade(cluster);
+  await removeUnusedScripts(cluster, state.namespace);
   // Only a courtesy, so it must not keep the stack from being destroyed.
   const leftovers = await describeLeftoverProfiles(cluster).catch(() => undefined);
   if (leftovers !== undefined) log.warn(leftovers);
