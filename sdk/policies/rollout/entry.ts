@@ -12,7 +12,6 @@ import type { Report } from "../../model/report.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import { allStages, type Rollout } from "../../model/security-policy/rollout.ts";
 import type { ChangeId } from "../../model/wave.ts";
-import { trialMessage } from "../trial/messages.ts";
 import { changesOf, mayRestrict } from "./change.ts";
 import { cleanUpRollout } from "./cleanup.ts";
 import { readPolicies } from "./objects.ts";
@@ -68,7 +67,7 @@ export async function runRollout(
   } catch (error) {
     if (!(error instanceof TrialFailure)) throw error;
     await cleanUpRollout(cluster, name, recordNamespace);
-    throw new Error(trialMessage(error.findings), { cause: error });
+    throw new Error(error.account, { cause: error });
   }
 }
 

@@ -7,10 +7,9 @@ import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
-import { listSome, plural } from "../../model/wording.ts";
+import { listSome } from "../../model/wording.ts";
 import { Evidence } from "../in-force/evidence.ts";
-import type { Findings } from "../trial/findings.ts";
-import { Trial } from "../trial/trial.ts";
+import { tryOut } from "../trial/try-out.ts";
 import { type PolicyChange, Restrictions } from "./change.ts";
 import { NewDenials } from "./denials.ts";
 import { type Enforcement, StageStep } from "./enforcement.ts";
@@ -20,14 +19,14 @@ import { notesOf } from "./notes.ts";
 import { readChanges, removeStages, removeTrial } from "./objects.ts";
 import type { PlannedStage } from "./stages.ts";
 
-/** Its message goes into the record, so what was heard is kept apart. */
+/** Its message goes into the record, so the long `account` is kept apart. */
 export class TrialFailure extends Error {
   override readonly name = "TrialFailure";
-  readonly findings: Findings;
+  readonly account: string;
 
-  constructor(findings: Findings) {
+  constructor(account: string) {
     super("The trial was not clean.");
-    this.findings = findings;
+    this.account = account;
   }
 }
 
@@ -47,7 +46,11 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
     // An earlier run may have been killed, with another version of the policy.
     await removeTrial(cluster, idOf(name));
     await removeStages(cluster, idOf(name));
-    stages = await tryOut(session, subject, restrictions);
+    const outcome = await tryOut(session, subject, restrictions);
+    if (outcome.state === "failed") throw new TrialFailure(outcome.message);
+    if (outcome.state === "paused") throw new Error(outcome.stop.detail);
+    stages = stagesFor(restrictions.affected(), subject.rollout);
+    if (stages.length === 0) session.progress.say(AT_ONCE);
     record.update({ notes: { stages } });
     await record.save();
   }
@@ -70,36 +73,4 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
     undoesAll: true,
     excuses: hasAnotherCause,
   };
-}
-
-async function tryOut(session: Session, subject: RolloutSubject, restrictions: Restrictions): Promise<PlannedStage[]> {
-  const { cluster, clock, fleet, name, progress, stops } = session;
-  const { changes, rollout, openFeeds } = subject;
-  const say = (message: string): void => progress.say(message);
-  const affected = restrictions.affected();
-  const idle = restrictions.idle();
-  if (idle.length > 0) say(`Not tried, for want of a running pod: ${listSome(idle, 10)}.`);
-  if (affected.length === 0) say(AT_ONCE);
-  if (affected.length > 0 && milliseconds(rollout.trial) > 0) {
-    const checkStop = (): void => {
-      if (stops.current) throw new Error(`The trial was stopped, and will start again. ${stops.current.detail}`);
-    };
-    const trial = new Trial({
-      cluster,
-      clock,
-      fleet,
-      id: idOf(name),
-      changes,
-      reach: restrictions,
-      rollout,
-      openFeeds,
-      say,
-      checkStop,
-    });
-    const findings = await trial.run(affected);
-    if (findings.verdict !== "clean") throw new TrialFailure(findings);
-    const { accepted } = findings.summary;
-    say(`The trial is clean${accepted > 0 ? `, apart from ${plural(accepted, "event")} that it accepts` : ""}.`);
-  }
-  return stagesFor(restrictions.affected(), rollout);
 }
