@@ -54,11 +54,12 @@ async function upgrade(inputs: UpgradeInputs, readyUids: string[], context: Cont
   return withCluster(connection, async (cluster) => {
     await refuseOthersAgents(cluster, uids);
     const request = requestOf(inputs);
-    const standing = request ? await runStages(connection, request, context) : { state: "planned" as const };
+    const { skipped, ...standing }: Ending = request
+      ? await runStages(connection, request, context)
+      : { state: "planned" };
     if (standing.state === "paused") return { standing, readyUids };
-    if (!isDeepStrictEqual(readyUids, uids)) {
-      await awaitAgents(cluster, { namespace, readyTimeout, daemonSets: pools.map(({ name }) => name) }, context);
-    }
+    const daemonSets = pools.filter((_, index) => !readyUids.includes(uids[index] ?? "")).map(({ name }) => name);
+    if (daemonSets.length > 0) await awaitAgents(cluster, { namespace, readyTimeout, daemonSets, skipped }, context);
     const unseen = request ? await poolsChangedUnseen(cluster, namespace) : [];
     if (unseen.length > 0) context.log.warn(unseenWarning(unseen));
     await removeUnusedScripts(cluster, namespace);
@@ -80,12 +81,11 @@ async function refuseOthersAgents(cluster: Cluster, uids: string[]): Promise<voi
   );
 }
 
+/** `skipped` are the nodes that neither passed nor failed. */
+type Ending = UpgradeOutputs["standing"] & { skipped?: string[] };
+
 /** Pulumi stores nothing of a plain error, so after a halt the old inputs stay, and the next update comes here again. */
-async function runStages(
-  connection: Connection,
-  request: UpgradeRequest,
-  { log, signal }: Context,
-): Promise<UpgradeOutputs["standing"]> {
+async function runStages(connection: Connection, request: UpgradeRequest, { log, signal }: Context): Promise<Ending> {
   const { onProgress, stop } = showProgress(log);
   const report = await upgradeAgents(connection, request, { signal, onProgress }).finally(stop);
   if (!report) return { state: "complete" };
@@ -93,7 +93,7 @@ async function runStages(
   const message = upgradeMessage(request.name, report);
   if (state === "complete") {
     if (message !== undefined) log.warn(message);
-    return { state };
+    return { state, skipped: report.workloads.flatMap(({ outcome, name }) => (outcome === "skipped" ? name : [])) };
   }
   if (state !== "paused") throw new Error(message);
   const needed = await withCluster(connection, (cluster) => neededByOldAgents(cluster, request));

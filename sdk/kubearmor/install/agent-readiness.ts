@@ -2,9 +2,10 @@
 import { failedToStart, stuckStarting } from "../../fleet/health/symptoms.ts";
 import { conditionOf, controllerOf, isReady } from "../../fleet/pod.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
-import type { Controller, KubeObject, Pod } from "../../model/kubernetes.ts";
+import type { Controller, KubeObject, Node, Pod } from "../../model/kubernetes.ts";
 import { command, excerpt, plural } from "../../model/wording.ts";
 import { AGENTS, findAgents } from "../agents.ts";
+import { nodeMeantFor } from "../injection/fitness.ts";
 import { waitUntilClear } from "./obstacles.ts";
 import type { Progress } from "./progress.ts";
 
@@ -13,11 +14,13 @@ export interface AgentsWait {
   readyTimeout: string;
   /** The names of the DaemonSets. */
   daemonSets: string[];
+  /** Nodes that an upgrade has left as they were. Neither they nor nodes that are down are waited for. */
+  skipped?: string[];
 }
 
 export async function awaitAgents(
   cluster: Cluster,
-  { namespace, readyTimeout, daemonSets }: AgentsWait,
+  { namespace, readyTimeout, daemonSets, skipped = [] }: AgentsWait,
   { log, signal }: Progress,
 ): Promise<void> {
   log.status("Waiting for the agents");
@@ -26,23 +29,32 @@ export async function awaitAgents(
     for (const name of daemonSets) {
       const daemonSet = installed.find(({ metadata }) => metadata.namespace === namespace && metadata.name === name);
       if (!daemonSet) return `the DaemonSet ${namespace}/${name} is missing; run pulumi up --refresh.`;
-      if (!hasAllAgents(daemonSet)) return describeLack(cluster, daemonSet);
+      const lack = hasAgents(daemonSet, 0) ? undefined : await describeLack(cluster, daemonSet, skipped);
+      if (lack) return lack;
     }
     return undefined;
   };
   await waitUntilClear(obstacle, readyTimeout, signal);
 }
 
-function hasAllAgents({ metadata, status = {} }: Controller): boolean {
-  return status.observedGeneration === metadata.generation && status.numberReady === status.desiredNumberScheduled;
+/** All but the `excused`, and at least one if any is due. */
+function hasAgents({ metadata, status = {} }: Controller, excused: number): boolean {
+  const { observedGeneration, numberReady = 0, desiredNumberScheduled = 0 } = status;
+  const due = Math.max(desiredNumberScheduled - excused, Math.min(desiredNumberScheduled, 1));
+  return observedGeneration === metadata.generation && numberReady >= due;
 }
 
-async function describeLack(cluster: Cluster, daemonSet: Controller): Promise<string> {
+async function describeLack(cluster: Cluster, daemonSet: Controller, skipped: string[]): Promise<string | undefined> {
   const { name, namespace = "", uid } = daemonSet.metadata;
   const { numberReady = 0, desiredNumberScheduled = 0 } = daemonSet.status ?? {};
   const lack = `the DaemonSet ${name} has ${numberReady} of ${plural(desiredNumberScheduled, "agent")} ready.`;
   const pods = await cluster.list<Pod>(RESOURCES.Pod, { ...AGENTS, namespace });
-  const pod = pods.find((each) => controllerOf(each)?.uid === uid && !isReady(each));
+  const unready = pods.filter((each) => controllerOf(each)?.uid === uid && !isReady(each));
+  const down = (await cluster.list<Node>(RESOURCES.Node)).filter((node) => !isReady(node));
+  const excused = new Set([...skipped, ...down.map(({ metadata }) => metadata.name)]);
+  const awaited = unready.filter((each) => !excused.has(nodeMeantFor(each) ?? ""));
+  if (hasAgents(daemonSet, unready.length - awaited.length)) return undefined;
+  const pod = awaited[0] ?? unready[0];
   const subject = pod ? ["pod", pod.metadata.name] : ["daemonset", name];
   const cause = pod ? symptom(pod) : await refusal(cluster, daemonSet);
   return `${lack} ${cause} See ${command("kubectl", "describe", "-n", namespace, ...subject)}.`;

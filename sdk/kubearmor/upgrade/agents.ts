@@ -5,7 +5,7 @@ import { betweenCrashes } from "../../fleet/health/symptoms.ts";
 import { controllerOf, isReady, isTerminating } from "../../fleet/pod.ts";
 import { releaseOf } from "../../model/agent-rollout.ts";
 import { enforcerState } from "../../model/enforcer.ts";
-import type { Pod } from "../../model/kubernetes.ts";
+import type { Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { isAgent, nodeMeantFor } from "../injection/fitness.ts";
 import type { PoolRelease } from "./request.ts";
 
@@ -14,8 +14,8 @@ export const poolOf = (agent: Pod): string | undefined => controllerOf(agent)?.n
 export const isOld = (agent: Pod, pool: PoolRelease): boolean => releaseOf(agent) !== releaseOf(pool.template);
 
 /** With `unsafeUnloadProfiles` the agent writes the profiles, and running pods lose theirs whenever it does. */
-export function unloadsProfiles({ template }: PoolRelease): boolean {
-  const variables = template.spec.containers.flatMap(({ env = [] }) => env);
+export function unloadsProfiles({ spec }: PodTemplate): boolean {
+  const variables = spec.containers.flatMap(({ env = [] }) => env);
   return variables.some(({ name, value }) => name === "PROFILE_WRITER" && value === "agent");
 }
 

@@ -23,12 +23,14 @@ import { type Past, pastOf } from "./memo.ts";
 import { hasFailed, isOfRequest, isReverting, isUnfinished, readTargets, readUpgrade } from "./record.ts";
 import { whyNoPlace } from "./replace.ts";
 import type { UpgradeRequest } from "./request.ts";
+import { isUnplaced } from "./room.ts";
 
 /** For an agent to enforce, where the present ones do not tell; and for a canary's pull and its two proofs. */
 const USUAL_START = MINUTE;
 const LONGEST_START = 10 * MINUTE;
 const CANARY_CHECKS = 40 * SECOND;
 const MOST_LISTED = 10;
+const MAY_EVICT = "Some pods are waiting for a node. One that takes the room of a stopped agent may be evicted again.";
 
 interface Planned {
   canaries: Target[];
@@ -139,6 +141,7 @@ async function forecastOf(
     `It replaces the agent on ${plural(all.length, "node")}, in about ${formatDuration(lengthOf(agents, request, plan))}.`,
     ...stageLines(agents, request, plan),
     ...cautions(agents, all),
+    [...fleet.all("Pod")].some(isUnplaced) && MAY_EVICT,
     rollout.through !== undefined && `It pauses after stage ${rollout.through}, by ${argument("through")}.`,
     waiting && `No agent is replaced in this update. ${waiting.detail}`,
   ]
@@ -198,7 +201,7 @@ function cautions(agents: Agents, all: Target[]): string[] {
         `No policy is enforced on ${nodes} while the agent there is replaced, since an agent of 0.2.0 or earlier takes its rules with it.`,
     ),
     ...say(
-      ({ node, pool }) => agents.enforcerOf(node) === "apparmor" && unloadsProfiles(pool),
+      ({ node, pool }) => agents.enforcerOf(node) === "apparmor" && unloadsProfiles(pool.template),
       (nodes) => `Running pods may lose their profiles on ${nodes}, because of unsafeUnloadProfiles.`,
     ),
     ...say(

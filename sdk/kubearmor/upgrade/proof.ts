@@ -2,6 +2,7 @@
 import type { Session } from "../../engine/live/context.ts";
 import { isEnforcing } from "../../model/enforcer.ts";
 import { VERIFY_TIMEOUT } from "../../model/verification.ts";
+import { isSwitchedOff } from "../../restart/injectors/registration.ts";
 import { AgentNodes } from "../injection/nodes.ts";
 import { maySeeWebhooks, readInstalled } from "../install/installed.ts";
 import { unproven, type Verdict } from "../install/verify/judge.ts";
@@ -15,18 +16,25 @@ import type { UpgradeRequest } from "./request.ts";
 export type Prove = (node: string, signal: AbortSignal) => Promise<Verdict | undefined>;
 export type Prover = (session: Session, settings: Exclude<UpgradeRequest["verify"], false>) => Prove;
 
-export const verifyProver: Prover = ({ cluster, fleet }, { namespace, timeout = VERIFY_TIMEOUT } = {}) => {
+export const verifyProver: Prover = ({ cluster, fleet, progress }, { namespace, timeout = VERIFY_TIMEOUT } = {}) => {
   const nodes = new AgentNodes(fleet);
   const timeouts = timeoutsOf(timeout);
+  const told = new Set<string>();
   return async (name, signal) => {
     if (!isEnforcing(nodes.enforcerOf(name))) return undefined;
     const node = nodes.node(name);
     const sample = node && sampleOf(node, nodes);
     if (!sample) return unproven("The node has no agent.");
     const installed = await readInstalled(cluster);
-    const hasNoWebhook = sample.enforcer === "apparmor" && maySeeWebhooks(installed) && !installed.webhook;
+    const { webhook } = installed;
+    const lacksWebhook =
+      sample.enforcer === "apparmor" && maySeeWebhooks(installed) && (!webhook || isSwitchedOff(webhook));
     const candidates = candidateNamespaces({ nodes, installed }, [sample], namespace);
-    if (hasNoWebhook || candidates.length === 0) return undefined;
+    if (lacksWebhook || candidates.length === 0) {
+      if (!told.has(name)) progress.say(`Node ${name} can show no denial, since no new pod would be confined there.`);
+      told.add(name);
+      return undefined;
+    }
     const place = await admittingNamespace(cluster, candidates, sample, timeouts);
     if ("refusal" in place) return unproven(place.refusal);
     return runProof({ cluster, nodes, home: place.home, sample, timeouts, signal });

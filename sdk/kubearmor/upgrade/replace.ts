@@ -3,15 +3,15 @@ import type { Session } from "../../engine/live/context.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { selectsNode, tolerates } from "../../fleet/node-match.ts";
 import { isNodeUp } from "../../fleet/node-states.ts";
-import { conditionOf, controllerOf, isLive, isReady, isTerminating } from "../../fleet/pod.ts";
+import { isTerminating } from "../../fleet/pod.ts";
 import { addTo, requestsOf } from "../../fleet/resources.ts";
-import { isMirror } from "../../fleet/workload.ts";
 import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
 import { onApiError } from "../../model/errors.ts";
 import type { Node, Pod, PodTemplate } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Agents } from "./agents.ts";
+import { lacking, lacksRoom, latecomerOn } from "./room.ts";
 
 /** The scheduler tries a pod again within ten seconds of room coming free. */
 const SCHEDULER_BACK_OFF = 15 * SECOND;
@@ -28,11 +28,8 @@ export function whyNoPlace(fleet: Fleet, node: Node, old: Pod, { spec }: PodTemp
   );
   if (taint) return `it does not tolerate the taint ${taint.key}`;
   if (!selectsNode(spec, node)) return "its pool no longer has this node";
-  const free = fleet.load.freeOn(node, { priority: -Infinity, terminating: false }) ?? {};
-  const more = Object.entries(addTo(requestsOf(spec), requestsOf(old.spec), -1));
-  const lacking = more.filter(([name, amount]) => amount > 0 && amount > (free[name] ?? Infinity));
-  if (lacking.length === 0) return undefined;
-  return `it asks for more ${listSome(lacking.map(([name]) => name))} than the node has left`;
+  const scarce = lacking(fleet, node, addTo(requestsOf(spec), requestsOf(old.spec), -1));
+  return scarce.length > 0 ? `it asks for more ${listSome(scarce)} than the node has left` : undefined;
 }
 
 export interface Replacement {
@@ -59,7 +56,7 @@ export async function replaceAgent(session: Session, agents: Agents, replacement
       if (isOver()) return "done";
       if (agent && goes(agent) && !deleted.has(agent.metadata.uid)) return { pod: agent, isAgent: true };
       if (wait.now >= deadline || !isNodeUp(fleet, node) || hasSucceeded(agent)) return "done";
-      const isStuck = lacksRoom(agent) && !fleet.podsOn(node).some(isTerminating);
+      const isStuck = lacksRoom(fleet, node, agent) && !fleet.podsOn(node).some(isTerminating);
       evictAt = isStuck ? Math.min(evictAt, wait.now + SCHEDULER_BACK_OFF) : Infinity;
       wait.until(deadline);
       wait.until(evictAt);
@@ -77,27 +74,4 @@ export async function replaceAgent(session: Session, agents: Agents, replacement
     await cluster.evict({ namespace, name, uid }).catch(onApiError([404, 409, 429, 500], () => undefined));
     evictAt = clock.now() + SCHEDULER_BACK_OFF;
   }
-}
-
-/** One that preempts finds its own room. */
-function lacksRoom(agent: Pod | undefined): boolean {
-  return (
-    agent !== undefined &&
-    conditionOf(agent, "PodScheduled")?.status === "False" &&
-    agent.status?.nominatedNodeName === undefined
-  );
-}
-
-/**
- * A pod that got the node after the old agent was told to stop, and that was waiting by then or does not serve yet. To
- * evict it only puts things as they were. A pod with no controller would not come back, and so stays.
- */
-function latecomerOn(fleet: Fleet, node: string, since: number): Pod | undefined {
-  const isSince = (time: string | undefined): boolean => time === undefined || Date.parse(time) > since - SECOND;
-  const isMovable = (pod: Pod): boolean =>
-    ![undefined, "DaemonSet"].includes(controllerOf(pod)?.kind) && !isMirror(pod);
-  return fleet
-    .podsOn(node)
-    .filter((pod) => isLive(pod) && isMovable(pod) && isSince(pod.status?.startTime))
-    .findLast((pod) => !isReady(pod) || !isSince(pod.metadata.creationTimestamp));
 }

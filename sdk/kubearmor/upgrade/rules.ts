@@ -12,13 +12,15 @@ import type { Setting } from "./setting.ts";
 /** What a node enforced with before its step. */
 export interface Enforcement {
   enforcer?: string;
-  /** The `podKey` of each pod that had lost its profile already. */
+  /** The `podKey` of each pod that had lost its profile already. Absent if that cannot be known. */
   lost?: string[];
 }
 
 export function enforcementOn({ agents, session }: Setting, node: string): Enforcement {
-  const lost = kernelReport(session.fleet.node(node))?.lost;
-  return { enforcer: agents.enforcerOf(node), ...(lost?.length && { lost }) };
+  const old = agents.agentOn(node);
+  // Such an agent may yet take profiles away, after its last report.
+  const lost = old && unloadsProfiles(old) ? undefined : kernelReport(session.fleet.node(node))?.lost;
+  return { enforcer: agents.enforcerOf(node), lost };
 }
 
 /** A sentence, if the node has said that it protects less than it did. */
@@ -33,7 +35,7 @@ export function lossOn(
     const fault = nodeFault(node);
     return `The node enforced with ${before.enforcer}, and now enforces nothing${fault ? `: ${fault}` : ""}.`;
   }
-  if (unloadsProfiles(pool)) return undefined;
+  if (unloadsProfiles(pool.template) || !before.lost) return undefined;
   const lost = kernelReport(node)?.lost.filter((key) => !before.lost?.includes(key)) ?? [];
   const pod =
     lost.length > 0 ? fleet.podsOn(name).find(({ metadata }) => lost.includes(podKey(metadata.uid))) : undefined;

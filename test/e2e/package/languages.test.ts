@@ -82,6 +82,9 @@ test.runIf(FULL && !lacksHistory)("a stack of the first release's plugin upgrade
   await expectConfinement(stack);
 
   renameSync(today, plugin);
+  const program = path.join(directory, "Pulumi.yaml");
+  const quick = "      agent: { rollout: { soak: 200ms, bake: 200ms } }\n      restart:";
+  writeFileSync(program, readFileSync(program, "utf8").replace("      restart:", quick));
   const output = await restartingNothing(sandbox, "shop", () => stack.up("--refresh"));
   expect(output).toMatch(/~ \d+ updated/);
   const { report } = await stack.outputs();

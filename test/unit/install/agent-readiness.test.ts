@@ -28,8 +28,8 @@ const holding = (objects: Record<string, object[]>): any => ({
 });
 
 describe("the wait for a new DaemonSet", () => {
-  const wait = (objects) =>
-    awaitAgents(holding(objects), { namespace, readyTimeout: "0s", daemonSets: ["kubearmor"] }, {
+  const wait = (objects, skipped?: string[]) =>
+    awaitAgents(holding(objects), { namespace, readyTimeout: "0s", daemonSets: ["kubearmor"], skipped }, {
       log: { status() {} },
     } as any);
   const waiting = (reason: string, message?: string) =>
@@ -40,6 +40,16 @@ describe("the wait for a new DaemonSet", () => {
 
   test("ends once every agent is ready", async () => {
     await expect(wait({ DaemonSet: [daemonSet({ numberReady: 2 })] })).resolves.toBeUndefined();
+  });
+
+  test("passes over a node that is down or that an upgrade skipped, but not over all nodes", async () => {
+    const Node = [{ metadata: { name: "node-1" }, status: { conditions: [{ type: "Ready", status: "Unknown" }] } }];
+    const objects = { DaemonSet: [daemonSet({ numberReady: 1 })], Pod: [agent("old")] };
+    await expect(wait({ ...objects, Node })).resolves.toBeUndefined();
+    await expect(wait(objects, ["node-1"])).resolves.toBeUndefined();
+    await expect(wait(objects, ["node-2"])).rejects.toThrow("node-1 is not Ready");
+    const alone = daemonSet({ numberReady: 0, desiredNumberScheduled: 1 });
+    await expect(wait({ ...objects, Node, DaemonSet: [alone] })).rejects.toThrow("node-1 is not Ready");
   });
 
   test("does not take a status from before the controller saw it, or a missing one, for readiness", async () => {

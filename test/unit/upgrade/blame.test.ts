@@ -116,16 +116,38 @@ function crashOn(sim: Simulation, node: string) {
 
 describe("on full nodes", () => {
   const asking = (cpu: number) => ({ container: { resources: { requests: { cpu: String(cpu) } } } });
-  const full = (replicas: number) => {
+  const needingOneCpu = { containers: [{ name: "app", image: "app:1", ...asking(1).container }] };
+  const full = (replicas: number, more = {}) => {
     const fleet = upgradeFleet({ nodes: 2, cpu: 3, perNode: 0, first: asking(1) });
     fleet.sim.clock.advance(10_000);
     fleet.sim.add({
       name: "web",
       replicas,
-      podSpec: { containers: [{ name: "app", image: "app:1", ...asking(1).container }] },
+      podSpec: { ...needingOneCpu, ...more },
     });
     return fleet;
   };
+
+  /** The scheduler gets to a waiting pod before the new agent exists. */
+  const delayAgents = (sim: Simulation) => {
+    const slow = new Set<string>();
+    sim.webhook.refuse = ({ metadata, spec }) =>
+      metadata.namespace === "kubearmor" &&
+      spec.affinity &&
+      !slow.has(JSON.stringify(spec.affinity)) &&
+      (sim.clock.after(3000, () => slow.add(JSON.stringify(spec.affinity))), "not yet");
+  };
+
+  test.each([
+    ["is its workload's only one", "only", {}],
+    ["may have written to an emptyDir", "web", { volumes: [{ name: "data", emptyDir: {} }] }],
+  ])("a pod that took the room and runs stays if it %s, and the node is named", async (_, name, more) => {
+    const { sim, releases } = full(name === "web" ? 5 : 4, more);
+    if (name !== "web") sim.add({ name, replicas: 1, podSpec: needingOneCpu });
+    delayAgents(sim);
+    expect(failureOf(await releases.up("2", asking(1)))).toMatchObject({ name: "node-1", reason: "not-in-force" });
+    expect(sim.witness.removals).toEqual([]);
+  });
 
   test("a waiting pod that takes the old agent's room is evicted, and no other", async () => {
     const { sim, releases } = full(5);
@@ -134,13 +156,8 @@ describe("on full nodes", () => {
       .pods("apps/web")
       .filter(isServing)
       .map(({ metadata }) => metadata.name);
-    // The scheduler gets to the waiting pod before the new agent exists.
-    const slow = new Set<string>();
-    sim.webhook.refuse = ({ metadata, spec }) =>
-      metadata.namespace === "kubearmor" &&
-      spec.affinity &&
-      !slow.has(JSON.stringify(spec.affinity)) &&
-      (sim.clock.after(3000, () => slow.add(JSON.stringify(spec.affinity))), "not yet");
+    expect(await releases.preview("2", asking(1))).toContain("may be evicted again");
+    delayAgents(sim);
     expect(await releases.up("2", asking(1))).toMatchObject({ state: "complete", counts: { restarted: 2 } });
     expect(sim.witness.removals.map(({ cause }) => cause)).toEqual(["evict", "evict"]);
     expect(

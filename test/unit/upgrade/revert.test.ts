@@ -114,6 +114,13 @@ describe("a bad release", () => {
   });
 });
 
+test("a profile that is reported lost blames no release where the old agent reported nothing", async () => {
+  const { sim, releases } = upgradeFleet({ nodes: 2 });
+  sim.edit("Node", "node-1", { metadata: { annotations: { "pulumi-kubearmor/kernel": null } } });
+  afterStop(sim, 1, 100, () => loseProfile(sim, "node-1"));
+  expect(await releases.up("2")).toMatchObject({ state: "complete", counts: { restarted: 2 } });
+});
+
 function loseProfile(sim, node: string) {
   const lost = sim.store
     .podsOn(node)
