@@ -26,17 +26,49 @@ export interface Alert {
   result: string;
   severity?: number;
   message?: string;
+  /** Only in the kernel's feed, whose `program` is a name of at most 15 characters, and whose `resource` is `target`. */
+  kernel?: KernelFacts;
+}
+
+/**
+ * How a process came into its container: as the main process or its offspring; by a probe or hook that the pod's `spec`
+ * names; by any other `exec` of the runtime's, such as `kubectl exec`; or by such an exec with a `terminal`.
+ */
+export type Origin = "main" | "spec" | "exec" | "terminal";
+
+/** What an alert from AppArmor's audit log has besides. */
+export interface KernelFacts {
+  profile: string;
+  /** The pods that can have done it. With several, the process was gone too soon to tell, and `pod` is absent. */
+  pods: string[];
+  /** How often it happened since the last alert like this one. */
+  count: number;
+  /** Absent where the process was gone too soon, or has lost its parent. */
+  origin?: Origin;
+  /** The host's number of the process; of the first, if it happened more than once. */
+  pid: number;
+  /** AppArmor did not check this start, which it saw only as a mapping: the runtime's own, or an interpreter's. */
+  mapped?: boolean;
+  /** The script of such an interpreter. */
+  script?: string;
+  /** Whether the process owns the file. */
+  owner?: boolean;
 }
 
 /** Alerts are not stored anywhere, so those of this time are lost. */
 export interface Missed {
   /** "node NAME", or "the relay". */
   source: string;
-  /** `unreachable` stands until a `reconnected` of the same source, which says for how long it lasted. */
-  reason: "unreachable" | "reconnected" | "throttled";
+  /** Absent for the agent's own feeds. */
+  feed?: "kernel";
+  /**
+   * `unreachable` stands until a `reconnected` of the same source and feed, which says for how long it lasted. Only the
+   * kernel's feed tells that some events were `lost` just now, or that a pod's profile stays `unaudited`.
+   */
+  reason: "unreachable" | "reconnected" | "throttled" | "lost" | "unaudited";
   /** A whole sentence. */
   detail: string;
-  /** For `throttled`: whose alerts are being dropped. */
+  /** For `throttled` and `unaudited`: whose alerts are missing. */
   namespace?: string;
   pod?: string;
 }

@@ -63,6 +63,8 @@ const receiptSchema = z.object({
    * cannot be read.
    */
   denials: z.array(denial).optional(),
+  /** The port on the node's loopback of the kernel's feed, and the key by which a listener shows that it read this. */
+  feed: z.object({ port: z.number(), key: z.string() }).optional(),
 });
 
 export type Receipt = z.output<typeof receiptSchema>;

@@ -3,6 +3,13 @@ import { workloadKey } from "../../model/glob.ts";
 import type { WireEvent } from "./protocol.ts";
 import { nodeSource } from "./sources.ts";
 
+export interface Handlers {
+  onAlert(alert: Alert): void;
+  onMissed(missed: Missed): void;
+  /** About once a second for each kernel's feed. By the second call after some moment, all from before it has come. */
+  onHeard?(source: string): void;
+}
+
 function workloadOf({ namespace, pod, owner }: WireEvent): string | undefined {
   if (!pod) return undefined;
   return workloadKey(owner?.name ? { ...owner, namespace } : { namespace, kind: "Pod", name: pod });

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Forward, portForwarder } from "../../cluster/port-forward.ts";
-import type { Alert, Missed } from "../../model/alert.ts";
+import type { Missed } from "../../model/alert.ts";
+import { cached } from "../../model/cached.ts";
 import { type Cluster, type Connection, RESOURCES } from "../../model/cluster.ts";
 import { formatDuration, SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
@@ -10,25 +11,33 @@ import type { Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { backOff } from "../../model/retry.ts";
 import { excerpt } from "../../model/wording.ts";
-import { toAlert, toThrottling } from "./events.ts";
+import { type Handlers, toAlert, toThrottling } from "./events.ts";
+import { type KernelAudit, streamKernel } from "./kernel.ts";
 import type { FeedName, WireEvent } from "./protocol.ts";
 import { RELAY_APP, type Source, sourceOf } from "./sources.ts";
-import { stream } from "./stream.ts";
+import { type Link, stream } from "./stream.ts";
 import { readTls } from "./tls.ts";
 
 const RETRIES = { first: SECOND / 4, longest: 10 * SECOND };
 
-export interface Handlers {
-  onAlert(alert: Alert): void;
-  onMissed(missed: Missed): void;
-}
+export type { Handlers, KernelAudit };
+
+type Target = Pick<Missed, "source" | "feed">;
+
+/** Resolves with why the connection ended. */
+type Connect = (link: Link) => Promise<string>;
+
+const nameOf = ({ source, feed }: Target): string => (feed ? `the kernel of ${source}` : source);
 
 /** Connections to the agents' feeds. Each `listen` holds until it is dropped or the listener closed. */
 export interface Feeds {
   /** The agents and the relay that the cluster has now. */
   sources(): Source[];
-  /** Resolves after the first attempt, with why that failed, if it did. Further ones follow by themselves. */
-  listen(id: string, feeds: readonly FeedName[]): Promise<string | undefined>;
+  /**
+   * Resolves after the first attempt, with why that failed, if it did. Further ones follow by themselves. The kernel's
+   * feed has a connection of its own, whose attempt succeeds once `audit` is in the node's profiles.
+   */
+  listen(id: string, feeds: readonly FeedName[], audit?: KernelAudit): Promise<string | undefined>;
   drop(id: string): void;
   close(): void;
 }
@@ -87,19 +96,22 @@ class Listener implements Feeds {
     return [...this.#pods.values()];
   }
 
-  listen(id: string, feeds: readonly FeedName[]): Promise<string | undefined> {
-    let connection = this.#connections.get(id);
-    if (!connection) {
-      const { promise: first, resolve } = Promise.withResolvers<string | undefined>();
-      this.#connections.set(id, (connection = { stop: new AbortController(), first }));
-      void this.#hold(id, feeds, AbortSignal.any([connection.stop.signal, this.#closing.signal]), resolve);
-    }
-    return connection.first;
+  async listen(id: string, feeds: readonly FeedName[], audit: KernelAudit = {}): Promise<string | undefined> {
+    const ofAgent = feeds.filter((feed) => feed !== "kernel");
+    const toAgent: Connect = (link) => stream({ ...link, feeds: ofAgent, onEvent: (event) => this.#take(event) });
+    const toKernel: Connect = (link) => streamKernel({ ...link, audit, handlers: this.#handlers });
+    const failures = await Promise.all([
+      ...(ofAgent.length > 0 ? [this.#connect({ source: id }, toAgent)] : []),
+      ...(feeds.includes("kernel") ? [this.#connect({ source: id, feed: "kernel" }, toKernel)] : []),
+    ]);
+    return failures.find((failure) => failure !== undefined);
   }
 
   drop(id: string): void {
-    this.#connections.get(id)?.stop.abort();
-    this.#connections.delete(id);
+    for (const name of [nameOf({ source: id }), nameOf({ source: id, feed: "kernel" })]) {
+      this.#connections.get(name)?.stop.abort();
+      this.#connections.delete(name);
+    }
   }
 
   close(): void {
@@ -107,27 +119,37 @@ class Listener implements Feeds {
     this.#stopWatching?.();
   }
 
+  #connect(target: Target, connect: Connect): Promise<string | undefined> {
+    return cached(this.#connections, nameOf(target), () => {
+      const { promise: first, resolve } = Promise.withResolvers<string | undefined>();
+      const stop = new AbortController();
+      void this.#hold(target, connect, AbortSignal.any([stop.signal, this.#closing.signal]), resolve);
+      return { stop, first };
+    }).first;
+  }
+
   async #hold(
-    id: string,
-    feeds: readonly FeedName[],
+    target: Target,
+    connect: Connect,
     signal: AbortSignal,
     report: (failure?: string) => void,
   ): Promise<void> {
+    const name = nameOf(target);
     let downSince: number | undefined;
     let retry = 0;
     const onOpen = (): void => {
       if (downSince !== undefined) {
-        const detail = `Hearing ${id} again. Its alerts of the last ${formatDuration(Date.now() - downSince)} are lost.`;
-        this.#handlers.onMissed({ source: id, reason: "reconnected", detail });
+        const detail = `Hearing ${name} again. Its alerts of the last ${formatDuration(Date.now() - downSince)} are lost.`;
+        this.#handlers.onMissed({ ...target, reason: "reconnected", detail });
       }
       [downSince, retry] = [undefined, 0];
       report();
     };
     while (!signal.aborted) {
-      const cause = excerpt(await this.#attempt(id, { feeds, signal, onOpen }).catch(messageOf));
+      const cause = excerpt(await this.#attempt(target.source, connect, { signal, onOpen }).catch(messageOf));
       if (downSince === undefined && !signal.aborted) {
         downSince = Date.now();
-        this.#handlers.onMissed({ source: id, reason: "unreachable", detail: `Cannot hear ${id}: ${cause}.` });
+        this.#handlers.onMissed({ ...target, reason: "unreachable", detail: `Cannot hear ${name}: ${cause}.` });
       }
       report(cause);
       await sleep(backOff(RETRIES, retry++), undefined, { signal }).catch(() => undefined);
@@ -135,14 +157,10 @@ class Listener implements Feeds {
     report("it was stopped");
   }
 
-  async #attempt(
-    id: string,
-    options: { feeds: readonly FeedName[]; signal: AbortSignal; onOpen: () => void },
-  ): Promise<string> {
+  async #attempt(id: string, connect: Connect, options: Pick<Link, "signal" | "onOpen">): Promise<string> {
     const source = this.sources().find((candidate) => candidate.id === id && candidate.running);
     if (!source) return this.#watchFailure ?? "no pod of KubeArmor runs there";
-    const tls = await readTls(this.#cluster, source);
-    return stream({ ...options, forward: this.#forward, source, tls, onEvent: (event) => this.#take(event) });
+    return connect({ ...options, forward: this.#forward, source, tls: await readTls(this.#cluster, source) });
   }
 
   #take(event: WireEvent): void {

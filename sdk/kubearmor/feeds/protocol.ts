@@ -78,4 +78,7 @@ function watch(method: string, response: string): MethodDefinition<{ filter: str
 /** Alerts are the events that a policy or a posture matched. Logs are all others that `visibility` covers. */
 export const LOG_SERVICE = { alerts: watch("WatchAlerts", "Alert"), logs: watch("WatchLogs", "Log") };
 
-export type FeedName = keyof typeof LOG_SERVICE;
+export type AgentFeed = keyof typeof LOG_SERVICE;
+
+/** The sidecar serves `kernel`, on a node with AppArmor. */
+export type FeedName = AgentFeed | "kernel";

@@ -3,6 +3,7 @@ import { isLive } from "../../fleet/pod.ts";
 import { AGENT_APP } from "../../model/installation.ts";
 import type { Container, Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
+import { type Receipt, receiptOf } from "../../model/receipt.ts";
 import { flagOf } from "../agents.ts";
 
 export const RELAY_APP = "kubearmor-relay";
@@ -21,6 +22,8 @@ export interface Source {
   image?: string;
   /** With TLS on: the Secrets that it mounts, of which one holds its certificates. */
   tlsSecrets?: string[];
+  /** Where its sidecar serves the kernel's feed. Absent without AppArmor, and until the sidecar has written a receipt. */
+  kernel?: Receipt["feed"];
 }
 
 export const nodeSource = (node: string): string => `node ${node}`;
@@ -40,6 +43,7 @@ export function sourceOf(pod: Pod): Source | undefined {
     port: Number(flagOf(container, isAgent ? "gRPC" : "gRPCPort")) || DEFAULT_PORT,
     running: isLive(pod) && pod.status?.phase === "Running",
     tlsSecrets: hasTls(container) ? secrets : undefined,
+    kernel: receiptOf(pod)?.feed,
   };
 }
 

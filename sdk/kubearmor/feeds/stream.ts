@@ -3,7 +3,7 @@ import { Client, credentials } from "@grpc/grpc-js";
 import type { Forward } from "../../cluster/port-forward.ts";
 import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
-import { type FeedName, LOG_SERVICE, type WireEvent } from "./protocol.ts";
+import { type AgentFeed, LOG_SERVICE, type WireEvent } from "./protocol.ts";
 import type { Source } from "./sources.ts";
 import { type ClientTls, FeedCredentials } from "./tls.ts";
 
@@ -11,13 +11,17 @@ const CONNECT_TIMEOUT = 30 * SECOND;
 /** An agent pings an idle client every second. */
 const AGENT_SILENCE = 30 * SECOND;
 
-export interface StreamOptions {
+/** What any feed is reached by. */
+export interface Link {
   forward: Forward;
   source: Source;
   tls?: ClientTls;
-  feeds: readonly FeedName[];
   signal: AbortSignal;
   onOpen: () => void;
+}
+
+interface StreamOptions extends Link {
+  feeds: readonly AgentFeed[];
   onEvent: (event: WireEvent) => void;
 }
 

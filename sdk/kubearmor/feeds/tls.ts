@@ -78,7 +78,7 @@ export class FeedCredentials extends ChannelCredentials {
   }
 }
 
-async function handshake(socket: Socket, tls: ClientTls): Promise<TLSSocket> {
+export async function handshake(socket: Socket, tls: ClientTls): Promise<TLSSocket> {
   const checkedBelow = { rejectUnauthorized: false, checkServerIdentity: () => undefined };
   const secured = connect({ socket, ...tls, ALPNProtocols: ["h2"], ...checkedBelow });
   // A server may refuse our certificate after the handshake, before the library listens. It then sees the close.
@@ -89,6 +89,8 @@ async function handshake(socket: Socket, tls: ClientTls): Promise<TLSSocket> {
   throw new Error("its certificate is not one that the authority in its Secret gave a server");
 }
 
+/** The sidecar cannot sign, so it shows the authority's own certificate, whose key it has. */
 function isServerOf(authority: X509Certificate, certificate?: X509Certificate): boolean {
+  if (certificate?.raw.equals(authority.raw)) return true;
   return certificate?.keyUsage?.includes(SERVER_AUTH) === true && certificate.verify(authority.publicKey);
 }
