@@ -13,10 +13,12 @@ interface Options extends CommonOptions {
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** A command's arguments may hold a secret, so only --json has them. */
-function formatAlert({ time, action, workload, pod, node, policy, operation, program, target, result }: Alert): string {
+function formatAlert(alert: Alert): string {
+  const { time, action, workload, pod, node, policy, operation, program, target, result, severity, tags } = alert;
   const subject = workload ? `${workload} (${pod})` : `node ${node}`;
   const cells = [time, action, policy, subject, `${operation} ${target}`, program && `by ${program}`, result];
-  return printable(cells.filter(Boolean).join("  "));
+  const rating = [severity && `severity ${severity}`, tags && `[${tags.join(",")}]`];
+  return printable([...cells, ...rating].filter(Boolean).join("  "));
 }
 
 async function run({ kubeconfig, context, json, namespace, workload, policy, direct }: Options): Promise<void> {

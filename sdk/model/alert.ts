@@ -1,6 +1,8 @@
 /** Something that a pod or a node did, as KubeArmor's agent reports it. */
 export interface Alert {
   time: string;
+  /** The agents' `clusterName`. */
+  cluster?: string;
   node: string;
   /** These four are absent for a process of the node itself. */
   namespace?: string;
@@ -24,7 +26,9 @@ export interface Alert {
   data: string;
   /** "Passed", or the error, such as "Permission denied". */
   result: string;
+  /** These three are those of the rule that matched, where its policy gives them. Severity is from 1 to 10. */
   severity?: number;
+  tags?: string[];
   message?: string;
   /** Only in the kernel's feed, whose `program` is a name of at most 15 characters, and whose `resource` is `target`. */
   kernel?: KernelFacts;

@@ -18,6 +18,7 @@ const schema = protobuf.parse(
     string ContainerName = 8; string PolicyName = 13; string Severity = 14; string Type = 17; string Source = 18;
     string Operation = 19; string Resource = 20; string Data = 21; string Action = 22; string Result = 23;
     string ParentProcessName = 25; string ProcessName = 26; Owner Owner = 31; int32 DroppingAlertsInterval = 35;
+    string ClusterName = 3; string Tags = 15;
   }
   message Log {
     int64 Timestamp = 1; string UpdatedTime = 2; string HostName = 4; string NamespaceName = 5; string PodName = 6;

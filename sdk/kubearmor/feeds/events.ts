@@ -23,7 +23,18 @@ function partsOf({ operation, process, parent, resource }: WireEvent): Pick<Aler
 
 export function toAlert(event: WireEvent): Alert {
   const { time, node, namespace, pod, container, policy, action, operation, resource, data, result, message } = event;
-  const optional = { namespace, pod, container, workload: workloadOf(event), policy, action, message };
+  const tags = event.tags && event.tags.split(",");
+  const optional = {
+    cluster: event.cluster,
+    namespace,
+    pod,
+    container,
+    workload: workloadOf(event),
+    policy,
+    action,
+    message,
+    tags,
+  };
   const given = Object.entries({ ...optional, severity: Number(event.severity) }).filter(([, value]) => value);
   return { time, node, ...Object.fromEntries(given), operation, ...partsOf(event), resource, data, result };
 }

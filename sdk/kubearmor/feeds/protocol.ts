@@ -5,6 +5,7 @@ import protobuf from "protobufjs/light.js";
 /** An alert, or a log entry, which lacks the fields from `policy` on. A field that was not sent is empty. */
 export interface WireEvent {
   time: string;
+  cluster: string;
   node: string;
   namespace: string;
   pod: string;
@@ -20,6 +21,8 @@ export interface WireEvent {
   policy?: string;
   action?: string;
   severity?: string;
+  /** With commas between. */
+  tags?: string;
   message?: string;
   /** Of an AlertThreshold: for how many seconds the container's alerts are dropped. */
   droppedFor?: number;
@@ -27,11 +30,11 @@ export interface WireEvent {
 
 type Numbers = Partial<Record<keyof WireEvent, number>>;
 
-const SHARED: Numbers = { time: 2, node: 4, namespace: 5, pod: 6, container: 8 };
+const SHARED: Numbers = { time: 2, cluster: 3, node: 4, namespace: 5, pod: 6, container: 8 };
 const ALERT: Numbers = {
   ...SHARED,
   ...{ policy: 13, severity: 14, message: 16, operation: 19, resource: 20, data: 21, action: 22, result: 23 },
-  ...{ parent: 25, process: 26, owner: 31, droppedFor: 35 },
+  ...{ tags: 15, parent: 25, process: 26, owner: 31, droppedFor: 35 },
 };
 const LOG: Numbers = {
   ...SHARED,
