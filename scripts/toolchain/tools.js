@@ -1,6 +1,6 @@
 import os from "node:os";
 import path from "node:path";
-import { conda, copy, go, pip } from "./sources.js";
+import { conda, copy, debian, go, pip } from "./sources.js";
 
 /** The Kubernetes that a sandbox runs, unless its test asks for another. */
 export const KUBERNETES = process.env.KUBERNETES_VERSION || "1.37";
@@ -77,6 +77,16 @@ export const TOOLS = {
     steps: [conda("actionlint=1.7.12", "shellcheck")],
     takes: "a few seconds",
     byHand: "actionlint 1.7.12 or later and shellcheck, in one folder",
+    onDemand: true,
+  },
+  // conda-forge's package lacks promtool. Later releases of Debian have that as a package of its own.
+  prometheus: {
+    version: "debian",
+    binaries: ["prometheus", "promtool"],
+    suitable: atLeast("2.34.0"),
+    steps: [debian("prometheus", "promtool")],
+    takes: "half a minute",
+    byHand: "Prometheus 2.34 or later, with promtool in the same folder",
     onDemand: true,
   },
   // conda-forge has nothing newer than 1.34.
