@@ -1,5 +1,6 @@
 /** What a kind of change tells the engine. Most kinds need neither interface: see ./steps.ts. */
 import type { Pace } from "../model/pace.ts";
+import type { Stop } from "../model/reasons.ts";
 import type { Report, WorkloadReport } from "../model/report.ts";
 import type { ChangeId } from "../model/wave.ts";
 import type { Format, RunRecord, StoredRun } from "./record/record.ts";
@@ -37,8 +38,8 @@ export interface Difference {
 export interface Work {
   /** Takes up what earlier parts of this run left: what was in flight, and what they were watching. */
   resume?(): Promise<void>;
-  /** Checks, and plans. Each stage is asked for once the one before it has been baked. */
-  plan(): Promise<Iterable<Stage>>;
+  /** Checks, and plans. Each stage is asked for once the one before it has been baked. A stop may cut it short. */
+  plan(): Promise<Iterable<Stage> | Stop>;
   /** What its unfinished steps and rollbacks wait for; undefined when there are none. The run outlasts them. */
   unsettled(): string | undefined;
   /** Whether anything that it changed is still there to be watched. */

@@ -23,10 +23,10 @@ export async function runStages(session: Session, work: Work, decision: Decision
   try {
     await resume(session, work);
     underway = false;
-    const stages = typeof decision === "object" ? [] : await plan(session, work);
+    const stages = typeof decision === "object" ? decision : await plan(session, work);
     underway = true;
     const bake = bakesOf(session, work);
-    const reached = typeof decision === "object" ? decision : await runEach(session, work, stages, bake);
+    const reached = "state" in stages ? stages : await runEach(session, work, stages, bake);
     const end = await finish(session, bake, reached);
     const outcomes = work.end();
     // A failure outranks a pause that was met first, and now has its rollback to tell of.
@@ -53,7 +53,7 @@ async function resume(session: Session, work: Work): Promise<void> {
 }
 
 /** A rollback of something that an earlier part of the run changed may be under way when the plan is refused. */
-async function plan(session: Session, work: Work): Promise<Iterable<Stage>> {
+async function plan(session: Session, work: Work): Promise<Iterable<Stage> | Stop> {
   try {
     return await work.plan();
   } catch (error) {

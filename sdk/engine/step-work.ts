@@ -30,7 +30,7 @@ export class StepWork implements Work {
   readonly #undoing = new Set<Step>();
   readonly #applying = new Set<Promise<void>>();
   #plan: StepPlan = { stages: [] };
-  #stages?: Promise<Iterable<Stage>>;
+  #stages?: ReturnType<Work["plan"]>;
   #health?: StepHealth;
   #lease?: Lease;
 
@@ -45,13 +45,15 @@ export class StepWork implements Work {
     if (Object.keys(this.#session.record.view.inFlight).length > 0) await this.plan();
   }
 
-  plan(): Promise<Iterable<Stage>> {
+  plan(): ReturnType<Work["plan"]> {
     return (this.#stages ??= this.#start());
   }
 
-  async #start(): Promise<Iterable<Stage>> {
+  async #start(): ReturnType<Work["plan"]> {
     const session = this.#session;
-    this.#plan = await this.#makePlan(session);
+    const plan = await this.#makePlan(session);
+    if ("state" in plan) return plan;
+    this.#plan = plan;
     this.#lease = await takeLease(session, LEASE);
     this.#health = new StepHealth(session, this.#begun, this.#plan.excuses);
     const endings = new Map(session.record.endings.map((ending) => [ending.workload, ending]));

@@ -6,6 +6,7 @@ import type { Harm } from "../fleet/health/symptoms.ts";
 import type { Workload } from "../fleet/workload.ts";
 import type { Pod } from "../model/kubernetes.ts";
 import type { Pace } from "../model/pace.ts";
+import type { Stop } from "../model/reasons.ts";
 import type { Report, Timeline } from "../model/report.ts";
 import type { ChangeId } from "../model/wave.ts";
 import type { Change } from "./change.ts";
@@ -101,13 +102,15 @@ export interface StepChange {
   hasMore?: boolean;
   /**
    * It may take long, as a trial does, so the cluster's lease is taken only afterwards. If it throws, the next run calls
-   * it again. What it must remember goes into the record's `notes`.
+   * it again. What it must remember goes into the record's `notes`. If the run is stopped meanwhile, it may give the stop.
    */
-  plan: (session: Session) => Promise<StepPlan>;
+  plan: (session: Session) => Promise<StepPlan | Stop>;
+  /** What a run that begins afresh keeps of the last one's notes. */
+  lastingNotes?: (notes: unknown) => unknown;
 }
 
 export async function runSteps(run: Run, steps: StepChange): Promise<Report> {
-  const { kind, id, triggers, pace, plan, hasMore } = steps;
+  const { kind, id, triggers, pace, plan, hasMore, lastingNotes } = steps;
   const { cluster, name } = run;
   const change: Change = {
     kind,
@@ -117,8 +120,12 @@ export async function runSteps(run: Run, steps: StepChange): Promise<Report> {
     format: COMMON_FORMAT,
     settings: withoutSecrets({ ...pace, triggers: triggers as RunRecord["policy"]["triggers"] }),
     compare: () => ({ asksForMore: hasMore }),
-    // Only a step that is being undone is in flight, and another change does not have that step.
-    completeRecord: (record) => (Object.keys(record.failed).length > 0 ? record : { ...record, inFlight: {} }),
+    completeRecord: (record, stored) => ({
+      ...record,
+      notes: record.notes ?? lastingNotes?.(stored?.record.notes),
+      // Only a step that is being undone is in flight, and another change does not have that step.
+      inFlight: Object.keys(record.failed).length > 0 ? record.inFlight : {},
+    }),
   };
   const read = (): ReturnType<typeof readRun<RunRecord>> =>
     readRun(cluster, recordRef(name, pace.recordNamespace), COMMON_FORMAT);

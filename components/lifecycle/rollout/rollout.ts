@@ -45,7 +45,8 @@ async function pass(inputs: RolloutInputs, { log, signal }: Context): Promise<Ro
   if (connection !== RENDER_ONLY) {
     const { rollOutPolicies } = await import("../../../sdk/policies/rollout/entry.ts");
     const say = (message: string): void => log.info(printable(message));
-    await rollOutPolicies(connection, { ...requestOf(inputs), signal, say });
+    const outcome = await rollOutPolicies(connection, { ...requestOf(inputs), signal, say });
+    if (outcome.state !== "complete") throw new Error(outcome.message);
   }
   return { passedAt: new Date().toISOString() };
 }

@@ -13,6 +13,12 @@ export type Postures = Record<keyof typeof POSTURE_ANNOTATIONS, "audit" | "block
 
 export type NamespacePostures = Record<string, Partial<Postures> & { visibility?: string[] }>;
 
+/** An install's postures. A namespace's outrank the default. */
+export interface PostureSettings {
+  default: Postures;
+  namespaces: Record<string, Partial<Postures>>;
+}
+
 export function annotationsFor({ visibility, ...postures }: NamespacePostures[string] = {}): Record<string, string> {
   const given = Object.entries(postures).filter(([, posture]) => posture !== undefined);
   return {

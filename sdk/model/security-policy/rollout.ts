@@ -24,11 +24,18 @@ const probe = z.strictObject({
   timeout: duration.default("2m").describe("The longest that a probe may go unheard, or a stage lack its evidence."),
 });
 
+const TRIAL = "trial";
 const DEFAULT_STAGES: RolloutStage[] = [CANARY, { name: "half", percent: 50 }];
 
 /** What no stage picks comes last. */
 export function allStages(stages = DEFAULT_STAGES): RolloutStage[] {
   return [...stages, { name: stages.some(({ name }) => name === "rest") ? "the rest" : "rest" }];
+}
+
+/** `through` may name the trial. It then comes first, as a stage that picks nothing. */
+export function stagesOf({ stages, through }: { stages?: RolloutStage[]; through?: string }): RolloutStage[] {
+  const all = allStages(stages);
+  return through === TRIAL && !all.some(({ name }) => name === TRIAL) ? [{ name: TRIAL }, ...all] : all;
 }
 
 export const rolloutSettings = z
@@ -42,7 +49,7 @@ export const rolloutSettings = z
       .describe("What may be blocked although the trial or a stage saw it."),
     gates: paceFields.gates.describe("Checked before each stage, and while it bakes."),
     probe: probe.prefault({}).describe("The pods by which a trial proves that it hears."),
-    through: paceFields.through,
+    through: paceFields.through.describe('Stop after this stage, or after the "trial". Changing it approves more.'),
     podTimeout: paceFields.podTimeout.describe("The longest wait for a pod to be Ready or replaced, or for a gate."),
     maxDuration: paceFields.maxDuration,
     windows: paceFields.windows,
@@ -52,7 +59,7 @@ export const rolloutSettings = z
   .superRefine((settings, context) =>
     checkStages(
       settings,
-      allStages(settings.stages).map(({ name }) => name),
+      [...allStages(settings.stages), { name: TRIAL }].map(({ name }) => name),
       context,
     ),
   );

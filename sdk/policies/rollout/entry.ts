@@ -9,43 +9,40 @@ import { systemClock } from "../../model/clock.ts";
 import type { Connection } from "../../model/cluster.ts";
 import { paceSchema } from "../../model/pace.ts";
 import type { Report } from "../../model/report.ts";
-import type { PolicyObject } from "../../model/security-policy/flatten.ts";
-import { allStages, type Rollout } from "../../model/security-policy/rollout.ts";
-import type { ChangeId } from "../../model/wave.ts";
+import { stagesOf } from "../../model/security-policy/rollout.ts";
 import { changesOf, mayRestrict } from "./change.ts";
 import { cleanUpRollout } from "./cleanup.ts";
+import { heldForm } from "./held.ts";
+import { trialNotesIn } from "./notes.ts";
 import { readPolicies } from "./objects.ts";
 import { unfinishedMessage } from "./outcome.ts";
+import type { RolloutOutcome, RolloutRequest } from "./request.ts";
 import { planRollout, TrialFailure, type RolloutSubject } from "./rollout.ts";
 
-export interface RolloutRequest {
-  name: string;
-  /** What a wave in `after` must be of. */
-  id?: ChangeId;
-  policies: PolicyObject[];
-  rollout: Rollout;
-  signal?: AbortSignal;
-  say: (message: string) => void;
-}
+export type { Held, RolloutOutcome, RolloutRequest } from "./request.ts";
 
 /**
- * Resolves once the policies may be written, after which `cleanUpRollout` must follow. Otherwise it rejects, with all
- * that a person needs to go on. It never writes the policies' own rules.
+ * It never writes the policies' own rules. It rejects on a hit, harm, a halt or bad input, with all that a person needs
+ * to go on.
  */
-export function rollOutPolicies(connection: Connection, request: RolloutRequest): Promise<void> {
+export function rollOutPolicies(connection: Connection, request: RolloutRequest): Promise<RolloutOutcome> {
   const { name, signal, say } = request;
   return withCluster(connection, async (cluster) => {
     const onProgress = ({ message }: { message?: string }): void => void (message !== undefined && say(message));
     const run = { cluster, clock: systemClock, http: networkHttp(), name, signal, onProgress };
     const report = await runRollout(run, { ...request, openFeeds: feedsOf(cluster, connection) });
-    if (report && report.state !== "complete") throw new Error(unfinishedMessage(name, report));
+    if (!report || report.state === "complete") return { state: "complete", report };
+    const message = unfinishedMessage(name, report);
+    if (report.state !== "paused") throw new Error(message);
+    const held = heldForm(request, await readPolicies(cluster));
+    return { state: report.reason === "after" ? "waiting" : "paused", report, message, held };
   });
 }
 
 /** The same on any cluster and clock. It gives no report if nothing needs a rollout, and rejects if the trial fails. */
 export async function runRollout(
   run: Run,
-  request: Pick<RolloutRequest, "id" | "policies" | "rollout"> & Pick<RolloutSubject, "openFeeds">,
+  request: Omit<RolloutRequest, "name" | "say"> & Pick<RolloutSubject, "openFeeds">,
 ): Promise<Report | undefined> {
   const { cluster, name } = run;
   const { id, policies, rollout } = request;
@@ -55,19 +52,18 @@ export async function runRollout(
   const changes = changesOf(policies, stored);
   if (!changes.some(mayRestrict)) return undefined;
   // Which namespaces each stage has is decided after the trial. Every stage bakes.
-  const baking = allStages(stages).map((stage) => ({ name: stage.name, bake: stage.bake ?? bake }));
+  const baking = stagesOf(rollout).map((stage) => ({ name: stage.name, bake: stage.bake ?? bake }));
   try {
     return await runSteps(run, {
       kind: "tasks",
       triggers: [{ policies, trial, accept, stages }],
       id,
       pace: paceSchema.parse({ ...rollout, stages: baking, soak: "0s" }),
+      lastingNotes: trialNotesIn,
       plan: (session) => planRollout(session, { ...request, changes, stored }),
     });
   } catch (error) {
-    if (!(error instanceof TrialFailure)) throw error;
-    await cleanUpRollout(cluster, name, recordNamespace);
-    throw new Error(error.account, { cause: error });
+    throw error instanceof TrialFailure ? new Error(error.account, { cause: error }) : error;
   }
 }
 

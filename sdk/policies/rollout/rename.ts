@@ -1,8 +1,9 @@
 import { InputError } from "../../model/errors.ts";
 import { type FlatRule, flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
 import { without } from "../trial/restriction.ts";
+import type { PolicyRef } from "./request.ts";
 
-export const isSame = (a: PolicyObject, b: PolicyObject): boolean =>
+export const isSame = (a: PolicyRef, b: PolicyRef): boolean =>
   a.kind === b.kind && a.metadata.name === b.metadata.name && a.metadata.namespace === b.metadata.namespace;
 
 const allowedBy = ({ spec }: PolicyObject): FlatRule[] => flatten(spec).filter(({ action }) => action === "Allow");

@@ -5,6 +5,7 @@ import { hasAnotherCause } from "../../fleet/health/symptoms.ts";
 import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { milliseconds } from "../../model/duration.ts";
+import type { Stop } from "../../model/reasons.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome } from "../../model/wording.ts";
@@ -37,7 +38,7 @@ export interface RolloutSubject {
   openFeeds: OpenFeeds;
 }
 
-export async function planRollout(session: Session, subject: RolloutSubject): Promise<StepPlan> {
+export async function planRollout(session: Session, subject: RolloutSubject): Promise<StepPlan | Stop> {
   const { cluster, fleet, name, pace, record } = session;
   const config = (await readAgentConfig(cluster)) ?? AGENT_DEFAULTS;
   const restrictions = new Restrictions(subject.changes, subject.stored, fleet, config);
@@ -48,10 +49,10 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
     await removeStages(cluster, idOf(name));
     const outcome = await tryOut(session, subject, restrictions);
     if (outcome.state === "failed") throw new TrialFailure(outcome.message);
-    if (outcome.state === "paused") throw new Error(outcome.stop.detail);
+    if (outcome.state === "paused") return outcome.stop;
     stages = stagesFor(restrictions.affected(), subject.rollout);
     if (stages.length === 0) session.progress.say(AT_ONCE);
-    record.update({ notes: { stages } });
+    record.update({ notes: { ...(record.view.notes as object | undefined), stages } });
     await record.save();
   }
   const { accept, probe } = subject.rollout;

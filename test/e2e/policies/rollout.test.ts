@@ -44,7 +44,7 @@ function start(policy: any, settings: RolloutInput = {}, onMessage?: (message: s
   const say = (message: string) => void (messages.push(message), onMessage?.(message));
   const request = { name: "policy/p", policies: [policy], rollout, say };
   const outcome = rollOutPolicies({ kubeconfig: scene.sandbox.kubeconfig }, request).then(
-    () => "passed",
+    (ended) => (ended.state === "complete" ? "passed" : ended.message),
     (error: Error) => error.message,
   );
   const said = (pattern: RegExp) =>
