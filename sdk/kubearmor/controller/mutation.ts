@@ -12,6 +12,7 @@ import {
 import { endedLoop, LEFT_ALONE, LOOP_LABEL, operatorOf } from "../injection/comparing-operators.ts";
 import type { DecisionContext } from "../injection/context.ts";
 import { type Decision, decideAtCreation, isMirror, profileAnnotations } from "../injection/decision.ts";
+import { IMAGES_LABEL, imagesLabelOf } from "../injection/images-label.ts";
 import { digestOf } from "./loops.ts";
 import {
   EXCLUSION_ANNOTATION,
@@ -44,7 +45,8 @@ export function mutatePod(given: NewPod, context: DecisionContext): Mutation {
   // A dry run cannot otherwise tell a pod that needs nothing from a webhook that was never reached.
   const echo: Labels = given.metadata.labels?.[PROBE_LABEL] === undefined ? {} : { [PROBE_LABEL]: outcome };
   const annotations = mapPatch("annotations", given.metadata.annotations, { ...pod.metadata.annotations, ...echo });
-  const labels = mapPatch("labels", given.metadata.labels, labelsFor(original, outcome, context));
+  const wanted = withImagesLabel(labelsFor(original, outcome, context), original, outcome);
+  const labels = mapPatch("labels", given.metadata.labels, wanted);
   return { outcome, patch: [...annotations, ...labels, ...specPatch(given, pod)] };
 }
 
@@ -61,6 +63,12 @@ function labelsFor(pod: NewPod, outcome: Decision["outcome"], { loops }: Decisio
   if (MAY_BE_CHANGED.includes(outcome)) return { ...own, [LOOP_LABEL]: digest ?? digestOf(pod) };
   const isLabelled = outcome === "operator-recreates" && loops?.verdictOn(pod.metadata) === "labelled";
   return isLabelled ? { ...own, [LOOP_LABEL]: LEFT_ALONE } : own;
+}
+
+/** Only a pod that is bound for AppArmor has it, so no learnt list reaches any other. A copy's may be out of date. */
+function withImagesLabel(labels: Labels, { spec }: NewPod, outcome: Decision["outcome"]): Labels {
+  const { [IMAGES_LABEL]: _, ...own } = labels;
+  return outcome === "injected" ? { ...own, [IMAGES_LABEL]: imagesLabelOf(spec) } : own;
 }
 
 /** With no field beside it, the profile is still known as its author's when the controller is asked again. */

@@ -8,6 +8,7 @@ import type { Container, Labels, NewMetadata, NewPod } from "../../model/kuberne
 import { selectableLabels } from "../../model/security-policy/selects.ts";
 import { LOOP_LABEL } from "./comparing-operators.ts";
 import { sharesProcesses } from "./confinement.ts";
+import { IMAGES_LABEL, imagesLabelOf } from "./images-label.ts";
 import { controllingOwner, isBuiltInOwner, isRestored } from "./owners.ts";
 
 /** A profile is a file on the node, so its name has a file name's limit. */
@@ -76,8 +77,9 @@ function agentsNameFor(metadata: NewMetadata, container: Container, now: number)
 
 /** All that decides a container's rules, apart from its namespace and its name. */
 function ruleInputs({ metadata, spec }: NewPod, container: Container): unknown[] {
-  // The controller adds this label itself, so it is there only when the controller is asked again.
-  const { [LOOP_LABEL]: _, ...labels } = metadata.labels ?? {};
+  // The controller adds these labels itself, so they are there only when the controller is asked again.
+  const { [LOOP_LABEL]: _, ...own } = metadata.labels ?? {};
+  const labels = { ...own, [IMAGES_LABEL]: imagesLabelOf(spec) };
   const mode = metadata.annotations?.["kubearmor-policy"];
   return [
     selectableLabels(labels).sort(),

@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { LOOP_LABEL } from "../../../sdk/kubearmor/injection/comparing-operators.ts";
 import { effectiveProfile } from "../../../sdk/kubearmor/injection/confinement.ts";
+import { IMAGES_LABEL } from "../../../sdk/kubearmor/injection/images-label.ts";
 import { aPod } from "../../support/controller.ts";
 import { aLocalProfile, aProfile } from "../../support/profile-name.ts";
 import { APPARMOR, NOW, type Sort, termsOf, world } from "./world.ts";
@@ -32,6 +33,26 @@ function nameFor(metadata: object, securityContext?: object, spec: object = {}):
   const { outcome, pod } = admit(aPod({ containers: [{ name: "app", securityContext }], ...spec }, metadata));
   return pod.spec.containers[0].securityContext?.appArmorProfile?.localhostProfile ?? outcome;
 }
+
+describe("the label of a pod's images", () => {
+  const podOf = (image: string, metadata = {}, within = admit) =>
+    within(aPod({ containers: [{ name: "app", image }] }, metadata)).pod;
+  const labelOf = (pod: any) => pod.metadata.labels[IMAGES_LABEL];
+
+  test("differs with the images, and so does the profile", () => {
+    const [first, again, next] = ["web:1", "web:1", "web:2"].map((image) => podOf(image));
+    expect([labelOf(again), profilesOf(again)]).toEqual([expect.stringMatching(/^i\w{15}$/), profilesOf(first)]);
+    expect(labelOf(again)).toBe(labelOf(first));
+    expect(labelOf(next)).not.toBe(labelOf(first));
+    expect(profilesOf(next)).not.toEqual(profilesOf(first));
+  });
+
+  test("is not taken from a copy, and is on no pod that BPF-LSM would enforce", () => {
+    const copied = { labels: { [IMAGES_LABEL]: labelOf(podOf("web:1")), app: "web" } };
+    expect(labelOf(podOf("web:2", copied))).toBe(labelOf(podOf("web:2")));
+    expect(labelOf(podOf("web:1", copied, world(["bpf"]).admit))).toBeUndefined();
+  });
+});
 
 describe("a profile's name", () => {
   test.each([
