@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import re
-import time
 from collections.abc import Iterable
 from functools import lru_cache
 from os import environ as env
@@ -53,13 +51,7 @@ class Selection:
     def __init__(self, policies: Iterable[Policy], namespaces: Iterable[Namespace], settings: Settings) -> None:
         # By each namespace that they list. Under None are those that list none.
         self.policies: dict[str | None, list[Policy]] = {}
-        # When the first of its policies runs out.
-        self.expires, now = math.inf, time.time()
         for policy in policies:
-            if policy.hears_until is not None:
-                if policy.hears_until <= now:
-                    continue
-                self.expires = min(self.expires, policy.hears_until)
             for namespace in [None] if policy.selector.namespaces is None else policy.selector.namespaces:
                 self.policies.setdefault(namespace, []).append(policy)
         self.namespaces = {each.name: each.postures for each in namespaces}
@@ -155,8 +147,6 @@ def desire(
     """`privileged` names the node's loose profiles."""
     own = followed(name, users, memory)
     policies, postures = selection.policies_of(own), selection.postures_of(own.namespace)
-    if any(policy.lifts_lists for policy in policies):
-        postures -= {"file"}
     conflicts: set[str] = set()
     also: set[str] = set()
     for pod, other in users:

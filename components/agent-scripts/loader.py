@@ -35,7 +35,6 @@ def content_of(desired: Desired, policies: tuple[Policy, ...]) -> Content:
         postures=desired.postures,
         loose=desired.privileged or bool(desired.memory.loose_for),
         out_of_reach=desired.out_of_reach,
-        logs_programs=any(policy.hears_until for policy in policies),
     )
 
 

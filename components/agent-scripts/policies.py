@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 from pods import KEY_LENGTH, Container
 
 CONTAINER_LABEL = "kubearmor.io/container.name"
-# Of the policy by which `learn` has the kernel log each program. See sdk/policies/learn/audit-rule.ts.
-HEAR_UNTIL = "pulumi-kubearmor/hear-until"
-LIFTS_LISTS = "pulumi-kubearmor/lifts-lists"
 
 SECTIONS = {
     "process": ("matchPaths", "matchDirectories", "matchPatterns"),
@@ -74,10 +71,6 @@ class Policy(NamedTuple):
     # The lines of its field `apparmor`.
     native: tuple[str, ...]
     understood: bool
-    # If it asks for each program to be logged: until when, in seconds. After that it counts for nothing.
-    hears_until: int | None = None
-    # Whether Allow lists of programs and files are off meanwhile.
-    lifts_lists: bool = False
 
     @property
     def is_free_form(self) -> bool:
@@ -164,8 +157,7 @@ def is_understood(spec: Any) -> bool:
 
 def read_policy(policy: Any) -> Policy:
     metadata, spec = policy["metadata"], policy.get("spec") or {}
-    namespace, annotations = metadata.get("namespace"), metadata.get("annotations") or {}
-    until = annotations.get(HEAR_UNTIL)
+    namespace = metadata.get("namespace")
     return Policy(
         created=metadata.get("creationTimestamp", ""),
         uid=metadata["uid"],
@@ -175,6 +167,4 @@ def read_policy(policy: Any) -> Policy:
         rules=frozenset(read_rules(spec)),
         native=tuple(line.strip() for line in (spec.get("apparmor") or "").splitlines()),
         understood=is_understood(spec),
-        hears_until=None if until is None else int(until) if re.fullmatch("[0-9]{1,12}", until) else 0,
-        lifts_lists=until is not None and annotations.get(LIFTS_LISTS) == "true",
     )

@@ -133,8 +133,7 @@ class Profiles(threading.Thread):
 
     def current_selection(self) -> Selection:
         sources: list[object] = [watch.items for watch in self.sources]
-        is_changed = any(now is not before for now, before in zip(sources, self.selected_from))
-        if is_changed or time.time() >= self.selection.expires:
+        if any(now is not before for now, before in zip(sources, self.selected_from)):
             self.selected_from = sources
             policies = [policy for watch in self.policies for policy in watch.items.values()]
             # Without their ConfigMap the agents keep the settings that they have.

@@ -49,8 +49,6 @@ class Content(NamedTuple):
     loose: bool = False
     # If its containers can see other containers' processes: the privileged profiles, which they must not touch.
     out_of_reach: frozenset[str] | None = None
-    # Whether the kernel is to log each program that is run.
-    logs_programs: bool = False
 
     def allow_lists(self, source: str = "") -> frozenset[str]:
         """As for the agent, an Allow rule with a source makes a list for all other programs too."""
@@ -75,8 +73,6 @@ def is_source_profile(label: str, profile: str) -> bool:
 def base_lines(name: str, content: Content, allow_lists: frozenset[str]) -> Iterator[str]:
     yield "#include <abstractions/base>"
     yield from (line for posture, line in ALLOW_ALL.items() if posture not in allow_lists)
-    if content.logs_programs and "file" not in allow_lists:  # Beside an Allow list, it would allow every program.
-        yield "audit /** ix,"
     yield "/lib/x86_64-linux-gnu/** rm,"  # The agent spares an Allow list the C library.
     if content.loose:
         yield from LOOSE
@@ -149,10 +145,7 @@ class Renderer:
     def main(self) -> Iterator[str]:
         yield from self.base()
         # As for the agent, an Allow rule for programs by a glob permits nothing, except to a source.
-        rules = [r for r in self.common if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject))]
-        yield from lines_of(rules)
-        if self.content.logs_programs:
-            yield from (f"audit {line}" for line in lines_of(filter(allows_program, rules)))
+        yield from lines_of(r for r in self.common if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject)))
         yield from map(self.transition, self.sources)
         yield from (re.sub(r"^deny\b", "audit deny", line) for line in self.content.native)
 

@@ -9,18 +9,15 @@ interface Round {
   policies?: object[];
   offers?: Record<string, string>;
   agentUp?: boolean;
-  /** The node's time, in seconds. */
-  at?: number;
   /** Records of the audit log. */
   audit?: string[];
-  blockPosture?: boolean;
   restart?: boolean;
   lift?: boolean;
 }
 
 const ROUNDS = `
-import os, pathlib, re, threading, time, types
-import apparmor, denials, desired, host_profile, pods, policies, profiles, receipt
+import os, pathlib, re, threading, types
+import apparmor, denials, host_profile, pods, policies, profiles, receipt
 kernel, loads, result = dict(given["kernel"]), [], []
 
 def run_parser(action, file, seconds=0):
@@ -44,10 +41,6 @@ for number, each in enumerate(given["rounds"], 1):
     loads.clear()
     if not writer or each.get("restart"):
         writer = profiles.Profiles(None, watch)
-    if "at" in each:
-        time.time = lambda at=each["at"]: at
-    if each.get("blockPosture"):
-        writer.settings.items = {"": desired.Settings(frozenset(["file"]), frozenset())}
     if "pods" in each:
         watch.items = {pod.uid: pod for pod in map(pods.read_pod, each["pods"])}
     if "policies" in each:
@@ -89,36 +82,6 @@ const agentsText = (...headings: string[]) =>
 const placeholder = (name: string, ...more: string[]) => `${agentsText("POLICY START", ...more)}profile ${name} {}`;
 const withRules = (name: string, ...more: string[]) =>
   `${agentsText("Dispatcher profile START", ...more)}profile ${name} {}`;
-
-describe("the rule that logs each program", () => {
-  const RULE = "audit /** ix,";
-  const hearing = (until: string, more = {}) =>
-    aPolicy("learn", { selector: {} }, { annotations: { "pulumi-kubearmor/hear-until": until, ...more } });
-  const list = aPolicy("list", { selector: {}, action: "Allow", process: { matchPaths: [{ path: "/bin/a" }] } });
-
-  test("is renewed without a load, and goes by itself when its time is up", async () => {
-    const rounds = await play([
-      { at: 100, pods: [web()], policies: [hearing("200")] },
-      { at: 150, policies: [hearing("300")] },
-      { at: 299 },
-      { at: 300 },
-      { policies: [hearing("tomorrow")] },
-    ]);
-    expect(rounds.map(({ kernel }) => kernel[WEB].includes(RULE))).toEqual([true, true, true, false, false]);
-    expect(rounds.map(({ loads }) => loads.length)).toEqual([1, 0, 0, 1, 0]);
-  });
-
-  test("lifts an Allow list only if it says so, and only for its time", async () => {
-    const rounds = await play([
-      { at: 100, blockPosture: true, pods: [web()], policies: [list, hearing("200")] },
-      { policies: [list, hearing("200", { "pulumi-kubearmor/lifts-lists": "true" })] },
-      { at: 200 },
-    ]);
-    expect(rounds.map(({ kernel }) => kernel[WEB].includes(RULE))).toEqual([false, true, false]);
-    expect(rounds.map(({ receipt }) => receipt?.groups[0].allowLists)).toEqual([["file"], [], ["file"]]);
-    expect(rounds[0].kernel[WEB]).toContain('audit "/bin/a" ix,');
-  });
-});
 
 describe("a profile", () => {
   test("is first loaded with its rules, follows the policies alone, and is loaded only when it changes", async () => {
