@@ -3,13 +3,16 @@ import { isDeepStrictEqual } from "node:util";
 import { digest } from "../../model/digest.ts";
 import { auditingSpec, LISTING_SECTIONS, listsOf, type Section } from "../../model/security-policy/auditing.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
-import { type Original, suspensionOf, type SuspensionRecord } from "./record.ts";
+import { type Original, suspensionOf, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 
 /** The tag ends in a digest of the rules that are held back, by which `resume` sees that their owner has changed them. */
 const TAG = /^suspended-[0-9a-f]{12}$/;
 
 /** No rule can audit what a list of programs leaves out, so all that is run is audited. */
 const EVERY_PROGRAM: PolicySpec = { process: { matchDirectories: [{ dir: "/", recursive: true, action: "Audit" }] } };
+
+/** No container has this file. */
+export const NO_FILE = "/.pulumi-kubearmor/suspended";
 
 const tagsOf = (spec: PolicySpec): string[] => (spec.tags as string[] | undefined) ?? [];
 
@@ -29,13 +32,26 @@ function withRules(spec: PolicySpec, more: PolicySpec): PolicySpec {
   return joined;
 }
 
-/** What is granted stays with the pods that had it, even if the policy's selector has changed since. */
-export function suspendedSpec(spec: PolicySpec, original?: Pick<Original, "spec" | "grants">): PolicySpec {
+/** A form without its rule on `NO_FILE`. Its other grants are of kinds that the auditing form drops. */
+function withoutPlaceholder(spec: PolicySpec): PolicySpec {
+  const file = spec.file as Section | undefined;
+  const matchPaths = file?.matchPaths?.filter(({ path }) => path !== NO_FILE);
+  return matchPaths ? { ...spec, file: { ...file, matchPaths } } : spec;
+}
+
+function firstForm(spec: PolicySpec): PolicySpec {
   const listsPrograms = flatten(spec).some(({ section, action }) => section === "process" && action === "Allow");
-  const auditing = withRules(auditingSpec(spec), listsPrograms ? EVERY_PROGRAM : {});
-  const tags = suspendedTag(spec) ? tagsOf(spec) : [...tagsOf(spec), `suspended-${digest(spec).slice(0, 12)}`];
-  if (!original?.grants) return { ...auditing, tags };
-  return withSelectorOf(original.spec, { ...withRules(auditing, original.grants), tags });
+  const tags = [...tagsOf(spec), `suspended-${digest(spec).slice(0, 12)}`];
+  return { ...withRules(auditingSpec(spec), listsPrograms ? EVERY_PROGRAM : {}), tags };
+}
+
+/**
+ * `spec` may be a suspended form already. What is granted stays with the pods that had it, even if the policy's selector
+ * has changed since.
+ */
+export function suspendedSpec(spec: PolicySpec, original?: Pick<Original, "spec" | "grants">): PolicySpec {
+  const form = suspendedTag(spec) ? auditingSpec(withoutPlaceholder(spec)) : firstForm(spec);
+  return original?.grants ? withSelectorOf(original.spec, withRules(form, original.grants)) : form;
 }
 
 export function withSelectorOf(source: PolicySpec, { selector, nodeSelector, ...rules }: PolicySpec): PolicySpec {

@@ -1,25 +1,16 @@
 /** A suspension's record: a ConfigMap of its own, so that nothing which owns the policy can undo it. */
 import { z } from "zod";
-import { type Cluster, type ObjectRef, RESOURCES } from "../../model/cluster.ts";
-import { digest } from "../../model/digest.ts";
-import { policyKinds } from "../../model/installation.ts";
-import type { ConfigMap } from "../../model/kubernetes.ts";
-import type { PolicySpec } from "../../model/security-policy/flatten.ts";
-import { parseJson } from "../../model/text.ts";
+import { type Cluster, type ObjectRef, RESOURCES } from "../model/cluster.ts";
+import { digest } from "../model/digest.ts";
+import { policyKinds } from "../model/installation.ts";
+import type { ConfigMap } from "../model/kubernetes.ts";
+import type { PolicySpec } from "../model/security-policy/flatten.ts";
+import type { Suspension } from "../model/suspension.ts";
+import { parseJson } from "../model/text.ts";
 
 /** Not beside the policy, where whoever may write a ConfigMap could lift it. */
 export const SUSPENSION_NAMESPACE = "kube-system";
 export const SUSPENSION_LABEL = "pulumi-kubearmor/suspension";
-
-/** Who suspended what, and when. It covers the policies of that name, of any kind, whether or not they exist. */
-export interface Suspension {
-  /** `NAMESPACE/NAME`, or `NAME` for a cluster-wide policy. */
-  policy: string;
-  /** The API server's name for the caller. */
-  by: string;
-  /** By the API server's clock, in ISO 8601. */
-  at: string;
-}
 
 const spec = z.custom<PolicySpec>((value) => typeof value === "object" && value !== null);
 
@@ -37,8 +28,8 @@ export type Original = z.output<typeof original>;
 
 export interface SuspensionRecord extends Suspension {
   originals: Original[];
-  /** For an Allow list: a digest of the other lists and the postures, which decide with it what is blocked. */
-  surroundings?: string;
+  /** Digests of the other policies' Allow rules and of the postures, which decide with it what is blocked. */
+  reliesOn: string[];
 }
 
 export const policyName = ({ namespace, name }: ObjectRef): string => (namespace ? `${namespace}/${name}` : name);
@@ -48,16 +39,16 @@ export const recordRef = (policy: string): Required<ObjectRef> => ({
   name: `kubearmor-suspension-${digest(policy).slice(0, 16)}`,
 });
 
-export function encode({ originals, ...fields }: SuspensionRecord): object {
+export function encode({ originals, reliesOn, ...fields }: SuspensionRecord): object {
   const metadata = { ...recordRef(fields.policy), labels: { [SUSPENSION_LABEL]: "true" } };
-  return { metadata, data: { ...fields, originals: JSON.stringify(originals) } };
+  return { metadata, data: { ...fields, originals: JSON.stringify(originals), reliesOn: reliesOn.join(" ") } };
 }
 
 /** A record that has been damaged still suspends. */
 export function decode({ data = {} }: ConfigMap): SuspensionRecord {
-  const { policy = "", by = "somebody", at = "an unknown time", surroundings } = data;
+  const { policy = "", by = "somebody", at = "an unknown time", reliesOn = "" } = data;
   const originals = z.array(original).catch([]).parse(parseJson(data.originals));
-  return { policy, by, at, originals, ...(surroundings !== undefined && { surroundings }) };
+  return { policy, by, at, originals, reliesOn: reliesOn.split(" ").filter(Boolean) };
 }
 
 /** The cluster's suspensions, by name. It takes one request, and `list` on the ConfigMaps of `kube-system`. */
