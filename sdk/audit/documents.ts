@@ -30,6 +30,9 @@ export interface Document {
   syntax(): Syntax | undefined;
 }
 
+/** A document, or why it cannot be read. The others of its file still can. */
+export type Parsed = Document | InputError;
+
 // Repeated keys and aliases are left to findHazard, which takes linear time.
 const OPTIONS = { merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
 
@@ -78,7 +81,7 @@ function placeOf(document: YamlDocument, path: Path): { node: unknown; offset: n
   return { node, offset };
 }
 
-function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0): Document[] {
+function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0): Parsed[] {
   if (text.length > LARGEST_YAML) {
     throw new InputError(
       `${file}: is larger than ${LARGEST_YAML / MEBIBYTE} MiB and not JSON; split it into several files`,
@@ -97,14 +100,14 @@ function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0
   const documents = parseAllDocuments(text, { ...OPTIONS, customTags, lineCounter });
   const zero = text.indexOf("\0");
   if (zero >= 0) throw broken(zero, "is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8");
-  return documents.map((document) => {
+  return documents.map((document): Parsed => {
     const [error] = document.errors;
     // The parser's messages can quote the file, and a manifest may hold a Secret.
     if (error)
-      throw broken(error.pos[0], `is not valid YAML or JSON: ${error.message.replace(/:.*/s, "")}${hintFor(text)}`);
+      return broken(error.pos[0], `is not valid YAML or JSON: ${error.message.replace(/:.*/s, "")}${hintFor(text)}`);
     try {
       const hazard = findHazard(document.contents);
-      if (hazard) throw broken(hazard.offset, hazard.problem);
+      if (hazard) return broken(hazard.offset, hazard.problem);
       const value: unknown = document.toJS({ maxAliasCount: -1 });
       return {
         file,
@@ -118,7 +121,7 @@ function parseYaml(file: string, text: string, dialect: Dialect, linesBefore = 0
         syntax: () => (linesBefore === 0 ? { text, root: document.contents } : undefined),
       };
     } catch (error) {
-      throw error instanceof InputError ? error : broken(document.range[0], `is not valid YAML: ${messageOf(error)}`);
+      return broken(document.range[0], `is not valid YAML: ${messageOf(error)}`);
     }
   });
 }
@@ -135,10 +138,10 @@ function jsonValues(text: string): { chunk: string; value: unknown }[] | undefin
 }
 
 /** `JSON.parse` is far quicker than the YAML parser on an exported stack. Undefined if the text is not JSON. */
-function parseJson(file: string, text: string): Document[] | undefined {
+function parseJson(file: string, text: string): Parsed[] | undefined {
   let linesBefore = 0;
   let whole: Syntax | undefined;
-  return jsonValues(text)?.flatMap(({ chunk, value }): Document[] => {
+  return jsonValues(text)?.flatMap(({ chunk, value }): Parsed[] => {
     const before = linesBefore;
     linesBefore += chunk.split("\n").length - 1;
     // JSON is YAML too, and only that parser keeps both of two keys.
@@ -153,13 +156,25 @@ function parseJson(file: string, text: string): Document[] | undefined {
 }
 
 /**
- * The documents of a YAML or JSON file, less the empty ones. "-" is standard input.
+ * The documents of a YAML or JSON text, less the empty ones.
+ *
+ * @throws InputError for a text that is too large, or is none.
+ */
+export function parseDocuments(file: string, content: string, dialect: Dialect): Parsed[] {
+  // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
+  const text = content.replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
+  const parsed = parseJson(displayName(file), text) ?? parseYaml(displayName(file), text, dialect);
+  return parsed.filter((each) => each instanceof InputError || (each.value !== null && each.value !== undefined));
+}
+
+/**
+ * The same of a file. "-" is standard input.
  *
  * @throws InputError that names the file and the line.
  */
 export async function readDocuments(file: string, dialect: Dialect = "own"): Promise<Document[]> {
-  // Joining files leaves a byte order mark at the start of each, and old editors leave a lone CR.
-  const text = (await readText(file)).replace(/\r(?!\n)/g, "\n").replace(/^\uFEFF+/gm, "");
-  const documents = parseJson(displayName(file), text) ?? parseYaml(displayName(file), text, dialect);
-  return documents.filter(({ value }) => value !== null && value !== undefined);
+  return parseDocuments(file, await readText(file), dialect).map((each) => {
+    if (each instanceof InputError) throw each;
+    return each;
+  });
 }

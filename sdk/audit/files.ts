@@ -1,45 +1,12 @@
-import { readdirSync, realpathSync, type Stats, statSync } from "node:fs";
-import path from "node:path";
 import { InputError } from "../model/errors.ts";
 import { isRecord, MalformedError, type Path } from "../rules/field.ts";
 import { subjectsOf } from "../rules/subject.ts";
 import { type Document, readDocuments } from "./documents.ts";
 import { withPolicySource } from "./policy-files.ts";
 import type { Located, Scope } from "./scope.ts";
+import { type Source, sourcesOf } from "./sources.ts";
 import { scopesOfExport } from "./stack-export.ts";
-import { displayName, STANDARD_INPUT, unreadable } from "./text-file.ts";
-
-interface Source {
-  file: string;
-  /** Found in a folder, where files of other kinds are to be expected. */
-  found: boolean;
-}
-
-const MANIFEST = /\.(?:ya?ml|json)$/i;
-
-function kindOf(stats: Stats | undefined): "file" | "folder" | "stream" {
-  if (stats?.isDirectory()) return "folder";
-  return stats?.isFile() ? "file" : "stream";
-}
-
-function sourcesAt(file: string, found: boolean, visited: Set<string>): Source[] {
-  try {
-    const wanted = !found || MANIFEST.test(file);
-    const kind = file === STANDARD_INPUT ? "stream" : kindOf(statSync(file, { throwIfNoEntry: wanted }));
-    if (found && kind !== "folder" && !(kind === "file" && wanted)) return [];
-    // A pipe, as `<(helm template …)` gives, has no real path.
-    const identity = kind === "stream" ? file : realpathSync(file);
-    if (visited.has(identity)) return [];
-    visited.add(identity);
-    if (kind !== "folder") return [{ file, found }];
-    return readdirSync(file)
-      .filter((name) => !name.startsWith(".") && name !== "node_modules")
-      .sort()
-      .flatMap((name) => sourcesAt(path.join(file, name), true, visited));
-  } catch (error) {
-    throw error instanceof InputError ? error : unreadable(file, error);
-  }
-}
+import { displayName } from "./text-file.ts";
 
 function resemblesObject(value: Record<string, unknown>): boolean {
   return ("metadata" in value && "apiVersion" in value) || Array.isArray(value.webhooks);
@@ -64,11 +31,12 @@ function kindlessIn(value: Record<string, unknown>, lenient: boolean, at: Path):
   return lenient && !resemblesObject(value) ? undefined : at;
 }
 
-function membersOf(document: Document, { found }: Source): Located[] {
+/** @throws InputError if something that should be an object is none. `expected` says what else would do. */
+export function membersOf(document: Document, { found }: Source, expected = ""): Located[] {
   const stray = kindless(document.value, found);
   if (stray) {
     const place = `${document.file}:${document.lineOf(stray)}`;
-    throw new InputError(`${place}: expected a Kubernetes object, with a kind, or the output of pulumi stack export`);
+    throw new InputError(`${place}: expected a Kubernetes object, with a kind${expected}`);
   }
   return subjectsOf(document.value).map((subject) => ({ subject: withPolicySource(subject, document), document }));
 }
@@ -89,7 +57,7 @@ function contentsOf(document: Document, source: Source): Contents {
   try {
     const scopes = scopesOfExport(document);
     if (scopes) return { members: [], scopes, relevant: true };
-    const members = membersOf(document, source);
+    const members = membersOf(document, source, ", or the output of pulumi stack export");
     return { members, scopes: [], relevant: !source.found || members.length > 0 };
   } catch (error) {
     if (error instanceof RangeError) throw new InputError(`${document.file}: is nested too deeply`);
@@ -99,9 +67,9 @@ function contentsOf(document: Document, source: Source): Contents {
 
 /** All manifests are taken to be bound for one cluster. Each exported stack stands apart. */
 export async function readFiles(files: readonly string[]): Promise<Scope[]> {
-  const visited = new Set<string>();
   const contents: Contents[] = [];
-  for (const source of files.flatMap((file) => sourcesAt(file, false, visited))) {
+  for (const source of sourcesOf(files)) {
+    if (source instanceof InputError) throw source;
     for (const document of await readDocuments(source.file, "manifest")) contents.push(contentsOf(document, source));
   }
   // A renderer that failed leaves an empty pipe, and that must not pass.

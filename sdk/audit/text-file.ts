@@ -1,4 +1,4 @@
-import { createReadStream } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { InputError, messageOf } from "../model/errors.ts";
 import { decodeText } from "../model/text.ts";
 
@@ -22,22 +22,49 @@ export function unreadable(file: string, error: unknown): InputError {
 }
 
 /** A pipe has no size to ask for, so reading stops as soon as the limit is passed. */
-export async function readText(file: string): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of file === STANDARD_INPUT ? process.stdin : createReadStream(file)) {
-      size += (chunk as Buffer).length;
-      if (size > LARGEST_FILE) break;
-      chunks.push(chunk as Buffer);
-    }
-  } catch (error) {
-    throw unreadable(file, error);
+class Chunks {
+  readonly #chunks: Buffer[] = [];
+  #size = 0;
+
+  /** Whether there is room for more. */
+  add(chunk: Buffer): boolean {
+    this.#chunks.push(chunk);
+    return (this.#size += chunk.length) <= LARGEST_FILE;
   }
-  if (size > LARGEST_FILE) {
+
+  textOf(file: string): string {
+    if (this.#size <= LARGEST_FILE) return decodeText(Buffer.concat(this.#chunks));
     throw new InputError(
       `${displayName(file)}: is larger than ${LARGEST_FILE / MEBIBYTE} MiB; split it into several files`,
     );
   }
-  return decodeText(Buffer.concat(chunks));
+}
+
+export function readFileText(file: string): string {
+  const chunks = new Chunks();
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(file, "r");
+    const buffer = Buffer.allocUnsafe(64 * 1024);
+    let length: number;
+    do length = readSync(descriptor, buffer);
+    while (length > 0 && chunks.add(Buffer.from(buffer.subarray(0, length))));
+  } catch (error) {
+    throw unreadable(file, error);
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+  return chunks.textOf(file);
+}
+
+/** "-" is standard input. It may be set not to block, and so can only be read as a stream. */
+export async function readText(file: string): Promise<string> {
+  if (file !== STANDARD_INPUT) return readFileText(file);
+  const chunks = new Chunks();
+  try {
+    for await (const chunk of process.stdin) if (!chunks.add(chunk as Buffer)) break;
+  } catch (error) {
+    throw unreadable(file, error);
+  }
+  return chunks.textOf(file);
 }

@@ -71,6 +71,12 @@ const MANIFESTS = new Map<unknown, z.ZodType>(policyKinds.map((kind) => [kind, m
  */
 function reasonFor(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_type" && issue.input === undefined) return "it is required";
+  if (
+    issue.code === "invalid_type" &&
+    issue.expected === "string" &&
+    ["number", "boolean"].includes(typeof issue.input)
+  )
+    return `expected text, where YAML reads a ${typeof issue.input}; put it in quotes`;
   if (issue.code !== "unrecognized_keys" || !(issue.inst instanceof z.ZodObject)) return undefined;
   const fields = Object.keys(issue.inst.shape).filter((field) => !SERVER_FIELDS.includes(field));
   return `there is no such field here, only ${fields.join(", ")}`;
@@ -79,6 +85,10 @@ function reasonFor(issue: z.core.$ZodRawIssue): string | undefined {
 function issuesOf(schema: z.ZodType, value: unknown): z.core.$ZodIssue[] {
   return schema.safeParse(value, { error: reasonFor }).error?.issues ?? [];
 }
+
+/** YAML reads a key with nothing after it as null, and the API server drops it. */
+export const withoutNulls = <Value extends object>(manifest: Value): Value =>
+  JSON.parse(JSON.stringify(manifest, (_, value: unknown) => value ?? undefined)) as Value;
 
 /** Every problem of the manifest. Whether it has a name is left to the caller, since Pulumi can supply one. */
 export function manifestProblems(manifest: Record<string, unknown>): ManifestProblem[] {
@@ -93,8 +103,7 @@ export function manifestProblems(manifest: Record<string, unknown>): ManifestPro
       unknownField: true,
     })),
   );
-  const filled: unknown = JSON.parse(JSON.stringify(manifest, (_, value: unknown) => value ?? undefined));
-  const wrong = issuesOf(schema, filled)
+  const wrong = issuesOf(schema, withoutNulls(manifest))
     .filter(({ code }) => code !== "unrecognized_keys")
     .map((issue) => ({ path: pathOf(issue), reason: issue.message.replace(/^(?:Invalid|Too) \w+: /, "") }));
   return [...unknown, ...wrong];
