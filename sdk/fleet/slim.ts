@@ -54,7 +54,15 @@ function shared<T>(part: string, value: T): T {
   return value;
 }
 
-function slimContainer({ name, image, restartPolicy, ports, resources, securityContext }: Container): Container {
+/** A pod may run what its template does not say: it is of an older revision, or a webhook has added a container. */
+function whatItRuns(container: Container): Partial<Container> {
+  const { command, args, workingDir, env, lifecycle, startupProbe, livenessProbe, readinessProbe } = container;
+  const path = env?.findLast(({ name }) => name === "PATH");
+  return { command, args, workingDir, env: path && [path], lifecycle, startupProbe, livenessProbe, readinessProbe };
+}
+
+function slimContainer(container: Container): Container {
+  const { name, image, restartPolicy, ports, resources, securityContext } = container;
   const appArmorProfile = securityContext?.appArmorProfile;
   return {
     name,
@@ -63,6 +71,7 @@ function slimContainer({ name, image, restartPolicy, ports, resources, securityC
     ports: ports?.some((port) => port.hostPort) ? ports : undefined,
     resources: resources?.requests && { requests: resources.requests },
     securityContext: appArmorProfile && { appArmorProfile },
+    ...whatItRuns(container),
   };
 }
 
@@ -100,8 +109,7 @@ export function slimPodSpec(spec: PodSpec): PodSpec {
 function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
   const { affinity, topologySpreadConstraints, hostNetwork, volumes, imagePullSecrets, restartPolicy } = spec;
   const fuller = (container: Container): Container => {
-    const { imagePullPolicy, command, args, env, envFrom, ports, readinessProbe, volumeMounts, volumeDevices } =
-      container;
+    const { imagePullPolicy, env, envFrom, ports, volumeMounts, volumeDevices } = container;
     const needs = {
       imagePullPolicy,
       env,
@@ -110,7 +118,7 @@ function withTemplateFields(slim: PodSpec, spec: PodSpec): PodSpec {
       volumeDevices,
       securityContext: container.securityContext,
     };
-    return { ...slimContainer(container), ...needs, command, args, ports, readinessProbe };
+    return { ...slimContainer(container), ...needs, ports };
   };
   const containers = { containers: spec.containers.map(fuller), initContainers: spec.initContainers?.map(fuller) };
   return {

@@ -40,6 +40,7 @@ export const RESOURCES = {
   Deployment: type("apps/v1", "Deployment"),
   ReplicaSet: type("apps/v1", "ReplicaSet"),
   StatefulSet: type("apps/v1", "StatefulSet"),
+  CronJob: type("batch/v1", "CronJob"),
   Job: type("batch/v1", "Job"),
   PodDisruptionBudget: type("policy/v1", "PodDisruptionBudget"),
   Lease: type("coordination.k8s.io/v1", "Lease"),

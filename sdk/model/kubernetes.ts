@@ -83,6 +83,18 @@ export interface LocalReference {
 type KeyReference = LocalReference & { key: string };
 type FilesReference = LocalReference & { items?: { key: string }[] };
 
+/** What a lifecycle hook or a probe does. */
+export interface Handler {
+  exec?: { command?: string[] };
+  httpGet?: { host?: string; port?: IntOrPercent };
+  tcpSocket?: { host?: string; port?: IntOrPercent };
+}
+
+export interface Probe extends Handler {
+  grpc?: { port?: number };
+  periodSeconds?: number;
+}
+
 export interface Container {
   name: string;
   image?: string;
@@ -95,7 +107,11 @@ export interface Container {
     valueFrom?: { secretKeyRef?: KeyReference; configMapKeyRef?: KeyReference };
   }[];
   envFrom?: { secretRef?: LocalReference; configMapRef?: LocalReference }[];
-  readinessProbe?: object;
+  workingDir?: string;
+  lifecycle?: { postStart?: Handler; preStop?: Handler };
+  startupProbe?: Probe;
+  livenessProbe?: Probe;
+  readinessProbe?: Probe;
   volumeDevices?: { name: string; devicePath: string }[];
   volumeMounts?: { name: string; mountPath: string; readOnly?: boolean }[];
   restartPolicy?: string;

@@ -1,0 +1,73 @@
+/** Whether a restriction forbids one thing that a spec says. It asks as a trial does, with the alert that it would raise. */
+import type { Alert } from "../../model/alert.ts";
+import { editToPermit, type NamedRule, type Restriction } from "../trial/restriction.ts";
+import { pathsAtRisk, pathsPossible } from "./paths.ts";
+import type { SpecProgram } from "./programs.ts";
+
+export interface Forbidden {
+  /** The edit to the policies that would permit it. */
+  edit: string;
+  /** What a trial may call it. */
+  resources: string[];
+}
+
+function alertOf(operation: string, program: string, target: string): Alert {
+  return { time: "", node: "", operation, program, target, resource: target, data: "O_RDONLY", result: "Passed" };
+}
+
+/** The sources of rules that its parent may be. */
+function sourcesFor({ parent }: SpecProgram, searchPath: string[], rules: NamedRule[]): string[] {
+  const sourced = rules.filter(({ source }) => source !== undefined);
+  const paths = parent && sourced.length > 0 ? pathsAtRisk(parent, { searchPath, rules: sourced }) : [];
+  const sources = paths.filter((path) => sourced.some(({ source }) => source === path));
+  return sources.length > 0 ? sources : [""];
+}
+
+const namesProgram = ({ section, by }: NamedRule): boolean =>
+  section === "process" && ["path", "execname"].includes(by);
+
+/** Where a name may be one of several files, a Block on any of them stops it, and an Allow of any of them lets it run. */
+function programForbidden(restriction: Restriction, program: SpecProgram, searchPath: string[]): Forbidden | undefined {
+  const { name, isScript, isGuess } = program;
+  const surroundings = { searchPath, rules: restriction.after };
+  const sources = sourcesFor(program, searchPath, restriction.after);
+  const alertsOf = (paths: string[]): Alert[] =>
+    sources.flatMap((source) => paths.map((path) => alertOf(isScript ? "File" : "Process", source, path)));
+
+  const blocking = isGuess ? restriction.blocking.filter(namesProgram) : restriction.blocking;
+  for (const alert of blocking.length > 0 ? alertsOf(pathsAtRisk(name, surroundings)) : []) {
+    const edit = editToPermit({ ...restriction, blocking, confined: [] }, alert);
+    if (edit) return { edit, resources: [alert.target] };
+  }
+  if (isGuess || restriction.confined.length === 0) return undefined;
+  const resources = pathsPossible(name, surroundings);
+  const edits = alertsOf(resources).map((alert) => editToPermit({ ...restriction, blocking: [] }, alert));
+  return edits[0] && edits.every(Boolean) ? { edit: edits[0], resources } : undefined;
+}
+
+/** What the rules forbade before the change is not the change's doing. */
+function newly(restriction: Restriction, judge: (each: Restriction) => Forbidden | undefined): Forbidden | undefined {
+  const forbidden = judge(restriction);
+  return forbidden && restriction.earlier && judge(restriction.earlier) ? undefined : forbidden;
+}
+
+export function judgeProgram(
+  restriction: Restriction,
+  program: SpecProgram,
+  searchPath: string[],
+): Forbidden | undefined {
+  return newly(restriction, (each) => programForbidden(each, program, searchPath));
+}
+
+const TCP = alertOf("Network", "", "protocol=TCP");
+
+/** A probe over TCP needs a socket, which a server opens only as it starts. Which program does is not in the spec. */
+export function judgeSocket(restriction: Restriction): Forbidden | undefined {
+  return newly(restriction, (each) => {
+    const allowed = each.after.flatMap(({ action, section, source }) =>
+      action === "Allow" && section === "network" && source ? [source] : [],
+    );
+    const edits = ["", ...allowed].map((program) => editToPermit(each, { ...TCP, program }));
+    return edits[0] && edits.every(Boolean) ? { edit: edits[0], resources: ["tcp"] } : undefined;
+  });
+}
