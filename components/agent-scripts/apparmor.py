@@ -98,13 +98,13 @@ class Folder:
         text = self.read(name)
         return None if text is None else MANAGED in text
 
-    def load(self, name: str, text: str) -> None:
+    def load(self, name: str, text: str, seconds: int = PARSER_SECONDS) -> None:
         with self.draft.open("w") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
         try:
-            run_parser("--replace", self.draft)
+            run_parser("--replace", self.draft, seconds)
         except ParserError:
             self.draft.unlink()
             raise

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import errno
 import re
-import socket
 import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from api import log
+from audit_log import act_of, fields_of
 from loader import Loaded
 from policies import Rule
 from render import is_source_profile, source_profile
-
-NETLINK_AUDIT = 9
-READ_ONLY_GROUP = 1
-HEADER_BYTES = 16
-FIELD = re.compile(r'(\w+)=(?:"([^"]*)"|(\S+))')
-# The kernel gives these in hexadecimal, without quotes, if they hold a space, a quote or a control character.
-TEXT_FIELDS = ("profile", "name", "comm")
 
 # An Allow list denies without a rule, and so may deny any number of different things.
 UNLISTED_PER_PROFILE = 8
@@ -29,6 +20,7 @@ UNLISTED_PER_PROFILE = 8
 OUTLIVES_SECONDS = 300
 SECTION_OF = {"exec": "process", "read": "file", "write": "file", "network": "network", "capability": "capabilities"}
 PROTOCOL_WORDS = {"stream": "tcp", "dgram": "udp", "1": "icmp", "58": "icmp"}
+MATCHES_NOTHING = re.compile("(?!)")
 
 
 class Denial(NamedTuple):
@@ -40,31 +32,11 @@ class Denial(NamedTuple):
     at: float
 
 
-def fields_of(record: str) -> dict[str, str]:
-    fields = {}
-    for name, quoted, bare in FIELD.findall(record):
-        is_encoded = name in TEXT_FIELDS and re.fullmatch("(?:[0-9A-F]{2})+", bare)
-        fields[name] = bytes.fromhex(bare).decode(errors="replace") if is_encoded else quoted or bare
-    return fields
-
-
-def what_was_denied(fields: dict[str, str]) -> tuple[str, str] | None:
-    """Signals, traces and mounts are no policy's doing."""
-    if "capname" in fields:
-        return "capability", fields["capname"]
-    if "family" in fields:
-        return "network", f"{fields['family']} {fields.get('sock_type')} {fields.get('protocol')}"
-    mask = set(fields.get("denied_mask", ""))
-    if "name" not in fields or not mask:
-        return None
-    return "exec" if "x" in mask else "write" if mask & set("wacdkl") else "read", fields["name"]
-
-
 @lru_cache(maxsize=4096)
 def pattern_of(glob: str) -> re.Pattern[str]:
     """A glob with more wildcards than these could keep a regular expression busy for hours, and matches nothing."""
     if len(re.findall(r"\*+", glob)) > 2 or glob.count("{") > 4:
-        return re.compile("(?!)")
+        return MATCHES_NOTHING
     parts = {"**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|" if "{" in glob else ",", "}": ")"}
     regex = re.sub(
         r"\*\*|\[.*?\]|.",
@@ -91,40 +63,20 @@ def rules_behind(denial: Denial, profile: Loaded) -> frozenset[Rule]:
     return frozenset(rule for policy in profile.policies for rule in policy.rules if is_denied_by(rule, denial))
 
 
-class Denials(threading.Thread):
+class Denials:
     """Keeps the first denial by each rule, so that one that goes on changes nothing, and hides no other."""
 
     def __init__(self, profiles: Callable[[], dict[str, Loaded]]) -> None:
-        super().__init__(daemon=True)
         self.profiles = profiles
         self.lock = threading.Lock()
         self.first: dict[str, dict[object, Denial]] = {}
         self.judged_by: dict[str, Loaded] = {}
-        self.socket: socket.socket | None = None
-
-    def listen(self) -> None:
-        try:
-            self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_AUDIT)
-            self.socket.bind((0, READ_ONLY_GROUP))
-        except OSError as error:
-            log(f"cannot read the kernel's audit log: {error}")
-        else:
-            self.start()
-
-    def run(self) -> None:
-        while self.socket:
-            try:
-                record = self.socket.recv(16384)
-            except OSError as error:
-                if error.errno != errno.ENOBUFS:  # Only some records are lost.
-                    raise
-            else:
-                if b'apparmor="DENIED"' in record and b'profile="kubearmor-' in record:
-                    self.hear(record[HEADER_BYTES:].decode(errors="replace"))
 
     def hear(self, record: str) -> None:
+        if 'apparmor="DENIED"' not in record:
+            return
         fields, profiles = fields_of(record), self.profiles()
-        label, denied = fields.get("profile", ""), what_was_denied(fields)
+        label, denied = fields.get("profile", ""), act_of(fields)
         name = label if label in profiles else next((each for each in profiles if is_source_profile(label, each)), None)
         if not denied or not name:
             return
@@ -140,10 +92,8 @@ class Denials(threading.Thread):
         elif denial.at >= profile.since and sum(isinstance(key, tuple) for key in kept) < UNLISTED_PER_PROFILE:
             kept.setdefault((denial.operation, denial.resource), denial)
 
-    def current(self) -> list[Denial] | None:
-        """Those that the rules now in force account for, oldest first. None if nothing can be heard."""
-        if not self.is_alive():
-            return None
+    def current(self) -> list[Denial]:
+        """Those that the rules now in force account for, oldest first."""
         profiles = self.profiles()
         with self.lock:
             for name in [each for each in self.first if profiles.get(each) is not self.judged_by.get(each, False)]:

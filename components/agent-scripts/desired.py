@@ -9,6 +9,7 @@ from functools import lru_cache
 from os import environ as env
 from typing import Any, NamedTuple
 
+from audits import Audit, Request, audits_of
 from offers import LOOSE_HEADING
 from pods import KEY_LENGTH, PROFILE_PREFIX, Container, Pod
 from policies import Policy
@@ -101,6 +102,7 @@ class Desired(NamedTuple):
     out_of_reach: frozenset[str] | None
     # The keys of the policies of its other pods, whose rules come to the same.
     also: frozenset[str]
+    audits: frozenset[Audit]
 
 
 class Misfits(NamedTuple):
@@ -142,7 +144,12 @@ def effect_of(policies: tuple[Policy, ...]) -> frozenset[object]:
 
 
 def desire(
-    name: str, users: list[tuple[Pod, Container]], memory: Memory, selection: Selection, privileged: frozenset[str]
+    name: str,
+    users: list[tuple[Pod, Container]],
+    memory: Memory,
+    selection: Selection,
+    privileged: frozenset[str],
+    requests: frozenset[Request] = frozenset(),
 ) -> tuple[Desired, Misfits]:
     """`privileged` names the node's loose profiles."""
     own = followed(name, users, memory)
@@ -163,4 +170,11 @@ def desire(
     loose = {pod.key for pod, _ in users} if loose_for else set()
     out_of_reach = privileged - {name} if own.shares_processes else None
     memory = Memory(digest_of(own), loose_for)
-    return Desired(policies, postures, own.privileged, memory, out_of_reach, frozenset(also)), Misfits(conflicts, loose)
+    audits = frozenset(
+        audit
+        for request in requests
+        for container in {container for _, container in users}
+        for audit in audits_of(request, container, selection.policies_of(container))
+    )
+    desired = Desired(policies, postures, own.privileged, memory, out_of_reach, frozenset(also), audits)
+    return desired, Misfits(conflicts, loose)

@@ -13,7 +13,10 @@ from os import environ as env
 from pathlib import Path
 
 from api import Api, Watch
+from audit_log import AuditLog
 from denials import Denials
+from events import Events
+from feed import Feed
 from node import Node, agent_enforcer, apparmor_fault, kernel_report
 from pods import read_pod
 from processes import Processes
@@ -32,7 +35,8 @@ class Sidecar:
         self.node, self.processes, self.resync, self.receipt = Node(api), Processes(), Resync(api), Receipt(api)
         has_apparmor = Path(env["APPARMORFS_DIR"], "profiles").exists() and Path(env["APPARMOR_DIR"]).exists()
         self.profiles = Profiles(api, self.pods) if has_apparmor and env["PROFILE_WRITER"] == "sidecar" else None
-        self.denials = Denials(lambda: self.state().loaded)
+        self.audit_log, self.denials = AuditLog(), Denials(lambda: self.state().loaded)
+        self.feed: Feed | None = None
         self.taint = StartupTaint(api, env["STARTUP_TAINT"]) if "STARTUP_TAINT" in env else None
 
     def state(self) -> State:
@@ -63,7 +67,10 @@ class Sidecar:
         if self.profiles.settled.is_set() if self.profiles else enforcer == "apparmor":
             busy = bool(self.profiles and self.profiles.busy)
             if (self.profiles or self.pods).is_recent():
-                self.receipt.publish(self.state(), self.processes.seen, self.denials.current(), busy)
+                denials = self.denials.current() if self.audit_log.is_heard() else None
+                self.receipt.publish(
+                    self.state(), self.processes.seen, denials, self.feed and self.feed.address(), busy
+                )
         elif enforcer == "apparmor" and not fault:
             enforcer = None  # The node is not ready before its pods have their rules.
         enforcer = "none" if fault else enforcer
@@ -86,7 +93,10 @@ class Sidecar:
                 sys.exit("The writer of profiles has failed.")
             profiles.notice(agent_is_up=enforcer is not None)
         elif (enforcer or self.node.last_enforcer) == "apparmor" and apparmor_fault() != "no-tunables":
-            self.denials.listen()
+            events = Events(self.state, self.pods, self.processes)
+            self.audit_log.readers += [self.denials, events]
+            self.audit_log.listen()
+            self.feed = Feed(self.audit_log, events, profiles)
             profiles.notice(agent_is_up=enforcer is not None)
             profiles.start()
             profiles.settled.wait(1)

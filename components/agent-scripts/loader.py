@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from api import log
-from apparmor import CHECK_SECONDS, Folder, ParserError, declared_in, refusal_of
+from apparmor import CHECK_SECONDS, PARSER_SECONDS, Folder, ParserError, declared_in, refusal_of
+from audits import Audit
 from desired import Desired
 from policies import Policy
 from render import Content, is_source_profile, render
@@ -24,8 +26,10 @@ class Loaded(NamedTuple):
     # The parser's message on each of the others, by the policy's key.
     refused: dict[str, str]
     allow_lists: frozenset[str]
-    # When its load began.
+    # When the load of these rules began.
     since: float
+    # None of the desired ones, if the parser refuses any.
+    audits: frozenset[Audit]
 
 
 def content_of(desired: Desired, policies: tuple[Policy, ...]) -> Content:
@@ -45,13 +49,30 @@ class Loader:
         self.refused: dict[str, str] = {}
         self.checked: set[str] = set()
 
+    def keep_only(self, keys: set[str]) -> None:
+        """Forgets the versions of policies that the cluster no longer has."""
+        self.checked &= keys
+        self.refused = {key: message for key, message in self.refused.items() if key in keys}
+
     def load(self, name: str, desired: Desired, before: Loaded | None, kernel: set[str]) -> Loaded:
-        """It raises, and the kernel keeps what it has, if the fault is no policy's."""
+        """It raises, and the kernel keeps what it has, if the fault is no policy's. No listener holds a rule up."""
+        if desired.audits:
+            try:
+                return self.load_with(desired.audits, name, desired, before, kernel)
+            except ParserError as error:
+                log(f"cannot have {name} audit: {error}")
+        return self.load_with(frozenset(), name, desired, before, kernel)
+
+    def load_with(
+        self, audits: frozenset[Audit], name: str, desired: Desired, before: Loaded | None, kernel: set[str]
+    ) -> Loaded:
         since = time.time()
         sources = [label for label in kernel if is_source_profile(label, name)]
 
+        @cache
         def text_of(policies: tuple[Policy, ...]) -> str:
-            return render(name, content_of(desired, policies), desired.memory.notes(), sources, self.folder.has_abi)
+            content = content_of(desired, policies)._replace(audited=frozenset(audit.rule for audit in audits))
+            return render(name, content, desired.memory.notes(), sources, self.folder.has_abi)
 
         def is_there(text: str) -> bool:
             return name in kernel and bool(before or self.folder.trusted) and text == self.folder.read(name)
@@ -63,16 +84,17 @@ class Loader:
         policies = usable(desired, refused, before)
         try:
             if not is_there(text := text_of(policies)):
-                self.folder.load(name, text)
-            elif before:
-                since = before.since  # Its denials so far are still those of the rules in force.
+                self.folder.load(name, text, CHECK_SECONDS if audits else PARSER_SECONDS)
         except ParserError:
-            if refusal_of(text_of(())):
+            if audits or refusal_of(text_of(())):
                 raise
             refused |= self.find_refused((), policies, text_of)
             policies = usable(desired, refused, before)
             self.folder.load(name, text_of(policies))
-        return Loaded(desired, policies, refused, content_of(desired, policies).allow_lists(), since)
+        content = content_of(desired, policies)
+        if before and name in kernel and content == content_of(before.desired, before.policies):
+            since = before.since  # Its denials so far are still those of the rules in force.
+        return Loaded(desired, policies, refused, content.allow_lists(), since, audits)
 
     def load_as_it_is(self, name: str, text: str) -> None:
         """The agent writes a policy's text unquoted, so its file may declare any profile."""

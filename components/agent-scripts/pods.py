@@ -42,6 +42,8 @@ class Pod(NamedTuple):
     profiles: tuple[tuple[str, Container], ...]
     # The id of each running container, with its KubeArmor profile if it should have one.
     running: dict[str, str | None]
+    # By container: what its probes and hooks run.
+    commands: dict[str, tuple[tuple[str, ...], ...]]
 
     @property
     def key(self) -> str:
@@ -93,6 +95,12 @@ def named_profiles(pod: Any) -> tuple[tuple[str, Container], ...]:
     return tuple(found)
 
 
+def commands_of(container: Any) -> tuple[tuple[str, ...], ...]:
+    probes = (container.get(f"{kind}Probe") for kind in ("startup", "readiness", "liveness"))
+    handlers = (each for each in (*probes, *container.get("lifecycle", {}).values()) if isinstance(each, dict))
+    return tuple(tuple(command) for each in handlers if (command := each.get("exec", {}).get("command")))
+
+
 def read_pod(pod: Any) -> Pod:
     metadata, status = pod["metadata"], pod.get("status", {})
     profiles = named_profiles(pod)
@@ -112,4 +120,5 @@ def read_pod(pod: Any) -> Pod:
             for each in statuses
             if "running" in each.get("state", {}) and each.get("containerID")
         },
+        commands={each["name"]: commands_of(each) for each in pod["spec"].get("containers", [])},
     )

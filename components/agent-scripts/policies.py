@@ -71,6 +71,8 @@ class Policy(NamedTuple):
     # The lines of its field `apparmor`.
     native: tuple[str, ...]
     understood: bool
+    # Its Audit rules, which reach a profile only while a listener to the kernel's feed asks for them.
+    audited: frozenset[Rule]
 
     @property
     def is_free_form(self) -> bool:
@@ -135,16 +137,23 @@ def entries_of(spec: Any) -> Iterator[tuple[str, Any]]:
                 yield section, entry
 
 
-def read_rules(spec: Any) -> Iterator[Rule]:
+def read_rules(spec: Any, *actions: str) -> Iterator[Rule]:
     for section, entry in entries_of(spec):
         action = entry.get("action") or spec[section].get("action") or spec.get("action") or "Block"
-        if action not in ("Allow", "Block"):
+        if action not in actions:
             continue
         below = ("{,**}" if entry.get("recursive") else "{,*}") if "dir" in entry else ""
         given = entry.get("fromSource")
         sources = [each["path"] for each in given if each.get("path")] if given else [""]
         flags = action == "Block", bool(entry.get("readOnly")), bool(entry.get("ownerOnly"))
         yield from (Rule(section, each, below, *flags, source) for each in subjects_of(entry) for source in sources)
+
+
+def can_be_audited(rule: Rule) -> bool:
+    """Not a protocol: the kernel would log each use of a socket."""
+    if rule.section == "capabilities":
+        return bool(re.fullmatch(r"\w+", rule.subject))
+    return rule.section != "network" and rule.subject.startswith("/") and not UNQUOTABLE.search(rule.subject)
 
 
 def is_understood(spec: Any) -> bool:
@@ -164,7 +173,8 @@ def read_policy(policy: Any) -> Policy:
         key=f"{metadata['uid'][-KEY_LENGTH:]}.{metadata.get('generation', 0)}",
         name=f"{namespace}/{metadata['name']}" if namespace else metadata["name"],
         selector=read_selector(spec.get("selector") or {}, namespace),
-        rules=frozenset(read_rules(spec)),
+        rules=frozenset(read_rules(spec, "Allow", "Block")),
         native=tuple(line.strip() for line in (spec.get("apparmor") or "").splitlines()),
         understood=is_understood(spec),
+        audited=frozenset(filter(can_be_audited, read_rules(spec, "Audit"))),
     )

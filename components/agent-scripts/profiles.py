@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from api import Api, Watch, log
 from apparmor import HOST_PROFILE, Folder, ParserError, loaded_profiles, parse_text, unload
+from audits import Request
 from desired import (
     NO_POLICIES,
     Desired,
@@ -51,9 +52,18 @@ class State(NamedTuple):
     loose: frozenset[str]
     # The profiles that pods name and that we do not write.
     others: frozenset[str]
+    # The requests of the kernel's feed that the profiles audit for, and by profile those that it cannot.
+    served: frozenset[Request]
+    unaudited: dict[str, frozenset[Request]]
 
 
-NO_PROFILES = State({}, frozenset(), frozenset(), frozenset())
+NO_PROFILES = State({}, frozenset(), frozenset(), frozenset(), frozenset(), {})
+
+
+def unaudited(plan: dict[str, tuple[Desired, Misfits]], loaded: dict[str, Loaded]) -> dict[str, frozenset[Request]]:
+    wanted = ((name, desired.audits) for name, (desired, _) in plan.items() if desired.audits)
+    lacking = ((name, audits - loaded[name].audits if name in loaded else audits) for name, audits in wanted)
+    return {name: frozenset(audit.request for audit in audits) for name, audits in lacking if audits}
 
 
 class Profiles(threading.Thread):
@@ -78,6 +88,7 @@ class Profiles(threading.Thread):
         self.failed: dict[str, tuple[object, float]] = {}
         self.unused_since: dict[str, float] = {}
         self.prune_at = 0.0
+        self.requests: frozenset[Request] = frozenset()
         self.unused_seconds = float(env.get("UNUSED_SECONDS", "10"))
 
         # Other threads read these. `state` is replaced, never changed.
@@ -114,6 +125,10 @@ class Profiles(threading.Thread):
         if self.offers.refresh() or was_up != self.host.agent_up_since:
             self.changed.set()
 
+    def audit(self, requests: frozenset[Request]) -> None:
+        self.requests = requests
+        self.changed.set()
+
     def is_recent(self) -> bool:
         return all(watch.is_recent() for watch in [self.pods, *self.sources])
 
@@ -136,13 +151,14 @@ class Profiles(threading.Thread):
         if any(now is not before for now, before in zip(sources, self.selected_from)):
             self.selected_from = sources
             policies = [policy for watch in self.policies for policy in watch.items.values()]
+            self.loader.keep_only({policy.key for policy in policies})
             # Without their ConfigMap the agents keep the settings that they have.
             fallback = read_settings({}) if self.selection is NO_POLICIES else self.selection.settings
             settings = next(iter(self.settings.items.values()), fallback)
             self.selection = Selection(policies, self.namespaces.items.values(), settings)
         return self.selection
 
-    def plan(self, selection: Selection) -> dict[str, tuple[Desired, Misfits]]:
+    def plan(self, selection: Selection, requests: frozenset[Request]) -> dict[str, tuple[Desired, Misfits]]:
         users = users_by_profile(self.pods.items.values())
         users.pop(HOST_PROFILE, None)
         privileged = frozenset(name for name, each in users.items() if any(user.privileged for _, user in each))
@@ -151,18 +167,20 @@ class Profiles(threading.Thread):
         # Most events concern one pod, so a profile is worked out again only if what decides it has changed.
         before, self.planned = self.planned, {}
         for name, each in users.items():
-            given, known = (each, self.memory.get(name, Memory()), selection, privileged), before.get(name)
+            given, known = (each, self.memory.get(name, Memory()), selection, privileged, requests), before.get(name)
             self.planned[name] = known if known and known[0] == given else (given, desire(name, *given))
         return {name: outcome for name, (_, outcome) in self.planned.items()}
 
     def reconcile(self) -> bool:
         """False if it broke off for a newer view, in which a new pod may be waiting for its profile."""
-        plan, kernel = self.plan(self.current_selection()), loaded_profiles()
+        requests = self.requests
+        plan, kernel = self.plan(self.current_selection(), requests), loaded_profiles()
         own = {name for name, (desired, _) in plan.items() if self.is_own(name, desired, kernel)}
         loaded = {name: each for name, each in self.state.loaded.items() if name in own and name in kernel}
         conflicts = frozenset(key for _, misfits in plan.values() for key in misfits.conflicts)
         loose = frozenset(key for name in own for key in plan[name][1].loose)
-        self.state = State(loaded, conflicts, loose, frozenset(plan.keys() - own))
+        served = self.state.served & requests
+        self.state = State(loaded, conflicts, loose, frozenset(plan.keys() - own), served, self.state.unaudited)
         self.passed = {name: offer for name, offer in self.passed.items() if name in self.state.others}
         self.failed = {name: failure for name, failure in self.failed.items() if name in plan}
         self.host.step(kernel)
@@ -176,6 +194,7 @@ class Profiles(threading.Thread):
                 self.write(name, desired, wanted, kernel)
                 if self.lifted or (self.changed.is_set() and time.monotonic() > resume_at):
                     return False
+        self.state = self.state._replace(served=requests, unaudited=unaudited(plan, self.state.loaded))
         self.remove_unused(set(plan), kernel)
         return True
 
@@ -250,7 +269,7 @@ class Profiles(threading.Thread):
         self.lifted = True
         self.changed.set()
         with self.lock:
-            plan, kernel = self.plan(NO_POLICIES), loaded_profiles()
+            plan, kernel = self.plan(NO_POLICIES, frozenset()), loaded_profiles()
             self.host.lift(kernel)
             for name in self.memory.keys() & plan.keys():
                 self.write(name, plan[name][0], plan[name][0], kernel)

@@ -70,18 +70,20 @@ class Receipt:
         self.written_at = self.due = 0.0
         self.failures = 0
 
-    def publish(self, state: State, seen: set[str], denials: list[Denial] | None, busy: bool) -> None:
+    def publish(self, state: State, seen: set[str], denials: list[Denial] | None, feed: object, busy: bool) -> None:
         now = time.monotonic()
         if (busy and now < self.written_at + BUSY_SECONDS) or (self.failures and now < self.due):
             return
         if state != self.state:
             self.state, self.profiles = state, describe_profiles(state)
-        content = (self.profiles, seen, denials)
+        content = (self.profiles, seen, denials, feed)
         if content == self.written and now < self.due:
             return
         receipt = {"at": int(time.time()), **self.profiles, "seen": sorted(seen)}
         if denials is not None:
             receipt["denials"] = [describe_denial(denial) for denial in denials[-MAX_DENIALS:]]
+        if feed:
+            receipt["feed"] = feed
         try:
             text = json.dumps(receipt, separators=(",", ":"), ensure_ascii=False)
             self.api.patch_metadata(self.path, {"annotations": {RECEIPT_ANNOTATION: text}})

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from audits import with_audits
 from policies import Rule
 
 # An agent takes over a file with these words, and leaves any other alone.
@@ -49,6 +50,8 @@ class Content(NamedTuple):
     loose: bool = False
     # If its containers can see other containers' processes: the privileged profiles, which they must not touch.
     out_of_reach: frozenset[str] | None = None
+    # What the kernel is to log although it is permitted.
+    audited: frozenset[Rule] = frozenset()
 
     def allow_lists(self, source: str = "") -> frozenset[str]:
         """As for the agent, an Allow rule with a source makes a list for all other programs too."""
@@ -143,10 +146,9 @@ class Renderer:
         return f'"{source}" px -> {source_profile(self.name, source)},'
 
     def main(self) -> Iterator[str]:
-        yield from self.base()
         # As for the agent, an Allow rule for programs by a glob permits nothing, except to a source.
-        yield from lines_of(r for r in self.common if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject)))
-        yield from map(self.transition, self.sources)
+        rules = lines_of(r for r in self.common if not (allows_program(r) and re.search(r"[\[*+?$|]", r.subject)))
+        yield from with_audits([*self.base(), *rules, *map(self.transition, self.sources)], self.content.audited)
         yield from (re.sub(r"^deny\b", "audit deny", line) for line in self.content.native)
 
     def of_source(self, source: str) -> Iterator[str]:
@@ -164,7 +166,8 @@ class Renderer:
                 yield owner + self.transition(program)
 
     def of_child(self, program: str) -> list[str]:
-        return [*self.base(), f'"{program}" rix,', *lines_of(r for r in self.common if not allows_program(r))]
+        rules = lines_of(r for r in self.common if not allows_program(r))
+        return with_audits([*self.base(), f'"{program}" rix,', *rules], self.content.audited)
 
 
 def render(
@@ -176,7 +179,10 @@ def render(
     if content.loose and has_abi:
         lines.append(f"abi <{LOOSE_ABI}>,")
     lines += ["#include <tunables/global>", *block(name, renderer.main())]
-    sources = {source_profile(name, source): list(renderer.of_source(source)) for source in renderer.sources}
+    sources = {
+        source_profile(name, source): with_audits(renderer.of_source(source), content.audited)
+        for source in renderer.sources
+    }
     # The process of a rule that is gone keeps its profile, which now gets the common rules.
     for label in sorted(loaded):
         parent, _, child = label.partition("//")

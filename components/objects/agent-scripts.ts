@@ -5,7 +5,7 @@ import path from "node:path";
 import type * as k8s from "@pulumi/kubernetes";
 import { digest } from "../../sdk/model/digest.ts";
 import { SCRIPTS_APP } from "../../sdk/model/installation.ts";
-import type { AgentSettings } from "../settings/agent.ts";
+import { type AgentSettings, tlsSecrets } from "../settings/agent.ts";
 import { image, metadata, UNPRIVILEGED, type Container } from "./common.ts";
 import type { Host } from "./pools.ts";
 
@@ -20,10 +20,12 @@ export const SCRIPTS = { name: "scripts", mountPath: "/scripts", readOnly: true 
 /** First on the agent's PATH, and empty in its image. */
 export const COMMANDS = { name: "commands", mountPath: "/usr/local/sbin" };
 
+export const TLS = { name: "tls", mountPath: "/var/lib/kubearmor/tls", readOnly: true };
+
 const READY_FILE = "/tmp/labelled";
 const IS_LABELLED = { exec: { command: ["test", "-e", READY_FILE] }, timeoutSeconds: 10 };
 
-/** To load profiles, and to read their denials from the kernel's audit log. */
+/** To load profiles, and to read the kernel's audit log. */
 export const SIDECAR_CAPABILITIES = ["MAC_ADMIN", "AUDIT_READ"];
 
 export function variables(values: Record<string, string>): k8s.types.input.core.v1.EnvVar[] {
@@ -93,7 +95,9 @@ const PROFILE_WRITER = {
 
 export function labeller(settings: AgentSettings, host: Host, agent: { port: number; untracked: string }): Container {
   const fields = { NODE_NAME: "spec.nodeName", POD_NAME: "metadata.name", POD_NAMESPACE: "metadata.namespace" };
-  const forProfiles = [HOST_APPARMOR, SECURITYFS, AGENT_APPARMOR];
+  // The kernel's feed asks for the same client certificate as the agent's.
+  const hasTls = host.appArmor && tlsSecrets(settings).agent !== undefined;
+  const forProfiles = [HOST_APPARMOR, SECURITYFS, AGENT_APPARMOR, ...(hasTls ? [TLS] : [])];
   return {
     ...scriptContainer(settings, "labeller"),
     ...(host.appArmor && PROFILE_WRITER),
@@ -110,6 +114,7 @@ export function labeller(settings: AgentSettings, host: Host, agent: { port: num
         CREDENTIALS_DIR: "/var/run/secrets/kubernetes.io/serviceaccount",
         UNTRACKED_NAMESPACES: agent.untracked,
         HOST_POLICIES: String(settings.hostPolicies),
+        ...(hasTls && { TLS_DIR: TLS.mountPath }),
         ...(settings.startupTaint && { STARTUP_TAINT: settings.startupTaint }),
       }),
     ],

@@ -20,6 +20,7 @@ import {
   scriptsConfigMap,
   SECURITYFS,
   SHARED_TMP,
+  TLS,
 } from "./agent-scripts.ts";
 import { updating } from "./agent-updates.ts";
 import { appLabel, image, metadata, podTemplate, securityContext, type Container } from "./common.ts";
@@ -42,8 +43,6 @@ export const AGENT_CAPABILITIES = [...INIT_CAPABILITIES, "NET_ADMIN"];
 
 /** An order of preference: a node that lacks the first falls back on the second. */
 const LSM_ORDER = { auto: "bpf,apparmor", bpf: "bpf,apparmor", apparmor: "apparmor,bpf" };
-
-export const TLS_DIRECTORY = "/var/lib/kubearmor/tls";
 
 interface Mount {
   name: string;
@@ -205,7 +204,6 @@ function agentMounts(settings: AgentSettings, { socket, appArmor }: Host): Mount
     { key: "tls.crt", path: "ca.crt" },
     { key: "tls.key", path: "ca.key" },
   ];
-  const tls = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
   return [
     hostPath(HOST_PROC.name, "/proc", "Directory", HOST_PROC),
     hostPath("debugfs", "/sys/kernel/debug", "Directory"),
@@ -221,7 +219,7 @@ function agentMounts(settings: AgentSettings, { socket, appArmor }: Host): Mount
       : []),
     // In memory, so that no report of the enforcer outlives a reboot.
     { ...SHARED_TMP, source: { emptyDir: { medium: "Memory" } } },
-    ...(tlsSecret ? [{ ...tls, source: { secret: { secretName: tlsSecret, items } } }] : []),
+    ...(tlsSecret ? [{ ...TLS, source: { secret: { secretName: tlsSecret, items } } }] : []),
   ];
 }
 

@@ -1,8 +1,7 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { tlsSecrets, type AgentSettings } from "../settings/agent.ts";
 import { accountName } from "./access.ts";
-import { TLS_DIRECTORY } from "./agent.ts";
-import { python, SHARED_TMP, variables } from "./agent-scripts.ts";
+import { python, SHARED_TMP, TLS, variables } from "./agent-scripts.ts";
 import {
   type Container,
   appLabel,
@@ -18,7 +17,6 @@ import {
 const APP = "kubearmor-relay";
 const SERVICE = "kubearmor";
 const FEEDS = { alerts: "ENABLE_STDOUT_ALERTS", logs: "ENABLE_STDOUT_LOGS", messages: "ENABLE_STDOUT_MSGS" };
-const TLS = { name: "tls", mountPath: TLS_DIRECTORY, readOnly: true };
 const AUTHORITY = { name: "authority", mountPath: "/var/lib/kubearmor/authority", readOnly: true };
 
 /** On the pod's own loopback, where only the relay's port is taken. */
@@ -28,7 +26,7 @@ export function relayDeployment(settings: AgentSettings): k8s.apps.v1.Deployment
   const { relay, logPort } = settings;
   const { agent: authority, relay: tlsSecret } = tlsSecrets(settings);
   const printed: string[] = relay.stdout;
-  const tlsFlags = ["--tlsEnabled=true", `--tlsCertPath=${TLS_DIRECTORY}`, "--tlsCertProvider=external"];
+  const tlsFlags = ["--tlsEnabled=true", `--tlsCertPath=${TLS.mountPath}`, "--tlsCertProvider=external"];
   const viaProxy = { HTTPS_PROXY: `http://127.0.0.1:${proxyPort(settings)}`, NO_PROXY: "$(KUBERNETES_SERVICE_HOST)" };
   return {
     apiVersion: "apps/v1",

@@ -1,9 +1,9 @@
-import { once } from "node:events";
 import { createServer } from "node:https";
 import { connect, type Socket } from "node:net";
 import { Server, ServerCredentials, type ServerWritableStream } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import { WebSocketServer, type WebSocket } from "ws";
+import { receiptOf } from "../../sdk/model/receipt.ts";
 import { feedPort, feedTls } from "./agent-tls.ts";
 import { selfSigned } from "./certificate.ts";
 import type { Sandbox } from "./index.ts";
@@ -105,9 +105,11 @@ export class AgentFeeds {
       write(1, Buffer.from(`error forwarding port ${port} to pod ${name}: ${cause}`));
       link.close();
     };
-    if (!host || this.#cut.has(host) || port !== feedPort(pod)) return refuse("connection refused");
+    // The real sidecar serves the kernel's feed itself.
+    const isSidecars = port === receiptOf(pod)?.feed?.port;
+    if (!host || this.#cut.has(host) || (port !== feedPort(pod) && !isSidecars)) return refuse("connection refused");
     link.pause();
-    const served = await this.#serve(host, pod).catch((error: Error) => error);
+    const served = isSidecars ? { port } : await this.#serve(host, pod).catch((error: Error) => error);
     if (served instanceof Error) return (link.resume(), refuse(`connection refused, since ${served.message}`));
     const socket = connect(served.port, "127.0.0.1");
     const entry = { host, uid: pod.metadata.uid, link };
@@ -116,8 +118,7 @@ export class AgentFeeds {
     socket.on("error", () => undefined).on("close", () => link.terminate());
     link.on("message", (data: Buffer) => data[0] === 0 && socket.write(data.subarray(1)));
     link.on("close", () => (this.#links.delete(entry), socket.destroy()));
-    await once(socket, "connect");
-    link.resume();
+    socket.once("connect", () => link.resume());
   }
 
   #serve(host: string, pod: any) {

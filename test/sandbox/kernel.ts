@@ -5,7 +5,7 @@ import path from "node:path";
 import { temporaryDirectory } from "../support/processes.ts";
 import { KernelAudit } from "./kernel-audit.ts";
 import { appArmorProfile, longRunning } from "./pods.ts";
-import { decide, ParserError, type Act, type Profile } from "./profile-text.ts";
+import { decide, isAudited, ParserError, type Act, type Profile } from "./profile-text.ts";
 
 const RUNTIME_DEFAULT = "cri-containerd.apparmor.d";
 /** A heading of the file that the agent loads before it has met a container, and as it stops. */
@@ -71,6 +71,10 @@ export class Kernel {
   hostPath({ path: onHost, type }: { path: string; type?: string }): string {
     if (onHost === "/proc" && !this.#hasProc) {
       this.#hasProc = true;
+      const shim = { stat: "2 (shim) S 1 2 2 0 -1", cgroup: "0::/system.slice/containerd.service" };
+      for (const [name, line] of Object.entries({ ...shim, "attr/current": "unconfined" })) {
+        this.#write(`proc/2/${name}`, `${line}\n`);
+      }
       for (const process of this.processes()) this.#show(process);
     }
     const file = path.join(this.root, onHost);
@@ -90,6 +94,7 @@ export class Kernel {
 
   replace(profiles: Profile[]): void {
     for (const profile of profiles) this.#profiles.set(profile.name, profile);
+    for (const { name } of profiles) this.audit.loaded(name);
     this.#showProfiles();
     this.#changed();
   }
@@ -168,10 +173,12 @@ export class Kernel {
     return profile ? decide(profile, act) === "permitted" : !(isBlocked && this.enforces(pod));
   }
 
-  /** The same, and a denial goes to the audit log. */
+  /** The same, and a denial, or what a rule audits, goes to the audit log. */
   attempt(pod: any, act: Act, isBlocked = false): boolean {
     const profile = this.#loadedFor(pod);
-    if (profile && decide(profile, act) === "denied") this.audit.denied(act, profile.name, this.#lastPid);
+    const [verdict, pid] = [profile && decide(profile, act), this.processes(pod)[0]?.pid ?? ++this.#lastPid];
+    if (verdict === "denied") this.audit.log("DENIED", act, profile!.name, pid);
+    if (verdict === "permitted" && isAudited(profile!, act)) this.audit.log("AUDIT", act, profile!.name, pid);
     return this.permits(pod, act, isBlocked);
   }
 

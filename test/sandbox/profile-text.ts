@@ -94,6 +94,10 @@ function covers({ qualifiers, words: [first, ...rest] }: Rule, act: Act): boolea
   return isPath(first) && !qualifiers.includes("other") && rest[0]!.includes(mask) && globMatches(first!, path);
 }
 
+/** Whether a rule that permits it says `audit`. */
+export const isAudited = ({ rules }: Profile, act: Act): boolean =>
+  rules.some((rule) => rule.qualifiers.includes("audit") && !rule.qualifiers.includes("deny") && covers(rule, act));
+
 /** A `deny` rule is quiet unless it says `audit`. What no rule allows is always logged. */
 export function decide({ rules }: Profile, act: Act): "permitted" | "denied" | "denied quietly" {
   const matching = rules.filter((rule) => covers(rule, act)).map(({ qualifiers }) => qualifiers);

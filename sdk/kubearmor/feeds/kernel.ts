@@ -87,7 +87,8 @@ interface KernelLink extends Link {
 }
 
 async function read(socket: Socket, { source, audit, handlers, onOpen }: KernelLink): Promise<string> {
-  const lines = createInterface({ input: socket });
+  // It repeats the socket's errors, even once nothing reads it.
+  const lines = createInterface({ input: socket }).on("error", () => undefined);
   socket.on("close", () => lines.close());
   socket.write(`${JSON.stringify({ key: source.kernel?.key, policies: ["*"], everything: [], ...audit })}\n`);
   let isOpen = false;

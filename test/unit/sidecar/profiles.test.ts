@@ -34,7 +34,6 @@ def run_parser(action, file, seconds=0):
     return "\\n".join(names)
 
 apparmor.run_parser, profiles.loaded_profiles, host_profile.PLACEHOLDER_SECONDS = run_parser, lambda: set(kernel), given["wait"]
-denials.Denials.is_alive = lambda self: True
 watch, writer, rules = types.SimpleNamespace(items={}, changed=threading.Event(), current=True), None, {}
 heard = denials.Denials(lambda: writer.state.loaded)
 for number, each in enumerate(given["rounds"], 1):
