@@ -9,6 +9,8 @@ import { from, grantAccess } from "./support/children.ts";
 import type { ControllerArgs } from "./types/inputs.ts";
 import type { ControllerRef } from "./types/outputs.ts";
 import { lifecycleResource } from "./lifecycle/host/dynamic.ts";
+import { guardBinding, VISIBILITY_GUARD, visibilityGuard } from "./objects/agent-guards.ts";
+import { declareController } from "./policies/declared-install.ts";
 import { CERT_MANAGER_KINDS, certificateSecretMetadata, certManagerObject } from "./objects/certificate.ts";
 import { SERVING_CERTIFICATE, type CertManagerPart } from "./objects/certificate.ts";
 import {
@@ -50,11 +52,23 @@ export class Controller extends pulumi.ComponentResource {
     } = certManager
       ? requestCertificate(name, settings, issuerRef !== undefined, options)
       : ownCertificate(name, settings, options);
+    declareController(this);
 
+    // The guard is in place before the right that it narrows, and outlasts it.
+    const { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } = k8s.admissionregistration.v1;
+    const guardName = `${name}-${VISIBILITY_GUARD}`;
+    const guard = [
+      new ValidatingAdmissionPolicy(guardName, from(settings.agent.namespace, visibilityGuard), options),
+      new ValidatingAdmissionPolicyBinding(
+        guardName,
+        from(settings, () => guardBinding(VISIBILITY_GUARD)),
+        options,
+      ),
+    ];
     const needs = [
       resource,
       new k8s.core.v1.ConfigMap(`${name}-controller`, from(settings, controllerCode), options),
-      ...grantAccess(name, "controller", settings.agent.namespace, options),
+      ...grantAccess(name, "controller", settings.agent.namespace, { parent: this, dependsOn: guard }),
     ];
     const dependsOn = allOf(
       needs,

@@ -1,9 +1,11 @@
-/** RBAC can grant `patch` only on every field of every node or pod. These policies narrow it to what the labeller writes. */
+/** RBAC can grant `patch` only on every field of every object. These policies narrow it to what our pods write. */
 import type * as k8s from "@pulumi/kubernetes";
+import { AUTO } from "../../sdk/kubearmor/audit-visibility.ts";
 import { KERNEL_ANNOTATION, RESYNC_ANNOTATION } from "../../sdk/model/enforcer.ts";
 import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
+import { VISIBILITY_ANNOTATION } from "../../sdk/model/security-policy/namespace-settings.ts";
 import type { AgentSettings } from "../settings/agent.ts";
-import { accountName } from "./access.ts";
+import { accountName, type Part } from "./access.ts";
 import { metadata } from "./common.ts";
 
 const apiVersion = "admissionregistration.k8s.io/v1";
@@ -76,13 +78,15 @@ function onlyRemoves(taint: string): string {
   return `${othersKept("spec", 'key == "taints"')} && ${taintsKept}`;
 }
 
-export function guard(
-  name: GuardName,
-  { namespace, startupTaint }: Pick<AgentSettings, "namespace" | "startupTaint">,
-): k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs {
-  const { resource, node, ownLabel, ownAnnotation, otherNode, otherField } = GUARDS[name];
-  const taint = resource === "nodes" ? startupTaint : undefined;
-  const user = `system:serviceaccount:${namespace}:${accountName("agent")}`;
+type Policy = k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs;
+
+function updatesBy(
+  part: Part,
+  namespace: string,
+  { name, resource, variables = [] }: { name: string; resource: string; variables?: typeof SPEC_VARIABLES },
+  validations: { expression: string; message: string }[],
+): Policy {
+  const user = `system:serviceaccount:${namespace}:${accountName(part)}`;
   return {
     apiVersion,
     kind: "ValidatingAdmissionPolicy",
@@ -94,30 +98,59 @@ export function guard(
           { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: [resource], scope: "*" },
         ],
       },
-      matchConditions: [{ name: "agent", expression: `request.userInfo.username == ${JSON.stringify(user)}` }],
-      variables: [...versionsOf("labels"), ...versionsOf("annotations"), ...(taint ? SPEC_VARIABLES : [])],
-      validations: [
-        {
-          expression:
-            `has(request.userInfo.extra) && ${NODE_NAME} in request.userInfo.extra && ` +
-            `request.userInfo.extra[${NODE_NAME}] == [${node}]`,
-          message: otherNode,
-        },
-        {
-          expression: [
-            othersKept("labels", ownLabel),
-            othersKept("annotations", ownAnnotation),
-            taint ? onlyRemoves(taint) : unchanged("spec"),
-            ...OTHER_FIELDS.map(unchanged),
-          ].join(" && "),
-          message: taint ? `${otherField} It may remove the taint ${taint}.` : otherField,
-        },
-      ],
+      matchConditions: [{ name: part, expression: `request.userInfo.username == ${JSON.stringify(user)}` }],
+      variables: [...versionsOf("labels"), ...versionsOf("annotations"), ...variables],
+      validations,
     },
   };
 }
 
-export function guardBinding(name: GuardName): k8s.admissionregistration.v1.ValidatingAdmissionPolicyBindingArgs {
+export function guard(
+  name: GuardName,
+  { namespace, startupTaint }: Pick<AgentSettings, "namespace" | "startupTaint">,
+): Policy {
+  const { resource, node, ownLabel, ownAnnotation, otherNode, otherField } = GUARDS[name];
+  const taint = resource === "nodes" ? startupTaint : undefined;
+  return updatesBy("agent", namespace, { name, resource, variables: taint ? SPEC_VARIABLES : [] }, [
+    {
+      expression:
+        `has(request.userInfo.extra) && ${NODE_NAME} in request.userInfo.extra && ` +
+        `request.userInfo.extra[${NODE_NAME}] == [${node}]`,
+      message: otherNode,
+    },
+    {
+      expression: [
+        othersKept("labels", ownLabel),
+        othersKept("annotations", ownAnnotation),
+        taint ? onlyRemoves(taint) : unchanged("spec"),
+        ...OTHER_FIELDS.map(unchanged),
+      ].join(" && "),
+      message: taint ? `${otherField} It may remove the taint ${taint}.` : otherField,
+    },
+  ]);
+}
+
+export const VISIBILITY_GUARD = "audit-visibility";
+
+/** The controller may set and remove a visibility that is marked as its own, and touch nothing else of a namespace. */
+export function visibilityGuard(namespace: string): Policy {
+  const key = JSON.stringify(VISIBILITY_ANNOTATION);
+  const isOurs = (map: string): string => `(!(${key} in ${map}) || ${map}[${key}].endsWith(",${AUTO}"))`;
+  const expression = [
+    othersKept("labels", "false"),
+    othersKept("annotations", `key == ${key}`),
+    ...["variables.annotationsBefore", "variables.annotationsAfter"].map(isOurs),
+    ...["spec", ...OTHER_FIELDS].map(unchanged),
+  ].join(" && ");
+  const message = `KubeArmor's controller may change only a ${VISIBILITY_ANNOTATION} that ends in ",${AUTO}".`;
+  return updatesBy("controller", namespace, { name: VISIBILITY_GUARD, resource: "namespaces" }, [
+    { expression, message },
+  ]);
+}
+
+export function guardBinding(
+  name: GuardName | typeof VISIBILITY_GUARD,
+): k8s.admissionregistration.v1.ValidatingAdmissionPolicyBindingArgs {
   return {
     apiVersion,
     kind: "ValidatingAdmissionPolicyBinding",

@@ -3,7 +3,7 @@ import type * as k8s from "@pulumi/kubernetes";
 import semver from "semver";
 import { STARTUP_TAINT_ANNOTATION } from "../../sdk/kubearmor/injection/startup-taint.ts";
 import { withRelease } from "../../sdk/model/agent-rollout.ts";
-import { AGENT_APP } from "../../sdk/model/installation.ts";
+import { AGENT_APP, AGENT_CONFIG } from "../../sdk/model/installation.ts";
 import type { Controller, PodSpec } from "../../sdk/model/kubernetes.ts";
 import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import { DEFAULT_POOL, tlsSecrets, type AgentSettings } from "../settings/agent.ts";
@@ -252,7 +252,7 @@ export function configMap(settings: AgentSettings): k8s.core.v1.ConfigMapArgs {
   return {
     apiVersion: "v1",
     kind: "ConfigMap",
-    metadata: metadata("kubearmor-config", settings.namespace, "kubearmor-configmap"),
+    metadata: metadata(AGENT_CONFIG, settings.namespace, "kubearmor-configmap"),
     data: {
       cluster: settings.clusterName,
       defaultFilePosture: defaultPosture.file,

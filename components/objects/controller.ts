@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
+import { KEEPS_VISIBILITY_ANNOTATION } from "../../sdk/kubearmor/audit-visibility.ts";
 import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
 import { formatPools } from "../../sdk/kubearmor/injection/pools.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
@@ -47,7 +48,10 @@ export function controllerDeployment(
   return {
     apiVersion: "apps/v1",
     kind: "Deployment",
-    metadata: { ...metadata(APP, shared.namespace, APP), annotations: EXISTS },
+    metadata: {
+      ...metadata(APP, shared.namespace, APP),
+      annotations: { ...EXISTS, [KEEPS_VISIBILITY_ANNOTATION]: "true" },
+    },
     spec: {
       replicas,
       selector,
@@ -84,6 +88,7 @@ function manager(settings: ControllerSettings): Container {
       `--port=${port}`,
       `--health-port=${healthPort}`,
       "--certificate-dir=/certificate",
+      `--namespace=${agent.namespace}`,
       `--mixed-nodes=${mixedNodes}`,
       ...(pools ? [`--node-pools=${pools}`] : []),
     ],

@@ -7,6 +7,10 @@ import type { AgentSettings } from "../settings/agent.ts";
 /** By the URN of the provider. An install whose settings a preview does not know is never entered. */
 const installs = new Map<string, AgentSettings>();
 
+const controllers = new Set<string>();
+
+type Declared = AgentSettings & { hasController?: boolean };
+
 function providerOf(component: pulumi.Resource): Promise<string> {
   const provider = component.getProvider("kubernetes:core/v1:Namespace");
   return provider ? valueOf(provider.urn) : Promise.resolve("default");
@@ -16,11 +20,17 @@ export function declareInstall(agent: pulumi.Resource, settings: pulumi.OutputIn
   settings.apply(async (known) => installs.set(await providerOf(agent), known));
 }
 
-export async function declaredInstall(policy: pulumi.Resource): Promise<AgentSettings | undefined> {
-  return installs.get(await providerOf(policy));
+export function declareController(controller: pulumi.Resource): void {
+  void providerOf(controller).then((provider) => controllers.add(provider));
 }
 
-export function withDeclared(snapshot: ClusterSnapshot, settings: AgentSettings | undefined): ClusterSnapshot {
+export async function declaredInstall(policy: pulumi.Resource): Promise<Declared | undefined> {
+  const provider = await providerOf(policy);
+  const settings = installs.get(provider);
+  return settings && { ...settings, hasController: controllers.has(provider) };
+}
+
+export function withDeclared(snapshot: ClusterSnapshot, settings: Declared | undefined): ClusterSnapshot {
   if (!settings) return snapshot;
   const {
     version,
@@ -34,5 +44,6 @@ export function withDeclared(snapshot: ClusterSnapshot, settings: AgentSettings 
   const usbDevices = flags.some((flag) => /^-+enableUSBDeviceHandler(?:=true)?$/.test(flag));
   const untracked = [settings.namespace, ...settings.untrackedNamespaces].join(",");
   const config = { version, hostPolicies, usbDevices, visibility, hostVisibility, postures, untracked, declared };
-  return { ...snapshot, config };
+  const keepsVisibility = settings.hasController === true || snapshot.config?.keepsVisibility;
+  return { ...snapshot, config: { ...config, keepsVisibility } };
 }

@@ -6,9 +6,9 @@ import {
   type NamespacePostures,
   POSTURE_ANNOTATIONS,
   type Postures,
-  VISIBILITY_ANNOTATION,
 } from "../model/security-policy/namespace-settings.ts";
 import { findAgents, flagOf, AGENT_CONFIG_MAP, itemsOf } from "./agents.ts";
+import { hasOwnVisibility, visibilityOf } from "./audit-visibility.ts";
 
 export interface AgentConfig {
   /** The oldest version that runs. Absent where no image's tag tells. */
@@ -22,6 +22,8 @@ export interface AgentConfig {
   untracked?: string;
   /** What the program is about to write on namespaces, which outranks what they have. */
   declared?: NamespacePostures;
+  /** Whether a controller turns on what Audit rules need. Only a preview asks. */
+  keepsVisibility?: boolean;
 }
 
 /** What an agent has where nothing else is said. */
@@ -64,8 +66,15 @@ export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | u
 }
 
 export function visibilityIn(namespace: KubeObject | undefined, config: AgentConfig): readonly string[] {
-  const own = namespace?.metadata.annotations?.[VISIBILITY_ANNOTATION];
+  const own = visibilityOf(namespace);
   return config.declared?.[namespace?.metadata.name ?? ""]?.visibility ?? (own ? itemsOf(own) : config.visibility);
+}
+
+/** Whether an Audit rule of this kind, once it exists, raises alerts there. */
+export function wouldBeHeard(kind: string, namespace: KubeObject | undefined, config: AgentConfig): boolean {
+  const isSet =
+    config.declared?.[namespace?.metadata.name ?? ""]?.visibility ?? hasOwnVisibility(visibilityOf(namespace));
+  return (config.keepsVisibility === true && !isSet) || visibilityIn(namespace, config).includes(kind);
 }
 
 export function posturesIn(namespace: KubeObject | undefined, { postures }: AgentConfig): Postures {

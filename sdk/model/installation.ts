@@ -20,6 +20,8 @@ export const WEBHOOK_CONFIGURATION = "kubearmor";
 export const WEBHOOK_NAME = "annotation.kubearmor.com";
 
 /** The value of `kubearmor-app` on the pods that serve the webhook. */
+/** The ConfigMap from which the agents take their settings. */
+export const AGENT_CONFIG = "kubearmor-config";
 export const CONTROLLER_APP = "kubearmor-controller";
 
 /** On the webhook's configuration. It is `BUILT_IN` where this package's controller serves it, and not upstream's. */

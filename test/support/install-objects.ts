@@ -9,7 +9,13 @@ import {
   controllerService,
 } from "../../components/objects/controller.ts";
 import { policyDefinition } from "../../components/objects/crds.ts";
-import { guard, GUARD_NAMES, guardBinding } from "../../components/objects/agent-guards.ts";
+import {
+  guard,
+  GUARD_NAMES,
+  guardBinding,
+  VISIBILITY_GUARD,
+  visibilityGuard,
+} from "../../components/objects/agent-guards.ts";
 import { planPools } from "../../components/objects/pools.ts";
 import { priorityClass } from "../../components/objects/priority.ts";
 import { relayDeployment, relayService } from "../../components/objects/relay.ts";
@@ -41,6 +47,8 @@ export function installObjects(args: object = {}, nodes: any[] = [], caBundle = 
     ...(["agent", "controller"] as const).filter((part) => !settings[part].priorityClassName).map(priorityClass),
     ...planPools(agent, nodes).map((pool) => daemonSet(agent, pool)),
     ...(settings.relay.enabled ? [...accessOf("relay"), relayDeployment(agent), relayService(agent)] : []),
+    visibilityGuard(settings.namespace),
+    guardBinding(VISIBILITY_GUARD),
     ...accessOf("controller"),
     controllerCode(controller),
     controllerDeployment(controller, "tls"),

@@ -18,6 +18,7 @@ import { Metrics } from "./metrics.ts";
 import { type Options, parseOptions } from "./options.ts";
 import { Reader } from "./reader.ts";
 import type { Reviewer } from "./review.ts";
+import { VisibilityKeeper } from "./visibility.ts";
 import { WebhookServer } from "./webhook-server.ts";
 
 /** A Binding takes one read, and no scheduler binds pods this fast. */
@@ -26,6 +27,8 @@ const REQUESTS_PER_SECOND = 2000;
 const READ_TIMEOUT = 2 * SECOND;
 /** How long the requests that are still in flight after the drain are waited for. */
 const LAST_ANSWERS = 3 * SECOND;
+/** With the drain, this stays within the 30 seconds that the kubelet grants. */
+const LAST_WRITES = 15 * SECOND;
 /** In a burst the API server opens a connection for each pod, and Node's default would drop those past 511. */
 const BACKLOG = 4096;
 
@@ -74,13 +77,19 @@ async function serve(options: Options): Promise<void> {
   const healthPort = await listen(health, options.healthPort, bindAddress);
   log("info", "listening", { port, healthPort, mixedNodes });
   void view.follow();
+  const keeper = options.namespace ? new VisibilityKeeper(cluster, systemClock, options.namespace) : undefined;
+  void keeper?.follow();
 
   await stopped;
   log("info", "draining");
   draining = true;
   webhook.drain();
+  const left = keeper
+    ?.stop()
+    .catch((error: unknown) => log("warn", "visibilities may stay", { error: messageOf(error) }));
   await sleep(systemClock, options.drainSeconds * SECOND);
   await Promise.race([webhook.close(), sleep(systemClock, LAST_ANSWERS)]);
+  await Promise.race([left, sleep(systemClock, LAST_WRITES)]);
 }
 
 try {

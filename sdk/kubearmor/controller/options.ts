@@ -11,6 +11,8 @@ export interface Options {
   certificateDir: string;
   mixedNodes: MixedNodes;
   pools: Pools;
+  /** Where the install is. Without it, no visibility is kept. */
+  namespace?: string;
   /** How long it goes on serving after SIGTERM, while the API server learns that this replica is going. */
   drainSeconds: number;
 }
@@ -22,6 +24,7 @@ const FLAGS = {
   "certificate-dir": { type: "string" },
   "mixed-nodes": { type: "string", default: "skip" },
   "node-pools": { type: "string" },
+  namespace: { type: "string" },
   "drain-seconds": { type: "string", default: "5" },
 } as const;
 
@@ -44,6 +47,7 @@ export function parseOptions(args: string[]): Options {
     certificateDir: values["certificate-dir"],
     mixedNodes,
     pools,
+    namespace: values.namespace,
     drainSeconds: number("drain-seconds", 300),
   };
 }

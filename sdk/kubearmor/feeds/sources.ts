@@ -30,6 +30,8 @@ export const nodeSource = (node: string): string => `node ${node}`;
 
 export const hasTls = (container: Container): boolean => flagOf(container, "tlsEnabled") === "true";
 
+const kernelFeedOf = (pod: Pod): Source["kernel"] => receiptOf(pod)?.feed;
+
 export function sourceOf(pod: Pod): Source | undefined {
   const { uid, name, namespace = "", labels } = pod.metadata;
   const { nodeName, containers, volumes = [] } = pod.spec;
@@ -43,7 +45,7 @@ export function sourceOf(pod: Pod): Source | undefined {
     port: Number(flagOf(container, isAgent ? "gRPC" : "gRPCPort")) || DEFAULT_PORT,
     running: isLive(pod) && pod.status?.phase === "Running",
     tlsSecrets: hasTls(container) ? secrets : undefined,
-    kernel: receiptOf(pod)?.feed,
+    kernel: kernelFeedOf(pod),
   };
 }
 

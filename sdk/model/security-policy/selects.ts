@@ -26,13 +26,20 @@ const CONTAINER_KEY = "kubearmor.io/container.name";
 const UNSEEN_LABELS = ["pod-template-hash", "pod-template-generation", "controller-revision-hash"];
 
 /** The containers of `pod` that `policy` applies to; none if it does not select the pod. */
-export function selectedContainers({ metadata, spec }: SelectingPolicy, pod: SelectedPod): string[] {
+export function selectedContainers(policy: SelectingPolicy, pod: SelectedPod): string[] {
+  const { metadata, spec } = policy;
   const { matchLabels = {}, matchExpressions = [] } = spec?.selector ?? {};
-  if (metadata.namespace ? metadata.namespace !== pod.namespace : !selectsNamespace(matchExpressions, pod)) return [];
+  if (!reachesNamespace(policy, pod.namespace)) return [];
   const identities = identitiesOf(pod);
   if (!selectsLabels(matchExpressions, identities)) return [];
   // A cluster policy has no matchLabels.
   return metadata.namespace ? matchingContainers(matchLabels, identities, pod) : [...pod.containers];
+}
+
+/** Whether it can select a pod there. */
+export function reachesNamespace({ metadata, spec }: SelectingPolicy, namespace: string): boolean {
+  if (metadata.namespace) return metadata.namespace === namespace;
+  return selectsNamespace(spec?.selector?.matchExpressions ?? [], namespace);
 }
 
 export function selects(policy: SelectingPolicy, pod: SelectedPod): boolean {
@@ -63,7 +70,7 @@ function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: S
 }
 
 /** The values of all `In` expressions add up, and then every `NotIn` is ignored. */
-function selectsNamespace(expressions: Expression[], { namespace }: SelectedPod): boolean {
+function selectsNamespace(expressions: Expression[], namespace: string): boolean {
   const having = (wanted: string): Expression[] =>
     expressions.filter(({ key, operator }) => key === "namespace" && operator === wanted);
   const names = ({ values }: Expression): boolean => values?.includes(namespace) ?? false;

@@ -1,6 +1,6 @@
 /** What a policy would do in a cluster as it is now. */
 import type { Workload } from "../../fleet/workload.ts";
-import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
+import { type AgentConfig, wouldBeHeard } from "../../kubearmor/agent-config.ts";
 import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
 import { type Gap, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
@@ -118,7 +118,7 @@ function unseen(
 ): string[] {
   const { nodes, config } = snapshot;
   return auditsByKind(rules).flatMap(([kind, audits]) => {
-    const silent = namespaces.filter((name) => !visibilityIn(nodes.fleet.namespace(name), config).includes(kind));
+    const silent = namespaces.filter((name) => !wouldBeHeard(kind, nodes.fleet.namespace(name), config));
     if (silent.length === 0) return [];
     return (
       `Auditing ${fieldsOf(audits)} raises no alert in ${listSome(silent)}, as the visibility there lacks "${kind}". ` +

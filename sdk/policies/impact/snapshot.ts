@@ -1,6 +1,7 @@
 import { readFleet } from "../../fleet/snapshot.ts";
 import { allWorkloads, type Workload } from "../../fleet/workload.ts";
 import { type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
+import { KEEPS_VISIBILITY_ANNOTATION } from "../../kubearmor/audit-visibility.ts";
 import type { Facts } from "../../kubearmor/coverage/gaps.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { readInstalled } from "../../kubearmor/install/installed.ts";
@@ -21,5 +22,8 @@ export async function readSnapshot(cluster: Cluster): Promise<ClusterSnapshot> {
     readAgentConfig(cluster),
   ]);
   const workloads = Map.groupBy(allWorkloads(fleet), ({ namespace }) => namespace);
-  return { nodes: new AgentNodes(fleet), installed, workloads, config };
+  const keepsVisibility = [...fleet.all("Deployment")].some(
+    ({ metadata }) => metadata.annotations?.[KEEPS_VISIBILITY_ANNOTATION],
+  );
+  return { nodes: new AgentNodes(fleet), installed, workloads, config: config && { ...config, keepsVisibility } };
 }

@@ -6,8 +6,6 @@ import { PART_LABEL } from "../../model/names.ts";
 export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
 /** On a policy whose selector a rollout has narrowed: how to put it back. */
 export const SUPERSEDED_ANNOTATION = "pulumi-kubearmor/superseded";
-/** On a namespace whose visibility a trial has widened: how to put it back. */
-export const WIDENED_ANNOTATION = "pulumi-kubearmor/widened-visibility";
 
 export type Part = "trial" | "stage";
 

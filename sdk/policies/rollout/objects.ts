@@ -11,7 +11,7 @@ import { policyKey } from "../../model/receipt.ts";
 import { type PolicyObject, type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { policyId } from "../in-force/evidence.ts";
 import { restoreVisibility } from "../trial/visibility.ts";
-import { editBorrowed } from "./borrow.ts";
+import { editBorrowed } from "../../cluster/borrow.ts";
 import type { PolicyChange } from "./change.ts";
 import { copyName, labelsOf, type Part, ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "./names.ts";
 import { isSame } from "./rename.ts";

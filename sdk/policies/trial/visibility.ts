@@ -1,10 +1,15 @@
 /** A trial turns on the visibility that it needs. Several may share a namespace, and the last one puts it back. */
 import { type AgentConfig, visibilityIn } from "../../kubearmor/agent-config.ts";
+import {
+  autoVisibility,
+  hasOwnVisibility,
+  visibilityOf,
+  WIDENED_ANNOTATION,
+} from "../../kubearmor/audit-visibility.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
-import { editBorrowed } from "../rollout/borrow.ts";
-import { WIDENED_ANNOTATION } from "../rollout/names.ts";
+import { editBorrowed } from "../../cluster/borrow.ts";
 
 interface Widening {
   before: string | null;
@@ -33,10 +38,13 @@ export function widenVisibility(
 ): Promise<void> {
   return editBorrowed(cluster, RESOURCES.Namespace, { name }, (namespace) => {
     const present = visibilityIn(namespace, config).filter((word) => word !== "none");
-    const earlier = wideningOf(namespace);
-    if (!earlier && kinds.every((kind) => present.includes(kind))) return undefined;
-    const during = [...new Set([...present, ...kinds])].join(",");
-    const before = earlier ? earlier.before : (namespace.metadata.annotations?.[VISIBILITY_ANNOTATION] ?? null);
+    const [earlier, isOwn] = [wideningOf(namespace), hasOwnVisibility(visibilityOf(namespace))];
+    // What the controller has added goes with the last Audit rule that needs it, unless a trial holds it.
+    const lasting = isOwn ? present : config.visibility;
+    if (!earlier && kinds.every((kind) => lasting.includes(kind))) return undefined;
+    const words = [...new Set([...present, ...kinds])];
+    const during = isOwn ? words.join(",") : autoVisibility(words);
+    const before = earlier ? earlier.before : (visibilityOf(namespace) ?? null);
     return annotated(during, { before, during, trials: [...new Set([...(earlier?.trials ?? []), id])] });
   });
 }

@@ -1,10 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { type Alert, type Missed, runRestart, watchAlerts, type WatchAlertsOptions } from "../../../sdk/index.ts";
-import { connect } from "../../../sdk/cluster/index.ts";
-import { feedsOf } from "../../../sdk/kubearmor/feeds/listener.ts";
 import type { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { isReady, waitFor } from "../../sandbox/index.ts";
-import { kubeArmorProfiles } from "../../sandbox/pods.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
 import { barePod, deployment } from "../../support/workloads.ts";
@@ -160,26 +157,4 @@ test("a relay is used in place of the agents, unless it dials them otherwise tha
   await scene.sandbox.deploy("kubearmor", [relay(["--gRPCPort=32767"])]);
   onTestFinished(() => scene.sandbox.api.delete("/api/v1/namespaces/kubearmor/pods/relay?gracePeriodSeconds=0"));
   expect(await sources()).toEqual(["the relay"]);
-});
-
-test("the sidecar streams what the kernel audits, and its profiles audit only while somebody listens", async () => {
-  const connection = { kubeconfig: scene.sandbox.kubeconfig };
-  const [cluster, alerts] = [await connect(connection), [] as Alert[]];
-  const feeds = await feedsOf(cluster, connection)({ onAlert: (alert) => alerts.push(alert), onMissed: () => {} });
-  onTestFinished(() => (feeds.close(), cluster.close()));
-  const audits = () => /audit "/.test(scene.sandbox.nodes.get("aa")!.kernel.textOf(kubeArmorProfiles(web)[0]!)!);
-  await waitFor("the feed to be offered", () => feeds.sources().some(({ kernel }) => kernel));
-  expect(audits()).toBe(false);
-
-  const failures = await Promise.all(["aa", "bpf"].map((node) => feeds.listen(`node ${node}`, ["kernel"])));
-  expect(failures).toEqual([undefined, expect.stringContaining("takes AppArmor")]);
-  await scene.monitor.act(web, { run: "/bin/ls" }, CURL, { run: "/usr/bin/apt" });
-  await waitFor("two alerts", () => alerts.length >= 2);
-  expect(alerts).toMatchObject([
-    { pod: web.metadata.name, container: "app", policy: "curl", resource: CURL.run, kernel: { origin: "main" } },
-    { target: "/usr/bin/apt", result: "Permission denied" },
-  ]);
-
-  feeds.drop("node aa");
-  await waitFor("the audit to end", () => !audits());
 });

@@ -107,13 +107,18 @@ describe("the controller", () => {
     });
   });
 
-  test("its code fits a ConfigMap, and its account can only read", () => {
+  test("its code fits a ConfigMap, and its account can write only namespaces", () => {
     const { name } = controller().template.spec.volumes.find(({ configMap }) => configMap).configMap;
     const code = find({}, "ConfigMap", name).data["controller.mjs"];
     expect(Buffer.byteLength(code)).toBeGreaterThan(1000);
     expect(Buffer.byteLength(code)).toBeLessThan(2 ** 20);
-    const verbs = find({}, "ClusterRole", "kubearmor-controller").rules.flatMap(({ verbs }) => verbs);
-    expect(new Set(verbs)).toEqual(new Set(["get", "list", "watch"]));
+    const { rules } = find({}, "ClusterRole", "kubearmor-controller");
+    const writes = rules.flatMap(({ resources, verbs }: any) =>
+      verbs
+        .filter((verb: string) => !["get", "list", "watch"].includes(verb))
+        .map((verb: string) => `${verb} ${resources}`),
+    );
+    expect(writes).toEqual(["patch namespaces"]);
   });
 
   test("it has two replicas, and on the host's network rolls without needing a spare port", () => {

@@ -114,6 +114,15 @@ test("matchExpressions is refused where the agents would widen it to the namespa
   ]);
 });
 
+test("where the controller keeps visibility, only a namespace's own setting silences an Audit rule", () => {
+  const spec = { process: { matchPaths: [{ path: "/bin/sh" }] }, action: "Audit" };
+  const kept = { visibility: [], keepsVisibility: true };
+  const silenced = [expect.stringContaining("raises no alert")];
+  expect(impact(podPolicy(spec), kept).warnings).toEqual([]);
+  expect(impact(podPolicy(spec, "seen"), kept).warnings).toEqual(silenced);
+  expect(impact(podPolicy(spec), { ...kept, declared: { shop: { visibility: [] } } }).warnings).toEqual(silenced);
+});
+
 test("an Audit file rule is said to raise nothing, unless the install or the namespace makes files visible", () => {
   const spec = { file: { matchPaths: [{ path: "/etc/shadow" }] }, action: "Audit" };
   expect(impact(podPolicy(spec)).warnings).toEqual([

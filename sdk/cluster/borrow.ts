@@ -1,8 +1,8 @@
-import type { Cluster, ObjectRef, ResourceType } from "../../model/cluster.ts";
-import { isApiError } from "../../model/errors.ts";
-import type { KubeObject } from "../../model/kubernetes.ts";
-import { FIELD_MANAGER } from "../../model/names.ts";
-import { retryOnConflict } from "../../model/retry.ts";
+import type { Cluster, ObjectRef, ResourceType } from "../model/cluster.ts";
+import { isApiError } from "../model/errors.ts";
+import type { KubeObject } from "../model/kubernetes.ts";
+import { FIELD_MANAGER } from "../model/names.ts";
+import { retryOnConflict } from "../model/retry.ts";
 
 type MergePatch = { metadata?: object; spec?: object };
 
@@ -25,7 +25,8 @@ export async function editBorrowed<T extends KubeObject>(
     const owners = managedFields.filter(
       ({ manager, operation }) => manager !== FIELD_MANAGER || operation !== "Update",
     );
-    return { resourceVersion: after.metadata.resourceVersion, managedFields: owners };
+    // An empty list would leave the managers as they are.
+    return { resourceVersion: after.metadata.resourceVersion, managedFields: owners.length > 0 ? owners : [{}] };
   });
   if (!written) return;
   // If somebody has written meanwhile, the list of managers is no longer the one that was read.
