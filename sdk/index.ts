@@ -14,13 +14,17 @@ import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
 import { namespaceName } from "./model/selection-schemas.ts";
+import type { SuspensionReport } from "./model/suspension.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
+import type { SuspendOptions } from "./policies/suspension/entry.ts";
 import type { Run } from "./restart/context.ts";
 import type { Outlook } from "./restart/forecast.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
 export type { Coverage, Level, NodeCoverage, Shortfall, WorkloadCoverage } from "./model/coverage.ts";
+export type { Suspension, SuspensionReport } from "./model/suspension.ts";
+export type { SuspendOptions };
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
@@ -164,8 +168,11 @@ export function status(run: RunAddress): Promise<Report> {
       import("./kubearmor/injection/injector-for.ts"),
     ]);
     const { report, until } = await statusOfRun({ cluster, clock: systemClock, injectorFor }, found);
-    if (!until?.confined) return report;
-    return (await import("./kubearmor/coverage/status.ts")).recountIfAllowed(cluster, report);
+    const { readStatusNotes, withNotes } = await import("./policies/suspension/notes.ts");
+    const counted = until?.confined
+      ? await (await import("./kubearmor/coverage/status.ts")).recountIfAllowed(cluster, report)
+      : report;
+    return withNotes(counted, await readStatusNotes(cluster));
   });
 }
 
@@ -182,6 +189,19 @@ export function resume(run: RunAddress): Promise<void> {
 /** Has the next run try again each failed or rolled-back workload that the glob names. Resolves with their keys. */
 export function retry(run: RunAddress, workload: string): Promise<string[]> {
   return withRecord(run, async (...found) => (await import("./restart/retry.ts")).requestRetry(...found, workload));
+}
+
+/**
+ * Has a policy, `NAMESPACE/NAME` or `NAME`, only audit until `resumePolicy`, whatever updates come between. It resolves
+ * once the nodes have taken that, or with those that have not in `unconfirmed`.
+ */
+export async function suspendPolicy(policy: string, options: SuspendOptions = {}): Promise<SuspensionReport> {
+  return (await import("./policies/suspension/entry.ts")).suspendPolicy(policy, options);
+}
+
+/** Ends a suspension. It puts the rules back, unless they might now block something that has not been tried. */
+export async function resumePolicy(policy: string, options: SuspendOptions = {}): Promise<SuspensionReport> {
+  return (await import("./policies/suspension/entry.ts")).resumePolicy(policy, options);
 }
 
 async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, found: FoundRun) => Promise<T>): Promise<T> {

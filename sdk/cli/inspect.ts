@@ -16,6 +16,7 @@ import { isApiError } from "../model/errors.ts";
 import { type Policy, restartPolicy } from "../model/policy.ts";
 import type { RunView } from "../model/report.ts";
 import { ownCommand } from "../model/wording.ts";
+import { readStatusNotes, withNotes } from "../policies/suspension/notes.ts";
 import { formatPage, type PageSubject } from "../report/html/page.ts";
 import { formatPlan } from "../report/plan-text.ts";
 import { formatStatus } from "../report/status-text.ts";
@@ -64,8 +65,14 @@ async function subjectOf(
 
 export async function status(options: StatusOptions): Promise<void> {
   await withCluster({ kubeconfig: options.kubeconfig, context: options.context }, async (cluster) => {
-    const run = await chooseRun(cluster, options, MEANT.status);
+    const suspensions = await readStatusNotes(cluster);
+    const run = await chooseRun(cluster, options, MEANT.status).catch((error: unknown) => {
+      // They are the cluster's, whichever run was meant.
+      for (const note of suspensions) console.error(note);
+      throw error;
+    });
     const { view, subject } = await statusOf(cluster, run, options);
+    view.report = withNotes(view.report, suspensions);
     await writeRunPage(options.html, view, { kind: "status", ...subject });
     if (options.json) printJson(view.report);
     else print(formatStatus(view, subject));

@@ -1,6 +1,7 @@
 /** The flags and the help of the restart commands. What they do is loaded only when one of them is run. */
 
 import type { Command } from "commander";
+import { SUSPEND_TIMEOUT } from "../model/suspension.ts";
 import { addCommonOptions, type CommonOptions } from "./conventions.ts";
 
 export interface RunOptions extends CommonOptions {
@@ -17,6 +18,17 @@ export interface StatusOptions extends RunOptions {
   check?: boolean;
   html?: string;
 }
+
+export interface SuspendOptions extends RunOptions {
+  timeout: string;
+}
+
+const POLICY = "namespace/name, or the name of a cluster-wide policy";
+const TIMEOUT = [
+  "--timeout <duration>",
+  "how long the nodes may take to show a policy's change",
+  SUSPEND_TIMEOUT,
+] as const;
 
 export function registerRestartCommands(program: Command): void {
   const command = (name: string, description: string): Command =>
@@ -38,9 +50,19 @@ export function registerRestartCommands(program: Command): void {
     (await import("./steer.ts")).pause(options),
   );
 
-  command("resume", "lift a pause or a halt").action(async (options: RunOptions) =>
-    (await import("./steer.ts")).resume(options),
-  );
+  addCommonOptions(program.command("suspend").description("have a policy only audit, at once and until resume"))
+    .argument("<policy>", POLICY)
+    .option(...TIMEOUT)
+    .action(async (policy: string, options: SuspendOptions) => (await import("./suspend.ts")).suspend(policy, options));
+
+  command("resume", "end a policy's suspension; or, with no policy, lift a run's pause or halt")
+    .argument("[policy]", POLICY)
+    .option(...TIMEOUT)
+    .action(async (policy: string | undefined, options: SuspendOptions) =>
+      policy === undefined
+        ? (await import("./steer.ts")).resume(options)
+        : (await import("./suspend.ts")).resume(policy, options),
+    );
 
   command("retry", "give a failed or rolled-back workload another try")
     .argument("<workload>", "namespace/name or namespace/kind/name, in which * is any text")

@@ -71,7 +71,8 @@ function steer(
     const recordedRun = async (name: string | undefined): Promise<FoundRun> => {
       const run = await chooseRun(cluster, { ...options, run: name }, meant);
       if (run) return run;
-      throw new InputError("No run is recorded in this cluster; check --kubeconfig and --context.");
+      const wayOut = meant === MEANT.resume ? " To end a suspension, name its policy." : "";
+      throw new InputError(`No run is recorded in this cluster; check --kubeconfig and --context.${wayOut}`);
     };
     const chosen = await recordedRun(options.run);
     const outcome = await request(cluster, chosen);

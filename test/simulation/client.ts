@@ -15,7 +15,7 @@ export interface Request {
 const NEVER = new Promise<never>(() => {});
 
 const isWrite = ({ verb, kind }: Request) =>
-  ["create", "patch", "delete", "evict"].includes(verb) && kind !== "SelfSubjectAccessReview";
+  ["create", "patch", "delete", "evict"].includes(verb) && !kind.startsWith("SelfSubject");
 
 /** One process's view of the simulation: its connection to the API server, and its timers. */
 export class Client implements Cluster {
@@ -103,6 +103,7 @@ export class Client implements Cluster {
       if (kind === "SelfSubjectAccessReview") {
         return { ...typed, status: { allowed: allows(typed.spec.resourceAttributes) } };
       }
+      if (kind === "SelfSubjectReview") return { ...typed, status: { userInfo: { username: "operator" } } };
       const admitted = kind === "Pod" ? webhook.admit({ ...typed, status: { phase: "Pending" } }) : typed;
       return dryRun ? admitted : store.create(admitted);
     });

@@ -1,5 +1,5 @@
 /** Which pods a policy applies to, as KubeArmor's agent decides it. Its rules differ from those of a label selector. */
-import type { Labels, PodTemplate } from "../kubernetes.ts";
+import type { Labels, Node, PodTemplate } from "../kubernetes.ts";
 
 interface Expression {
   key?: string;
@@ -70,7 +70,7 @@ function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: S
 }
 
 /** The values of all `In` expressions add up, and then every `NotIn` is ignored. */
-function selectsNamespace(expressions: Expression[], namespace: string): boolean {
+export function selectsNamespace(expressions: Expression[], namespace: string): boolean {
   const having = (wanted: string): Expression[] =>
     expressions.filter(({ key, operator }) => key === "namespace" && operator === wanted);
   const names = ({ values }: Expression): boolean => values?.includes(namespace) ?? false;
@@ -86,4 +86,17 @@ function selectsLabels(expressions: Expression[], identities: Set<string>): bool
   const firstIn = byLabel.findIndex(({ operator }) => operator === "In");
   if (firstIn === 0) return byLabel.some((expression) => expression.operator === "In" && matches(expression));
   return !byLabel.slice(0, firstIn < 0 ? undefined : firstIn).some(matches);
+}
+
+/** Whether a host or network policy applies to the node. */
+export function appliesToNode({ nodeSelector }: { nodeSelector?: { matchLabels?: Labels } }, node: Node): boolean {
+  const wanted = Object.entries(nodeSelector?.matchLabels ?? {});
+  return wanted.length > 0 && wanted.every((pair) => hasLabel(node, pair));
+}
+
+/** The agent reads a hostname as a list, in which * is any, and a hostnamereg as a pattern, which we take to match. */
+function hasLabel({ metadata: { labels = {}, name } }: Node, [key, value]: [string, string]): boolean {
+  if (/^kube(?:rnetes|armor)\.io\/hostnamereg$/.test(key)) return true;
+  if (!/^kube(?:rnetes|armor)\.io\/hostname$/.test(key)) return labels[key] === value;
+  return value.split(",").some((host) => host === "*" || host === (labels["kubernetes.io/hostname"] ?? name));
 }

@@ -3,9 +3,9 @@ import type { Workload } from "../../fleet/workload.ts";
 import { type AgentConfig, wouldBeHeard } from "../../kubearmor/agent-config.ts";
 import { firstGaps } from "../../kubearmor/coverage/gaps.ts";
 import { type Gap, hasGap } from "../../kubearmor/injection/protection.ts";
-import type { Node, Pod } from "../../model/kubernetes.ts";
+import type { Pod } from "../../model/kubernetes.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
-import { appliesTo } from "../../model/security-policy/selects.ts";
+import { appliesToNode, appliesTo } from "../../model/security-policy/selects.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import type { ClusterSnapshot } from "./snapshot.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "../../kubearmor/unenforced.ts";
@@ -129,10 +129,7 @@ function unseen(
 
 function nodeImpact(policy: PolicyObject, rules: FlatRule[], snapshot: ClusterSnapshot): Impact {
   const { config } = snapshot;
-  const wanted = Object.entries(policy.spec.nodeSelector?.matchLabels ?? {});
-  const nodes = [...snapshot.nodes.fleet.all("Node")].filter(
-    (node) => wanted.length > 0 && wanted.every((pair) => hasLabel(node, pair)),
-  );
+  const nodes = [...snapshot.nodes.fleet.all("Node")].filter((node) => appliesToNode(policy.spec, node));
   const names = nodes.map(({ metadata }) => metadata.name);
   const enforcing = byEnforcer(names, snapshot);
   const count = enforcing.apparmor.length + enforcing.bpf.length;
@@ -147,11 +144,4 @@ function nodeImpact(policy: PolicyObject, rules: FlatRule[], snapshot: ClusterSn
     .filter(([kind]) => !config.hostVisibility.includes(kind))
     .map(([kind, audits]) => `Auditing ${fieldsOf(audits)} raises no alert, as hostVisibility lacks "${kind}".`);
   return { summary, warnings: [...unenforcedOn(enforcing, rules), ...silent] };
-}
-
-/** The agent reads a hostname as a list, in which * is any, and a hostnamereg as a pattern, which we take to match. */
-function hasLabel({ metadata: { labels = {}, name } }: Node, [key, value]: [string, string]): boolean {
-  if (/^kube(?:rnetes|armor)\.io\/hostnamereg$/.test(key)) return true;
-  if (!/^kube(?:rnetes|armor)\.io\/hostname$/.test(key)) return labels[key] === value;
-  return value.split(",").some((host) => host === "*" || host === (labels["kubernetes.io/hostname"] ?? name));
 }
