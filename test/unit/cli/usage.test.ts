@@ -18,7 +18,7 @@ async function commandsInHelp(words = []) {
 test("the manual has every command and flag of --help, and no other", async () => {
   const manual = read("docs/command.md");
   const flags = [...manual.matchAll(/^\| `(--[a-z-]+)[^|]*\|([^|]*)\|/gm)];
-  const documented = captures(manual, /^\| `([a-z][a-z ]*[a-z])[^|]*\|/gm).map((command) => [
+  const documented = captures(manual.split("\n## ")[0], /^\| `([a-z][a-z ]*[a-z])[^|]*\|/gm).map((command) => [
     command,
     flags.flatMap(([, flag, commands]) => (commands.includes(`\`${command}\``) ? flag : [])).sort(),
   ]);
