@@ -1,3 +1,4 @@
+import { SCRIPTS_APP } from "../../../sdk/model/installation.ts";
 import { waitFor, type Sandbox } from "../../sandbox/index.ts";
 
 const NAME = "no-adoption";
@@ -14,6 +15,8 @@ export async function refuseAdoption(sandbox: Sandbox): Promise<void> {
   const matchConditions = [
     `${MANAGER}.startsWith('pulumi-kubernetes-')`,
     "request.kind.kind != 'Namespace' && !('pulumi.com/patchForce' in object.metadata.?annotations.orValue({}))",
+    // The scripts are a patch too, though one that needs no force.
+    `!request.name.startsWith('${SCRIPTS_APP}-')`,
   ].map((expression, index) => ({ name: `condition-${index}`, expression }));
   const expression = `oldObject.metadata.?managedFields.orValue([]).exists(each, each.manager == ${MANAGER})`;
   await sandbox.apply([

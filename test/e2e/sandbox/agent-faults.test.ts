@@ -66,7 +66,8 @@ describe("with a cure taken away", () => {
   });
 
   test("with the agent left to unload profiles, a new pod loses its own, and the sidecar says so", async () => {
-    await cluster.install({ agent: { unsafeUnloadProfiles: true } });
+    // With no Pulumi here, only a rolling update replaces the agent.
+    await cluster.install({ agent: { unsafeUnloadProfiles: true, rollout: false } });
     const pod = await start("unloaded");
     await waitFor("the report", () => wordOn(pod) === "lost");
     expect([node().kernel.label(pod), node().kernel.enforces(pod)]).toEqual(["unconfined", false]);
