@@ -54,7 +54,7 @@ export class StepWork implements Work {
     const plan = await this.#makePlan(session);
     if ("state" in plan) return plan;
     this.#plan = plan;
-    this.#lease = await takeLease(session, LEASE);
+    if (plan.stages.some(({ steps }) => steps.length > 0) || plan.turns) this.#lease = await takeLease(session, LEASE);
     this.#health = new StepHealth(session, this.#begun, this.#plan.excuses);
     const endings = new Map(session.record.endings.map((ending) => [ending.workload, ending]));
     const { stages, turns = stages, timeline } = this.#plan;

@@ -6,7 +6,7 @@ import { isReady } from "./pod.ts";
 
 /** A node counts as new for long enough that its agents and network plug-in can come up. */
 const NEW_FOR = 10 * MINUTE;
-const LEAVING_TAINTS = /^(?:ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt|node\.kubernetes\.io\/)/;
+const REMOVAL_TAINTS = /^(?:ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt)/;
 
 /** On a node that is not steady, a pod's trouble may well be the node's. */
 export type NodeState = "steady" | "new" | "leaving";
@@ -23,9 +23,14 @@ export function isLeaving(fleet: Fleet, name: string | undefined): boolean {
   return !node || isUnsteady(node);
 }
 
+/** Whether somebody has cordoned it, or an autoscaler is taking it away. */
+export function isBeingRemoved({ spec }: Node): boolean {
+  return spec?.unschedulable === true || (spec?.taints ?? []).some(({ key }) => REMOVAL_TAINTS.test(key));
+}
+
 export function isUnsteady(node: Node): boolean {
-  if (!isReady(node)) return true;
-  return node.spec?.unschedulable === true || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.test(key));
+  if (!isReady(node) || isBeingRemoved(node)) return true;
+  return (node.spec?.taints ?? []).some(({ key }) => key.startsWith("node.kubernetes.io/"));
 }
 
 /** Returns a function that gives a node's state. Only a node that joins after this call is ever new. */

@@ -18,6 +18,8 @@ export interface AgentConfig {
   visibility: readonly string[];
   hostVisibility: readonly string[];
   postures: Postures;
+  /** The same for nodes. Only the agent's flags set them. */
+  hostPostures?: Postures;
   /** The untracked namespaces, with commas between, where the ConfigMap has them. */
   untracked?: string;
   /** What the program is about to write on namespaces, which outranks what they have. */
@@ -60,6 +62,11 @@ export async function readAgentConfig(cluster: Cluster): Promise<AgentConfig | u
       file: postureOf(setting("defaultFilePosture")),
       network: postureOf(setting("defaultNetworkPosture")),
       capabilities: postureOf(setting("defaultCapabilitiesPosture")),
+    },
+    hostPostures: {
+      file: postureOf(flagOf(first, "hostDefaultFilePosture")),
+      network: postureOf(flagOf(first, "hostDefaultNetworkPosture")),
+      capabilities: postureOf(flagOf(first, "hostDefaultCapabilitiesPosture")),
     },
     untracked: data?.untrackedNs,
   };

@@ -69,7 +69,16 @@ export const NEVER_TOLERATED: readonly string[] = ["lost-profile"];
 /** On a workload that is current only because no pod of it is on a node. It counts neither as confined nor against. */
 export const NO_PODS = "no-pods";
 
-export const PAUSE_REASONS = ["through", "max-duration", "window", "operator", "interrupted", "after"] as const;
+export const PAUSE_REASONS = [
+  "through",
+  "max-duration",
+  "window",
+  "operator",
+  "interrupted",
+  "after",
+  "restricts-more",
+  "unheard",
+] as const;
 export const HALT_REASONS = [
   "workload-failed",
   "gate-closed",

@@ -5,6 +5,7 @@ import { RECEIPT_ANNOTATION } from "../../sdk/model/receipt.ts";
 import type { Progress, Report } from "../../sdk/model/report.ts";
 import { forecast } from "../../sdk/restart/forecast.ts";
 import { injectorFor } from "../../sdk/kubearmor/injection/injector-for.ts";
+import { buildReport } from "../../sdk/engine/report.ts";
 import { findRuns, type FoundRun } from "../../sdk/engine/record/store.ts";
 import { statusOrRecord } from "../../sdk/restart/status.ts";
 import { COMMON_FORMAT, type StoredRun } from "../../sdk/engine/record/record.ts";
@@ -333,9 +334,9 @@ export class Simulation {
     const rollout = rolloutSettings.parse({ trial: "0s", ...settings });
     const openFeeds = this.agents.feeds.opener(client.clock);
     const run = { cluster: client, clock: client.clock, http: this.http, name, ...rest };
-    return this.clock.until(
-      Promise.race([runRollout(run, { policies: [policy], rollout, openFeeds }), client.killed]),
-    ) as Promise<Report>;
+    const atOnce = buildReport({ state: "complete" }, [], new Map(), {});
+    const report = runRollout(run, { policies: [policy], rollout, openFeeds }).then((ran) => ran ?? atOnce);
+    return this.clock.until(Promise.race([report, client.killed])) as Promise<Report>;
   }
 
   plan(policy?: Partial<PolicyInput>, name = "default") {

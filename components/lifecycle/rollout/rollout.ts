@@ -66,9 +66,10 @@ export const rollout: Lifecycle<RolloutInputs, RolloutOutputs> = {
     const unknown = "Whatever the update would newly block goes through a trial and stages first.";
     if (hasUnknowns(inputs)) return log.info(unknown);
     const { forecastRollout } = await import("../../../sdk/policies/rollout/forecast.ts");
-    const forecast = await withCluster(connection, (cluster) => forecastRollout(cluster, requestOf(inputs))).catch(
-      () => unknown,
-    );
+    const { summary: forecast, refusal } = await withCluster(connection, (cluster) =>
+      forecastRollout(cluster, requestOf(inputs)),
+    ).catch(() => ({ summary: unknown, refusal: undefined }));
+    if (refusal !== undefined) return log.warn(printable(`The update will fail. ${refusal}`));
     if (forecast === undefined) return;
     log.info(printable(hasUnknowns(given.rollout.after) ? `${forecast} ${SUPPOSING_COMPLETE}` : forecast));
   },

@@ -11,6 +11,9 @@ export const VISIBILITY_ANNOTATION = "kubearmor-visibility";
 /** What becomes of whatever an Allow list leaves out. `file` covers processes too. */
 export type Postures = Record<keyof typeof POSTURE_ANNOTATIONS, "audit" | "block">;
 
+export type PostureKind = keyof Postures;
+export const POSTURE_KINDS = Object.keys(POSTURE_ANNOTATIONS) as PostureKind[];
+
 export type NamespacePostures = Record<string, Partial<Postures> & { visibility?: string[] }>;
 
 /** An install's postures. A namespace's outrank the default. */

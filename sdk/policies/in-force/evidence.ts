@@ -20,6 +20,8 @@ export interface Expectation {
   present: { key: string; policy: PolicyObject }[];
   /** None may be in any. */
   absent: string[];
+  /** For a change of postures: whether it is right that this container is confined to its lists of these kinds. */
+  fitsLists?: (pod: Pod, container: string, allowLists: readonly string[]) => boolean;
 }
 
 export type Standing =
@@ -84,7 +86,7 @@ export class Evidence {
     return undefined;
   }
 
-  #standingOf(pod: Pod, container: Container, { present, absent }: Expectation): Standing {
+  #standingOf(pod: Pod, container: Container, { present, absent, fitsLists }: Expectation): Standing {
     const rules = this.receipts.rulesOf(pod, container);
     if (rules.state !== "loaded") return rules.state === "unknowable" ? "no-receipt" : rules.state;
     const { policies } = rules;
@@ -92,6 +94,7 @@ export class Evidence {
     const { namespace = "", labels } = pod.metadata;
     const subject = { namespace, labels, containers: [container.name] };
     const isBehind =
+      fitsLists?.(pod, container.name, rules.allowLists) === false ||
       absent.some((key) => loaded.has(key)) ||
       present.some(({ key, policy }) => !loaded.has(key) && selects(policy, subject));
     return isBehind ? "awaited" : "in-force";

@@ -42,6 +42,13 @@ export class AlertFeeds {
     return this.#unheard.get(nodeSource(node));
   }
 
+  async close(): Promise<void> {
+    await this.#feeds?.then(
+      (feeds) => feeds.close(),
+      () => undefined,
+    );
+  }
+
   async #start(): Promise<Feeds> {
     const { onAlert, onThrottled } = this.#listeners;
     const onMissed = (missed: Missed): void => {

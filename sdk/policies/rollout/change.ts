@@ -5,17 +5,40 @@ import { allWorkloads, findWorkload, type Workload, workloadUidOf } from "../../
 import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { untrackedGap } from "../../kubearmor/injection/protection.ts";
+import { digest } from "../../model/digest.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
+import type { PostureKind, Postures } from "../../model/security-policy/namespace-settings.ts";
 import { appliesTo, selects } from "../../model/security-policy/selects.ts";
-import { type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
+import { withSelectorOf } from "../suspension/form.ts";
+import { identityOf, type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
+import type { PostureChange } from "./postures.ts";
 import { isSame } from "./rename.ts";
+import type { PolicyRef } from "./request.ts";
 
 export interface PolicyChange {
   policy: PolicyObject;
   /** Its spec in the cluster, if it is there. */
   before?: PolicySpec;
+  /** `policy` then has the old selector and no rules. */
+  isRemoved?: boolean;
+  /** Allow rules of the other changes, which its copy needs while it comes or goes. */
+  borrowed?: PolicySpec;
+}
+
+/** A policy with no rules, which goes along with a change of postures: a sidecar writes a receipt for each new version. */
+export const POSTURES_WITNESS: PolicyChange = {
+  policy: { kind: "KubeArmorClusterPolicy", metadata: { name: "kubearmor-postures" }, spec: { action: "Audit" } },
+};
+
+export function removalsOf(removed: PolicyRef[], stored: PolicyObject[]): PolicyChange[] {
+  return stored
+    .filter((policy) => removed.some((other) => isSame(policy, other)))
+    .map(({ spec: before, ...policy }) => {
+      const spec = withSelectorOf(before, { action: "Audit" });
+      return { policy: { ...policy, spec }, before, isRemoved: true };
+    });
 }
 
 export function changesOf(wanted: PolicyObject[], stored: PolicyObject[]): PolicyChange[] {
@@ -30,6 +53,13 @@ export function touches({ policy, before }: PolicyChange, pod: Pod): boolean {
   return (
     appliesTo(policy, namespace, pod) ||
     (before !== undefined && appliesTo({ ...policy, spec: before }, namespace, pod))
+  );
+}
+
+/** Whether the pod's profile changes. The witness selects every pod, and matters only where a posture does. */
+export function concerns(changes: PolicyChange[], restrictions: Restrictions, pod: Pod): boolean {
+  return changes.some((change) =>
+    change.policy === POSTURES_WITNESS.policy ? restrictions.ofPod(pod).length > 0 : touches(change, pod),
   );
 }
 
@@ -52,22 +82,29 @@ export interface Affected {
 
 type Flattened = PolicyObject & { rules: NamedRule[] };
 
-const flattened = (policy: PolicyObject): Flattened => ({
-  ...policy,
-  rules: flatten(policy.spec).map((rule) => ({ ...rule, policy: policy.metadata.name })),
-});
+export const namedRules = ({ metadata, spec }: PolicyObject): NamedRule[] =>
+  flatten(spec).map((rule) => ({ ...rule, policy: metadata.name }));
+
+const flattened = (policy: PolicyObject): Flattened => ({ ...policy, rules: namedRules(policy) });
 
 /** Whom a change restricts, and how. */
 export class Restrictions {
   readonly nodes: AgentNodes;
   readonly config: AgentConfig;
+  readonly postures?: PostureChange;
   readonly #fleet: Fleet;
   readonly #before: Flattened[];
   readonly #after: Flattened[];
   /** Replicas have the same labels, and so share an answer. */
   readonly #known = new Map<string, Restriction | undefined>();
 
-  constructor(changes: PolicyChange[], stored: PolicyObject[], fleet: Fleet, config: AgentConfig) {
+  constructor(
+    changes: PolicyChange[],
+    stored: PolicyObject[],
+    fleet: Fleet,
+    config: AgentConfig & { postureChange?: PostureChange },
+  ) {
+    this.postures = config.postureChange;
     this.#fleet = fleet;
     this.config = config;
     this.nodes = new AgentNodes(fleet);
@@ -80,10 +117,7 @@ export class Restrictions {
     if (labels?.[ROLLOUT_LABEL] || untrackedGap(namespace, this.nodes.poolOf(nodeName), this.config.untracked)) {
       return undefined;
     }
-    const context = {
-      postures: posturesIn(this.#fleet.namespace(namespace), this.config),
-      enforcer: this.nodes.enforcerOf(nodeName),
-    };
+    const context = { ...this.#posturesIn(namespace), enforcer: this.nodes.enforcerOf(nodeName) };
     const subject = { namespace, labels, containers: [container] };
     const key = JSON.stringify([subject, context]);
     if (!this.#known.has(key)) {
@@ -101,11 +135,7 @@ export class Restrictions {
 
   /** The workloads that it would restrict, by their templates, and that have no pod to hear. */
   idle(): string[] {
-    return allWorkloads(this.#fleet).flatMap(({ key, uid, name, namespace, template, pods }) => {
-      if (!template || pods.some(({ spec }) => spec.nodeName)) return [];
-      const pod = { metadata: { ...template.metadata, uid, name, namespace }, spec: template.spec };
-      return this.ofPod(pod).length > 0 ? [key] : [];
-    });
+    return this.#templates().flatMap(({ key, pod }) => (this.ofPod(pod).length > 0 ? key : []));
   }
 
   affected(): Affected[] {
@@ -115,6 +145,49 @@ export class Restrictions {
         .map((pod) => ({ pod, restrictions: this.ofPod(pod) }))
         .filter(({ restrictions }) => restrictions.length > 0);
       return pods.length > 0 ? [{ workload, pods }] : [];
+    });
+  }
+
+  /** Each way in which it restricts some workload, with a pod or a template that it restricts so. */
+  distinct(): { pod: Pod; restriction: Restriction }[] {
+    const running = allWorkloads(this.#fleet).flatMap(({ pods }) => pods.filter(({ spec }) => spec.nodeName));
+    const found = new Map<Restriction, Pod>();
+    for (const pod of [...running, ...this.#templates().map((each) => each.pod)]) {
+      for (const restriction of this.ofPod(pod)) found.set(restriction, pod);
+    }
+    return [...found].map(([restriction, pod]) => ({ pod, restriction }));
+  }
+
+  /** A digest of each Allow list to which it confines some workload more narrowly. */
+  confinements(): string[] {
+    const digests = this.distinct().flatMap(({ pod, restriction: { confined, after } }) => {
+      const allowed = after.filter(({ action }) => action === "Allow").map(identityOf);
+      return confined.length > 0 ? digest([pod.metadata.namespace, confined, allowed.sort()]).slice(0, 10) : [];
+    });
+    return [...new Set(digests)].sort();
+  }
+
+  /** The kinds of list that begin to block in this container because their posture changes. */
+  newPostures(pod: Pod, container: string): PostureKind[] {
+    const confined: string[] = this.of(pod, container)?.confined ?? [];
+    const tightened = this.postures?.tightened(this.#fleet.namespace(pod.metadata.namespace ?? "")) ?? [];
+    return tightened.filter((kind) => confined.includes(kind) || (kind === "file" && confined.includes("process")));
+  }
+
+  /** A posture that turns to `audit` is not counted on, since it is written only when the rest has passed. */
+  #posturesIn(name: string): { postures: Postures; earlierPostures?: Postures } {
+    const namespace = this.#fleet.namespace(name);
+    if (!this.postures) return { postures: posturesIn(namespace, this.config) };
+    const earlierPostures = this.postures.before(namespace);
+    const tightened = this.postures.tightened(namespace).map((kind): [string, string] => [kind, "block"]);
+    return { postures: { ...earlierPostures, ...Object.fromEntries(tightened) }, earlierPostures };
+  }
+
+  /** Of the workloads that have no pod on a node. */
+  #templates(): { key: string; pod: Pod }[] {
+    return allWorkloads(this.#fleet).flatMap(({ key, uid, name, namespace, template, pods }) => {
+      if (!template || pods.some(({ spec }) => spec.nodeName)) return [];
+      return [{ key, pod: { metadata: { ...template.metadata, uid, name, namespace }, spec: template.spec } }];
     });
   }
 }

@@ -1,7 +1,8 @@
 import { recordRef } from "../../engine/record/store.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { NODE_KINDS } from "./kinds.ts";
 import { idOf } from "./names.ts";
-import { removeStages, removeTrial } from "./objects.ts";
+import { removeCopies, removeStages, removeTrial } from "./objects.ts";
 
 /** A rollout writes its record before anything else, and its cleanup removes it last. */
 export async function isUnfinished(cluster: Cluster, run: string, recordNamespace: string): Promise<boolean> {
@@ -11,6 +12,7 @@ export async function isUnfinished(cluster: Cluster, run: string, recordNamespac
 /** Leaves each policy in force as its owner wrote it, and nothing of the rollout. */
 export async function cleanUpRollout(cluster: Cluster, run: string, recordNamespace: string): Promise<void> {
   await removeTrial(cluster, idOf(run));
+  await removeCopies(cluster, idOf(run), "trial", NODE_KINDS);
   await removeStages(cluster, idOf(run));
   await cluster.delete(RESOURCES.ConfigMap, recordRef(run, recordNamespace));
 }

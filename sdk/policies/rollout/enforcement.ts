@@ -1,4 +1,4 @@
-/** A rollout's stages as the engine's steps. Each puts copies of the policies in force in some more namespaces. */
+/** A stage for pods. It puts copies of the policies, and the postures, in force in some more namespaces. */
 import type { Step, StepFailure } from "../../engine/steps.ts";
 import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import { cached } from "../../model/cached.ts";
@@ -7,7 +7,7 @@ import type { Pod } from "../../model/kubernetes.ts";
 import { receiptOf } from "../../model/receipt.ts";
 import { listSome } from "../../model/wording.ts";
 import type { Expectation } from "../in-force/evidence.ts";
-import { touches } from "./change.ts";
+import { concerns } from "./change.ts";
 import type { NewDenials } from "./denials.ts";
 import { idOf } from "./names.ts";
 import { noteCopies } from "./notes.ts";
@@ -20,17 +20,19 @@ import {
   supersede,
   writeStageCopy,
 } from "./objects.ts";
-import { revert } from "./revert.ts";
-import type { StageSetting } from "./setting.ts";
+import type { SharedSetting, StageSetting } from "./setting.ts";
 import { StageEvidence } from "./stage-evidence.ts";
 import type { PlannedStage } from "./stages.ts";
+import { SUSPENDED } from "./suspensions.ts";
 
-export interface Enforcement extends StageSetting {
+export interface Enforcement extends StageSetting, SharedSetting {
   /** As the run found them. */
   changes: StoredChange[];
   denials: NewDenials;
   /** The renewals that are under way, by copy. All stages share the copies, and are read afresh together. */
   renewals: Map<string, Promise<string | undefined>>;
+  /** Stops the run if the change has come to restrict more than was tried. */
+  lookAround: () => Promise<void>;
   isReverted?: boolean;
 }
 
@@ -45,6 +47,7 @@ export class StageStep implements Step {
   #changes: StoredChange[];
   /** Between `apply` and `finish`, the old rules are in force beside the new. */
   #keepsOldRules = false;
+  #annotated?: Set<string>;
   #silence?: StepFailure;
   #watch?: { evidence: StageEvidence; listening: Promise<void> };
 
@@ -63,20 +66,35 @@ export class StageStep implements Step {
 
   readonly watches = (pod: Pod): boolean => this.#isOwn(pod) && this.#enforcement.restrictions.ofPod(pod).length > 0;
 
+  prepare(): Promise<void> {
+    return this.#enforcement.lookAround();
+  }
+
   async apply(): Promise<void> {
-    const { cluster } = this.#enforcement.session;
     await this.#watching().listening;
-    for (const change of this.#changes) await writeStageCopy(cluster, this.#id, change, this.#reached);
+    await this.#writeCopies(this.#changes, { borrows: true });
     this.#keepsOldRules = true;
     await this.#readChanges();
   }
 
   async finish(): Promise<void> {
-    const { cluster } = this.#enforcement.session;
     this.#watching().evidence.tell();
-    for (const change of this.#changes) await supersede(cluster, this.#id, change, this.#reached);
+    await this.#writeCopies(
+      this.#changes.filter(({ borrowed }) => borrowed),
+      { borrows: false },
+    );
+    await this.#liftOldRules(this.#changes);
     this.#keepsOldRules = false;
     this.#watching().evidence.expect(this.#expectation());
+  }
+
+  /** Does again what has been undone of a stage that was done. */
+  restore(): Promise<void> {
+    const { changes } = this.#enforcement;
+    if (changes.some(({ isLifted }) => isLifted)) return Promise.resolve();
+    return this.#liftOldRules(
+      this.#changes.filter(({ original, copy, isSuperseded }) => original && copy && !isSuperseded),
+    );
   }
 
   awaits(): string | undefined {
@@ -101,27 +119,53 @@ export class StageStep implements Step {
   }
 
   failure(): StepFailure | undefined {
+    const suspension = this.#enforcement.suspension();
+    if (suspension) return suspension;
+    if (this.#changes.some(({ isLifted }) => isLifted))
+      return { reason: SUSPENDED, detail: "A policy was suspended while it baked." };
     const detail = this.#watching().evidence.refusal();
     if (detail !== undefined) return { reason: "refused", detail };
     return this.#enforcement.denials.failureOf(this.watches) ?? this.#silence;
   }
 
   async undo(pod?: Pod): Promise<string> {
-    const { session, denials } = this.#enforcement;
-    this.#enforcement.isReverted = true;
-    const outcome = await revert(this.#enforcement, this.#watch?.evidence.silentNodes() ?? []);
+    const { session, denials, revert } = this.#enforcement;
+    const outcome = await revert(this.#watch?.evidence.silentNodes() ?? []);
     // A crash may be seen before the denial that caused it.
     const isExplained = session.record.view.failed[this.key]?.reason === "denied";
     return [pod && !isExplained && denials.quote(pod), outcome].filter(Boolean).join(" ");
   }
 
+  async #writeCopies(changes: StoredChange[], { borrows }: { borrows: boolean }): Promise<void> {
+    const { session, suspension } = this.#enforcement;
+    for (const change of changes) {
+      if (!suspension())
+        await writeStageCopy(session.cluster, this.#id, change, { namespaces: this.#reached, borrows });
+    }
+  }
+
+  async #liftOldRules(changes: StoredChange[]): Promise<void> {
+    const { session, restrictions, suspension } = this.#enforcement;
+    for (const change of changes) if (!suspension()) await supersede(session.cluster, this.#id, change, this.#reached);
+    await restrictions.postures?.stage(session.cluster, this.#id, [...this.#postureNamespaces()]);
+  }
+
+  /** Only a namespace in which the posture confines something is annotated. */
+  #postureNamespaces(): Set<string> {
+    const { restrictions } = this.#enforcement;
+    const names = (): string[] => restrictions.distinct().map(({ pod }) => pod.metadata.namespace ?? "");
+    return (this.#annotated ??= new Set(
+      restrictions.postures ? names().filter((name) => this.#reached?.includes(name) ?? true) : [],
+    ));
+  }
+
   /** It starts when the step does, or when a later run takes the step up. */
   #watching(): { evidence: StageEvidence; listening: Promise<void> } {
-    const { denials } = this.#enforcement;
-    const concerns = (pod: Pod): boolean => this.#isOwn(pod) && this.#changes.some((change) => touches(change, pod));
+    const { denials, restrictions } = this.#enforcement;
+    const isConcerned = (pod: Pod): boolean => this.#isOwn(pod) && concerns(this.#changes, restrictions, pod);
     return (this.#watch ??= {
       listening: denials.follow(this.watches),
-      evidence: new StageEvidence(this.#enforcement, denials, concerns, this.#expectation()),
+      evidence: new StageEvidence(this.#enforcement, denials, isConcerned, this.#expectation()),
     });
   }
 
@@ -152,7 +196,11 @@ export class StageStep implements Step {
 
   /** A later stage changes only the selectors, so any version of a copy has the new rules. */
   #expectation(): Expectation {
+    const fitsLists: Expectation["fitsLists"] = (pod, container, lists) =>
+      !this.#postureNamespaces().has(pod.metadata.namespace ?? "") ||
+      this.#enforcement.restrictions.newPostures(pod, container).every((kind) => lists.includes(kind));
     return {
+      ...(!this.#keepsOldRules && { fitsLists }),
       present: this.#changes.flatMap(({ copy, policy }) => (copy ? [{ key: copy, policy }] : [])),
       absent: this.#keepsOldRules ? [] : this.#changes.flatMap(({ original }) => original ?? []),
     };

@@ -3,23 +3,32 @@ import { withCluster } from "../../cluster/index.ts";
 import type { Run } from "../../engine/live/context.ts";
 import { COMMON_FORMAT } from "../../engine/record/record.ts";
 import { readRun, recordRef } from "../../engine/record/store.ts";
+import { buildReport } from "../../engine/report.ts";
 import { runSteps } from "../../engine/steps.ts";
-import { feedsOf } from "../../kubearmor/feeds/listener.ts";
+import { readFleet } from "../../fleet/snapshot.ts";
+import { feedsOf, type OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import { systemClock } from "../../model/clock.ts";
 import type { Connection } from "../../model/cluster.ts";
-import { paceSchema } from "../../model/pace.ts";
+import { milliseconds, MINUTE } from "../../model/duration.ts";
+import { type Pace, paceSchema } from "../../model/pace.ts";
 import type { Report } from "../../model/report.ts";
-import { stagesOf } from "../../model/security-policy/rollout.ts";
-import { changesOf, mayRestrict } from "./change.ts";
-import { cleanUpRollout } from "./cleanup.ts";
-import { heldForm } from "./held.ts";
+import { type Rollout, stagesOf } from "../../model/security-policy/rollout.ts";
+import { cleanUpRollout, isUnfinished } from "./cleanup.ts";
+import { readHeld } from "./held.ts";
+import { listKeysOf } from "./list-key.ts";
 import { trialNotesIn } from "./notes.ts";
 import { readPolicies } from "./objects.ts";
 import { unfinishedMessage } from "./outcome.ts";
+import { loosenPostures, settlePostures } from "./postures.ts";
 import type { RolloutOutcome, RolloutRequest } from "./request.ts";
-import { planRollout, TrialFailure, type RolloutSubject } from "./rollout.ts";
+import { planRollout, type RolloutSubject, TrialFailure } from "./rollout.ts";
+import { readScope, type Scope } from "./scope.ts";
+import { AT_ONCE, isAtOnce, surveyChange, unprotectedNote } from "./survey.ts";
+import { SUSPENDED } from "./suspensions.ts";
 
 export type { Held, RolloutOutcome, RolloutRequest } from "./request.ts";
+
+type Request = Omit<RolloutRequest, "name" | "say"> & { openFeeds: OpenFeeds };
 
 /**
  * It never writes the policies' own rules. It rejects on a hit, harm, a halt or bad input, with all that a person needs
@@ -27,44 +36,99 @@ export type { Held, RolloutOutcome, RolloutRequest } from "./request.ts";
  */
 export function rollOutPolicies(connection: Connection, request: RolloutRequest): Promise<RolloutOutcome> {
   const { name, signal, say } = request;
-  return withCluster(connection, async (cluster) => {
+  return withCluster(connection, (cluster) => {
     const onProgress = ({ message }: { message?: string }): void => void (message !== undefined && say(message));
     const run = { cluster, clock: systemClock, http: networkHttp(), name, signal, onProgress };
-    const report = await runRollout(run, { ...request, openFeeds: feedsOf(cluster, connection) });
-    if (!report || report.state === "complete") return { state: "complete", report };
-    const message = unfinishedMessage(name, report);
-    if (report.state !== "paused") throw new Error(message);
-    const held = heldForm(request, await readPolicies(cluster));
-    return { state: report.reason === "after" ? "waiting" : "paused", report, message, held };
+    return rollOut(run, { ...request, openFeeds: feedsOf(cluster, connection) });
   });
 }
 
-/** The same on any cluster and clock. It gives no report if nothing needs a rollout, and rejects if the trial fails. */
-export async function runRollout(
-  run: Run,
-  request: Omit<RolloutRequest, "name" | "say"> & Pick<RolloutSubject, "openFeeds">,
-): Promise<Report | undefined> {
+/** The same on any cluster and clock. */
+export async function rollOut(run: Run, request: Request): Promise<RolloutOutcome> {
   const { cluster, name } = run;
-  const { id, policies, rollout } = request;
-  const { trial, accept, stages, bake, recordNamespace } = rollout;
+  if (request.postures) await loosenPostures(cluster, request.postures);
+  const report = await runRollout(run, request).catch((error: unknown) => unlessListsChange(run, request, error));
+  if (!report || report.state === "complete") {
+    if (request.postures) await settlePostures(cluster, request.postures);
+    return { state: "complete", report };
+  }
+  const message = unfinishedMessage(name, report);
+  if (report.state !== "paused") throw new Error(message);
+  return {
+    state: report.reason === "after" ? "waiting" : "paused",
+    report,
+    message,
+    held: await readHeld(cluster, request),
+  };
+}
+
+/**
+ * The postures are written before the policies. If a hit failed the update, the Allow rule that mends it would never be
+ * written, so the postures are only held.
+ */
+async function unlessListsChange({ cluster }: Run, { declaredLists = [] }: Request, error: unknown): Promise<Report> {
+  if (!(error instanceof Error && error.cause instanceof TrialFailure) || declaredLists.length === 0) throw error;
+  const written = new Set((await readPolicies(cluster)).flatMap(listKeysOf));
+  if (declaredLists.every((key) => written.has(key))) throw error;
+  const detail = `${error.message}\nThis update changes an Allow list, so the next one judges the postures again.`;
+  return buildReport({ state: "paused", reason: "lists-change", detail }, [], new Map(), {});
+}
+
+/** It gives no report if nothing needs a rollout, and rejects if the trial fails. */
+export async function runRollout(run: Run, request: Request): Promise<Report | undefined> {
+  const { cluster, name } = run;
+  const { recordNamespace, maxDuration } = request.rollout;
   await forgetIfResumed(run, recordNamespace);
-  const stored = await readPolicies(cluster);
-  const changes = changesOf(policies, stored);
-  if (!changes.some(mayRestrict)) return undefined;
-  // Which namespaces each stage has is decided after the trial. Every stage bakes.
-  const baking = stagesOf(rollout).map((stage) => ({ name: stage.name, bake: stage.bake ?? bake }));
+  const scope = await readScope(cluster, { ...request, name });
+  if (!scope) return undefined;
+  const subject = { ...request, name, scope };
+  if (!(await isUnfinished(cluster, name, recordNamespace)) && (await passesAtOnce(run, subject))) return undefined;
+  const report = await runOnce(run, subject);
+  if (report.reason === "restricts-more" && maxDuration === undefined) return runRollout(run, request);
+  const suspension = report.workloads.find(({ reason, rolledBack }) => reason === SUSPENDED && rolledBack);
+  if (!suspension) return report;
+  const isResumed = (await readScope(cluster, subject))?.policies.length === scope.policies.length;
+  if (!isResumed) return { ...report, state: "paused", reason: SUSPENDED, detail: suspension.detail };
+  await cleanUpRollout(cluster, name, recordNamespace);
+  return runRollout(run, request);
+}
+
+/** Such a change takes no lease, leaves no record, and waits for nothing. */
+async function passesAtOnce({ cluster, onProgress }: Run, subject: RolloutSubject): Promise<boolean> {
+  const survey = await surveyChange(cluster, await readFleet(cluster), subject.scope, subject);
+  if (survey.refusal !== undefined) throw new Error(survey.refusal, { cause: new TrialFailure(survey.refusal) });
+  if (!isAtOnce(survey)) return false;
+  onProgress?.({ message: unprotectedNote(survey) ?? AT_ONCE, done: 0, total: 0 });
+  return true;
+}
+
+async function runOnce(run: Run, subject: RolloutSubject): Promise<Report> {
+  const { id, scope, removed, postures, rollout } = subject;
+  const { trial, accept, stages } = rollout;
   try {
     return await runSteps(run, {
       kind: "tasks",
-      triggers: [{ policies, trial, accept, stages }],
+      triggers: [
+        { policies: scope.policies, removed: removed?.length ? removed : undefined, postures, trial, accept, stages },
+      ],
       id,
-      pace: paceSchema.parse({ ...rollout, stages: baking, soak: "0s" }),
+      pace: paceOf(rollout, scope),
       lastingNotes: trialNotesIn,
-      plan: (session) => planRollout(session, { ...request, changes, stored }),
+      plan: (session) => planRollout(session, subject),
     });
   } catch (error) {
     throw error instanceof TrialFailure ? new Error(error.account, { cause: error }) : error;
   }
+}
+
+/** What each stage has is decided after the trial. Every stage bakes. */
+function paceOf(rollout: Rollout, { nodeChanges }: Scope): Pace {
+  const stages = stagesOf(rollout).map(({ name, bake = rollout.bake }) => {
+    // Kubernetes takes up to 50 seconds to miss a node, so the next one waits for that.
+    const soak = milliseconds(bake) < MINUTE ? bake : "1m";
+    return { name, bake, ...(nodeChanges.length > 0 && { soak }) };
+  });
+  return paceSchema.parse({ ...rollout, stages, soak: "0s" });
 }
 
 /** A revert has undone every stage, so to resume is to start again. A resume that came before the halt was for a pause. */

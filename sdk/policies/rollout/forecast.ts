@@ -1,51 +1,66 @@
 import { awaitedWave } from "../../engine/waves.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
 import { readFleet } from "../../fleet/snapshot.ts";
-import { readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { argument } from "../../model/argument-names.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
-import { type Affected, changesOf, mayRestrict, Restrictions } from "./change.ts";
 import { isUnfinished } from "./cleanup.ts";
-import type { RolloutRequest } from "./entry.ts";
-import { readPolicies } from "./objects.ts";
-import { type PlannedStage, planStages } from "./stages.ts";
+import type { RolloutRequest } from "./request.ts";
+import { readScope } from "./scope.ts";
+import { stagesFor } from "./stages.ts";
+import { AT_ONCE, isAtOnce, protectedAmong, type Survey, surveyChange, unprotectedNote } from "./survey.ts";
 
-export const AT_ONCE = "No running pod would be kept from anything new, so there is nothing to try and no stages.";
-
-export function stagesFor(affected: Affected[], { stages }: Rollout): PlannedStage[] {
-  const sizes = new Map<string, number>();
-  for (const { workload, pods } of affected)
-    sizes.set(workload.namespace, (sizes.get(workload.namespace) ?? 0) + pods.length);
-  return planStages(sizes, stages);
+export interface Forecast {
+  /** What the update would do. Absent if it can restrict nothing anew. */
+  summary?: string;
+  /** The update would fail with this, before it changes anything. */
+  refusal?: string;
+  /** Whether there is a trial or a stage, and so whether the update may hold the change. */
+  isStaged?: boolean;
 }
 
-/** What the update would do, or nothing if it changes no policy. */
+/** `read` is called only if pods must be looked at, and lets many forecasts share one reading. */
 export async function forecastRollout(
   cluster: Cluster,
-  { name, id, policies, rollout }: Omit<RolloutRequest, "say">,
-): Promise<string | undefined> {
-  const stored = await readPolicies(cluster);
-  const changes = changesOf(policies, stored);
-  if (changes.length === 0) return undefined;
-  if (!changes.some(mayRestrict)) return AT_ONCE;
+  request: Omit<RolloutRequest, "say">,
+  read: () => Promise<{ fleet: Fleet }> = async () => ({ fleet: await readFleet(cluster) }),
+): Promise<Forecast> {
+  const { name, id, rollout } = request;
+  const scope = await readScope(cluster, request);
+  if (!scope) return {};
+  const survey = await surveyChange(cluster, (await read()).fleet, scope, request);
+  if (survey.refusal !== undefined) return { refusal: survey.refusal };
+  if (!scope.hasAgents)
+    return { summary: "No agent runs yet. If the update installs them first, a trial and stages follow." };
+  const note = unprotectedNote(survey);
+  if (isAtOnce(survey)) return { summary: note ?? AT_ONCE };
   const lastId = (await isUnfinished(cluster, name, rollout.recordNamespace)) ? id : undefined;
   const waiting = awaitedWave({ id, lastId, after: rollout.after });
-  if (waiting) return `The update will fail, and write no policy. ${waiting.detail}`;
-  const [fleet, config] = await Promise.all([readFleet(cluster), readAgentConfig(cluster)]);
-  if (!config) return "KubeArmor is not running yet. The trial needs it: make the policy depend on the whole install.";
-  const affected = new Restrictions(changes, stored, fleet, config).affected();
-  if (affected.length === 0) return AT_ONCE;
+  const sentences = waiting
+    ? ["The update will hold the change.", waiting.detail]
+    : [planOf(survey, request), mayPause(rollout), note];
+  return { summary: sentences.filter(Boolean).join(" "), isStaged: true };
+}
+
+function planOf(survey: Survey, { rollout, soonConfined }: Pick<RolloutRequest, "rollout" | "soonConfined">): string {
+  const [workloads, nodes] = [
+    protectedAmong(survey.restrictions, soonConfined).length,
+    survey.nodes.restricted().length,
+  ];
+  const counts = [workloads > 0 && plural(workloads, "workload"), nodes > 0 && plural(nodes, "node")];
+  const whom = counts.filter(Boolean).join(" and ") || "only workloads that have no pod";
   const trial = milliseconds(rollout.trial) > 0 ? `A trial of ${rollout.trial}` : "No trial";
-  const stages = stagesFor(affected, rollout).map(
-    ({ name, namespaces, bake = rollout.bake }) => `${name} (${listSome(namespaces)}; bakes ${bake})`,
+  const stages = stagesFor(survey, rollout).map(
+    ({ name, namespaces, nodes, bake = rollout.bake }) =>
+      `${name} (${listSome([...namespaces, ...nodes])}; bakes ${bake})`,
   );
-  return `It restricts ${plural(affected.length, "workload")} anew. ${trial}, then the stages: ${stages.join(", ")}.${mayPause(rollout)}`;
+  return `It restricts ${whom} anew. ${trial}, ${stages.length > 0 ? `then the stages: ${stages.join(", ")}` : "and no stages"}.`;
 }
 
 function mayPause({ through, windows, maxDuration }: Rollout): string {
   const limits = Object.entries({ through, windows: windows[0], maxDuration }).filter(([, given]) => given);
   const names = limits.map(([field]) => argument(field)).join(" or ");
-  return names && ` If ${names} pauses it, the update fails, and a later one goes on.`;
+  return names && `If ${names} pauses it, the update holds the change, and a later one goes on.`;
 }

@@ -6,6 +6,10 @@ import { PART_LABEL } from "../../model/names.ts";
 export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
 /** On a policy whose selector a rollout has narrowed: how to put it back. */
 export const SUPERSEDED_ANNOTATION = "pulumi-kubearmor/superseded";
+/** On a namespace whose postures a stage has set: what they were. */
+export const POSTURES_ANNOTATION = "pulumi-kubearmor/postures";
+/** On a stage's copy: the Allow rules that it needs beside its own while it comes or goes. */
+export const BORROWED_ANNOTATION = "pulumi-kubearmor/borrowed";
 
 export type Part = "trial" | "stage";
 

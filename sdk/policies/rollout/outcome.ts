@@ -2,6 +2,7 @@
 import { argument } from "../../model/argument-names.ts";
 import type { Report } from "../../model/report.ts";
 import { listSome, ownCommand } from "../../model/wording.ts";
+import { SUSPENDED } from "./suspensions.ts";
 
 export function unfinishedMessage(name: string, report: Report): string {
   const { state, reason, detail, workloads } = report;
@@ -13,6 +14,7 @@ export function unfinishedMessage(name: string, report: Report): string {
     const wayOut = "The next `pulumi up` reverts them; so does taking the change back.";
     return [...causes, `The revert did not finish, so the new rules may still be in force.${why}`, wayOut].join("\n");
   }
+  if (reason === SUSPENDED) return `The rollout is paused. ${detail} The next \`pulumi up\` begins its stages again.`;
   if (failures.length > 0) {
     const wayOut = `\`pulumi up\` fails until the policy is changed or taken back. To try it again as it is, run ${resume}.`;
     return [...causes, wayOut].join("\n");
@@ -23,7 +25,7 @@ export function unfinishedMessage(name: string, report: Report): string {
 function whatIsInForce({ workloads }: Report): string {
   const begun = workloads.filter(({ outcome, phase }) => outcome === "restarted" || phase !== undefined);
   if (begun.length === 0) return "No stage has begun, so what was in force before still is.";
-  return `The new rules stay in place in stage ${listSome(begun.map(({ stage = "" }) => stage))}, and the old ones elsewhere.`;
+  return `The new rules stay in place in stage ${listSome([...new Set(begun.map(({ stage = "" }) => stage))])}, and the old ones elsewhere.`;
 }
 
 /** The detail of the other reasons gives their way on. */

@@ -14,6 +14,8 @@ export interface Wanted {
   removed?: PolicyRef[];
   /** Without it, the postures stay as they are. */
   postures?: PostureSettings;
+  /** What the program has written on namespaces so far. Whatever `postures` lacks of it is about to be removed. */
+  earlierPostures?: PostureSettings["namespaces"];
 }
 
 export interface RolloutRequest extends Wanted {
@@ -22,6 +24,10 @@ export interface RolloutRequest extends Wanted {
   /** What a wave in `after` must be of. */
   id?: ChangeId;
   rollout: Rollout;
+  /** A restart may confine pods after this rollout, so those that lack only their profile are tried too. */
+  soonConfined?: boolean;
+  /** With `postures`: the `listKey` of each Allow list that the program declares, and may be about to write. */
+  declaredLists?: string[];
   signal?: AbortSignal;
   say: (message: string) => void;
 }

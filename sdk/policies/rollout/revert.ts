@@ -3,10 +3,10 @@ import { listSome } from "../../model/wording.ts";
 import { ByNode } from "../in-force/by-node.ts";
 import { type Evidence, type Expectation, idOfKey, type Standing } from "../in-force/evidence.ts";
 import { standInNote } from "../in-force/messages.ts";
-import { type PolicyChange, touches } from "./change.ts";
+import { concerns, type PolicyChange } from "./change.ts";
 import { idOf } from "./names.ts";
 import { noteCopies } from "./notes.ts";
-import { readChanges, removeStages } from "./objects.ts";
+import { readChanges } from "./objects.ts";
 import type { StageSetting } from "./setting.ts";
 
 interface Host {
@@ -16,23 +16,27 @@ interface Host {
 }
 
 /**
- * Takes every stage back, and resolves with what the receipts then show. The last receipts of the `silent` nodes are
- * older than the stage, and so cannot show that it is gone.
+ * Resolves with what the receipts show once the stages are removed. The last receipts of the `silent` nodes are older
+ * than the stage, and so cannot show that it is gone.
  */
-export async function revert(setting: StageSetting & { changes: PolicyChange[] }, silent: string[]): Promise<string> {
-  const { session, evidence, timeout } = setting;
+export async function awaitRevert(
+  setting: StageSetting & { changes: PolicyChange[] },
+  silent: string[],
+): Promise<string> {
+  const { session, evidence, restrictions, timeout } = setting;
   const { cluster, clock, fleet, name, progress, stops, waiters } = session;
-  await removeStages(cluster, idOf(name));
   const changes = await readChanges(cluster, idOf(name), setting.changes);
-  const expectation = {
+  const expectation: Expectation = {
     present: changes.flatMap(({ original, policy, before }) =>
       original && before ? [{ key: original, policy: { ...policy, spec: before } }] : [],
     ),
     absent: noteCopies(session, changes),
+    fitsLists: (pod, container, lists) =>
+      !restrictions.newPostures(pod, container).some((kind) => lists.includes(kind)),
   };
   const hosts = new ByNode(
     fleet,
-    (pod) => changes.some((change) => touches(change, pod)),
+    (pod) => concerns(changes, restrictions, pod),
     (node, pods): Host => ({
       node,
       state: silent.includes(node) ? "unknown" : stateOf(evidence, node, pods, expectation),
@@ -60,10 +64,13 @@ export async function revert(setting: StageSetting & { changes: PolicyChange[] }
     .join(" ");
 }
 
-function stateOf(evidence: Evidence, node: string, pods: Pod[], { present, absent }: Expectation): Host["state"] {
+function stateOf(evidence: Evidence, node: string, pods: Pod[], expectation: Expectation): Host["state"] {
+  const { present, absent } = expectation;
   // An old policy that the parser refuses was not in force before either.
   const loadable = present.filter((each) => !evidence.refusalOn(node, { present: [each], absent }));
-  const standings = new Set<Standing>(pods.map((pod) => evidence.standingOf(pod, { present: loadable, absent })));
+  const standings = new Set<Standing>(
+    pods.map((pod) => evidence.standingOf(pod, { ...expectation, present: loadable })),
+  );
   if (standings.has("node-down")) return "unknown";
   const hasCopy = evidence.receipts.of(node)?.policies.some((key) => absent.includes(idOfKey(key)));
   if (standings.has("awaited") || (standings.has("conflict") && hasCopy)) return "awaited";

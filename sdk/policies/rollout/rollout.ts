@@ -1,24 +1,20 @@
 /** The plan of a rollout: a trial, and then stages. When it has passed, copies of the policies are in force everywhere. */
 import type { Session } from "../../engine/live/context.ts";
 import type { StepPlan } from "../../engine/steps.ts";
-import { hasAnotherCause } from "../../fleet/health/symptoms.ts";
-import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
-import { milliseconds } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
-import type { PolicyObject } from "../../model/security-policy/flatten.ts";
-import type { Rollout } from "../../model/security-policy/rollout.ts";
-import { listSome } from "../../model/wording.ts";
-import { Evidence } from "../in-force/evidence.ts";
-import { tryOut } from "../trial/try-out.ts";
-import { type PolicyChange, Restrictions } from "./change.ts";
-import { NewDenials } from "./denials.ts";
-import { type Enforcement, StageStep } from "./enforcement.ts";
-import { AT_ONCE, stagesFor } from "./forecast.ts";
+import { type TrialOutcome, tryOut } from "../trial/try-out.ts";
+import type { Restrictions } from "./change.ts";
+import { NODE_KINDS } from "./kinds.ts";
 import { idOf } from "./names.ts";
-import { notesOf } from "./notes.ts";
-import { readChanges, removeStages, removeTrial } from "./objects.ts";
-import type { PlannedStage } from "./stages.ts";
+import { NodeTrial } from "./nodes/trial.ts";
+import { addNotes, notesOf } from "./notes.ts";
+import { removeCopies, removeStages, removeTrial } from "./objects.ts";
+import type { RolloutRequest } from "./request.ts";
+import { readScope, type Scope } from "./scope.ts";
+import { stagesFor } from "./stages.ts";
+import { planSteps } from "./steps.ts";
+import { AT_ONCE, restrictionsOf, type Survey, surveyChange, unprotectedNote } from "./survey.ts";
 
 /** Its message goes into the record, so the long `account` is kept apart. */
 export class TrialFailure extends Error {
@@ -31,47 +27,73 @@ export class TrialFailure extends Error {
   }
 }
 
-export interface RolloutSubject {
-  changes: PolicyChange[];
-  stored: PolicyObject[];
-  rollout: Rollout;
+export interface RolloutSubject extends Omit<RolloutRequest, "say"> {
+  scope: Scope;
   openFeeds: OpenFeeds;
 }
 
+const RESTRICTS_MORE: Stop = {
+  state: "paused",
+  reason: "restricts-more",
+  detail: "A posture or an Allow list has changed since the trial, so the next run tries what is new.",
+};
+
 export async function planRollout(session: Session, subject: RolloutSubject): Promise<StepPlan | Stop> {
-  const { cluster, fleet, name, pace, record } = session;
-  const config = (await readAgentConfig(cluster)) ?? AGENT_DEFAULTS;
-  const restrictions = new Restrictions(subject.changes, subject.stored, fleet, config);
-  let stages = notesOf(session)?.stages;
-  if (!stages) {
+  const { cluster, fleet, record, stops } = session;
+  const survey = await surveyChange(cluster, fleet, subject.scope, subject);
+  // Nothing may stand in the way of a revert that was cut short.
+  if (Object.keys(record.view.failed).length === 0) {
+    if (survey.refusal !== undefined) throw new TrialFailure(survey.refusal);
+    const isTried = notesOf(session) !== undefined && !restrictsMore(session, survey.restrictions);
+    const stop = isTried ? undefined : await passTrial(session, subject, survey);
+    if (stop) return stop;
+  }
+  const lookAround = async (): Promise<void> => {
+    const scope = await readScope(cluster, subject);
+    if (scope && restrictsMore(session, restrictionsOf(scope, fleet))) stops.add(RESTRICTS_MORE);
+  };
+  return planSteps(session, subject, survey, lookAround);
+}
+
+/** What an Allow list blocks depends on the posture and on the other lists, which others may change at any time. */
+function restrictsMore(session: Session, restrictions: Restrictions): boolean {
+  const tried = notesOf(session)?.tried;
+  return tried !== undefined && !new Set(restrictions.confinements()).isSubsetOf(new Set(tried));
+}
+
+async function passTrial(session: Session, subject: RolloutSubject, survey: Survey): Promise<Stop | undefined> {
+  const { cluster, name, progress, record } = session;
+  const earlier = notesOf(session);
+  if (!earlier) {
     // An earlier run may have been killed, with another version of the policy.
     await removeTrial(cluster, idOf(name));
+    await removeCopies(cluster, idOf(name), "trial", NODE_KINDS);
     await removeStages(cluster, idOf(name));
-    const outcome = await tryOut(session, subject, restrictions);
-    if (outcome.state === "failed") throw new TrialFailure(outcome.message);
-    if (outcome.state === "paused") return outcome.stop;
-    stages = stagesFor(restrictions.affected(), subject.rollout);
-    if (stages.length === 0) session.progress.say(AT_ONCE);
-    record.update({ notes: { ...(record.view.notes as object | undefined), stages } });
-    await record.save();
   }
-  const { accept, probe } = subject.rollout;
-  const evidence = new Evidence(restrictions.nodes, config, () => session.serverNow());
-  const setting = { session, restrictions, evidence, accept, timeout: milliseconds(probe.timeout) };
-  const changes = await readChanges(cluster, idOf(name), subject.changes);
-  const denials = new NewDenials(setting, subject.openFeeds);
-  const enforcement: Enforcement = { ...setting, changes, denials, renewals: new Map() };
-  const planned = stages;
-  return {
-    // A stage with no namespace is listed too, since `through` may name it.
-    stages: (pace.stages ?? []).map(({ name }) => {
-      const stage = planned.find((each) => each.name === name);
-      if (!stage) return { name, steps: [] };
-      const description = `Stage ${name}: enforcing in ${listSome(stage.namespaces)}.`;
-      return { name, description, steps: [new StageStep(enforcement, planned, stage)] };
-    }),
-    timeout: setting.timeout,
-    undoesAll: true,
-    excuses: hasAnotherCause,
-  };
+  const note = unprotectedNote(survey);
+  if (note) progress.say(note);
+  const tried = [...new Set([...(earlier?.tried ?? []), ...survey.restrictions.confinements()])];
+  const outcomes = await tryAll(session, subject, survey);
+  const failures = outcomes.flatMap((outcome) => (outcome.state === "failed" ? outcome.message : []));
+  if (failures.length > 0) throw new TrialFailure(failures.join("\n"));
+  const paused = outcomes.find((outcome) => outcome.state === "paused");
+  if (paused) return paused.stop;
+  const stages = earlier?.stages.length ? earlier.stages : stagesFor(survey, subject.rollout);
+  if (stages.length === 0) progress.say(AT_ONCE);
+  addNotes(session, { stages, tried });
+  await record.save();
+  return undefined;
+}
+
+/** Pods and nodes are tried side by side. Once one trial has failed, the other stops. */
+async function tryAll(session: Session, subject: RolloutSubject, survey: Survey): Promise<TrialOutcome[]> {
+  const { scope, rollout, openFeeds } = subject;
+  const trials = [
+    survey.triesPods && tryOut(session, { ...subject, changes: scope.changes }, survey.restrictions),
+    survey.nodes.changes.length > 0 && new NodeTrial(session, survey.nodes, rollout).run(openFeeds),
+  ].filter((trial) => trial !== false);
+  const stopOthers = (): void =>
+    session.stops.add({ state: "paused", reason: "interrupted", detail: "A trial failed." });
+  await Promise.all(trials.map((trial) => trial.then(({ state }) => state === "failed" && stopOthers(), stopOthers)));
+  return Promise.all(trials);
 }

@@ -19,7 +19,7 @@ const tagsOf = (spec: PolicySpec): string[] => (spec.tags as string[] | undefine
 /** Undefined unless the spec is a suspended form. */
 export const suspendedTag = (spec: PolicySpec): string | undefined => tagsOf(spec).find((tag) => TAG.test(tag));
 
-function withRules(spec: PolicySpec, more: PolicySpec): PolicySpec {
+export function withRules(spec: PolicySpec, more: PolicySpec): PolicySpec {
   const joined = { ...spec, ...(more.apparmor && { apparmor: more.apparmor }) } as PolicySpec;
   for (const name of LISTING_SECTIONS) {
     for (const [list, entries] of listsOf(more, name)) {

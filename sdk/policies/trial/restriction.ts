@@ -51,7 +51,7 @@ export function without<Rule extends FlatRule>(rules: Rule[], others: FlatRule[]
 }
 
 /** With AppArmor, files and programs are one list: allowing either leaves out the rest of both. */
-function listOf(rules: FlatRule[], kind: ListKind, enforcer: string | undefined): FlatRule[] {
+export function listOf<Rule extends FlatRule>(rules: Rule[], kind: ListKind, enforcer: string | undefined): Rule[] {
   const joined = enforcer !== "bpf" && POSTURE_OF[kind] === "file";
   return rules.filter(({ action, section, by }) => {
     const own = by === "domain" ? "dns" : section;
@@ -66,7 +66,11 @@ const exceptionsTo = (rule: FlatRule, rules: FlatRule[]): FlatRule[] =>
 export function restrictionOf(
   before: NamedRule[],
   after: NamedRule[],
-  { postures, enforcer }: { postures: Postures; enforcer?: string },
+  {
+    postures,
+    earlierPostures = postures,
+    enforcer,
+  }: { postures: Postures; earlierPostures?: Postures; enforcer?: string },
 ): Restriction | undefined {
   const dropped = without(before, after);
   const added = new Set(without(after, before));
@@ -75,10 +79,11 @@ export function restrictionOf(
   );
   const confined = (Object.keys(POSTURE_OF) as ListKind[]).filter((kind) => {
     if (postures[POSTURE_OF[kind]] !== "block" || listOf(after, kind, enforcer).length === 0) return false;
+    if (earlierPostures[POSTURE_OF[kind]] !== "block") return true;
     return listOf(before, kind, enforcer).length === 0 || listOf(dropped, kind, enforcer).length > 0;
   });
   if (blocking.length + confined.length === 0) return undefined;
-  const earlier = before.length > 0 ? restrictionOf([], before, { postures, enforcer }) : undefined;
+  const earlier = before.length > 0 ? restrictionOf([], before, { postures: earlierPostures, enforcer }) : undefined;
   return { blocking, confined, after, earlier };
 }
 

@@ -112,7 +112,7 @@ export const ROLLOUT: Kind = {
     const { sim, workloads, pace } = world;
     const policy = policyOf(world, [OLD_RULE, NEW_RULE]);
     const request = { name: "policy", policies: [policy], rollout: rolloutSettings.parse(pace) };
-    const text = await sim.clock.until(forecastRollout(sim.connect(), request));
+    const { summary: text } = await sim.clock.until(forecastRollout(sim.connect(), request));
     // It names each stage's namespaces, and counts the workloads.
     const planned = workloads
       .filter(({ namespace }) => new RegExp(`\\b${namespace}[,;]|\\b${namespace} and`).test(text!))

@@ -59,7 +59,7 @@ function scene() {
 test("a rollout after the wave of earlier rules fails its update and writes nothing, as its preview says", async () => {
   const { sim, up, preview, blocked } = scene();
   const stale = { after: [waveOf("/bin/bash")] };
-  expect(await preview(stale)).toMatch(/^The update will fail.*for another change/);
+  expect(await preview(stale)).toMatch(/^The update will hold the change.*for another change/);
   await expect(up(stale)).rejects.toThrow(/is paused.*for another change[^]*No stage has begun/);
   expect(sim.witness.writes).toEqual([]);
 

@@ -1,0 +1,74 @@
+/** A request, set against the cluster as it is now. */
+import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
+import { listPolicies } from "../../kubearmor/install/installed.ts";
+import { readSuspensions, suspensionOf } from "../../kubearmor/suspensions.ts";
+import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { onApiError } from "../../model/errors.ts";
+import { flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
+import { suspendedTag } from "../suspension/form.ts";
+import { changesOf, mayRestrict, type PolicyChange, removalsOf } from "./change.ts";
+import { isForNodes, kindsFor } from "./kinds.ts";
+import { idOf } from "./names.ts";
+import { asInForce, asWritten } from "./objects.ts";
+import { PostureChange } from "./postures.ts";
+import { isSame } from "./rename.ts";
+import type { RolloutRequest } from "./request.ts";
+
+export interface Scope {
+  /** The wanted policies that are not suspended. */
+  policies: PolicyObject[];
+  /** Those that select pods and differ from the cluster's, and the removals. Empty if none of them can restrict. */
+  changes: PolicyChange[];
+  /** The same of host and network policies. */
+  nodeChanges: PolicyChange[];
+  /** Absent unless some namespace's posture would turn to `block`. */
+  postures?: PostureChange;
+  /** The policies that are in force without this rollout's stages, and with any other's. */
+  stored: PolicyObject[];
+  /** Without agents, it has their defaults. */
+  config: AgentConfig;
+  hasAgents: boolean;
+}
+
+export type Asked = Pick<RolloutRequest, "name" | "policies" | "removed" | "postures" | "earlierPostures">;
+
+/** Undefined where nothing can be restricted anew, which shows without a look at any pod. */
+export async function readScope(cluster: Cluster, asked: Asked): Promise<Scope | undefined> {
+  const { name, removed = [] } = asked;
+  const [all, suspensions] = await Promise.all([
+    listPolicies(cluster, {}, kindsFor([...asked.policies, ...removed])),
+    readSuspensions(cluster).catch(onApiError([403], () => undefined)),
+  ]);
+  const written = asWritten(all);
+  // Whoever may not read the suspensions knows one by the tag on the policy.
+  const isSuspended = (policy: PolicyObject): unknown =>
+    suspensions
+      ? suspensionOf(policy, suspensions)
+      : suspendedTag(written.find((other) => isSame(policy, other))?.spec ?? {});
+  const policies = asked.policies.filter((policy) => !isSuspended(policy));
+  const differing = [...changesOf(policies, written), ...removalsOf(removed, written)];
+  const nodeChanges = differing.filter(({ policy }) => isForNodes(policy));
+  const podChanges = differing.filter(({ policy }) => !isForNodes(policy));
+  const stored = asInForce(all, idOf(name));
+  const hasLists = stored.some(({ spec }) => flatten(spec).some(({ action }) => action === "Allow"));
+  const restricts = podChanges.some(mayRestrict);
+  if (!restricts && nodeChanges.length === 0 && !(asked.postures && hasLists)) return undefined;
+
+  const found = await readAgentConfig(cluster);
+  const config = found ?? AGENT_DEFAULTS;
+  const postures = await readTightening(cluster, asked, config);
+  if (!restricts && nodeChanges.length === 0 && !postures) return undefined;
+  const changes = restricts ? podChanges : [];
+  return { policies, changes, nodeChanges, postures, stored, config, hasAgents: found !== undefined };
+}
+
+async function readTightening(
+  cluster: Cluster,
+  { postures, earlierPostures = {} }: Asked,
+  config: AgentConfig,
+): Promise<PostureChange | undefined> {
+  if (!postures) return undefined;
+  const change = new PostureChange(postures, earlierPostures, config);
+  const namespaces = await cluster.list(RESOURCES.Namespace);
+  return namespaces.some((namespace) => change.tightened(namespace).length > 0) ? change : undefined;
+}

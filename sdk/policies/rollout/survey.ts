@@ -1,0 +1,79 @@
+/** Whom a change restricts, and what stands against it before anything is tried. The update and its preview both ask here. */
+import type { Fleet } from "../../fleet/fleet.ts";
+import { gapsWithAgent, hasGap } from "../../kubearmor/injection/protection.ts";
+import type { Cluster } from "../../model/cluster.ts";
+import type { Pod } from "../../model/kubernetes.ts";
+import { listSome } from "../../model/wording.ts";
+import { specConflicts } from "../specs/conflicts.ts";
+import { readJobs } from "../specs/jobs.ts";
+import { conflictMessage } from "../specs/messages.ts";
+import { workloadSpecs } from "../specs/workloads.ts";
+import { type Affected, Restrictions } from "./change.ts";
+import { isForNodes } from "./kinds.ts";
+import { NodeRestrictions } from "./nodes/change.ts";
+import { nodeRefusal } from "./nodes/refusal.ts";
+import type { RolloutRequest } from "./request.ts";
+import type { Scope } from "./scope.ts";
+
+export interface Survey {
+  restrictions: Restrictions;
+  nodes: NodeRestrictions;
+  /** Why the change must not be made at all. */
+  refusal?: string;
+  /** Whether some workload is to be tried: one that is protected, or soon will be, or one that has no pod just now. */
+  triesPods: boolean;
+  /** The workloads that it would restrict, and that have no protected pod. */
+  unprotected: string[];
+}
+
+export function restrictionsOf({ changes, stored, config, postures }: Scope, fleet: Fleet): Restrictions {
+  const forPods = stored.filter((policy) => !isForNodes(policy));
+  return new Restrictions(changes, forPods, fleet, { ...config, postureChange: postures });
+}
+
+/** A pod whose agent is merely down is protected once that is back, and so counts. */
+function isProtected({ nodes, config }: Restrictions, pod: Pod, soonConfined = false): boolean {
+  const gaps = gapsWithAgent(pod, nodes, config);
+  const mends = (reason: string): boolean => reason === "partly-confined" || (soonConfined && reason === "no-profile");
+  if (hasGap(gaps, "part-of-kubearmor", "untracked", "not-enforced")) return false;
+  return hasGap(gaps, "agent-down") || gaps.every(({ reason }) => mends(reason));
+}
+
+/** Those on which a stage can show something. */
+export function protectedAmong(restrictions: Restrictions, soonConfined = false): Affected[] {
+  return restrictions
+    .affected()
+    .filter(({ pods }) => pods.some(({ pod }) => isProtected(restrictions, pod, soonConfined)));
+}
+
+export async function surveyChange(
+  cluster: Cluster,
+  fleet: Fleet,
+  scope: Scope,
+  { rollout: { accept }, soonConfined }: Pick<RolloutRequest, "rollout" | "soonConfined">,
+): Promise<Survey> {
+  const restrictions = restrictionsOf(scope, fleet);
+  const nodes = new NodeRestrictions(scope, restrictions.nodes);
+  const isForPods = scope.changes.length > 0 || scope.postures !== undefined;
+  const jobs = isForPods ? await readJobs(cluster) : { jobs: [], cronJobs: [] };
+  const conflicts = specConflicts(restrictions, fleet, accept, jobs);
+  const tried = new Set(protectedAmong(restrictions, soonConfined).map(({ workload }) => workload.key));
+  const hasIdle = (): boolean =>
+    workloadSpecs(fleet, jobs).some(({ idle, pods }) => idle && pods.some((pod) => restrictions.ofPod(pod).length > 0));
+  return {
+    restrictions,
+    nodes,
+    refusal: conflicts.length > 0 ? conflictMessage(conflicts) : await nodeRefusal(cluster, nodes, accept),
+    triesPods: scope.hasAgents && (tried.size > 0 || hasIdle()),
+    unprotected: restrictions.affected().flatMap(({ workload: { key } }) => (tried.has(key) ? [] : key)),
+  };
+}
+
+export const isAtOnce = ({ triesPods, nodes }: Survey): boolean => !triesPods && nodes.restricted().length === 0;
+
+export const AT_ONCE = "No running pod would be kept from anything new, so there is nothing to try and no stages.";
+
+export function unprotectedNote({ unprotected }: Survey): string | undefined {
+  if (unprotected.length === 0) return undefined;
+  return `It does not wait for ${listSome(unprotected, 10)}, which no policy protects; \`npx pulumi-kubearmor coverage\` says why.`;
+}
