@@ -1,14 +1,15 @@
 import { createServer, type Server } from "node:http";
+import { Registry } from "@prometheus-io/client";
 
 interface Health {
   /** Why this replica should get no reviews, if so. */
   unready(): string | undefined;
-  metrics(): string;
+  metrics(): Promise<string>;
 }
 
 export function healthServer(health: Health): Server {
-  function page(path: string | undefined): [status: number, text: string] {
-    if (path === "/metrics") return [200, health.metrics()];
+  async function page(path: string | undefined): Promise<[status: number, text: string]> {
+    if (path === "/metrics") return [200, await health.metrics()];
     if (path === "/healthz") return [200, "ok\n"];
     if (path !== "/readyz") return [404, "Try /healthz, /readyz or /metrics.\n"];
     const reason = health.unready();
@@ -16,7 +17,9 @@ export function healthServer(health: Health): Server {
   }
 
   return createServer((request, response) => {
-    const [status, text] = page(request.url?.split("?", 1)[0]);
-    response.writeHead(status, { "content-type": "text/plain; version=0.0.4; charset=utf-8" }).end(text);
+    page(request.url?.split("?", 1)[0]).then(
+      ([status, text]) => response.writeHead(status, { "content-type": Registry.PROMETHEUS_CONTENT_TYPE }).end(text),
+      () => response.destroy(),
+    );
   });
 }

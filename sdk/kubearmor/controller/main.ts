@@ -1,22 +1,18 @@
 /** The admission webhook that runs in the cluster. docs/controller.md describes it. */
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
-import { apiCluster } from "../../cluster/api-cluster.ts";
-import { Client } from "../../cluster/client.ts";
-import { thisHost } from "../../cluster/host.ts";
-import { inCluster } from "../../cluster/in-cluster.ts";
 import { sleep, systemClock } from "../../model/clock.ts";
-import { type Cluster, RESOURCES } from "../../model/cluster.ts";
+import { RESOURCES } from "../../model/cluster.ts";
 import { SECOND } from "../../model/duration.ts";
-import { InputError, messageOf } from "../../model/errors.ts";
+import { messageOf } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
 import { ClusterView } from "./cluster-view.ts";
+import { connect } from "./connect.ts";
 import { healthServer } from "./health-server.ts";
 import { log } from "./log.ts";
 import { Metrics } from "./metrics.ts";
 import { type Options, parseOptions } from "./options.ts";
-import { Reader } from "./reader.ts";
 import type { Reviewer } from "./review.ts";
 import { VisibilityKeeper } from "./visibility.ts";
 import { WebhookServer } from "./webhook-server.ts";
@@ -31,16 +27,6 @@ const LAST_ANSWERS = 3 * SECOND;
 const LAST_WRITES = 15 * SECOND;
 /** In a burst the API server opens a connection for each pod, and Node's default would drop those past 511. */
 const BACKLOG = 4096;
-
-/** Connects as the pod's own service account, and never by a kubeconfig. */
-function connect(): Cluster {
-  const machine = thisHost();
-  const host = { ...machine, serviceAccountDir: machine.env.CREDENTIALS_DIR ?? machine.serviceAccountDir };
-  const target = inCluster(host);
-  if (!target)
-    throw new InputError("There is no service account token, or no KUBERNETES_SERVICE_HOST. Run it in a pod.");
-  return apiCluster(new Client(target, new Reader(target), host, REQUESTS_PER_SECOND));
-}
 
 function inTime<T>(read: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -59,7 +45,7 @@ async function serve(options: Options): Promise<void> {
   const { mixedNodes, pools, bindAddress, certificateDir } = options;
   let certificate = readCertificate(certificateDir);
   let draining = false;
-  const cluster = connect();
+  const cluster = connect(REQUESTS_PER_SECOND);
   const view = new ClusterView(cluster, systemClock, pools);
   const metrics = new Metrics();
   const reviewer: Reviewer = {
