@@ -8,7 +8,7 @@ import type { WatchAlertsOptions } from "./kubearmor/feeds/watch.ts";
 import { systemClock } from "./model/clock.ts";
 import { clusterUidOf } from "./model/cluster-uid.ts";
 import { connectionFields, type Cluster, type Connection } from "./model/cluster.ts";
-import type { Coverage } from "./model/coverage.ts";
+import type { Coverage, CoverageAcross } from "./model/coverage.ts";
 import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
@@ -22,7 +22,15 @@ import type { Outlook } from "./restart/forecast.ts";
 
 export type { Alert, Missed } from "./model/alert.ts";
 export { ApiError, CannotStartError, InputError } from "./model/errors.ts";
-export type { Coverage, Level, NodeCoverage, Shortfall, WorkloadCoverage } from "./model/coverage.ts";
+export type {
+  ClusterCoverage,
+  Coverage,
+  CoverageAcross,
+  Level,
+  NodeCoverage,
+  Shortfall,
+  WorkloadCoverage,
+} from "./model/coverage.ts";
 export type { Suspension, SuspensionReport } from "./model/suspension.ts";
 export type { SuspendOptions };
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
@@ -64,6 +72,15 @@ const verifyOptions = z.strictObject({
     .default(VERIFY_TIMEOUT),
   signal: z.instanceof(AbortSignal).optional(),
 });
+
+const acrossOptions = z
+  .strictObject({ ...connectionFields, contexts: z.array(z.string().min(1)).min(1) })
+  .omit({ context: true, cluster: true });
+
+export interface CoverageAcrossOptions extends Omit<Connection, "context" | "cluster"> {
+  /** Contexts of the kubeconfig. */
+  contexts: string[];
+}
 
 export interface VerifyOptions extends Connection {
   /** Where the throwaway pods run. Without it, a namespace that is confined and admits them. */
@@ -151,6 +168,13 @@ export async function coverage(options: Connection = {}): Promise<Coverage> {
   const connection = parseInput(z.strictObject(connectionFields), options, "The connection");
   const { readCoverage } = await import("./kubearmor/coverage/coverage.ts");
   return withCheckedCluster(connection, readCoverage);
+}
+
+/** The coverage of each context, and their total. A cluster that cannot be read resolves, as an entry with its error. */
+export async function coverageAcross(options: CoverageAcrossOptions): Promise<CoverageAcross> {
+  const { contexts, ...connection } = parseInput(acrossOptions, options, "The clusters");
+  const { readAcross } = await import("./kubearmor/coverage/clusters.ts");
+  return readAcross(contexts, (context) => coverage({ ...connection, context }));
 }
 
 /** Proves on a throwaway pod, for each pool and enforcer, that a policy blocks. A failure resolves, as an outcome. */

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Alert } from "../model/alert.ts";
 import { listSome, printable } from "../model/wording.ts";
-import { addCommonOptions, type CommonOptions, print, printJson } from "./conventions.ts";
+import { addCommonOptions, collect, type CommonOptions, print, printJson } from "./conventions.ts";
 
 interface Options extends CommonOptions {
   namespace?: string[];
@@ -9,8 +9,6 @@ interface Options extends CommonOptions {
   policy?: string[];
   direct?: boolean;
 }
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** A command's arguments may hold a secret, so only --json has them. */
 function formatAlert(alert: Alert): string {

@@ -1,6 +1,6 @@
 /** What every command has in common. `--help` loads this file, so it imports nothing heavy. */
 
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Cluster, Connection } from "../model/cluster.ts";
 
 export const EXIT = {
@@ -18,10 +18,24 @@ export interface CommonOptions {
   json?: boolean;
 }
 
-export function addCommonOptions(command: Command): Command {
+/** The parser of a flag that may be repeated. */
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+/** Else the last one would win, and a command that was meant for two clusters would pass for done on both. */
+function onlyOne(context: string, earlier?: string): string {
+  if (earlier === undefined || earlier === context) return context;
+  throw new InvalidArgumentError("This command takes one cluster; run it once for each.");
+}
+
+export function addCommonOptions(command: Command, clusters: "one" | "several" = "one"): Command {
+  const [flag, meaning] = ["--context <name>", "the kubeconfig's context, in place of its current one"];
+  const context =
+    clusters === "one"
+      ? new Option(flag, meaning).argParser(onlyOne)
+      : new Option(flag, `${meaning}; repeat it for more clusters`).argParser(collect);
   return command
     .option("--kubeconfig <file>", "the kubeconfig; without it, found as kubectl finds it")
-    .option("--context <name>", "the kubeconfig's context, in place of its current one")
+    .addOption(context)
     .option("--json", "print JSON in place of text");
 }
 

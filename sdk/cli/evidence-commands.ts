@@ -4,7 +4,8 @@ import { InvalidArgumentError, type Command } from "commander";
 import { VERIFY_TIMEOUT } from "../model/verification.ts";
 import { addCommonOptions, type CommonOptions } from "./conventions.ts";
 
-export interface CoverageOptions extends CommonOptions {
+export interface CoverageOptions extends Omit<CommonOptions, "context"> {
+  context?: string[];
   min?: number;
   minBlocking?: number;
   html?: string;
@@ -16,7 +17,8 @@ export interface VerifyOptions extends CommonOptions {
 }
 
 export function registerEvidenceCommands(program: Command): void {
-  addCommonOptions(program.command("coverage").description("show what is blocked, who is protected, and the next step"))
+  addCommonOptions(program.command("coverage"), "several")
+    .description("show what is blocked, who is protected, and the next step")
     .option("--min <percent>", "exit with 3 if fewer of the workloads in scope are confined", parsePercent)
     .option("--min-blocking <percent>", "exit with 3 if fewer of them are under a rule that blocks", parsePercent)
     .option("--html <file>", "also write it as one self-contained page")

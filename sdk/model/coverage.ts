@@ -1,5 +1,6 @@
 /** What is blocked, who is protected, and why not the others. docs/coverage.md explains each field. */
 import type { WorkloadRef } from "./glob.ts";
+import type { Suspension } from "./suspension.ts";
 
 /** From the weakest to the strongest. */
 export const LEVELS = ["unconfined", "confined", "audited", "blocking", "least-privilege"] as const;
@@ -31,7 +32,27 @@ export interface Coverage {
   newPods: { confined?: boolean; detail: string };
   nodes: NodeCoverage[];
   workloads: WorkloadCoverage[];
+  /** The policies that only audit until they are resumed. Absent if that could not be read. */
+  suspensions?: Suspension[];
   notes: string[];
+}
+
+/** One context of a kubeconfig: its coverage, or else why it cannot be read. */
+export interface ClusterCoverage {
+  context: string;
+  coverage?: Coverage;
+  error?: string;
+  /** An earlier context that leads to the same cluster. */
+  sameAs?: string;
+}
+
+export interface CoverageAcross {
+  /** In the order in which they were given. */
+  clusters: ClusterCoverage[];
+  /** The contexts that cannot be read. */
+  unread: string[];
+  /** Of the clusters that were read, each once. It says nothing of the unread ones. */
+  summary: Coverage["summary"];
 }
 
 export interface NodeCoverage {

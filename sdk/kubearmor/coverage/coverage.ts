@@ -4,6 +4,7 @@ import { readKinds } from "../../fleet/snapshot.ts";
 import { RESOURCES, type Cluster } from "../../model/cluster.ts";
 import type { Coverage, NodeCoverage } from "../../model/coverage.ts";
 import { onApiError } from "../../model/errors.ts";
+import { suspensionNote } from "../../model/suspension.ts";
 import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../agent-config.ts";
 import { AgentNodes } from "../injection/nodes.ts";
 import { caveatsOf, reportsKernel } from "../injection/protection.ts";
@@ -17,6 +18,7 @@ import {
   type StoredPolicy,
 } from "../install/installed.ts";
 import { Receipts } from "../receipts.ts";
+import { readSuspensions, summaryOf } from "../suspensions.ts";
 import { judgeNewPods } from "./new-pods.ts";
 import { notesOnLevels, summarise } from "./summary.ts";
 import { type CoverageFacts, coverWorkloads, enforcerName } from "./workloads.ts";
@@ -48,7 +50,11 @@ export async function readFacts(cluster: Cluster): Promise<Reading> {
 }
 
 export async function readCoverage(cluster: Cluster): Promise<Coverage> {
-  const { now, facts, policies } = await readFacts(cluster);
+  const [{ now, facts, policies }, records] = await Promise.all([
+    readFacts(cluster),
+    readSuspensions(cluster).catch(onApiError([403], () => undefined)),
+  ]);
+  const suspensions = records?.map(summaryOf);
   const { nodes, installed } = facts;
   const workloads = coverWorkloads(facts, policies);
   const counted = workloads.filter(({ inScope }) => inScope);
@@ -64,7 +70,9 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
     newPods: await judgeNewPods(cluster, facts),
     nodes: coverNodes(facts, holds),
     workloads,
+    ...(suspensions && { suspensions }),
     notes: [
+      ...(suspensions?.map(suspensionNote) ?? []),
       ...describeHolds(holds),
       ...notesOnLevels(counted),
       ...caveatsOf(nodes, facts.receipts),
@@ -94,7 +102,7 @@ function notesOnRights(installed: Installed, maySeePolicies: boolean): string[] 
     !maySeeWebhooks(installed) &&
       "The caller may not list webhooks, so every namespace but the system's and the provider's counts as in scope.",
     installed.forbidden.includes(RESOURCES.ConfigMap.kind) &&
-      "The caller may not list ConfigMaps, so the untracked namespaces are taken from the agents' flags, and postures and visibility from the namespaces alone.",
+      "The caller may not list ConfigMaps, so suspensions may be missing, the untracked namespaces are taken from the agents' flags, and postures and visibility from the namespaces alone.",
     !maySeePolicies &&
       "The caller may not list KubeArmor's policies, so none is shown, and no level is above `confined`.",
   ];

@@ -16,7 +16,7 @@ import { figure, htmlDocument, noteSection } from "./document.ts";
 import { markup, sentence, type Content, type Markup } from "./markup.ts";
 import { workloadName } from "./timeline.ts";
 
-const STYLES = `
+export const COVERAGE_STYLES = `
 .scroll { overflow-x: auto; }
 table { width: 100%; min-width: 720px; margin-top: 8px; border-collapse: collapse; font-size: 13px; }
 th { color: var(--soft); font-weight: 600; text-align: left; white-space: nowrap; }
@@ -41,24 +41,28 @@ const TONES: Record<Level, string> = {
 };
 
 export function formatCoveragePage(coverage: Coverage): string {
+  const title = "KubeArmor coverage";
+  const body = markup`<header><h1>${title}</h1></header>${coverageSections(coverage)}`;
+  return htmlDocument(`${title}, ${coverage.takenAt}`, body, COVERAGE_STYLES);
+}
+
+/** `prefix` keeps the sections' ids apart from those of other clusters on the page. */
+export function coverageSections(coverage: Coverage, prefix = ""): Markup {
   const { workloads, nodes, newPods, takenAt, notes } = coverage;
   const inScope = workloads.filter((workload) => workload.inScope);
   const others = workloads.filter((workload) => !workload.inScope);
-  const title = "KubeArmor coverage";
-  const body = markup`
-    <header><h1>${title}</h1></header>
+  return markup`
     <p class="headline ${coverage.summary.blocking === 0 && "warning"}">${coverage.headline}</p>
     <p>${describeProtected(coverage)} ${sentence(describeNewPods(newPods))}</p>
     <p class="hint">Cluster ${describeCluster(coverage)} at ${takenAt}, read by pulumi-kubearmor.</p>
     ${figures(coverage)}
-    ${nextSection(coverage.nextSteps)}
-    ${findingSection({ id: "not-protected", title: "Not protected" }, "failed", gapsByReason(inScope))}
-    ${findingSection({ id: "shortfalls", title: "Shortfalls" }, "skipped", shortfallsByReason(inScope))}
-    ${workloadTable({ id: "in-scope", title: "In scope" }, inScope)}
-    ${workloadTable({ id: "not-counted", title: "Not counted", hint: NOT_COUNTED }, others)}
-    ${nodeTable(nodes)}
-    ${noteSection(notes)}`;
-  return htmlDocument(`${title}, ${takenAt}`, body, STYLES);
+    ${nextSection(`${prefix}next`, coverage.nextSteps)}
+    ${findingSection({ id: `${prefix}not-protected`, title: "Not protected" }, "failed", gapsByReason(inScope))}
+    ${findingSection({ id: `${prefix}shortfalls`, title: "Shortfalls" }, "skipped", shortfallsByReason(inScope))}
+    ${workloadTable({ id: `${prefix}in-scope`, title: "In scope" }, inScope)}
+    ${workloadTable({ id: `${prefix}not-counted`, title: "Not counted", hint: NOT_COUNTED }, others)}
+    ${nodeTable(`${prefix}nodes`, nodes)}
+    ${noteSection(notes, `${prefix}notes`)}`;
 }
 
 function figures({ summary, workloads, nodes, newPods: { confined } }: Coverage): Markup {
@@ -78,9 +82,9 @@ function figures({ summary, workloads, nodes, newPods: { confined } }: Coverage)
     </dl>`;
 }
 
-function nextSection(steps: string[]): Content {
+function nextSection(id: string, steps: string[]): Content {
   if (steps.length === 0) return undefined;
-  return markup`<section id="next"><h2>Next</h2>${steps.map((step) => markup`<p>${sentence(step)}</p>`)}</section>`;
+  return markup`<section id="${id}"><h2>Next</h2>${steps.map((step) => markup`<p>${sentence(step)}</p>`)}</section>`;
 }
 
 function findingSection({ id, title }: Section, tone: string, byReason: [string, Finding[]][]): Content {
@@ -112,7 +116,7 @@ interface Section {
   hint?: string;
 }
 
-function table({ id, title, hint }: Section, head: string[], rows: Markup[]): Content {
+export function table({ id, title, hint }: Section, head: string[], rows: Markup[]): Content {
   if (rows.length === 0) return undefined;
   return markup`
     <section id="${id}">
@@ -150,12 +154,12 @@ function workloadTable(section: Section, workloads: WorkloadCoverage[]): Content
   return table(section, head, workloads.map(row));
 }
 
-function nodeTable(nodes: NodeCoverage[]): Content {
+function nodeTable(id: string, nodes: NodeCoverage[]): Content {
   const row = ({ name, enforcer, agent, kernelReports }: NodeCoverage): Markup => markup`
     <tr>
       <td>${name}</td><td>${enforcer}</td>
       <td class="${agent === "up" ? "complete" : "failed"}"><b>${agent}</b></td>
       <td>${kernelReports ? "yes" : "no"}</td>
     </tr>`;
-  return table({ id: "nodes", title: "Nodes" }, ["Node", "Enforcer", "Agent", "Kernel reports"], nodes.map(row));
+  return table({ id, title: "Nodes" }, ["Node", "Enforcer", "Agent", "Kernel reports"], nodes.map(row));
 }

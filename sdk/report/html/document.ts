@@ -22,7 +22,7 @@ export function figure(value: number | string, label: string, tone = ""): Markup
   return markup`<div class="${tone}"><dt>${label}</dt><dd>${value.toLocaleString("en-US")}</dd></div>`;
 }
 
-export function noteSection(notes: readonly string[] = []): Content {
+export function noteSection(notes: readonly string[] = [], id = "notes"): Content {
   if (notes.length === 0) return undefined;
-  return markup`<section id="notes"><h2>Notes</h2>${notes.map((note) => markup`<p class="${isWarning(note) && "warning"}">${sentence(note)}</p>`)}</section>`;
+  return markup`<section id="${id}"><h2>Notes</h2>${notes.map((note) => markup`<p class="${isWarning(note) && "warning"}">${sentence(note)}</p>`)}</section>`;
 }

@@ -1,5 +1,5 @@
 // `verify`, `coverage` and `status` through the life of one install.
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { parseAllDocuments } from "yaml";
@@ -287,6 +287,30 @@ describe("coverage", () => {
     const [levels] = above.stdout.split("\n\n");
     expect(levels).toMatch(/^1 of 7 workloads blocking/);
     expect(status.stdout).toContain(levels);
+  });
+
+  test("over several contexts each must pass, and one that cannot be read is a row that fails", async () => {
+    const { server, ca, token } = sandbox.endpoint;
+    const kubeconfig = path.join(sandbox.directory, "several.json");
+    const users = { eu: token, "eu-again": token, locked: "expired" };
+    const config = {
+      clusters: [{ name: "it", cluster: { server, "certificate-authority-data": btoa(ca) } }],
+      users: Object.entries(users).map(([name, token]) => ({ name, user: { token } })),
+      contexts: Object.keys(users).map((name) => ({ name, context: { cluster: "it", user: name } })),
+    };
+    writeFileSync(kubeconfig, JSON.stringify(config));
+    const html = path.join(sandbox.directory, "clusters.html");
+    const run = (...args: string[]) => runCommand("coverage", "--kubeconfig", kubeconfig, "--context", "eu", ...args);
+    const [above, below, unread] = await Promise.all([
+      run("--context", "eu-again", "--min", "28", "--json"),
+      run("--context", "eu-again", "--min", "29"),
+      run("--context", "locked", "--context", "misspelt", "--min", "1", "--html", html),
+    ]);
+    expect([above.code, below.code, unread.code]).toEqual([0, 3, 3]);
+    expect(JSON.parse(above.stdout)).toMatchObject({ clusters: [{}, { sameAs: "eu" }], summary: { inScope: 7 } });
+    expect(below.stderr).toContain("eu: The coverage is below the minimum of 29%.");
+    expect(unread.stdout).toMatch(/^eu +7 .* 28% +14% .*\nlocked .* cannot be read\nmisspelt .* cannot be read$/m);
+    expect(readFileSync(html, "utf8")).toMatch(/2 of 3 contexts cannot be read[^]*2 of 7 workloads confined/);
   });
 
   test("a changed policy counts only once the sidecar has loaded it", async ({ afterStep }) => {

@@ -46,6 +46,7 @@ test.concurrent.each([
   [["status", "--run"], "argument missing"],
   [["coverage", "--min", "101"], "from 0 to 100"],
   [["coverage", "--min", ""], "from 0 to 100"],
+  [["pause", "--context", "eu", "--context", "us"], "takes one cluster"],
   [["verify", "--timeout", "5"], "timeout: expected a duration"],
   [["retry"], "missing required argument 'workload'"],
   [["retry", "cart"], 'expected "namespace/name"'],
