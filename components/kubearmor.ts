@@ -11,6 +11,7 @@ import { withInheritedAliases } from "./support/aliases.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
 import { Controller } from "./controller.ts";
+import { Monitoring, requireOperator } from "./monitoring.ts";
 import { coverageReport, warnIfNothingIsBlocked } from "./support/coverage-report.ts";
 import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
@@ -54,7 +55,8 @@ export class KubeArmor extends pulumi.ComponentResource {
 
     const agentArgs = { ...pick(values, installFields), ...pick(values.agent, agentFields) };
     const keysRefused = certificate?.certManager && refuseKeysInFiles(this, agentArgs, connectionOf(this));
-    const dependsOn = checked(values, keysRefused).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
+    const refusals = [keysRefused, requireOperator(this, values)];
+    const dependsOn = checked(values, refusals).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
     const mode = verifyMode(verify, injection);
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
     const controller = new Controller(
@@ -63,6 +65,7 @@ export class KubeArmor extends pulumi.ComponentResource {
       partOf(this),
     );
     const webhook = new Webhook(name, { controller, excludeNamespaces, injection, kubeconfig, context }, partOf(this));
+    if (values.monitoring) new Monitoring(name, given, agent, partOf(this));
 
     const connection = connectionOf(this, { kubeconfig, context });
     const { readyTimeout } = controller.fields;

@@ -7,7 +7,7 @@ const LAYERS = [
   ["policy-packs/"],
   ["components/"],
   ["components/lifecycle/"],
-  ["sdk/index.", "sdk/cli/"],
+  ["sdk/index.", "sdk/cli/", "sdk/monitor/"],
   ["sdk/policies/"],
   ["sdk/kubearmor/"],
   ["sdk/audit/", "sdk/report/"],

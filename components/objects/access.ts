@@ -1,6 +1,7 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
 import { POLICY_GROUP, POLICY_KINDS } from "../../sdk/model/installation.ts";
+import { MONITOR_RULES } from "../../sdk/monitor/access.ts";
 import { metadata, type PolicyRule } from "./common.ts";
 
 const read = (group: string, ...resources: string[]): PolicyRule => ({
@@ -27,6 +28,7 @@ const RULES = {
     read(POLICY_GROUP, POLICY_KINDS.KubeArmorPolicy.plural, POLICY_KINDS.KubeArmorHostPolicy.plural),
   ],
   relay: [read("", "pods", "services")],
+  monitor: MONITOR_RULES,
 } satisfies Record<string, PolicyRule[]>;
 
 export type Part = keyof typeof RULES;

@@ -6,6 +6,7 @@ import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
 import { checkInjection, injectionFields, injectionWithDecision } from "./injection.ts";
+import { monitoring } from "./monitoring.ts";
 
 const restart = z
   .strictObject({
@@ -27,6 +28,7 @@ export const kubeArmorArgs = z
       .default("warn")
       .describe("Proves on a throwaway pod that a policy blocks. If that cannot be tried, warn lets the update go on."),
     restart: restart.optional().describe("Confines running pods by a staged restart. Without it, no pod is touched."),
+    monitoring: monitoring.optional().describe("Metrics, alerting rules and a dashboard. Without it, there are none."),
     kubeconfig: connectionFields.kubeconfig.describe(
       "For the restart, in place of the provider's: a path or contents.",
     ),

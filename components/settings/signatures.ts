@@ -7,6 +7,7 @@ import { controllerArgs, PLAIN_CERTIFICATE_ARGS } from "./controller.ts";
 import { injectionWebhookArgs } from "./injection-webhook.ts";
 import { webhookArgs } from "./injection.ts";
 import { kubeArmorArgs } from "./kubearmor.ts";
+import { PLAIN_MONITORING_ARGS } from "./monitoring.ts";
 
 /** What a component takes. Its checks and its interface in `types/inputs.ts` both follow from this. */
 export interface Signature {
@@ -17,7 +18,10 @@ export interface Signature {
 
 export const SIGNATURES = {
   StagedRestart: { schema: stagedRestartArgs, plain: [] },
-  KubeArmor: { schema: kubeArmorArgs, plain: [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, "restart"] },
+  KubeArmor: {
+    schema: kubeArmorArgs,
+    plain: [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, ...PLAIN_MONITORING_ARGS, "restart"],
+  },
   Agent: { schema: agentArgs, plain: PLAIN_INSTALL_ARGS },
   Controller: { schema: controllerArgs, plain: PLAIN_CERTIFICATE_ARGS },
   Webhook: { schema: webhookArgs, plain: [] },

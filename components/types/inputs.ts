@@ -507,6 +507,8 @@ export interface KubeArmorArgs {
   verify?: Input<"warn" | "require" | "off" | undefined>;
   /** Confines running pods by a staged restart. Without it, no pod is touched. */
   restart?: KubeArmorRestart;
+  /** Metrics, alerting rules and a dashboard. Without it, there are none. */
+  monitoring?: KubeArmorMonitoring;
   /** For the restart, in place of the provider's: a path or contents. */
   kubeconfig?: Input<string | undefined>;
   /** For the restart, in place of the provider's. */
@@ -1074,6 +1076,57 @@ export interface KubeArmorRestart extends NotAnOutput {
    * @default true
    */
   preflight?: Input<boolean | Preflight | undefined>;
+}
+
+/** See {@link KubeArmorArgs.monitoring}. */
+export interface KubeArmorMonitoring extends NotAnOutput {
+  /**
+   * Makes a PodMonitor, which needs the Prometheus Operator. It must be a plain value.
+   * @default true
+   */
+  podMonitor?: boolean;
+  /**
+   * Makes a PrometheusRule with the alerts, which needs it too. It must be a plain value.
+   * @default true
+   */
+  rules?: boolean;
+  /**
+   * Makes a ConfigMap labelled grafana_dashboard. It must be a plain value.
+   * @default true
+   */
+  dashboard?: boolean;
+  /** Added to those three, for the selectors of your Prometheus and Grafana. */
+  labels?: Input<Record<string, Input<string>> | undefined>;
+  /**
+   * The least time between two readings of the cluster.
+   * @default "1m"
+   */
+  interval?: Input<string | undefined>;
+  /**
+   * Where you keep this package's docs/monitoring.md. Each alert links to its section there.
+   * @default "docs/monitoring.md"
+   */
+  runbookUrl?: Input<string | undefined>;
+  /**
+   * The main container's requests and limits.
+   * @default {"requests":{"cpu":"10m","memory":"64Mi"}}
+   */
+  resources?: Input<Resources | undefined>;
+  /**
+   * The taints that its pods tolerate.
+   * @default []
+   */
+  tolerations?: Input<Input<Toleration>[] | undefined>;
+  /** Only Linux nodes with these labels. */
+  nodeSelector?: Input<Record<string, Input<string>> | undefined>;
+  /** Its priority class. Without one, the agent and the controller outrank workloads and preempt none. */
+  priorityClassName?: Input<string | undefined>;
+  /** Each field replaces the main container's default. */
+  securityContext?: Input<SecurityContext | undefined>;
+  /** Added to its pods. */
+  podLabels?: Input<Record<string, Input<string>> | undefined>;
+  /** Added to its pods. */
+  podAnnotations?: Input<Record<string, Input<string>> | undefined>;
 }
 
 /** The arguments of `Agent`. */
@@ -1850,7 +1903,7 @@ export interface PolicyRollout extends NotAnOutput {
   gates?: Input<Input<Gate>[] | undefined>;
   /** The pods by which a trial proves that it hears. */
   probe?: Input<PolicyRolloutProbe | undefined>;
-  /** Stop after this stage. Changing it approves a later one. */
+  /** Stop after this stage, or after the "trial". Changing it approves more. */
   through?: Input<string | undefined>;
   /**
    * The longest wait for a pod to be Ready or replaced, or for a gate.

@@ -1,8 +1,11 @@
 import { isReady } from "../../fleet/pod.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Coverage } from "../../model/coverage.ts";
-import type { Node } from "../../model/kubernetes.ts";
+import { CONTROLLER_APP } from "../../model/installation.ts";
+import type { Node, Pod } from "../../model/kubernetes.ts";
+import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { listSome } from "../../model/wording.ts";
+import { isSwitchedOff } from "../../restart/injectors/registration.ts";
 import { barringTaints } from "../injection/eligible-nodes.ts";
 import { controllerSettings } from "../injection/path.ts";
 import { predictOutcome } from "../injection/prediction.ts";
@@ -24,7 +27,17 @@ const namesOf = (nodes: Node[]): string => listSome(nodes.map(({ metadata }) => 
 const ORDINARY_POD = { metadata: { namespace: "default", name: "probe" }, spec: { containers: [{ name: "probe" }] } };
 
 /** Whether a pod that was created now would be confined. It makes dry runs, and changes nothing. */
-export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewPods> {
+export function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewPods> {
+  return judge(facts, (appArmor) => judgeWebhook(cluster, facts, appArmor));
+}
+
+/** The same without a dry run, which takes the right to create pods. So it never says that the webhook works. */
+export function judgeNewPodsByReading(facts: Facts): Promise<NewPods> {
+  const fault = webhookFault(facts);
+  return judge(facts, () => (fault ? { confined: false, detail: fault } : { detail: "no dry run was made." }));
+}
+
+async function judge(facts: Facts, askWebhook: (appArmor: Node[]) => NewPods | Promise<NewPods>): Promise<NewPods> {
   const { nodes } = facts;
   // No pod starts unconfined on a node that the startup taint holds.
   const takesPods = (node: Node): boolean => !nodes.isHeld(node) || nodes.enforcingOn(node.metadata.name) !== undefined;
@@ -39,7 +52,7 @@ export async function judgeNewPods(cluster: Cluster, facts: Facts): Promise<NewP
   const unserved = all.filter((node) => !served.has(node));
   if (outcome === "agents-down" || (outcome !== "injected" && mostlyUnserved(facts, all, served)))
     return { confined: false, detail: agentsDown(unserved) };
-  const verdict = appArmor.length > 0 ? await judgeWebhook(cluster, facts, appArmor) : NEEDS_NO_WEBHOOK;
+  const verdict = appArmor.length > 0 ? await askWebhook(appArmor) : NEEDS_NO_WEBHOOK;
   const isMixed = outcome === "mixed-nodes" && controllerSettings(nodes.fleet)?.creationOnly;
   if (isMixed && verdict.confined !== false) return { confined: false, detail: MIXED_NODES };
   return withExceptions(verdict, unserved, outcome === "injected");
@@ -64,6 +77,17 @@ function mostlyUnserved({ nodes }: Facts, all: Node[], served: Set<Node>): boole
   const reach = open.length > 0 ? open : all;
   const up = reach.filter((node) => served.has(node)).length;
   return up === 0 || reach.filter(({ metadata }) => nodes.agentState(metadata.name) === "down").length > up;
+}
+
+function webhookFault({ nodes: { fleet }, installed: { webhook } }: Facts): string | undefined {
+  if (!webhook) return NO_WEBHOOK;
+  const conditions = webhook.webhooks?.flatMap(({ matchConditions = [] }) => matchConditions) ?? [];
+  if (isSwitchedOff(webhook) || conditions.some(({ expression }) => expression === "false"))
+    return "the webhook is switched off.";
+  const home = webhook.webhooks?.[0]?.clientConfig?.service?.namespace;
+  const isController = ({ metadata: { namespace, labels } }: Pod): boolean =>
+    namespace === home && labels?.[KUBEARMOR_APP_LABEL] === CONTROLLER_APP;
+  return fleet.all("Pod").filter(isController).some(isReady) ? undefined : "no pod of the controller is Ready.";
 }
 
 async function judgeWebhook(cluster: Cluster, { nodes: { fleet }, installed }: Facts, nodes: Node[]): Promise<NewPods> {

@@ -10,10 +10,11 @@ beforeAll(async () => void (tarball = await pack()));
 test("holds the built code, the packs, the manual and the examples, and no tests, sandbox or sources", async () => {
   const files = (await succeeding(run(ROOT, ["tar", "-tzf", tarball]))).trim().split("\n");
   const expected =
-    /^package\/(dist\/controller\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|docs\/.*\.(md|png)|examples\/.*|package\.json|(README|CHANGELOG|CONTRIBUTING|SECURITY)\.md|LICENSE)$/;
+    /^package\/(dist\/(controller|monitor)\.mjs|components\/agent-scripts\/\w+\.py|dist\/(sdk|components|policy-packs)\/.*\.(js|d\.ts)|policy-packs\/(enforce|advise|remediate)\/.*|docs\/.*\.(md|png)|examples\/.*|package\.json|(README|CHANGELOG|CONTRIBUTING|SECURITY)\.md|LICENSE)$/;
 
   expect(files.filter((file) => !expected.test(file))).toEqual([]);
   expect(files).toContain("package/dist/controller.mjs");
+  expect(files).toContain("package/dist/monitor.mjs");
   expect(files).toContain("package/policy-packs/enforce/PulumiPolicy.yaml");
   const manual = globSync(["docs/**/*.md", "examples/*/*.ts"], { cwd: ROOT });
   expect(files).toEqual(expect.arrayContaining(manual.map((file) => `package/${file}`)));

@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { type Alert, type Missed, runRestart, watchAlerts, type WatchAlertsOptions } from "../../../sdk/index.ts";
 import type { AgentFeeds } from "../../sandbox/agent-feeds.ts";
@@ -103,6 +106,29 @@ test("the command prints a line with no arguments, or a whole alert as one line 
       );
     await waitFor("the clients to go", () => scene.feeds.clients("aa") + scene.feeds.clients("bpf") === 0);
   }
+});
+
+test("an alert reaches a syslog server whole, with its cluster, tags and severity, by the manual's pipeline", async () => {
+  let received = "";
+  const server = createServer((socket) => socket.on("data", (data) => (received += data)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const manual = readFileSync(new URL("../../../docs/monitoring.md", import.meta.url), "utf8");
+  const pipeline = /^npx pulumi-kubearmor (alerts .*\|\s+logger .*)$/m
+    .exec(manual)![1]!
+    .replace(/--server \S+ --port \d+/, `--server 127.0.0.1 --port ${(server.address() as AddressInfo).port}`);
+  const env = { ...ISOLATED, PATH: process.env.PATH, KUBECONFIG: scene.sandbox.kubeconfig };
+  const running = startProcess("sh", ["-c", `"$0" "$1" ${pipeline}`, process.execPath, MAIN], { env });
+  onTestFinished(async () => void (await running.kill()));
+  await subscribed(scene.feeds, "aa", "bpf");
+
+  const resource = `/usr/bin/curl ${"long ".repeat(1000)}`;
+  const rating = { ClusterName: "production", Tags: "MITRE,T1105", Severity: "7" };
+  scene.feeds.send("Alert", { HostName: "aa", Operation: "Process", Resource: resource, ...rating });
+  await waitFor("the alert", () => received.endsWith("}"));
+  expect(JSON.parse(received.slice(received.indexOf("{")))).toMatchObject({
+    ...{ cluster: "production", tags: ["MITRE", "T1105"], severity: 7, node: "aa", resource },
+  });
 });
 
 test("a user who may not forward ports is told so", async () => {

@@ -20,7 +20,7 @@ const page = readFileSync(PAGE, "utf8");
 // These have Kubernetes' own shapes, or a page of their own.
 const OPAQUE = /^restart\.|(resources|tolerations\[\]|securityContext|namespaceSelector)\./;
 const fields = fieldsOf(kubeArmorArgs).filter(({ path }) => !OPAQUE.test(path));
-const isOfPods = ({ path }) => /^(agent|controller|relay)\./.test(path) && path.split(".")[1] in podFields;
+const isOfPods = ({ path }) => /^(agent|controller|relay|monitoring)\./.test(path) && path.split(".")[1] in podFields;
 
 function table(rows): string {
   const lines = rows.map(({ path, type, required, fallback, description }) => {
@@ -42,7 +42,7 @@ test("docs/install-arguments.md lists the schema's fields, types and defaults (`
     HEADING,
     "The fields of `restart` are in [arguments.md](arguments.md).\n",
     table(fields.filter((field) => !isOfPods(field))),
-    "\n`agent`, `controller` and `relay` each also take these, in Kubernetes' shapes. The agent tolerates every taint by default.\n",
+    "\n`agent`, `controller`, `relay` and `monitoring` each also take these, in Kubernetes' shapes. The agent tolerates every taint by default.\n",
     table(ofPods.map((field) => ({ ...field, path: field.path.replace("controller.", "") }))),
   ];
   await expect(page.split(HEADING)[0] + (await format(tables.join("\n"), { parser: "markdown" }))).toMatchFileSnapshot(

@@ -21,7 +21,7 @@ const FORMS = [
   (mark) => `mirror.example/${mark}:v1`,
   (mark) => `https://${mark}.example`,
   (mark) => `-----BEGIN CERTIFICATE-----${mark}`,
-  ...["2h", "v1.7.1", "20%", "64Mi", "10MB", "22:00-05:00", "Europe/Berlin", "tcp", "net_raw"].map(
+  ...["2h", "v1.7.1", "20%", "64Mi", "10MB", "22:00-05:00", "Europe/Berlin", "tcp", "net_raw", "30s"].map(
     (text) => () => text,
   ),
 ];
