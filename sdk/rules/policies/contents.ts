@@ -5,23 +5,25 @@ import { violationIf } from "../rule.ts";
 import { and, type Truth, when } from "../truth.ts";
 import { CLUSTER_POLICY, HOST_POLICY, POD_POLICY, POLICY_TYPES, policyRule } from "./kinds.ts";
 
-function blocks(...holders: Field[]): Truth {
+export function blocks(...holders: Field[]): Truth {
   const action = holders.map((holder) => holder.at("action")).find(({ given }) => given);
   return when(action?.text() ?? DEFAULT_ACTION, (known) => known === "Block");
 }
 
 const isSet = (flag: Field): Truth => flag.unknown ?? flag.raw === true;
 
+/** Whether it spares some programs, some users, or reading. */
+export const isNarrowed = (entry: Field): boolean =>
+  entry.at("fromSource").items().length > 0 ||
+  entry.at("pts").raw === false ||
+  ["readOnly", "ownerOnly"].some((flag) => isSet(entry.at(flag)) === true);
+
 /** A value that is not known yet is far more often a path than the root, so it raises no doubt. */
-function coversAll(entry: Field): Truth {
+export function coversAll(entry: Field): Truth {
   const everything =
     /^\/?\*\*(?:\/\*)?$/.test(entry.at("pattern").knownText() ?? "") ||
     (entry.at("dir").knownText() === "/" && isSet(entry.at("recursive")));
-  const narrowed =
-    entry.at("fromSource").items().length > 0 ||
-    entry.at("pts").raw === false ||
-    ["readOnly", "ownerOnly"].some((flag) => isSet(entry.at(flag)) === true);
-  return and(everything, !narrowed);
+  return and(everything, !isNarrowed(entry));
 }
 
 const HARM_BY_TYPE: Record<string, string> = {

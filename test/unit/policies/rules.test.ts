@@ -32,6 +32,38 @@ describe("a policy that blocks everything", () => {
   });
 });
 
+describe("a policy that blocks what nearly every program reads", () => {
+  const file = (path: string, more = {}) => ({ file: { matchPaths: [{ path, ...more }] } });
+  const RESOLVER = file("/etc/resolv.conf");
+  const byLabel = (operator: string) => ({ matchExpressions: [{ key: "label", operator, values: ["app=web"] }] });
+
+  test.each([
+    ["the resolver's settings", clusterPolicy(RESOLVER)],
+    ["glibc's loader", clusterPolicy(file("/lib64/ld-linux-x86-64.so.2"))],
+    ["musl's loader", clusterPolicy(file("/lib/ld-musl-aarch64.so.1"))],
+    ["a folder above", clusterPolicy({ file: root({ dir: "/usr/lib/" }) })],
+    ["by a pattern", clusterPolicy({ file: { matchPatterns: [{ pattern: "/etc/*.conf" }] } })],
+    ["for all but some pods", clusterPolicy({ ...RESOLVER, selector: byLabel("NotIn") })],
+    ["on nodes", hostPolicy({ ...RESOLVER, nodeSelector: { matchLabels: { a: "b" } } })],
+  ])("is blocked: %s", (_, policy) => {
+    expect(verdicts(policy)).toEqual(["block policy-blocks-essentials"]);
+    expect(checkObjects([policy])[0]!.message).toMatch(/stops nearly every/);
+  });
+
+  test("is a warning where it is for chosen pods", () => {
+    for (const policy of [podPolicy(RESOLVER), clusterPolicy({ ...RESOLVER, selector: byLabel("In") })])
+      expect(verdicts(policy)).toEqual(["warn policy-blocks-essentials"]);
+  });
+
+  test.each([
+    ["it audits", { ...RESOLVER, action: "Audit" }],
+    ["it leaves reading", file("/etc/resolv.conf", { readOnly: true })],
+    ["it is for one program", file("/etc/resolv.conf", { fromSource: [{ path: "/usr/bin/cat" }] })],
+    ["the loader may only not be run by name", { process: file("/lib64/ld-linux-x86-64.so.2").file }],
+    ["its folder holds none", { file: root({ dir: "/etc/ssh/" }) }],
+  ])("is not one where %s", (_, spec) => expect(verdicts(clusterPolicy(spec))).toEqual([]));
+});
+
 test.each([
   ["no rules", podPolicy({ action: "Block", process: { matchPaths: [] }, file: null }), "no-rules", /no rules/],
   ["no namespace", { ...podPolicy(NO_APT), metadata: { name: "p" } }, "no-namespace", /metadata.namespace/],
