@@ -1,6 +1,6 @@
 /** Whether a restriction forbids one thing that a spec says. It asks as a trial does, with the alert that it would raise. */
 import type { Alert } from "../../model/alert.ts";
-import { editToPermit, type NamedRule, type Restriction } from "../trial/restriction.ts";
+import { editToPermit, editToUndo, type NamedRule, type Restriction } from "../trial/restriction.ts";
 import { pathsAtRisk, pathsPossible } from "./paths.ts";
 import type { SpecProgram } from "./programs.ts";
 
@@ -26,8 +26,18 @@ function sourcesFor({ parent }: SpecProgram, searchPath: string[], rules: NamedR
 const namesProgram = ({ section, by }: NamedRule): boolean =>
   section === "process" && ["path", "execname"].includes(by);
 
+/** Undefined if any one of these is permitted, or if all were forbidden before the change too. */
+function editForAll(restriction: Restriction, alerts: Alert[]): string | undefined {
+  if (!alerts.every((alert) => editToPermit(restriction, alert))) return undefined;
+  return alerts.map((alert) => editToUndo(restriction, alert)).find(Boolean);
+}
+
 /** Where a name may be one of several files, a Block on any of them stops it, and an Allow of any of them lets it run. */
-function programForbidden(restriction: Restriction, program: SpecProgram, searchPath: string[]): Forbidden | undefined {
+export function judgeProgram(
+  restriction: Restriction,
+  program: SpecProgram,
+  searchPath: string[],
+): Forbidden | undefined {
   const { name, isScript, isGuess } = program;
   const surroundings = { searchPath, rules: restriction.after };
   const sources = sourcesFor(program, searchPath, restriction.after);
@@ -36,38 +46,27 @@ function programForbidden(restriction: Restriction, program: SpecProgram, search
 
   const blocking = isGuess ? restriction.blocking.filter(namesProgram) : restriction.blocking;
   for (const alert of blocking.length > 0 ? alertsOf(pathsAtRisk(name, surroundings)) : []) {
-    const edit = editToPermit({ ...restriction, blocking, confined: [] }, alert);
+    const edit = editToUndo({ ...restriction, blocking, confined: [] }, alert);
     if (edit) return { edit, resources: [alert.target] };
   }
   if (isGuess || restriction.confined.length === 0) return undefined;
-  const resources = pathsPossible(name, surroundings);
-  const edits = alertsOf(resources).map((alert) => editToPermit({ ...restriction, blocking: [] }, alert));
-  return edits[0] && edits.every(Boolean) ? { edit: edits[0], resources } : undefined;
+  // A rule that the change drops may be the one that knew where the program is.
+  const resources = pathsPossible(name, {
+    searchPath,
+    rules: [...restriction.after, ...(restriction.earlier?.after ?? [])],
+  });
+  const edit = editForAll({ ...restriction, blocking: [] }, alertsOf(resources));
+  return edit ? { edit, resources } : undefined;
 }
-
-/** What the rules forbade before the change is not the change's doing. */
-function newly(restriction: Restriction, judge: (each: Restriction) => Forbidden | undefined): Forbidden | undefined {
-  const forbidden = judge(restriction);
-  return forbidden && restriction.earlier && judge(restriction.earlier) ? undefined : forbidden;
-}
-
-export function judgeProgram(
-  restriction: Restriction,
-  program: SpecProgram,
-  searchPath: string[],
-): Forbidden | undefined {
-  return newly(restriction, (each) => programForbidden(each, program, searchPath));
-}
-
-const TCP = alertOf("Network", "", "protocol=TCP");
 
 /** A probe over TCP needs a socket, which a server opens only as it starts. Which program does is not in the spec. */
 export function judgeSocket(restriction: Restriction): Forbidden | undefined {
-  return newly(restriction, (each) => {
-    const allowed = each.after.flatMap(({ action, section, source }) =>
-      action === "Allow" && section === "network" && source ? [source] : [],
-    );
-    const edits = ["", ...allowed].map((program) => editToPermit(each, { ...TCP, program }));
-    return edits[0] && edits.every(Boolean) ? { edit: edits[0], resources: ["tcp"] } : undefined;
-  });
+  const allowed = restriction.after.flatMap(({ action, section, source }) =>
+    action === "Allow" && section === "network" && source ? [source] : [],
+  );
+  const edit = editForAll(
+    restriction,
+    ["", ...allowed].map((program) => alertOf("Network", program, "protocol=TCP")),
+  );
+  return edit ? { edit, resources: ["tcp"] } : undefined;
 }

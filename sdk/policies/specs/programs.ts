@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import type { Container, Probe } from "../../model/kubernetes.ts";
 import { isShell, launchedBy, scriptOf } from "./launchers.ts";
-import { commandsOf, isBuiltIn, UNKNOWN } from "./shell.ts";
+import { commandsOf, DEEPEST, isBuiltIn, UNKNOWN } from "./shell.ts";
 
 export interface SpecProgram {
   /** Such as "command" or "lifecycle.preStop". */
@@ -19,8 +19,6 @@ export interface SpecProgram {
 
 type Origin = Omit<SpecProgram, "name" | "isScript"> & { folder?: string; depth: number };
 
-/** Far more than anybody nests `sh -c` and `env`. */
-const DEEPEST = 16;
 const PROGRAM_NAME = /^[\w./][\w./@+-]{0,255}$/;
 
 function named(word: string | undefined, { folder, depth, ...origin }: Origin): SpecProgram[] {
@@ -51,8 +49,6 @@ function inCommand([word, ...args]: string[], origin: Origin): SpecProgram[] {
 function inBuiltIn([name = "", ...args]: string[], origin: Origin): SpecProgram[] {
   const inner = { ...origin, depth: origin.depth + 1 };
   if (name === "." || name === "source") return scriptFile(args[0], inner);
-  if (name === "eval") return inScript(args.join(" "), inner);
-  if (name === "trap") return args.length > 1 ? inScript(args[0] ?? "", inner) : [];
   const launched = launchedBy(name, args);
   return name === "command" && isBuiltIn(launched[0] ?? "") ? [] : inCommand(launched, inner);
 }

@@ -14,19 +14,35 @@ function wordOf(node: SyntaxNode): string {
   return node.type === "Word" ? (node.parts?.map(textOf).join("") ?? node.value) : UNKNOWN;
 }
 
+/** Far more than anybody nests `sh -c`, `env` or `eval`. */
+export const DEEPEST = 16;
+
+/** The script that a command hands back to its shell. */
+function scriptIn([name, ...args]: string[]): string | undefined {
+  if (name === "trap") return args.length > 1 ? args[0] : undefined;
+  return name === "eval" ? args.join(" ") : undefined;
+}
+
 /** The words of each command, on whichever branch it stands. Calls of the script's own functions are left out. */
 export function commandsOf(script: string): string[][] {
   const commands: string[][] = [];
   const functions = new Set<string>();
-  const visit = (node: SyntaxNode): void => {
+  function read(text: string | undefined, depth: number): void {
+    if (text !== undefined && depth <= DEEPEST) visit(parse(text.replaceAll(UNKNOWN, "${_}")), depth);
+  }
+  function visit(node: SyntaxNode, depth: number): void {
     if (node.type === "Function") functions.add(node.name.value);
-    if (node.type === "Command" && node.name) commands.push([node.name, ...node.args].map(wordOf));
-    if (node.type !== "Script") return forEachChild(node, visit);
+    if (node.type === "Command" && node.name) {
+      const words = [node.name, ...node.args].map(wordOf);
+      commands.push(words);
+      read(scriptIn(words), depth + 1);
+    }
+    if (node.type !== "Script") return forEachChild(node, (child) => visit(child, depth));
     // Past a mistake the parser guesses, and could take an argument, which may be a secret, for a program.
-    const mistake = Math.min(...(node.errors ?? []).map(({ pos }) => pos));
-    for (const statement of node.commands) if (statement.end <= mistake) visit(statement);
-  };
-  visit(parse(script.replaceAll(UNKNOWN, "${_}")));
+    const mistake = (node.errors ?? []).reduce((first, { pos }) => Math.min(first, pos), Infinity);
+    for (const statement of node.commands) if (statement.end <= mistake) visit(statement, depth);
+  }
+  read(script, 0);
   return commands.filter(([name = ""]) => !functions.has(name));
 }
 
