@@ -48,7 +48,7 @@ const ENFORCER_NAMES = { apparmor: "AppArmor", bpf: "BPF-LSM" };
 export const BPF_MAP_ENTRIES = 256;
 
 /** The nodes of what a policy selects, by their enforcer. */
-export type NodesByEnforcer = Record<keyof typeof ENFORCER_NAMES, string[]>;
+export type NodesByEnforcer = (enforcer: keyof typeof ENFORCER_NAMES) => string[];
 
 export const fieldsOf = (rules: FlatRule[]): string => listSome([...new Set(rules.map(({ field }) => field))]);
 const named = (nodes: string[]): string => `${nodes.length === 1 ? "node" : "nodes"} ${listSome(nodes)}`;
@@ -58,18 +58,18 @@ export function unenforcedOn(nodes: NodesByEnforcer, rules: FlatRule[]): string[
   const ignored = FEATURES.flatMap(({ name, isUsedBy, only }) => {
     const other = only === "bpf" ? "apparmor" : "bpf";
     const using = enforced.filter(isUsedBy);
-    if (!only || using.length === 0 || nodes[other].length === 0) return [];
+    if (!only || using.length === 0 || nodes(other).length === 0) return [];
     return (
-      `In ${fieldsOf(using)}, ${name} is ignored on the ${ENFORCER_NAMES[other]} ${named(nodes[other])}: ` +
+      `In ${fieldsOf(using)}, ${name} is ignored on the ${ENFORCER_NAMES[other]} ${named(nodes(other))}: ` +
       `only ${ENFORCER_NAMES[only]} enforces it.`
     );
   });
   const entries = bpfEntries(enforced);
-  if (entries <= BPF_MAP_ENTRIES || nodes.bpf.length === 0) return ignored;
+  if (entries <= BPF_MAP_ENTRIES || nodes("bpf").length === 0) return ignored;
   return [
     ...ignored,
     `Its rules take ${entries} entries of a map that holds ${BPF_MAP_ENTRIES} for all of a container's policies, so on ` +
-      `the BPF-LSM ${named(nodes.bpf)} some are dropped, at random. Use directories in place of paths.`,
+      `the BPF-LSM ${named(nodes("bpf"))} some are dropped, at random. Use directories in place of paths.`,
   ];
 }
 
@@ -83,7 +83,7 @@ export function bpfEntries(rules: FlatRule[]): number {
   return new Set(keys).size;
 }
 
-function directoriesDownTo(directory: string): string[] {
+export function directoriesDownTo(directory: string): string[] {
   return [...directory.matchAll(/\//g)].map(({ index }) => directory.slice(0, index + 1));
 }
 

@@ -113,7 +113,7 @@ export interface Container {
   livenessProbe?: Probe;
   readinessProbe?: Probe;
   volumeDevices?: { name: string; devicePath: string }[];
-  volumeMounts?: { name: string; mountPath: string; readOnly?: boolean }[];
+  volumeMounts?: { name: string; mountPath: string; readOnly?: boolean; subPath?: string; subPathExpr?: string }[];
   restartPolicy?: string;
   terminationMessagePolicy?: string;
   ports?: { name?: string; containerPort: number; hostPort?: number; protocol?: string }[];

@@ -2,10 +2,11 @@
 import { cached } from "../../model/cached.ts";
 import { type Level, LEVELS } from "../../model/coverage.ts";
 import { podKey } from "../../model/enforcer.ts";
-import type { Container, Pod } from "../../model/kubernetes.ts";
+import type { Container, Pod, PodSpec } from "../../model/kubernetes.ts";
 import { policyKey } from "../../model/receipt.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
 import { type AgentConfig, posturesIn, visibilityIn } from "../agent-config.ts";
+import { type Place, placeOf, whyIneffective } from "../ineffective.ts";
 import { whyLeftToOperator } from "../injection/comparing-operators.ts";
 import type { AgentNodes } from "../injection/nodes.ts";
 import type { StoredPolicy } from "../install/installed.ts";
@@ -46,8 +47,8 @@ export class Levels {
     this.#config = config;
   }
 
-  /** `policies` are those that select the container, whose pod is protected. */
-  of(pod: Pod, container: Container, policies: StoredPolicy[]): Standing {
+  /** `policies` are those that select the container, whose pod is protected. `template` is its workload's. */
+  of(pod: Pod, container: Container, policies: StoredPolicy[], template?: PodSpec): Standing {
     const enforcer = this.#nodes.enforcerOf(pod.spec.nodeName) === "bpf" ? "bpf" : "apparmor";
     // An agent that has overlooked a pod does not audit it either.
     if (enforcer === "bpf" && policies.length > 0 && whyLeftToOperator(pod.metadata)) {
@@ -58,9 +59,10 @@ export class Levels {
     const all = policies.map((policy) => this.#effectsOf(policy, enforcer));
     const reached =
       enforcer === "bpf" ? this.#assumed(policies, all, postures) : this.#received(pod, container, all, postures);
+    const place = placeOf(container, template ?? pod.spec, enforcer);
     const blocking = blockingLevel({
       enforcer,
-      denies: reached.effects.some(({ denies }) => denies),
+      denies: reached.effects.some(({ denials }) => denials.some((rule) => !whyIneffective(rule, place))),
       listed: reached.effects
         .flatMap(({ listed }) => listed)
         .filter((rule) => reached.allowLists.includes(postureFor(rule) ?? "")),
@@ -69,7 +71,7 @@ export class Levels {
     const why = [...reached.causes, ...(this.#isLoose(pod) ? [causes.LOOSE] : [])];
     if (blocking) return { level: blocking, causes: why };
     const idle = withoutBlocking(all, postures, visibilityIn(namespace, this.#config));
-    return { level: idle.level, causes: [...why, ...idle.causes] };
+    return { level: idle.level, causes: [...why, ...ineffective(reached.effects, place), ...idle.causes] };
   }
 
   #effectsOf(policy: StoredPolicy, enforcer: Enforcer): Effects {
@@ -114,6 +116,13 @@ export class Levels {
   #isLoose({ metadata, spec }: Pod): boolean {
     return this.#receipts.of(spec.nodeName)?.loose.includes(podKey(metadata.uid)) ?? false;
   }
+}
+
+function ineffective(effects: Effects[], place: Place): causes.Cause[] {
+  return effects.flatMap(({ policy, denials: [first] }) => {
+    const why = first && whyIneffective(first, place);
+    return why ? [causes.ineffective(policy.metadata.name, first.field, why)] : [];
+  });
 }
 
 /** The agent matches Audit rules itself, so they need no receipt. It also reports what an idle Allow list leaves out. */

@@ -32,7 +32,8 @@ export interface Effects {
   audits: FlatRule[];
   /** The entries of Allow lists. */
   listed: FlatRule[];
-  denies: boolean;
+  /** The rules that deny something by themselves. */
+  denials: FlatRule[];
   anyProgram: boolean;
 }
 
@@ -47,7 +48,7 @@ export function effectsOf(policy: StoredPolicy, enforcer: Enforcer, version?: st
     ignored: all.filter((rule) => !asEnforced(rule, enforcer, version)),
     audits: taken.filter(({ action }) => action === "Audit"),
     listed: enforced.filter((rule) => rule.action === "Allow" && postureFor(rule) !== undefined),
-    denies: enforced.some((rule) => denies(rule, enforcer, native)),
+    denials: enforced.filter((rule) => denies(rule, enforcer, native)),
     anyProgram: NATIVE_ANY_PROGRAM.test(native ?? ""),
   };
 }

@@ -86,6 +86,11 @@ export const ignored = (policy: string, fields: string): Cause => ({
   detail: `Its node's enforcer or agent ignores ${fields} of the policy ${policy}. Use a rule that it enforces.`,
 });
 
+export const ineffective = (policy: string, field: string, why: string): Cause => ({
+  reason: "ignored",
+  detail: `In the policy ${policy}, ${field} blocks nothing, as ${why}`,
+});
+
 export const auditPosture = (policy: string): Cause => ({
   reason: "audit-posture",
   detail:

@@ -37,7 +37,9 @@ export function coverWorkloads(facts: CoverageFacts, all?: StoredPolicy[]): Work
     .map((workload) => {
       const standingsOf = (pod: Pod): Standing[] => {
         const selection = selections.of(workload.namespace, pod);
-        return pod.spec.containers.map((container) => levels.of(pod, container, selection.get(container.name) ?? []));
+        return pod.spec.containers.map((container) =>
+          levels.of(pod, container, selection.get(container.name) ?? [], workload.template?.spec),
+        );
       };
       return { ...cover(facts, workload, standingsOf), ...(all && { policies: selecting(selections, workload) }) };
     });

@@ -1,6 +1,6 @@
 /** The kernel knows a file by its real path. These are the symbolic links that the common base images have. */
 
-/** Debian, Ubuntu and Red Hat have merged the first three into /usr; Alpine has not. Every image links the others. */
+/** Debian, Ubuntu and Red Hat have merged the first four into /usr; Alpine has not. Nearly every image links the others. */
 const LINKED_FOLDERS: [link: string, real: string][] = [
   ["/bin/", "/usr/bin/"],
   ["/sbin/", "/usr/sbin/"],

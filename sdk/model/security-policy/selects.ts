@@ -57,8 +57,16 @@ export const selectableLabels = (labels: Labels = {}): string[] =>
     .filter(([key]) => !UNSEEN_LABELS.includes(key))
     .map(([key, value]) => `${key}=${value}`);
 
-function identitiesOf({ namespace, labels }: SelectedPod): Set<string> {
-  return new Set([`namespaceName=${namespace}`, ...selectableLabels(labels)]);
+/** Hundreds of policies may ask about one pod. */
+const knownIdentities = new WeakMap<SelectedPod, Set<string>>();
+
+function identitiesOf(pod: SelectedPod): Set<string> {
+  let identities = knownIdentities.get(pod);
+  if (!identities) {
+    identities = new Set([`namespaceName=${pod.namespace}`, ...selectableLabels(pod.labels)]);
+    knownIdentities.set(pod, identities);
+  }
+  return identities;
 }
 
 function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: SelectedPod): string[] {

@@ -89,7 +89,7 @@ function isOnItsWayOut(policy: PolicyObject, member: Member): boolean {
 }
 
 /** The policy itself, under its own name or the one that Pulumi derived, or a rollout's copy of it. */
-function isVersionOf({ metadata: { name } }: PolicyObject, { metadata: stored }: PolicyObject): boolean {
+export function isVersionOf({ metadata: { name } }: PolicyObject, { metadata: stored }: PolicyObject): boolean {
   return (
     [stored.name, stored.name.replace(/-[0-9a-f]{7,8}$/, "")].includes(name) ||
     stored.name.startsWith(copyName(name, "stage-"))

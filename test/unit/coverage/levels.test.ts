@@ -14,6 +14,7 @@ import { NOW, profileOf, type Scene, sceneOf, stored, uidOf, webIn } from "./sce
 const BLOCK = stored(NO_APT, "no-apt");
 const PROGRAMS = { process: { matchPaths: [{ path: "/usr/sbin/nginx" }] }, file: EVERYTHING, action: "Allow" };
 const AUDIT_FILE = { file: { matchPaths: [{ path: "/etc/passwd" }] }, action: "Audit" };
+const TOKEN = "/run/secrets/kubernetes.io/serviceaccount/token";
 const PATTERN = { process: { matchPatterns: [{ pattern: "/tmp/*" }] } };
 const DNS = { network: { matchDNSQueries: [{ domain: "example.com" }] } };
 const STALE = { at: (NOW - RECEIPT_LIFETIME) / 1000 };
@@ -52,6 +53,9 @@ describe("a policy that has arrived", () => {
       [],
       "confined unheard",
     ],
+    ["a Block on the token's link", { file: { matchPaths: [{ path: TOKEN }] } }, [], "confined ignored"],
+    ["the same beside a rule that blocks", { ...NO_APT, file: { matchPaths: [{ path: TOKEN }] } }, [], "blocking"],
+    ["a Block through /var/run", { file: { matchPaths: [{ path: "/var/run/docker.sock" }] } }, [], "confined ignored"],
     ["a pattern", PATTERN, [], "blocking", "confined ignored"],
     ["an audited pattern", { ...PATTERN, action: "Audit" }, [], "audited"],
     ["a domain", DNS, [], "confined ignored", "blocking"],
@@ -95,6 +99,13 @@ describe("a policy that has arrived", () => {
   ])("%s", ([, spec, kinds, onAppArmor, onBpf = onAppArmor]) => {
     const scene = { policies: [stored(spec)], allowLists: kinds, annotations: blockPostures(kinds) };
     expect([standing(scene), standing({ ...scene, pods: ON_BPF })]).toEqual([onAppArmor, onBpf]);
+  });
+
+  test("a Block whose source is the entry point blocks only on BPF-LSM", () => {
+    const file = { matchPaths: [{ path: "/etc/shadow", fromSource: [{ path: "/app/server" }] }] };
+    const scene = { policies: [stored({ file })], command: ["/app/server"] };
+    expect([standing(scene), standing({ ...scene, pods: ON_BPF })]).toEqual(["confined ignored", "blocking"]);
+    expect(standing({ ...scene, command: ["/app/launcher"] })).toBe("blocking");
   });
 
   test("an Audit rule is heard once its namespace has the visibility", () => {

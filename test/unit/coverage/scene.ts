@@ -31,6 +31,7 @@ export interface Scene {
   /** The pods of shop/web: `web-0` and onwards. Each container has a profile of its own on `aa`. */
   pods?: Member[];
   containers?: string[];
+  command?: string[];
   policies?: any[];
   /** The policies in a container's profile. By default, all. */
   loaded?: (pod: number, container: string) => any[];
@@ -82,7 +83,11 @@ export function sceneOf(scene: Scene): CoverageFacts {
       metadata: { namespace: "shop", name: `web-${index}`, uid: uidOf(index), labels, ownerReferences, ...metadata },
       spec: {
         nodeName: node,
-        containers: containers.map((name) => ({ name, securityContext: node === "aa" ? confined(name) : undefined })),
+        containers: containers.map((name) => ({
+          name,
+          command: scene.command,
+          securityContext: node === "aa" ? confined(name) : undefined,
+        })),
       },
       status: { phase: "Running", containerStatuses: containers.map((name) => ({ name, restartCount: 0 })), ...status },
     });

@@ -2,7 +2,9 @@ import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { securityPolicyArgs } from "../../../components/policies/args.ts";
 import { withoutEmptyKeys } from "../../../components/policies/empty-keys.ts";
-import { impactOf } from "../../../sdk/policies/impact/impact.ts";
+import { impactOf, impactOfSet } from "../../../sdk/policies/impact/impact.ts";
+import { BASELINE_NAMES, baselineArgs, baselinePolicy } from "../../../sdk/policies/baseline.ts";
+import { ROLLOUT_LABEL } from "../../../sdk/policies/rollout/names.ts";
 import { whyRefused } from "../../../sdk/kubearmor/unenforced.ts";
 import { clusterPolicy, CONFIG, EVERYTHING, fleetOf, hostPolicy, NO_APT, podPolicy, snapshotOf } from "./fixtures.ts";
 
@@ -74,7 +76,7 @@ test("an Audit policy works on a pod that has no profile, and a host policy once
 });
 
 describe("a rule that would be ignored", () => {
-  const allowedArgs = { process: { matchPaths: [{ path: "/bin/ls", allowedArgs: ["-l"] }] } };
+  const allowedArgs = { process: { matchPaths: [{ path: "/usr/bin/ls", allowedArgs: ["-l"] }] } };
   const dns = { network: { matchDNSQueries: [{ domain: "example.com" }] } };
 
   test.each([
@@ -130,4 +132,115 @@ test("an Audit file rule is said to raise nothing, unless the install or the nam
   ]);
   expect(impact(podPolicy(spec), { visibility: ["file"] }).warnings).toEqual([]);
   expect(impact(podPolicy(spec, "seen")).warnings).toEqual([]);
+});
+
+const blocking = (section: string, ...paths: string[]) => ({
+  [section]: { matchPaths: paths.map((path) => ({ path })) },
+});
+const ALLOW = { ...blocking("process", "/app"), action: "Allow" };
+const BLOCK_POSTURE = { ...CONFIG, postures: { ...CONFIG.postures, file: "block" as const } };
+
+describe("a rule that would block nothing", () => {
+  const own = fleetOf({ "shop/web": { node: "aa" }, "shop/api": {} });
+  for (const { spec } of own.within("Pod", "shop")) {
+    spec.volumes = [{ name: "keys", secret: {} }];
+    Object.assign(spec.containers[0]!, {
+      command: ["/app/server"],
+      volumeMounts: [
+        { name: "keys", mountPath: "/etc/keys" },
+        { name: "keys", mountPath: "/etc/one", subPath: "one" },
+      ],
+    });
+  }
+  const warnings = (spec: object) => impactOf(podPolicy(spec), snapshotOf(own, CONFIG)).warnings;
+  const from = (path: string) => ({ file: { matchPaths: [{ path: "/etc/shadow", fromSource: [{ path }] }] } });
+  const tree = (dir: string, recursive = true) => ({ file: { matchDirectories: [{ dir, recursive }] } });
+
+  test.for<[string, object, RegExp]>([
+    [
+      "its source is the entry point, on AppArmor",
+      from("/app/server"),
+      /no effect in shop\/Pod\/web, as .* entry point/,
+    ],
+    [
+      "it names a Secret's file",
+      blocking("file", "/etc/keys/tls.key"),
+      /no effect in .* \/etc\/keys\/ are symbolic links/,
+    ],
+    ["it names a Secret's folder alone", tree("/etc/keys/", false), /recursive: true/],
+    [
+      "it names the token",
+      blocking("file", "/run/secrets/kubernetes.io/serviceaccount/token"),
+      /has no effect, as the files/,
+    ],
+    ["it goes through /var/run", tree("/var/run/secrets/"), /has no effect, .* Name \/run\/secrets\/ too/],
+    ["it goes through /bin", blocking("process", "/bin/sleep"), /may have no effect, .* Name \/usr\/bin\/sleep too/],
+    ["it names sh", blocking("process", "/bin/sh", "/usr/bin/sh"), /Name \/usr\/bin\/dash too/],
+    ["its source is a link", from("/bin/bash"), /its fromSource \/bin\/bash .* Name \/usr\/bin\/bash too/],
+  ])("is told of where %s", ([, spec, why]) => expect(warnings(spec)).toEqual([expect.stringMatching(why)]));
+
+  test.for<[string, object]>([
+    ["another source", from("/usr/bin/cat")],
+    ["a whole volume", tree("/etc/keys/")],
+    ["a file that is mounted by itself", blocking("file", "/etc/one")],
+    ["a link beside its real path", blocking("process", "/bin/sleep", "/usr/bin/sleep", "/bin/sh", "/usr/bin/dash")],
+    ["a link that is only audited", { ...blocking("process", "/bin/sleep"), action: "Audit" }],
+    ...BASELINE_NAMES.map((name): [string, object] => [
+      `the baseline's ${name}`,
+      { ...baselinePolicy(baselineArgs.parse({ action: "Block" }), name).spec, selector: {} },
+    ]),
+  ])("is not %s", ([, spec]) => expect(warnings(spec)).toEqual([]));
+
+  test("is an Allow list under the posture audit, unless the program sets it to block", () => {
+    expect(impact(podPolicy(ALLOW)).warnings).toEqual([
+      expect.stringMatching(/not blocked in shop, as the file posture/),
+    ]);
+    expect(impact(podPolicy(ALLOW), BLOCK_POSTURE).warnings).toEqual([]);
+    expect(impact(podPolicy(ALLOW), { declared: { shop: { file: "block" } } }).warnings).toEqual([]);
+  });
+});
+
+describe("Allow lists that overlap", () => {
+  const snapshot = snapshotOf(fleet, BLOCK_POSTURE);
+  const mine = podPolicy({ ...ALLOW, ...app("web") }, "shop", "mine");
+  const theirs = podPolicy({ ...ALLOW, selector: { matchLabels: { tier: "front" } } }, "shop", "theirs");
+  const warnings = (...stored: any[]) => impactOf(mine, snapshot, stored).warnings;
+
+  test("are to be joined in one set, where nothing more is said", () => {
+    expect(warnings(mine, theirs, clusterPolicy(ALLOW, "all"))).toEqual([
+      expect.stringMatching(/with that of shop\/theirs and all, as in shop\/Pod\/web\..* one PolicySet/),
+    ]);
+    expect(impactOfSet([mine, theirs], snapshot, [mine, theirs]).warnings).toEqual([]);
+  });
+
+  test("are not a policy's own versions, nor lists of other pods or of another kind", () => {
+    const copy = { ...theirs, metadata: { ...theirs.metadata, labels: { [ROLLOUT_LABEL]: "x" } } };
+    const network = podPolicy({ network: { matchProtocols: [{ protocol: "tcp" }] }, action: "Allow" });
+    const others = [podPolicy({ ...ALLOW, ...app("api") }), podPolicy(ALLOW, "seen"), podPolicy(NO_APT), network];
+    expect(warnings(podPolicy(mine.spec, "shop", "mine-0a1b2c3d"), copy, ...others)).toEqual([]);
+  });
+});
+
+test("a set has one summary, and each kind of warning once, however many policies it has", () => {
+  const many = (specOf: (n: number) => object, name: string) =>
+    Array.from({ length: 100 }, (_, n) => podPolicy(specOf(n), "shop", `${name}-${n}`));
+  const { summary, warnings } = impactOfSet(
+    [
+      ...many(() => ({ ...NO_APT, ...app("web") }), "fine"),
+      ...many((n) => ({ ...NO_APT, ...app(`gone-${n}`) }), "idle"),
+      ...many((n) => blocking("process", `/bin/tool-${n}`), "link"),
+      hostPolicy({ ...NO_APT, ...LINUX }),
+    ],
+    snapshotOf(fleet, { ...CONFIG, hostPolicies: true }),
+  );
+  expect(summary).toMatch(
+    /^Its 300 policies for pods select 3 workloads in 1 namespace \(.*\), of which 2 are protected\. Its 1 policy for nodes selects 2 nodes/,
+  );
+  expect(warnings.map((warning) => warning.split("\n"))).toEqual([
+    [expect.stringMatching(/^shop\/idle-0, shop\/idle-1, shop\/idle-2 and 97 more: It does nothing/)],
+    [
+      ...[0, 1, 2].map((n) => expect.stringContaining(`shop/link-${n}: Its process.matchPaths[0] may have no effect`)),
+      expect.stringMatching(/of this kind for shop\/link-3, .* 94 more too/),
+    ],
+  ]);
 });
