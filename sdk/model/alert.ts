@@ -75,6 +75,8 @@ export interface Missed {
   /** For `throttled` and `unaudited`: whose alerts are missing. */
   namespace?: string;
   pod?: string;
+  /** For `throttled`: how long they will be. */
+  seconds?: number;
 }
 
 export const isDenial = ({ result }: Alert): boolean =>

@@ -49,7 +49,10 @@ export class Agents {
 
   constructor(store: Store) {
     this.#store = store;
-    this.feeds = new Feeds(store.clock, (node) => isServing(this.#pods.get(node)));
+    this.feeds = new Feeds(store, {
+      isUp: (node) => isServing(this.#pods.get(node)),
+      policiesOn: (node) => this.#loaded.get(node) ?? [],
+    });
     for (const kind of POLICY_KINDS) store.listen(kind, () => this.#pods.keys().forEach((node) => this.#load(node)));
     store.listen("Pod", (pod, before) => {
       const { nodeName } = (pod ?? before).spec;
@@ -74,7 +77,7 @@ export class Agents {
 
   /** The pod tries to run a program, and goes on either way. */
   attempt(pod: any, program: string) {
-    if (!this.blocks(pod, program)) return;
+    if (!this.blocks(pod, program)) return this.feeds.report(pod, { run: program });
     const { nodeName } = pod.spec;
     const denial = { at: this.#store.clock.now(), pod, program };
     this.denials.push(denial);
@@ -117,6 +120,7 @@ export class Agents {
       policies: this.#loaded.get(node) ?? [],
       refused: this.#refused.get(node) ?? [],
       conflicts: pods.filter(this.conflicts),
+      feed: this.feeds.hasKernel(node) ? { port: 32765, key: "simulated" } : undefined,
       denials: this.readsAuditLog(node) ? (this.#logged.get(node) ?? []) : undefined,
     });
     store.update(mergePatch(this.#pods.get(node), { metadata: { annotations: { [RECEIPT_ANNOTATION]: text } } }));

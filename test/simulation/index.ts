@@ -152,6 +152,7 @@ export class Simulation {
       this.addObject(object);
       if (workload.needs) this.#addNeed(keyOf(object.metadata), workload.needs);
       if (workload.tries) this.#addAttempts(keyOf(object.metadata), workload.tries);
+      if (workload.runs) this.#addHabit(keyOf(object.metadata), workload.runs);
     }
     return this;
   }
@@ -325,7 +326,7 @@ export class Simulation {
     return this.clock.until(this.start(policy, options));
   }
 
-  /** Rolls a security policy out. The simulation's feeds tell only of denials, so there is no trial. */
+  /** Rolls a security policy out. It has no trial, unless `settings` gives one. */
   rollOut(
     policy: any,
     settings: RolloutInput = {},
@@ -391,6 +392,14 @@ export class Simulation {
         this.clock.after(afterMs, () => isLive(this.store.get("Pod", pod.metadata)) && attempt(pod));
       }
     });
+  }
+
+  #addHabit(workload: string, { program, everyMs }: NonNullable<WorkloadSpec["runs"]>) {
+    const run = () => {
+      for (const pod of this.pods(workload).filter(isRunning)) this.agents.attempt(pod, program);
+      this.clock.after(everyMs, run);
+    };
+    this.clock.after(START + everyMs - this.clock.now(), run);
   }
 
   #replicasOf(key: string): number | undefined {

@@ -26,6 +26,8 @@ export interface WorkloadSpec {
   needs?: { program: string; symptom: Symptom; afterMs?: number; only?: (pod: any) => boolean };
   /** Its pods run this program as they start, and with `afterMs` also that long after a rule against it has come. */
   tries?: { program: string; afterMs?: number; only?: (pod: any) => boolean };
+  /** Each of its running pods runs this program again and again, from the first run on. A trial hears that. */
+  runs?: { program: string; everyMs: number };
 }
 
 export interface BudgetSpec {

@@ -15,9 +15,10 @@ interface NodeFacts {
   refused: [policy: any, message: string][];
   conflicts: any[];
   denials?: Denial[];
+  feed?: WrittenReceipt["feed"];
 }
 
-export function receiptText({ at, pods, policies, refused, conflicts, denials }: NodeFacts): string {
+export function receiptText({ at, pods, policies, refused, conflicts, denials, feed }: NodeFacts): string {
   const reached = policies.filter((policy) => pods.some((pod) => selects(policy, pod)));
   const bitsOf = (pod: any) =>
     reached.reduce((bits, policy, index) => (selects(policy, pod) ? bits | (1n << BigInt(index)) : bits), 0n);
@@ -33,6 +34,7 @@ export function receiptText({ at, pods, policies, refused, conflicts, denials }:
     refused: Object.fromEntries(refused.map(([{ metadata }, message]) => [policyKey(metadata), message])),
     seen: podKeys(pods),
     conflicts: podKeys(conflicts),
+    feed,
     denials: denials?.map(({ pod, program, at: deniedAt }) => ({
       profile: keysOf(pod)[0],
       operation: "exec",

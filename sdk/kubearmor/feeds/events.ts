@@ -44,5 +44,5 @@ export function toThrottling({ operation, node, namespace, pod, droppedFor }: Wi
   if (operation !== "AlertThreshold") return undefined;
   const subject = pod ? `Pod ${namespace}/${pod}` : `Node ${node}`;
   const detail = `${subject} raised too many alerts, so its agent drops them for ${droppedFor}s.`;
-  return { source: nodeSource(node), reason: "throttled", detail, ...(pod && { namespace, pod }) };
+  return { source: nodeSource(node), reason: "throttled", detail, seconds: droppedFor, ...(pod && { namespace, pod }) };
 }

@@ -21,7 +21,7 @@ export interface SelectedPod {
 }
 
 /** In `matchLabels`, it is no label: its value, such as "[app, proxy]", names containers. */
-const CONTAINER_KEY = "kubearmor.io/container.name";
+export const CONTAINER_KEY = "kubearmor.io/container.name";
 /** The agent drops these from a pod before it compares. */
 const UNSEEN_LABELS = ["pod-template-hash", "pod-template-generation", "controller-revision-hash"];
 

@@ -23,7 +23,7 @@ function podOf({ metadata: { uid, name, namespace } }: KubeObject, { metadata, s
 const keyOf = (kind: string, { metadata: { namespace = "", name } }: KubeObject): string =>
   workloadKey({ namespace, kind, name });
 
-function jobKeyOf(job: Job): string {
+export function jobKeyOf(job: Job): string {
   const owner = controllerOf(job);
   const isScheduled = owner?.kind === "CronJob" && owner.apiVersion === "batch/v1";
   return isScheduled ? keyOf("CronJob", { metadata: { ...job.metadata, name: owner.name } }) : keyOf("Job", job);

@@ -1,7 +1,17 @@
 /** Whether a rule is about something that a pod did. Where the two enforcers differ, it errs towards "blocked". */
-import type { Alert } from "../../model/alert.ts";
+import type { Alert, KernelFacts } from "../../model/alert.ts";
 import { socketsOf } from "../../model/security-policy/effects.ts";
 import type { FlatRule } from "../../model/security-policy/flatten.ts";
+
+/** The part of an alert that rules are matched against. With `kernel`, its `program` is only the process's name. */
+export type Activity = Pick<Alert, "operation" | "program" | "target" | "resource" | "data"> & {
+  kernel?: Pick<KernelFacts, "owner">;
+};
+
+/** The kernel keeps this much of a process's name. */
+const COMMAND_LENGTH = 15;
+
+export const commandOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1).slice(0, COMMAND_LENGTH);
 
 /** How the agent names a socket from its description. The first pattern that matches decides. */
 const SOCKET_NAMES: [RegExp, string][] = [
@@ -12,7 +22,7 @@ const SOCKET_NAMES: [RegExp, string][] = [
   [/protocol=SCTP/, "sctp"],
 ];
 
-function socketOf({ resource }: Alert): string | undefined {
+function socketOf({ resource }: Activity): string | undefined {
   const named = SOCKET_NAMES.find(([pattern]) => pattern.test(resource))?.[1];
   return named ?? /SOCK_(RAW|STREAM|DGRAM|RDM|SEQPACKET|DCCP|PACKET)/.exec(resource)?.[1]?.toLowerCase();
 }
@@ -21,7 +31,7 @@ function socketOf({ resource }: Alert): string | undefined {
 const VOLUME_VERSION = /\/\.\.\d{4}(?:_\d\d){5}\.\d+(?=\/|$)/;
 
 /** The alert's resource as an `accept` entry names it: without arguments, addresses or parts that differ between pods. */
-export function resourceOf(alert: Alert): string | undefined {
+export function resourceOf(alert: Activity): string | undefined {
   if (alert.operation === "Capabilities") return alert.target.toLowerCase().replace(/^cap_/, "");
   return alert.operation === "Network" ? socketOf(alert) : alert.target.replace(VOLUME_VERSION, "/*");
 }
@@ -53,10 +63,11 @@ function coversPath({ by, target, recursive }: FlatRule, path: string): boolean 
   return path.startsWith(target) && (recursive === true || !path.slice(target.length).includes("/"));
 }
 
-export const isWrite = ({ operation, data }: Alert): boolean => operation === "File" && !data.includes("O_RDONLY");
-const isFrom = ({ source }: FlatRule, { program }: Alert): boolean => source === undefined || source === program;
+export const isWrite = ({ operation, data }: Activity): boolean => operation === "File" && !data.includes("O_RDONLY");
+const isFrom = ({ source }: FlatRule, { program, kernel }: Activity): boolean =>
+  source === undefined || (kernel ? commandOf(source) : source) === program;
 
-export function blocks(rule: FlatRule, alert: Alert): boolean {
+export function blocks(rule: FlatRule, alert: Activity): boolean {
   const { operation } = alert;
   if (!isFrom(rule, alert)) return false;
   if (operation === "Network") {
@@ -67,16 +78,22 @@ export function blocks(rule: FlatRule, alert: Alert): boolean {
   return blocksPath(rule, alert);
 }
 
-function blocksPath(rule: FlatRule, alert: Alert): boolean {
+/** Only the kernel tells who owns a file. */
+function passesQualifiers({ readOnly, ownerOnly }: FlatRule, alert: Activity): boolean {
+  if (!readOnly && !ownerOnly) return false;
+  return (!readOnly || !isWrite(alert)) && (!ownerOnly || alert.kernel?.owner === true);
+}
+
+function blocksPath(rule: FlatRule, alert: Activity): boolean {
   const { operation, target, resource } = alert;
-  if (rule.readOnly && !rule.ownerOnly && !isWrite(alert)) return false;
+  if (passesQualifiers(rule, alert)) return false;
   if (operation === "File") return rule.section === "file" && coversPath(rule, target);
   // A program that may not be read cannot run. A script is run by its own path, and shows as its interpreter.
   const paths = [target, resource.split(" ")[0] ?? ""];
   return operation === "Process" && paths.some((path) => coversPath(rule, path));
 }
 
-export function allows(rule: FlatRule, alert: Alert): boolean {
+export function allows(rule: FlatRule, alert: Activity): boolean {
   if (rule.action !== "Allow" || !isFrom(rule, alert)) return false;
   if (rule.section !== alert.operation.toLowerCase()) return false;
   if (rule.by === "protocol") return rule.target === "all" || rule.target === socketOf(alert);

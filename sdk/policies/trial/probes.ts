@@ -1,25 +1,19 @@
 /**
  * Silence proves nothing, so a trial runs pods that keep doing what an Audit policy of their own names. That policy is
  * written after the trial's, and an agent takes policies in order: to hear a probe is to know that its agent has the
- * trial's rules, that its namespace's visibility is on, and that alerts get from that kernel to here.
+ * trial's rules, and that alerts get from that node to here. The kernel's feed proves itself, and needs none.
  */
 import { throwawayPod } from "../../fleet/throwaway.ts";
 import type { Alert } from "../../model/alert.ts";
+import type { ObjectRef } from "../../model/cluster.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { labelsOf } from "../rollout/names.ts";
 
-export interface Need {
-  node: string;
-  namespace: string;
-  /** Words of `visibility`. */
-  kinds: string[];
-}
-
-export interface Probe extends Need {
+export interface Placement {
   name: string;
-  /** When each kind was last heard. */
-  heard: Map<string, number>;
+  namespace: string;
+  node: string;
 }
 
 const PROBED_FILE = "/etc/passwd";
@@ -27,41 +21,25 @@ const PROBED_FILE = "/etc/passwd";
 /** The socket is never written to. Each round raises a few alerts, well under the agent's limit. */
 const SCRIPT = `while true; do read -r _ <${PROBED_FILE}; true <>/dev/udp/127.0.0.1/9; sleep 2; done`;
 
-/** Places as few probes as will show, for each kind, that every node and every namespace is heard. */
-export function placeProbes(needs: Need[], prefix: string): Probe[] {
-  const probes = new Map<string, Probe>();
-  const proved = new Set<string>();
-  for (const { node, namespace, kinds } of needs) {
-    const claims = kinds.flatMap((kind) => [`node ${node} ${kind}`, `namespace ${namespace} ${kind}`]);
-    if (claims.every((claim) => proved.has(claim))) continue;
-    for (const claim of claims) proved.add(claim);
-    const key = `${node} ${namespace}`;
-    const probe: Probe = probes.get(key) ?? {
-      name: `${prefix}-${probes.size}`,
-      node,
-      namespace,
-      kinds,
-      heard: new Map(),
-    };
-    probes.set(key, { ...probe, kinds: [...new Set([...probe.kinds, ...kinds])] });
-  }
-  return [...probes.values()];
-}
+/** By the word of `visibility` that each proves. */
+const PROBED: Record<string, object> = {
+  process: { matchDirectories: [{ dir: "/", recursive: true }] },
+  file: { matchPaths: [{ path: PROBED_FILE }] },
+  network: { matchProtocols: [{ protocol: "udp" }] },
+};
 
 /** The kind of event that an alert about a probe shows to be audited. */
 export function kindProved({ operation, policy, result }: Alert): string | undefined {
   return policy && policy !== "DefaultPosture" && result === "Passed" ? operation.toLowerCase() : undefined;
 }
 
-export function probePolicy(id: string, namespace: string): PolicyObject {
+export function probePolicy(id: string, namespace: string, kinds: string[]): PolicyObject {
   return {
     kind: "KubeArmorPolicy",
     metadata: { name: `kubearmor-probe-${id}`, namespace },
     spec: {
       selector: { matchLabels: labelsOf(id, "trial") },
-      process: { matchDirectories: [{ dir: "/", recursive: true }] },
-      file: { matchPaths: [{ path: PROBED_FILE }] },
-      network: { matchProtocols: [{ protocol: "udp" }] },
+      ...Object.fromEntries(kinds.map((kind) => [kind, PROBED[kind]])),
       action: "Audit",
     },
   };
@@ -70,9 +48,9 @@ export function probePolicy(id: string, namespace: string): PolicyObject {
 /** The pod ends by itself after `seconds`, in case the trial is killed. */
 export function probePod(
   id: string,
-  { name, namespace, node }: Probe,
+  { name, namespace, node }: Placement,
   { image, imagePullSecrets = [], seconds, user }: Rollout["probe"] & { seconds: number; user: number },
-): object {
+): { metadata: ObjectRef; spec: object } {
   const resources = { requests: { cpu: "1m", memory: "8Mi" }, limits: { cpu: "100m", memory: "32Mi" } };
   const { metadata, spec } = throwawayPod({
     role: "probe",

@@ -1,9 +1,8 @@
 /** What a change of policies would newly keep one container from doing. */
-import type { Alert } from "../../model/alert.ts";
-import { canBeAudited, canBlock } from "../../model/security-policy/effects.ts";
+import { canBlock } from "../../model/security-policy/effects.ts";
 import type { FlatRule } from "../../model/security-policy/flatten.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
-import { allows, blocks, kindsFor, resourceOf } from "./matching.ts";
+import { type Activity, allows, blocks, resourceOf } from "./matching.ts";
 
 export type NamedRule = FlatRule & { policy: string };
 
@@ -26,7 +25,7 @@ const POSTURE_OF = {
   dns: "network",
   capabilities: "capabilities",
 } as const;
-type ListKind = keyof typeof POSTURE_OF;
+export type ListKind = keyof typeof POSTURE_OF;
 
 export function identityOf(rule: FlatRule): string {
   const { section, by, target, action, source, recursive, readOnly, ownerOnly, pts, allowedArgs } = rule;
@@ -88,7 +87,7 @@ export function restrictionOf(
 }
 
 /** If the change would newly block what the alert reports, the edit to the policies that would permit it. */
-export function editToPermit({ blocking, confined, after }: Restriction, alert: Alert): string | undefined {
+export function editToPermit({ blocking, confined, after }: Restriction, alert: Activity): string | undefined {
   const rule = blocking.find(
     (each) => blocks(each, alert) && !exceptionsTo(each, after).some((exception) => allows(exception, alert)),
   );
@@ -99,25 +98,7 @@ export function editToPermit({ blocking, confined, after }: Restriction, alert: 
 }
 
 /** The same of something that was denied. What the rules before the change denied too is not the change's doing. */
-export function editToUndo(restriction: Restriction, denial: Alert): string | undefined {
+export function editToUndo(restriction: Restriction, denial: Activity): string | undefined {
   const { earlier } = restriction;
   return earlier && editToPermit(earlier, denial) ? undefined : editToPermit(restriction, denial);
-}
-
-const isAudited = (kind: ListKind): boolean => kind !== "dns" && kind !== "capabilities";
-
-export function kindsToHear({ blocking, confined }: Restriction): string[] {
-  return [...new Set([...blocking.filter(canBeAudited).flatMap(kindsFor), ...confined.filter(isAudited)])];
-}
-
-/** The parts of the restriction of which no agent reports, each with the name by which it is accepted. */
-export function unauditable({ blocking, confined }: Restriction): { resource: string; what: string }[] {
-  return [
-    ...blocking
-      .filter((rule) => !canBeAudited(rule))
-      .map(({ target, field, policy }) => ({ resource: target, what: `${field} of ${policy}` })),
-    ...confined
-      .filter((kind) => !isAudited(kind))
-      .map((kind) => ({ resource: kind, what: `an Allow list of ${kind}` })),
-  ];
 }

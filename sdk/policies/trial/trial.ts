@@ -1,190 +1,222 @@
 /** Audits what a change would newly block, and listens. It blocks nothing, and leaves nothing behind. */
-import { visibilityIn } from "../../kubearmor/agent-config.ts";
-import type { Feeds, OpenFeeds } from "../../kubearmor/feeds/listener.ts";
-import type { FeedName } from "../../kubearmor/feeds/protocol.ts";
-import { nodeSource } from "../../kubearmor/feeds/sources.ts";
-import type { Alert, Missed } from "../../model/alert.ts";
+import { z } from "zod";
+import { gapsWithAgent } from "../../kubearmor/injection/protection.ts";
+import type { Alert } from "../../model/alert.ts";
 import { sleep } from "../../model/clock.ts";
-import { milliseconds, SECOND } from "../../model/duration.ts";
-import type { Pod } from "../../model/kubernetes.ts";
-import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
-import { plural } from "../../model/wording.ts";
-import { type Affected, type PolicyChange, type Restrictions, workloadKeyOf } from "../rollout/change.ts";
-import { copyName } from "../rollout/names.ts";
-import { removeTrial, writeCopy } from "../rollout/objects.ts";
+import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
+import { parseWorkloadKey } from "../../model/glob.ts";
+import type { Labels, Pod } from "../../model/kubernetes.ts";
+import { removeTrial } from "../rollout/objects.ts";
+import { type Jobs, readJobs } from "../specs/jobs.ts";
+import { workloadSpecs } from "../specs/workloads.ts";
+import { Attendance } from "./attendance.ts";
 import { auditCopies } from "./audit-copy.ts";
-import { Findings } from "./findings.ts";
-import { describeHit } from "./messages.ts";
-import { needsOf, unseenKinds, type WorkloadNeed } from "./needs.ts";
-import { ProbeRunner, type ProbeSetting } from "./probe-runner.ts";
-import { type Need, probePolicy } from "./probes.ts";
-import { widenVisibility } from "./visibility.ts";
+import { Audits } from "./audits.ts";
+import { isExempt, placed, takeCensus } from "./census.ts";
+import { Commentary } from "./commentary.ts";
+import { Findings, sighting } from "./findings.ts";
+import { storedLedger } from "./ledger.ts";
+import { Listening } from "./listening.ts";
+import { Pods } from "./pods.ts";
+import type { Restriction } from "./restriction.ts";
+import type { TrialResult } from "./result.ts";
+import type { TrialSetting } from "./setting.ts";
 
-const LOOK_EVERY = SECOND / 4;
-const MOST_ANNOUNCED = 5;
+/** What one run of a trial hands to the next. */
+export const trialNotes = z.object({ seen: z.array(sighting), heard: storedLedger.optional().catch(undefined) });
+export type TrialNotes = z.output<typeof trialNotes>;
 
-export interface TrialSetting extends ProbeSetting {
-  changes: PolicyChange[];
-  reach: Restrictions;
-  openFeeds: OpenFeeds;
+export interface TrialRun {
+  notes?: TrialNotes;
+  /** It is called with each new hit, once a minute, and at the end. */
+  save?: (notes: TrialNotes) => Promise<void>;
   say: (message: string) => void;
-  /** Throws once the run is to stop. */
-  checkStop: () => void;
+  isStopped: () => boolean;
+  /** How long it goes on while it gains nothing, and how long after its first hit. In milliseconds. */
+  patience: number;
+  afterHit: number;
 }
+
+const LOOKS_PER_CENSUS = 3;
+/** Jobs are listed, and not watched: seldom, and sooner once a pod has come whose Job is unknown. */
+const JOBS_EVERY = { quiet: 5 * MINUTE, busy: 5 * SECOND };
+
+/** However things go, a run that owes this much time listens no longer than this. */
+export const longestRun = (owed: number, patience: number): number => 2 * (owed + patience);
 
 export class Trial {
   readonly #setting: TrialSetting;
+  readonly #run: TrialRun;
+  readonly #duration: number;
   readonly #findings: Findings;
-  /** By "namespace/name". An alert can outlive its pod, so none is forgotten. */
-  readonly #pods = new Map<string, { pod: Pod; workload: string }>();
-  readonly #probes: ProbeRunner;
-  /** What must be heard of each workload, on each of its nodes. */
-  #needs: WorkloadNeed[] = [];
-  /** Nodes that got a pod during the trial. A new node's agent may still be starting, so it has until the end. */
-  readonly #lateAndUnheard = new Map<string, string>();
-  #feeds?: Feeds;
-  #feedNames: FeedName[] = ["alerts"];
-  #announced = 0;
+  readonly #pods: Pods;
+  readonly #audits: Audits;
+  readonly #listening: Listening;
+  readonly #attendance: Attendance;
+  readonly #commentary: Commentary;
+  #jobs: { list: Jobs; at: number; isStale?: boolean };
+  #hasNewHit = false;
+  #isOver = false;
 
-  constructor(setting: TrialSetting) {
+  static async run(setting: TrialSetting, run: TrialRun): Promise<TrialResult> {
+    // An earlier run may have been killed, with another version of the policies.
+    await removeTrial(setting.cluster, setting.id);
+    return new Trial(setting, run, await readJobs(setting.cluster)).#carryOut();
+  }
+
+  private constructor(setting: TrialSetting, run: TrialRun, jobs: Jobs) {
     this.#setting = setting;
+    this.#run = run;
+    this.#duration = milliseconds(setting.rollout.trial);
+    this.#jobs = { list: jobs, at: setting.clock.now() };
     this.#findings = new Findings(setting.rollout.accept);
-    this.#probes = new ProbeRunner(setting, this.#findings);
-  }
-
-  async run(affected: Affected[]): Promise<Findings> {
-    const { cluster, fleet, id, reach, openFeeds } = this.#setting;
-    this.#needs = affected.flatMap((each) => needsOf(each, reach, this.#findings));
-    if (this.#findings.hasDoubts || this.#needs.length === 0) return this.#findings;
-    // What an Allow list leaves out matches no rule, and so is only logged.
-    const hasList = affected.some(({ pods }) =>
-      pods.some((each) => each.restrictions.some(({ confined }) => confined.length)),
-    );
-    if (hasList) this.#feedNames.push("logs");
-    for (const pod of fleet.all("Pod")) this.#remember(pod);
-    fleet.subscribe((kind, object) => kind === "Pod" && this.#remember(object as Pod));
-    try {
-      this.#feeds = await openFeeds({
-        onAlert: (alert) => this.#take(alert),
-        onMissed: (missed) => this.#miss(missed),
-      });
-      await this.#listen(this.#feeds);
-    } finally {
-      this.#feeds?.close();
-      this.#feeds = undefined;
-      await removeTrial(cluster, id);
-    }
-    return this.#findings;
-  }
-
-  async #listen(feeds: Feeds): Promise<void> {
-    const { clock, rollout, say } = this.#setting;
-    const nodes = new Set(this.#needs.map(({ node }) => node));
-    await Promise.all([...nodes].map((node) => feeds.listen(nodeSource(node), this.#feedNames)));
-    if (this.#findings.hasDoubts) return;
-    await this.#audit();
-    await this.#probes.start(this.#needs, new Map(feeds.sources().map(({ node, image }) => [node, image])));
-    if (!(await this.#awaitProbes())) return;
-
-    const workloads = plural(new Set(this.#needs.map(({ workload }) => workload)).size, "workload");
-    say(`The trial hears ${workloads} on ${plural(nodes.size, "node")}, and listens for ${rollout.trial}.`);
-    const end = clock.now() + milliseconds(rollout.trial);
-    while (clock.now() < end && !this.#findings.hasDoubts) {
-      await this.#pause();
-      this.#probes.doubtSilence(clock.now() - milliseconds(rollout.probe.timeout));
-    }
-    // A feed is in order, so whatever happened within the trial has arrived before a probe's later alert.
-    await this.#awaitProbes();
-    for (const [source, cause] of this.#lateAndUnheard) this.#doubtNode(source, cause);
-  }
-
-  async #audit(): Promise<void> {
-    const { cluster, id, changes, reach } = this.#setting;
-    for (const { policy, before } of changes) {
-      for (const [index, spec] of auditCopies(before, policy.spec).entries()) {
-        const name = copyName(policy.metadata.name, `trial-${id}${index > 0 ? "-allowed" : ""}`);
-        await writeCopy(cluster, id, "trial", { ...policy, metadata: { ...policy.metadata, name }, spec });
-      }
-    }
-    const prepare = async ([name, needs]: [string, Need[]]): Promise<void> => {
-      const kinds = [...new Set(needs.flatMap((need) => need.kinds))];
-      await widenVisibility(cluster, { id, name, kinds, config: reach.config });
-      await writeCopy(cluster, id, "trial", probePolicy(id, name));
-    };
-    // Every write must have landed before a failure leads to the removal of what was written.
-    const results = await Promise.allSettled([...Map.groupBy(this.#needs, ({ namespace }) => namespace)].map(prepare));
-    const failed = results.find((result) => result.status === "rejected");
-    if (failed) throw failed.reason;
-  }
-
-  /** Waits until each probe has been heard anew, in every kind. */
-  async #awaitProbes(): Promise<boolean> {
-    const { clock, rollout } = this.#setting;
-    const since = clock.now();
-    const deadline = since + milliseconds(rollout.probe.timeout);
-    while (!this.#probes.provedSince(since) && clock.now() < deadline && !this.#findings.hasDoubts) await this.#pause();
-    if (!this.#findings.hasDoubts) this.#probes.doubtSilence(since);
-    return !this.#findings.hasDoubts;
-  }
-
-  async #pause(): Promise<void> {
-    await sleep(this.#setting.clock, LOOK_EVERY);
-    this.#setting.checkStop();
-  }
-
-  #remember(pod: Pod): void {
-    const { fleet, reach } = this.#setting;
-    const { namespace, name } = pod.metadata;
-    const key = `${namespace}/${name}`;
-    this.#probes.seePod(pod);
-    if (pod.spec.nodeName === undefined || reach.ofPod(pod).length === 0) return;
-    const workload = this.#pods.get(key)?.workload ?? workloadKeyOf(fleet, pod);
-    if (this.#feeds && !this.#pods.has(key)) this.#doubtVisibility(pod, workload);
-    this.#pods.set(key, { pod, workload });
-    // A pod that comes later is listened to as well, though nothing proves that it is heard.
-    void this.#feeds?.listen(nodeSource(pod.spec.nodeName), this.#feedNames);
-  }
-
-  /** Visibility is turned on only for the pods that were there at the start. */
-  #doubtVisibility(pod: Pod, workload: string): void {
-    const { fleet, reach } = this.#setting;
-    const { namespace = "" } = pod.metadata;
-    const turnedOn = this.#needs.filter((need) => need.namespace === namespace).flatMap(({ kinds }) => kinds);
-    const unseen = unseenKinds(pod, reach, [...turnedOn, ...visibilityIn(fleet.namespace(namespace), reach.config)]);
-    if (unseen.length === 0) return;
-    const cause = `It got a pod during the trial, and its namespace's visibility lacks ${unseen.join(" and ")}. Add that to the namespace's annotation ${VISIBILITY_ANNOTATION}.`;
-    this.#findings.doubt({ workload, cause });
-  }
-
-  #take(alert: Alert): void {
-    const { reach, say } = this.#setting;
-    this.#probes.seeAlert(alert);
-    const known = this.#pods.get(`${alert.namespace}/${alert.pod}`);
-    const restriction = known && reach.of(known.pod, alert.container ?? "");
-    const hit = known && restriction && this.#findings.see(known.workload, restriction, alert);
-    if (hit && ++this.#announced <= MOST_ANNOUNCED) say(describeHit(hit));
-  }
-
-  #miss({ reason, source, detail: cause, namespace, pod }: Missed): void {
-    const { reach } = this.#setting;
-    if (reason === "throttled") {
-      const known = this.#pods.get(`${namespace}/${pod}`);
-      if (known && reach.ofPod(known.pod).length > 0) this.#findings.doubt({ workload: known.workload, cause });
-      return;
-    }
-    if (reason === "reconnected") this.#lateAndUnheard.delete(source);
-    else if (this.#needs.some(({ node }) => nodeSource(node) === source)) this.#doubtNode(source, cause);
-    else this.#lateAndUnheard.set(source, cause);
-  }
-
-  /** A node that was drained before its agent went has nothing left to hear. */
-  #doubtNode(source: string, cause: string): void {
-    const { fleet, reach } = this.#setting;
-    const present = [...this.#pods.values()].filter(({ pod: { metadata, spec } }) => {
-      return nodeSource(spec.nodeName ?? "") === source && fleet.get("Pod", metadata.uid);
+    this.#pods = new Pods(setting, {
+      onAlert: (...heard) => this.#judge(...heard),
+      onDropped: ({ node }) => this.#listening.lose(node),
+      labelsOf: (alert) => this.#likelyLabels(alert),
     });
-    for (const { pod: each, workload } of present) {
-      if (reach.ofPod(each).length > 0) this.#findings.doubt({ workload, cause });
+    this.#pods.refresh(jobs);
+    const subjects = takeCensus(setting, jobs);
+    const restrictions = subjects.flatMap((subject) => subject.restrictions);
+    this.#audits = new Audits(setting, auditCopies(setting.changes, restrictions, setting));
+    this.#listening = new Listening(setting, this.#audits, this.#pods);
+    this.#attendance = new Attendance(setting, this.#listening, run.notes?.heard);
+    this.#attendance.update(subjects);
+    this.#commentary = new Commentary(setting, this.#attendance, run.say);
+  }
+
+  async #carryOut(): Promise<TrialResult> {
+    const { cluster, fleet, id } = this.#setting;
+    this.#recall();
+    const { present, heard, awaitsStart } = this.#attendance;
+    // A trial that is under way does not end because its workloads have no pod just now.
+    const owesTime = heard < this.#duration && (present.length > 0 || heard > 0);
+    if (this.#findings.hasHits || this.#duration === 0 || !(owesTime || awaitsStart)) {
+      return this.#result(owesTime);
     }
+    fleet.subscribe((kind, pod, previous) => kind === "Pod" && !this.#isOver && this.#see(pod as Pod, previous as Pod));
+    try {
+      await this.#listen();
+    } finally {
+      this.#isOver = true;
+      this.#listening.close();
+      await this.#pods
+        .settle(true)
+        .finally(() => this.#save())
+        .finally(() => removeTrial(cluster, id));
+    }
+    return this.#result(this.#attendance.heard < this.#duration);
+  }
+
+  async #listen(): Promise<void> {
+    const { clock } = this.#setting;
+    const { patience, afterHit, isStopped } = this.#run;
+    const attendance = this.#attendance;
+    const pause = Math.min(Math.max(this.#duration / 100, SECOND / 10), 2 * SECOND);
+    await this.#listening.arrange(attendance.subjects, attendance.targets);
+    const begun = clock.now();
+    const times = { looked: begun, saved: begun, gained: begun, started: begun };
+    let deadline = begun + longestRun(this.#duration - attendance.heard, patience);
+    for (let look = 1; !isStopped() && clock.now() < deadline; look++) {
+      await sleep(clock, pause);
+      await this.#pods.settle();
+      if (look % LOOKS_PER_CENSUS === 0 || attendance.heard >= this.#duration) await this.#survey();
+      const now = clock.now();
+      this.#listening.look();
+      if (attendance.credit(now - times.looked)) times.gained = now;
+      if (await attendance.creditStarts(this.#pods)) times.started = now;
+      times.looked = now;
+      this.#commentary.look();
+      if (this.#findings.hasHits) deadline = Math.min(deadline, now + afterHit);
+      if (now >= times.saved + MINUTE) await this.#save().then(() => (times.saved = now));
+      if (this.#hasEnded(now, times)) return;
+    }
+  }
+
+  #hasEnded(now: number, { gained, started }: { gained: number; started: number }): boolean {
+    const attendance = this.#attendance;
+    const { patience } = this.#run;
+    if (this.#findings.hasHits && attendance.ledger.done() >= this.#duration) return true;
+    if (attendance.heard < this.#duration) return now >= gained + patience;
+    return !attendance.awaitsStart || (now >= started + patience && !attendance.hasStartUnderWay);
+  }
+
+  async #survey(): Promise<void> {
+    const { clock, cluster } = this.#setting;
+    if (clock.now() >= this.#jobs.at + JOBS_EVERY[this.#jobs.isStale ? "busy" : "quiet"]) {
+      this.#jobs = { list: await readJobs(cluster), at: clock.now() };
+      this.#pods.refresh(this.#jobs.list);
+    }
+    this.#attendance.update(takeCensus(this.#setting, this.#jobs.list));
+    await this.#listening.arrange(this.#attendance.subjects, this.#attendance.targets);
+  }
+
+  #see(pod: Pod, previous?: Pod): void {
+    this.#pods.see(pod);
+    this.#attendance.see(pod, previous);
+    if (this.#pods.isOfNewJob(pod) && this.#setting.reach.ofPod(pod).length > 0) this.#jobs.isStale = true;
+  }
+
+  /** An early event has its container's id for a name, and may then be of any. No policy applies to an init container. */
+  #restrictionsOf(pod: Pod, container: string | undefined): Restriction[] {
+    const { containers, initContainers = [] } = pod.spec;
+    if (initContainers.some(({ name }) => name === container)) return [];
+    const named = containers.filter(({ name }) => name === container);
+    return (named.length > 0 ? named : containers).flatMap(({ name }) => this.#setting.reach.of(pod, name) ?? []);
+  }
+
+  #judge(alert: Alert, pod: Pod, workload: string): void {
+    const { nodes, config } = this.#setting.reach;
+    let restrictions = this.#restrictionsOf(pod, alert.container);
+    if (restrictions.length === 0 || isExempt(gapsWithAgent(pod, nodes, config))) return;
+    // The agent resolves no link, and so would find an Allow list lacking where the kernel does not.
+    if (!alert.kernel && alert.operation !== "Network" && this.#listening.hasKernel(pod)) {
+      restrictions = restrictions.map((each) => ({ ...each, confined: [] }));
+    }
+    const actor = { workload, labels: pod.metadata.labels, node: alert.node, container: alert.container };
+    const hits = this.#findings.see(actor, restrictions, alert);
+    for (const hit of hits) this.#commentary.hit(hit);
+    if (hits.length === 0 || this.#hasNewHit || this.#isOver) return;
+    // A kill must not lose it. Those of one moment share a write, and if that fails, so will the next.
+    this.#hasNewHit = true;
+    this.#setting.clock.after(0, () => void (this.#isOver || this.#save().catch(() => undefined)));
+  }
+
+  /** Those of its workload's other pods, or else those that the copy which raised the alert selects. */
+  #likelyLabels({ workload, policy }: Alert): Labels {
+    const sibling = this.#attendance.subjects.find(({ key }) => key === workload)?.pods[0];
+    const { selector } = this.#audits.copies.find(({ metadata }) => metadata.name === policy)?.spec ?? {};
+    const among = selector?.matchExpressions?.find(({ key, operator }) => key === "label" && operator === "In");
+    const pairs = among?.values?.slice(0, 1).map((label) => label.split("=") as [string, string]) ?? [];
+    return sibling?.metadata.labels ?? { ...selector?.matchLabels, ...Object.fromEntries(pairs) };
+  }
+
+  /** A workload is judged as it is now. One that is gone may come back, so it is judged as it was. */
+  #recall(): void {
+    const { seen = [] } = this.#run.notes ?? {};
+    const specs = seen.length > 0 ? workloadSpecs(this.#setting.fleet, this.#jobs.list) : [];
+    const podsOf = new Map(specs.map(({ key, pods }) => [key, pods]));
+    for (const each of seen) {
+      const { workload, labels, node, container = "" } = each;
+      const metadata = { ...parseWorkloadKey(workload), uid: workload, labels };
+      const pods = podsOf.get(workload) ?? [{ metadata, spec: { containers: [{ name: container }] } }];
+      const restrictions = pods.flatMap((pod) => this.#restrictionsOf(placed(pod, node), container));
+      this.#findings.recall(each, [...new Set(restrictions)]);
+    }
+  }
+
+  async #save(): Promise<void> {
+    const { sightings: seen, overflowed } = this.#findings;
+    this.#hasNewHit = false;
+    await this.#run.save?.({ seen, heard: this.#attendance.ledger.store(overflowed) });
+  }
+
+  #result(owesTime: boolean): TrialResult {
+    const { hasHits, summary } = this.#findings;
+    // Nothing is known of a feed that was never opened.
+    const unheard = this.#attendance.unheard.filter(({ reason }) => this.#isOver || reason !== "lost");
+    const isUnfinished = this.#duration > 0 && (owesTime || unheard.some(({ holds }) => holds));
+    const verdict = hasHits ? "hit" : isUnfinished ? "unfinished" : "passed";
+    return { verdict, heardSeconds: Math.floor(this.#attendance.heard / SECOND), ...summary, unheard };
   }
 }

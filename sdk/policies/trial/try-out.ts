@@ -1,47 +1,60 @@
 /** The trial as a part of a run. It keeps its progress and its hits in the record's notes, under `trial`. */
+import { z } from "zod";
 import type { Session } from "../../engine/live/context.ts";
-import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
-import { milliseconds } from "../../model/duration.ts";
+import { milliseconds, MINUTE } from "../../model/duration.ts";
 import type { Stop } from "../../model/reasons.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
-import { listSome, plural } from "../../model/wording.ts";
-import type { PolicyChange, Restrictions } from "../rollout/change.ts";
+import type { Restrictions } from "../rollout/change.ts";
 import { idOf } from "../rollout/names.ts";
-import { trialMessage } from "./messages.ts";
-import { Trial } from "./trial.ts";
+import { hitMessage, passedMessage, unfinishedMessage } from "./messages.ts";
+import type { TrialSetting } from "./setting.ts";
+import { Trial, trialNotes, type TrialNotes } from "./trial.ts";
 
-export interface TrialSubject {
-  changes: PolicyChange[];
+export interface TrialSubject extends Pick<TrialSetting, "changes" | "openFeeds" | "soonConfined"> {
   rollout: Rollout;
-  openFeeds: OpenFeeds;
 }
 
 export type TrialOutcome =
   | { state: "passed" }
-  /** The next run goes on. `stop` is among the session's stops, and says how much has been heard. */
+  /** The next run goes on. `stop` says how much has been heard, and what is awaited. */
   | { state: "paused"; stop: Stop }
   /** The update must fail with `message`. The record must stay, since it keeps the hits. */
   | { state: "failed"; message: string };
 
+/** Long enough to find the other hits, and so save an update for each. The time that was heard is kept. */
+const AFTER_A_HIT = 10 * MINUTE;
+
+const UNHEARD: Stop = { state: "paused", reason: "unheard", detail: "It has not heard enough; the next run goes on." };
+
 /** Whatever the outcome, it has blocked nothing, and leaves nothing in the cluster but its notes. */
-export async function tryOut(
-  session: Session,
-  subject: TrialSubject,
-  restrictions: Restrictions,
-): Promise<TrialOutcome> {
-  const { cluster, clock, fleet, name, progress, stops } = session;
-  const say = (message: string): void => progress.say(message);
-  const affected = restrictions.affected();
-  const idle = restrictions.idle();
-  if (idle.length > 0) say(`Not tried, for want of a running pod: ${listSome(idle, 10)}.`);
-  if (affected.length === 0 || milliseconds(subject.rollout.trial) === 0) return { state: "passed" };
-  const checkStop = (): void => {
-    if (stops.current) throw new Error(`The trial was stopped, and will start again. ${stops.current.detail}`);
+export async function tryOut(session: Session, subject: TrialSubject, reach: Restrictions): Promise<TrialOutcome> {
+  const { cluster, clock, fleet, name, progress, record, stops, waiters } = session;
+  const { changes, openFeeds, soonConfined, rollout } = subject;
+  const serverNow = (): number => session.serverNow();
+  // Every waiter is rejected once a watch or the lease is lost, after which the fleet is stale.
+  let failure: Error | undefined;
+  waiters.until((wait) => wait.only([])).catch((error: Error) => (failure = error));
+  const save = (trial: TrialNotes): Promise<void> => {
+    record.update({ notes: { ...(record.view.notes as object | undefined), trial } });
+    return record.save();
   };
-  const trial = new Trial({ ...subject, cluster, clock, fleet, id: idOf(name), reach: restrictions, say, checkStop });
-  const findings = await trial.run(affected);
-  if (findings.verdict !== "clean") return { state: "failed", message: trialMessage(findings) };
-  const { accepted } = findings.summary;
-  say(`The trial is clean${accepted > 0 ? `, apart from ${plural(accepted, "event")} that it accepts` : ""}.`);
-  return { state: "passed" };
+  const result = await Trial.run(
+    { cluster, clock, fleet, serverNow, id: idOf(name), changes, openFeeds, soonConfined, rollout, reach },
+    {
+      notes: z.object({ trial: trialNotes }).safeParse(record.view.notes).data?.trial,
+      save,
+      say: (message) => progress.say(message),
+      isStopped: () => (failure ?? stops.current) !== undefined,
+      patience: milliseconds(rollout.podTimeout),
+      afterHit: AFTER_A_HIT,
+    },
+  );
+  if (result.verdict === "hit") return { state: "failed", message: hitMessage(result) };
+  if (failure) throw failure;
+  if (result.verdict === "passed") {
+    if (milliseconds(rollout.trial) > 0) progress.say(passedMessage(result));
+    return { state: "passed" };
+  }
+  const stop = stops.current ?? UNHEARD;
+  return { state: "paused", stop: { ...stop, detail: `${stop.detail} ${unfinishedMessage(result, rollout.trial)}` } };
 }

@@ -9,8 +9,7 @@ import { judgeRunning } from "../../../sdk/kubearmor/install/verify/judge.ts";
 import { chooseSamples } from "../../../sdk/kubearmor/install/verify/samples.ts";
 import { KERNEL_ANNOTATION, podKey } from "../../../sdk/model/enforcer.ts";
 import { impactOf } from "../../../sdk/policies/impact/impact.ts";
-import { Findings } from "../../../sdk/policies/trial/findings.ts";
-import { needsOf } from "../../../sdk/policies/trial/needs.ts";
+import { mustBeHeard } from "../../../sdk/policies/trial/census.ts";
 import { CONFIG, NO_APT, podPolicy, snapshotOf } from "../policies/fixtures.ts";
 import { factsOf } from "./scene.ts";
 
@@ -77,8 +76,6 @@ function isProtected({ label, agent, nodeReady, kernel, namespace, profiles, pha
 }
 
 const RUNS = { seed: 9, numRuns: 2000 };
-const BLOCKS = { blocking: [{ section: "process", by: "path", target: "/usr/bin/apt" }], confined: [], after: [] };
-
 function forEachCase(check: (drawn: Case, cluster: ReturnType<typeof clusterOf>, reasons: string[]) => void) {
   const property = fc.property(cases, (drawn) => {
     const cluster = clusterOf(drawn);
@@ -123,10 +120,9 @@ test("a restart, coverage, a policy's impact, its trial and verify agree on who 
 
     expect(impactOf(podPolicy(NO_APT, drawn.namespace), cluster).summary.includes("1 is protected")).toBe(isSafe);
 
-    const findings = new Findings([]);
-    const affected = { workload: { key: "shop/Pod/web" }, pods: [{ pod, restrictions: [BLOCKS] }] };
-    const needs = needsOf(affected as any, cluster as any, findings);
-    expect(needs.length > 0 && findings.verdict === "clean").toBe(isSafe);
+    const isTried = mustBeHeard(gapsWithAgent(pod, nodes));
+    if (isSafe) expect(isTried).toBe(true);
+    if (["not-enforced", "untracked", "opted-out"].some((each) => reasons.includes(each))) expect(isTried).toBe(false);
 
     const isDenied = chooseSamples(nodes).samples.length > 0 && judgeRunning(pod, gapsOf(pod, nodes)) === "denied";
     if (isSafe) expect(isDenied).toBe(true);

@@ -9,7 +9,7 @@ import { narrowed } from "../../../sdk/policies/rollout/narrowed.ts";
 import { planStages } from "../../../sdk/policies/rollout/stages.ts";
 import { auditCopies } from "../../../sdk/policies/trial/audit-copy.ts";
 import { Findings } from "../../../sdk/policies/trial/findings.ts";
-import { kindsToHear } from "../../../sdk/policies/trial/restriction.ts";
+import { needsOf } from "../../../sdk/policies/trial/needs.ts";
 import { CONFIG, event, fleetOf, NO_APT, podPolicy } from "./fixtures.ts";
 
 const PATHS = ["/bin/a", "/bin/b", "/bin/x/a", "/etc/a"];
@@ -60,7 +60,7 @@ const sectionOf = ({ what: [verb] }: Act) => ({ run: "process", socket: "network
 /** The rules of these specs that are about the act's pod, its program and its target. */
 function rulesOn(specs: any[], { app }: Act): any[] {
   return specs
-    .filter((each) => each && (each.selector?.matchLabels.app ?? app) === app)
+    .filter((each) => each && (each.selector?.matchLabels?.app ?? app) === app)
     .flatMap((each) =>
       ["process", "file", "network"].flatMap((section) =>
         Object.values<any[]>(each[section] ?? {})
@@ -134,31 +134,34 @@ const scenario = fc.record({
 });
 
 test("a trial is clean only if nothing that a workload did, and that was not accepted, would be denied", async () => {
-  const tally = { clean: 0, hit: 0, inconclusive: 0 };
+  const tally = { clean: 0, hit: 0 };
   const property = fc.property(scenario, ({ before, after, other, acts, accept, ...world }) => {
     const pods = Object.fromEntries(APPS.map((app) => [`shop/${app}`, { node: world.node }]));
     const postures = { "kubearmor-file-posture": world.posture, "kubearmor-network-posture": world.posture };
     const fleet = fleetOf(pods, { shop: postures });
     const stored = [podPolicy(other, "shop", "other"), ...(before ? [podPolicy(before)] : [])];
-    const reach = new Restrictions(changesOf([podPolicy(after)], stored), stored, fleet, CONFIG);
+    const changes = changesOf([podPolicy(after)], stored);
+    const reach = new Restrictions(changes, stored, fleet, CONFIG);
     const restrictions = reach.affected().flatMap((each) => each.pods.flatMap((pod) => pod.restrictions));
-    const feeds = restrictions.some(({ confined }) => confined.length > 0) ? ["alerts", "logs"] : ["alerts"];
-    const during = [other, before, ...auditCopies(before, after)];
+    const needs = needsOf(restrictions, { hasKernel: false });
+    const feeds = needs.logs === "list" ? ["alerts", "logs"] : ["alerts"];
+    const during = [other, before, ...auditCopies(changes, restrictions, { id: "id" }).map(({ spec }) => spec)];
 
     const findings = new Findings(accept as never);
     const passed = acts.filter((done) => !isDenied([other, before], done, world));
     for (const done of passed) {
       expect(isDenied(during, done, world), "the trial itself denied it").toBe(false);
       const restriction = reach.of(fleet.get("Pod", `shop/${done.app}`)!, "app");
-      const feed = feedOf(during, done, restrictions.flatMap(kindsToHear));
-      if (restriction && feed && feeds.includes(feed)) findings.see(`shop/Pod/${done.app}`, restriction, alertOf(done));
+      const feed = feedOf(during, done, needs.agent);
+      if (restriction && feed && feeds.includes(feed))
+        findings.see({ workload: `shop/Pod/${done.app}` }, [restriction], alertOf(done));
     }
 
-    tally[findings.verdict] += 1;
+    tally[findings.hasHits ? "hit" : "clean"] += 1;
     const isAccepted = ({ app, what }: Act) =>
       accept.some((entry) => (typeof entry === "string" ? app === "api" : what[1] === "/bin/a"));
     const harmed = passed.filter((done) => isDenied([other, after], done, world) && !isAccepted(done));
-    if (findings.verdict === "clean") expect(harmed).toEqual([]);
+    if (!findings.hasHits) expect(harmed).toEqual([]);
   });
   await fc.assert(property, { seed: 14, numRuns: process.env.FULL ? 50_000 : 2000 });
   // A trial that always stopped would keep the promise too.
