@@ -11,12 +11,14 @@ import { connectionFields, type Cluster, type Connection } from "./model/cluster
 import type { Coverage, CoverageAcross } from "./model/coverage.ts";
 import { duration, milliseconds, SECOND } from "./model/duration.ts";
 import { CannotStartError, InputError, parseInput } from "./model/errors.ts";
+import type { Learning } from "./model/learning.ts";
 import { restartFields, stagedRestartArgs } from "./model/policy.ts";
 import type { Progress, Report } from "./model/report.ts";
 import { namespaceName } from "./model/selection-schemas.ts";
 import type { SuspensionReport } from "./model/suspension.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { SuspendOptions } from "./policies/suspension/entry.ts";
+import type { LearnOptions } from "./policies/learn/entry.ts";
 import type { Run } from "./restart/context.ts";
 import type { Outlook } from "./restart/forecast.ts";
 
@@ -33,6 +35,8 @@ export type {
 } from "./model/coverage.ts";
 export type { Suspension, SuspensionReport } from "./model/suspension.ts";
 export type { SuspendOptions };
+export type { Learning, LearningGap, LearntWorkload } from "./model/learning.ts";
+export type { LearnOptions };
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
@@ -244,6 +248,11 @@ async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, found: Fou
 export async function watchAlerts(options: WatchAlertsOptions): Promise<void> {
   const { streamAlerts } = await import("./kubearmor/feeds/watch.ts");
   return streamAlerts(options);
+}
+
+/** Listens to workloads, and writes the programs that each runs as a policy file. It changes nothing in the cluster. */
+export async function learn(options: LearnOptions): Promise<Learning> {
+  return (await import("./policies/learn/entry.ts")).learnPrograms(options);
 }
 
 async function withRun<T>(options: RestartOptions, use: (run: Run, connection: Connection) => Promise<T>): Promise<T> {

@@ -1903,6 +1903,8 @@ export interface PolicyRollout extends NotAnOutput {
   gates?: Input<Input<Gate>[] | undefined>;
   /** The pods by which a trial proves that it hears. */
   probe?: Input<PolicyRolloutProbe | undefined>;
+  /** For learnt lists in a PolicySet: consents, also to their dry runs' restarts. */
+  lists?: Input<PolicyRolloutLists | undefined>;
   /** Stop after this stage, or after the "trial". Changing it approves more. */
   through?: Input<string | undefined>;
   /**
@@ -1959,6 +1961,50 @@ export interface PolicyRolloutProbe {
    * @default "2m"
    */
   timeout?: Input<string | undefined>;
+}
+
+/** See {@link PolicyRollout.lists}. */
+export interface PolicyRolloutLists {
+  /**
+   * Workloads (globs) whose images need no digest.
+   * @default []
+   */
+  allowTags?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) that need not have been heard to start on both an empty and a full volume.
+   * @default []
+   */
+  allowUnexercised?: Input<Input<string>[] | undefined>;
+  /**
+   * Whether StatefulSets are restarted, or listed with the command to run.
+   * @default "skip"
+   */
+  statefulSets?: Input<"skip" | "restart" | undefined>;
+  /**
+   * Whether DaemonSets are restarted, or listed with the command to run.
+   * @default "skip"
+   */
+  daemonSets?: Input<"skip" | "restart" | undefined>;
+  /**
+   * Workloads (globs) that may go to zero Ready pods.
+   * @default []
+   */
+  allowDowntime?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped.
+   * @default []
+   */
+  allowDataLoss?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime.
+   * @default []
+   */
+  stopFirst?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) that may be evicted although an operator owns them.
+   * @default []
+   */
+  allowOperatorOwned?: Input<Input<string>[] | undefined>;
 }
 
 /** The arguments of a `SecurityPolicy` that is a KubeArmorClusterPolicy. */

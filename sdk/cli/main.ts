@@ -7,6 +7,7 @@ import { registerAlerts } from "./alerts.ts";
 import { registerAudit } from "./audit.ts";
 import { EXIT } from "./conventions.ts";
 import { registerEvidenceCommands } from "./evidence-commands.ts";
+import { registerLearn } from "./learn.ts";
 import { registerPolicyInit } from "./policy-init.ts";
 import { registerRestartCommands } from "./restart-commands.ts";
 
@@ -25,6 +26,7 @@ const program = new Command("pulumi-kubearmor")
 registerRestartCommands(program);
 registerEvidenceCommands(program);
 registerAlerts(program);
+registerLearn(program);
 registerAudit(program);
 registerPolicyInit(program);
 

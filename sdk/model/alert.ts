@@ -30,6 +30,12 @@ export interface Alert {
   severity?: number;
   tags?: string[];
   message?: string;
+  /** The host's number of the process. */
+  pid?: number;
+  /** The name of its terminal, if it has one. */
+  terminal?: string;
+  /** A number that all offspring of one exec by the runtime share: of a probe, a hook or a `kubectl exec`. */
+  session?: string;
   /** Only in the kernel's feed, whose `program` is a name of at most 15 characters, and whose `resource` is `target`. */
   kernel?: KernelFacts;
 }

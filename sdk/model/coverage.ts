@@ -78,6 +78,7 @@ export interface Shortfall {
     | "too-many-rules"
     | "ignored"
     | "audit-posture"
+    | "other-images"
     | "unheard"
     | "uneven"
     | "loose";

@@ -216,6 +216,7 @@ export interface ContainerState {
 export interface ContainerStatus {
   name: string;
   restartCount: number;
+  imageID?: string;
   state?: ContainerState;
   lastState?: ContainerState;
 }

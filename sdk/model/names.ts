@@ -14,6 +14,8 @@ export const PREFLIGHT_LABEL = "pulumi-kubearmor/preflight";
 export const PROBE_LABEL = "pulumi-kubearmor/probe";
 /** On each object that a policy's rollout makes: "trial" or "stage". */
 export const PART_LABEL = "pulumi-kubearmor/rollout-part";
+/** On the policy that audits the pods of other images than a workload's list was learnt on. */
+export const OTHER_IMAGES_LABEL = "pulumi-kubearmor/other-images";
 export const LEASE = { namespace: "kube-system", name: "pulumi-kubearmor-restart" };
 
 export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public", "kube-node-lease"];

@@ -78,6 +78,7 @@ export const PAUSE_REASONS = [
   "after",
   "restricts-more",
   "unheard",
+  "dry-run",
 ] as const;
 export const HALT_REASONS = [
   "workload-failed",

@@ -120,6 +120,7 @@ export class Agents {
       policies: this.#loaded.get(node) ?? [],
       refused: this.#refused.get(node) ?? [],
       conflicts: pods.filter(this.conflicts),
+      hasAllowList: (pod) => this.blocks(pod, "/on/no/list"),
       feed: this.feeds.hasKernel(node) ? { port: 32765, key: "simulated" } : undefined,
       denials: this.readsAuditLog(node) ? (this.#logged.get(node) ?? []) : undefined,
     });

@@ -14,11 +14,21 @@ interface NodeFacts {
   policies: any[];
   refused: [policy: any, message: string][];
   conflicts: any[];
+  hasAllowList: (pod: any) => boolean;
   denials?: Denial[];
   feed?: WrittenReceipt["feed"];
 }
 
-export function receiptText({ at, pods, policies, refused, conflicts, denials, feed }: NodeFacts): string {
+export function receiptText({
+  at,
+  pods,
+  policies,
+  refused,
+  conflicts,
+  hasAllowList,
+  denials,
+  feed,
+}: NodeFacts): string {
   const reached = policies.filter((policy) => pods.some((pod) => selects(policy, pod)));
   const bitsOf = (pod: any) =>
     reached.reduce((bits, policy, index) => (selects(policy, pod) ? bits | (1n << BigInt(index)) : bits), 0n);
@@ -29,6 +39,7 @@ export function receiptText({ at, pods, policies, refused, conflicts, denials, f
     policies: reached.map(({ metadata }) => policyKey(metadata)),
     groups: [...Map.groupBy(pods, (pod) => bitsOf(pod).toString(16))].map(([bits, group]) => ({
       policies: bits,
+      allowLists: group.some(hasAllowList) ? ["file"] : [],
       profiles: [...new Set(group.flatMap(keysOf))],
     })),
     refused: Object.fromEntries(refused.map(([{ metadata }, message]) => [policyKey(metadata), message])),

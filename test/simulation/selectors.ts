@@ -22,7 +22,9 @@ export function matchesLabels({ matchLabels, matchExpressions = [] }: any, label
 
 /** KubeArmor's expressions have the key `namespace` or `label`. The simulation takes at most one of each. */
 export function selects({ metadata, spec }: any, { metadata: { namespace, labels = {} } }: any) {
-  const { matchLabels, matchExpressions = [] } = spec.selector ?? {};
+  const { matchExpressions = [] } = spec.selector ?? {};
+  // This key names containers, of which a simulated pod has one.
+  const { "kubearmor.io/container.name": _, ...matchLabels } = spec.selector?.matchLabels ?? {};
   if (new Set(matchExpressions.map(({ key }) => key)).size < matchExpressions.length) {
     throw new Error(`The simulation cannot evaluate the selector of ${metadata.name}, which repeats a key.`);
   }

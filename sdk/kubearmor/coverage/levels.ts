@@ -3,6 +3,7 @@ import { cached } from "../../model/cached.ts";
 import { type Level, LEVELS } from "../../model/coverage.ts";
 import { podKey } from "../../model/enforcer.ts";
 import type { Container, Pod, PodSpec } from "../../model/kubernetes.ts";
+import { OTHER_IMAGES_LABEL } from "../../model/names.ts";
 import { policyKey } from "../../model/receipt.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
 import { type AgentConfig, posturesIn, visibilityIn } from "../agent-config.ts";
@@ -33,6 +34,9 @@ const nothing = (...why: causes.Cause[]): Reached => ({ effects: [], allowLists:
 
 const hasRunningContainer = ({ status }: Pod): boolean =>
   status?.containerStatuses?.some(({ state }) => !state?.waiting && !state?.terminated) ?? false;
+
+const outlivedLists = (policies: StoredPolicy[]): causes.Cause[] =>
+  policies.some(({ metadata }) => metadata.labels?.[OTHER_IMAGES_LABEL]) ? [causes.OTHER_IMAGES] : [];
 
 export class Levels {
   readonly #nodes: AgentNodes;
@@ -68,7 +72,7 @@ export class Levels {
         .filter((rule) => reached.allowLists.includes(postureFor(rule) ?? "")),
       anyProgram: reached.effects.some(({ anyProgram }) => anyProgram),
     });
-    const why = [...reached.causes, ...(this.#isLoose(pod) ? [causes.LOOSE] : [])];
+    const why = [...reached.causes, ...(this.#isLoose(pod) ? [causes.LOOSE] : []), ...outlivedLists(policies)];
     if (blocking) return { level: blocking, causes: why };
     const idle = withoutBlocking(all, postures, visibilityIn(namespace, this.#config));
     return { level: idle.level, causes: [...why, ...ineffective(reached.effects, place), ...idle.causes] };

@@ -34,6 +34,13 @@ export const AWAITED: Cause = {
     "container `labeller` in the agent's pod there.",
 };
 
+export const OTHER_IMAGES: Cause = {
+  reason: "other-images",
+  detail:
+    "Its list of programs was learnt on other images, so what it runs is only audited. Run `learn` again, and review " +
+    "the difference.",
+};
+
 export const UNCONFIRMED: Cause = {
   reason: "unconfirmed",
   detail:

@@ -34,6 +34,9 @@ export function toAlert(event: WireEvent): Alert {
     action,
     message,
     tags,
+    pid: event.pid,
+    terminal: event.terminal,
+    session: /^[1-9]\d*$/.exec(event.exec?.id ?? "")?.[0],
   };
   const given = Object.entries({ ...optional, severity: Number(event.severity) }).filter(([, value]) => value);
   return { time, node, ...Object.fromEntries(given), operation, ...partsOf(event), resource, data, result };

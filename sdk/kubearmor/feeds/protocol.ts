@@ -18,6 +18,10 @@ export interface WireEvent {
   resource: string;
   data: string;
   result: string;
+  pid?: number;
+  terminal?: string;
+  /** Its `id` is "0" unless the process came of an exec by the runtime. */
+  exec?: { id: string } | null;
   policy?: string;
   action?: string;
   severity?: string;
@@ -30,11 +34,11 @@ export interface WireEvent {
 
 type Numbers = Partial<Record<keyof WireEvent, number>>;
 
-const SHARED: Numbers = { time: 2, cluster: 3, node: 4, namespace: 5, pod: 6, container: 8 };
+const SHARED: Numbers = { time: 2, cluster: 3, node: 4, namespace: 5, pod: 6, container: 8, pid: 9 };
 const ALERT: Numbers = {
   ...SHARED,
   ...{ policy: 13, severity: 14, message: 16, operation: 19, resource: 20, data: 21, action: 22, result: 23 },
-  ...{ tags: 15, parent: 25, process: 26, owner: 31, droppedFor: 35 },
+  ...{ tags: 15, parent: 25, process: 26, owner: 31, terminal: 33, exec: 36, droppedFor: 35 },
 };
 const LOG: Numbers = {
   ...SHARED,
@@ -45,9 +49,11 @@ const LOG: Numbers = {
   parent: 20,
   process: 21,
   owner: 24,
+  terminal: 26,
+  exec: 27,
 };
 
-const TYPES: Record<string, string> = { owner: "Owner", droppedFor: "int32" };
+const TYPES: Record<string, string> = { owner: "Owner", exec: "Exec", pid: "int32", droppedFor: "int32" };
 
 function message(numbers: Record<string, number>): protobuf.IType {
   const fields = Object.entries(numbers).map(([name, id]): [string, protobuf.IField] => {
@@ -60,6 +66,7 @@ const root = protobuf.Root.fromJSON({
   nested: {
     Request: message({ filter: 1 }),
     Owner: message({ kind: 1, name: 2 }),
+    Exec: message({ id: 1 }),
     Alert: message(ALERT),
     Log: message(LOG),
   },

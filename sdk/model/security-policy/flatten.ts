@@ -1,6 +1,7 @@
 /** A policy as the flat list of rules that the agent makes of it. Nothing here loads zod. */
 import type { ResourceType } from "../cluster.ts";
 import { POLICY_GROUP, POLICY_KINDS, type PolicyKind } from "../installation.ts";
+import type { Labels } from "../kubernetes.ts";
 import type { SelectingPolicy } from "./selects.ts";
 
 export type Action = "Allow" | "Audit" | "Block";
@@ -59,7 +60,7 @@ export type PolicySpec = NonNullable<SelectingPolicy["spec"]> & {
 /** A policy of any kind that has passed validation. Only a KubeArmorPolicy has a namespace. */
 export interface PolicyObject {
   kind: PolicyKind;
-  metadata: { name: string; namespace?: string };
+  metadata: { name: string; namespace?: string; labels?: Labels; annotations?: Labels };
   spec: PolicySpec;
 }
 

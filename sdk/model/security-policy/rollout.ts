@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { duration } from "../duration.ts";
 import { CANARY, checkStages, paceFields, stageFields } from "../pace.ts";
+import { restartFields } from "../policy.ts";
 import { workloadGlob } from "../selection-schemas.ts";
 
 const glob = z.string().min(1);
@@ -25,6 +26,17 @@ const probe = z.strictObject({
 });
 
 const TRIAL = "trial";
+const { statefulSets, daemonSets, allowDowntime, allowDataLoss, stopFirst, allowOperatorOwned } = restartFields;
+
+const listConsents = z.strictObject({
+  allowTags: z.array(workloadGlob).default([]).describe("Workloads (globs) whose images need no digest."),
+  allowUnexercised: z
+    .array(workloadGlob)
+    .default([])
+    .describe("Workloads (globs) that need not have been heard to start on both an empty and a full volume."),
+  ...{ statefulSets, daemonSets, allowDowntime, allowDataLoss, stopFirst, allowOperatorOwned },
+});
+
 const DEFAULT_STAGES: RolloutStage[] = [CANARY, { name: "half", percent: 50 }];
 
 /** What no stage picks comes last. */
@@ -49,6 +61,9 @@ export const rolloutSettings = z
       .describe("What may be blocked although the trial or a stage saw it."),
     gates: paceFields.gates.describe("Checked before each stage, and while it bakes."),
     probe: probe.prefault({}).describe("The pods by which a trial proves that it hears."),
+    lists: listConsents
+      .prefault({})
+      .describe("For learnt lists in a PolicySet: consents, also to their dry runs' restarts."),
     through: paceFields.through.describe('Stop after this stage, or after the "trial". Changing it approves more.'),
     podTimeout: paceFields.podTimeout.describe("The longest wait for a pod to be Ready or replaced, or for a gate."),
     maxDuration: paceFields.maxDuration,
@@ -66,5 +81,6 @@ export const rolloutSettings = z
 
 export type Rollout = z.output<typeof rolloutSettings>;
 export type RolloutInput = z.input<typeof rolloutSettings>;
+export type ListConsents = z.output<typeof listConsents>;
 export type Acceptance = z.output<typeof acceptance>;
 export type RolloutStage = z.output<typeof stage>;

@@ -9,10 +9,11 @@ import { isEnforcing } from "../../model/enforcer.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
 import { alertOf } from "../in-force/kernel-denial.ts";
+import { lineFor } from "../learn/list.ts";
 import { isAccepted } from "../trial/findings.ts";
 import { isWrite, resourceOf } from "../trial/matching.ts";
 import { acceptEntry } from "../trial/messages.ts";
-import { editToUndo } from "../trial/restriction.ts";
+import { editToUndo, type Restriction } from "../trial/restriction.ts";
 import { AlertFeeds } from "./alert-feeds.ts";
 import { workloadKeyOf } from "./change.ts";
 import type { StageSetting } from "./setting.ts";
@@ -35,6 +36,13 @@ function describe(alert: Alert): string {
   if (alert.operation === "Process") return `running ${resource}`;
   if (alert.operation === "File") return `${isWrite(alert) ? "writing" : "opening"} ${resource}`;
   return alert.operation === "Network" ? `a socket of the kind ${resource}` : `the capability ${resource}`;
+}
+
+function lineToAdd({ confined, blocking }: Restriction, { operation, target }: Alert): string {
+  const isUnlisted = confined.includes("process") && !blocking.some(({ section }) => section === "process");
+  return operation === "Process" && isUnlisted
+    ? `The line for process.matchPaths is \`${excerpt(lineFor(target))}\`. `
+    : "";
 }
 
 export class NewDenials {
@@ -150,7 +158,7 @@ export class NewDenials {
     const { session, restrictions, accept } = this.#setting;
     const restriction = restrictions.of(pod, alert.container ?? "");
     const edit = restriction && editToUndo(restriction, alert);
-    if (edit === undefined || this.#harmful.has(workload)) return;
+    if (!restriction || edit === undefined || this.#harmful.has(workload)) return;
     const { program } = alert;
     const resource = resourceOf(alert);
     const by = excerpt(program || (command ?? ""), 200);
@@ -160,7 +168,7 @@ export class NewDenials {
       return;
     }
     const entry = acceptEntry({ workload, resource: resource?.slice(0, 500) });
-    const detail = `${denied} To go on, ${edit}; or add ${entry} to rollout.accept. ${NOT_REDONE}`;
+    const detail = `${denied} To go on, ${edit}; or add ${entry} to rollout.accept. ${lineToAdd(restriction, alert)}${NOT_REDONE}`;
     this.#harmful.set(workload, { reason: "denied", detail, pod });
     session.waiters.wake();
   }

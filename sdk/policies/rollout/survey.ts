@@ -4,6 +4,7 @@ import { gapsWithAgent, hasGap } from "../../kubearmor/injection/protection.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
+import { needsDryRun } from "../learn/dry-run.ts";
 import { specConflicts } from "../specs/conflicts.ts";
 import { readJobs } from "../specs/jobs.ts";
 import { conflictMessage } from "../specs/messages.ts";
@@ -64,7 +65,8 @@ export async function surveyChange(
     restrictions,
     nodes,
     refusal: conflicts.length > 0 ? conflictMessage(conflicts) : await nodeRefusal(cluster, nodes, accept),
-    triesPods: scope.hasAgents && (tried.size > 0 || hasIdle()),
+    // A learnt list selects by a label that no template has, and must never pass for want of a pod.
+    triesPods: scope.changes.some(needsDryRun) || (scope.hasAgents && (tried.size > 0 || hasIdle())),
     unprotected: restrictions.affected().flatMap(({ workload: { key } }) => (tried.has(key) ? [] : key)),
   };
 }

@@ -1,0 +1,67 @@
+/** One file for each workload, for review and for git. */
+import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { Document, isMap, isSeq, visit } from "yaml";
+import { InputError, messageOf } from "../../model/errors.ts";
+import type { WorkloadRef } from "../../model/glob.ts";
+import { policyType } from "../../model/security-policy/flatten.ts";
+import { loadPolicies } from "../files/load.ts";
+import { fromPolicy, keyOf, LEFT_OUT, type LeftOutReason, type ProgramList, toPolicy } from "./list.ts";
+
+export const fileOf = (folder: string, { namespace, kind, name }: WorkloadRef): string =>
+  path.join(folder, namespace, `${kind.toLowerCase()}-${name}.yaml`);
+
+function commentOn(list: ProgramList): string {
+  const { container, whole, leftOut } = list.facts;
+  const reasons = [...new Set<LeftOutReason>(Object.values(leftOut))].sort();
+  return [
+    `The programs that the container ${container} of ${keyOf(list)} runs, as \`pulumi-kubearmor learn\` heard them.`,
+    whole
+      ? "PolicySet allows these and no others, after a dry run, and makes them read-only."
+      : "This list is not whole, and PolicySet does not enforce it. See `missing`.",
+    ...reasons.map((reason) => `Left out as "${reason}": ${LEFT_OUT[reason]}.`),
+  ]
+    .map((line) => ` ${line}`)
+    .join("\n");
+}
+
+/** Each program takes one line, so that a diff shows it with its reason. */
+function documentOf(list: ProgramList): string {
+  const policy = toPolicy(list);
+  const document = new Document({ apiVersion: policyType(policy.kind).apiVersion, ...policy });
+  document.commentBefore = commentOn(list);
+  visit(document, {
+    Map(_, node, ancestors) {
+      if (isMap(node) && isSeq(ancestors.at(-1))) node.flow = true;
+    },
+  });
+  // kubectl reads YAML 1.1, in which a label's value such as `on` must be quoted.
+  document.setSchema("1.2", { compat: "yaml-1.1" });
+  return document.toString({ lineWidth: 0 });
+}
+
+export const textOf = (lists: ProgramList[]): string => lists.map(documentOf).join("---\n");
+
+/** What an earlier run and its reviewers left. */
+export function readLists(file: string): ProgramList[] {
+  if (!existsSync(file)) return [];
+  return loadPolicies([file]).policies.map(({ policy, place }) => {
+    const list = fromPolicy(policy);
+    if (list) return list;
+    throw new InputError(
+      `${place}: learn would write over this policy, which it did not make. Move it to another file.`,
+    );
+  });
+}
+
+/** A kill leaves the old text or the new. */
+export function writeText(file: string, text: string): void {
+  const draft = path.join(path.dirname(file), `.${path.basename(file)}.part`);
+  try {
+    mkdirSync(path.dirname(file), { recursive: true });
+    writeFileSync(draft, text);
+    renameSync(draft, file);
+  } catch (error) {
+    throw new InputError(`${file} cannot be written; choose another folder. ${messageOf(error)}`);
+  }
+}
