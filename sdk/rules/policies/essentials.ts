@@ -31,12 +31,11 @@ function essentialUnder(entry: Field, by: "path" | "dir" | "pattern"): (typeof E
   return ESSENTIALS.find(([paths]) => paths.some((path) => coversPath(rule, path)));
 }
 
-/** A policy for one application may know that it does without. One for whole namespaces or nodes cannot. */
+/** A policy for one application may know that it does without. One for whole namespaces cannot. */
 function isBroad(spec: Field, { type }: Subject): boolean {
   const picksByLabel = (expression: Field): boolean =>
     expression.at("key").raw !== "namespace" && expression.at("operator").raw !== "NotIn";
-  if (type !== CLUSTER_POLICY) return type === HOST_POLICY;
-  return !spec.at("selector", "matchExpressions").items().some(picksByLabel);
+  return type === CLUSTER_POLICY && !spec.at("selector", "matchExpressions").items().some(picksByLabel);
 }
 
 export const blocksEssentials = policyRule(

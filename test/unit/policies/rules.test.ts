@@ -44,14 +44,14 @@ describe("a policy that blocks what nearly every program reads", () => {
     ["a folder above", clusterPolicy({ file: root({ dir: "/usr/lib/" }) })],
     ["by a pattern", clusterPolicy({ file: { matchPatterns: [{ pattern: "/etc/*.conf" }] } })],
     ["for all but some pods", clusterPolicy({ ...RESOLVER, selector: byLabel("NotIn") })],
-    ["on nodes", hostPolicy({ ...RESOLVER, nodeSelector: { matchLabels: { a: "b" } } })],
   ])("is blocked: %s", (_, policy) => {
     expect(verdicts(policy)).toEqual(["block policy-blocks-essentials"]);
     expect(checkObjects([policy])[0]!.message).toMatch(/stops nearly every/);
   });
 
-  test("is a warning where it is for chosen pods", () => {
-    for (const policy of [podPolicy(RESOLVER), clusterPolicy({ ...RESOLVER, selector: byLabel("In") })])
+  test("is a warning where it is for chosen pods or nodes", () => {
+    const onNodes = hostPolicy({ ...RESOLVER, nodeSelector: { matchLabels: { a: "b" } } });
+    for (const policy of [podPolicy(RESOLVER), onNodes, clusterPolicy({ ...RESOLVER, selector: byLabel("In") })])
       expect(verdicts(policy)).toEqual(["warn policy-blocks-essentials"]);
   });
 
