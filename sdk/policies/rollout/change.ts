@@ -5,11 +5,13 @@ import { allWorkloads, findWorkload, type Workload, workloadUidOf } from "../../
 import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
 import { untrackedGap } from "../../kubearmor/injection/protection.ts";
+import { cached } from "../../model/cached.ts";
 import { digest } from "../../model/digest.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
 import type { PostureKind, Postures } from "../../model/security-policy/namespace-settings.ts";
-import { appliesTo, selects } from "../../model/security-policy/selects.ts";
+import { PolicyIndex } from "../../model/security-policy/policy-index.ts";
+import { appliesTo } from "../../model/security-policy/selects.ts";
 import { withSelectorOf } from "../suspension/form.ts";
 import { identityOf, type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
@@ -87,14 +89,18 @@ export const namedRules = ({ metadata, spec }: PolicyObject): NamedRule[] =>
 
 const flattened = (policy: PolicyObject): Flattened => ({ ...policy, rules: namedRules(policy) });
 
+const rulesOf = (policies: readonly Flattened[]): NamedRule[] => policies.flatMap(({ rules }) => rules);
+
 /** Whom a change restricts, and how. */
 export class Restrictions {
   readonly nodes: AgentNodes;
   readonly config: AgentConfig;
   readonly postures?: PostureChange;
   readonly #fleet: Fleet;
-  readonly #before: Flattened[];
-  readonly #after: Flattened[];
+  readonly #before: PolicyIndex<Flattened>;
+  readonly #after: PolicyIndex<Flattened>;
+  /** By the policies that select a container after the change, those before it, and the context. */
+  readonly #shared = new Map<unknown, Map<unknown, Map<string, Restriction | undefined>>>();
   /** Replicas have the same labels, and so share an answer. */
   readonly #known = new Map<string, Restriction | undefined>();
 
@@ -108,9 +114,10 @@ export class Restrictions {
     this.#fleet = fleet;
     this.config = config;
     this.nodes = new AgentNodes(fleet);
-    this.#before = stored.map(flattened);
-    const untouched = this.#before.filter((other) => !changes.some(({ policy }) => isSame(policy, other)));
-    this.#after = [...changes.map(({ policy }) => flattened(policy)), ...untouched];
+    const before = stored.map(flattened);
+    this.#before = new PolicyIndex(before);
+    const untouched = before.filter((other) => !changes.some(({ policy }) => isSame(policy, other)));
+    this.#after = new PolicyIndex([...changes.map(({ policy }) => flattened(policy)), ...untouched]);
   }
 
   of({ metadata: { namespace = "", labels }, spec: { nodeName } }: Pod, container: string): Restriction | undefined {
@@ -119,13 +126,19 @@ export class Restrictions {
     }
     const context = { ...this.#posturesIn(namespace), enforcer: this.nodes.enforcerOf(nodeName) };
     const subject = { namespace, labels, containers: [container] };
-    const key = JSON.stringify([subject, context]);
-    if (!this.#known.has(key)) {
-      const rulesOf = (policies: Flattened[]): NamedRule[] =>
-        policies.filter((policy) => selects(policy, subject)).flatMap(({ rules }) => rules);
-      this.#known.set(key, restrictionOf(rulesOf(this.#before), rulesOf(this.#after), context));
-    }
-    return this.#known.get(key);
+    return cached(this.#known, JSON.stringify([subject, context]), () => {
+      const [before, after] = [this.#before.selecting(subject), this.#after.selecting(subject)];
+      const byContext = cached(
+        cached(this.#shared, after, () => new Map()),
+        before,
+        () => new Map(),
+      );
+      const shared = cached(byContext, JSON.stringify(context), () =>
+        restrictionOf(rulesOf(before), rulesOf(after), context),
+      );
+      // Its rules are shared, and the object is its own, by which `distinct` tells workloads apart.
+      return shared && { ...shared };
+    });
   }
 
   ofPod(pod: Pod): Restriction[] {

@@ -30,10 +30,11 @@ type Found = Forbidden & Pick<SpecConflict, "field" | "program"> & { parent?: st
 /** Replicas are alike, and so are many workloads, so each question is answered once. */
 class Judge {
   readonly #programs = new WeakMap<Container, SpecProgram[]>();
-  readonly #answers = new WeakMap<Restriction, Map<string, Forbidden | undefined>>();
+  /** Restrictions that are alike share their list of rules. */
+  readonly #answers = new WeakMap<Restriction["after"], Map<string, Forbidden | undefined>>();
 
   of(restriction: Restriction, container: Container): Found[] {
-    const answers = cached(this.#answers, restriction, () => new Map<string, Forbidden | undefined>());
+    const answers = cached(this.#answers, restriction.after, () => new Map<string, Forbidden | undefined>());
     const searchPath = searchPathOf(container);
     const programs = cached(this.#programs, container, () => programsOf(container)).flatMap((program): Found[] => {
       const { field, name, parent, isScript, isGuess } = program;

@@ -1,7 +1,7 @@
 /** Whether a restriction forbids one thing that a spec says. It asks as a trial does, with the alert that it would raise. */
 import type { Alert } from "../../model/alert.ts";
 import { editToPermit, editToUndo, type NamedRule, type Restriction } from "../trial/restriction.ts";
-import { pathsAtRisk, pathsPossible } from "./paths.ts";
+import { mayConcern, pathsAtRisk, pathsPossible } from "./paths.ts";
 import type { SpecProgram } from "./programs.ts";
 
 export interface Forbidden {
@@ -26,6 +26,18 @@ function sourcesFor({ parent }: SpecProgram, searchPath: string[], rules: NamedR
 const namesProgram = ({ section, by }: NamedRule): boolean =>
   section === "process" && ["path", "execname"].includes(by);
 
+function narrowed(
+  { blocking, confined, after, earlier }: Restriction,
+  keep: (rule: NamedRule) => boolean,
+): Restriction {
+  return {
+    blocking: blocking.filter(keep),
+    confined,
+    after: after.filter(keep),
+    earlier: earlier && narrowed(earlier, keep),
+  };
+}
+
 /** Undefined if any one of these is permitted, or if all were forbidden before the change too. */
 function editForAll(restriction: Restriction, alerts: Alert[]): string | undefined {
   if (!alerts.every((alert) => editToPermit(restriction, alert))) return undefined;
@@ -33,12 +45,9 @@ function editForAll(restriction: Restriction, alerts: Alert[]): string | undefin
 }
 
 /** Where a name may be one of several files, a Block on any of them stops it, and an Allow of any of them lets it run. */
-export function judgeProgram(
-  restriction: Restriction,
-  program: SpecProgram,
-  searchPath: string[],
-): Forbidden | undefined {
+export function judgeProgram(whole: Restriction, program: SpecProgram, searchPath: string[]): Forbidden | undefined {
   const { name, isScript, isGuess } = program;
+  const restriction = narrowed(whole, mayConcern(name));
   const surroundings = { searchPath, rules: restriction.after };
   const sources = sourcesFor(program, searchPath, restriction.after);
   const alertsOf = (paths: string[]): Alert[] =>

@@ -42,18 +42,36 @@ function placesOf(name: string, { searchPath, rules }: Surroundings): string[] {
 const inSystem = (names: string[]): string[] =>
   names.flatMap((name) => SYSTEM_PATH.map((folder) => `${folder}/${name}`));
 
+/** python is a link to python3.12, and php-fpm to php-fpm8.2. */
+const VERSIONED = /^(?:python|pip|php(?:-fpm)?|perl|ruby|lua|node)[\d.]*$/;
+
+const linkNamesOf = (base: string): string[] => [
+  ...linkedProgramsOf(base),
+  ...(UTILITIES.has(base) ? ["busybox", "coreutils"] : []),
+];
+
 function linkTargetsOf(name: string, places: string[], rules: FlatRule[]): string[] {
   const base = posix.basename(name);
   const isInSystem = places.some((path) => SYSTEM_PATH.includes(posix.dirname(path)));
-  const programs = isInSystem
-    ? [...linkedProgramsOf(base), ...(UTILITIES.has(base) ? ["busybox", "coreutils"] : [])]
-    : [];
-  // python is a link to python3.12, and php-fpm to php-fpm8.2.
   const isVersion = (path: string): boolean => {
     const other = posix.basename(path);
-    return other.startsWith(base) && /^[-.]?\d[\d.]*$/.test(other.slice(base.length));
+    return other.startsWith(base) && /^\.?\d[\d.]*$/.test(other.slice(base.length));
   };
-  return [...inSystem(programs), ...namedByRules(rules, isVersion)];
+  return [
+    ...inSystem(isInSystem ? linkNamesOf(base) : []),
+    ...(VERSIONED.test(base) ? namedByRules(rules, isVersion) : []),
+  ];
+}
+
+/** A quick test that clears most of a large set: false only of a rule that is about none of the name's paths. */
+export function mayConcern(name: string): (rule: FlatRule) => boolean {
+  const base = posix.basename(name);
+  const names = [base, ...linkNamesOf(base)].map((each) => `/${each}`);
+  const places = name.startsWith("/") ? [...withLinks([name]), ...inSystem([base])] : undefined;
+  return ({ by, target }) => {
+    if (by === "path") return names.some((each) => target.includes(each));
+    return by !== "dir" || !places || places.some((path) => path.startsWith(target));
+  };
 }
 
 /** A rule that blocks any of these may stop it. Few images link sh to bash, and many policies block bash, so that is left out. */

@@ -2,6 +2,7 @@
 import type { Alert, KernelFacts } from "../../model/alert.ts";
 import { socketsOf } from "../../model/security-policy/effects.ts";
 import type { FlatRule } from "../../model/security-policy/flatten.ts";
+import { coversPath } from "../../model/security-policy/paths.ts";
 
 /** The part of an alert that rules are matched against. With `kernel`, its `program` is only the process's name. */
 export type Activity = Pick<Alert, "operation" | "program" | "target" | "resource" | "data"> & {
@@ -34,33 +35,6 @@ const VOLUME_VERSION = /\/\.\.\d{4}(?:_\d\d){5}\.\d+(?=\/|$)/;
 export function resourceOf(alert: Activity): string | undefined {
   if (alert.operation === "Capabilities") return alert.target.toLowerCase().replace(/^cap_/, "");
   return alert.operation === "Network" ? socketOf(alert) : alert.target.replace(VOLUME_VERSION, "/*");
-}
-
-const PATTERN_PARTS: Record<string, string> = { "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")" };
-
-/** With more, a regular expression can take hours, and anybody who may write a policy could hold a rollout up. */
-const MOST_WILDCARDS = 3;
-
-/** By AppArmor's globs. One that cannot be evaluated here is taken to match all that begins as it does. */
-function matchesPattern(pattern: string, path: string): boolean {
-  if (!path.startsWith(pattern.replace(/[*?[{\\].*/s, ""))) return false;
-  if ((pattern.match(/\*\*?|\{/g)?.length ?? 0) > MOST_WILDCARDS) return true;
-  const source = pattern.replace(/\[[^\]]*\]|\*\*|[^\w/]/g, (part) => {
-    return PATTERN_PARTS[part] ?? (part.length > 1 ? part : `\\${part}`);
-  });
-  try {
-    return new RegExp(`^(?:${source})$`).test(path);
-  } catch {
-    return true;
-  }
-}
-
-function coversPath({ by, target, recursive }: FlatRule, path: string): boolean {
-  if (by === "pattern") return matchesPattern(target, path);
-  if (by === "execname") return path.endsWith(`/${target}`);
-  if (by !== "dir") return by === "path" && path === target;
-  if (`${path}/` === target) return true;
-  return path.startsWith(target) && (recursive === true || !path.slice(target.length).includes("/"));
 }
 
 export const isWrite = ({ operation, data }: Activity): boolean => operation === "File" && !data.includes("O_RDONLY");

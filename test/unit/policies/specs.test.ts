@@ -2,12 +2,15 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { slimPod } from "../../../sdk/fleet/slim.ts";
 import { ApiError } from "../../../sdk/model/errors.ts";
+import { rolloutSettings } from "../../../sdk/model/security-policy/rollout.ts";
 import { changesOf, Restrictions } from "../../../sdk/policies/rollout/change.ts";
+import { forecastRollout } from "../../../sdk/policies/rollout/forecast.ts";
 import { specConflicts } from "../../../sdk/policies/specs/conflicts.ts";
 import { readJobs } from "../../../sdk/policies/specs/jobs.ts";
 import { conflictMessage } from "../../../sdk/policies/specs/messages.ts";
 import { programsOf } from "../../../sdk/policies/specs/programs.ts";
 import { workloadSpecs } from "../../../sdk/policies/specs/workloads.ts";
+import { policyObject, Simulation } from "../../simulation/index.ts";
 import { CONFIG, EVERYTHING, fleetOf, NO_APT, podPolicy } from "./fixtures.ts";
 
 const sh = (script: string) => ["/bin/sh", "-c", script];
@@ -125,6 +128,8 @@ test.for<[string, object]>([
 
 describe.for<[string, string[], object, boolean]>([
   ["another program", ["/usr/bin/apt-get"], NO_APT, false],
+  ["a program whose name only begins alike", ["/usr/bin/sha"], paths("/usr/bin/sha1"), false],
+  ["an interpreter's version", ["python3"], paths("/usr/local/bin/python3.13"), true],
   ["an argument", ["/app", "/usr/bin/apt"], NO_APT, false],
   ["a rule that audits", APT, { ...NO_APT, action: "Audit" }, false],
   ["a rule for other pods", APT, { ...NO_APT, selector: { matchLabels: { app: "other" } } }, false],
@@ -264,3 +269,26 @@ test("the message names the field and the ways on, and no argument; its accept e
   expect([left({ resource: "*/apt" }), left({ program: "/usr/bin/dash", resource: "/usr/bin/apt" })]).toEqual([0, 0]);
   expect([left({ resource: "*/dpkg" }), left({ workload: "shop/api" })]).toEqual([1, 1]);
 });
+
+test.for(["10m", "0s"])(
+  "the preview and a rollout with a trial of %s both stop, until the CronJob is accepted",
+  async (trial) => {
+    const sim = new Simulation({ confined: true }).add({ name: "web", namespace: "shop" });
+    sim.addObject({
+      apiVersion: "batch/v1",
+      kind: "CronJob",
+      metadata: { name: "nightly", namespace: "shop" },
+      spec: { jobTemplate: { spec: { template: template({ command: sh("apt update") }) } } },
+    });
+    sim.install();
+    const policy = policyObject(["/usr/bin/apt"]);
+    const request = { name: "policy", policies: [policy], rollout: rolloutSettings.parse({ trial }) };
+    const { refusal } = await sim.clock.until(forecastRollout(sim.connect(), request));
+    expect(refusal).toContain("shop/CronJob/nightly, container app: its command runs apt");
+    await expect(sim.rollOut(policy, { trial })).rejects.toThrow(refusal);
+    expect(sim.store.all("KubeArmorClusterPolicy")).toEqual([]);
+
+    const accept = [{ workload: "shop/CronJob/nightly", resource: "*/apt" }];
+    expect(await sim.rollOut(policy, { accept })).toMatchObject({ state: "complete" });
+  },
+);
