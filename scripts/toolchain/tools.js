@@ -4,6 +4,10 @@ import { conda, copy, debian, go, pip } from "./sources.js";
 
 /** The Kubernetes that a sandbox runs, unless its test asks for another. */
 export const KUBERNETES = process.env.KUBERNETES_VERSION || "1.37";
+/** The demo takes the newest that is packaged, and so builds none. */
+export const DEMO_KUBERNETES = process.env.KUBERNETES_VERSION || "1.34";
+export const DEMO_TOOLS = ["node", "python", `kubernetes-${DEMO_KUBERNETES}`, "etcd", "pulumi", "pulumi-kubernetes"];
+
 const PULUMI = "3.215.0";
 const PROVIDER = "4.25.0";
 
