@@ -12,6 +12,7 @@ import { logCertificatesFor } from "./support/log-tls.ts";
 import { allOf, constraintsFor, priorityFor, quotaFor } from "./support/admission.ts";
 import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
+import { declareConfiner } from "./policies/confiners.ts";
 import { declareInstall } from "./policies/declared-install.ts";
 import { annotateNamespaces } from "./policies/namespace-postures.ts";
 import { liveConfigMap } from "./support/live-data.ts";
@@ -140,6 +141,7 @@ export class Agent extends pulumi.ComponentResource {
       { first: home, needs: allOf(needs, podsNeed, quota, priority) },
     );
     this.wave = wave;
+    declareConfiner(this, { args: given.values, connection, agents: upgrade });
     const relay = args.relay?.enabled ? this.#deployRelay(name, settings, atHome, podsNeed) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     this.ref = after([upgrade, ...relay], shared);

@@ -1,3 +1,4 @@
+import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { withCluster } from "../sdk/cluster/index.ts";
 import type { PolicyObject } from "../sdk/model/security-policy/flatten.ts";
@@ -10,25 +11,25 @@ import {
   type BaselineName,
   baselinePolicy,
 } from "../sdk/policies/baseline.ts";
-import { unlessRefused } from "./policies/impact.ts";
+import { keepSecrets, secretsOf } from "./lifecycle/host/secrets.ts";
+import { applyPolicies, specAt } from "./policies/apply.ts";
+import { POLICY_API_VERSION } from "./policies/args.ts";
 import { onceInForce } from "./policies/in-force.ts";
-import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
-import { SecurityPolicy } from "./security-policy.ts";
-import { Arguments, partOf } from "./support/arguments.ts";
+import { type DependsOn, withoutRolloutSettings } from "./policies/rollout.ts";
+import { Arguments } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
+import { recoverable } from "./support/recoverable.ts";
 import { survey } from "./support/survey.ts";
-import type { HardeningBaselineArgs, SecurityPolicyArgs } from "./types/inputs.ts";
-
-const KIND = "KubeArmorClusterPolicy" as const;
+import type { HardeningBaselineArgs } from "./types/inputs.ts";
 
 /**
  * Cluster policies against what an intruder commonly does in a container. They only audit until `action` is "Block",
- * which is safest with `rollout`. Give it `dependsOn: armor.crds`.
+ * which is tried first, and then enforced in stages. Give it `dependsOn: armor.crds`.
  */
 export class HardeningBaseline extends pulumi.ComponentResource {
   /** The names of its policies in the cluster. */
   readonly names: pulumi.Output<string[]>;
-  /** How its rollout stands, with a digest of the rules, for another's `after`. Without `rollout` it is `planned`. */
+  /** How its rollout stands, with a digest of the rules, for another's `after`. With `rollout: false` it is `planned`. */
   readonly wave: pulumi.Output<Wave>;
 
   constructor(name: string, args: HardeningBaselineArgs = {}, opts?: pulumi.ComponentResourceOptions) {
@@ -39,32 +40,41 @@ export class HardeningBaseline extends pulumi.ComponentResource {
     const settings = asked.apply((known) => this.#sparingProvider(known));
     const chosen: BaselineName[] = args.policies ?? BASELINE_NAMES;
 
-    const create = (dependsOn: pulumi.ComponentResourceOptions["dependsOn"]): SecurityPolicy[] =>
-      chosen.map((each) => {
-        const { metadata, spec } = settings.apply((known) => baselinePolicy(known, each));
-        const policy = { kind: KIND, metadata, spec } as SecurityPolicyArgs;
-        return new SecurityPolicy(`${name}-${each}`, policy, partOf(this, { dependsOn }));
-      });
-    const rollout = given.values.rollout && {
-      kind: "baseline" as const,
+    const policies = settings.apply((known) => chosen.map((each) => baselinePolicy(known, each)));
+
+    const { last, wave } = applyPolicies(this, name, {
+      kind: "baseline",
       run: asked.prefix.apply((prefix) => `baseline/${prefix}`),
-      policies: settings.apply((known) => pulumi.all(chosen.map((each) => this.#checked(baselinePolicy(known, each))))),
-      settings: given.values.rollout,
-    };
-    const { created, cleanup, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
-    const names = pulumi.all(created.map((policy) => policy.name));
-    // Each has waited for itself, but the end of a rollout changes them once more.
-    const policies = names.apply((all) => all.map((each) => ({ kind: KIND, metadata: { name: each } })));
-    this.names = cleanup ? onceInForce(this, name, { policies, after: cleanup }, names) : names;
+      policies,
+      rollout: given.values.rollout,
+      dependsOn: opts?.dependsOn,
+      create: (written, dependsOn) =>
+        chosen.map((each, at) => {
+          const metadata = policies.apply((all) => (all[at] as PolicyObject).metadata);
+          return this.#declare(`${name}-${each}`, { metadata, spec: specAt(written, at) }, dependsOn);
+        }),
+    });
+    const names = policies.apply((all) => all.map(({ metadata }) => metadata.name));
+    this.names = onceInForce(this, name, { policies, after: last }, names);
     this.wave = wave;
     this.registerOutputs({ names: this.names, wave });
   }
 
-  /** The policies check themselves only after the rollout, which would by then have enforced copies of them. */
-  #checked(policy: PolicyObject): pulumi.Output<PolicyObject> {
-    const object = pulumi.output(policy) as unknown as pulumi.Output<PolicyObject>;
-    if (pulumi.runtime.isDryRun()) return object;
-    return unlessRefused(this, KIND, object.spec, object).apply(() => policy);
+  /** Each policy stands under a component of `SecurityPolicy`'s type, which is part of its URN. */
+  #declare(
+    name: string,
+    fields: { metadata: pulumi.Output<PolicyObject["metadata"]>; spec: unknown },
+    dependsOn: DependsOn,
+  ): pulumi.Resource {
+    const parent = new pulumi.ComponentResource(
+      "kubearmor:index:SecurityPolicy",
+      name,
+      {},
+      recoverable({ parent: this }),
+    );
+    keepSecrets(parent, secretsOf(this) ?? new Set());
+    const args = { apiVersion: POLICY_API_VERSION, kind: "KubeArmorClusterPolicy", ...fields };
+    return new k8s.apiextensions.CustomResource(name, args, { parent, dependsOn });
   }
 
   /** A policy's selector takes only exact names, so the provider's namespaces are looked up. */

@@ -10,6 +10,7 @@ export { Controller } from "./controller.ts";
 export { HardeningBaseline } from "./hardening-baseline.ts";
 export { InjectionWebhook } from "./injection-webhook.ts";
 export { KubeArmor } from "./kubearmor.ts";
+export { PolicySet } from "./policy-set.ts";
 export { safeWebhooks } from "./safe-webhooks.ts";
 export { SecurityPolicy } from "./security-policy.ts";
 export { Webhook } from "./webhook.ts";
@@ -19,6 +20,7 @@ export type {
   HardeningBaselineArgs,
   InjectionWebhookArgs,
   KubeArmorArgs,
+  PolicySetArgs,
   SecurityPolicyArgs,
   StagedRestartArgs,
   WebhookArgs,

@@ -7,6 +7,7 @@ import type { Report } from "../sdk/model/report.ts";
 import type { Wave } from "../sdk/model/wave.ts";
 import { Agent } from "./agent.ts";
 import { settled } from "./lifecycle/host/secrets.ts";
+import { declareConfiner } from "./policies/confiners.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -89,7 +90,10 @@ export class KubeArmor extends pulumi.ComponentResource {
         webhook.configurationName.apply(() => connection),
       );
     const confining = pulumi.output(policy.until).apply((until) => until?.confined === true);
-    if (staged) warnIfNothingIsBlocked(this, staged.report, confining, connection);
+    if (staged) {
+      warnIfNothingIsBlocked(this, staged.report, confining, connection);
+      declareConfiner(this, { args: values, connection, restart: staged.wave });
+    }
     this.wave = pulumi
       .all([agent.wave, staged?.wave])
       .apply(([upgrade, confinement]) =>

@@ -3,25 +3,39 @@ import * as pulumi from "@pulumi/pulumi";
 import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
 import type { PolicyObject, PolicySpec } from "../sdk/model/security-policy/flatten.ts";
 import type { Wave } from "../sdk/model/wave.ts";
+import { policyName } from "../sdk/kubearmor/suspensions.ts";
+import { knownValueOf } from "./lifecycle/host/outputs.ts";
 import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { warn } from "./support/log.ts";
 import type { SecurityPolicyArgs } from "./types/inputs.ts";
+import { applyPolicies, specAt } from "./policies/apply.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
-import { showImpact, unlessRefused } from "./policies/impact.ts";
+import { defaultNamespace, derivedName, standInName } from "./policies/identity.ts";
+import { applyPolicyRules } from "./policies/impact.ts";
 import { onceInForce } from "./policies/in-force.ts";
-import { behindRollout, withoutRolloutSettings } from "./policies/rollout.ts";
+import { withoutRolloutSettings } from "./policies/rollout.ts";
+
+/** Cluster-wide policies of different kinds may have one name. */
+const RUN_PREFIXES: Record<PolicyKind, string> = {
+  KubeArmorPolicy: "policy",
+  KubeArmorClusterPolicy: "policy",
+  KubeArmorHostPolicy: "host-policy",
+  KubeArmorNetworkPolicy: "network-policy",
+};
+
+type Metadata = Partial<PolicyObject["metadata"]>;
 
 /**
  * One KubeArmor policy of any kind, in the shape of its manifest. A field that KubeArmor does not know fails the
- * preview, where the API server would drop it and leave a weaker policy. A preview says what it would do in
- * the cluster. Give it `dependsOn: armor.crds`.
+ * preview, where the API server would drop it and leave a weaker policy. Whatever it would newly block is tried first,
+ * and then enforced in stages. Give it `dependsOn: armor.crds`.
  */
 export class SecurityPolicy extends pulumi.ComponentResource {
-  /** The policy's name in the cluster. It resolves once the policy is enforced. */
+  /** The policy's name in the cluster. It resolves once what Pulumi wrote is enforced. */
   readonly name: pulumi.Output<string>;
-  /** How its rollout stands, with a digest of the rules, for another's `after`. Without `rollout` it is `planned`. */
+  /** How its rollout stands, with a digest of the rules, for another's `after`. With `rollout: false` it is `planned`. */
   readonly wave: pulumi.Output<Wave>;
 
   constructor(name: string, args: SecurityPolicyArgs, opts?: pulumi.ComponentResourceOptions) {
@@ -30,7 +44,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     given.belongTo(this);
     const settings = given.parse(securityPolicyArgs, withoutRolloutSettings(given.values));
     const kind: PolicyKind = given.values.kind ?? "KubeArmorPolicy";
-    const metadata = settings.metadata.apply(({ namespace, ...rest }) => {
+    const metadata = settings.metadata.apply(({ namespace, ...rest }): Metadata => {
       if (namespace === undefined) return rest;
       if (POLICY_KINDS[kind].scope === "Namespaced") return { namespace, ...rest };
       // The API server ignores a namespace on a cluster-wide object, and upstream's own examples give one.
@@ -38,37 +52,41 @@ export class SecurityPolicy extends pulumi.ComponentResource {
       return rest;
     });
     const spec: pulumi.OutputInstance<PolicySpec> = settings.spec;
-    const object = metadata.apply((known) =>
-      spec.apply((rules): PolicyObject => ({ kind, metadata: { name, ...known }, spec: rules })),
-    ) as pulumi.OutputInstance<PolicyObject>;
-    showImpact(this, object);
+    const policy = metadata.apply((known) => spec.apply((rules) => this.#whole(name, kind, known, rules)));
 
-    const checked = unlessRefused(this, kind, spec, object);
-    const create = (dependsOn: pulumi.ResourceOptions["dependsOn"]): [k8s.apiextensions.CustomResource] => [
-      new k8s.apiextensions.CustomResource(
-        name,
-        { apiVersion: POLICY_API_VERSION, kind, metadata, spec: checked },
-        { parent: this, dependsOn },
-      ),
-    ];
-    const staged = "rollout" in given.values ? given.values.rollout : undefined;
-    const rollout = staged && {
-      kind: "policy" as const,
-      run: metadata.apply((known: Partial<PolicyObject["metadata"]>) =>
-        ["policy", known.namespace, known.name].filter(Boolean).join("/"),
-      ),
-      // A rollout enforces copies of the policy, so it too must wait for the check that may refuse the policy.
-      policies: checked.apply(() => object.apply((known) => [known])),
-      settings: staged,
-    };
-    const { created, cleanup, wave } = behindRollout(this, name, rollout, { dependsOn: opts?.dependsOn, create });
+    const { created, last, wave } = applyPolicies(this, name, {
+      kind: "policy",
+      run: policy.apply((known) => `${RUN_PREFIXES[kind]}/${policyName(known.metadata)}`),
+      policies: policy.apply((known) => [known]),
+      storedName: knownValueOf(metadata).then((known) => (known?.name ? undefined : derivedName(this, kind, name))),
+      rollout: given.values.rollout,
+      dependsOn: opts?.dependsOn,
+      create: (written, dependsOn): [k8s.apiextensions.CustomResource] => [
+        new k8s.apiextensions.CustomResource(
+          name,
+          { apiVersion: POLICY_API_VERSION, kind, metadata, spec: specAt(written, 0) },
+          { parent: this, dependsOn },
+        ),
+      ],
+    });
     const stored = created[0].metadata;
     // Under Pulumi's mocks, nothing derives a name.
     const storedName = stored.name.apply((known: string | undefined) => known ?? name);
     const policies = pulumi.output([{ kind, metadata: { name: storedName, namespace: stored.namespace } }]);
-    const hasReceipts = kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy";
-    this.name = hasReceipts ? onceInForce(this, name, { policies, after: cleanup }, storedName) : storedName;
+    this.name = onceInForce(this, name, { policies, after: last }, storedName);
     this.wave = wave;
     this.registerOutputs({ name: this.name, wave });
+  }
+
+  /** The policy with a name and a namespace, once no rule blocks it. */
+  async #whole(name: string, kind: PolicyKind, given: Metadata, spec: PolicySpec): Promise<PolicyObject> {
+    const metadata = { ...given, name: given.name ?? (await standInName(this, name)) };
+    if (POLICY_KINDS[kind].scope === "Namespaced") metadata.namespace ??= await defaultNamespace(this);
+    const policy = { kind, metadata, spec };
+    const isPreview = pulumi.runtime.isDryRun();
+    const checked = applyPolicyRules(this, policy, isPreview);
+    // Even a preview that fails must show the spec to the policy packs.
+    if (!isPreview) await checked;
+    return policy;
   }
 }

@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Report } from "../sdk/model/report.ts";
 import type { Wave } from "../sdk/model/wave.ts";
 import { restartId } from "../sdk/restart/change-id.ts";
+import { declareConfiner } from "./policies/confiners.ts";
 import { Arguments, secretOnlyIf } from "./support/arguments.ts";
 import { UNREAD } from "./support/coverage-report.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -26,13 +27,14 @@ export class StagedRestart extends pulumi.ComponentResource {
     super("kubearmor:index:StagedRestart", name, {}, opts);
     given.belongTo(this);
     const { kubeconfig, context, cluster, requestsPerSecond, gates, after, ...policy } = given.values;
+    const connection = connectionOf(this, { kubeconfig, context, cluster, requestsPerSecond });
     const restart = lifecycleResource<RestartInputs & RestartOutputs>(
       "Restart",
       name,
       {
         name: [pulumi.getProject(), pulumi.getStack(), name].join("/"),
         policy: { ...policy, gates: gates && pulumi.secret(gates), after: predecessors(after) },
-        connection: connectionOf(this, { kubeconfig, context, cluster, requestsPerSecond }),
+        connection,
       },
       // A component's own `dependsOn` does not hold its children back in every version of Pulumi.
       { parent: this, dependsOn: opts?.dependsOn, outputs: ["report", "policy"] },
@@ -47,6 +49,7 @@ export class StagedRestart extends pulumi.ComponentResource {
     this.report = report.apply(async (known) =>
       (await pulumi.isSecret(this.wave)) ? known : wave.apply((own) => ({ ...known, wave: own })),
     ) as pulumi.Output<Report>;
+    declareConfiner(this, { args: given.values, connection, restart: wave });
     this.registerOutputs({ report: this.report, wave: this.wave });
   }
 }

@@ -7,12 +7,13 @@ import {
   HardeningBaseline,
   InjectionWebhook,
   KubeArmor,
+  PolicySet,
   SecurityPolicy,
   StagedRestart,
   Webhook,
 } from "../index.ts";
 import { baselineArgs } from "../../sdk/policies/baseline.ts";
-import { securityPolicyArgs } from "../policies/args.ts";
+import { policySetArgs, securityPolicyArgs } from "../policies/args.ts";
 import { agentArgs, agentRef } from "../settings/agent.ts";
 import { controllerArgs, controllerRef } from "../settings/controller.ts";
 import { injectionWebhookArgs } from "../settings/injection-webhook.ts";
@@ -93,9 +94,15 @@ export const COMPONENTS: Record<string, Served> = {
     args: baselineArgs,
     outputs: { names: z.array(z.string()).describe("The names of its policies in the cluster."), wave: waveSchema },
   }),
+  PolicySet: serve({
+    type: PolicySet,
+    description: "KubeArmor policies from YAML files, with one trial and one set of stages for all.",
+    args: policySetArgs,
+    outputs: { names: z.array(z.string()).describe("Its policies, as NAMESPACE/NAME or NAME."), wave: waveSchema },
+  }),
   SecurityPolicy: serve({
     type: SecurityPolicy,
-    description: "A KubeArmor policy, checked before it is applied.",
+    description: "A KubeArmor policy, checked and tried before it is enforced.",
     args: securityPolicyArgs,
     outputs: { name: z.string().describe("The policy's name in the cluster."), wave: waveSchema },
   }),

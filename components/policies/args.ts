@@ -2,7 +2,7 @@ import { z } from "zod";
 import { POLICY_GROUP } from "../../sdk/model/installation.ts";
 import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { labels, objectName } from "../settings/pod.ts";
-import { rolloutSettings } from "../../sdk/model/security-policy/rollout.ts";
+import { rolloutArgument } from "../../sdk/model/security-policy/rollout.ts";
 import { SPECS } from "../../sdk/model/security-policy/specs.ts";
 
 export const POLICY_API_VERSION = `${POLICY_GROUP}/v1`;
@@ -18,24 +18,8 @@ const common = {
     })
     .default({})
     .describe("The policy's name and namespace."),
+  rollout: rolloutArgument,
 };
-
-const rollout = rolloutSettings
-  .optional()
-  .describe("Tries a new or changed policy, and then enforces it in stages. It must not be an Output.");
-
-/** A rollout runs before the policy exists, and must know which one it will replace. */
-function checkNamed(fields: ("name" | "namespace")[]) {
-  return (
-    args: { metadata: { name?: string; namespace?: string }; rollout?: object },
-    context: z.RefinementCtx,
-  ): void => {
-    for (const field of args.rollout ? fields : []) {
-      if (args.metadata[field] !== undefined) continue;
-      context.addIssue({ code: "custom", path: ["metadata", field], message: "is required with rollout" });
-    }
-  };
-}
 
 const KIND = "Which kind of policy. It must be a plain value.";
 const SPEC = "What it selects, and its rules.";
@@ -43,22 +27,16 @@ const SPEC = "What it selects, and its rules.";
 export const securityPolicyArgs = z.discriminatedUnion(
   "kind",
   [
-    z
-      .strictObject({
-        kind: z.literal("KubeArmorPolicy").optional().describe(KIND),
-        spec: SPECS.KubeArmorPolicy.describe(SPEC),
-        ...common,
-        rollout,
-      })
-      .superRefine(checkNamed(["name", "namespace"])),
-    z
-      .strictObject({
-        kind: z.literal("KubeArmorClusterPolicy").describe(KIND),
-        spec: SPECS.KubeArmorClusterPolicy.describe(SPEC),
-        ...common,
-        rollout,
-      })
-      .superRefine(checkNamed(["name"])),
+    z.strictObject({
+      kind: z.literal("KubeArmorPolicy").optional().describe(KIND),
+      spec: SPECS.KubeArmorPolicy.describe(SPEC),
+      ...common,
+    }),
+    z.strictObject({
+      kind: z.literal("KubeArmorClusterPolicy").describe(KIND),
+      spec: SPECS.KubeArmorClusterPolicy.describe(SPEC),
+      ...common,
+    }),
     z.strictObject({
       kind: z.literal("KubeArmorHostPolicy").describe(KIND),
       spec: SPECS.KubeArmorHostPolicy.describe(SPEC),
@@ -72,3 +50,16 @@ export const securityPolicyArgs = z.discriminatedUnion(
   ],
   `expected one of ${Object.keys(SPECS).join(", ")}`,
 );
+
+export const policySetArgs = z.strictObject({
+  files: z
+    .array(z.string().min(1))
+    .min(1)
+    .describe("Files, folders and globs of KubeArmor's YAML or JSON, from the program's folder. Plain values."),
+  namespaces: z
+    .array(namespaceName)
+    .min(1)
+    .optional()
+    .describe("Each KubeArmorPolicy is made once for each of these, in place of its own namespace. Plain values."),
+  rollout: rolloutArgument,
+});

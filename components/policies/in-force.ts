@@ -16,6 +16,7 @@ import type { SharedReading } from "../../sdk/policies/in-force/shared-reading.t
 import { lifecycleResource } from "../lifecycle/host/dynamic.ts";
 import { connectionOf } from "../support/connection.ts";
 import * as log from "../support/log.ts";
+import { perUpdate } from "../support/per-update.ts";
 import { after, survey } from "../support/survey.ts";
 
 /** How long a reading of pods is kept for a policy that Pulumi has yet to write. */
@@ -23,7 +24,7 @@ const LINGER = SECOND;
 
 const readings = new WeakMap<Cluster, SharedReading>();
 /** What has been said of each cluster. */
-const said = new Map<string, Set<string>>();
+const said = perUpdate(() => new Map<string, Set<string>>());
 
 async function confirm(connection: Connection, policies: PolicyRef[]): Promise<Confirmation[]> {
   const [{ confirmInForce }, { SharedReading }] = await Promise.all([
@@ -40,11 +41,12 @@ async function confirm(connection: Connection, policies: PolicyRef[]): Promise<C
 
 /** Resolves with the refusals. */
 async function report(component: pulumi.Resource, connection: Connection, policies: PolicyRef[]): Promise<string[]> {
+  if (policies.length === 0) return [];
   // The Kubernetes provider may reach a cluster by a kubeconfig that cannot be used here.
   const confirmations = await confirm(connection, policies).catch((error: unknown): Confirmation[] => [
     { warnings: [`It cannot be seen whether policies are enforced. ${messageOf(error)}`] },
   ]);
-  const earlier = cached(said, JSON.stringify(connection), () => new Set());
+  const earlier = cached(said(), JSON.stringify(connection), () => new Set());
   const say = async (level: "info" | "warn", message?: string): Promise<void> => {
     if (message === undefined || earlier.has(message)) return;
     earlier.add(message);
@@ -57,15 +59,19 @@ async function report(component: pulumi.Resource, connection: Connection, polici
   return confirmations.flatMap(({ refusal }) => refusal ?? []);
 }
 
-/** `value`, once the policies are enforced as `after` has left them. The update fails if a node refuses one. */
+/**
+ * `value`, once the policies are enforced as `after` has left them. The update fails if a node refuses one. Host and
+ * network policies have no receipts.
+ */
 export function onceInForce<Value>(
   component: pulumi.ComponentResource,
   name: string,
-  { policies, after: cleanup }: { policies: pulumi.OutputInstance<PolicyRef[]>; after?: pulumi.Resource },
+  { policies, after: last }: { policies: pulumi.OutputInstance<PolicyRef[]>; after: pulumi.Resource[] },
   value: pulumi.Output<Value>,
 ): pulumi.Output<Value> {
-  if (pulumi.runtime.isDryRun()) return value;
-  return after(cleanup ? [cleanup] : [], pulumi.output(policies))
+  if (pulumi.runtime.isDryRun()) return after(last, value);
+  return after(last, pulumi.output(policies))
+    .apply((known) => known.filter(({ kind }) => kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy"))
     .apply((known) => survey(component, connectionOf(component), "the receipts", (to) => report(component, to, known)))
     .apply<Value>((refusals) => {
       if (!refusals?.length) return value;

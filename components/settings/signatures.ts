@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { stagedRestartArgs } from "../../sdk/model/policy.ts";
-import { BASELINE_NAMES, baselineArgs } from "../../sdk/policies/baseline.ts";
-import { securityPolicyArgs } from "../policies/args.ts";
+import { baselineArgs } from "../../sdk/policies/baseline.ts";
+import { policySetArgs, securityPolicyArgs } from "../policies/args.ts";
 import { agentArgs, PLAIN_INSTALL_ARGS } from "./agent.ts";
 import { controllerArgs, PLAIN_CERTIFICATE_ARGS } from "./controller.ts";
 import { injectionWebhookArgs } from "./injection-webhook.ts";
@@ -27,10 +27,8 @@ export const SIGNATURES = {
   Webhook: { schema: webhookArgs, plain: [] },
   InjectionWebhook: { schema: injectionWebhookArgs, plain: [] },
   SecurityPolicy: { schema: securityPolicyArgs, plain: ["kind", "rollout"] },
-  HardeningBaseline: {
-    schema: baselineArgs,
-    plain: ["policies", "rollout", ...BASELINE_NAMES.map((_, index) => `policies.${index}`)],
-  },
+  HardeningBaseline: { schema: baselineArgs, plain: ["policies.*", "rollout"] },
+  PolicySet: { schema: policySetArgs, plain: ["files.*", "namespaces.*", "rollout"] },
 } satisfies Record<string, Signature>;
 
 export type ComponentName = keyof typeof SIGNATURES;

@@ -15,10 +15,7 @@ export type ConnectionArgs = { [Key in keyof Connection]: pulumi.Input<Connectio
  */
 export function connectionOf(component: pulumi.ComponentResource, args: ConnectionArgs = {}): pulumi.Output<Target> {
   const { kubeconfig, context, cluster, requestsPerSecond } = args;
-  const provider = component.getProvider("kubernetes:core/v1:Namespace");
-  const settings = Object.fromEntries(
-    SETTINGS.map((key) => [key, provider ? settingOf(provider, key) : defaultProviderSetting(key)]),
-  );
+  const settings = Object.fromEntries(SETTINGS.map((key) => [key, kubernetesSetting(component, key)]));
   const both = pulumi.output({ given: { kubeconfig, context, cluster, requestsPerSecond }, settings });
   return pulumi.secret(both.apply(({ given, settings }) => choose(given, settings)));
 }
@@ -31,8 +28,13 @@ function choose(given: Connection, { renderYamlToDirectory, ...provider }: Setti
   return { ...given, ...provider, cluster: given.cluster ?? provider.cluster };
 }
 
-function defaultProviderSetting(key: string): pulumi.Output<string> | undefined {
-  return new pulumi.Config("kubernetes").getSecret(key);
+/** A setting of the component's Kubernetes provider, which may be the default one. */
+export function kubernetesSetting(
+  component: pulumi.ComponentResource,
+  key: string,
+): pulumi.Output<string | undefined> | undefined {
+  const provider = component.getProvider("kubernetes:core/v1:Namespace");
+  return provider ? settingOf(provider, key) : new pulumi.Config("kubernetes").getSecret(key);
 }
 
 function settingOf(provider: pulumi.ProviderResource, key: string): pulumi.Output<string | undefined> {

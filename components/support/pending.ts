@@ -18,7 +18,9 @@ const NOT_PLAIN =
 export function problemsSoFar({ schema, plain }: Signature, args: unknown): Problem[] {
   const masked = mask(args);
   if (masked === LATER) return [{ field: "", reason: "give a plain object; its fields may be Outputs" }];
-  const tooLate = plain.filter((field) => valueAt(masked, field.split(".")) === LATER);
+  const tooLate = plain
+    .flatMap((field) => withElements(field, masked))
+    .filter((field) => valueAt(masked, field.split(".")) === LATER);
   // An Output in place of a list is one mistake, not one for each element.
   const outermost = tooLate.filter((field) => !tooLate.some((other) => field.startsWith(`${other}.`)));
   const issues = (schema.safeParse(masked).error?.issues ?? []).filter(
@@ -28,6 +30,14 @@ export function problemsSoFar({ schema, plain }: Signature, args: unknown): Prob
     ...outermost.map((field) => ({ field: field.replace(/\.(\d+)/g, "[$1]"), reason: NOT_PLAIN })),
     ...problemsOf(issues),
   ];
+}
+
+/** `list.*` stands for the list and each of its elements. */
+function withElements(field: string, args: unknown): string[] {
+  if (!field.endsWith(".*")) return [field];
+  const list = field.slice(0, -".*".length);
+  const elements = valueAt(args, list.split("."));
+  return [list, ...(Array.isArray(elements) ? elements.map((_, index) => `${list}.${index}`) : [])];
 }
 
 /** A copy in which `replace` has had each Output and promise. */

@@ -1515,8 +1515,8 @@ export interface KubeArmorPolicyArgs {
   apiVersion?: Input<"security.kubearmor.com/v1" | undefined>;
   /** The policy's name and namespace. */
   metadata?: Input<PolicyMetadata | undefined>;
-  /** Tries a new or changed policy, and then enforces it in stages. It must not be an Output. */
-  rollout?: PolicyRollout;
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** See {@link KubeArmorPolicyArgs.spec}. */
@@ -2017,8 +2017,8 @@ export interface KubeArmorClusterPolicyArgs {
   apiVersion?: Input<"security.kubearmor.com/v1" | undefined>;
   /** The policy's name and namespace. */
   metadata?: Input<PolicyMetadata | undefined>;
-  /** Tries a new or changed policy, and then enforces it in stages. It must not be an Output. */
-  rollout?: PolicyRollout;
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** See {@link KubeArmorClusterPolicyArgs.spec}. */
@@ -2075,6 +2075,8 @@ export interface KubeArmorHostPolicyArgs {
   apiVersion?: Input<"security.kubearmor.com/v1" | undefined>;
   /** The policy's name and namespace. */
   metadata?: Input<PolicyMetadata | undefined>;
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** See {@link KubeArmorHostPolicyArgs.spec}. */
@@ -2217,6 +2219,8 @@ export interface KubeArmorNetworkPolicyArgs {
   apiVersion?: Input<"security.kubearmor.com/v1" | undefined>;
   /** The policy's name and namespace. */
   metadata?: Input<PolicyMetadata | undefined>;
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** See {@link KubeArmorNetworkPolicyArgs.spec}. */
@@ -2350,8 +2354,8 @@ export interface HardeningBaselineArgs {
    * @default "baseline"
    */
   prefix?: Input<string | undefined>;
-  /** One trial and one set of stages for all. It must not be an Output. */
-  rollout?: PolicyRollout;
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** See {@link HardeningBaselineArgs.overrides}. */
@@ -2379,6 +2383,16 @@ export interface HardeningBaselineOverride {
    * @default []
    */
   excludePods?: Input<Input<string>[] | undefined>;
+}
+
+/** The arguments of `PolicySet`. */
+export interface PolicySetArgs {
+  /** Files, folders and globs of KubeArmor's YAML or JSON, from the program's folder. Plain values. */
+  files: string[];
+  /** Each KubeArmorPolicy is made once for each of these, in place of its own namespace. Plain values. */
+  namespaces?: string[];
+  /** How what would newly block is tried and staged. false applies it at once. It must not be an Output. */
+  rollout?: false | PolicyRollout;
 }
 
 /** An object that decides which resources exist, and so cannot itself be an Output. */

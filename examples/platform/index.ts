@@ -11,6 +11,7 @@ import { Agent, Controller, KubeArmor, SecurityPolicy, Webhook } from "pulumi-ku
 const config = new pulumi.Config();
 const providerFor = (name: string) => new k8s.Provider(name, { kubeconfig: config.requireSecret(`${name}Kubeconfig`) });
 
+// It is tried for ten minutes on the pods that are confined, and then enforced in stages.
 function blockPackageManagers(name: string, opts: pulumi.ComponentResourceOptions): void {
   new SecurityPolicy(
     name,

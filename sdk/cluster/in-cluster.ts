@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import path from "node:path";
 import type { Host } from "./host.ts";
@@ -13,5 +13,8 @@ export function inCluster({ env, serviceAccountDir }: Host): Target | undefined 
     server: `https://${isIPv6(address) ? `[${address}]` : address}:${port}`,
     "certificate-authority": path.join(serviceAccountDir, "ca.crt"),
   };
-  return { server: new URL(cluster.server), cluster, user: { tokenFile } };
+  const namespaceFile = path.join(serviceAccountDir, "namespace");
+  const namespace =
+    env.POD_NAMESPACE || (existsSync(namespaceFile) ? readFileSync(namespaceFile, "utf8").trim() : undefined);
+  return { server: new URL(cluster.server), cluster, user: { tokenFile }, namespace };
 }

@@ -52,7 +52,9 @@ function kubeconfigSchema(folder: string) {
     "current-context": text,
     clusters: z.array(z.object({ name, cluster: cluster.default({}) })).default([]),
     users: z.array(z.object({ name, user: user.default({}) })).default([]),
-    contexts: z.array(z.object({ name, context: z.object({ cluster: text, user: text }).default({}) })).default([]),
+    contexts: z
+      .array(z.object({ name, context: z.object({ cluster: text, user: text, namespace: text }).default({}) }))
+      .default([]),
   });
 }
 

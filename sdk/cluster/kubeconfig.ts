@@ -11,6 +11,8 @@ export interface Target {
   server: URL;
   cluster: ClusterEntry;
   user: UserEntry;
+  /** Where an object goes that names no namespace, if that is not `default`. */
+  namespace?: string;
 }
 
 /** Chooses as kubectl does, except that it never falls back to localhost:8080, nor past a kubeconfig that was given. */
@@ -75,7 +77,7 @@ function select(files: Kubeconfig[], connection: Connection): Target {
   const { name, cluster } = named(clusters, connection.cluster || (context.cluster ?? ""), "cluster");
   const server = serverOf(name, cluster);
   const user = context.user ? named(users, context.user, "user").user : {};
-  return { server, cluster, user };
+  return { server, cluster, user, namespace: context.namespace };
 }
 
 /** Among several files, the first to use a name wins. */

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { SYSTEM_NAMESPACES } from "../model/names.ts";
 import type { PolicyObject } from "../model/security-policy/flatten.ts";
-import { rolloutSettings } from "../model/security-policy/rollout.ts";
+import { rolloutArgument } from "../model/security-policy/rollout.ts";
 import { namespaceName } from "../model/selection-schemas.ts";
 
 const words = (list: string): string[] => list.split(" ");
@@ -100,7 +100,7 @@ export const baselineArgs = z
     ...exclusions,
     overrides: z.array(override).default([]).describe("For single policies. Their exclusions add to the baseline's."),
     prefix: namespaceName.default("baseline").describe("What stands before each policy's name in the cluster."),
-    rollout: rolloutSettings.optional().describe("One trial and one set of stages for all. It must not be an Output."),
+    rollout: rolloutArgument,
   })
   .superRefine(({ policies, overrides }, context) =>
     overrides.forEach(({ policy }, index) => {

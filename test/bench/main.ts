@@ -8,6 +8,7 @@ import { controller } from "./rows/controller.ts";
 import { coverage } from "./rows/coverage.ts";
 import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
+import { policySet } from "./rows/policy-set.ts";
 import { run, runAndOneByOne } from "./rows/run.ts";
 import { scale } from "./rows/scale.ts";
 import { sidecar } from "./rows/sidecar.ts";
@@ -23,6 +24,7 @@ const ROWS: Record<string, Row> = {
   audit,
   plan,
   coverage,
+  "policy-set": policySet,
   run,
   "one-by-one": runAndOneByOne,
   "late-faults": lateFaults,

@@ -14,7 +14,7 @@ const FORCED = { images: { node: NODE_IMAGE }, controller: { replicas: 1 }, read
 
 const program = (args: object) => `import { KubeArmor, SecurityPolicy } from "pulumi-kubearmor";
 const armor = new KubeArmor("armor", ${JSON.stringify({ ...FORCED, ...args })});
-new SecurityPolicy("block", ${JSON.stringify(blockPolicy([MARKED]))}, { dependsOn: armor.crds });`;
+new SecurityPolicy("block", ${JSON.stringify({ ...blockPolicy([MARKED]), rollout: false })}, { dependsOn: armor.crds });`;
 
 /** Whether the feed's server answers a ping, which gRPC does for any client that it has let in. */
 async function answers(session: ClientHttp2Session): Promise<boolean> {

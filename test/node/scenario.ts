@@ -11,6 +11,7 @@ export const HOST_MARKED = "/usr/local/bin/host-marked";
 const HOST_POLICY = {
   kind: "KubeArmorHostPolicy",
   metadata: { name: "host" },
+  rollout: false,
   spec: {
     nodeSelector: { matchLabels: { "kubernetes.io/hostname": NODE_NAME } },
     action: "Block",
@@ -40,7 +41,7 @@ export const blockPolicy = (blocked: string[]) => ({
 export function program(args: object, blocked: string[]): string {
   return `import { KubeArmor, SecurityPolicy } from "pulumi-kubearmor";
 const armor = new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, verify: "off", ...args })});
-new SecurityPolicy("block", ${JSON.stringify(blockPolicy(blocked))}, { dependsOn: armor.crds });
+new SecurityPolicy("block", ${JSON.stringify({ ...blockPolicy(blocked), rollout: false })}, { dependsOn: armor.crds });
 new SecurityPolicy("host", ${JSON.stringify(HOST_POLICY)}, { dependsOn: armor.crds });
 export const { report, enforcers } = armor;`;
 }

@@ -10,7 +10,7 @@ const INSTALL = { images: { node: NODE_IMAGE }, controller: { replicas: 1 }, rea
 
 const PLATFORM = `import { HardeningBaseline, KubeArmor } from "pulumi-kubearmor";
 const armor = new KubeArmor("armor", ${JSON.stringify(INSTALL)});
-new HardeningBaseline("baseline", { action: "Block" }, { dependsOn: armor.crds });`;
+new HardeningBaseline("baseline", { action: "Block", rollout: false }, { dependsOn: armor.crds });`;
 
 /** A trial would hear nothing of a program that runs only at the start. The bake outlasts the test. */
 const UNTRIED = { trial: "0s", bake: "20m", probe: { timeout: "8m" } };
@@ -18,7 +18,7 @@ const SETPRIV = "/usr/bin/setpriv";
 const ENVSUBST = "/usr/bin/envsubst";
 const CONFINED = expect.stringMatching(/^kubearmor-\S+ \(enforce\)$/);
 
-function blocking(app: string, path: string, rollout?: object): string {
+function blocking(app: string, path: string, rollout: object | false = false): string {
   const spec = { selector: { matchLabels: { app } }, process: { matchPaths: [{ path }] }, action: "Block" };
   const args = { metadata: { name: app, namespace: "shop" }, spec, rollout };
   return `import { SecurityPolicy } from "pulumi-kubearmor"; new SecurityPolicy("it", ${JSON.stringify(args)});`;

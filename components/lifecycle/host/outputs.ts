@@ -9,6 +9,14 @@ export function valueOf<Value>(output: pulumi.OutputInstance<Value>): Promise<Va
   return new Promise((resolve) => output.apply(resolve));
 }
 
+/** Undefined if the value is unknown, as in a preview, or after its resource has failed. */
+export async function knownValueOf<Value>(output: pulumi.OutputInstance<Value>): Promise<Value | undefined> {
+  let known: Value | undefined;
+  // Whether an Output is secret is told once its `apply` has run, or has been skipped.
+  await pulumi.isSecret(output.apply((value) => void (known = value)));
+  return known;
+}
+
 /** The URN that a child of `parent` has, or will have. */
 export function urnOf(token: string, name: string, parent: pulumi.Resource): Promise<string> {
   return valueOf(pulumi.createUrn(name, token, parent));

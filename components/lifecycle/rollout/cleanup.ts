@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { withCluster } from "../../../sdk/cluster/index.ts";
-import { messageOf } from "../../../sdk/model/errors.ts";
+import { sharingCluster } from "../../../sdk/cluster/shared.ts";
+import { messageOf, onApiError } from "../../../sdk/model/errors.ts";
 import { restartFields } from "../../../sdk/model/policy.ts";
 import { command } from "../../../sdk/model/wording.ts";
-import { cleanUpRollout } from "../../../sdk/policies/rollout/cleanup.ts";
+import { cleanUpRollout, isUnfinished } from "../../../sdk/policies/rollout/cleanup.ts";
 import { type Lifecycle, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
 
 export interface CleanupInputs {
@@ -17,7 +17,11 @@ export interface CleanupInputs {
 async function cleanUp({ run, recordNamespace, connection }: CleanupInputs): Promise<void> {
   if (connection === RENDER_ONLY) return;
   const namespace = restartFields.recordNamespace.parse(recordNamespace);
-  await withCluster(connection, (cluster) => cleanUpRollout(cluster, run, namespace));
+  await sharingCluster(connection, async (cluster) => {
+    // Most changes need no run. A caller who may not read a record has made none, and must still be able to opt out.
+    const hasRun = await isUnfinished(cluster, run, namespace).catch(onApiError([403], () => false));
+    if (hasRun) await cleanUpRollout(cluster, run, namespace);
+  });
 }
 
 /** Removes what a rollout has put into the cluster. It touches nothing else, so it is harmless on any other cluster. */

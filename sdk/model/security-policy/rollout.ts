@@ -79,6 +79,12 @@ export const rolloutSettings = z
     ),
   );
 
+/** A component's `rollout`. Its defaults are applied by the run, so that a release which changes one changes no resource. */
+export const rolloutArgument = z
+  .union([z.literal(false), rolloutSettings], 'expected false, or an object such as { trial: "30m" }')
+  .optional()
+  .describe("How what would newly block is tried and staged. false applies it at once. It must not be an Output.");
+
 export type Rollout = z.output<typeof rolloutSettings>;
 export type RolloutInput = z.input<typeof rolloutSettings>;
 export type ListConsents = z.output<typeof listConsents>;

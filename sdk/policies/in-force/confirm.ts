@@ -7,7 +7,7 @@ import { isApiError } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { policyKey, RECEIPT_LIFETIME } from "../../model/receipt.ts";
 import { backOff } from "../../model/retry.ts";
-import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
+import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import { appliesTo } from "../../model/security-policy/selects.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
 import { type Evidence, type Expectation, type Standing } from "./evidence.ts";
@@ -37,20 +37,12 @@ export async function confirmInForce(reading: SharedReading, ref: PolicyRef): Pr
     return evidence ? await awaitReceipts(reading, evidence, ref) : {};
   } catch (error) {
     if (!isApiError(error)) throw error;
-    const policy = await readPolicy(reading, ref).catch(() => undefined);
+    const policy = await reading.policy(ref).catch(() => undefined);
     if (policy && !isRecent(policy, reading)) return {};
     return {
       warnings: [`Policies are written, but it cannot be seen whether they are enforced. ${excerpt(error.message)}.`],
     };
   }
-}
-
-async function readPolicy(
-  { cluster }: SharedReading,
-  { kind, metadata }: PolicyRef,
-): Promise<StoredPolicy | undefined> {
-  const stored = await cluster.get<StoredPolicy>(policyType(kind), metadata);
-  return stored && { ...stored, kind };
 }
 
 /** How long ago it was last written. */
@@ -73,7 +65,7 @@ async function awaitReceipts(reading: SharedReading, evidence: Evidence, ref: Po
   const confirmed = new Set<string>();
   for (let look = 0; ; look++) {
     // It is read each time, as the end of a rollout gives it a new version.
-    const policy = await readPolicy(reading, ref);
+    const policy = await reading.policy(ref);
     if (!policy) return {};
     const key = policyKey(policy.metadata);
     const expectation = { present: [{ key, policy }], absent: [] };

@@ -3,17 +3,26 @@ import { slimNode, slimObject, slimPod } from "../../fleet/slim.ts";
 import { AGENT_DEFAULTS, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { AGENTS } from "../../kubearmor/agents.ts";
 import { AgentNodes } from "../../kubearmor/injection/nodes.ts";
+import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { cached } from "../../model/cached.ts";
 import type { Clock } from "../../model/clock.ts";
 import { type Cluster, type Query, RESOURCES } from "../../model/cluster.ts";
+import { coalesced } from "../../model/coalesced.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { KUBEARMOR_APP_LABEL } from "../../model/names.ts";
 import { RECEIPT_ANNOTATION } from "../../model/receipt.ts";
+import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
 import { Evidence } from "./evidence.ts";
 
 /** Past this many namespaces, one watch of the whole cluster is cheaper. */
 const MOST_WATCHES = 3;
+/** Past this many policies at once, so is one list of them all. */
+const MOST_GETS = 10;
 const EVERYWHERE = "";
+
+type PolicyRef = Pick<PolicyObject, "kind" | "metadata">;
+
+const keyOf = ({ kind, metadata }: PolicyRef): string => [kind, metadata.namespace, metadata.name].join("/");
 
 const SLIM = { Pod: slimPod, Node: slimNode, DaemonSet: slimObject };
 
@@ -26,6 +35,8 @@ export class SharedReading {
   readonly clock: Clock;
   readonly #fleet = new Fleet();
   readonly #podWatches = new Map<string, Promise<void>>();
+  readonly #asked: PolicyRef[] = [];
+  readonly #readAsked = coalesced(() => this.#readPolicies(this.#asked.splice(0)));
   #evidence?: Promise<Evidence | undefined>;
   #serverOffset = 0;
   #failure?: Error;
@@ -48,6 +59,12 @@ export class SharedReading {
     return (this.#evidence ??= this.#watchAgents());
   }
 
+  /** By a fresh read. */
+  async policy(ref: PolicyRef): Promise<StoredPolicy | undefined> {
+    this.#asked.push(ref);
+    return (await this.#readAsked()).get(keyOf(ref));
+  }
+
   /** As they are now, in one namespace or in all. It rejects if any watch has ended. */
   async pods(namespace: string | undefined): Promise<Pod[]> {
     const watches = this.#podWatches;
@@ -56,6 +73,16 @@ export class SharedReading {
     await cached(watches, query.namespace ?? EVERYWHERE, () => this.#watch("Pod", query));
     if (this.#failure) throw this.#failure;
     return namespace ? this.#fleet.within("Pod", namespace) : [...this.#fleet.all("Pod")];
+  }
+
+  async #readPolicies(refs: PolicyRef[]): Promise<Map<string, StoredPolicy>> {
+    const get = async ({ kind, metadata }: PolicyRef): Promise<StoredPolicy[]> => {
+      const stored = await this.cluster.get<StoredPolicy>(policyType(kind), metadata);
+      return stored ? [{ ...stored, kind }] : [];
+    };
+    const found =
+      refs.length > MOST_GETS ? await listPolicies(this.cluster) : (await Promise.all(refs.map(get))).flat();
+    return new Map(found.map((policy) => [keyOf(policy), policy]));
   }
 
   async #watchAgents(): Promise<Evidence | undefined> {

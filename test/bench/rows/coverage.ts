@@ -14,7 +14,7 @@ import { atMost, count, size, time, type Row } from "../result.ts";
 const GROUP = "security.kubearmor.com/v1";
 
 /** One for every second workload. A tenth are cluster policies, which are compared with every workload. */
-function policyFor(index: number): object {
+export function policyFor(index: number): object {
   const process = { matchPaths: ["apt", "dpkg", "curl", "wget", "nc"].map((name) => ({ path: `/usr/bin/${name}` })) };
   const [name, app] = [`policy-${index}`, `app-${2 * index}`];
   const inCluster = index % 10 === 0;

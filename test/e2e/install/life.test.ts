@@ -38,6 +38,7 @@ const RESTART = { namespaces: ["shop"], statefulSets: "restart", allowDowntime: 
 const POLICY = `new SecurityPolicy("no-apt", {
   metadata: { name: "no-apt", namespace: "shop" },
   spec: { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: "/usr/bin/apt" }] }, action: "Block" },
+  rollout: false,
 }, { dependsOn: armor.crds });
 new k8s.core.v1.Secret("pull", { metadata: { name: "pull", namespace: armor.namespace } });`;
 

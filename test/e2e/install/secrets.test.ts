@@ -32,7 +32,7 @@ const program = (mark: string, more = "") => `
     ${more}
   });
   const spec = { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: mark("/bin/hush") }] } };
-  new SecurityPolicy("p", { metadata: { name: "p", namespace: "shop" }, spec }, { dependsOn: armor.crds });
+  new SecurityPolicy("p", { metadata: { name: "p", namespace: "shop" }, spec, rollout: false }, { dependsOn: armor.crds });
   export const { report, enforcers } = armor;`;
 
 describe.runIf(FULL)("an install whose arguments are secrets", () => {

@@ -139,7 +139,7 @@ test.runIf(FULL)("from YAML, the parts install one after the other, and a policy
   await sandbox.deploy("later", [deployment("new")]);
   expect(sandbox.pods("later").map(isConfined)).toEqual([true, true]);
   expect(await sandbox.api.list("/apis/security.kubearmor.com/v1/kubearmorpolicies")).toHaveLength(1);
-  expect((await stack.outputs()).waves).toEqual(["complete", "after", "planned"]);
+  expect((await stack.outputs()).waves).toEqual(["complete", "after", "complete"]);
   expect(await sandbox.api.find("/api/v1/namespaces/default/secrets/injector-tls")).toMatchObject({
     type: "kubernetes.io/tls",
   });

@@ -1,14 +1,17 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { waitFor } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
+import { buildRelease, lacksHistory, LAST_RELEASE } from "../../support/release.ts";
 import { deployment } from "../../support/workloads.ts";
 import { GROUP, keepDoing, leftovers, on, type Scene, startScene } from "./scene.ts";
 
 let scene: Scene;
 let web: any;
 const [APT, CURL] = [{ run: "/usr/bin/apt", args: "--token hunter2" }, { run: "/usr/bin/curl" }];
+const TOKEN = { read: "/run/secrets/kubernetes.io/serviceaccount/token" };
 const QUICK = { trial: "1s", bake: "100ms" };
 
 beforeAll(async () => {
@@ -18,7 +21,7 @@ beforeAll(async () => {
 });
 afterAll(() => scene?.stop());
 
-function program(paths: string[], rollout?: object, namespaces = ["shop"]): string {
+function program(paths: string[], rollout: object | false = false, namespaces = ["shop"]): string {
   const selector = { matchExpressions: [{ key: "namespace", operator: "In", values: namespaces }] };
   const spec = { selector, process: { matchPaths: paths.map((path) => ({ path })) } };
   const args = { kind: "KubeArmorClusterPolicy", metadata: { name: "p" }, spec, rollout };
@@ -47,11 +50,11 @@ async function family(root: number): Promise<number[]> {
   return from(root);
 }
 
-/** Kills `up` once the cluster has such an object, and frees the leases rather than wait for them to run out. */
-async function killAt(stack: Stack, leftover: RegExp): Promise<void> {
+/** Kills `up` at that point, and frees the leases rather than wait for them to run out. */
+async function killWhen(stack: Stack, isReached: () => boolean | Promise<boolean>): Promise<void> {
   const { api } = scene.sandbox;
   const running = stack.start("up", "--yes", "--skip-preview");
-  await waitFor(`${leftover}`, async () => (await leftovers(scene)).some((name) => leftover.test(name)));
+  await waitFor("the point to kill at", isReached, 120_000);
   await startProcess("sh", ["-c", `kill -KILL ${(await family(running.child.pid!)).join(" ")}`], { env: process.env })
     .exited;
   await running.exited;
@@ -81,7 +84,7 @@ test("rollout is added to a policy, stops a change, lets it through and is remov
   expect([await scene.monitor.act(web, APT), await leftovers(scene)]).toEqual([false, []]);
 
   // The selector was borrowed meanwhile, and must be Pulumi's again.
-  stack.setProgram(program([CURL.run], undefined, ["shop", "other"]));
+  stack.setProgram(program([CURL.run], false, ["shop", "other"]));
   await succeeds(stack.up());
   expect(await stopCurl()).not.toContain(true);
   expect([await scene.monitor.act(web, APT), (await stored()).metadata.uid]).toEqual([true, uid]);
@@ -91,7 +94,7 @@ test("rollout is added to a policy, stops a change, lets it through and is remov
 test("an update fails if the node refuses its policy, or if a new pod skips a step of its start", async () => {
   const { sandbox } = scene;
   const spec = { selector: { matchLabels: { app: "web" } }, apparmor: "not a rule" };
-  const args = JSON.stringify({ metadata: { name: "raw", namespace: "shop" }, spec });
+  const args = JSON.stringify({ metadata: { name: "raw", namespace: "shop" }, spec, rollout: false });
   const source = `import { SecurityPolicy } from "pulumi-kubearmor"; new SecurityPolicy("raw", ${args});`;
   const stack = await createStack({ kubeconfig: sandbox.kubeconfig, program: source });
   const refused = await stack.up();
@@ -113,11 +116,15 @@ test("an update fails if the node refuses its policy, or if a new pod skips a st
   await succeeds(stack.destroy());
 });
 
-test("destroy leaves nothing of a first trial that was killed", async () => {
+test("a baseline at Block is tried unasked and denies nothing, and destroy leaves nothing of a killed trial", async () => {
   const source = `import { HardeningBaseline } from "pulumi-kubearmor";
-    new HardeningBaseline("base", { action: "Block", rollout: { trial: "1h" } });`;
-  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: source });
-  await killAt(stack, /^kubearmor-probe-\w+-0$/);
+    new HardeningBaseline("base", { action: "Block" });`;
+  let output = "";
+  const onOutput = (text) => (output += text);
+  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: source, onOutput });
+  const stop = keepDoing(scene, web, TOKEN);
+  await killWhen(stack, () => output.includes(`shop/Deployment/web would be denied ${TOKEN.read}`));
+  expect(await stop()).not.toContain(false);
   expect(await leftovers(scene)).toEqual(
     expect.arrayContaining(["shop", expect.stringMatching(/^baseline-accounts-trial/)]),
   );
@@ -137,7 +144,7 @@ test.runIf(FULL)("killed in a stage, the next up goes on with no second trial, o
     [[CURL.run, APT.run], false],
   ] as const) {
     stack.setProgram(program([CURL.run, APT.run], { ...QUICK, bake: "1h" }));
-    await killAt(stack, /^p$/);
+    await killWhen(stack, async () => (await leftovers(scene)).includes("p"));
     stack.setProgram(program([...paths], QUICK));
     expect(await succeeds(stack.up())).not.toContain("The trial hears");
     expect([await scene.monitor.act(web, APT), await scene.monitor.act(web, CURL)]).toEqual([isAptPermitted, false]);
@@ -145,14 +152,58 @@ test.runIf(FULL)("killed in a stage, the next up goes on with no second trial, o
   }
 });
 
-test.runIf(FULL)("a baseline audits at first, and then blocks after one trial for all", async () => {
-  const baseline = (args: object) =>
-    `import { HardeningBaseline } from "pulumi-kubearmor"; export const { names } = new HardeningBaseline("base", ${JSON.stringify(args)});`;
-  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: baseline({}) });
-  await succeeds(stack.up());
-  expect([(await stack.outputs()).names.length, await scene.monitor.act(web, APT)]).toEqual([8, true]);
-  stack.setProgram(baseline({ action: "Block", rollout: QUICK }));
-  expect((await succeeds(stack.up())).split("Diagnostics:")[0]!.match(/The trial hears/g)).toHaveLength(1);
-  expect([await scene.monitor.act(web, APT), await leftovers(scene)]).toEqual([false, []]);
-  await succeeds(stack.destroy());
-});
+test.runIf(FULL)(
+  "a baseline audits at first, is stopped by a workload that needs its token, and blocks after one trial for all",
+  async () => {
+    const baseline = (args: object) =>
+      `import { HardeningBaseline } from "pulumi-kubearmor"; export const { names } = new HardeningBaseline("base", ${JSON.stringify(args)});`;
+    const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: baseline({}) });
+    await succeeds(stack.up());
+    expect([(await stack.outputs()).names.length, await scene.monitor.act(web, APT)]).toEqual([8, true]);
+    stack.setProgram(baseline({ action: "Block", rollout: QUICK }));
+    const stop = keepDoing(scene, web, TOKEN);
+    const refused = await stack.up();
+    expect([refused.code === 0, await stop()]).toEqual([false, expect.not.arrayContaining([false])]);
+    expect(refused.output).toMatch(/shop\/Deployment\/web +\/main +\/run\/secrets/);
+    const overrides = [{ policy: "service-account-token", action: "Audit" }];
+    stack.setProgram(baseline({ action: "Block", overrides, rollout: QUICK }));
+    expect((await succeeds(stack.up())).split("Diagnostics:")[0]!.match(/The trial hears/g)).toHaveLength(1);
+    expect([await scene.monitor.act(web, APT), await leftovers(scene)]).toEqual([false, []]);
+    await succeeds(stack.destroy());
+  },
+);
+
+test.runIf(FULL && !lacksHistory)(
+  "the policies of a stack of 0.2.0 move with no trial, and are not replaced",
+  async () => {
+    const source = (path: string, more = {}) => `import { HardeningBaseline, SecurityPolicy } from "pulumi-kubearmor";
+    const spec = { selector: { matchLabels: { app: "web" } }, process: { matchPaths: [{ path: "${path}" }] } };
+    new SecurityPolicy("derived", { spec, ...${JSON.stringify(more)} });
+    new SecurityPolicy("tried", { metadata: { name: "tried", namespace: "empty" }, spec: { ...spec, process: undefined }, rollout: {} });
+    new HardeningBaseline("base", { action: "Block", policies: ["accounts"] });`;
+    const { api, kubeconfig } = scene.sandbox;
+    const stored = async () => {
+      const lists = ["kubearmorpolicies", "kubearmorclusterpolicies"].map((plural) => api.list(`${GROUP}/${plural}`));
+      return (await Promise.all(lists)).flat().map(({ metadata: { uid, generation } }) => ({ uid, generation }));
+    };
+    await scene.sandbox.deploy("empty", []);
+    const stack = await createStack({
+      kubeconfig,
+      program: source(CURL.run),
+      config: { "kubernetes:namespace": "shop" },
+    });
+    onTestFinished(async () => void (await stack.destroy()));
+    stack.usePackage(await buildRelease(LAST_RELEASE));
+    await succeeds(stack.up());
+    const before = await stored();
+
+    stack.usePackage(ROOT);
+    expect(await succeeds(stack.run("up", "--yes"))).not.toMatch(/trial|replace/);
+    expect(await stored()).toEqual(before);
+
+    // Held, it keeps the rules that it has under its derived name.
+    stack.setProgram(source(APT.run, { rollout: { ...QUICK, through: "trial" } }));
+    await succeeds(stack.up());
+    expect([await scene.monitor.act(web, CURL), await scene.monitor.act(web, APT)]).toEqual([false, true]);
+  },
+);

@@ -14,6 +14,7 @@ import { policies } from "../../../policy-packs/index.ts";
 import * as names from "../../../sdk/model/names.ts";
 import { ISOLATED } from "../../support/command.ts";
 import { fieldsOf } from "./schema-fields.ts";
+import { POLICY_FILE } from "../pulumi/mocked.ts";
 
 const ROOT = path.join(import.meta.dirname, "../../..");
 const manifest = JSON.parse(readFileSync(path.join(ROOT, "package.json"), "utf8"));
@@ -94,6 +95,7 @@ async function resourceLines(): Promise<string[]> {
   const rollout = { metadata: { name: "p", namespace: "shop" }, spec: { action: "Block" as const }, rollout: {} };
   new own.SecurityPolicy("NAME", rollout, opts);
   new own.HardeningBaseline("NAME", { rollout: {} }, opts);
+  new own.PolicySet("NAME", { files: [POLICY_FILE], namespaces: ["shop"] }, opts);
   new own.Agent("NAME", { namespacePostures: { shop: { file: "block" } } }, opts);
 
   const urns = await Promise.all(resources.map((resource: any) => resource.urn.promise()));

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { SIGNATURES } from "../../../components/settings/signatures.ts";
 import { fieldsOf } from "../package/schema-fields.ts";
-import { mapSecrets, revealed, underMocks, UNKNOWN, unknownOutput, type Mocked } from "./mocked.ts";
+import { mapSecrets, POLICY_FILE, revealed, underMocks, UNKNOWN, unknownOutput, type Mocked } from "./mocked.ts";
 import { draw, MARK, oneOf, randomFrom, seeds, wrapSome } from "./random-arguments.ts";
 
 // Hashing and sending the real one would take most of each run.
@@ -39,6 +39,10 @@ function marksIn(value: unknown): string[] {
 }
 
 describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
+  const drawArguments = (random) => ({
+    ...draw(schema, random),
+    ...(name === "PolicySet" && { files: [POLICY_FILE] }),
+  });
   const check = (property) =>
     fc.assert(
       fc.asyncProperty(seeds, (seed) => property(randomFrom(seed))),
@@ -47,7 +51,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
 
   test("makes the same resources from secrets, Outputs and promises, and shows no secret", async () => {
     await check(async (random) => {
-      const [args, preview] = [draw(schema, random), random.nextBoolean()];
+      const [args, preview] = [drawArguments(random), random.nextBoolean()];
       const expected = await underMocks(name, () => args, preview);
       const marks: string[] = [];
       const secret = (value, path) => {
@@ -75,7 +79,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
 
   test("previews the same resources while values are unknown, and guesses none", async () => {
     await check(async (random) => {
-      const args = draw(schema, random);
+      const args = drawArguments(random);
       const expected = inputsOf(await underMocks(name, () => args, true));
       // Few, so that something is left to compare.
       const later = () => oneOf(random, [unknownOutput(), pulumi.secret(unknownOutput())]);

@@ -84,6 +84,7 @@ test.each([
   ["KubeArmor", { certificate: { certManager: true, issuerRef: later } }, "certificate.issuerRef"],
   ["SecurityPolicy", { spec: {}, rollout: later }, "rollout"],
   ["SecurityPolicy", { spec: {}, kind: later }, "kind"],
+  ["PolicySet", { files: ["a.yaml"], namespaces: ["shop", later] }, "namespaces[1]"],
   ["HardeningBaseline", { policies: later }, "policies"],
   ["HardeningBaseline", { policies: ["accounts", later] }, "policies[1]"],
 ])("%s refuses an Output for what decides which resources exist (%#)", (name, args, propertyPath) => {

@@ -13,6 +13,8 @@ export interface Mocked {
   logs: string[];
 }
 
+export const POLICY_FILE = `${import.meta.dirname}/../../../examples/policy-set/policies/web.yaml`;
+
 export const UNKNOWN = pulumi.runtime.unknownValue;
 
 /** What a resource that is still to be created gives in a preview. */

@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { Agent, Controller } from "../../../components/index.ts";
 import { COMPONENTS } from "../../../components/plugin/components.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
-import { underMocks } from "./mocked.ts";
+import { POLICY_FILE, underMocks } from "./mocked.ts";
 
 const selector = { matchExpressions: [{ key: "label", operator: "In", values: ["app=web"] }] };
 const agent = (opts) => new Agent("agent", {}, opts);
@@ -26,7 +26,8 @@ const PROGRAMS: [string, (opts: object) => object][] = [
   ],
   ["StagedRestart", () => ({ triggers: [1] })],
   ["SecurityPolicy", () => ({ metadata: { namespace: "shop" }, spec: { selector } })],
-  ["HardeningBaseline", () => ({ rollout: {} })],
+  ["HardeningBaseline", () => ({ action: "Block" })],
+  ["PolicySet", () => ({ files: [POLICY_FILE], namespaces: ["shop"] })],
 ];
 
 let connections = 0;

@@ -103,7 +103,8 @@ export interface Wrapping {
 /** Wraps values at any depth. Fields that were left out are wrapped too, as `config.getSecret` might give them. */
 export function wrapSome(schema: any, value: any, wrapping: Wrapping, path: (string | number)[] = []): unknown {
   const { random, plain, wrap } = wrapping;
-  const staysPlain = path.length === 0 || plain.some((field) => `${field}.`.startsWith(`${path.join(".")}.`));
+  const pattern = path.map((key) => (typeof key === "number" ? "*" : key)).join(".");
+  const staysPlain = path.length === 0 || plain.some((field) => `${field}.`.startsWith(`${pattern}.`));
   const name = path.map((key) => (typeof key === "number" ? "[]" : `.${key}`)).join("");
   const isLeaf = typeof value !== "object";
   const inner = isLeaf ? value : wrapWithin(shapeOf(schema, value), value, wrapping, path);

@@ -143,8 +143,8 @@ test("a digest of a secret is secret, and stays out of the report", async () => 
 });
 
 test.each([
-  ["SecurityPolicy", () => guard({ rollout: undefined })],
-  ["HardeningBaseline", () => baseline({ rollout: undefined })],
+  ["SecurityPolicy", () => guard({ rollout: false })],
+  ["HardeningBaseline", () => baseline({ rollout: false })],
 ])("a %s that stages nothing is never complete", async (_, make) => {
   expect((await update("staging", make)).wave.state).toBe("planned");
 });
