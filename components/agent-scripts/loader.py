@@ -12,7 +12,7 @@ from apparmor import CHECK_SECONDS, PARSER_SECONDS, Folder, ParserError, declare
 from audits import Audit
 from desired import Desired
 from policies import Policy
-from render import Content, is_source_profile, render
+from render import OWN_NAME, Content, is_source_profile, render
 
 MESSAGE_LENGTH = 200
 
@@ -98,8 +98,12 @@ class Loader:
 
     def load_as_it_is(self, name: str, text: str) -> None:
         """The agent writes a policy's text unquoted, so its file may declare any profile."""
-        # It names the profiles of sources after the part before any dot.
-        strangers = [each for each in declared_in(text) - {name} if not is_source_profile(each, name.split(".")[0])]
+        # It names the profiles of sources after the part before any dot, which can spell another workload's name.
+        strangers = [
+            each
+            for each in declared_in(text) - {name}
+            if OWN_NAME.fullmatch(each) or not is_source_profile(each, name.split(".")[0])
+        ]
         if strangers:
             raise ParserError(f"the agent's file also declares {strangers[0]}")
         self.folder.load(name, text)

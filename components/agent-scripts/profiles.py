@@ -6,7 +6,6 @@ met last. So the sidecar is the one writer, and a profile never exists without i
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from os import environ as env
@@ -33,11 +32,9 @@ from offers import Offer, Offers
 from pods import Pod
 from policies import read_policy
 from processes import labels_in_use
-from render import Content, is_source_profile, render
+from render import OWN_NAME, Content, is_source_profile, render
 
 POLICIES = "/apis/security.kubearmor.com/v1"
-# The agent's names have no underscore and the controller's have three, so none is that of a source's profile.
-OWN_NAME = re.compile(r"kubearmor-[^_]+(?:(?:_[^_]+){3})?")
 SELF_TEST = "kubearmor-self-test"
 LOAD_ERRORS = (ParserError, OSError)
 # How often a load that failed is tried again, and the kernel is asked whether somebody has unloaded a profile.

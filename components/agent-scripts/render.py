@@ -11,6 +11,8 @@ from policies import Rule
 
 # An agent takes over a file with these words, and leaves any other alone.
 MANAGED = "Managed by KubeArmor"
+# The agent's names have no underscore and the controller's have three, so none is that of a source's profile.
+OWN_NAME = re.compile(r"kubearmor-[^_]+(?:(?:_[^_]+){3})?")
 FLAGS = "flags=(attach_disconnected,mediate_deleted)"
 
 # The posture that makes a list of each section's Allow rules, and the rule that such a list replaces.

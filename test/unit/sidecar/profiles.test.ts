@@ -205,6 +205,14 @@ describe("a policy that the parser refuses", () => {
     expect(receipt.refused).toEqual({ "p.1": expect.stringContaining("declares another") });
   });
 
+  test("is one whose source would give the agent's profile for it the name of another workload's", async () => {
+    const [named, taken] = ["kubearmor-shop_deployment_web", "kubearmor-shop_deployment_web_app"];
+    const pods = [podWith("a", taken), podWith("b", named, { metadata: { namespace: "other" } })];
+    const offers = { [named]: `${withRules(named)}\nprofile ${taken} {}` };
+    const [{ kernel }] = await play([{ pods, policies: [blocking("x", "/x")], offers }]);
+    expect([Object.keys(kernel), denied(kernel[taken])]).toEqual([[taken], ["/x"]]);
+  });
+
   test("is not vouched for through another pod of the profile", async () => {
     const policies = ["a", "b"].map((name) => blocking(name, "/nonsense", { name }));
     const [{ receipt }] = await play([{ pods: ["a", "b"].map((name) => web(name, { name })), policies }]);
