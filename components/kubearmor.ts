@@ -16,12 +16,14 @@ import { Monitoring, requireOperator } from "./monitoring.ts";
 import { coverageReport, warnIfNothingIsBlocked } from "./support/coverage-report.ts";
 import { refuseKeysInFiles } from "./support/log-tls.ts";
 import { isPending } from "./support/pending.ts";
+import { admitAuthors } from "./support/policy-authors.ts";
 import type { KubeArmorArgs, StagedRestartArgs } from "./types/inputs.ts";
 import { verification, verifyMode } from "./support/verification.ts";
 import { joinWaves } from "./support/wave.ts";
 import { agentFields, installFields } from "./settings/agent.ts";
 import { controllerFields, decisionFields } from "./settings/controller.ts";
 import { injectionArgs, injectionFields, restartScope, type Scope } from "./settings/injection.ts";
+import { policyAuthors } from "./settings/policy-authors.ts";
 import { StagedRestart } from "./staged-restart.ts";
 import { Webhook } from "./webhook.ts";
 
@@ -60,6 +62,10 @@ export class KubeArmor extends pulumi.ComponentResource {
     const dependsOn = checked(values, refusals).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
     const mode = verifyMode(verify, injection);
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
+    if (values.policyAuthors) {
+      const authors = given.parse(policyAuthors, values.policyAuthors);
+      admitAuthors(name, { authors, namespace: agent.namespace }, { parent: this, dependsOn: agent.crds });
+    }
     const controller = new Controller(
       name,
       { ...pick(values.controller, controllerFields), ...pick(values.injection, decisionFields), agent, certificate },

@@ -7,6 +7,7 @@ import { agentFields, checkAgent, installFields, refuser } from "./agent.ts";
 import { certificate, checkController, controllerFields } from "./controller.ts";
 import { checkInjection, injectionFields, injectionWithDecision } from "./injection.ts";
 import { monitoring } from "./monitoring.ts";
+import { policyAuthors } from "./policy-authors.ts";
 
 const restart = z
   .strictObject({
@@ -23,6 +24,9 @@ export const kubeArmorArgs = z
     agent: z.strictObject(agentFields).prefault({}).describe("The agent, which runs on every node."),
     controller: z.strictObject(controllerFields).prefault({}).describe("The controller, which serves the webhook."),
     certificate,
+    policyAuthors: policyAuthors
+      .optional()
+      .describe("Who may write policies in their own namespaces, with no `apparmor` rules. Without it, nobody new."),
     verify: z
       .enum(VERIFY_MODES)
       .default("warn")

@@ -500,6 +500,8 @@ export interface KubeArmorArgs {
   controller?: Input<KubeArmorController | undefined>;
   /** The webhook's serving certificate. */
   certificate?: Certificate;
+  /** Who may write policies in their own namespaces, with no `apparmor` rules. Without it, nobody new. */
+  policyAuthors?: KubeArmorPolicyAuthors;
   /**
    * Proves on a throwaway pod that a policy blocks. If that cannot be tried, warn lets the update go on.
    * @default "warn"
@@ -940,6 +942,22 @@ export interface CertificateIssuerRef extends NotAnOutput {
    * @default "cert-manager.io"
    */
   group?: Input<string | undefined>;
+}
+
+/** See {@link KubeArmorArgs.policyAuthors}. */
+export interface KubeArmorPolicyAuthors extends NotAnOutput {
+  /** Whoever has one of these built-in roles in a namespace. Without `groups`, it is admin; else none. */
+  roles?: Input<Input<"admin" | "edit">[] | undefined>;
+  /** Groups, each with its namespaces. */
+  groups?: Input<Input<KubeArmorPolicyAuthorsGroup>[] | undefined>;
+}
+
+/** See {@link KubeArmorPolicyAuthors.groups}. */
+export interface KubeArmorPolicyAuthorsGroup {
+  /** The group, as the API server knows it. */
+  name: Input<string>;
+  /** Where it may write them. They must exist. */
+  namespaces: Input<Input<string>[]>;
 }
 
 /** See {@link KubeArmorArgs.restart}. */

@@ -78,7 +78,7 @@ function matchingContainers(matchLabels: Labels, identities: Set<string>, pod: S
 }
 
 /** The values of all `In` expressions add up, and then every `NotIn` is ignored. */
-export function selectsNamespace(expressions: Expression[], namespace: string): boolean {
+function selectsNamespace(expressions: Expression[], namespace: string): boolean {
   const having = (wanted: string): Expression[] =>
     expressions.filter(({ key, operator }) => key === "namespace" && operator === wanted);
   const names = ({ values }: Expression): boolean => values?.includes(namespace) ?? false;

@@ -1,18 +1,13 @@
 /** Whether two policies can meet in one pod or on one node, now or later. It errs towards yes. */
 import type { Labels } from "../../model/kubernetes.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
-import { selectsNamespace } from "../../model/security-policy/selects.ts";
+import { reachesNamespace } from "../../model/security-policy/selects.ts";
 
 /** The agent reads the values of these keys as lists or patterns. */
 const IS_NO_LABEL = /^kube(?:rnetes|armor)\.io\/(?:hostname|container\.name)/;
 
 const contradict = (a: Labels = {}, b: Labels = {}): boolean =>
   Object.entries(a).some(([key, value]) => Object.hasOwn(b, key) && b[key] !== value && !IS_NO_LABEL.test(key));
-
-export const reachesNamespace = ({ metadata, spec }: PolicyObject, namespace: string): boolean =>
-  metadata.namespace
-    ? metadata.namespace === namespace
-    : selectsNamespace(spec.selector?.matchExpressions ?? [], namespace);
 
 /** Undefined for a cluster policy that names none, or only those that it spares. */
 function namespacesOf({ metadata, spec }: PolicyObject): string[] | undefined {

@@ -9,12 +9,13 @@ import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { digest } from "../../model/digest.ts";
 import { flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
 import { POSTURE_ANNOTATIONS } from "../../model/security-policy/namespace-settings.ts";
+import { reachesNamespace } from "../../model/security-policy/selects.ts";
 import { ROLLOUT_LABEL } from "../rollout/names.ts";
 import { identityOf } from "../trial/restriction.ts";
 import { originalOf, suspendedSpec, suspendedTag } from "./form.ts";
 import { allowRules } from "./grants.ts";
 import { belongsTo } from "./hold.ts";
-import { isForPods, mayOverlap, reachesNamespace } from "./overlap.ts";
+import { isForPods, mayOverlap } from "./overlap.ts";
 import type { Scene } from "./scene.ts";
 
 const UNREAD = "unread";
