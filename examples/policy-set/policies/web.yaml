@@ -2,6 +2,7 @@ apiVersion: security.kubearmor.com/v1
 kind: KubeArmorPolicy
 metadata:
   name: web-no-package-managers
+  namespace: shop
 spec:
   selector:
     matchLabels:
@@ -16,6 +17,7 @@ apiVersion: security.kubearmor.com/v1
 kind: KubeArmorPolicy
 metadata:
   name: web-shells
+  namespace: shop
 spec:
   selector:
     matchLabels:
