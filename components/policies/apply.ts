@@ -74,11 +74,13 @@ export function applyPolicies<Created extends pulumi.Resource[]>(
     return found ? toWrite(found, change, passage) : wanted;
   });
   const created = change.create(written, passage ? [passage.resource] : dependsOn);
-  void reviewed.then(async (found) => {
-    if (found?.isPreview && passage) await showForecast(found, passage);
-    if (found?.isPreview === false) await registered(created).then(() => keepSuspended(found, found.policies));
+  const { last, wave } = passage ? passage.finish(created) : { last: created, wave: unstagedWave() };
+  const finished = reviewed.then(async (found) => {
+    if (found?.isPreview) await explain(found, passage);
+    else if (found) await registered(created).then(() => keepSuspended(found, found.policies));
   });
-  return { created, ...(passage ? passage.finish(created) : { last: created, wave: unstagedWave() }) };
+  // Through the plugin, Pulumi waits only for what an output waits for.
+  return { created, last, wave: pulumi.output(finished).apply(() => wave) };
 }
 
 export const specAt = (written: pulumi.Output<PolicyObject[]>, at: number): pulumi.Output<unknown> =>
@@ -98,9 +100,7 @@ async function review(
   if (!reading) return undefined;
   const subject = { component, reading, isPreview: pulumi.runtime.isDryRun() };
   const policies = underStoredName(declared, storedName);
-  // A preview goes on meanwhile. Even one that fails must show the specs to the policy packs.
-  if (subject.isPreview) void showImpact(subject, policies).then(() => refuseMisapplied(subject, policies));
-  else await refuseMisapplied(subject, policies);
+  if (!subject.isPreview) await refuseMisapplied(subject, policies);
 
   const suspensions = await suspensionsOf(subject, policies);
   for (const suspension of suspensions) await warn(suspensionNote(suspension), component);
@@ -113,6 +113,14 @@ async function review(
     ...(soonConfined && { soonConfined }),
   };
   return { ...subject, policies, circumstances };
+}
+
+/** No resource waits for it: pods take long to read, and even a preview that fails must show the specs to the packs. */
+async function explain(found: Review, passage?: Passage): Promise<void> {
+  const { policies, circumstances } = found;
+  await showImpact(found, policies, circumstances.removed);
+  await refuseMisapplied(found, policies);
+  if (passage) await showForecast(found, passage);
 }
 
 /** A change that can block nothing waits for nobody. */

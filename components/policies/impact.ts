@@ -5,6 +5,8 @@ import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import { usesExpressions, whyRefused } from "../../sdk/kubearmor/unenforced.ts";
 import { printableLines } from "../../sdk/model/wording.ts";
 import { policyName } from "../../sdk/kubearmor/suspensions.ts";
+import { isSame } from "../../sdk/policies/rollout/rename.ts";
+import type { PolicyRef } from "../../sdk/policies/rollout/request.ts";
 import { POLICY_RULES } from "../../sdk/rules/policies/index.ts";
 import { applyRules } from "../../sdk/rules/rule.ts";
 import * as log from "../support/log.ts";
@@ -41,10 +43,15 @@ export async function applyPolicyRules(
 }
 
 /** What the policies would do in the cluster. */
-export async function showImpact({ component, reading }: Subject, policies: PolicyObject[]): Promise<void> {
-  const [snapshot, stored] = await Promise.all([reading.snapshot(component), reading.policies()]);
+export async function showImpact(
+  { component, reading }: Subject,
+  policies: PolicyObject[],
+  removed: PolicyRef[] = [],
+): Promise<void> {
+  const [snapshot, all] = await Promise.all([reading.snapshot(component), reading.policies()]);
   if (!snapshot) return;
   const { impactOf, impactOfSet } = await import("../../sdk/policies/impact/impact.ts");
+  const stored = all.filter((policy) => !removed.some((gone) => isSame(policy, gone)));
   const cluster = withDeclared(snapshot, await declaredInstall(component));
   const [only] = policies.length === 1 ? policies : [];
   const { summary, warnings } = only ? impactOf(only, cluster, stored) : impactOfSet(policies, cluster, stored);

@@ -95,6 +95,12 @@ test.runIf(FULL)("after resume it blocks again, and then nothing is left to chan
   expect(await succeeds(stack.run("up", "--yes", "--refresh", "--expect-no-changes"))).not.toContain("trial");
 });
 
+test.runIf(FULL)("an update that targets a policy alone skips its rollout, and so keeps its rules", async () => {
+  declare({ "all.yaml": [MAIN, TOOLS, policy("no-apt", "Block", APT.run, CURL.run)] });
+  await succeeds(stack.up("--target", "**KubeArmorPolicy::web/shop/no-apt"));
+  expect(await permits(APT, CURL)).toEqual([false, true]);
+});
+
 test("a deletion that narrows an Allow list is held while its rollout waits", async () => {
   declare({ "all.yaml": [MAIN, NO_APT] }, { ...QUICK, after: [{ state: "halted" }] });
   await succeeds(stack.up());
