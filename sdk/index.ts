@@ -19,6 +19,8 @@ import type { SuspensionReport } from "./model/suspension.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
 import type { SuspendOptions } from "./policies/suspension/entry.ts";
 import type { LearnOptions } from "./policies/learn/entry.ts";
+import type { TrialOptions } from "./policies/trial/entry.ts";
+import type { TrialReport } from "./policies/trial/try-files.ts";
 import type { Run } from "./restart/context.ts";
 import type { Outlook } from "./restart/forecast.ts";
 
@@ -37,6 +39,10 @@ export type { Suspension, SuspensionReport } from "./model/suspension.ts";
 export type { SuspendOptions };
 export type { Learning, LearningGap, LearntWorkload } from "./model/learning.ts";
 export type { LearnOptions };
+export type { SpecConflict } from "./policies/specs/conflicts.ts";
+export type { Hit } from "./policies/trial/findings.ts";
+export type { TrialResult, Unheard } from "./policies/trial/result.ts";
+export type { TrialOptions, TrialReport };
 export type { Proof, ProofOutcome, Verification } from "./model/verification.ts";
 export type { Finding, Fix, PatchOperation } from "./model/finding.ts";
 export type { Method, Outcome, Progress, Report, WorkloadReport } from "./model/report.ts";
@@ -230,6 +236,11 @@ export async function suspendPolicy(policy: string, options: SuspendOptions = {}
 /** Ends a suspension. It puts the rules back, unless they might now block something that has not been tried. */
 export async function resumePolicy(policy: string, options: SuspendOptions = {}): Promise<SuspensionReport> {
   return (await import("./policies/suspension/entry.ts")).resumePolicy(policy, options);
+}
+
+/** Tells what the policies in some files would block, by listening to the workloads. It enforces nothing. */
+export async function trialPolicies(options: TrialOptions): Promise<TrialReport> {
+  return (await import("./policies/trial/entry.ts")).trialPolicies(options);
 }
 
 async function withRecord<T>(run: RunAddress, use: (cluster: Cluster, found: FoundRun) => Promise<T>): Promise<T> {

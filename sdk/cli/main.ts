@@ -10,6 +10,7 @@ import { registerEvidenceCommands } from "./evidence-commands.ts";
 import { registerLearn } from "./learn.ts";
 import { registerPolicyInit } from "./policy-init.ts";
 import { registerRestartCommands } from "./restart-commands.ts";
+import { registerTrial } from "./trial.ts";
 
 const { version } = createRequire(import.meta.url)("pulumi-kubearmor/package.json") as { version: string };
 
@@ -26,6 +27,7 @@ const program = new Command("pulumi-kubearmor")
 registerRestartCommands(program);
 registerEvidenceCommands(program);
 registerAlerts(program);
+registerTrial(program);
 registerLearn(program);
 registerAudit(program);
 registerPolicyInit(program);

@@ -126,7 +126,12 @@ export class Attendance {
   get unheard(): Unheard[] {
     const { accept } = this.#setting.rollout;
     const others = this.#all.flatMap((attendee) => {
-      const parts = [...this.#gapOf(attendee), ...this.#absenceOf(attendee), ...this.#blindSpotsOf(attendee)];
+      const parts = [
+        ...this.#gapOf(attendee),
+        ...this.#startOf(attendee),
+        ...this.#absenceOf(attendee),
+        ...this.#blindSpotsOf(attendee),
+      ];
       return [...new Map(parts.map((part) => [part.cause, { workload: attendee.key, ...part }])).values()];
     });
     return [...this.lost, ...others.filter((each) => !isAccepted(accept, each))];
@@ -140,16 +145,21 @@ export class Attendance {
     return gap ? [{ reason: "unprotected", cause: `It is not protected (${gap.reason}).`, holds: false }] : [];
   }
 
+  #startOf(attendee: Attendee): Part[] {
+    const { key, audible } = attendee;
+    const holds = this.#lacksStart(attendee);
+    if (!holds && (audible.length === 0 || this.ledger.of(key)?.started)) return [];
+    const cause = holds
+      ? `An Allow list waits for a pod to be heard from its start. ${isBatch(key) ? "Have it run" : "Restart it"} while a trial listens.`
+      : "No start of it was heard, so what runs only then is untried.";
+    return [{ reason: "no-start", resource: START, cause, holds }];
+  }
+
   #absenceOf(attendee: Attendee): Part[] {
     const { key, audible } = attendee;
     const account = this.ledger.of(key);
-    if (this.#lacksStart(attendee)) {
-      const wayOut = isBatch(key) ? "Have it run" : "Restart it";
-      const cause = `An Allow list waits for a pod to be heard from its start. ${wayOut} while a trial listens.`;
-      return [{ reason: "no-start", resource: START, cause, holds: true }];
-    }
-    if (!account || account.heard >= this.#duration || (account.started && isBatch(key))) return [];
-    if (audible.length > 0 && account.away === 0) return [];
+    if (!account || this.#lacksStart(attendee) || account.heard >= this.#duration) return [];
+    if ((account.started && isBatch(key)) || (audible.length > 0 && account.away === 0)) return [];
     const when = account.heard > 0 || audible.length > 0 ? "for part of the trial" : "while the trial listened";
     return [{ reason: "idle", cause: `It had no pod ${when}. Its spec was checked.`, holds: false }];
   }

@@ -2,7 +2,7 @@
 import { visibilityIn } from "../../kubearmor/agent-config.ts";
 import { mapFew } from "../../model/async.ts";
 import { cached } from "../../model/cached.ts";
-import { isApiError, onApiError } from "../../model/errors.ts";
+import { isApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import { type PolicyObject, policyType } from "../../model/security-policy/flatten.ts";
 import { ROLLOUT_LABEL } from "../rollout/names.ts";
@@ -48,8 +48,7 @@ export class Audits {
     if (this.#since < Infinity) return;
     if (!this.#stopWatches) await this.#watch();
     const deletions = this.#deletions;
-    // A namespace that is yet to be made has nothing to hear.
-    await writeAll(this.copies, (copy) => this.#write(copy).catch(onApiError([404], () => undefined)));
+    await writeAll(this.copies, (copy) => this.#write(copy));
     if (deletions === this.#deletions) this.#since = this.#setting.clock.now();
   }
 
@@ -89,10 +88,11 @@ export class Audits {
     for (const stop of this.#stopWatches ?? []) stop();
   }
 
-  #write({ metadata, ...policy }: PolicyObject): Promise<void> {
-    const { cluster, id, annotations } = this.#setting;
-    const annotated = { ...metadata, annotations };
-    return writeCopy(cluster, id, "trial", { ...policy, metadata: annotated });
+  /** A namespace that is yet to be made, or is being deleted, has nothing to hear. */
+  async #write(policy: PolicyObject): Promise<void> {
+    await writeCopy(this.#setting.cluster, this.#setting.id, "trial", policy).catch((error: unknown) => {
+      if (!isApiError(error) || (error.code !== 404 && !error.causes.includes("NamespaceTerminating"))) throw error;
+    });
   }
 
   async #watch(): Promise<void> {

@@ -58,7 +58,7 @@ export class Commentary {
 
   #waits(isTroubled: boolean): string[] {
     const { lost, unheard, awaitsStart } = this.#attendance;
-    const unstarted = awaitsStart ? unheard.filter(({ reason }) => reason === "no-start") : [];
+    const unstarted = awaitsStart ? unheard.filter(({ reason, holds }) => holds && reason === "no-start") : [];
     const names = listSome(unstarted.map(({ workload }) => workload));
     return [
       ...(isTroubled ? ["Time counts only while it hears.", ...describeUnheard(lost, 3)] : []),

@@ -142,6 +142,11 @@ export class Findings {
     return this.#harmed.size > 0;
   }
 
+  /** Whether there is no more room for what is accepted. */
+  get forgetsAccepted(): boolean {
+    return this.#bytes.other >= ROOM.other;
+  }
+
   get sightings(): Sighting[] {
     return [...this.#kept.values()].map((each) => sighting.parse(each));
   }

@@ -101,7 +101,7 @@ export class ProbeRunner {
     if (!probe) return;
     const pod = this.#pods.find(probe.namespace, probe.name);
     const isOverdue = clock.now() > probe.createdAt + milliseconds(rollout.probe.timeout);
-    const obstacle = pod ? whyNotRunning(pod, isOverdue) : isOverdue ? "it was deleted" : undefined;
+    const obstacle = pod ? whyNotRunning(pod, isOverdue) : isOverdue || probe.wasHeard ? "it was deleted" : undefined;
     if (obstacle === undefined) return;
     await cluster.delete(RESOURCES.Pod, probe);
     state.probe = undefined;

@@ -5,7 +5,7 @@ export interface Unheard {
   workload: string;
   /**
    * - `lost`: its agent is down, silent or out of reach, or drops its alerts.
-   * - `no-start`: it is under an Allow list, and no pod of it was heard from its start.
+   * - `no-start`: no pod of it was heard from its start, for which an Allow list waits.
    * - `unauditable`: no feed tells of what a rule is about.
    * - `idle`: it had no pod, for all of the trial or for part of it.
    * - `unprotected`: no policy is enforced on a pod of it.
@@ -25,6 +25,8 @@ export interface TrialResult {
   verdict: "passed" | "hit" | "unfinished";
   /** How much of the trial's time is done, for the workload that was heard least. */
   heardSeconds: number;
+  /** How many had a pod to hear as it ended. */
+  workloads: number;
   /** The most frequent first. */
   hits: Hit[];
   /** Events that would be blocked, and had no room in `hits`. */

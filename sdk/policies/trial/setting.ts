@@ -2,7 +2,6 @@ import type { Fleet } from "../../fleet/fleet.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Cluster } from "../../model/cluster.ts";
-import type { Labels } from "../../model/kubernetes.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import type { PolicyChange, Restrictions } from "../rollout/change.ts";
 
@@ -24,6 +23,4 @@ export interface TrialSetting {
   soonConfined?: boolean;
   /** The caller may write no cluster policy. */
   inNamespaces?: boolean;
-  /** For each policy that the trial writes. */
-  annotations?: Labels;
 }

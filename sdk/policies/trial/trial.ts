@@ -3,6 +3,7 @@ import { z } from "zod";
 import { gapsWithAgent } from "../../kubearmor/injection/protection.ts";
 import type { Alert } from "../../model/alert.ts";
 import { sleep } from "../../model/clock.ts";
+import { digest } from "../../model/digest.ts";
 import { milliseconds, MINUTE, SECOND } from "../../model/duration.ts";
 import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Labels, Pod } from "../../model/kubernetes.ts";
@@ -23,7 +24,12 @@ import type { TrialResult } from "./result.ts";
 import type { TrialSetting } from "./setting.ts";
 
 /** What one run of a trial hands to the next. */
-export const trialNotes = z.object({ seen: z.array(sighting), heard: storedLedger.optional().catch(undefined) });
+export const trialNotes = z.object({
+  seen: z.array(sighting),
+  heard: storedLedger.optional().catch(undefined),
+  /** A digest of each entry of `accept`, if some of what they covered had no room in `seen`. */
+  accept: z.array(z.string()).optional(),
+});
 export type TrialNotes = z.output<typeof trialNotes>;
 
 export interface TrialRun {
@@ -41,8 +47,10 @@ const LOOKS_PER_CENSUS = 3;
 /** Jobs are listed, and not watched: seldom, and sooner once a pod has come whose Job is unknown. */
 const JOBS_EVERY = { quiet: 5 * MINUTE, busy: 5 * SECOND };
 
+const digestsOf = (entries: unknown[]): string[] => entries.map((entry) => digest(entry).slice(0, 8));
+
 /** However things go, a run that owes this much time listens no longer than this. */
-export const longestRun = (owed: number, patience: number): number => 2 * (owed + patience);
+const longestRun = (owed: number, patience: number): number => 2 * (owed + patience);
 
 export class Trial {
   readonly #setting: TrialSetting;
@@ -80,7 +88,9 @@ export class Trial {
     const restrictions = subjects.flatMap((subject) => subject.restrictions);
     this.#audits = new Audits(setting, auditCopies(setting.changes, restrictions, setting));
     this.#listening = new Listening(setting, this.#audits, this.#pods);
-    this.#attendance = new Attendance(setting, this.#listening, run.notes?.heard);
+    // What an entry covered, and was not kept, must be heard again once the entry is gone.
+    const isNarrowed = !new Set(run.notes?.accept).isSubsetOf(new Set(digestsOf(setting.rollout.accept)));
+    this.#attendance = new Attendance(setting, this.#listening, isNarrowed ? undefined : run.notes?.heard);
     this.#attendance.update(subjects);
     this.#commentary = new Commentary(setting, this.#attendance, run.say);
   }
@@ -91,9 +101,8 @@ export class Trial {
     const { present, heard, awaitsStart } = this.#attendance;
     // A trial that is under way does not end because its workloads have no pod just now.
     const owesTime = heard < this.#duration && (present.length > 0 || heard > 0);
-    if (this.#findings.hasHits || this.#duration === 0 || !(owesTime || awaitsStart)) {
-      return this.#result(owesTime);
-    }
+    const isDue = this.#duration > 0 && (owesTime || awaitsStart);
+    if (!isDue || this.#findings.hasHits || this.#run.isStopped()) return this.#result(owesTime);
     fleet.subscribe((kind, pod, previous) => kind === "Pod" && !this.#isOver && this.#see(pod as Pod, previous as Pod));
     try {
       await this.#listen();
@@ -206,9 +215,10 @@ export class Trial {
   }
 
   async #save(): Promise<void> {
-    const { sightings: seen, overflowed } = this.#findings;
+    const { sightings: seen, overflowed, forgetsAccepted } = this.#findings;
+    const accept = forgetsAccepted || this.#run.notes?.accept ? digestsOf(this.#setting.rollout.accept) : undefined;
     this.#hasNewHit = false;
-    await this.#run.save?.({ seen, heard: this.#attendance.ledger.store(overflowed) });
+    await this.#run.save?.({ seen, heard: this.#attendance.ledger.store(overflowed), accept });
   }
 
   #result(owesTime: boolean): TrialResult {
@@ -217,6 +227,7 @@ export class Trial {
     const unheard = this.#attendance.unheard.filter(({ reason }) => this.#isOver || reason !== "lost");
     const isUnfinished = this.#duration > 0 && (owesTime || unheard.some(({ holds }) => holds));
     const verdict = hasHits ? "hit" : isUnfinished ? "unfinished" : "passed";
-    return { verdict, heardSeconds: Math.floor(this.#attendance.heard / SECOND), ...summary, unheard };
+    const { heard, present } = this.#attendance;
+    return { verdict, heardSeconds: Math.floor(heard / SECOND), workloads: present.length, ...summary, unheard };
   }
 }

@@ -6,7 +6,7 @@ import type { Stop } from "../../model/reasons.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import type { Restrictions } from "../rollout/change.ts";
 import { idOf } from "../rollout/names.ts";
-import { hitMessage, passedMessage, unfinishedMessage } from "./messages.ts";
+import { hitMessage, passedMessages, unfinishedMessage } from "./messages.ts";
 import type { TrialSetting } from "./setting.ts";
 import { Trial, trialNotes, type TrialNotes } from "./trial.ts";
 
@@ -52,7 +52,7 @@ export async function tryOut(session: Session, subject: TrialSubject, reach: Res
   if (result.verdict === "hit") return { state: "failed", message: hitMessage(result) };
   if (failure) throw failure;
   if (result.verdict === "passed") {
-    if (milliseconds(rollout.trial) > 0) progress.say(passedMessage(result));
+    if (milliseconds(rollout.trial) > 0) for (const message of passedMessages(result)) progress.say(message);
     return { state: "passed" };
   }
   const stop = stops.current ?? UNHEARD;

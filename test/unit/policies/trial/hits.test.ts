@@ -39,6 +39,17 @@ test("a hit that is accepted costs no second trial, and stands again if the entr
   expect(await up()).toMatchObject(HARMED);
 });
 
+test("what an entry covered, and had no room in the record, is listened for again once the entry goes", async () => {
+  const { up, at, feeds, pod } = scene(undefined, { kernel: true });
+  const policy = { ...NO_APT, spec: { process: { matchDirectories: [{ dir: "/tmp/" }] } } };
+  const run = (name: string) => feeds.report(pod(), { run: `/tmp/${name}` });
+  at(0.5, () => Array.from({ length: 500 }, (_, index) => run(`build-${index}`)));
+  at(1, () => run("other"));
+  const accepting = (resource: string) => ({ trial: "2m", accept: [{ workload: WEB, resource }] });
+  expect(await up(policy, accepting("/tmp/*"))).toMatchObject({ outcome: "through" });
+  expect(await up(policy, accepting("/tmp/build-*"))).toMatchObject({ minutes: 2 });
+});
+
 test("a hit falls once the policy permits it, or no longer selects the workload", async () => {
   const { up } = await afterOneHit();
   expect(await up(policyObject(["/bin/nc"]))).toMatchObject({ outcome: "through", minutes: 10 });

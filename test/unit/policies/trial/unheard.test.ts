@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { MINUTE } from "../../../../sdk/model/duration.ts";
+import { ApiError } from "../../../../sdk/model/errors.ts";
 import { isAccepted } from "../../../../sdk/policies/trial/findings.ts";
 import { policyObject } from "../../../simulation/index.ts";
 import { allowing, APT, NO_APT, POSTURE_BLOCK, scene, WEB } from "./scene.ts";
@@ -35,7 +36,30 @@ test("a CronJob between its runs, and workloads at zero, are listed, and the tri
   expect([outcome, minutes]).toEqual(["through", 10]);
   expect(said).toContain(`apps/Deployment/parked and ${NIGHTLY}: It had no pod while the trial listened.`);
   expect(said).toContain("apps/Deployment/burst: It had no pod for part of the trial.");
-  expect(said).not.toMatch(/clean|Deployment\/web/);
+  expect(said).not.toMatch(/clean|Deployment\/web.*no pod/);
+});
+
+test("a Block rule names the workloads whose start it did not hear", async () => {
+  const { up, at, restart } = scene([{ name: "web" }, { name: "api" }]);
+  at(0.5, () => restart("apps/api"));
+  const { said } = await up(NO_APT, { trial: "2m" });
+  expect(said).toContain(`\n${WEB}: No start of it was heard`);
+});
+
+test("a namespace that is deleted meanwhile does not fail the trial", async () => {
+  const { up, at, simulation } = scene([{ name: "web" }, { name: "web", namespace: "preview" }]);
+  const { store } = simulation;
+  at(0.5, () => {
+    simulation.intercept = ({ verb, ref }) => {
+      if (verb !== "delete" && ref?.namespace === "preview")
+        throw new ApiError(403, "ending", ["NamespaceTerminating"]);
+    };
+    for (const kind of ["Deployment", "KubeArmorPolicy"]) {
+      for (const each of store.all(kind)) if (each.metadata.namespace === "preview") store.delete(each);
+    }
+  });
+  const policies = [policyObject([APT], { namespace: "apps" }), policyObject(["/bin/nc"], { namespace: "preview" })];
+  expect((await up(policies, { trial: "2m" })).outcome).toBe("through");
 });
 
 test("a trial does not end early because its only workload has no pod for a while", async () => {
