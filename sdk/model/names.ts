@@ -24,3 +24,8 @@ export const SYSTEM_NAMESPACES: readonly string[] = ["kube-system", "kube-public
 export const ENFORCER_LABEL = "kubearmor.io/enforcer";
 export const KUBEARMOR_APP_LABEL = "kubearmor-app";
 export const APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kubernetes.io/";
+
+/** On each object that a rollout makes, with its id. */
+export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
+/** Begins the value of `ROLLOUT_LABEL` on what the command `trial` makes. */
+export const FILE_TRIAL_PREFIX = "file-";

@@ -5,7 +5,7 @@ import { SECOND } from "../../model/duration.ts";
 import { messageOf } from "../../model/errors.ts";
 import { AGENT_CONFIG, CONTROLLER_APP } from "../../model/installation.ts";
 import type { ConfigMap, KubeObject } from "../../model/kubernetes.ts";
-import { PART_LABEL } from "../../model/names.ts";
+import { FILE_TRIAL_PREFIX, PART_LABEL, ROLLOUT_LABEL } from "../../model/names.ts";
 import { type PolicySpec, policyType } from "../../model/security-policy/flatten.ts";
 import { VISIBILITY_ANNOTATION } from "../../model/security-policy/namespace-settings.ts";
 import { reachesNamespace, type SelectingPolicy } from "../../model/security-policy/selects.ts";
@@ -17,14 +17,13 @@ const TICK = SECOND / 2;
 const RETRY = 30 * SECOND;
 const WRITES_AT_ONCE = 8;
 
-/** A trial turns on what it needs by itself, and its probes audit more than that. */
-const NOT_OF_A_TRIAL = { labelSelector: `${PART_LABEL}!=trial` };
-
 type Need = SelectingPolicy & { kinds: string[] };
 type Decide = (namespace: KubeObject) => string | undefined;
 
-function needOf({ metadata: { namespace }, spec = {} }: KubeObject & { spec?: PolicySpec }): Need {
-  return { metadata: { namespace }, spec: { selector: spec.selector }, kinds: auditedKinds(spec) };
+/** A rollout's trial turns on what it needs by itself. Whoever runs `trial FILE` may lack the right. */
+function needOf({ metadata: { namespace, labels = {} }, spec = {} }: KubeObject & { spec?: PolicySpec }): Need {
+  const isLeftAlone = labels[PART_LABEL] === "trial" && !labels[ROLLOUT_LABEL]?.startsWith(FILE_TRIAL_PREFIX);
+  return { metadata: { namespace }, spec: { selector: spec.selector }, kinds: isLeftAlone ? [] : auditedKinds(spec) };
 }
 
 function slimNamespace({ metadata: { name, uid, annotations = {} } }: KubeObject): KubeObject {
@@ -86,8 +85,8 @@ export class VisibilityKeeper {
     };
     const named = { namespace: this.#home, fieldSelector: `metadata.name=${AGENT_CONFIG}` };
     const configs = await mirror(RESOURCES.ConfigMap, named, ({ data }: ConfigMap) => data ?? {});
-    const namespaced = await mirror(policyType("KubeArmorPolicy"), NOT_OF_A_TRIAL, needOf);
-    const clusterWide = await mirror(policyType("KubeArmorClusterPolicy"), NOT_OF_A_TRIAL, needOf);
+    const namespaced = await mirror(policyType("KubeArmorPolicy"), {}, needOf);
+    const clusterWide = await mirror(policyType("KubeArmorClusterPolicy"), {}, needOf);
     const namespaces = await mirror(RESOURCES.Namespace, {}, slimNamespace);
     for (let retryAt = Infinity; !lost && !this.#isStopped; await sleep(this.#clock, TICK)) {
       const [config] = configs.values();

@@ -1,9 +1,8 @@
 /** What a rollout writes into a cluster. By these, any later release finds what a killed one left. */
 import { createHash } from "node:crypto";
-import { PART_LABEL } from "../../model/names.ts";
+import { PART_LABEL, ROLLOUT_LABEL } from "../../model/names.ts";
 
-/** On each object that a rollout makes, with its id. */
-export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
+export { ROLLOUT_LABEL };
 /** On a policy whose selector a rollout has narrowed: how to put it back. */
 export const SUPERSEDED_ANNOTATION = "pulumi-kubearmor/superseded";
 /** On a namespace whose postures a stage has set: what they were. */

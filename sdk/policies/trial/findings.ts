@@ -81,9 +81,7 @@ function targetsOf({ operation, target, resource, kernel }: Alert): string[] {
 
 /** What an alert tells, with no argument and no address. */
 function activitiesIn(alert: Alert): Activity[] {
-  const { program, kernel } = alert;
-  // AppArmor asks of an interpreter only that it may be read.
-  const operation = kernel?.script ? "File" : alert.operation;
+  const { operation, program, kernel } = alert;
   const common = { operation, program, data: isWrite(alert) ? "" : "O_RDONLY" };
   const facts = kernel && { kernel: { owner: kernel.owner } };
   return targetsOf(alert).map((target) => ({ ...common, target, resource: target, ...facts }));

@@ -12,6 +12,7 @@ import type { Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
 import { CannotStartError, onApiError } from "../../model/errors.ts";
 import type { Pod } from "../../model/kubernetes.ts";
+import { FILE_TRIAL_PREFIX } from "../../model/names.ts";
 import { flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
 import { appliesTo } from "../../model/security-policy/selects.ts";
@@ -48,8 +49,7 @@ export interface FileTrial {
   say: (message: string) => void;
 }
 
-/** A rollout's id has no such prefix. */
-const IDS = /file-[0-9a-f]{10}/g;
+const IDS = new RegExp(`${FILE_TRIAL_PREFIX}[0-9a-f]{10}`, "g");
 
 const nameOf = ({ metadata: { namespace, name } }: PolicyObject): string => (namespace ? `${namespace}/${name}` : name);
 
@@ -150,7 +150,7 @@ async function tryPods(trial: FileTrial, policies: PolicyObject[], cleanUp: (() 
   const reach = new OwnRestrictions(policies, changes, written, fleet, { ...config, postureChange });
   const conflicts = specConflicts(reach, fleet, rollout.accept, jobs);
   const notes = notesOn(policies, { fleet, reach }, jobs);
-  const id = `file-${randomBytes(5).toString("hex")}`;
+  const id = FILE_TRIAL_PREFIX + randomBytes(5).toString("hex");
   const serverNow = (): number => clock.now() + offset;
   const inNamespaces = namespaces !== undefined;
   const result = await Trial.run(

@@ -6,6 +6,7 @@ import { feedsOf } from "../../../sdk/kubearmor/feeds/listener.ts";
 import type { Alert } from "../../../sdk/model/alert.ts";
 import type { Cluster } from "../../../sdk/model/cluster.ts";
 import { BASELINE_NAMES, baselineArgs, baselinePolicy } from "../../../sdk/policies/baseline.ts";
+import { labelsOf } from "../../../sdk/policies/rollout/names.ts";
 import { restoreVisibility, widenVisibility } from "../../../sdk/policies/trial/visibility.ts";
 import { AgentFeeds } from "../../sandbox/agent-feeds.ts";
 import { type Sandbox, waitFor } from "../../sandbox/index.ts";
@@ -53,6 +54,13 @@ test("a team's Audit rule turns its kind on in that namespace alone, until it go
   expect(await visibilityOf("other")).toBeUndefined();
   await sandbox.apply({ ...FILE_RULE, spec: { ...FILE_RULE.spec, action: "Block" } }, "team");
   await until("team", undefined);
+});
+
+test("so does a copy of the command trial, whose caller may not patch the namespace", async () => {
+  await create("trying");
+  const metadata = { name: "own", labels: labelsOf("file-0123456789", "trial") };
+  await sandbox.apply({ ...FILE_RULE, metadata }, "trying");
+  await until("trying", WITH_FILES);
 });
 
 test("a trial keeps what it needs past the last Audit rule, and the rules get what they need past the trial", async () => {

@@ -207,7 +207,7 @@ test("pods that lack their profile cost no time, unless they are about to be con
       kernel: true,
     });
   const { outcome, minutes, said } = await bare().up();
-  expect([outcome, minutes, said]).toEqual(["through", 0, expect.stringContaining("not protected (no-profile)")]);
+  expect([outcome, minutes, said]).toEqual(["complete", 0, expect.stringContaining(WEB)]);
   expect((await bare().up(NO_APT, {}, { soonConfined: true })).outcome).toBe("failed");
 });
 
