@@ -48,6 +48,10 @@ export class Pods {
     for (const pod of setting.fleet.all("Pod")) this.see(pod);
   }
 
+  get size(): number {
+    return this.#known.size;
+  }
+
   /** For each pod that is listed, changed or deleted. */
   see(pod: Pod): void {
     const { fleet, clock } = this.#setting;

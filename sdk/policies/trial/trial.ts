@@ -43,7 +43,8 @@ export interface TrialRun {
   afterHit: number;
 }
 
-const LOOKS_PER_CENSUS = 3;
+/** A census reads every pod, so a large cluster has fewer. */
+const looksPerCensus = (pods: number): number => 3 + Math.floor(pods / 3000);
 /** Jobs are listed, and not watched: seldom, and sooner once a pod has come whose Job is unknown. */
 const JOBS_EVERY = { quiet: 5 * MINUTE, busy: 5 * SECOND };
 
@@ -129,7 +130,8 @@ export class Trial {
     for (let look = 1; !isStopped() && clock.now() < deadline; look++) {
       await sleep(clock, pause);
       await this.#pods.settle();
-      if (look % LOOKS_PER_CENSUS === 0 || attendance.heard >= this.#duration) await this.#survey();
+      const mayEnd = attendance.heard >= this.#duration && !attendance.awaitsStart;
+      if (mayEnd || look % looksPerCensus(this.#pods.size) === 0) await this.#survey();
       const now = clock.now();
       this.#listening.look();
       if (attendance.credit(now - times.looked)) times.gained = now;
