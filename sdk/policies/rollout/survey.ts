@@ -1,6 +1,6 @@
 /** Whom a change restricts, and what stands against it before anything is tried. The update and its preview both ask here. */
 import type { Fleet } from "../../fleet/fleet.ts";
-import { gapsWithAgent, hasGap } from "../../kubearmor/injection/protection.ts";
+import { gapsWithAgent } from "../../kubearmor/injection/protection.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
@@ -9,6 +9,7 @@ import { specConflicts } from "../specs/conflicts.ts";
 import { readJobs } from "../specs/jobs.ts";
 import { conflictMessage } from "../specs/messages.ts";
 import { workloadSpecs } from "../specs/workloads.ts";
+import { mustBeHeard } from "../trial/census.ts";
 import { type Affected, Restrictions } from "./change.ts";
 import { isForNodes } from "./kinds.ts";
 import { NodeRestrictions } from "./nodes/change.ts";
@@ -32,13 +33,8 @@ export function restrictionsOf({ changes, stored, config, postures }: Scope, fle
   return new Restrictions(changes, forPods, fleet, { ...config, postureChange: postures });
 }
 
-/** A pod whose agent is merely down is protected once that is back, and so counts. */
-function isProtected({ nodes, config }: Restrictions, pod: Pod, soonConfined = false): boolean {
-  const gaps = gapsWithAgent(pod, nodes, config);
-  const mends = (reason: string): boolean => reason === "partly-confined" || (soonConfined && reason === "no-profile");
-  if (hasGap(gaps, "part-of-kubearmor", "untracked", "not-enforced")) return false;
-  return hasGap(gaps, "agent-down") || gaps.every(({ reason }) => mends(reason));
-}
+const isProtected = ({ nodes, config }: Restrictions, pod: Pod, soonConfined?: boolean): boolean =>
+  mustBeHeard(gapsWithAgent(pod, nodes, config), soonConfined);
 
 /** Those on which a stage can show something. */
 export function protectedAmong(restrictions: Restrictions, soonConfined = false): Affected[] {

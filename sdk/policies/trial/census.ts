@@ -44,10 +44,11 @@ const LASTING_LABELS = ["app", "app.kubernetes.io/name", "k8s-app"];
 export const isExempt = (gaps: Gap[]): boolean =>
   hasGap(gaps, "part-of-kubearmor", "not-enforced", "opted-out", "operator-recreates");
 
-/** A pod whose agent is merely down has no gap here, and so must be heard. */
+/** Of its `gapsWithAgent`. A pod whose agent is merely down is protected once that is back, and so must be heard. */
 export function mustBeHeard(gaps: Gap[], soonConfined = false): boolean {
+  if (isExempt(gaps) || hasGap(gaps, "untracked")) return false;
   const passing = ["partly-confined", ...(soonConfined ? ["no-profile", "lost-profile"] : [])];
-  return gaps.every(({ reason }) => passing.includes(reason));
+  return hasGap(gaps, "agent-down") || gaps.every(({ reason }) => passing.includes(reason));
 }
 
 const digests = new WeakMap<Restriction, string>();
@@ -98,7 +99,7 @@ function subjectOf({ key, pods: all }: WorkloadSpec, anyNode: string | undefined
       ...{ key, namespace: parseWorkloadKey(key).namespace, labels: Object.fromEntries(labels) },
       ...{ restrictions, rules: digest([...new Set(restrictions.map(digestOf))].sort()).slice(0, 8) },
       ...{ pods, runsSince: pods.reduce((first, pod) => Math.min(first, createdAt(pod)), Infinity) },
-      gap: running.flatMap(({ gaps }) => gaps)[0],
+      gap: running.flatMap(({ gaps }) => (hasGap(gaps, "agent-down") ? [] : gaps))[0],
       matters,
       needsStart: matters && hasList && !isAccepted(rollout.accept, { workload: key, resource: START }),
     },
