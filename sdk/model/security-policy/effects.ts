@@ -35,3 +35,7 @@ export function canBeAudited(rule: FlatRule): boolean {
 export const changesProfiles = ({ kind, spec }: Pick<PolicyObject, "kind" | "spec">): boolean =>
   (kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy") &&
   flatten(spec).some(({ action, section }) => action !== "Audit" && section !== "presets");
+
+/** Of two policies with one name: the agent keeps pod and cluster policies in one list, and finds the latter by name alone. */
+export const displaces = (...pair: [Pick<PolicyObject, "kind">, Pick<PolicyObject, "kind">]): boolean =>
+  ["KubeArmorPolicy", "KubeArmorClusterPolicy"].every((kind) => pair.some((each) => each.kind === kind));

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { displayName } from "../../audit/text-file.ts";
 import { InputError } from "../../model/errors.ts";
+import { displaces } from "../../model/security-policy/effects.ts";
 import { listSome, plural, printable } from "../../model/wording.ts";
 import { isRecord } from "../../rules/field.ts";
 import { POD_POLICY } from "../../rules/policies/kinds.ts";
@@ -70,6 +71,15 @@ function distinct(loaded: LoadedPolicy[]): { policies: LoadedPolicy[]; clashes: 
   return { policies: groups.map(([first]) => first), clashes: [...new Set(clashes)] };
 }
 
+function namesakes(policies: LoadedPolicy[]): string[] {
+  return [...Map.groupBy(policies, ({ policy }) => policy.metadata.name).values()].flatMap((group) => {
+    const wide = group.find(({ policy }) => policy.kind === "KubeArmorClusterPolicy");
+    const other = wide && group.find(({ policy }) => displaces(policy, wide.policy));
+    if (!other) return [];
+    return `${wide.place}: the KubeArmorPolicy at ${other.place} has the same name, so the agent would keep only one. Rename one.`;
+  });
+}
+
 function notesOn(policies: LoadedPolicy[], otherKinds: string[], { namespaces }: LoadOptions): string[] {
   const wider = namespaces?.length ? policies.filter(({ policy }) => !policy.metadata.namespace) : [];
   return [
@@ -107,7 +117,8 @@ export function loadPolicies(files: readonly string[], options: LoadOptions = {}
     return subjects.map((subject) => ({ policy: policyOf(subject), place: each.placeOf() }));
   });
   const { policies, clashes } = distinct(loaded);
-  if (problems.length + clashes.length > 0) refuse([...problems, ...clashes]);
+  const all = [...problems, ...clashes, ...namesakes(policies)];
+  if (all.length > 0) refuse(all);
   // A renderer that failed leaves an empty folder, and an empty set would delete every policy.
   if (policies.length === 0) {
     throw new InputError(

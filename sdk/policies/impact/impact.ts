@@ -3,6 +3,7 @@ import { type AgentConfig, wouldBeHeard } from "../../kubearmor/agent-config.ts"
 import { type Gap, hasGap } from "../../kubearmor/injection/protection.ts";
 import { fieldsOf, type NodesByEnforcer, unenforcedOn, unknownTo } from "../../kubearmor/unenforced.ts";
 import { cached } from "../../model/cached.ts";
+import { displaces } from "../../model/security-policy/effects.ts";
 import { flatten, type FlatRule, type PolicyObject, visibilityFor } from "../../model/security-policy/flatten.ts";
 import { appliesToNode } from "../../model/security-policy/selects.ts";
 import { listSome, plural } from "../../model/wording.ts";
@@ -18,7 +19,7 @@ export interface Impact {
 
 /** A policy's warnings, by their kind. */
 type Warnings = Partial<
-  Record<"idle" | "ignored" | "unheard" | "ineffective" | "posture" | "overlap" | "newer", string[]>
+  Record<"idle" | "ignored" | "unheard" | "ineffective" | "posture" | "overlap" | "newer" | "namesake", string[]>
 >;
 
 /** In a set, the further warnings of one kind are counted. */
@@ -29,7 +30,7 @@ export function impactOf(policy: PolicyObject, snapshot: ClusterSnapshot, stored
   const summary = policy.spec.nodeSelector
     ? `It selects ${describeNodes(nodesOf(policy, snapshot), snapshot)}`
     : `It selects ${describeReach(reachesIn(snapshot).of(policy), snapshot)}`;
-  return { summary, warnings: Object.values(warningsOn(policy, snapshot, foreignLists([policy], stored))).flat() };
+  return { summary, warnings: Object.values(warningsOn(policy, snapshot, othersFor([policy], stored))).flat() };
 }
 
 /** One summary for all, and each warning once, with the policies of which it holds. */
@@ -45,9 +46,9 @@ export function impactOfSet(policies: PolicyObject[], snapshot: ClusterSnapshot,
     pods.length > 0 && `Its ${select(pods, "pods")} ${describeReach([...reach], snapshot)}`,
     nodes.length > 0 && `Its ${select(nodes, "nodes")} ${describeNodes(names, snapshot)}`,
   ];
-  const foreign = foreignLists(policies, stored);
+  const others = othersFor(policies, stored);
   const all = policies.flatMap((policy) =>
-    Object.entries(warningsOn(policy, snapshot, foreign)).flatMap(([kind, texts]) =>
+    Object.entries(warningsOn(policy, snapshot, others)).flatMap(([kind, texts]) =>
       texts.map((text) => ({ kind, text, name: nameOf(policy) })),
     ),
   );
@@ -65,12 +66,36 @@ function joinWarnings(ofOneKind: { text: string; name: string }[]): string {
   ].join("\n");
 }
 
-function warningsOn(policy: PolicyObject, snapshot: ClusterSnapshot, foreign: PolicyObject[]): Warnings {
+interface Others {
+  /** The Allow lists of other resources. */
+  foreign: PolicyObject[];
+  byName: Map<string, PolicyObject[]>;
+}
+
+const othersFor = (own: PolicyObject[], stored: PolicyObject[]): Others => ({
+  foreign: foreignLists(own, stored),
+  byName: Map.groupBy(stored, ({ metadata }) => metadata.name),
+});
+
+function namesakes(policy: PolicyObject, { byName }: Others): string[] {
+  const other = byName.get(policy.metadata.name)?.find((each) => displaces(policy, each));
+  if (!other) return [];
+  return [
+    `The ${other.kind} ${nameOf(other)} has the same name. The agent tells a cluster policy from others by name alone, ` +
+      "so one can displace the other on a node. Rename one.",
+  ];
+}
+
+function warningsOn(policy: PolicyObject, snapshot: ClusterSnapshot, others: Others): Warnings {
   const rules = flatten(policy.spec);
   const own = policy.spec.nodeSelector
     ? nodeWarnings(policy, rules, snapshot)
-    : podWarnings(policy, rules, snapshot, foreign);
-  return { ...own, newer: snapshot.config ? unknownTo(snapshot.config, policy, rules) : [] };
+    : podWarnings(policy, rules, snapshot, others.foreign);
+  return {
+    ...own,
+    namesake: namesakes(policy, others),
+    newer: snapshot.config ? unknownTo(snapshot.config, policy, rules) : [],
+  };
 }
 
 function describeReach(reach: Replicas[], { config, nodes }: ClusterSnapshot): string {

@@ -146,6 +146,12 @@ describe("namespaces", () => {
   });
 });
 
+test("a cluster policy may not share its name with a pod policy, which the agent would take it for", () => {
+  expect(problemsIn(folderOf({ "a.yaml": named("wide"), "b.yaml": CLUSTER_POLICY }))).toEqual([
+    expect.stringMatching(/^b.yaml:1: the KubeArmorPolicy at a.yaml:1 has the same name/),
+  ]);
+});
+
 test.for(REFUSED)("%s is refused, with its line", ([, from, to, line, message]) => {
   expect(problemsIn(folderOf({ "p.yaml": POLICY.replace(from, to) }))).toEqual([
     expect.stringContaining(`p.yaml:${line}: ${message}`),

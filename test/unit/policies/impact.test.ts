@@ -244,3 +244,11 @@ test("a set has one summary, and each kind of warning once, however many policie
     ],
   ]);
 });
+
+test("a cluster policy and a pod policy of one name are told of, whichever is new", () => {
+  const [wide, own] = [clusterPolicy(NO_APT), podPolicy(NO_APT)];
+  const warnings = (policy: any, ...stored: any[]) => impactOf(policy, snapshotOf(fleet, CONFIG), stored).warnings;
+  expect(warnings(wide, own)).toEqual([expect.stringMatching(/KubeArmorPolicy shop\/p has the same name/)]);
+  expect(warnings(own, wide)).toEqual([expect.stringMatching(/KubeArmorClusterPolicy p has the same name/)]);
+  expect(warnings(own, own, podPolicy(NO_APT, "seen"))).toEqual([]);
+});
