@@ -10,6 +10,7 @@ import { eventually, succeeds } from "./scenario.ts";
 import { ACCOUNT, waysThatFail } from "./ways-around.ts";
 
 const ROLLOUT = { trial: "20s", bake: "10s", probe: { timeout: "8m" } };
+const WEB = "shop/Deployment/web";
 const PLANTED = ["/usr/bin/apt", "/opt/nmap", "/opt/xmrig", "/tmp/dropped", "/etc/ssl/certs/ca.pem", "/etc/shadow"];
 
 /** For each policy of the baseline, something that it names. */
@@ -84,7 +85,7 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     const alerts = listen();
     await eventually(async () => [await tryToRun(web, MARKED), alerts.at(-1)]).toMatchObject([
       "ran",
-      { workload: "shop/Deployment/web", policy: "marked", action: "Audit", program: "/app", target: MARKED },
+      { workload: WEB, policy: "marked", action: "Audit", program: "/app", target: MARKED },
     ]);
   });
 
@@ -95,12 +96,14 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     expect(await stop()).toEqual(["ran"]);
     expect([code === 0, output]).toEqual([
       false,
-      expect.stringMatching(/shop\/Deployment\/web +\/app +\/usr\/bin\/marked +\d+/),
+      expect.stringMatching(/shop\/Deployment\/web +\S+ +\/usr\/bin\/marked +\d+/),
     ]);
   });
 
-  test("once it stops, the policy is promoted and the kernel denies the binary", async () => {
-    expect(await succeeds(stack.up())).toContain("The trial is clean.");
+  test("the hit stands though it has stopped; once that is accepted, the kernel denies the binary", async () => {
+    expect((await stack.up()).output).toContain("A hit stands");
+    stack.setProgram(policy("Block", { ...ROLLOUT, accept: [{ workload: WEB, resource: MARKED }] }));
+    expect(await succeeds(stack.up())).toContain("The trial is clean");
     const alerts = listen();
     await eventually(async () => [await tryToRun(web, MARKED), alerts.at(-1)]).toMatchObject([
       "denied",
@@ -121,10 +124,11 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     const { output } = await stack.up();
     expect(await stop()).toEqual(["ran,read,written,written,written,ran,ran,ran"]);
     for (const resource of [...PLANTED, "/usr/bin/backdoor", "serviceaccount/"])
-      expect(output).toMatch(new RegExp(`resource: "[^"]*${resource}`));
+      expect(output, output).toMatch(new RegExp(`resource: "[^"]*${resource}`));
   });
 
   test("promoted, each policy of the baseline blocks what it names, and the application carries on", async () => {
+    stack.setProgram(program("HardeningBaseline", { action: "Block", rollout: { ...ROLLOUT, accept: [WEB] } }));
     await succeeds(stack.up());
     await eventually(attemptAll).toEqual(Object.fromEntries(BASELINE_NAMES.map((name) => [name, "denied"])));
     const permitted = [tryToRun(web, OTHER), tryToRead(web, "/etc/ssl/certs/ca.pem"), tryToWrite(web, "/tmp/data")];
@@ -151,7 +155,9 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
       file: { matchPatterns: [{ pattern: `${ACCOUNT}/*/token` }] },
     };
     await succeeds(stack.destroy());
-    stack.setProgram(program("SecurityPolicy", { metadata: { name: "narrow", namespace: "shop" }, spec }));
+    stack.setProgram(
+      program("SecurityPolicy", { metadata: { name: "narrow", namespace: "shop" }, spec, rollout: false }),
+    );
     await succeeds(stack.up());
     await eventually(() => waysThatFail(node, debian)).toEqual([
       "a package manager",
