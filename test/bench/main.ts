@@ -6,6 +6,7 @@ import { audit } from "./rows/audit.ts";
 import { lateFaults, ramp } from "./rows/late-faults.ts";
 import { controller } from "./rows/controller.ts";
 import { coverage } from "./rows/coverage.ts";
+import { learn } from "./rows/learn.ts";
 import { pack } from "./rows/pack.ts";
 import { plan } from "./rows/plan.ts";
 import { policySet } from "./rows/policy-set.ts";
@@ -25,6 +26,7 @@ const ROWS: Record<string, Row> = {
   plan,
   coverage,
   "policy-set": policySet,
+  learn,
   run,
   "one-by-one": runAndOneByOne,
   "late-faults": lateFaults,
