@@ -1,5 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import type { Finding } from "../../sdk/model/finding.ts";
+import { OTHER_IMAGES_LABEL } from "../../sdk/model/names.ts";
 import { changesProfiles } from "../../sdk/model/security-policy/effects.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import { usesExpressions, whyRefused } from "../../sdk/kubearmor/unenforced.ts";
@@ -45,11 +46,13 @@ export async function applyPolicyRules(
 /** What the policies would do in the cluster. */
 export async function showImpact(
   { component, reading }: Subject,
-  policies: PolicyObject[],
+  declared: PolicyObject[],
   removed: PolicyRef[] = [],
 ): Promise<void> {
+  // The policy for a list's later images is meant to select no pod yet.
+  const policies = declared.filter(({ metadata }) => !metadata.labels?.[OTHER_IMAGES_LABEL]);
   const [snapshot, all] = await Promise.all([reading.snapshot(component), reading.policies()]);
-  if (!snapshot) return;
+  if (!snapshot || policies.length === 0) return;
   const { impactOf, impactOfSet } = await import("../../sdk/policies/impact/impact.ts");
   const stored = all.filter((policy) => !removed.some((gone) => isSame(policy, gone)));
   const cluster = withDeclared(snapshot, await declaredInstall(component));

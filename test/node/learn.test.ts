@@ -6,7 +6,15 @@ import { readLists } from "../../sdk/policies/learn/file.ts";
 import { runCommand } from "../support/command.ts";
 import { temporaryDirectory } from "../support/processes.ts";
 import { story } from "../support/story.ts";
-import { lacksAgent, NODE_IMAGE, PATIENCE_MS, type RealNode, startNode, tryToRun, tryToWrite } from "./harness/index.ts";
+import {
+  lacksAgent,
+  NODE_IMAGE,
+  PATIENCE_MS,
+  type RealNode,
+  startNode,
+  tryToRun,
+  tryToWrite,
+} from "./harness/index.ts";
 import { CRON_JOB, NAMES, overhear, runReport, SCRIPTS, SERVING } from "./learning.ts";
 import { eventually, succeeds } from "./scenario.ts";
 import { redis, request, sql } from "./servers.ts";
@@ -18,7 +26,13 @@ const INSTALL = {
 const PLATFORM = `import { KubeArmor } from "pulumi-kubearmor"; new KubeArmor("armor", ${JSON.stringify(INSTALL)});`;
 
 const ALL = ["shop/*"];
-const CONSENTS = { statefulSets: "restart", allowDowntime: ALL, allowDataLoss: ALL, allowTags: ALL, allowUnexercised: ALL };
+const CONSENTS = {
+  statefulSets: "restart",
+  allowDowntime: ALL,
+  allowDataLoss: ALL,
+  allowTags: ALL,
+  allowUnexercised: ALL,
+};
 const ROLLOUT = { bake: "5s", probe: { timeout: "8m" }, lists: CONSENTS };
 const POLICIES = "/apis/security.kubearmor.com/v1/namespaces/shop/kubearmorpolicies";
 const LOADER = "/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2";
@@ -58,17 +72,25 @@ function scene(enforcer: "apparmor" | "bpf") {
     for (const app of NAMES) await replace(app);
     await runReport(it.node);
     const { secondsLeft } = latest!;
-    await eventually(() => latest!.secondsLeft < secondsLeft - 30 && (isDone(latest!) || latest!.secondsLeft < secondsLeft - 120)).toBe(true);
+    await eventually(
+      () => latest!.secondsLeft < secondsLeft - 30 && (isDone(latest!) || latest!.secondsLeft < secondsLeft - 120),
+    ).toBe(true);
     stop.abort();
     await learning;
-    console.log(files().map((file) => readFileSync(file, "utf8")).join("\n"));
+    console.log(
+      files()
+        .map((file) => readFileSync(file, "utf8"))
+        .join("\n"),
+    );
     console.log(`The agent's feed alone:\n${[...it.overheard.byAgent].sort().join("\n")}`);
     return learning;
   }
 
   const enforce = async () => {
     const args = JSON.stringify({ files: [out], rollout: ROLLOUT });
-    return (await it.node.stack({ program: `import { PolicySet } from "pulumi-kubearmor"; new PolicySet("lists", ${args});` })).up();
+    return (
+      await it.node.stack({ program: `import { PolicySet } from "pulumi-kubearmor"; new PolicySet("lists", ${args});` })
+    ).up();
   };
   const programsOf = (app: string) => readLists(files().find((file) => file.endsWith(`-${app}.yaml`))!)[0]!.programs;
   return { it, podOf, replace, learnAll, enforce, programsOf };
@@ -98,48 +120,71 @@ describe.skipIf(lacksAgent)("learning on AppArmor", () => {
     expect.soft(levels.map(({ level }: any) => level)).toEqual(NAMES.map(() => "least-privilege"));
   });
 
-  step("nothing is denied in new traffic, a restart, a graceful stop, or a start on a full or an empty folder", async () => {
-    const { node } = it;
-    await sql(node, await podOf("postgres"), "create table orders as select 'tea' as item; checkpoint");
-    for (const app of NAMES) await replace(app);
-    const [nginx, cache] = [await podOf("nginx"), await podOf("redis")];
-    await request(nginx, "/wanted", { method: "PUT", body: "blue" });
-    await eventually(() => request(nginx, "/colour")).toBe("blue");
-    const answers: unknown[] = [await request(nginx, "/greeting"), await sql(node, await podOf("postgres"), "select item from orders")];
-    for (const command of ["set a 1", "bgsave", "get a"]) answers.push(await redis(node, cache, ...command.split(" ")));
-    expect.soft(answers).toEqual(["hello", "tea", "OK", "Background saving started", "1"]);
+  step(
+    "nothing is denied in new traffic, a restart, a graceful stop, or a start on a full or an empty folder",
+    async () => {
+      const { node } = it;
+      await sql(node, await podOf("postgres"), "create table orders as select 'tea' as item; checkpoint");
+      for (const app of NAMES) await replace(app);
+      const [nginx, cache] = [await podOf("nginx"), await podOf("redis")];
+      await request(nginx, "/wanted", { method: "PUT", body: "blue" });
+      await eventually(() => request(nginx, "/colour")).toBe("blue");
+      const answers: unknown[] = [
+        await request(nginx, "/greeting"),
+        await sql(node, await podOf("postgres"), "select item from orders"),
+      ];
+      for (const command of ["set a 1", "bgsave", "get a"])
+        answers.push(await redis(node, cache, ...command.split(" ")));
+      expect.soft(answers).toEqual(["hello", "tea", "OK", "Background saving started", "1"]);
 
-    const postgres = SERVING.find(({ kind }) => kind === "StatefulSet");
-    await node.apply([{ ...postgres, spec: { ...postgres.spec, replicas: 0 } }], "shop");
-    await eventually(() => node.api.list("/api/v1/namespaces/shop/pods?labelSelector=app%3Dpostgres")).toEqual([]);
-    await node.vm.sh("rm -r /srv/postgres/postgres");
-    await node.deploy("shop", [postgres]);
-    expect.soft(await sql(node, await podOf("postgres"), "select count(*) from pg_tables where tablename = 'orders'")).toBe("0");
-    await runReport(node);
-    // The log is read in order, so this denial shows that all before it has been read.
-    await tryToRun(await podOf("shelled"), "/usr/bin/dpkg");
-    await eventually(() => [...it.overheard.denied]).toContain("shelled /usr/bin/dpkg");
-    expect.soft([...it.overheard.denied]).toEqual(["shelled /usr/bin/dpkg"]);
-  });
+      const postgres = SERVING.find(({ kind }) => kind === "StatefulSet");
+      await node.apply([{ ...postgres, spec: { ...postgres.spec, replicas: 0 } }], "shop");
+      await eventually(() => node.api.list("/api/v1/namespaces/shop/pods?labelSelector=app%3Dpostgres")).toEqual([]);
+      await node.vm.sh("rm -r /srv/postgres/postgres");
+      await node.deploy("shop", [postgres]);
+      expect
+        .soft(await sql(node, await podOf("postgres"), "select count(*) from pg_tables where tablename = 'orders'"))
+        .toBe("0");
+      await runReport(node);
+      // The log is read in order, so this denial shows that all before it has been read.
+      await tryToRun(await podOf("shelled"), "/usr/bin/dpkg");
+      await eventually(() => [...it.overheard.denied]).toContain("shelled /usr/bin/dpkg");
+      expect.soft([...it.overheard.denied]).toEqual(["shelled /usr/bin/dpkg"]);
+    },
+  );
 
-  step("the main process can run no copy, and nothing through the loader, and cannot write a listed program", async () => {
-    const pod = await podOf("shelled");
-    await it.node.vm.sh(`cp ${rootOf("app")}/usr/bin/true ${rootOf("app")}/tmp/copy`);
-    const tries = [tryToRun(pod, "/tmp/copy"), tryToRun(pod, LOADER, "/usr/bin/true"), tryToWrite(pod, "/usr/bin/sort")];
-    expect.soft(await Promise.all(tries)).toEqual(["denied", "denied", "denied"]);
-  });
+  step(
+    "the main process can run no copy, and nothing through the loader, and cannot write a listed program",
+    async () => {
+      const pod = await podOf("shelled");
+      await it.node.vm.sh(`cp ${rootOf("app")}/usr/bin/true ${rootOf("app")}/tmp/copy`);
+      const tries = [
+        tryToRun(pod, "/tmp/copy"),
+        tryToRun(pod, LOADER, "/usr/bin/true"),
+        tryToWrite(pod, "/usr/bin/sort"),
+      ];
+      expect.soft(await Promise.all(tries)).toEqual(["denied", "denied", "denied"]);
+    },
+  );
 
   step("at least 95% of each image's programs are denied, and so are a copy, dpkg and the loader", async () => {
     const { node } = it;
-    const found = await node.vm.sh(`cd ${rootOf("app")}/ && find app usr -type f -perm /111 ! -name '*.so' ! -name '*.so.*'`);
-    const all = found.trim().split("\n").map((name) => `/${name}`);
-    for (const main of ["nginx", "redis-server", "postgres"]) await node.vm.sh(`cp ${rootOf(main)}/usr/bin/true ${rootOf(main)}/tmp/copy`);
+    const found = await node.vm.sh(
+      `cd ${rootOf("app")}/ && find app usr -type f -perm /111 ! -name '*.so' ! -name '*.so.*'`,
+    );
+    const all = found
+      .trim()
+      .split("\n")
+      .map((name) => `/${name}`);
+    for (const main of ["nginx", "redis-server", "postgres"])
+      await node.vm.sh(`cp ${rootOf(main)}/usr/bin/true ${rootOf(main)}/tmp/copy`);
     for (const app of [...NAMES, "report"]) {
       const unlisted = all.filter((each) => !programsOf(app).has(each));
       const attempts = [...unlisted, `${LOADER} /usr/bin/true`, ...(app === "report" ? [] : ["/tmp/copy"])];
       const count = `t() { s=0; "$@" --version </dev/null >/dev/null 2>&1 || s=$?; [ $s = ${NOT_PERMITTED} ] || echo "ran $1"; }`;
       const text = [count, ...attempts.map((each) => `t ${each}`), "echo done"].join("\n");
-      const output = app === "report" ? await runReport(node, text) : (await node.exec(await podOf(app), "sh", "-c", text)).output;
+      const output =
+        app === "report" ? await runReport(node, text) : (await node.exec(await podOf(app), "sh", "-c", text)).output;
       console.log(`${app}: ${unlisted.length} of ${all.length} programs were tried, and: ${output}`);
       expect.soft([output.trim(), unlisted.length / all.length >= 0.95], app).toEqual(["done", true]);
     }

@@ -16,7 +16,12 @@ date +%Y | sort >/tmp/year
 exec /app
 `;
 
-export const SCRIPTS = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "scripts" }, data: { "start.sh": SCRIPT } };
+export const SCRIPTS = {
+  apiVersion: "v1",
+  kind: "ConfigMap",
+  metadata: { name: "scripts" },
+  data: { "start.sh": SCRIPT },
+};
 
 const SHELLED = application("shelled", {
   replicas: 1,
@@ -33,7 +38,8 @@ export const SERVING = [...SERVERS, SHELLED];
 export const NAMES: string[] = SERVING.map(({ metadata }) => metadata.name);
 
 const jobSpec = (script: string) =>
-  job("report", { container: { image: DEBIAN_IMAGES.app, command: ["sh", "-ec", script] }, spec: { backoffLimit: 0 } }).spec;
+  job("report", { container: { image: DEBIAN_IMAGES.app, command: ["sh", "-ec", script] }, spec: { backoffLimit: 0 } })
+    .spec;
 
 const REPORT = "ls /etc | wc -l; tar -czf /tmp/etc.tgz -C / etc/apt";
 
@@ -73,7 +79,9 @@ export async function overhear({ kubeconfig }: RealNode, kernel: boolean) {
         for (const path of [alert.target, alert.resource.split(" ")[0]]) byAgent.add(`${workload} ${path}`);
       },
     });
-    await feeds.listen(nodeSource(NODE_NAME), kernel ? ["logs", "alerts", "kernel"] : ["logs", "alerts"], { policies: [] });
+    await feeds.listen(nodeSource(NODE_NAME), kernel ? ["logs", "alerts", "kernel"] : ["logs", "alerts"], {
+      policies: [],
+    });
     ready.resolve();
     await stopped.promise.finally(() => feeds.close());
   });

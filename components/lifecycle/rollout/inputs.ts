@@ -10,7 +10,7 @@ export const ARGUMENT_NAMES = { prefix: "rollout." };
 
 export interface RolloutInputs {
   /** For its wave. It is the same for the life of a resource, so `diff` passes over it: release 0.2.0 stored none. */
-  kind: "policy" | "baseline" | "set";
+  kind: "policy" | "baseline" | "set" | "list";
   /** The name of the run, and so of its record. */
   run: string;
   /** One that leaves its name to Pulumi has a stand-in here, which stays the same once it has a real one. */

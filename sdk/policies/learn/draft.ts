@@ -4,6 +4,7 @@ import { IMAGES_LABEL } from "../../kubearmor/injection/images-label.ts";
 import { cached } from "../../model/cached.ts";
 import type { Container } from "../../model/kubernetes.ts";
 import { printable } from "../../model/wording.ts";
+import { pathsPossible } from "../specs/paths.ts";
 import { programsOf, searchPathOf } from "../specs/programs.ts";
 import { pastLimits } from "./limits.ts";
 import { type Facts, imagesOf, isListed, type LeftOutReason, type ProgramList } from "./list.ts";
@@ -15,7 +16,6 @@ import { type Gap, gap } from "./wholeness.ts";
 /** Past every enforcer's limit, so that a list which has this many is refused. */
 const MOST_PROGRAMS = 400;
 const MOST_LEFT_OUT = 20;
-const DEFAULT_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 const EARLIER = "heard only on earlier images";
 const NAMED = "named by ";
@@ -128,7 +128,7 @@ export class Draft {
     const programs = new Map([...list.programs].filter(([, why]) => !why?.startsWith(NAMED)));
     const names = new Set(programs.keys().map((path) => posix.basename(path)));
     const leftOut = { ...list.facts.leftOut };
-    for (const [path, field] of namedBy(container, names)) {
+    for (const [path, field] of namedBy(container, [...programs.keys()])) {
       if (isWritable(spec, container, path)) leftOut[path] = "writable";
       else if (!isListed({ programs }, path)) programs.set(path, NAMED + field);
     }
@@ -168,14 +168,15 @@ export class Draft {
   }
 }
 
-/** What the spec names, each with its field. A name that no program of `heard` has may be in any folder of PATH. */
-function namedBy(container: Container, heard: Set<string>): [path: string, field: string][] {
-  const folders = [...new Set([...searchPathOf(container), ...DEFAULT_PATH])];
+/** What the spec names, each with its field. A bare name that stands for nothing `heard` may be in any folder of PATH. */
+function namedBy(container: Container, heard: string[]): [path: string, field: string][] {
+  const searchPath = searchPathOf(container);
   return programsOf(container).flatMap(({ name, field, isScript, isGuess }): [string, string][] => {
     if (isScript ?? isGuess) return [];
     if (name.startsWith("/")) return [[name, field]];
-    if (name.includes("/") || heard.has(name)) return [];
-    return folders.map((folder) => [posix.join(folder, name), field]);
+    const possible = pathsPossible(name, { searchPath, rules: [] });
+    if (heard.some((path) => path.endsWith(`/${posix.normalize(name)}`) || possible.includes(path))) return [];
+    return possible.filter((path) => posix.basename(path) === name).map((path) => [path, field]);
   });
 }
 

@@ -12,7 +12,7 @@ import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, ownCommand } from "../../model/wording.ts";
 import type { PolicyChange } from "../rollout/change.ts";
 import type { TrialOutcome } from "../trial/try-out.ts";
-import { lackingConsents, listsAmong } from "./enforced.ts";
+import { listsAmong } from "./enforced.ts";
 import { restartFor, restartNameOf } from "./further-life.ts";
 import { fromPolicy, imagesOf, isListed, keyOf, type ProgramList } from "./list.ts";
 import { Listener } from "./listener.ts";
@@ -27,13 +27,17 @@ export interface DryRunSubject {
 }
 
 /** False for what was not learnt, and for a list in force that only gains programs. */
-export function needsDryRun({ policy, before }: PolicyChange): boolean {
+function needsDryRun({ policy, before }: PolicyChange): boolean {
   const list = fromPolicy(policy);
   if (!list || policy.spec.action !== "Allow") return false;
   const earlier = before?.action === "Allow" ? fromPolicy({ ...policy, spec: before }) : undefined;
   if (!earlier || !hasLabels(earlier.labels, list.labels)) return true;
   return !earlier.programs.keys().every((path) => isListed(list, path));
 }
+
+/** The lists that these changes would put through a dry run. */
+export const listsToRun = (changes: PolicyChange[]): ProgramList[] =>
+  listsAmong(changes.filter(needsDryRun).map(({ policy }) => policy));
 
 const failed = (message: string): TrialOutcome => ({ state: "failed", message });
 
@@ -62,8 +66,8 @@ export async function dryRun(session: Session, { policies, rollout, openFeeds }:
   if (!list || lists.some((each) => keyOf(each) !== keyOf(list))) throw new Error("A dry run is of one workload.");
   const workload = keyOf(list);
   const news = new News(session, lists, rollout.accept);
-  const refusal = news.message() ?? lackingConsents(lists, rollout.lists).join("\n");
-  if (refusal) return failed(refusal);
+  const earlier = news.message();
+  if (earlier !== undefined) return failed(earlier);
 
   const all = await readSubjects(cluster, list.namespace);
   const subject = all.find(({ key }) => key === workload);

@@ -4,8 +4,10 @@ import { readFleet } from "../../fleet/snapshot.ts";
 import { argument } from "../../model/argument-names.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { milliseconds } from "../../model/duration.ts";
+import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
+import { keyOf, type ProgramList } from "../learn/list.ts";
 import { isUnfinished } from "./cleanup.ts";
 import type { RolloutRequest } from "./request.ts";
 import { readScope } from "./scope.ts";
@@ -40,7 +42,7 @@ export async function forecastRollout(
   const waiting = awaitedWave({ id, lastId, after: rollout.after });
   const sentences = waiting
     ? ["The update will hold the change.", waiting.detail]
-    : [planOf(survey, request), mayPause(rollout), note];
+    : [survey.lists[0] ? dryRunOf(survey.lists[0]) : planOf(survey, request), mayPause(rollout), note];
   return { summary: sentences.filter(Boolean).join(" "), isStaged: true };
 }
 
@@ -57,6 +59,15 @@ function planOf(survey: Survey, { rollout, soonConfined }: Pick<RolloutRequest, 
       `${name} (${listSome([...namespaces, ...nodes])}; bakes ${bake})`,
   );
   return `It restricts ${whom} anew. ${trial}, ${stages.length > 0 ? `then the stages: ${stages.join(", ")}` : "and no stages"}.`;
+}
+
+function dryRunOf(list: ProgramList): string {
+  const workload = keyOf(list);
+  const life =
+    parseWorkloadKey(workload).kind === "CronJob"
+      ? "waits for a run of it"
+      : "restarts it, as far as rollout.lists consents";
+  return `The list of ${workload} has a dry run first, which ${life}. It is held until that brings nothing new.`;
 }
 
 function mayPause({ through, windows, maxDuration }: Rollout): string {

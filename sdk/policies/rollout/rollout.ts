@@ -3,7 +3,7 @@ import type { Session } from "../../engine/live/context.ts";
 import type { StepPlan } from "../../engine/steps.ts";
 import type { OpenFeeds } from "../../kubearmor/feeds/listener.ts";
 import type { Stop } from "../../model/reasons.ts";
-import { dryRun, needsDryRun } from "../learn/dry-run.ts";
+import { dryRun } from "../learn/dry-run.ts";
 import { type TrialOutcome, tryOut } from "../trial/try-out.ts";
 import type { Restrictions } from "./change.ts";
 import { NODE_KINDS } from "./kinds.ts";
@@ -89,7 +89,7 @@ async function passTrial(session: Session, subject: RolloutSubject, survey: Surv
 /** Pods and nodes are tried side by side. Once one trial has failed, the other stops. */
 async function tryAll(session: Session, subject: RolloutSubject, survey: Survey): Promise<TrialOutcome[]> {
   const { scope, rollout, openFeeds } = subject;
-  if (scope.changes.some(needsDryRun)) return [await dryRun(session, subject)];
+  if (survey.lists.length > 0) return [await dryRun(session, subject)];
   const trials = [
     survey.triesPods && tryOut(session, { ...subject, changes: scope.changes }, survey.restrictions),
     survey.nodes.changes.length > 0 && new NodeTrial(session, survey.nodes, rollout).run(openFeeds),

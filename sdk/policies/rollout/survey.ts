@@ -4,7 +4,9 @@ import { gapsWithAgent } from "../../kubearmor/injection/protection.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
-import { needsDryRun } from "../learn/dry-run.ts";
+import { listsToRun } from "../learn/dry-run.ts";
+import { lackingConsents } from "../learn/enforced.ts";
+import type { ProgramList } from "../learn/list.ts";
 import { specConflicts } from "../specs/conflicts.ts";
 import { readJobs } from "../specs/jobs.ts";
 import { conflictMessage } from "../specs/messages.ts";
@@ -20,6 +22,8 @@ import type { Scope } from "./scope.ts";
 export interface Survey {
   restrictions: Restrictions;
   nodes: NodeRestrictions;
+  /** One workload's learnt lists, if they are to have a dry run in place of the trial. */
+  lists: ProgramList[];
   /** Why the change must not be made at all. */
   refusal?: string;
   /** Whether some workload is to be tried: one that is protected, or soon will be, or one that has no pod just now. */
@@ -47,22 +51,25 @@ export async function surveyChange(
   cluster: Cluster,
   fleet: Fleet,
   scope: Scope,
-  { rollout: { accept }, soonConfined }: Pick<RolloutRequest, "rollout" | "soonConfined">,
+  { rollout: { accept, lists: consents }, soonConfined }: Pick<RolloutRequest, "rollout" | "soonConfined">,
 ): Promise<Survey> {
   const restrictions = restrictionsOf(scope, fleet);
   const nodes = new NodeRestrictions(scope, restrictions.nodes);
   const isForPods = scope.changes.length > 0 || scope.postures !== undefined;
   const jobs = isForPods ? await readJobs(cluster) : { jobs: [], cronJobs: [] };
   const conflicts = specConflicts(restrictions, fleet, accept, jobs);
+  const lists = listsToRun(scope.changes);
+  const refusals = [...lackingConsents(lists, consents), ...(conflicts.length > 0 ? [conflictMessage(conflicts)] : [])];
   const tried = new Set(protectedAmong(restrictions, soonConfined).map(({ workload }) => workload.key));
   const hasIdle = (): boolean =>
     workloadSpecs(fleet, jobs).some(({ idle, pods }) => idle && pods.some((pod) => restrictions.ofPod(pod).length > 0));
   return {
     restrictions,
     nodes,
-    refusal: conflicts.length > 0 ? conflictMessage(conflicts) : await nodeRefusal(cluster, nodes, accept),
+    lists,
+    refusal: refusals.length > 0 ? refusals.join("\n") : await nodeRefusal(cluster, nodes, accept),
     // A learnt list selects by a label that no template has, and must never pass for want of a pod.
-    triesPods: scope.changes.some(needsDryRun) || (scope.hasAgents && (tried.size > 0 || hasIdle())),
+    triesPods: lists.length > 0 || (scope.hasAgents && (tried.size > 0 || hasIdle())),
     unprotected: restrictions.affected().flatMap(({ workload: { key } }) => (tried.has(key) ? [] : key)),
   };
 }

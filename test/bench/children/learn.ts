@@ -15,7 +15,10 @@ const PROBE = { readinessProbe: { exec: { command: ["/bin/check", "--quick"] } }
 const deployments = Array.from({ length: workloads }, (_, at) =>
   deployment(`w${at}`, { metadata: { namespace: `team-${at % 50}` }, container: PROBE }),
 );
-const agents = daemonSet("kubearmor", { labels: { "kubearmor-app": "kubearmor" }, metadata: { namespace: "kubearmor" } });
+const agents = daemonSet("kubearmor", {
+  labels: { "kubearmor-app": "kubearmor" },
+  metadata: { namespace: "kubearmor" },
+});
 
 function podOf(at: number, replica: number, createdAt: number): any {
   const { metadata, spec } = deployments[at];
@@ -62,8 +65,18 @@ function exec(handlers: Handlers, pid: number) {
   const where = { time: new Date().toISOString(), node: NODES[(at + 1) % NODES.length], namespace, container: "app" };
   const [pod, act] = [`${name}-abc-1`, { operation: "Process", data: "", result: "Passed" }];
   const kernel = { profile: `kubearmor-${name}`, pods: [pod], count: 1, pid };
-  handlers.onAlert(JSON.parse(JSON.stringify({ ...where, ...act, program: "sh", target: path, resource: path, kernel })));
-  const logged: any = { ...where, ...act, pod, pid, process: path, resource: `${path} --quick`, exec: { id: `${isProbe ? pid : 0}` } };
+  handlers.onAlert(
+    JSON.parse(JSON.stringify({ ...where, ...act, program: "sh", target: path, resource: path, kernel })),
+  );
+  const logged: any = {
+    ...where,
+    ...act,
+    pod,
+    pid,
+    process: path,
+    resource: `${path} --quick`,
+    exec: { id: `${isProbe ? pid : 0}` },
+  };
   handlers.onAlert(toAlert(LOG_SERVICE.logs.responseDeserialize(LOG_SERVICE.logs.responseSerialize(logged))));
 }
 
@@ -83,7 +96,10 @@ const openFeeds = async (handlers: Handlers): Promise<any> => {
   return { sources: () => sources, listen: async () => undefined, close: () => timers.forEach(clearInterval) };
 };
 
-const learning = await runLearning({ cluster, clock: systemClock, openFeeds }, { namespaces: ["team-*"], for: `${seconds}s`, out });
+const learning = await runLearning(
+  { cluster, clock: systemClock, openFeeds },
+  { namespaces: ["team-*"], for: `${seconds}s`, out },
+);
 const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
 const whole = learning.workloads.filter((each) => each.whole && each.programs === programs + 1).length;
 const load = (userCPUTime + systemCPUTime) / 1e6 / process.uptime();
