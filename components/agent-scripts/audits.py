@@ -72,9 +72,8 @@ def overlap(granted: str, audited: str) -> str | None:
 
 
 def modes_of(granted: str, rule: Rule) -> str:
-    """The kernel tells of an interpreter, and of what the runtime starts, only as it maps them."""
     if rule.section == "process":
-        return "ix" if "ix" in granted else "m" if "m" in granted else ""
+        return "ix" if "ix" in granted else ""
     return "".join(mode for mode in ("klw" if rule.read_only else "klmrw") if mode in granted)
 
 

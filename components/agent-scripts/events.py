@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,9 +18,8 @@ from policies import Rule
 from processes import Processes
 from profiles import State
 
-# Of different events between two batches, and of processes whose program has yet to be mapped.
+# Of different events between two batches.
 MOST_KEPT = 20_000
-LIBRARY = re.compile(r"\.so(?:\.|$)|\.node$")
 
 
 class Event(NamedTuple):
@@ -33,8 +31,6 @@ class Event(NamedTuple):
     command: str
     denied: bool
     owner: bool | None
-    mapped: bool | None = None
-    script: str | None = None
 
 
 def names(rule: Rule, operation: str, resource: str) -> bool:
@@ -49,9 +45,9 @@ def names(rule: Rule, operation: str, resource: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def asking_for(audits: frozenset[Audit], operation: str, resource: str, is_mapped: bool) -> dict[Request, str]:
+def asking_for(audits: frozenset[Audit], operation: str, resource: str) -> dict[Request, str]:
     """Each with a policy's name, or "". The kernel logs more than was asked for, since its rules are coarser."""
-    matching = (each for each in audits if not (is_mapped and each.policy) and names(each.rule, operation, resource))
+    matching = (each for each in audits if names(each.rule, operation, resource))
     return {each.request: each.policy for each in sorted(matching, key=lambda each: each.policy)}
 
 
@@ -85,8 +81,6 @@ class Events:
         # It is replaced, never changed.
         self.inboxes: tuple[Inbox, ...] = ()
         self.index: tuple[object, dict[str, Users]] = (None, {})
-        # By process: the program that it has just been allowed to run.
-        self.started: dict[str, str] = {}
 
     def users(self) -> dict[str, Users]:
         """A pod's last records may come after it has gone, so a profile keeps its last users while it is loaded."""
@@ -107,25 +101,8 @@ class Events:
             return
         owner = fields.get("fsuid") == fields["ouid"] if "ouid" in fields else None
         event = Event(profile, *act, fields.get("comm", ""), fields.get("apparmor") == "DENIED", owner)
-        self.offer(event, pid, users[profile])
-        if not event.denied and (start := self.unchecked_start(event, pid, fields)):
-            self.offer(start, pid, users[profile])
-
-    def unchecked_start(self, event: Event, pid: str, fields: dict[str, str]) -> Event | None:
-        """What an exec maps first is its program, or else that script's interpreter."""
-        if event.operation == "exec":
-            if len(self.started) >= MOST_KEPT:
-                self.started.clear()
-            self.started[pid] = event.resource
-        elif fields.get("operation") == "file_mmap" and "m" in fields.get("requested_mask", ""):
-            started = self.started.pop(pid, None)
-            if started != event.resource and not LIBRARY.search(event.resource):
-                return event._replace(operation="exec", mapped=True, script=started)
-        return None
-
-    def offer(self, event: Event, pid: str, users: Users) -> None:
-        loaded = self.state().loaded.get(event.profile)
-        asking = asking_for(loaded.audits, event.operation, event.resource, bool(event.mapped)) if loaded else {}
+        loaded = self.state().loaded.get(profile)
+        asking = asking_for(loaded.audits, event.operation, event.resource) if loaded else {}
         for inbox in self.inboxes:
             if event.denied or inbox.request in asking:
-                inbox.add(event, self.origins.actor(pid, event.profile, users), pid, asking.get(inbox.request, ""))
+                inbox.add(event, self.origins.actor(pid, profile, users[profile]), pid, asking.get(inbox.request, ""))

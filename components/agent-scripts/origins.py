@@ -34,6 +34,11 @@ class Actor(NamedTuple):
     origin: str | None
 
 
+def is_in(process: Process, pod: Pod) -> bool:
+    """The UID is there from the start, unless the kubelet makes no cgroups for pods."""
+    return pod.uid in process.cgroup or not process.containers.isdisjoint(pod.running)
+
+
 def base_name(path: str) -> str:
     return path.rpartition("/")[2]
 
@@ -69,9 +74,8 @@ class Origins:
         origin = None
         try:
             process = self.process(pid)
-            if own := [user for user in users if user[0].uid in process.cgroup]:
-                users = own
-                origin = self.origin(process, own[0], MOST_ANCESTORS)
+            users = [user for user in users if is_in(process, user[0])] or users
+            origin = self.origin(process, users[0], MOST_ANCESTORS) if process.containers else None
         except (OSError, ValueError):  # It has ended, or an ancestor has.
             pass
         namespace, names = users[0][0].namespace, {container.name for _, container in users}

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../../sdk/cluster/index.ts";
 import { feedsOf, type KernelAudit } from "../../sdk/kubearmor/feeds/listener.ts";
@@ -14,6 +15,7 @@ const armor = new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, hostPolicies
 new HardeningBaseline("baseline", {}, { dependsOn: armor.crds });`;
 
 const OPENS = 3000;
+const ROUND_MS = 20_000;
 const OPEN_LOOP = `i=0; while [ $i -lt ${OPENS} ]; do : </etc/debian_version; i=$((i+1)); done; printf ran`;
 
 /** Each container runs something once, as its first act. The second's is a script. */
@@ -84,21 +86,18 @@ describe.skipIf(lacksAgent)("what is heard on AppArmor", () => {
     const { alerts, missed } = await listen("kernel", { policies: ["proc"], everything });
     await deployConfined(node, "shop", [PAIR]);
     const [pair] = await node.pods("shop", "app=pair");
-    await node.exec(pair, "sh", "-c", "tail --pid=0 /dev/null; timeout 2 tail -f /dev/null; true");
-    const lines = () =>
-      alerts.map(({ container, target, kernel }) => `${container} ${target} ${kernel!.script ?? kernel!.origin}`);
+    await node.exec(pair, "sh", "-c", "timeout 2 tail -f /dev/null; true");
+    const lines = () => alerts.map(({ container, target, kernel }) => `${container} ${target} ${kernel!.origin}`);
     const wanted = [
       /^app \/usr\/bin\/sort /,
       /^app \/proc\/version /,
       /^app \/app main/,
       /^app \/usr\/bin\/timeout exec/,
       /^second \/opt\/s.sh /,
-      /^second \/usr\/bin\/dash \/opt\/s.sh/,
       /^second \/usr\/bin\/uname /,
       /^second \/usr\/bin\/sleep spec/,
     ];
     await eventually(lines).toEqual(expect.arrayContaining(wanted.map((line) => expect.stringMatching(line))));
-    console.log(lines().join("\n"));
     expect([missed, new Set(alerts.map(({ pod }) => pod))]).toEqual([[], new Set([pair.metadata.name])]);
   });
 
@@ -123,30 +122,26 @@ describe.skipIf(lacksAgent)("what is heard on AppArmor", () => {
 
   test("measures what an open costs: unseen, under file visibility, and audited by the kernel", async () => {
     const [pair] = await node.pods("shop", "app=pair");
-    const ticks = async (program: string) =>
-      Number(
-        await node.vm.sh(
-          `for p in /proc/[0-9]*; do grep -qa '^${program}' $p/cmdline && cat $p/stat; done 2>/dev/null | awk '{ n += $14 + $15 } END { print n + 0 }'`,
-        ),
-      );
     const measure = async (label: string, program: string) => {
+      const pid = (await node.vm.sh(`pgrep --oldest --full '^${program}'`)).trim();
+      const used = async () => 10 * Number(await node.vm.sh(`awk '{ print $14 + $15 }' /proc/${pid}/stat`));
       for (let round = 0; round < 3; round++) {
-        const [before, start] = [await ticks(program), performance.now()];
+        const [before, start] = [await used(), performance.now()];
         expect(await tryToRun(pair, "/bin/sh", "-c", OPEN_LOOP)).toBe("ran");
         const took = Math.round(performance.now() - start);
-        // The reader works off its backlog for longer than the loop takes.
-        let [last, now] = [before, await ticks(program)];
-        while (now - last > 15) [last, now] = [now, await ticks(program)];
-        console.log(`${label}: ${OPENS} opens in ${took} ms; ${program} used ${(now - before) * 10} ms`);
+        // Each round lasts equally long, so that it has the reader's backlog and the same idle time.
+        await sleep(ROUND_MS - took);
+        console.log(`${label}: ${OPENS} opens in ${took} ms; ${program} used ${(await used()) - before} ms`);
       }
     };
     for (const setting of ["process,network,file", "process,network"]) {
       await annotate({ "kubearmor-visibility": setting });
+      await sleep(ROUND_MS / 4);
       await measure(setting, "/KubeArmor/kubearmor");
     }
     const everything = [{ namespace: "shop", labels: { app: "pair" }, kinds: ["file" as const] }];
     const { alerts, missed } = await listen("kernel", { policies: [], everything });
-    await measure("the kernel's feed", "python3./scripts/labeller");
+    await measure("the kernel's feed", "python3 /scripts/labeller");
     const count = alerts.reduce((sum, it) => sum + (it.target === "/etc/debian_version" ? it.kernel!.count : 0), 0);
     console.log(`the kernel's feed had ${count} of ${3 * OPENS}, and told of ${missed.length} losses`);
     expect(count === 3 * OPENS || missed.some(({ reason }) => reason === "lost")).toBe(true);

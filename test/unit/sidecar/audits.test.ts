@@ -90,16 +90,13 @@ test("an Audit rule changes no verdict, and logs whatever is permitted of what i
   expect(logged).toBeGreaterThan(100);
 });
 
-test("to hear every program under an Allow list, the listed ones are audited, and mappings", async () => {
+test("to hear every program under an Allow list, only the listed ones are audited", async () => {
   const list = {
     process: { matchPaths: [{ path: "/bin/sh" }] },
     file: { matchDirectories: [{ dir: "/", recursive: true }] },
     action: "Allow",
   };
-  expect(await added({ specs: [list], postures: ["file"], kinds: ["process"] })).toEqual([
-    'audit "/bin/sh" ix,',
-    'audit "/{,**}" m,',
-  ]);
+  expect(await added({ specs: [list], postures: ["file"], kinds: ["process"] })).toEqual(['audit "/bin/sh" ix,']);
 });
 
 test("a source is audited by the rule that moves it to its profile, since a second way to run it would clash", async () => {

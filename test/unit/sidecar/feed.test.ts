@@ -55,7 +55,8 @@ beforeAll(async () => {
 });
 
 function pod(name: string) {
-  const { metadata, spec, status } = podWith(name, WEB, { metadata: { uid: `uid-${name}` } });
+  const status = { containerStatuses: [{ name: "app", containerID: name.repeat(64), state: { running: {} } }] };
+  const { metadata, spec } = podWith(name, WEB, { metadata: { uid: `uid-${name}` } });
   const readinessProbe = { exec: { command: ["check.sh", "--ready"] } };
   const lifecycle = { preStop: { exec: { command: ["sh", "-c", "nginx -s quit"] } } };
   return { metadata, status, spec: { containers: [{ ...spec.containers[0], readinessProbe, lifecycle }] } };
@@ -78,13 +79,14 @@ const PROC = {
   ...inProc(30, { command: "nginx -s quit" }),
   ...inProc(40, { command: "sh -c dpkg" }),
   ...inProc(50, { terminal: 34816 }),
+  // A kubelet that makes no cgroups for pods.
+  ...{ ...inProc(70, { inner: 1 }), "70/cgroup": `0::/k8s.io/${"a".repeat(64)}` },
   ...inProc(60, { parent: 10, session: 41 }),
 };
 
 const record = (operation: string, name: string, mask: string, pid = 11) =>
   `audit(1.0:1): apparmor="AUDIT" operation="${operation}" class="file" profile="${WEB}" name="${name}" pid=${pid} comm="sh" requested_mask="${mask}" fsuid=0 ouid=1`;
 const exec = (name: string, pid?: number) => record("exec", name, "x", pid);
-const mapping = (name: string, pid?: number) => record("file_mmap", name, "rm", pid);
 const denial = (name: string) => `${exec(name).replace("AUDIT", "DENIED")} denied_mask="x"`;
 
 async function startSidecar(policies: object[] = []) {
@@ -161,27 +163,16 @@ test("each listener gets what its own policies name, and every denial", async ()
 
 test("tells how each process came into its container, and names every candidate for one that is gone", async () => {
   const { listen, hear } = await startSidecar();
-  const pids = [10, 11, 21, 30, 40, 50, 60, 99];
+  const pids = [10, 11, 21, 30, 40, 50, 70, 60, 99];
   const alerts = await hear(
     listen(PROGRAMS),
     pids.map((pid) => exec(`/bin/${pid}`, pid)),
   );
-  const origins = ["main", "main", "spec", "spec", "exec", "terminal", undefined, undefined];
+  const origins = ["main", "main", "spec", "spec", "exec", "terminal", "main", undefined, undefined];
   expect(alerts.map(({ kernel }) => kernel!.origin)).toEqual(origins);
-  expect([alerts.at(-2)!.pod, alerts.at(-1)!.pod, alerts.at(-1)!.kernel!.pods]).toEqual(["b", undefined, ["a", "b"]]);
+  expect(alerts.slice(-3).map(({ pod }) => pod)).toEqual(["a", "b", undefined]);
+  expect(alerts.at(-1)!.kernel!.pods).toEqual(["a", "b"]);
   expect(JSON.stringify(alerts)).not.toMatch(/--ready|quit|dpkg/);
-});
-
-test("names an entry point and a script's interpreter, and no library", async () => {
-  const { listen, hear } = await startSidecar();
-  const program = [exec("/bin/ls"), mapping("/bin/ls"), mapping("/lib/libc.so.6")];
-  const alerts = await hear(listen(PROGRAMS), [mapping("/app", 10), ...program, exec("/s.sh"), mapping("/bin/dash")]);
-  expect(alerts.map(({ target, kernel }) => [target, kernel!.mapped, kernel!.script])).toEqual([
-    ["/app", true, undefined],
-    ["/bin/ls", undefined, undefined],
-    ["/s.sh", undefined, undefined],
-    ["/bin/dash", true, "/s.sh"],
-  ]);
 });
 
 test("folds repeats and counts each, and tells of an overrun", async () => {
