@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { printable } from "../model/wording.ts";
 import { addCommonOptions, collect, type CommonOptions, EXIT, print, printJson } from "./conventions.ts";
+import { keepHeapSmall } from "./heap.ts";
 
 interface Options extends CommonOptions {
   namespace: string[];
@@ -10,6 +11,7 @@ interface Options extends CommonOptions {
 }
 
 async function run({ kubeconfig, context, json, namespace, workload, out, ...options }: Options): Promise<void> {
+  keepHeapSmall();
   const { learnPrograms } = await import("../policies/learn/entry.ts");
   const { progressOf, summaryOf, timeLeftOf } = await import("../report/learning-text.ts");
   const stop = new AbortController();

@@ -11,7 +11,6 @@ export interface LearningGap {
     | "unlabelled"
     | "no-labels"
     | "privileged"
-    | "nothing-heard"
     | "past-limits";
   /** The cause and the way out. */
   detail: string;

@@ -22,7 +22,8 @@ interface Run {
   origin?: Origin;
   /** The process is gone before the sidecar can look at its ancestors. */
   isBrief?: boolean;
-  isMapped?: boolean;
+  /** The runtime starts it, which AppArmor neither checks nor logs. */
+  isFirst?: boolean;
   /** The agent's feed loses it. */
   isLost?: boolean;
   session?: string;
@@ -98,14 +99,14 @@ export class Programs {
   }
 
   run(pod: any, line: string, how: Run = {}) {
-    const { origin = "main", isBrief, isMapped, isLost, session } = how;
+    const { origin = "main", isBrief, isFirst, isLost, session } = how;
     const [path] = line.split(" ");
-    const isDenied = !isMapped && this.#sim.agents.blocks(pod, path);
+    const isDenied = !isFirst && this.#sim.agents.blocks(pod, path);
     if (isDenied) this.#sim.agents.attempt(pod, path);
     const pid = ++this.#count;
     const result = isDenied ? "Permission denied" : "Passed";
-    const kernel = { pid, ...(!isBrief && { origin }), ...(isMapped && { mapped: true }) };
-    this.#audit(pod, "process", { operation: "Process", target: path, result }, kernel);
+    const kernel = { pid, ...(!isBrief && { origin }) };
+    if (!isFirst) this.#audit(pod, "process", { operation: "Process", target: path, result }, kernel);
     const terminal = origin === "terminal" ? "pts0" : undefined;
     if (!isLost) this.#log(pod, how.as ?? line, { pid, session, terminal, result });
   }
@@ -120,10 +121,10 @@ export class Programs {
     this.#log(pod, path, { pid: ++this.#count, result: "No such file or directory" });
   }
 
-  /** An exec by the runtime: of `first`, which AppArmor sees only as a mapping, and then of its children. */
+  /** An exec by the runtime: of `first`, and then of its children. */
   exec(pod: any, [first, ...children]: string[], how: Run = {}) {
     const session = ++this.#count;
-    this.run(pod, first, { origin: "exec", ...how, isMapped: true, session: String(2 ** 40 + session) });
+    this.run(pod, first, { origin: "exec", ...how, isFirst: true, session: String(2 ** 40 + session) });
     for (const child of children) this.run(pod, child, { origin: "exec", ...how, session: String(session) });
   }
 
@@ -141,7 +142,7 @@ export class Programs {
 
   /** As on a real node, the agent loses the first programs, names links, and passes a look-up that failed. */
   #start(pod: any, { entry, start = [], probe }: Image) {
-    this.run(pod, entry, { isMapped: true, isLost: true });
+    this.run(pod, entry, { isFirst: true, isLost: true });
     (typeof start === "function" ? start(pod) : start).forEach((line, index) => {
       this.#log(pod, line.replace(/^.*?bin\//, "/usr/local/sbin/"), { pid: ++this.#count, result: "Passed" });
       this.run(pod, line, { isBrief: true, isLost: index < LOST_AT_START, as: line.replace("/usr/bin/", "/bin/") });

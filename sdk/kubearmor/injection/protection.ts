@@ -157,7 +157,7 @@ export function untrackedGap(namespace: string, pool?: Controller, configured?: 
   return { reason: "untracked", detail: `The agent enforces no policy in the namespace ${namespace}${wayOut}.` };
 }
 
-function ignoredByAgent({ metadata: { labels, annotations }, spec }: Pod): Gap | undefined {
+export function ignoredByAgent({ metadata: { labels, annotations }, spec }: Pod): Gap | undefined {
   const gap = (detail: string): Gap => ({ reason: "not-enforced", detail });
   const mode = annotations?.["kubearmor-policy"];
   if (mode === "audited" || mode === "disabled") {

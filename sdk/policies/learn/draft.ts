@@ -19,12 +19,13 @@ const MOST_LEFT_OUT = 20;
 
 const EARLIER = "heard only on earlier images";
 const NAMED = "named by ";
+/** AppArmor does not check a container's entry point, so one that starts nothing needs no entry. A list must have one. */
+const NO_PROGRAM = "/no-program";
 const WHEN = { start: "as it starts", run: "while it serves", stop: "as it stops" };
 
-function whyListed({ act, origin, phase, by }: Heard): string {
-  if (act === "mapped" && by?.startsWith("/")) return `the interpreter of ${printable(by)}`;
+function whyListed({ origin, phase, by }: Heard): string {
   if (origin === "spec") return "run by a probe or a hook";
-  return `run ${WHEN[phase]}${act === "ran" && by ? `, by ${printable(posix.basename(by))}` : ""}`;
+  return `run ${WHEN[phase]}${by ? `, by ${printable(posix.basename(by))}` : ""}`;
 }
 
 /** Undefined if it belongs on the list. */
@@ -106,10 +107,9 @@ export class Draft {
   }
 
   #gapsOf(list: ProgramList, obstacles: Gap[]): Gap[] {
-    const { container, heard } = list.facts;
+    const { heard } = list.facts;
     const unheard = (["start", "stop"] as const).filter((part) => !heard.includes(part));
     const isPrivileged = this.revision.spec.containers.some(({ securityContext }) => securityContext?.privileged);
-    const isSilent = unheard.length === 0 && !this.#listOf(container).programs.values().some(isHeard);
     const isJob = this.revision.subject.kind === "CronJob";
     const lacking =
       obstacles.length > 0 ? obstacles : isJob ? [gap("no-run")] : unheard.map((part) => gap(`no-${part}`));
@@ -117,7 +117,6 @@ export class Draft {
       ...(unheard.length > 0 ? lacking : []),
       ...(Object.keys(this.revision.subject.selector).length === 0 ? [gap("no-labels")] : []),
       ...(isPrivileged ? [gap("privileged")] : []),
-      ...(isSilent ? [gap("nothing-heard")] : []),
       ...pastLimits(list).map((detail): Gap => ({ reason: "past-limits", detail })),
     ];
   }
@@ -132,6 +131,7 @@ export class Draft {
       if (isWritable(spec, container, path)) leftOut[path] = "writable";
       else if (!isListed({ programs }, path)) programs.set(path, NAMED + field);
     }
+    if (programs.size === 0) programs.set(NO_PROGRAM, `${NAMED}nothing: it was heard to start no program`);
     // A look-up along PATH fails in each folder before the right one.
     const isApart = ([path, reason]: [string, LeftOutReason]): boolean =>
       !isListed({ programs }, path) && !(reason === "failed" && names.has(posix.basename(path)));

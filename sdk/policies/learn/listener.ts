@@ -20,11 +20,10 @@ export interface Heard {
   revision: Revision;
   container: Container;
   path: string;
-  /** `mapped`: started by the runtime, or as an interpreter, neither of which AppArmor checks. */
-  act: "ran" | "mapped" | "wrote" | "denied" | "failed";
+  act: "ran" | "wrote" | "denied" | "failed";
   origin: Verdict;
   phase: Phase;
-  /** The name of the process that did it, or for an interpreter its script. */
+  /** The name of the process that did it. */
   by?: string;
 }
 
@@ -53,7 +52,7 @@ interface Located {
 function actOf(alert: Alert): Heard["act"] {
   if (alert.operation === "File") return "wrote";
   if (alert.result !== "Passed") return isDenial(alert) ? "denied" : "failed";
-  return alert.kernel?.mapped ? "mapped" : "ran";
+  return "ran";
 }
 
 export class Listener {
@@ -169,7 +168,7 @@ export class Listener {
     const isAsked = !located || this.#observer.asks(located.revision, located.container.name, target, operation);
     if (kernel) {
       if (located) this.#origins.hearKernel(alert, located.container, this.#setting.clock.now());
-      if (isAsked) this.#hold(`${kernel.profile} ${kernel.origin} ${kernel.mapped}`, alert);
+      if (isAsked) this.#hold(`${kernel.profile} ${kernel.origin}`, alert);
     } else if (located) this.#hearAgent(alert, located.container, isAsked);
   }
 
@@ -195,10 +194,6 @@ export class Listener {
     const phase = phases.find((each) => each !== "run") ?? "run";
     const pods = lives.map(({ name }) => `${revision.subject.namespace}/${name}`);
     const [act, origin] = [actOf(alert), this.#origins.judge(alert, container, pods)];
-    // Outside a start, this is as likely the first program of a `kubectl exec` as a probe's. No list needs either.
-    if (act === "mapped" && origin === undefined && phase !== "start") return;
-    // A process may put its arguments into its name.
-    const by = alert.kernel?.script ?? alert.program.split(" ")[0];
     this.#observer.onHeard({
       revision,
       container,
@@ -206,7 +201,8 @@ export class Listener {
       act,
       origin: origin ?? "main",
       phase,
-      by,
+      // A process may put its arguments into its name.
+      by: alert.program.split(" ")[0],
     });
   }
 }

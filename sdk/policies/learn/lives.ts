@@ -3,6 +3,7 @@ import { Groups } from "../../fleet/groups.ts";
 import { isFinished, isReady, isTerminating } from "../../fleet/pod.ts";
 import { effectiveProfile } from "../../kubearmor/injection/confinement.ts";
 import { IMAGES_LABEL, imagesLabelOf } from "../../kubearmor/injection/images-label.ts";
+import { ignoredByAgent } from "../../kubearmor/injection/protection.ts";
 import { cached } from "../../model/cached.ts";
 import { SECOND } from "../../model/duration.ts";
 import type { Pod, PodSpec } from "../../model/kubernetes.ts";
@@ -100,6 +101,8 @@ export class Lives {
   see(subject: Subject, pod: Pod, now: number, createdAt: number): Life {
     const life = cached(this.#lives, pod.metadata.uid, () => this.#begin(subject, pod, createdAt));
     life.node = pod.spec.nodeName;
+    // The sidecar audits only a pod to which the agent would apply a policy.
+    if (ignoredByAgent(pod)) life.isDeaf = true;
     life.isLabelled = pod.metadata.labels?.[IMAGES_LABEL] !== undefined;
     // In a mixed cluster a pod gets its profiles as it is bound.
     for (const container of pod.spec.containers) {

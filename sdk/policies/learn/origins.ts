@@ -4,7 +4,7 @@
  */
 import { posix } from "node:path";
 import type { Alert, Origin } from "../../model/alert.ts";
-import { HOUR, MINUTE, SECOND } from "../../model/duration.ts";
+import { HOUR, SECOND } from "../../model/duration.ts";
 import type { Container } from "../../model/kubernetes.ts";
 import { handlersOf } from "../specs/programs.ts";
 
@@ -45,7 +45,7 @@ function handlerOf(container: Container, line: string): string | undefined {
 function begunBy({ time, terminal, resource }: Alert, container: Container, now: number): Session {
   const field = terminal ? undefined : handlerOf(container, resource);
   const origin = terminal ? "terminal" : field ? "spec" : "exec";
-  return { time, origin, expires: now + (field?.endsWith("Probe") ? MINUTE : HOUR) };
+  return { time, origin, expires: now + (field?.endsWith("Probe") ? 3 * SETTLING : HOUR) };
 }
 
 /** The agent copies only the lower half of a session's number to a child. */

@@ -18,7 +18,6 @@ const DETAILS: Record<Exclude<Gap["reason"], "past-limits">, string> = {
     "AppArmor. Give it a nodeSelector for those nodes.",
   "no-labels": "Its pods have no label to select them by. Add one to its template.",
   privileged: "A privileged container shares its profile with that of any later image, so no list can bind to it.",
-  "nothing-heard": "One of its containers was heard to run nothing, not even its entry point.",
 };
 
 export const gap = (reason: keyof typeof DETAILS): Gap => ({ reason, detail: DETAILS[reason] });

@@ -1,4 +1,5 @@
 // Learns a fleet in real time. The cluster is in memory, and each event is encoded and decoded as on its wire.
+import { keepHeapSmall } from "../../../sdk/cli/heap.ts";
 import { toAlert } from "../../../sdk/kubearmor/feeds/events.ts";
 import type { Handlers } from "../../../sdk/kubearmor/feeds/listener.ts";
 import { LOG_SERVICE } from "../../../sdk/kubearmor/feeds/protocol.ts";
@@ -8,6 +9,7 @@ import { runLearning } from "../../../sdk/policies/learn/entry.ts";
 import { daemonSet, deployment } from "../../support/workloads.ts";
 
 const { workloads, eventsPerSecond, programs, seconds, out } = JSON.parse(process.argv[2]!);
+keepHeapSmall();
 const NODES = Array.from({ length: 100 }, (_, at) => `node-${at}`);
 const REPLICAS = 3;
 const PROBE = { readinessProbe: { exec: { command: ["/bin/check", "--quick"] } } };

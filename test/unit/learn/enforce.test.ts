@@ -74,6 +74,15 @@ describe("a whole list", () => {
     expect(denied()).toEqual(["/usr/bin/apt"]);
   });
 
+  test("of a container that starts no program denies every one", async () => {
+    const { sim, programs, enforce, learn, after } = shop();
+    after(20, () => sim.store.delete(sim.pods("shop/api")[0]));
+    await learn({ workloads: ["shop/api"] });
+    expect(await enforce({ lists: { allowTags: ["shop/api"] } })).toMatchObject({ state: "complete" });
+    programs.run(sim.pods("shop/api")[0], "/bin/sh");
+    expect(sim.agents.denials).toMatchObject([{ program: "/bin/sh" }]);
+  });
+
   test("does not hold a new image, which is audited instead", async () => {
     const { sim, enforce, deploy, denied, pod, stored } = await learnt();
     await enforce();

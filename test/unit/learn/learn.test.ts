@@ -13,7 +13,7 @@ const pathsOf = ({ programs }: { programs: Map<string, unknown> }) => [...progra
 describe("a list", () => {
   test("has all that a start, a probe and a stop run, each with its reason, and no argument", async () => {
     const { learnWhole, list, text } = shop();
-    expect(await learnWhole()).toMatchObject({ workloads: [{ name: "web", whole: true, programs: 8, gaps: [] }] });
+    expect(await learnWhole()).toMatchObject({ workloads: [{ name: "web", whole: true, programs: 7, gaps: [] }] });
     expect(pathsOf(list())).toEqual(WEB_PROGRAMS);
     expect(text()).toContain('- { path: /usr/bin/sort, message: "run as it starts, by entrypoint.sh" }');
     expect(text()).toContain("- { path: /usr/bin/sleep, message: run by a probe or a hook }");
@@ -74,7 +74,7 @@ describe("a list", () => {
     };
     expect(gapsOf(await runOnce("backup-29672640", "Failed"))).toEqual(["no-run"]);
     expect(gapsOf(await runOnce("by-hand", "Succeeded"))).toEqual([]);
-    expect(pathsOf(list("cronjob-backup"))).toEqual(["/usr/bin/dash", "/usr/bin/tar"]);
+    expect(pathsOf(list("cronjob-backup"))).toEqual(["/usr/bin/tar"]);
   });
 
   test("names the start on an empty volume until one is heard", async () => {
@@ -119,6 +119,11 @@ describe("a start does not count", () => {
     const { replacePod, learn } = shop();
     replacePod();
     expect(gapsOf(await learn())).toContain("no-start");
+  });
+
+  test("of a pod that takes no policies, whose silence means nothing", async () => {
+    const { learnWhole } = shop({ podMetadata: { annotations: { "kubearmor-policy": "audited" } } });
+    expect(gapsOf(await learnWhole())).toEqual(["unconfined"]);
   });
 
   test("before a slow probe has had its turn", async () => {
@@ -197,7 +202,7 @@ describe("what is left out, and listed apart", () => {
     ["a terminal, too brief for the sidecar", { origin: "terminal" as const, isBrief: true }, "terminal"],
   ])("what came from %s", async (_, how, reason) => {
     const leftOut = await leftOutOf(({ programs, pod }) => programs.exec(pod(), SESSION, how));
-    expect(leftOut).toEqual({ "/usr/bin/apt": reason, "/usr/bin/bash": reason });
+    expect(leftOut).toEqual({ "/usr/bin/apt": reason });
   });
 
   test("what neither feed can place, while somebody works in the pod", async () => {

@@ -23,7 +23,7 @@ export const WEB: Image = {
   stop: ["/usr/bin/sleep"],
 };
 export const WEB_PROGRAMS = [
-  ...["/bin/sh", "/usr/bin/curl", "/usr/bin/dash", "/usr/bin/envsubst"],
+  ...["/bin/sh", "/usr/bin/curl", "/usr/bin/envsubst"],
   ...["/usr/bin/find", "/usr/bin/sleep", "/usr/bin/sort", "/usr/sbin/nginx"],
 ];
 
