@@ -14,7 +14,7 @@ import { checkedTlsSecret } from "./support/tls-secret.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { declareConfiner } from "./policies/confiners.ts";
 import { declareInstall } from "./policies/declared-install.ts";
-import { annotateNamespaces } from "./policies/namespace-postures.ts";
+import { isPartOfRestarting, stagedPostures, withPostures } from "./policies/namespace-postures.ts";
 import { liveConfigMap } from "./support/live-data.ts";
 import { warnOfStrandedNodes } from "./support/startup-taint.ts";
 import { statedArguments } from "./support/stated.ts";
@@ -44,7 +44,7 @@ const TYPE = "kubearmor:index:Agent";
 export class Agent extends pulumi.ComponentResource {
   /** What `Controller` needs. Whatever uses it waits until the agents are ready. */
   readonly ref: pulumi.Output<AgentRef>;
-  /** How its upgrade stands, with a digest of what the agents run, for another's `after`. */
+  /** How its upgrade and its postures stand, with a digest of each, for another's `after`. */
   readonly wave: pulumi.Output<Wave>;
   /** Each node's enforcer at the time of the update: "apparmor", "bpf", "none", or "pending" while its agent is down. */
   readonly enforcers: pulumi.Output<Record<string, string>>;
@@ -120,6 +120,17 @@ export class Agent extends pulumi.ComponentResource {
     );
     const quota = quotaFor(name, "agent", { pod: settings, namespace: settings.namespace }, atHome);
     const priority = priorityFor(name, "agent", given.values, first);
+    const soonConfined = isPartOfRestarting(opts);
+    const postures = stagedPostures(this, name, {
+      args: given.values,
+      settings,
+      connection,
+      first: installation,
+      soonConfined,
+    });
+    const live = pulumi
+      .all([settings, postures.defaultPosture])
+      .apply(([known, defaultPosture]) => ({ ...known, defaultPosture }));
     const needs = [
       ...this.crds,
       ...grantAccess(name, "agent", settings.namespace, { parent: this, dependsOn: [home, ...guards] }),
@@ -128,10 +139,9 @@ export class Agent extends pulumi.ComponentResource {
         ...atHome,
         retainOnDelete: true,
       }),
-      liveConfigMap(`${name}-config`, from(settings, configMap), atHome),
+      liveConfigMap(`${name}-config`, from(live, configMap), atHome),
     ];
     declareInstall(this, settings);
-    annotateNamespaces(name, Object.keys(args.namespacePostures ?? {}), settings.namespacePostures, first);
 
     const checked = checkedTlsSecret(this, connection, after([home], settings));
     const { upgrade, wave } = stagedAgents(
@@ -140,8 +150,8 @@ export class Agent extends pulumi.ComponentResource {
       { args: given.values, settings: checked, pools, openShift, connection },
       { first: home, needs: allOf(needs, podsNeed, quota, priority) },
     );
-    this.wave = wave;
     declareConfiner(this, { args: given.values, connection, agents: upgrade });
+    this.wave = postures.wave ? pulumi.all([wave, postures.wave]).apply(withPostures) : wave;
     const relay = args.relay?.enabled ? this.#deployRelay(name, settings, atHome, podsNeed) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));
     this.ref = after([upgrade, ...relay], shared);
@@ -150,7 +160,7 @@ export class Agent extends pulumi.ComponentResource {
     );
     this.enforcers = labelled.apply((found) => this.#enforcersOf(found ?? []));
     warnOfStrandedNodes(this, startupTaint, after([upgrade], connection));
-    this.registerOutputs({ ref: this.ref, wave, enforcers: this.enforcers, namespace: this.namespace });
+    this.registerOutputs({ ref: this.ref, wave: this.wave, enforcers: this.enforcers, namespace: this.namespace });
   }
 
   #deployRelay(

@@ -5,9 +5,11 @@ import { UPGRADE_KIND } from "../sdk/kubearmor/upgrade/request.ts";
 import { WEBHOOK_CONFIGURATION } from "../sdk/model/installation.ts";
 import type { Report } from "../sdk/model/report.ts";
 import type { Wave } from "../sdk/model/wave.ts";
+import { POSTURES_RUN } from "../sdk/policies/rollout/names.ts";
 import { Agent } from "./agent.ts";
 import { settled } from "./lifecycle/host/secrets.ts";
 import { declareConfiner } from "./policies/confiners.ts";
+import { noteRestart } from "./policies/namespace-postures.ts";
 import { withInheritedAliases } from "./support/aliases.ts";
 import { Arguments, partOf } from "./support/arguments.ts";
 import { connectionOf } from "./support/connection.ts";
@@ -61,6 +63,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     const refusals = [keysRefused, requireOperator(this, values)];
     const dependsOn = checked(values, refusals).then(() => opts?.dependsOn) as pulumi.ResourceOptions["dependsOn"];
     const mode = verifyMode(verify, injection);
+    if (restart) noteRestart(this);
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
     if (values.policyAuthors) {
       const authors = given.parse(policyAuthors, values.policyAuthors);
@@ -79,7 +82,13 @@ export class KubeArmor extends pulumi.ComponentResource {
     const proof = verification(
       this,
       name,
-      { mode, injection, settings: { ...agentArgs, rollout: undefined }, connection, readyTimeout },
+      {
+        mode,
+        injection,
+        settings: { ...agentArgs, rollout: undefined, postureRollout: undefined },
+        connection,
+        readyTimeout,
+      },
       webhook,
     );
 
@@ -103,7 +112,11 @@ export class KubeArmor extends pulumi.ComponentResource {
     this.wave = pulumi
       .all([agent.wave, staged?.wave])
       .apply(([upgrade, confinement]) =>
-        joinWaves({ [UPGRADE_KIND]: upgrade.state === "planned" ? undefined : upgrade, confinement }),
+        joinWaves({
+          [UPGRADE_KIND]: upgrade.state === "planned" ? undefined : upgrade,
+          ...(POSTURES_RUN in upgrade.changes && { [POSTURES_RUN]: upgrade }),
+          confinement,
+        }),
       );
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;

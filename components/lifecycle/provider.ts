@@ -7,6 +7,8 @@ const LIFECYCLES: Partial<Record<Kind, () => Promise<Lifecycle>>> = {
   Rollout: async () => (await import("./rollout/rollout.ts")).rollout,
   RolloutCleanup: async () => (await import("./rollout/cleanup.ts")).rolloutCleanup,
   Refusal: async () => (await import("./rollout/refusal.ts")).refusal,
+  Postures: async () => (await import("./postures/postures.ts")).postures,
+  PosturesCleanup: async () => (await import("./postures/cleanup.ts")).posturesCleanup,
   Certificate: async () => (await import("./certificate/certificate.ts")).certificate,
   LogCertificates: async () => (await import("./certificate/log-certificates.ts")).logCertificates,
   Coverage: async () => (await import("./install/coverage.ts")).coverage,

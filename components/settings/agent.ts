@@ -3,6 +3,7 @@ import { agentRollout } from "../../sdk/model/agent-rollout.ts";
 import { duration, milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { declaredPools } from "../../sdk/model/enforcer.ts";
 import { LOG_TLS_SECRETS } from "../../sdk/model/installation.ts";
+import { rolloutSettings } from "../../sdk/model/security-policy/rollout.ts";
 import { namespaceName } from "../../sdk/model/selection-schemas.ts";
 import { VERIFY_MODES } from "../../sdk/model/verification.ts";
 import { ENVIRONMENT_NAMES } from "./environments.ts";
@@ -126,6 +127,12 @@ export const installFields = {
     .default({})
     .describe(
       "By namespace: `file`, `network`, `capabilities` and `visibility` of its own. It must be a plain object.",
+    ),
+  postureRollout: z
+    .union([z.literal(false), rolloutSettings], 'expected false, or an object such as { trial: "1h" }')
+    .optional()
+    .describe(
+      "As a policy's rollout, for a posture that would newly block. false applies it at once. It must not be an Output.",
     ),
   hostVisibility: visibility.default([]).describe("The events that are logged for nodes."),
   hostPolicies: z.boolean().default(false).describe("Enforces KubeArmorHostPolicy, which is ignored otherwise."),
@@ -259,4 +266,11 @@ export const agentArgs = agentObject.superRefine((settings, context) =>
 );
 
 /** The arguments that decide which resources exist, and so cannot wait for an Output. */
-export const PLAIN_INSTALL_ARGS = ["namespacePostures", "createNamespace", "manageCrds", "logTls", "relay.enabled"];
+export const PLAIN_INSTALL_ARGS = [
+  "namespacePostures",
+  "postureRollout",
+  "createNamespace",
+  "manageCrds",
+  "logTls",
+  "relay.enabled",
+];

@@ -32,7 +32,12 @@ function mapRollout({ rollout }: AgentArgs, map: (given: Rollout) => unknown): u
  * make every object unknown, and a gate's secret token would make them secret.
  */
 export function withoutPace(args: AgentArgs): object {
-  return { ...args, verify: undefined, rollout: mapRollout(args, (given) => given && undefined) };
+  return {
+    ...args,
+    verify: undefined,
+    postureRollout: args.postureRollout && undefined,
+    rollout: mapRollout(args, (given) => given && undefined),
+  };
 }
 
 function paceOf(given: Rollout = {}): unknown {

@@ -11,19 +11,23 @@ import type { AgentSettings } from "../settings/agent.ts";
 
 /** The argument behind each key of the agents' ConfigMap that bears on what is blocked or logged. */
 const LIVE_ARGUMENTS = {
-  defaultFilePosture: "defaultPosture.file",
-  defaultNetworkPosture: "defaultPosture.network",
-  defaultCapabilitiesPosture: "defaultPosture.capabilities",
   visibility: "visibility",
   hostVisibility: "hostVisibility",
   untrackedNs: "untrackedNamespaces",
+};
+
+/** These have stages of their own, unless `postureRollout` is false. */
+const POSTURE_ARGUMENTS = {
+  defaultFilePosture: "defaultPosture.file",
+  defaultNetworkPosture: "defaultPosture.network",
+  defaultCapabilitiesPosture: "defaultPosture.capabilities",
 };
 
 /** `installed` is the data of the ConfigMap that the agents read now. */
 export function liveSettingsWarning(settings: AgentSettings, installed: Labels | undefined): string | undefined {
   if (!installed) return undefined;
   const wanted = configMap(settings).data as Labels;
-  const changes = Object.entries(LIVE_ARGUMENTS)
+  const changes = Object.entries({ ...(settings.postureRollout === false && POSTURE_ARGUMENTS), ...LIVE_ARGUMENTS })
     .filter(([key]) => installed[key] !== wanted[key])
     .map(([key, argument]) => `${argument} (from ${installed[key] ?? "unset"} to ${wanted[key]})`);
   if (changes.length === 0) return undefined;

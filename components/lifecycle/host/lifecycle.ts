@@ -16,6 +16,8 @@ export type Kind =
   | "Refusal"
   | "Rollout"
   | "RolloutCleanup"
+  | "Postures"
+  | "PosturesCleanup"
   | "AgentRelease"
   | "AgentUpgrade";
 

@@ -14,10 +14,8 @@ import { type Pace, paceSchema } from "../../model/pace.ts";
 import type { Report } from "../../model/report.ts";
 import { type Rollout, stagesOf } from "../../model/security-policy/rollout.ts";
 import { cleanUpRollout, isUnfinished } from "./cleanup.ts";
-import { readHeld } from "./held.ts";
-import { listKeysOf } from "./list-key.ts";
+import { heldForLists, readHeld } from "./held.ts";
 import { trialNotesIn } from "./notes.ts";
-import { readPolicies } from "./objects.ts";
 import { unfinishedMessage } from "./outcome.ts";
 import { loosenPostures, settlePostures } from "./postures.ts";
 import type { RolloutOutcome, RolloutRequest } from "./request.ts";
@@ -62,15 +60,10 @@ export async function rollOut(run: Run, request: Request): Promise<RolloutOutcom
   };
 }
 
-/**
- * The postures are written before the policies. If a hit failed the update, the Allow rule that mends it would never be
- * written, so the postures are only held.
- */
-async function unlessListsChange({ cluster }: Run, { declaredLists = [] }: Request, error: unknown): Promise<Report> {
-  if (!(error instanceof Error && error.cause instanceof TrialFailure) || declaredLists.length === 0) throw error;
-  const written = new Set((await readPolicies(cluster)).flatMap(listKeysOf));
-  if (declaredLists.every((key) => written.has(key))) throw error;
-  const detail = `${error.message}\nThis update changes an Allow list, so the next one judges the postures again.`;
+async function unlessListsChange({ cluster }: Run, { declaredLists }: Request, error: unknown): Promise<Report> {
+  const isHit = error instanceof Error && error.cause instanceof TrialFailure;
+  const detail = isHit && (await heldForLists(cluster, declaredLists, error.message));
+  if (!detail) throw error;
   return buildReport({ state: "paused", reason: "lists-change", detail }, [], new Map(), {});
 }
 

@@ -9,6 +9,7 @@ import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import { keyOf, type ProgramList } from "../learn/list.ts";
 import { isUnfinished } from "./cleanup.ts";
+import { heldForLists } from "./held.ts";
 import type { RolloutRequest } from "./request.ts";
 import { readScope } from "./scope.ts";
 import { stagesFor } from "./stages.ts";
@@ -33,7 +34,11 @@ export async function forecastRollout(
   const scope = await readScope(cluster, request);
   if (!scope) return {};
   const survey = await surveyChange(cluster, (await read()).fleet, scope, request);
-  if (survey.refusal !== undefined) return { refusal: survey.refusal };
+  const { refusal } = survey;
+  if (refusal !== undefined) {
+    const summary = await heldForLists(cluster, request.declaredLists, refusal);
+    return summary === undefined ? { refusal } : { summary, isStaged: true };
+  }
   if (!scope.hasAgents)
     return { summary: "No agent runs yet. If the update installs them first, a trial and stages follow." };
   const note = unprotectedNote(survey);

@@ -10,6 +10,9 @@ export const POSTURES_ANNOTATION = "pulumi-kubearmor/postures";
 /** On a stage's copy: the Allow rules that it needs beside its own while it comes or goes. */
 export const BORROWED_ANNOTATION = "pulumi-kubearmor/borrowed";
 
+/** The name of the run that changes an install's postures, and the kind of its wave. */
+export const POSTURES_RUN = "postures";
+
 export type Part = "trial" | "stage";
 
 export const idOf = (run: string): string => createHash("sha256").update(run).digest("hex").slice(0, 10);

@@ -95,7 +95,9 @@ export class PostureChange {
     const names = Object.keys({ ...this.#earlier, ...this.wanted.namespaces });
     return {
       default: { ...this.wanted.default, ...Object.fromEntries(waiting.map((kind) => [kind, "audit"])) },
-      namespaces: Object.fromEntries(names.map((name) => [name, heldIn(name)])),
+      namespaces: Object.fromEntries(
+        names.map((name) => [name, heldIn(name)] as const).filter(([, held]) => Object.keys(held).length > 0),
+      ),
     };
   }
 

@@ -63,7 +63,7 @@ const test = story();
 
 test("the preview lists the nodes by stage, says what no stage holds back, and changes nothing", async () => {
   const before = [await podUids(sandbox, "kubearmor"), await template()];
-  release("crashing", WATCHFUL, { defaultPosture: { file: "block" } });
+  release("crashing", WATCHFUL, { defaultPosture: { file: "block" }, postureRollout: false });
   const output = await succeeds(stack.preview());
   expect(output).toMatch(/replaces the agent on 5 nodes, in about .*\s+canary, one at a time: node-\d/);
   expect(output).toContain("defaultPosture.file (from audit to block) reaches all nodes at once");

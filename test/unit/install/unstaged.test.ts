@@ -15,13 +15,14 @@ describe("a change of the agents' live settings", () => {
   const warning = (args: object) => liveSettingsWarning(agentArgs.parse(args), installed);
 
   test("is said to reach all nodes at once, with each argument", () => {
-    expect(warning({ defaultPosture: { network: "block" }, visibility: [] })).toContain(
+    expect(warning({ defaultPosture: { network: "block" }, postureRollout: false, visibility: [] })).toContain(
       "defaultPosture.network (from audit to block) and visibility (from process,network to none) reaches all nodes at once",
     );
   });
 
-  test("is not spoken of in a first install, or where only the pods change", () => {
+  test("is not spoken of in a first install, for a posture that is staged, or where only the pods change", () => {
     expect(liveSettingsWarning(agentArgs.parse({ visibility: [] }), undefined)).toBeUndefined();
+    expect(warning({ defaultPosture: { network: "block" } })).toBeUndefined();
     expect(warning({ version: "v1.7.3" })).toBeUndefined();
   });
 });
