@@ -11,6 +11,7 @@ export const NAMES: [pattern: RegExp, replacement: string][] = [
   [/^Staged(Restart.*)$/, "$1"],
   [/^KubeArmor(Images|NodePool|DefaultPosture|AlertThrottling|Relay|Certificate)$/, "$1"],
   [/^KubeArmor(AgentRollout.*)$/, "$1"],
+  [/^KubeArmorPostureRollout$/, "PolicyRollout"],
   [/^KubeArmorNamespacePostures$/, "NamespacePosture"],
   [/^KubeArmorPolicySpec(Process|File|Syscalls|Network|Capabilities)$/, "$1Rules"],
   [/^KubeArmorHostPolicySpec(Network|Capabilities|Device)$/, "Host$1Rules"],

@@ -33,9 +33,13 @@ export class BegunSteps {
   constructor(fleet: Fleet) {
     fleet.subscribe((kind, object) => {
       if (kind !== "Node" && kind !== "Pod") return;
-      const step = this.#byNode.get(kind === "Node" ? object.metadata.name : (object as Pod).spec.nodeName);
-      if (step) this.#changed.add(step);
+      this.touchNode(kind === "Node" ? object.metadata.name : (object as Pod).spec.nodeName);
     });
+  }
+
+  touchNode(node: string | undefined): void {
+    const step = this.#byNode.get(node);
+    if (step) this.#changed.add(step);
   }
 
   get size(): number {

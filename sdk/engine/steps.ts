@@ -84,6 +84,8 @@ export interface StepPlan {
   timeline?: Timeline;
   /** How long a step may go without being seen in force, in milliseconds. Without it, `podTimeout`. */
   timeout?: number;
+  /** The nodes of which there is news that the fleet does not show, since it was last asked. */
+  news?: () => Iterable<string>;
   /** To undo one step takes every step back. */
   undoesAll?: boolean;
   /** Trouble that no step of this kind can cause. */

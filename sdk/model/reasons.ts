@@ -76,8 +76,10 @@ export const PAUSE_REASONS = [
   "operator",
   "interrupted",
   "after",
-  "restricts-more",
   "unheard",
+  "restricts-more",
+  "lists-change",
+  "suspended",
   "dry-run",
 ] as const;
 export const HALT_REASONS = [

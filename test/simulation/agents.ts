@@ -4,12 +4,13 @@ import { Feeds } from "./feeds.ts";
 import { mergePatch } from "./patch.ts";
 import { isServing } from "./pods.ts";
 import { profilesOf, receiptText } from "./receipt.ts";
-import { blockedPrograms, POLICY_KINDS } from "./selectors.ts";
+import { allowedPrograms, blockedPrograms, POLICY_KINDS } from "./selectors.ts";
 import type { Store } from "./store.ts";
 import { isInjected } from "./webhook.ts";
 
 export const AGENT = { name: "kubearmor", namespace: "kubearmor", labels: { "kubearmor-app": "kubearmor" } };
 
+const POSTURE = "kubearmor-file-posture";
 const RENEWAL = 5 * MINUTE;
 
 export const isAgent = (pod: any) => pod.metadata.labels?.["kubearmor-app"] === "kubearmor";
@@ -36,7 +37,11 @@ export class Agents {
   readsAuditLog: (node: string) => boolean = () => true;
   /** Whether the pod has the rules of another that shares its profile. */
   conflicts: (pod: any) => boolean = () => false;
+  /** Whether the agents take notice of postures. */
+  seesPostures = true;
   #store: Store;
+  /** By node: the namespaces whose posture for files it has loaded as `block`. */
+  #blocking = new Map<string, string[]>();
   #listeners: ((node: string, policies: any[]) => void)[] = [];
   /** By node: the policies in force, those that were refused, the agent's pod, and the denials that its receipt has. */
   #loaded = new Map<string, any[]>();
@@ -54,6 +59,12 @@ export class Agents {
       policiesOn: (node) => this.#loaded.get(node) ?? [],
     });
     for (const kind of POLICY_KINDS) store.listen(kind, () => this.#pods.keys().forEach((node) => this.#load(node)));
+    const postureOf = (object: any) => object?.metadata.annotations?.[POSTURE] ?? object?.data?.defaultFilePosture;
+    for (const kind of ["Namespace", "ConfigMap"]) {
+      store.listen(kind, (object, before) => {
+        if (postureOf(object) !== postureOf(before)) this.#pods.keys().forEach((node) => this.#load(node));
+      });
+    }
     store.listen("Pod", (pod, before) => {
       const { nodeName } = (pod ?? before).spec;
       if (!nodeName) return;
@@ -72,7 +83,26 @@ export class Agents {
   blocks(pod: any, program: string) {
     const { nodeName } = pod.spec;
     const isHeld = isInjected(pod) || this.#enforcerOf(nodeName) === "bpf";
-    return isHeld && blockedPrograms(this.#loaded.get(nodeName) ?? [], pod).includes(program);
+    const isLeftOut = this.#listOf(pod)?.includes(program) === false;
+    return isHeld && (isLeftOut || blockedPrograms(this.#loaded.get(nodeName) ?? [], pod).includes(program));
+  }
+
+  /** The Allow list that confines the pod, if one does. */
+  #listOf(pod: any) {
+    const { nodeName } = pod.spec;
+    const isBlocking = this.#blocking.get(nodeName)?.includes(pod.metadata.namespace);
+    return isBlocking ? allowedPrograms(this.#loaded.get(nodeName) ?? [], pod) : undefined;
+  }
+
+  #blockingNamespaces(): string[] {
+    const { data } = this.#store.get("ConfigMap", { namespace: AGENT.namespace, name: "kubearmor-config" }) ?? {};
+    const isBlocking = ({ metadata }: any) => (metadata.annotations?.[POSTURE] ?? data?.defaultFilePosture) === "block";
+    return this.seesPostures
+      ? this.#store
+          .all("Namespace")
+          .filter(isBlocking)
+          .map(({ metadata }) => metadata.name)
+      : [];
   }
 
   /** The pod tries to run a program, and goes on either way. */
@@ -148,6 +178,7 @@ export class Agents {
       const verdicts = written().map((policy): [any, string] => [policy, this.refuses(policy, node) || ""]);
       const policies = verdicts.flatMap(([policy, message]) => (message ? [] : [policy]));
       this.#loaded.set(node, policies);
+      this.#blocking.set(node, this.#blockingNamespaces());
       this.#refused.set(
         node,
         verdicts.filter(([, message]) => message),

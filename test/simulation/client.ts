@@ -4,7 +4,6 @@ import { RESOURCES } from "../../sdk/model/cluster.ts";
 import { ApiError } from "../../sdk/model/errors.ts";
 import type { Simulation } from "./index.ts";
 import { PATCHES } from "./patch.ts";
-import { POLICY_KINDS } from "./selectors.ts";
 
 export interface Request {
   verb: "get" | "list" | "watch" | "create" | "dry-run" | "patch" | "delete" | "evict";
@@ -118,8 +117,11 @@ export class Client implements Cluster {
     return this.#send({ verb: dryRun ? "dry-run" : "patch", kind, ref }, () => {
       const patch = overTheWire(body);
       const before = store.get(kind, ref);
-      if (type === "apply" && POLICY_KINDS.includes(kind)) {
-        return before ? store.update({ ...before, spec: patch.spec }) : store.create({ apiVersion, kind, ...patch });
+      if (type === "apply" && /^KubeArmor\w*Policy$/.test(kind)) {
+        const metadata = before && { ...before.metadata, annotations: patch.metadata.annotations };
+        return before
+          ? store.update({ ...before, metadata, spec: patch.spec })
+          : store.create({ apiVersion, kind, ...patch });
       }
       if (!before) throw new ApiError(404, `${kind} "${ref.name}" not found`);
       const isWhole = type === "apply" && kind === "DaemonSet";

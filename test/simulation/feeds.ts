@@ -114,6 +114,11 @@ export class Feeds {
     if (!policy && !firstWith("Allow", policies, section, target)) this.#send("logs", pod, alert);
   }
 
+  /** An alert about the node itself. */
+  alertOn(node: string, alert: any) {
+    this.#tell("alerts", node, (handlers) => handlers.onAlert(alert));
+  }
+
   /** Nobody can hear this node, although its agent is Ready. Returns the cure. */
   cut(node: string) {
     this.#cut.add(node);

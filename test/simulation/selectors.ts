@@ -46,3 +46,14 @@ export function blockedPrograms(policies: any[], pod: any): string[] {
     )
     .map(({ path }) => path);
 }
+
+/** What these policies allow a pod to run. Undefined if it has no Allow list. */
+export function allowedPrograms(policies: any[], pod: any): string[] | undefined {
+  const lists = UNTRACKED.includes(pod.metadata.namespace) ? [] : policies.filter((policy) => selects(policy, pod));
+  const allowed = lists
+    .flatMap(({ spec: { action = "Block", process = {} } }) =>
+      (process.matchPaths ?? []).filter((rule) => (rule.action ?? process.action ?? action) === "Allow"),
+    )
+    .map(({ path }) => path);
+  return allowed.length > 0 ? allowed : undefined;
+}

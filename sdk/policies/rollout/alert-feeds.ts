@@ -9,6 +9,8 @@ import { excerpt } from "../../model/wording.ts";
 interface Listeners {
   onAlert: (alert: Alert) => void;
   onThrottled: (missed: Missed) => void;
+  /** A source has been found or lost. */
+  onLink?: () => void;
 }
 
 /** The alerts of some nodes, until the run ends. Nothing is opened before a node is asked for. */
@@ -64,6 +66,7 @@ export class AlertFeeds {
   #note(source: string, cause: string | undefined): void {
     if (cause === undefined) this.#unheard.delete(source);
     else this.#unheard.set(source, excerpt(cause));
+    this.#listeners.onLink?.();
     this.#session.waiters.wake();
   }
 }

@@ -10,7 +10,7 @@ import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
 import { alertOf } from "../in-force/kernel-denial.ts";
 import { lineFor } from "../learn/list.ts";
-import { isAccepted } from "../trial/findings.ts";
+import { isAccepted, recurringKey } from "../trial/findings.ts";
 import { isWrite, resourceOf } from "../trial/matching.ts";
 import { acceptEntry } from "../trial/messages.ts";
 import { editToUndo, type Restriction } from "../trial/restriction.ts";
@@ -167,7 +167,7 @@ export class NewDenials {
       this.#accepted.set(workload, denied);
       return;
     }
-    const entry = acceptEntry({ workload, resource: resource?.slice(0, 500) });
+    const entry = acceptEntry({ workload: recurringKey(workload), resource: resource?.slice(0, 500) });
     const detail = `${denied} To go on, ${edit}; or add ${entry} to rollout.accept. ${lineToAdd(restriction, alert)}${NOT_REDONE}`;
     this.#harmful.set(workload, { reason: "denied", detail, pod });
     session.waiters.wake();

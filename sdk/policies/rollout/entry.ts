@@ -20,7 +20,7 @@ import { unfinishedMessage } from "./outcome.ts";
 import { loosenPostures, settlePostures } from "./postures.ts";
 import type { RolloutOutcome, RolloutRequest } from "./request.ts";
 import { planRollout, type RolloutSubject, TrialFailure } from "./rollout.ts";
-import { readScope, type Scope } from "./scope.ts";
+import { awaitedList, readScope, type Scope } from "./scope.ts";
 import { AT_ONCE, isAtOnce, surveyChange, unprotectedNote } from "./survey.ts";
 import { SUSPENDED } from "./suspensions.ts";
 
@@ -75,7 +75,11 @@ export async function runRollout(run: Run, request: Request): Promise<Report | u
   const scope = await readScope(cluster, { ...request, name });
   if (!scope) return undefined;
   const subject = { ...request, name, scope };
-  if (!(await isUnfinished(cluster, name, recordNamespace)) && (await passesAtOnce(run, subject))) return undefined;
+  if (!(await isUnfinished(cluster, name, recordNamespace))) {
+    const stop = awaitedList(scope);
+    if (stop) return buildReport(stop, [], new Map(), {});
+    if (await passesAtOnce(run, subject)) return undefined;
+  }
   const report = await runOnce(run, subject);
   if (report.reason === "restricts-more" && maxDuration === undefined) return runRollout(run, request);
   const suspension = report.workloads.find(({ reason, rolledBack }) => reason === SUSPENDED && rolledBack);
@@ -106,6 +110,8 @@ async function runOnce(run: Run, subject: RolloutSubject): Promise<Report> {
       ],
       id,
       pace: paceOf(rollout, scope),
+      // A run that was complete vouches for the change only while its copies are there.
+      hasMore: !scope.hasStages,
       lastingNotes: trialNotesIn,
       plan: (session) => planRollout(session, subject),
     });

@@ -11,7 +11,7 @@ import { keyOf, type ProgramList } from "../learn/list.ts";
 import { isUnfinished } from "./cleanup.ts";
 import { heldForLists } from "./held.ts";
 import type { RolloutRequest } from "./request.ts";
-import { readScope } from "./scope.ts";
+import { awaitedList, readScope } from "./scope.ts";
 import { stagesFor } from "./stages.ts";
 import { AT_ONCE, isAtOnce, protectedAmong, type Survey, surveyChange, unprotectedNote } from "./survey.ts";
 
@@ -33,6 +33,8 @@ export async function forecastRollout(
   const { name, id, rollout } = request;
   const scope = await readScope(cluster, request);
   if (!scope) return {};
+  const list = awaitedList(scope);
+  if (list) return { summary: `The update will hold the change. ${list.detail}`, isStaged: true };
   const survey = await surveyChange(cluster, (await read()).fleet, scope, request);
   const { refusal } = survey;
   if (refusal !== undefined) {

@@ -37,6 +37,9 @@ function supersededOf({ metadata }: StoredPolicy): Superseded | undefined {
   return text === undefined ? undefined : (JSON.parse(text) as Superseded);
 }
 
+export const isSupersededByAnother = (policy: StoredPolicy, id: string): boolean =>
+  (supersededOf(policy)?.id ?? id) !== id;
+
 /** A network policy that selects pods has no `nodeSelector`, and is never superseded. */
 const selectorField = (policy: StoredPolicy): "selector" | "nodeSelector" =>
   isForNodes(policy) ? "nodeSelector" : "selector";

@@ -12,7 +12,7 @@ import { NodeTrial } from "./nodes/trial.ts";
 import { addNotes, notesOf } from "./notes.ts";
 import { removeCopies, removeStages, removeTrial } from "./objects.ts";
 import type { RolloutRequest } from "./request.ts";
-import { readScope, type Scope } from "./scope.ts";
+import { awaitedList, readScope, type Scope } from "./scope.ts";
 import { stagesFor } from "./stages.ts";
 import { planSteps } from "./steps.ts";
 import { AT_ONCE, restrictionsOf, type Survey, surveyChange, unprotectedNote } from "./survey.ts";
@@ -44,6 +44,8 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
   const survey = await surveyChange(cluster, fleet, subject.scope, subject);
   // Nothing may stand in the way of a revert that was cut short.
   if (Object.keys(record.view.failed).length === 0) {
+    const awaited = awaitedList(subject.scope);
+    if (awaited) return awaited;
     if (survey.refusal !== undefined) throw new TrialFailure(survey.refusal);
     const isTried = notesOf(session) !== undefined && !restrictsMore(session, survey.restrictions);
     const stop = isTried ? undefined : await passTrial(session, subject, survey);
@@ -51,7 +53,9 @@ export async function planRollout(session: Session, subject: RolloutSubject): Pr
   }
   const lookAround = async (): Promise<void> => {
     const scope = await readScope(cluster, subject);
-    if (scope && restrictsMore(session, restrictionsOf(scope, fleet))) stops.add(RESTRICTS_MORE);
+    const stop =
+      scope && (awaitedList(scope) ?? (restrictsMore(session, restrictionsOf(scope, fleet)) && RESTRICTS_MORE));
+    if (stop) stops.add(stop);
   };
   return planSteps(session, subject, survey, lookAround);
 }

@@ -1,15 +1,17 @@
 /** A request, set against the cluster as it is now. */
 import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
-import { listPolicies } from "../../kubearmor/install/installed.ts";
+import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { readSuspensions, suspensionOf } from "../../kubearmor/suspensions.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
+import { PART_LABEL } from "../../model/names.ts";
+import type { Stop } from "../../model/reasons.ts";
 import { flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
 import { suspendedTag } from "../suspension/form.ts";
 import { changesOf, mayRestrict, type PolicyChange, removalsOf } from "./change.ts";
 import { isForNodes, kindsFor } from "./kinds.ts";
-import { idOf } from "./names.ts";
-import { asInForce, asWritten } from "./objects.ts";
+import { idOf, ROLLOUT_LABEL } from "./names.ts";
+import { asInForce, asWritten, isSupersededByAnother } from "./objects.ts";
 import { PostureChange } from "./postures.ts";
 import { isSame } from "./rename.ts";
 import type { RolloutRequest } from "./request.ts";
@@ -28,6 +30,10 @@ export interface Scope {
   /** Without agents, it has their defaults. */
   config: AgentConfig;
   hasAgents: boolean;
+  /** Whether a stage of this rollout has left a copy. */
+  hasStages: boolean;
+  /** Another rollout's copy of an Allow list, or of what replaces one. It may yet be reverted. */
+  unsettledList?: string;
 }
 
 export type Asked = Pick<RolloutRequest, "name" | "policies" | "removed" | "postures" | "earlierPostures">;
@@ -50,7 +56,7 @@ export async function readScope(cluster: Cluster, asked: Asked): Promise<Scope |
   const nodeChanges = differing.filter(({ policy }) => isForNodes(policy));
   const podChanges = differing.filter(({ policy }) => !isForNodes(policy));
   const stored = asInForce(all, idOf(name));
-  const hasLists = stored.some(({ spec }) => flatten(spec).some(({ action }) => action === "Allow"));
+  const hasLists = all.some(isList);
   const restricts = podChanges.some(mayRestrict);
   if (!restricts && nodeChanges.length === 0 && !(asked.postures && hasLists)) return undefined;
 
@@ -59,7 +65,36 @@ export async function readScope(cluster: Cluster, asked: Asked): Promise<Scope |
   const postures = await readTightening(cluster, asked, config);
   if (!restricts && nodeChanges.length === 0 && !postures) return undefined;
   const changes = restricts ? podChanges : [];
-  return { policies, changes, nodeChanges, postures, stored, config, hasAgents: found !== undefined };
+  return {
+    policies,
+    changes,
+    nodeChanges,
+    postures,
+    stored,
+    config,
+    hasAgents: found !== undefined,
+    ...stagesAmong(all, idOf(name)),
+  };
+}
+
+const isList = ({ spec }: Pick<PolicyObject, "spec">): boolean =>
+  flatten(spec).some(({ action }) => action === "Allow");
+
+function stagesAmong(all: StoredPolicy[], id: string): Pick<Scope, "hasStages" | "unsettledList"> {
+  const copies = all.filter(({ metadata }) => metadata.labels?.[PART_LABEL] === "stage");
+  const isOwn = ({ metadata }: StoredPolicy): boolean => metadata.labels?.[ROLLOUT_LABEL] === id;
+  const unsettled = [
+    ...copies.filter((copy) => !isOwn(copy)),
+    ...all.filter((each) => isSupersededByAnother(each, id)),
+  ];
+  return { hasStages: copies.some(isOwn), unsettledList: unsettled.find(isList)?.metadata.name };
+}
+
+/** A posture would be tried on one version of a list, and might then block under the other. */
+export function awaitedList({ postures, unsettledList }: Scope): Stop | undefined {
+  if (!postures || unsettledList === undefined) return undefined;
+  const detail = `It waits until the rollout of the Allow list ${unsettledList} has ended; the next run then goes on.`;
+  return { state: "paused", reason: "lists-change", detail };
 }
 
 async function readTightening(

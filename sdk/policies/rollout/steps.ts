@@ -89,6 +89,7 @@ export async function planSteps(
     }),
     timeout: shared.timeout,
     undoesAll: true,
+    news: () => hosts.takeNews(),
     // A node's step watches all of its pods, and among those some Job always fails for reasons of its own.
     excuses: (pod, harm, workload) =>
       hasAnotherCause(pod, harm) ||

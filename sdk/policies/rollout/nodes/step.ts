@@ -30,6 +30,7 @@ export class NodeEnforcement {
   /** The nodes that have the new rules, or are about to. */
   readonly reached = new Set<string>();
   readonly denials = new Map<string, StepFailure>();
+  #hasNews = false;
   readonly write: () => Promise<void>;
 
   constructor(setting: SharedSetting, nodes: NodeRestrictions, openFeeds: OpenFeeds) {
@@ -38,6 +39,7 @@ export class NodeEnforcement {
     this.nodes = nodes;
     this.feeds = new AlertFeeds(session, openFeeds, {
       onAlert: (alert) => this.#hear(alert),
+      onLink: () => (this.#hasNews = true),
       onThrottled: ({ pod, detail }) => pod === undefined && session.progress.say(`${detail} A denial may go unheard.`),
     });
     const endings = new Map(session.record.endings.map(({ workload, outcome }) => [workload, outcome]));
@@ -52,6 +54,13 @@ export class NodeEnforcement {
       await copies.write(reached);
       await copies.supersede(reached);
     });
+  }
+
+  /** A denial, a lost feed and a suspension are rare, so each has every node looked at. */
+  takeNews(): Iterable<string> {
+    const hasNews = this.#hasNews || this.setting.suspension() !== undefined;
+    this.#hasNews = false;
+    return hasNews ? this.reached : [];
   }
 
   /** After a revert: waits for the nodes that stopped answering, and says how it stands with them. */
@@ -82,6 +91,7 @@ export class NodeEnforcement {
     if (!act || !objection) return;
     const detail = `Node ${act.node} was denied ${objection.what}. ${objection.wayOn}`;
     this.denials.set(act.node, { reason: "denied", detail });
+    this.#hasNews = true;
     this.setting.session.waiters.wake();
   }
 }
