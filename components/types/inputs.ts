@@ -278,7 +278,7 @@ export interface RestartConcurrency {
   podsPerNode?: Input<number | string | undefined>;
 }
 
-/** See {@link StagedRestartArgs.windows} and {@link AgentRollout.windows}, among others. */
+/** See {@link StagedRestartArgs.windows} and {@link PolicyRollout.windows}, among others. */
 export interface RestartWindow {
   /** The days on which it opens; without it, every day. */
   days?: Input<Input<"Mon" | "Tue" | "Wed" | "Thu" | "Fri" | "Sat" | "Sun">[] | undefined>;
@@ -294,7 +294,7 @@ export interface RestartWindow {
   timeZone?: Input<string | undefined>;
 }
 
-/** See {@link StagedRestartArgs.gates} and {@link AgentRollout.gates}, among others. */
+/** See {@link StagedRestartArgs.gates} and {@link PolicyRollout.gates}, among others. */
 export interface Gate {
   /** Open while a GET succeeds. */
   http?: Input<GateHttp | undefined>;
@@ -461,6 +461,8 @@ export interface KubeArmorArgs {
   visibility?: Input<Input<"process" | "file" | "network" | "capabilities" | "dns" | "ima">[] | undefined>;
   /** By namespace: `file`, `network`, `capabilities` and `visibility` of its own. It must be a plain object. */
   namespacePostures?: Record<string, Input<NamespacePosture>>;
+  /** As a policy's rollout, for a posture that would newly block. false applies it at once. It must not be an Output. */
+  postureRollout?: false | PolicyRollout;
   /**
    * The events that are logged for nodes.
    * @default []
@@ -594,6 +596,136 @@ export interface NamespacePosture {
   capabilities?: Input<"audit" | "block" | undefined>;
   /** The events that are logged for its pods. */
   visibility?: Input<Input<"process" | "file" | "network" | "capabilities" | "dns" | "ima">[] | undefined>;
+}
+
+/** See {@link KubeArmorArgs.postureRollout} and {@link AgentArgs.postureRollout}, among others. */
+export interface PolicyRollout extends NotAnOutput {
+  /**
+   * How long what would be blocked is only audited. "0s" skips the trial.
+   * @default "10m"
+   */
+  trial?: Input<string | undefined>;
+  /**
+   * How long the workloads are watched after each stage.
+   * @default "2m"
+   */
+  bake?: Input<string | undefined>;
+  /** In order. A namespace joins the first that picks it. */
+  stages?: Input<Input<PolicyRolloutStage>[] | undefined>;
+  /**
+   * What may be blocked although the trial or a stage saw it.
+   * @default []
+   */
+  accept?: Input<Input<string | PolicyRolloutAccept>[] | undefined>;
+  /**
+   * Checked before each stage, and while it bakes.
+   * @default []
+   */
+  gates?: Input<Input<Gate>[] | undefined>;
+  /** The pods by which a trial proves that it hears. */
+  probe?: Input<PolicyRolloutProbe | undefined>;
+  /** For learnt lists in a PolicySet: consents, also to their dry runs' restarts. */
+  lists?: Input<PolicyRolloutLists | undefined>;
+  /** Stop after this stage, or after the "trial". Changing it approves more. */
+  through?: Input<string | undefined>;
+  /**
+   * The longest wait for a pod to be Ready or replaced, or for a gate.
+   * @default "10m"
+   */
+  podTimeout?: Input<string | undefined>;
+  /** Past this, nothing new starts and the run pauses. */
+  maxDuration?: Input<string | undefined>;
+  /**
+   * Outside all of these, nothing new starts and the run pauses.
+   * @default []
+   */
+  windows?: Input<Input<RestartWindow>[] | undefined>;
+  /** The wave outputs of other changes. This one starts only when each is complete. */
+  after?: Input<unknown[] | undefined>;
+  /**
+   * Where the run record is kept.
+   * @default "kube-system"
+   */
+  recordNamespace?: Input<string | undefined>;
+}
+
+/** See {@link PolicyRollout.stages}. */
+export interface PolicyRolloutStage {
+  /** Its name, for through and in reports. */
+  name: Input<string>;
+  /** Picks these namespaces (globs). */
+  namespaces?: Input<Input<string>[] | undefined>;
+  /** Picks this share of those left, smallest first. */
+  percent?: Input<number | undefined>;
+  /** In place of the rollout's. */
+  bake?: Input<string | undefined>;
+}
+
+/** See {@link PolicyRollout.accept}. */
+export interface PolicyRolloutAccept {
+  /** The workloads (a glob). Alone, it also accepts that they could not be heard. */
+  workload: Input<string>;
+  /** Only what this program does (a glob). */
+  program?: Input<string | undefined>;
+  /** Only this file, program or protocol (a glob). */
+  resource?: Input<string | undefined>;
+}
+
+/** See {@link PolicyRollout.probe}. */
+export interface PolicyRolloutProbe {
+  /** An image with bash and sleep; without it, the agent's. */
+  image?: Input<string | undefined>;
+  /** Secrets, in each namespace, to pull it with. */
+  imagePullSecrets?: Input<Input<string>[] | undefined>;
+  /**
+   * The longest that a probe may go unheard, or a stage lack its evidence.
+   * @default "2m"
+   */
+  timeout?: Input<string | undefined>;
+}
+
+/** See {@link PolicyRollout.lists}. */
+export interface PolicyRolloutLists {
+  /**
+   * Workloads (globs) whose images need no digest.
+   * @default []
+   */
+  allowTags?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) that need not have been heard to start on both an empty and a full volume.
+   * @default []
+   */
+  allowUnexercised?: Input<Input<string>[] | undefined>;
+  /**
+   * Whether StatefulSets are restarted, or listed with the command to run.
+   * @default "skip"
+   */
+  statefulSets?: Input<"skip" | "restart" | undefined>;
+  /**
+   * Whether DaemonSets are restarted, or listed with the command to run.
+   * @default "skip"
+   */
+  daemonSets?: Input<"skip" | "restart" | undefined>;
+  /**
+   * Workloads (globs) that may go to zero Ready pods.
+   * @default []
+   */
+  allowDowntime?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped.
+   * @default []
+   */
+  allowDataLoss?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime.
+   * @default []
+   */
+  stopFirst?: Input<Input<string>[] | undefined>;
+  /**
+   * Workloads (globs) that may be evicted although an operator owns them.
+   * @default []
+   */
+  allowOperatorOwned?: Input<Input<string>[] | undefined>;
 }
 
 /** See {@link KubeArmorArgs.alertThrottling} and {@link AgentArgs.alertThrottling}. */
@@ -1241,6 +1373,8 @@ export interface AgentArgs {
   visibility?: Input<Input<"process" | "file" | "network" | "capabilities" | "dns" | "ima">[] | undefined>;
   /** By namespace: `file`, `network`, `capabilities` and `visibility` of its own. It must be a plain object. */
   namespacePostures?: Record<string, Input<NamespacePosture>>;
+  /** As a policy's rollout, for a posture that would newly block. false applies it at once. It must not be an Output. */
+  postureRollout?: false | PolicyRollout;
   /**
    * The events that are logged for nodes.
    * @default []
@@ -1893,136 +2027,6 @@ export interface PolicyMetadata {
   labels?: Input<Record<string, Input<string>> | undefined>;
   /** The policy's annotations. */
   annotations?: Input<Record<string, Input<string>> | undefined>;
-}
-
-/** See {@link KubeArmorPolicyArgs.rollout} and {@link KubeArmorClusterPolicyArgs.rollout}, among others. */
-export interface PolicyRollout extends NotAnOutput {
-  /**
-   * How long what would be blocked is only audited. "0s" skips the trial.
-   * @default "10m"
-   */
-  trial?: Input<string | undefined>;
-  /**
-   * How long the workloads are watched after each stage.
-   * @default "2m"
-   */
-  bake?: Input<string | undefined>;
-  /** In order. A namespace joins the first that picks it. */
-  stages?: Input<Input<PolicyRolloutStage>[] | undefined>;
-  /**
-   * What may be blocked although the trial or a stage saw it.
-   * @default []
-   */
-  accept?: Input<Input<string | PolicyRolloutAccept>[] | undefined>;
-  /**
-   * Checked before each stage, and while it bakes.
-   * @default []
-   */
-  gates?: Input<Input<Gate>[] | undefined>;
-  /** The pods by which a trial proves that it hears. */
-  probe?: Input<PolicyRolloutProbe | undefined>;
-  /** For learnt lists in a PolicySet: consents, also to their dry runs' restarts. */
-  lists?: Input<PolicyRolloutLists | undefined>;
-  /** Stop after this stage, or after the "trial". Changing it approves more. */
-  through?: Input<string | undefined>;
-  /**
-   * The longest wait for a pod to be Ready or replaced, or for a gate.
-   * @default "10m"
-   */
-  podTimeout?: Input<string | undefined>;
-  /** Past this, nothing new starts and the run pauses. */
-  maxDuration?: Input<string | undefined>;
-  /**
-   * Outside all of these, nothing new starts and the run pauses.
-   * @default []
-   */
-  windows?: Input<Input<RestartWindow>[] | undefined>;
-  /** The wave outputs of other changes. This one starts only when each is complete. */
-  after?: Input<unknown[] | undefined>;
-  /**
-   * Where the run record is kept.
-   * @default "kube-system"
-   */
-  recordNamespace?: Input<string | undefined>;
-}
-
-/** See {@link PolicyRollout.stages}. */
-export interface PolicyRolloutStage {
-  /** Its name, for through and in reports. */
-  name: Input<string>;
-  /** Picks these namespaces (globs). */
-  namespaces?: Input<Input<string>[] | undefined>;
-  /** Picks this share of those left, smallest first. */
-  percent?: Input<number | undefined>;
-  /** In place of the rollout's. */
-  bake?: Input<string | undefined>;
-}
-
-/** See {@link PolicyRollout.accept}. */
-export interface PolicyRolloutAccept {
-  /** The workloads (a glob). Alone, it also accepts that they could not be heard. */
-  workload: Input<string>;
-  /** Only what this program does (a glob). */
-  program?: Input<string | undefined>;
-  /** Only this file, program or protocol (a glob). */
-  resource?: Input<string | undefined>;
-}
-
-/** See {@link PolicyRollout.probe}. */
-export interface PolicyRolloutProbe {
-  /** An image with bash and sleep; without it, the agent's. */
-  image?: Input<string | undefined>;
-  /** Secrets, in each namespace, to pull it with. */
-  imagePullSecrets?: Input<Input<string>[] | undefined>;
-  /**
-   * The longest that a probe may go unheard, or a stage lack its evidence.
-   * @default "2m"
-   */
-  timeout?: Input<string | undefined>;
-}
-
-/** See {@link PolicyRollout.lists}. */
-export interface PolicyRolloutLists {
-  /**
-   * Workloads (globs) whose images need no digest.
-   * @default []
-   */
-  allowTags?: Input<Input<string>[] | undefined>;
-  /**
-   * Workloads (globs) that need not have been heard to start on both an empty and a full volume.
-   * @default []
-   */
-  allowUnexercised?: Input<Input<string>[] | undefined>;
-  /**
-   * Whether StatefulSets are restarted, or listed with the command to run.
-   * @default "skip"
-   */
-  statefulSets?: Input<"skip" | "restart" | undefined>;
-  /**
-   * Whether DaemonSets are restarted, or listed with the command to run.
-   * @default "skip"
-   */
-  daemonSets?: Input<"skip" | "restart" | undefined>;
-  /**
-   * Workloads (globs) that may go to zero Ready pods.
-   * @default []
-   */
-  allowDowntime?: Input<Input<string>[] | undefined>;
-  /**
-   * Workloads (globs) whose data may go with their pods, as in an emptyDir. Others are skipped.
-   * @default []
-   */
-  allowDataLoss?: Input<Input<string>[] | undefined>;
-  /**
-   * Workloads (globs) whose old pod is gone before the new one starts. It implies their downtime.
-   * @default []
-   */
-  stopFirst?: Input<Input<string>[] | undefined>;
-  /**
-   * Workloads (globs) that may be evicted although an operator owns them.
-   * @default []
-   */
-  allowOperatorOwned?: Input<Input<string>[] | undefined>;
 }
 
 /** The arguments of a `SecurityPolicy` that is a KubeArmorClusterPolicy. */

@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type Sandbox, startSandbox } from "../../sandbox/index.ts";
 import { createStack } from "../../support/pulumi.ts";
+import { deployment } from "../../support/workloads.ts";
+import { podPolicy } from "../../unit/policies/fixtures.ts";
 
 let sandbox: Sandbox;
 beforeAll(async () => void (sandbox = await startSandbox({ nodes: [{ enforcer: "bpf" }] })));
@@ -12,7 +14,7 @@ const annotationsOf = async (name: string) =>
   (await sandbox.api.get(`/api/v1/namespaces/${name}`)).metadata.annotations ?? {};
 const config = () => sandbox.api.get("/api/v1/namespaces/kubearmor/configmaps/kubearmor-config");
 
-test("postures move from one namespace to the next, and the agents' ConfigMap changes in place", async () => {
+test("postures go by stages and are held while they pause, and the agents' ConfigMap changes in place", async () => {
   for (const name of ["shop", "pay"])
     await sandbox.api.post("/api/v1/namespaces", { metadata: { name, annotations: { own: "kept" } } });
   const first = { namespacePostures: { shop: { file: "block", visibility: ["file", "process"] } } };
@@ -25,14 +27,30 @@ test("postures move from one namespace to the next, and the agents' ConfigMap ch
   });
   const { uid } = (await config()).metadata;
 
-  stack.setProgram(
-    program({ namespacePostures: { pay: { network: "block" } }, defaultPosture: { capabilities: "block" } }),
-  );
-  const changed = await stack.up();
-  expect(changed.code, changed.output).toBe(0);
+  const list = { network: { matchProtocols: [{ protocol: "tcp" }] }, action: "Allow" };
+  for (const name of ["pay", "shop"]) {
+    await sandbox.deploy(name, [deployment("web", { replicas: 1 })]);
+    await sandbox.apply([podPolicy(list, name)]);
+  }
+  // These agents serve no feed.
+  const postureRollout = { trial: "0s", bake: "0s", accept: ["*/web"] };
+  const second = { namespacePostures: { pay: { network: "block" } }, defaultPosture: { network: "block" } };
+  stack.setProgram(program({ ...second, postureRollout: { ...postureRollout, through: "canary" } }));
+  const paused = await stack.up();
+  expect([paused.code, paused.output]).toEqual([0, expect.stringContaining("stay in place in stage canary")]);
+  expect(await annotationsOf("pay")).toMatchObject({ "kubearmor-network-posture": "block" });
   expect(await annotationsOf("shop")).toEqual({ own: "kept" });
-  expect(await annotationsOf("pay")).toMatchObject({ own: "kept", "kubearmor-network-posture": "block" });
-  expect(await config()).toMatchObject({ metadata: { uid }, data: { defaultCapabilitiesPosture: "block" } });
+  expect((await config()).data.defaultNetworkPosture).toBe("audit");
+
+  stack.setProgram(program({ ...second, postureRollout }));
+  const changed = await stack.up();
+  expect([changed.code, changed.output]).toEqual([0, expect.stringContaining("Stage half: enforcing in shop")]);
+  expect(await annotationsOf("pay")).toEqual({
+    own: "kept",
+    "kubearmor-network-posture": "block",
+    "pulumi.com/patchForce": "true",
+  });
+  expect(await config()).toMatchObject({ metadata: { uid }, data: { defaultNetworkPosture: "block" } });
 
   const refreshed = await stack.preview("--refresh", "--expect-no-changes");
   expect(refreshed.code, refreshed.output).toBe(0);

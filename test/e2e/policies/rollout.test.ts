@@ -194,4 +194,37 @@ describe("stages", () => {
     const again = start(after, settings);
     expect([await again.outcome, again.messages]).toEqual([await outcome, []]);
   });
+
+  test("of a network policy leave the old one as its owner can apply it again", async () => {
+    const path = `${GROUP}/kubearmornetworkpolicies`;
+    const rules = {
+      nodeSelector: { matchLabels: { "kubernetes.io/os": "linux" } },
+      egress: [{ ports: [{ port: "25" }] }],
+    };
+    const policy = (action: string) => ({
+      apiVersion: "security.kubearmor.com/v1",
+      kind: "KubeArmorNetworkPolicy",
+      metadata: { name: "p" },
+      spec: { ...rules, action },
+    });
+    const { api, kubeconfig } = scene.sandbox;
+    onTestFinished(async () => void (await api.request("DELETE", path)));
+    await scene.sandbox.apply([policy("Audit")]);
+    expect(await start(policy("Block"), { trial: "200ms", through: "canary" }).outcome).toMatch(
+      /^The rollout is paused/,
+    );
+    const hosts = (await api.list(path)).map(({ spec }) => [
+      spec.action,
+      spec.nodeSelector.matchLabels["kubernetes.io/hostname"],
+    ]);
+    expect(hosts).toEqual([
+      ["Audit", expect.stringMatching(/^(aa|bpf)$/)],
+      ["Block", hosts[0][1] === "aa" ? "bpf" : "aa"],
+    ]);
+
+    expect(await start(policy("Block"), { trial: "200ms" }).outcome).toBe("passed");
+    await scene.sandbox.apply([policy("Block")]);
+    await withCluster({ kubeconfig }, (cluster) => cleanUpRollout(cluster, "policy/p", "kube-system"));
+    expect((await api.list(path)).map(({ spec }) => spec)).toEqual([policy("Block").spec]);
+  });
 });
