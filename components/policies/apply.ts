@@ -16,6 +16,7 @@ import { userError } from "../support/user-error.ts";
 import { unstagedWave } from "../support/wave.ts";
 import type { PolicyRollout } from "../types/inputs.ts";
 import { afterConfinement } from "./confiners.ts";
+import { declareLists } from "./declared-lists.ts";
 import { showForecast } from "./forecast.ts";
 import { refuseMisapplied, showImpact, type Subject } from "./impact.ts";
 import { readingOf } from "./reading.ts";
@@ -64,6 +65,7 @@ export function applyPolicies<Created extends pulumi.Resource[]>(
   change: PolicyChange<Created>,
 ): Applied<Created> {
   const { policies, rollout: settings = {}, dependsOn } = change;
+  declareLists(component, policies);
   const reviewed = knownValueOf(policies).then((known) => known && review(component, change, known));
   const passage =
     settings === false

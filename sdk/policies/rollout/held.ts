@@ -10,7 +10,7 @@ import { isSame } from "./rename.ts";
 import type { Held, Wanted } from "./request.ts";
 
 /** Of the policies alone. */
-export function heldForm({ policies, removed = [] }: Wanted, stored: PolicyObject[]): Held {
+function heldForm({ policies, removed = [] }: Wanted, stored: PolicyObject[]): Held {
   return {
     policies: policies.map((policy) => {
       const spec = stored.find((other) => isSame(policy, other))?.spec;

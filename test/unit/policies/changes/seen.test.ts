@@ -19,20 +19,10 @@ const PROGRAMS = [LS, CAT, CURL, HOOK];
 const NAMESPACES = ["a", "b"];
 
 const workload = fc.record({ program: fc.constantFrom(LS, CAT), hasHook: fc.constantFrom(false, false, true) });
-const rules = fc.oneof(
-  {
-    weight: 4,
-    arbitrary: fc.record({ action: fc.constant("Allow"), programs: fc.subarray(PROGRAMS, { minLength: 2 }) }),
-  },
-  {
-    weight: 2,
-    arbitrary: fc.record({
-      action: fc.constant("Block"),
-      programs: fc.subarray(PROGRAMS, { minLength: 1, maxLength: 1 }),
-    }),
-  },
-  { weight: 2, arbitrary: fc.constant(undefined) },
-);
+const list = fc.record({ action: fc.constant("Allow"), programs: fc.subarray(PROGRAMS, { minLength: 1 }) });
+const block = fc.record({ action: fc.constant("Block"), programs: fc.tuple(fc.constantFrom(CURL, ...PROGRAMS)) });
+const listOrNone = fc.option(list, { freq: 3, nil: undefined });
+const rules = fc.oneof(listOrNone, listOrNone, block);
 const posture = fc.constantFrom("block", "block", "audit", undefined);
 const updateOf = (change: fc.Arbitrary<any>) =>
   fc.record({
@@ -43,13 +33,14 @@ const updateOf = (change: fc.Arbitrary<any>) =>
   });
 /** Of two cluster policies and one in `a`. What it lacks is deleted. */
 const ofSet = updateOf(fc.record({ set: fc.tuple(rules, rules, rules) }));
+const ofLists = updateOf(fc.record({ set: fc.tuple(list, listOrNone, listOrNone) }));
 /** Of the default and of the two namespaces. */
 const ofPostures = updateOf(fc.record({ postures: fc.tuple(posture, posture, posture) }));
 const scenario = fc.record({
   workloads: fc.tuple(workload, workload),
   blocksAtFirst: fc.constantFrom(false, false, true),
   accepted: fc.constantFrom(undefined, undefined, CAT),
-  updates: fc.tuple(ofSet, ofPostures, ofSet, fc.oneof(ofSet, ofPostures)),
+  updates: fc.tuple(ofLists, ofPostures, ofSet, fc.oneof(ofSet, ofPostures)),
 });
 
 type Scenario = typeof scenario extends fc.Arbitrary<infer Value> ? Value : never;
