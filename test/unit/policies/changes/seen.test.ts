@@ -19,7 +19,10 @@ const PROGRAMS = [LS, CAT, CURL, HOOK];
 const NAMESPACES = ["a", "b"];
 
 const workload = fc.record({ program: fc.constantFrom(LS, CAT), hasHook: fc.constantFrom(false, false, true) });
-const list = fc.record({ action: fc.constant("Allow"), programs: fc.subarray(PROGRAMS, { minLength: 1 }) });
+const list = fc.record({
+  action: fc.constant("Allow"),
+  programs: fc.oneof(fc.subarray(PROGRAMS, { minLength: 1 }), fc.constant([LS, CAT, HOOK])),
+});
 const block = fc.record({ action: fc.constant("Block"), programs: fc.tuple(fc.constantFrom(CURL, ...PROGRAMS)) });
 const listOrNone = fc.option(list, { freq: 3, nil: undefined });
 const rules = fc.oneof(listOrNone, listOrNone, block);
