@@ -11,7 +11,7 @@ import { FULL } from "../../../support/long.ts";
 import { CAT, CURL, LS, policy, postures, scene } from "./scene.ts";
 
 const SEED = Number(process.env.SEED ?? 1);
-const RUNS = Number(process.env.RUNS ?? (FULL ? 400 : 15));
+const RUNS = Number(process.env.RUNS ?? (FULL ? 400 : 25));
 
 /** Only a preStop hook names this one, so no trial hears it. */
 const HOOK = "/usr/bin/drain";
