@@ -11,6 +11,7 @@ import { warn } from "./support/log.ts";
 import type { SecurityPolicyArgs } from "./types/inputs.ts";
 import { applyPolicies, specAt } from "./policies/apply.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
+import { declareLists } from "./policies/declared-lists.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
 import { defaultNamespace, derivedName, standInName } from "./policies/identity.ts";
 import { applyPolicyRules } from "./policies/impact.ts";
@@ -53,6 +54,11 @@ export class SecurityPolicy extends pulumi.ComponentResource {
     });
     const spec: pulumi.OutputInstance<PolicySpec> = settings.spec;
     const policy = metadata.apply((known) => spec.apply((rules) => this.#whole(name, kind, known, rules)));
+    // `policy` may wait for the install, whose postures must know of it sooner.
+    declareLists(
+      this,
+      metadata.apply((known) => spec.apply((rules) => [{ kind, metadata: { name, ...known }, spec: rules }])),
+    );
 
     const { created, last, wave } = applyPolicies(this, name, {
       kind: "policy",
