@@ -33,11 +33,11 @@ export class BegunSteps {
   constructor(fleet: Fleet) {
     fleet.subscribe((kind, object) => {
       if (kind !== "Node" && kind !== "Pod") return;
-      this.touchNode(kind === "Node" ? object.metadata.name : (object as Pod).spec.nodeName);
+      this.#touchNode(kind === "Node" ? object.metadata.name : (object as Pod).spec.nodeName);
     });
   }
 
-  touchNode(node: string | undefined): void {
+  #touchNode(node: string | undefined): void {
     const step = this.#byNode.get(node);
     if (step) this.#changed.add(step);
   }
@@ -95,7 +95,8 @@ export class BegunSteps {
   }
 
   /** The steps whose answers may have changed. Each must then be given to `lookedAt`. */
-  takeDue(now: number): Step[] {
+  takeDue(now: number, news: Iterable<string> = []): Step[] {
+    for (const node of news) this.#touchNode(node);
     for (const [step, time] of this.#wakeAt) if (time <= now) this.#changed.add(step);
     const due = this.areByNode ? [...this.#changed] : this.steps();
     this.#changed.clear();

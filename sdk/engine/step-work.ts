@@ -194,8 +194,7 @@ export class StepWork implements Work {
 
   /** Undoes each step that has done harm, or has gone unseen for too long. Returns when to look again. */
   #look(): number {
-    for (const node of this.#plan.news?.() ?? []) this.#begun.touchNode(node);
-    const due = this.#begun.takeDue(this.#session.clock.now());
+    const due = this.#begun.takeDue(this.#session.clock.now(), this.#plan.news?.());
     for (const step of due) this.#accuse(step, this.#begun.has(step) ? step.failure?.() : undefined);
     for (const { step, ...failure } of this.#health?.harms() ?? []) this.#accuse(step, failure);
     for (const step of due) this.#begun.lookedAt(step, this.#nextLook(step));
