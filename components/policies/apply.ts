@@ -82,7 +82,7 @@ export function applyPolicies<Created extends pulumi.Resource[]>(
     else if (found) await registered(created).then(() => keepSuspended(found, found.policies));
   });
   // Through the plugin, Pulumi waits only for what an output waits for.
-  return { created, last, wave: pulumi.output(finished).apply(() => wave) };
+  return { created, last, wave: pulumi.output(finished.then(() => true)).apply(() => wave) };
 }
 
 export const specAt = (written: pulumi.Output<PolicyObject[]>, at: number): pulumi.Output<unknown> =>

@@ -18,7 +18,7 @@ const HEADING = "## Every field\n";
 const page = readFileSync(PAGE, "utf8");
 
 // These have Kubernetes' own shapes, or a page of their own.
-const OPAQUE = /^restart\.|(resources|tolerations\[\]|securityContext|namespaceSelector)\./;
+const OPAQUE = /^(restart|postureRollout)\.|(resources|tolerations\[\]|securityContext|namespaceSelector)\./;
 const fields = fieldsOf(kubeArmorArgs).filter(({ path }) => !OPAQUE.test(path));
 const isOfPods = ({ path }) => /^(agent|controller|relay|monitoring)\./.test(path) && path.split(".")[1] in podFields;
 
