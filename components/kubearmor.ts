@@ -67,7 +67,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
     if (values.policyAuthors) {
       const authors = given.parse(policyAuthors, values.policyAuthors);
-      admitAuthors(name, { authors, namespace: agent.namespace }, { parent: this, dependsOn: agent.crds });
+      admitAuthors(name, authors, { parent: this, dependsOn: agent.crds });
     }
     const controller = new Controller(
       name,

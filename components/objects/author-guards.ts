@@ -2,11 +2,11 @@
 import type * as k8s from "@pulumi/kubernetes";
 import { z } from "zod";
 import { POLICY_GROUP, POLICY_KINDS } from "../../sdk/model/installation.ts";
-import { PART_LABEL } from "../../sdk/model/names.ts";
+import { FILE_TRIAL_PREFIX, PART_LABEL, ROLLOUT_LABEL } from "../../sdk/model/names.ts";
 import { LISTING_SECTIONS } from "../../sdk/model/security-policy/auditing.ts";
 import { policyType, RULE_LISTS } from "../../sdk/model/security-policy/flatten.ts";
 import { SPECS } from "../../sdk/model/security-policy/specs.ts";
-import { ROLLOUT_LABEL } from "../../sdk/policies/rollout/names.ts";
+import { LEARNT_ANNOTATION } from "../../sdk/policies/learn/list.ts";
 import { metadata } from "./common.ts";
 
 type Guard = k8s.admissionregistration.v1.ValidatingAdmissionPolicyArgs;
@@ -101,15 +101,19 @@ function isKnown(value: string, { properties, items }: z.core.JSONSchema.BaseSch
 
 const OURS = "pulumi-kubearmor/";
 
-/** In CEL: whether the object has a label or an annotation of ours. */
+/** In CEL: whether the object has a label or an annotation of ours. That of `learn` means nothing in a cluster. */
 const isMarked = (object: string): string =>
   ["labels", "annotations"]
-    .map((map) => `${object}.metadata.?${map}.orValue({}).exists(key, key.startsWith(${literal(OURS)}))`)
+    .map(
+      (map) =>
+        `${object}.metadata.?${map}.orValue({}).exists(key, key.startsWith(${literal(OURS)}) && key != ${literal(LEARNT_ANNOTATION)})`,
+    )
     .join(" || ");
 
-/** In CEL: whether it has the labels of a trial's copy, and no other mark of ours. */
-const isTrialCopy = (object: string): string =>
+/** In CEL: whether it has the labels of what the command `trial` makes, and no other mark of ours. */
+const isOfFileTrial = (object: string): string =>
   `${object}.metadata.?labels[?${literal(PART_LABEL)}].orValue("") == "trial" && ` +
+  `${object}.metadata.labels[?${literal(ROLLOUT_LABEL)}].orValue("").startsWith(${literal(FILE_TRIAL_PREFIX)}) && ` +
   `${object}.metadata.labels.all(key, !key.startsWith(${literal(OURS)}) || key in ${literal([PART_LABEL, ROLLOUT_LABEL])}) && ` +
   `!${object}.metadata.?annotations.orValue({}).exists(key, key.startsWith(${literal(OURS)}))`;
 
@@ -119,62 +123,55 @@ const ONLY_AUDITS = [
   ...LISTS.map(([section, list]) => `${rulesIn(section, list)}.all(rule, rule.?action.orValue("Audit") == "Audit")`),
 ].join(" && ");
 
-const RESERVED_NAME = "^kubearmor-(probe|verify)-|-(stage|trial)-[0-9a-f]{10}(-|$)";
+const RESERVED_NAME = "^kubearmor-verify-|-(stage|trial|probe)-[0-9a-f]{10}(-|$)";
 
 const rulesFor = (operations: string[]): k8s.types.input.admissionregistration.v1.MatchResources => ({
   resourceRules: [{ apiGroups: [POLICY_GROUP], apiVersions: ["*"], operations, resources: [plural], scope: "*" }],
 });
 
-/** `namespace` is the install's. Whoever may reach the agents there can run `trial FILE`, which makes copies that audit. */
-function contentGuard(namespace: string): Guard["spec"] {
-  const mayListen = `authorizer.group("").resource("pods").subresource("portforward").namespace(${literal(namespace)}).check("create").allowed()`;
-  const onWrite = ({ expression, message }: Validation): Validation => ({
-    expression: `request.operation == "DELETE" || (${expression})`,
-    message,
-  });
-  return {
-    failurePolicy: "Fail",
-    matchConstraints: rulesFor(["CREATE", "UPDATE", "DELETE"]),
-    matchConditions: Object.entries(PLATFORM).map(([name, holds]) => ({
-      name: `no-${name}`,
-      expression: `!(${holds})`,
+const CONTENT: Validation[] = [
+  {
+    expression: 'variables.spec.?apparmor.orValue("") == ""',
+    message:
+      "spec.apparmor: only the platform may write rules in AppArmor's own language, which could reach other namespaces.",
+  },
+  {
+    expression: `!${matches("object.metadata.name", RESERVED_NAME)}`,
+    message: "metadata.name: the names of a rollout's copies and probes are the platform's. Choose another.",
+  },
+  {
+    expression: `!(${isMarked("object")}) || (${isOfFileTrial("object")} && ${ONLY_AUDITS})`,
+    message: `metadata: labels and annotations under ${OURS} are the platform's.`,
+  },
+  {
+    expression: isKnown("variables.spec", z.toJSONSchema(SPECS.KubeArmorPolicy)).join(" && "),
+    message:
+      "spec: it has a field that this package does not know, and so cannot check. Remove it, or check its spelling.",
+  },
+  {
+    expression:
+      'variables.spec.?selector.?matchExpressions.orValue([]).all(each, each.?key.orValue("label") == "label")',
+    message: "spec.selector.matchExpressions: the only key is label.",
+  },
+  ...textValidations(),
+];
+
+const CONTENT_GUARD: Guard["spec"] = {
+  failurePolicy: "Fail",
+  matchConstraints: rulesFor(["CREATE", "UPDATE", "DELETE"]),
+  matchConditions: Object.entries(PLATFORM).map(([name, holds]) => ({ name: `no-${name}`, expression: `!(${holds})` })),
+  variables: [{ name: "spec", expression: "dyn(object.?spec.orValue({}))" }],
+  validations: [
+    {
+      expression: `request.operation == "CREATE" || !(${isMarked("oldObject")}) || (${isOfFileTrial("oldObject")})`,
+      message: "A rollout is using this policy. Only the platform may change it meanwhile.",
+    },
+    ...CONTENT.map(({ expression, message }) => ({
+      expression: `request.operation == "DELETE" || (${expression})`,
+      message,
     })),
-    variables: [
-      { name: "spec", expression: "dyn(object.?spec.orValue({}))" },
-      { name: "mayListen", expression: mayListen },
-    ],
-    validations: [
-      {
-        expression: `request.operation == "CREATE" || !(${isMarked("oldObject")}) || (${isTrialCopy("oldObject")} && variables.mayListen)`,
-        message: "A rollout is using this policy. Only the platform may change it meanwhile.",
-      },
-      ...[
-        {
-          expression: 'variables.spec.?apparmor.orValue("") == ""',
-          message:
-            "spec.apparmor: only the platform may write rules in AppArmor's own language, which could reach other namespaces.",
-        },
-        {
-          expression:
-            `!(${isMarked("object")} || object.metadata.name.matches(${literal(RESERVED_NAME)})) || ` +
-            `(${isTrialCopy("object")} && ${ONLY_AUDITS} && variables.mayListen)`,
-          message: `metadata: labels and annotations under ${OURS}, and the names of a rollout's copies and probes, are the platform's.`,
-        },
-        {
-          expression: isKnown("variables.spec", z.toJSONSchema(SPECS.KubeArmorPolicy)).join(" && "),
-          message:
-            "spec: it has a field that this package does not know, and so cannot check. Remove that, or check its spelling.",
-        },
-        {
-          expression:
-            'variables.spec.?selector.?matchExpressions.orValue([]).all(each, each.?key.orValue("label") == "label")',
-          message: "spec.selector.matchExpressions: the only key is label.",
-        },
-        ...textValidations(),
-      ].map(onWrite),
-    ],
-  };
-}
+  ],
+};
 
 /**
  * An agent tells a cluster policy from all others by its name alone, so a policy of that name in any namespace could
@@ -193,15 +190,15 @@ const NAME_GUARD: Guard["spec"] = {
 };
 
 const GUARDS = {
-  "policy-authors": { spec: contentGuard, binding: {} },
-  "policy-names": { spec: () => NAME_GUARD, binding: { paramRef: { selector: {}, parameterNotFoundAction: "Allow" } } },
+  "policy-authors": { spec: CONTENT_GUARD, binding: {} },
+  "policy-names": { spec: NAME_GUARD, binding: { paramRef: { selector: {}, parameterNotFoundAction: "Allow" } } },
 };
 
 export type AuthorGuard = keyof typeof GUARDS;
 export const AUTHOR_GUARDS = Object.keys(GUARDS) as AuthorGuard[];
 
-export function authorGuard(name: AuthorGuard, namespace: string): Guard {
-  const spec = GUARDS[name].spec(namespace);
+export function authorGuard(name: AuthorGuard): Guard {
+  const { spec } = GUARDS[name];
   return { apiVersion: ADMISSION, kind: "ValidatingAdmissionPolicy", metadata: metadata(`kubearmor-${name}`), spec };
 }
 

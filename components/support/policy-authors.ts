@@ -1,5 +1,5 @@
 import * as k8s from "@pulumi/kubernetes";
-import * as pulumi from "@pulumi/pulumi";
+import type * as pulumi from "@pulumi/pulumi";
 import { AUTHOR_GUARDS, authorGuard, authorGuardBinding } from "../objects/author-guards.ts";
 import { authorBindings, authorRole } from "../objects/policy-authors.ts";
 import type { PolicyAuthors } from "../settings/policy-authors.ts";
@@ -8,16 +8,12 @@ import { from } from "./children.ts";
 /** The guards are in place before the rights that they narrow, and outlast them. */
 export function admitAuthors(
   name: string,
-  { authors, namespace }: { authors: pulumi.Output<PolicyAuthors>; namespace: pulumi.Output<string> },
+  authors: pulumi.Output<PolicyAuthors>,
   options: pulumi.CustomResourceOptions,
 ): void {
   const { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } = k8s.admissionregistration.v1;
   const guards = AUTHOR_GUARDS.flatMap((each) => [
-    new ValidatingAdmissionPolicy(
-      `${name}-${each}`,
-      from(namespace, (home) => authorGuard(each, home)),
-      options,
-    ),
+    new ValidatingAdmissionPolicy(`${name}-${each}`, authorGuard(each), options),
     new ValidatingAdmissionPolicyBinding(`${name}-${each}`, authorGuardBinding(each), options),
   ]);
   const role = new k8s.rbac.v1.ClusterRole(`${name}-policy-author`, from(authors, authorRole), {

@@ -1,11 +1,15 @@
 /** What `policyAuthors` lets a team write, as the API server decides it. */
 
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { AUTHOR_GUARDS, authorGuard, authorGuardBinding } from "../../../components/objects/author-guards.ts";
 import { policyDefinition } from "../../../components/objects/crds.ts";
 import { authorBindings, authorRole } from "../../../components/objects/policy-authors.ts";
 import { policyKinds } from "../../../sdk/model/installation.ts";
+import { probePolicy } from "../../../sdk/policies/trial/probes.ts";
 import { type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { FULL } from "../../support/long.ts";
+import { createStack } from "../../support/pulumi.ts";
+import { program, succeeds } from "../install/support.ts";
 import { GROUP } from "./scene.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -13,7 +17,10 @@ const GROUP_NAME = 'team "pay" || true';
 const AUTHORS = { roles: ["admin" as const], groups: [{ name: GROUP_NAME, namespaces: ["pay"] }] };
 const SHELL = { process: { matchPaths: [{ path: "/bin/sh" }] } };
 const ID = "0123456789";
-const copyLabels = (part: string) => ({ "pulumi-kubearmor/rollout": ID, "pulumi-kubearmor/rollout-part": part });
+const copyLabels = (part: string, id = ID) => ({
+  "pulumi-kubearmor/rollout": id,
+  "pulumi-kubearmor/rollout-part": part,
+});
 
 let sandbox: Sandbox;
 
@@ -64,13 +71,12 @@ beforeAll(async () => {
     async () => (await sandbox.api.request("GET", `${GROUP}/kubearmornetworkpolicies`)).code === 200,
   );
   await sandbox.apply([
-    ...AUTHOR_GUARDS.flatMap((name) => [authorGuard(name, "kubearmor"), authorGuardBinding(name)]),
+    ...AUTHOR_GUARDS.flatMap((name) => [authorGuard(name), authorGuardBinding(name)]),
     authorRole(AUTHORS),
     ...authorBindings(AUTHORS).map(([, binding]) => binding),
-    ...["admin", "listener", "pipeline"].flatMap((user) => grant(user, "admin", "shop")),
+    ...["admin", "pipeline"].flatMap((user) => grant(user, "admin", "shop")),
     ...grant("editor", "edit", "shop"),
     ...grant("owner", "cluster-admin", "shop"),
-    ...grant("listener", [{ apiGroups: [""], resources: ["pods/portforward"], verbs: ["create"] }], "kubearmor"),
     ...grant("pipeline", onPolicies("unrestricted")),
     ...grant("platform", onPolicies("create", "patch", "delete")),
     policy(SHELL, { name: "taken" }, "KubeArmorClusterPolicy"),
@@ -185,19 +191,34 @@ test("a team cannot bring such a field in by an edit, nor change or delete a sta
   expect(await attempts("platform")).toEqual(["ok", "ok", "ok"]);
 });
 
-test("an author who may hear the agents can make a trial's copies, as long as they only audit", async () => {
-  const copy = (spec: object, part = "trial") => policy(spec, { name: `mine-trial-${ID}-0`, labels: copyLabels(part) });
+test("an author can make the copies of `trial FILE` as long as they only audit, and apply what `learn` wrote", async () => {
+  const copy = (spec: object, part = "trial", id = `file-${ID}`) =>
+    policy(spec, { name: `mine-trial-file-${ID}-0`, labels: copyLabels(part, id) });
   const auditing = { ...SHELL, action: "Audit" };
   const blocking = { action: "Audit", file: { matchPaths: [{ path: "/a", action: "Block" }] } };
-  const refused = expect.stringContaining("are the platform's");
-  const answers = [copy(auditing), copy(blocking), copy(SHELL), copy(auditing, "stage")].map((each) =>
-    create("listener", each),
-  );
-  expect(await Promise.all([...answers, create("admin", copy(auditing))])).toEqual([
-    "ok",
-    refused,
-    refused,
-    refused,
-    refused,
-  ]);
+  const answers = (...objects: object[]) => Promise.all(objects.map((each) => create("admin", each)));
+  const { spec, metadata } = probePolicy(`file-${ID}`, "shop", ["process", "file", "network"]);
+  const probe = policy(spec, { ...metadata, labels: copyLabels("trial", `file-${ID}`) });
+  const learnt = policy(SHELL, { annotations: { "pulumi-kubearmor/learnt": "starts: 1" } });
+  expect(await answers(copy(auditing), probe, learnt)).toEqual(["ok", "ok", "ok"]);
+  const refused = await answers(copy(blocking), copy(SHELL), copy(auditing, "stage"), copy(auditing, "trial", ID));
+  expect(refused).toEqual(Array(4).fill(expect.stringContaining("are the platform's")));
+});
+
+test.runIf(FULL)("an install brings the guards and the rights, and a refresh finds them unchanged", async () => {
+  const own = await startSandbox({ nodes: 1 });
+  onTestFinished(() => own.stop());
+  await own.api.post("/api/v1/namespaces", { metadata: { name: "pay" } });
+  const stack = await createStack({
+    kubeconfig: own.kubeconfig,
+    program: program({ policyAuthors: AUTHORS, verify: "off" }),
+  });
+  await succeeds(stack.up());
+  await own.apply([policy(SHELL, { name: "taken" }, "KubeArmorClusterPolicy")]);
+  const headers = { "impersonate-user": "member", "impersonate-group": GROUP_NAME };
+  const codeOf = async (object: object) =>
+    (await own.api.request("POST", `${policiesOf("pay")}?dryRun=All`, object, headers)).code;
+  await waitFor("the guard of names", async () => (await codeOf(policy(SHELL, { name: "taken" }))) === 422, 60_000);
+  expect([await codeOf(policy(SHELL)), await codeOf(policy({ apparmor: "file," }))]).toEqual([201, 422]);
+  await succeeds(stack.preview("--refresh", "--expect-no-changes"));
 });
