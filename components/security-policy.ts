@@ -1,6 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { POLICY_KINDS, type PolicyKind } from "../sdk/model/installation.ts";
+import type { Labels } from "../sdk/model/kubernetes.ts";
 import type { PolicyObject, PolicySpec } from "../sdk/model/security-policy/flatten.ts";
 import type { Wave } from "../sdk/model/wave.ts";
 import { policyName } from "../sdk/kubearmor/suspensions.ts";
@@ -13,7 +14,7 @@ import { applyPolicies, specAt } from "./policies/apply.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { declareLists } from "./policies/declared-lists.ts";
 import { withoutEmptyKeys } from "./policies/empty-keys.ts";
-import { defaultNamespace, derivedName, standInName } from "./policies/identity.ts";
+import { asDerived, defaultNamespace, earlierName, standInName } from "./policies/identity.ts";
 import { applyPolicyRules } from "./policies/impact.ts";
 import { onceInForce } from "./policies/in-force.ts";
 import { withoutRolloutSettings } from "./policies/rollout.ts";
@@ -26,7 +27,7 @@ const RUN_PREFIXES: Record<PolicyKind, string> = {
   KubeArmorNetworkPolicy: "network-policy",
 };
 
-type Metadata = Partial<PolicyObject["metadata"]>;
+type Metadata = Partial<PolicyObject["metadata"]> & { annotations?: Labels };
 
 /**
  * One KubeArmor policy of any kind, in the shape of its manifest. A field that KubeArmor does not know fails the
@@ -59,18 +60,25 @@ export class SecurityPolicy extends pulumi.ComponentResource {
       this,
       metadata.apply((known) => spec.apply((rules) => [{ kind, metadata: { name, ...known }, spec: rules }])),
     );
+    const earlier = knownValueOf(metadata).then((known) =>
+      known && !known.name ? earlierName(this, kind, name, known.namespace) : undefined,
+    );
+    const named = metadata.apply(async (known) => {
+      const found = await earlier;
+      return found?.isLost ? asDerived(known, found.name) : known;
+    });
 
     const { created, last, wave } = applyPolicies(this, name, {
       kind: "policy",
       run: policy.apply((known) => `${RUN_PREFIXES[kind]}/${policyName(known.metadata)}`),
       policies: policy.apply((known) => [known]),
-      storedName: knownValueOf(metadata).then((known) => (known?.name ? undefined : derivedName(this, kind, name))),
+      storedName: earlier.then((found) => found?.name),
       rollout: given.values.rollout,
       dependsOn: opts?.dependsOn,
       create: (written, dependsOn): [k8s.apiextensions.CustomResource] => [
         new k8s.apiextensions.CustomResource(
           name,
-          { apiVersion: POLICY_API_VERSION, kind, metadata, spec: specAt(written, 0) },
+          { apiVersion: POLICY_API_VERSION, kind, metadata: named, spec: specAt(written, 0) },
           { parent: this, dependsOn },
         ),
       ],
