@@ -105,6 +105,16 @@ function flattenList(spec: PolicySpec, [section, list, keys]: RuleList): FlatRul
   });
 }
 
+/** The sections of a spec that has each of these entries once, in the list for its section and its `by`. */
+export function sectionsOf(entries: { section: string; by: string; entry: object }[]): PolicySpec {
+  const sections: Record<string, Record<string, object[]>> = {};
+  for (const { section, by, entry } of new Map(entries.map((each) => [JSON.stringify(each), each])).values()) {
+    const [, list] = RULE_LISTS.find(([name, , keys]) => name === section && keys.some((key) => key === by)) ?? [];
+    if (list) ((sections[section] ??= {})[list] ??= []).push(entry);
+  }
+  return sections;
+}
+
 /** The agent reads a protocol, a domain or a capability as a comma-separated list. */
 function targetsOf(by: FlatRule["by"], text: string): string[] {
   if (by !== "protocol" && by !== "domain" && by !== "capability") return [text];

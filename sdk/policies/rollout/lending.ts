@@ -4,18 +4,18 @@
  */
 import { cached } from "../../model/cached.ts";
 import type { Pod } from "../../model/kubernetes.ts";
-import { type FlatRule, type PolicySpec, RULE_LISTS } from "../../model/security-policy/flatten.ts";
+import { type FlatRule, type PolicySpec, sectionsOf } from "../../model/security-policy/flatten.ts";
 import { identityOf, listOf, type NamedRule } from "../trial/restriction.ts";
 import { type PolicyChange, type Restrictions, touches } from "./change.ts";
 
 /** With no qualifier and no source, so that a borrowed rule denies nothing itself. */
 function allowing(rules: FlatRule[]): PolicySpec {
-  const sections: Record<string, Record<string, object[]>> = {};
-  for (const { section, by, target, recursive } of rules) {
-    const [, list] = RULE_LISTS.find(([name, , keys]) => name === section && keys.some((key) => key === by)) ?? [];
-    if (list) ((sections[section] ??= {})[list] ??= []).push({ [by]: target, ...(recursive && { recursive }) });
-  }
-  return { ...sections, action: "Allow" };
+  const entries = rules.map(({ section, by, target, recursive }) => ({
+    section,
+    by,
+    entry: { [by]: target, ...(recursive && { recursive }) },
+  }));
+  return { ...sectionsOf(entries), action: "Allow" };
 }
 
 /** Each list that a container gets where it had none, with a pod that gets it. */

@@ -5,7 +5,7 @@ import {
   type FlatRule,
   type PolicyObject,
   type PolicySpec,
-  RULE_LISTS,
+  sectionsOf,
 } from "../../model/security-policy/flatten.ts";
 import { CONTAINER_KEY } from "../../model/security-policy/selects.ts";
 import type { PolicyChange } from "../rollout/change.ts";
@@ -122,11 +122,5 @@ function entriesFor(rule: FlatRule): { section: string; by: string; entry: objec
 }
 
 function auditing(selector: Selector, rules: FlatRule[]): PolicySpec {
-  const sections: Record<string, Record<string, object[]>> = {};
-  const entries = new Map(rules.flatMap(entriesFor).map((each) => [JSON.stringify(each), each]));
-  for (const { section, by, entry } of entries.values()) {
-    const [, list] = RULE_LISTS.find(([name, , keys]) => name === section && keys.some((key) => key === by)) ?? [];
-    if (list) ((sections[section] ??= {})[list] ??= []).push(entry);
-  }
-  return { selector, ...sections, action: "Audit" };
+  return { selector, ...sectionsOf(rules.flatMap(entriesFor)), action: "Audit" };
 }
