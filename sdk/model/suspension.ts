@@ -28,6 +28,18 @@ export interface SuspensionReport extends Suspension {
 /** How long the nodes are given to take a suspension, or its end. */
 export const SUSPEND_TIMEOUT = "1m";
 
+/** No container has this file. A suspended form blocks it to a program that must keep a profile of its own. */
+export const NO_FILE = "/.pulumi-kubearmor/suspended";
+
+/** The agent takes a list with commas. The schema checks only its last word, so the newer ones go first. */
+export const EVERY_CAPABILITY = `
+  audit_read block_suspend bpf checkpoint_restore perfmon syslog wake_alarm audit_control audit_write chown dac_override
+  dac_read_search fowner fsetid ipc_lock ipc_owner kill lease linux_immutable mac_admin mac_override mknod net_admin
+  net_bind_service net_broadcast net_raw setfcap setgid setpcap setuid sys_admin sys_boot sys_chroot sys_module sys_nice
+  sys_pacct sys_ptrace sys_rawio sys_resource sys_time sys_tty_config`
+  .trim()
+  .split(/\s+/);
+
 export const resumeCommand = (policy: string): string => command("npx", "pulumi-kubearmor", "resume", policy);
 
 /** The one sentence of `coverage`, `status` and the preview. */

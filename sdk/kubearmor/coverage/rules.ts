@@ -3,6 +3,7 @@ import type { Level } from "../../model/coverage.ts";
 import { canBeAudited, canBlock, socketsOf } from "../../model/security-policy/effects.ts";
 import { flatten, type FlatRule, visibilityFor } from "../../model/security-policy/flatten.ts";
 import type { Postures } from "../../model/security-policy/namespace-settings.ts";
+import { EVERY_CAPABILITY, NO_FILE } from "../../model/suspension.ts";
 import type { StoredPolicy } from "../install/installed.ts";
 import { asEnforced } from "../unenforced.ts";
 
@@ -38,7 +39,7 @@ export interface Effects {
 }
 
 export function effectsOf(policy: StoredPolicy, enforcer: Enforcer, version?: string): Effects {
-  const all = flatten(policy.spec);
+  const all = flatten(policy.spec).filter(({ target }) => target !== NO_FILE);
   const taken = all.flatMap((rule) => asEnforced(rule, enforcer, version) ?? []);
   const enforced = taken.filter(({ action }) => action !== "Audit");
   const native = enforcer === "apparmor" ? policy.spec.apparmor : undefined;
@@ -58,6 +59,9 @@ function allowsEverything({ by, target, recursive, source, readOnly, ownerOnly }
   if (by === "dir") return target === "/" && recursive === true;
   return (by === "pattern" && target === "/**") || (by === "protocol" && target === "all");
 }
+
+const leavesNothingOut = (list: FlatRule[]): boolean =>
+  list.some(allowsEverything) || EVERY_CAPABILITY.every((name) => list.some(({ target }) => target === name));
 
 export interface InForce {
   enforcer: Enforcer;
@@ -79,7 +83,7 @@ export function blockingLevel({ enforcer, denies, listed, anyProgram }: InForce)
   const isJoined = enforcer === "apparmor" && listed.some((rule) => postureFor(rule) === "file");
   const leavesOut = isJoined && !anyProgram && !(runsAnything && isOpen("file"));
   if (anyProgram) lists.delete("file");
-  return denies || leavesOut || lists.values().some((list) => !list.some(allowsEverything)) ? "blocking" : undefined;
+  return denies || leavesOut || !lists.values().every(leavesNothingOut) ? "blocking" : undefined;
 }
 
 /** The agent's monitor files these system calls under `capabilities`, and the others that a rule can name under `file`. */

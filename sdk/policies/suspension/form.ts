@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { digest } from "../../model/digest.ts";
 import { auditingSpec, LISTING_SECTIONS, listsOf, type Section } from "../../model/security-policy/auditing.ts";
 import { flatten, type PolicyObject, type PolicySpec } from "../../model/security-policy/flatten.ts";
+import { NO_FILE } from "../../model/suspension.ts";
 import { type Original, suspensionOf, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 
 /** The tag ends in a digest of the rules that are held back, by which `resume` sees that their owner has changed them. */
@@ -10,9 +11,6 @@ const TAG = /^suspended-[0-9a-f]{12}$/;
 
 /** No rule can audit what a list of programs leaves out, so all that is run is audited. */
 const EVERY_PROGRAM: PolicySpec = { process: { matchDirectories: [{ dir: "/", recursive: true, action: "Audit" }] } };
-
-/** No container has this file. */
-export const NO_FILE = "/.pulumi-kubearmor/suspended";
 
 const tagsOf = (spec: PolicySpec): string[] => (spec.tags as string[] | undefined) ?? [];
 

@@ -3,7 +3,6 @@
  * exceptions to another policy's Block rules, so to drop them could make the pod stricter. Where that is so they stay,
  * beside a rule that allows all else of their kind, which keeps them from being a list.
  */
-import { isDeepStrictEqual } from "node:util";
 import type { Original, SuspensionRecord } from "../../kubearmor/suspensions.ts";
 import { canBlock } from "../../model/security-policy/effects.ts";
 import {
@@ -11,9 +10,9 @@ import {
   type FlatRule,
   type PolicyObject,
   type PolicySpec,
-  RULE_LISTS,
+  sectionsOf,
 } from "../../model/security-policy/flatten.ts";
-import { NO_FILE } from "./form.ts";
+import { EVERY_CAPABILITY, NO_FILE } from "../../model/suspension.ts";
 import { refOf } from "./hold.ts";
 import { mayOverlap } from "./overlap.ts";
 
@@ -30,15 +29,6 @@ export function listKindOf({ section, by }: Rule): ListKind | undefined {
 
 export const allowRules = <R extends Rule>(rules: R[]): R[] =>
   rules.filter((rule) => rule.action === "Allow" && listKindOf(rule));
-
-/** The agent takes a list with commas. The schema checks only its last word, so the newer ones go first. */
-const EVERY_CAPABILITY = `
-  audit_read block_suspend bpf checkpoint_restore perfmon syslog wake_alarm audit_control audit_write chown dac_override
-  dac_read_search fowner fsetid ipc_lock ipc_owner kill lease linux_immutable mac_admin mac_override mknod net_admin
-  net_bind_service net_broadcast net_raw setfcap setgid setpcap setuid sys_admin sys_boot sys_chroot sys_module sys_nice
-  sys_pacct sys_ptrace sys_rawio sys_resource sys_time sys_tty_config`
-  .trim()
-  .split(/\s+/);
 
 /** No rule matches every name that is looked up. */
 const ALL_ELSE: Record<ListKind, Rule[]> = {
@@ -108,16 +98,8 @@ function entryOf({ by, target, action, recursive, source }: Rule, kind: PolicyOb
   return { [by]: target, ...(recursive && { recursive }), ...(fromSource && { fromSource }), action };
 }
 
-function specOf(rules: Rule[], kind: PolicyObject["kind"]): PolicySpec {
-  const sections: Record<string, Record<string, object[]>> = {};
-  for (const rule of rules) {
-    const { section, by } = rule;
-    const [, list = ""] = RULE_LISTS.find(([name, , keys]) => name === section && keys.some((key) => key === by)) ?? [];
-    const [entry, entries] = [entryOf(rule, kind), ((sections[section] ??= {})[list] ??= [])];
-    if (!entries.some((other) => isDeepStrictEqual(entry, other))) entries.push(entry);
-  }
-  return sections;
-}
+const specOf = (rules: Rule[], kind: PolicyObject["kind"]): PolicySpec =>
+  sectionsOf(rules.map((rule) => ({ section: rule.section, by: rule.by, entry: entryOf(rule, kind) })));
 
 export const policyOf = ({ policy }: SuspensionRecord, { kind, name, spec }: Original): PolicyObject => ({
   kind,

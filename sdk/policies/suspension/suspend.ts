@@ -2,7 +2,7 @@
 import type { StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { encode, type Original, policyName, summaryOf, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
-import { InputError, onApiError } from "../../model/errors.ts";
+import { ApiError, InputError, onApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import { retryOnConflict } from "../../model/retry.ts";
 import type { SuspensionReport } from "../../model/suspension.ts";
@@ -12,11 +12,12 @@ import { readPolicies } from "../rollout/objects.ts";
 import { isSame } from "../rollout/rename.ts";
 import { originalOf, suspendedTag } from "./form.ts";
 import { policyOf, withGrants } from "./grants.ts";
-import { belongsTo, holdSuspensions, refOf } from "./hold.ts";
+import { belongsTo, holdSuspensions, isHeld, readMembers, refOf } from "./hold.ts";
 import { suspensionNotes } from "./notes.ts";
 import { type Context, notSuspended, readScene, regrant, type Scene, updateRecord } from "./scene.ts";
 import { readSurroundings } from "./surroundings.ts";
 import { awaitNodes } from "./taken.ts";
+import { ownerOf } from "./write.ts";
 
 const REVIEW = { apiVersion: "authentication.k8s.io/v1", kind: "SelfSubjectReview", plural: "selfsubjectreviews" };
 
@@ -97,6 +98,17 @@ async function writeRecord(
   return { record, others, scene };
 }
 
+/** The nodes may have taken a version that blocks again. */
+async function refuseIfWrittenOver(cluster: Cluster, record: SuspensionRecord): Promise<void> {
+  const undone = (await readMembers(cluster, record.policy)).find((member) => !isHeld(member, record));
+  if (!undone) return;
+  throw new ApiError(
+    409,
+    `The suspension is recorded, but ${ownerOf(undone)?.manager ?? "something"} has already written ` +
+      `${policyName(undone.metadata)} again, so it may block. Pause that tool, and suspend the policy once more.`,
+  );
+}
+
 export async function suspend(context: Context, policy: string): Promise<SuspensionReport> {
   const { cluster } = context;
   const { record, others, scene } = await retryOnConflict(() => writeRecord(cluster, policy));
@@ -104,6 +116,7 @@ export async function suspend(context: Context, policy: string): Promise<Suspens
   // Other suspended lists may have kept their rules only for this one's sake.
   const relieved = await regrant(cluster, others, scene);
   const taken = await awaitNodes(context, [...members, ...relieved]);
+  await refuseIfWrittenOver(cluster, record);
   const inForce = notSuspended({ ...scene, records: [record, ...others] });
   const notes = [...suspensionNotes(record, members, inForce), ...taken.notes];
   return { ...summaryOf(record), state: "suspended", ...taken, notes };

@@ -3,16 +3,18 @@ import { isNodeUp } from "../../fleet/node-states.ts";
 import { AGENT_DEFAULTS } from "../../kubearmor/agent-config.ts";
 import { readAgentNodes, type StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { sleep } from "../../model/clock.ts";
+import type { Cluster } from "../../model/cluster.ts";
 import { formatDuration, SECOND } from "../../model/duration.ts";
 import { ApiError, isApiError } from "../../model/errors.ts";
 import type { Node, Pod } from "../../model/kubernetes.ts";
 import { policyKey } from "../../model/receipt.ts";
 import { warning } from "../../model/report.ts";
 import { backOff } from "../../model/retry.ts";
+import { policyType } from "../../model/security-policy/flatten.ts";
 import { appliesTo, appliesToNode } from "../../model/security-policy/selects.ts";
 import type { SuspensionReport } from "../../model/suspension.ts";
 import { excerpt, listSome } from "../../model/wording.ts";
-import { Evidence, type Expectation, type Standing } from "../in-force/evidence.ts";
+import { Evidence, type Expectation, policyId, type Standing } from "../in-force/evidence.ts";
 import { SharedReading } from "../in-force/shared-reading.ts";
 import { isForPods } from "./overlap.ts";
 import type { Context } from "./scene.ts";
@@ -35,16 +37,22 @@ const OF_POD: Partial<Record<Standing, State>> = {
 const reachesNode = (policy: StoredPolicy, node: Node): boolean =>
   !isForPods(policy) && (policy.spec.nodeSelector === undefined || appliesToNode(policy.spec, node));
 
-const expectationOf = (policies: StoredPolicy[]): Expectation => ({
-  present: policies.filter(isForPods).map((policy) => ({ key: policyKey(policy.metadata), policy })),
-  absent: [],
-});
+/** A rollout that is under way gives a suspended policy its selector back, and deletes its copies. */
+async function readExpectation(cluster: Cluster, policies: StoredPolicy[]): Promise<Expectation> {
+  const expectation: Expectation = { present: [], absent: [] };
+  for (const { kind, metadata } of policies.filter(isForPods)) {
+    const now = await cluster.get<StoredPolicy>(policyType(kind), metadata);
+    if (now?.metadata.uid !== metadata.uid) expectation.absent.push(policyId(metadata));
+    if (now) expectation.present.push({ key: policyKey(now.metadata), policy: { ...now, kind } });
+  }
+  return expectation;
+}
 
-function look(evidence: Evidence, policies: StoredPolicy[], pods: Pod[]): Map<string, State> {
+function look(evidence: Evidence, policies: StoredPolicy[], expectation: Expectation, pods: Pod[]): Map<string, State> {
   const { nodes } = evidence;
-  const expectation = expectationOf(policies);
+  const selecting = [...policies.filter(isForPods), ...expectation.present.map(({ policy }) => policy)];
   const isSelected = (pod: Pod): boolean =>
-    expectation.present.some(({ policy }) => appliesTo(policy, pod.metadata.namespace ?? "", pod));
+    selecting.some((each) => appliesTo(each, pod.metadata.namespace ?? "", pod));
   const byNode = Map.groupBy(pods.filter(isSelected), ({ spec }) => spec.nodeName);
   const stateOf = (node: Node): State | undefined => {
     const { name } = node.metadata;
@@ -102,10 +110,16 @@ export async function awaitNodes({ cluster, clock, timeout }: Context, policies:
       // Where no node writes receipts, only the agents' readiness is asked for.
       const evidence =
         (await reading.evidence()) ?? new Evidence(await readAgentNodes(cluster), AGENT_DEFAULTS, () => clock.now());
-      const states = look(evidence, policies, policies.some(isForPods) ? await reading.pods(namespace) : []);
+      const expectation = await readExpectation(cluster, policies);
+      const states = look(
+        evidence,
+        policies,
+        expectation,
+        policies.some(isForPods) ? await reading.pods(namespace) : [],
+      );
       const isAwaited = states.values().some((state) => state === "silent" || state === "agent-down");
       if (!isAwaited || clock.now() >= deadline) {
-        const refusals = [...states.keys()].map((node) => evidence.refusalOn(node, expectationOf(policies)));
+        const refusals = [...states.keys()].map((node) => evidence.refusalOn(node, expectation));
         return describe(states, refusals.find(Boolean), timeout);
       }
       await sleep(clock, backOff(LOOKS, count));

@@ -2,8 +2,10 @@
 
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { blockingLevel, effectsOf } from "../../../../sdk/kubearmor/coverage/rules.ts";
 import { policyName, type SuspensionRecord } from "../../../../sdk/kubearmor/suspensions.ts";
 import { auditingForm } from "../../../../sdk/model/security-policy/auditing.ts";
+import { flatten, type FlatRule } from "../../../../sdk/model/security-policy/flatten.ts";
 import { manifestProblems } from "../../../../sdk/model/security-policy/manifest.ts";
 import { underSuspensions } from "../../../../sdk/policies/suspension/form.ts";
 import { withGrants } from "../../../../sdk/policies/suspension/grants.ts";
@@ -140,6 +142,8 @@ test("the search finds a stricter pod if the Allow rules are merely dropped", as
   await expect(fc.assert(dropping, { ...SEARCH, endOnFailure: true })).rejects.toThrow("Property failed");
 });
 
+const isDnsList = ({ by, action }: FlatRule) => by === "domain" && action === "Allow";
+
 test("a suspended policy blocks nothing, but for the two lists that no rule can open", async () => {
   await fc.assert(
     fc.property(cases, ({ policies, count }) => {
@@ -147,6 +151,11 @@ test("a suspended policy blocks nothing, but for the two lists that no rule can 
       const cannotOpen = ({ enforcer, section, by }: any) =>
         section === "dns" || (enforcer === "appArmor" && section === "process" && SOURCES.includes(by));
       for (const form of forms) expect(newlyDenied([], [form]).filter((act) => !cannotOpen(act))).toEqual([]);
+      for (const form of forms.filter(({ spec }) => !flatten(spec).some(isDnsList))) {
+        const { denials, listed } = effectsOf(form, "bpf");
+        const level = blockingLevel({ enforcer: "bpf", denies: denials.length > 0, listed, anyProgram: false });
+        expect(level, "what coverage says of it").toBeUndefined();
+      }
       // Those two stay only for the sake of a policy that is still in force.
       expect(newlyDenied([], suspending(policies, policies.length))).toEqual([]);
     }),

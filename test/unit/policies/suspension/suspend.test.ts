@@ -3,6 +3,7 @@ import { readSuspensions } from "../../../../sdk/kubearmor/suspensions.ts";
 import { MINUTE } from "../../../../sdk/model/duration.ts";
 import { ApiError } from "../../../../sdk/model/errors.ts";
 import { auditingForm } from "../../../../sdk/model/security-policy/auditing.ts";
+import type { SuspensionReport } from "../../../../sdk/model/suspension.ts";
 import { underSuspensions } from "../../../../sdk/policies/suspension/form.ts";
 import { holdSuspensions } from "../../../../sdk/policies/suspension/hold.ts";
 import { readStatusNotes } from "../../../../sdk/policies/suspension/notes.ts";
@@ -10,7 +11,7 @@ import { resume } from "../../../../sdk/policies/suspension/resume.ts";
 import { suspend } from "../../../../sdk/policies/suspension/suspend.ts";
 import type { Client } from "../../../simulation/client.ts";
 import { policyObject, type Settings, Simulation } from "../../../simulation/index.ts";
-import { secondsIn } from "../../restart/fleets.ts";
+import { after, secondsIn } from "../../restart/fleets.ts";
 import { APT, rolloutOver, SHELL } from "../stages.ts";
 import { judge } from "./enforcers.ts";
 
@@ -278,4 +279,26 @@ test("in mid-rollout the stage's copy is lifted too, also by the name that its a
   expect(await suspend(copy.metadata.name)).toMatchObject({ policy: "guard", unconfirmed: [] });
   expect(blocked()).toEqual([]);
   expect([(await resume("guard")).state, blocked()]).toEqual(["lifted", []]);
+});
+
+test("it follows a rollout that takes its stage back meanwhile", async () => {
+  const { sim, run } = rolloutOver();
+  const running = run({ bake: "1h" });
+  const client = sim.connect();
+  const suspending = new Promise<SuspensionReport>((resolve) =>
+    after(sim, 60, () => resolve(suspend({ cluster: client, clock: client.clock, timeout: MINUTE }, "guard"))),
+  );
+  expect(await running).toMatchObject({ reason: "suspended" });
+  expect(await sim.clock.until(suspending)).toMatchObject({
+    unconfirmed: [],
+    notes: [expect.stringContaining("under way")],
+  });
+  expect(sim.agents.blocks(sim.pods("a/web")[0], APT)).toBe(false);
+});
+
+test("it fails if the policy is written over before the nodes have taken it", async () => {
+  const { sim, suspend, write } = cluster();
+  sim.agents.loadMs = () => 5000;
+  after(sim, 1, () => write(GUARD));
+  await expect(suspend("a/guard")).rejects.toThrow("has already written a/guard again");
 });
