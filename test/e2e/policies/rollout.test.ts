@@ -103,7 +103,7 @@ describe("a trial", () => {
     expect((await scene.sandbox.api.get("/api/v1/namespaces/shop")).metadata.annotations).toBeUndefined();
   });
 
-  test("goes on after an agent was lost, and names a pod that is not protected", async () => {
+  test.runIf(FULL)("goes on after an agent was lost, and names a pod that is not protected", async () => {
     const { outcome, said, messages } = start(clusterPolicy({ ...NO_APT, ...inNamespaces("old", "dev") }), {
       trial: "2s",
     });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { HOUR, SECOND } from "../../../../sdk/model/duration.ts";
 import { policyObject } from "../../../simulation/index.ts";
-import { APT, NO_APT, scene, WEB } from "./scene.ts";
+import { allowing, APT, NO_APT, POSTURE_BLOCK, scene, WEB } from "./scene.ts";
 
 test.each([false, true])("a clean trial takes its time, and leaves nothing (kernel's feed: %s)", async (kernel) => {
   const { up, leftovers } = scene(undefined, { kernel });
@@ -138,4 +138,34 @@ test("a probe that reaches its deadline is replaced", async () => {
   const { up } = scene([{ name: "web", replicas: 1 }]);
   const { outcome, said } = await up(NO_APT, { trial: "80m" });
   expect([outcome, said]).toEqual(["through", expect.stringMatching(/heard 1h15m of 80m.*The trial is clean/s)]);
+});
+
+test("where the kernel's feed never answers, the agent's takes its place", async () => {
+  const { up, at, feeds, pod, simulation } = scene(undefined, { kernel: true });
+  const openFeeds = async (handlers: any) => {
+    const opened = await feeds.opener(simulation.clock)(handlers);
+    const listen = async (source: string, names: any[]) =>
+      names.includes("kernel") ? "refused" : opened.listen(source, names);
+    return { ...opened, listen };
+  };
+  at(3, () => feeds.report(pod(), { run: APT }));
+  const { outcome, minutes, said } = await up(NO_APT, { trial: "2m" }, { openFeeds });
+  expect([outcome, minutes, said]).toEqual(["failed", 4, expect.stringContaining("Cannot hear the kernel of node")]);
+});
+
+test("time does not count while the kernel's feed loses events", async () => {
+  const { up, at, feeds, pod, simulation } = scene(undefined, { kernel: true });
+  let handlers: any;
+  const openFeeds = (given: any) => feeds.opener(simulation.clock)((handlers = given));
+  const lost = { source: `node ${pod().spec.nodeName}`, feed: "kernel", reason: "lost", detail: "" };
+  for (let second = 30; second < 90; second++) at(second / 60, () => handlers.onMissed(lost));
+  expect(await up(NO_APT, { trial: "2m" }, { openFeeds })).toMatchObject({ outcome: "through", minutes: 3 });
+});
+
+test("a posture that turns to block in the trial begins the time of an Allow list's workload", async () => {
+  const { up, at, simulation } = scene([{ name: "web" }, { name: "api", namespace: "pay" }]);
+  const policies = [allowing("/main"), policyObject([APT], { namespace: "pay" })];
+  at(2, () => simulation.namespace("apps", POSTURE_BLOCK));
+  const ended = await up(policies, { trial: "3m", accept: [{ workload: WEB, resource: "start" }] });
+  expect(ended).toMatchObject({ minutes: 5, said: expect.stringContaining("The trial is clean.") });
 });
