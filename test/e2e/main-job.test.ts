@@ -178,7 +178,7 @@ describe.for(FLEETS.filter(({ skip }) => !skip))("the root project, on $name", (
     expect(output).toMatch(/fragile\/(Deployment\/)?allergic/);
     expect(output).toMatch(/CrashLoopBackOff|crash/);
     expect(output).toContain("pulumi-kubearmor resume");
-    quoted("halted-run", "halted", output);
+    quoted("first-rollout", "halted", output);
     expect(verdict).toMatchObject({ touched: ["fragile/allergic"], outages: [] });
   });
 

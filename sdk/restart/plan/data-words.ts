@@ -1,4 +1,4 @@
-/** What names, paths and images say about the files in a volume. docs/plan.md lists the same signs. */
+/** What names, paths and images say about the files in a volume. */
 import type { Container } from "../../model/kubernetes.ts";
 
 const anyOf = (...lists: string[]): RegExp => new RegExp(`^(?:${lists.join(" ").replaceAll(" ", "|")})$`);

@@ -118,7 +118,7 @@ describe.concurrent("killed and run again, it ends as it would have", () => {
   }
 });
 
-test.runIf(FULL)("`pulumi up`, killed in mid-run, recovers by the steps in docs/faults.md", async () => {
+test.runIf(FULL)("`pulumi up`, killed in mid-run, recovers by the steps in docs/restarts.md", async () => {
   const s = await scenario("pulumi-up");
   const { name, kubeconfig: contents, ...policy } = s.options;
   const kubeconfig = path.join(temporaryDirectory("kubeconfig"), "config");

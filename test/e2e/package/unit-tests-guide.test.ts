@@ -6,7 +6,7 @@ import { startProcess, temporaryDirectory } from "../../support/processes.ts";
 
 test("the files of the guide to unit tests pass as they stand, with no kubeconfig and no Pulumi CLI", async () => {
   const project = temporaryDirectory("guide");
-  const guide = readFileSync(path.join(ROOT, "docs/guides/unit-tests.md"), "utf8");
+  const guide = readFileSync(path.join(ROOT, "docs/guides/ci.md"), "utf8");
   for (const [, source, file] of guide.matchAll(/^```ts\n(\/\/ (\S+)\n.*?)^```/gms)) {
     writeFileSync(path.join(project, file!), source!);
   }

@@ -11,5 +11,7 @@ test.each([
   ["Halted runs", HALT_REASONS],
 ])("docs/reasons.md lists every code under %s", (heading, codes) => {
   const section = page.split(/^## /m).find((text) => text.startsWith(heading));
-  expect([...section.matchAll(/^\| `([a-z-]+)`/gm)].map(([, code]) => code)).toEqual(codes);
+  // A row's first cell may hold several codes.
+  const cells = section.match(/^\| `[^|]*/gm).join("");
+  expect([...cells.matchAll(/`([a-z-]+)`/g)].map(([, code]) => code).sort()).toEqual(codes.toSorted());
 });
