@@ -25,7 +25,7 @@ async function prepare(): Promise<void> {
   }
   if (kubeArmorImages().length === 0) {
     console.error(
-      "KUBEARMOR_IMAGES is not set, so whatever needs KubeArmor's agent is skipped. See docs/real-node.md.",
+      "KUBEARMOR_IMAGES is not set, so whatever needs KubeArmor's agent is skipped. See test/node/README.md.",
     );
   }
   await ensureTool("kubelet");

@@ -11,7 +11,7 @@ import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { GROUP, keepDoing, leftovers, on, type Scene, startScene } from "./scene.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
-const manual = readFileSync(new URL("../../../docs/command.md", import.meta.url), "utf8");
+const manual = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
 const roles = parseAllDocuments(/## Trying policy files.*?```yaml\n(.*?)```/s.exec(manual)![1]!).map((each) =>
   each.toJS(),
 );

@@ -3,7 +3,7 @@ import path from "node:path";
 import { expect, test } from "vitest";
 
 const ROOT = path.join(import.meta.dirname, "../../..");
-const PAGES = globSync(["*.md", "docs/**/*.md", "examples/*.md", "test/sandbox/*.md"], { cwd: ROOT });
+const PAGES = globSync(["*.md", "docs/**/*.md", "examples/*.md", "{sdk,test}/*/README.md"], { cwd: ROOT });
 
 const proseOf = (page: string) => readFileSync(path.join(ROOT, page), "utf8").replace(/^ *```.*?^ *```/gms, "");
 
@@ -30,6 +30,17 @@ test("every link within the manual leads to a file and a heading that exist", ()
   );
   expect(links.length).toBeGreaterThan(PAGES.length);
   expect(broken.map(({ page, text }) => `${page}: ${text}`)).toEqual([]);
+});
+
+test("every link in the tarball leads to a file that is in it too", () => {
+  const { files } = JSON.parse(readFileSync(path.join(ROOT, "package.json"), "utf8"));
+  const patterns = [...files.filter((each: string) => !each.startsWith("!")), "README.md", "LICENSE"];
+  const isPacked = (file: string) =>
+    patterns.some((each) => path.matchesGlob(file, each) || file.startsWith(`${each}/`));
+  const links = PAGES.filter(isPacked).flatMap((page) => linksOf(page).map((link) => ({ page, ...link })));
+  expect(isPacked("sdk/index.ts")).toBe(false);
+  expect(links.length).toBeGreaterThan(PAGES.length);
+  expect(links.filter(({ file }) => !isPacked(file)).map(({ page, text }) => `${page}: ${text}`)).toEqual([]);
 });
 
 test.each([

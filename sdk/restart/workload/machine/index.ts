@@ -1,4 +1,4 @@
-/** The state machine of one workload's restart. docs/engine.md has its diagram. */
+/** The state machine of one workload's restart. */
 import { DELETED } from "../../plan/objections.ts";
 import { failure } from "./aftermath.ts";
 import { afterEviction, nextEviction, setBack } from "./eviction.ts";
