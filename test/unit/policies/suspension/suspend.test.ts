@@ -3,6 +3,7 @@ import { readSuspensions } from "../../../../sdk/kubearmor/suspensions.ts";
 import { MINUTE } from "../../../../sdk/model/duration.ts";
 import { ApiError } from "../../../../sdk/model/errors.ts";
 import { auditingForm } from "../../../../sdk/model/security-policy/auditing.ts";
+import { manifestProblems } from "../../../../sdk/model/security-policy/manifest.ts";
 import type { SuspensionReport } from "../../../../sdk/model/suspension.ts";
 import { underSuspensions } from "../../../../sdk/policies/suspension/form.ts";
 import { holdSuspensions } from "../../../../sdk/policies/suspension/hold.ts";
@@ -106,6 +107,18 @@ test("host and network policies of one name are both suspended, on the nodes tha
   expect(specOf(network)).toMatchObject({ action: "Audit", ingress: [{ ...ingress[0], action: "Audit" }] });
   await resume("edge");
   expect([specOf(host), specOf(network)]).toEqual([host.spec, network.spec]);
+});
+
+test("a host's Allow list that meets another is opened, in a form that its CRD takes", async () => {
+  const listOn = (name: string, protocol: string) => {
+    const network = { matchProtocols: [{ protocol, fromSource: [{ path: "/usr/sbin/sshd" }] }] };
+    return policyOf("KubeArmorHostPolicy", { name }, { nodeSelector: { matchLabels: {} }, network, action: "Allow" });
+  };
+  const one = listOn("one", "tcp");
+  const { suspend, specOf } = cluster([one, listOn("two", "udp")]);
+  await suspend("one");
+  expect(specOf(one).network.matchProtocols.map(({ protocol }) => protocol)).toEqual(["tcp", "all"]);
+  expect(manifestProblems({ ...one, spec: specOf(one) })).toEqual([]);
 });
 
 test("the auditing form leaves no rule or preset that blocks, at whichever level its action stands", () => {
