@@ -18,6 +18,7 @@ import type { PolicyRollout } from "../types/inputs.ts";
 import { afterConfinement } from "./confiners.ts";
 import { declareLists } from "./declared-lists.ts";
 import { showForecast } from "./forecast.ts";
+import { declarePolicy } from "./declared-policies.ts";
 import { refuseMisapplied, showImpact, type Subject } from "./impact.ts";
 import { readingOf } from "./reading.ts";
 import { type Circumstances, type DependsOn, type Passage, startRollout } from "./rollout.ts";
@@ -64,6 +65,7 @@ export function applyPolicies<Created extends pulumi.Resource[]>(
   name: string,
   change: PolicyChange<Created>,
 ): Applied<Created> {
+  declarePolicy(component);
   const { policies, rollout: settings = {}, dependsOn } = change;
   declareLists(component, policies);
   const reviewed = knownValueOf(policies).then((known) => known && review(component, change, known));

@@ -10,6 +10,7 @@ import { listed } from "../../sdk/kubearmor/install/obstacles.ts";
 import type { Target } from "../lifecycle/host/lifecycle.ts";
 import { KUBEARMOR_NAMES } from "../lifecycle/restart/argument-names.ts";
 import { capReport } from "../lifecycle/restart/report.ts";
+import { declaresPolicy } from "../policies/declared-policies.ts";
 import type { StagedRestartArgs } from "../types/inputs.ts";
 import { warn } from "./log.ts";
 import { survey } from "./survey.ts";
@@ -38,7 +39,8 @@ export function coverageReport(
       );
       const confining = policy.until?.confined === true;
       const left = leftBehind(report.workloads, confining);
-      const next = confining && report.workloads.length > 0 ? await nextStep(target, left !== undefined) : undefined;
+      const next =
+        confining && report.workloads.length > 0 ? await nextStep(component, target, left !== undefined) : undefined;
       const warning = [left, next].filter(Boolean).join("\n");
       if (warning) await warn(warning, component);
       return capReport(report);
@@ -57,14 +59,18 @@ export function warnIfNothingIsBlocked(
   pulumi.all([report, confining]).apply(([{ state, workloads }, isOn]) => {
     if (!isOn || state !== "complete" || workloads.length === 0) return undefined;
     return survey(component, connection, "the policies", async (target) => {
-      const warning = await nextStep(target, false);
+      const warning = await nextStep(component, target, false);
       if (warning) await warn(warning, component);
     });
   });
 }
 
 /** The levels would take a second reading of every pod, and would miss the policies of this very update. */
-async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<string | undefined> {
+async function nextStep(
+  component: pulumi.Resource,
+  connection: Connection,
+  warnsAnyway: boolean,
+): Promise<string | undefined> {
   const [{ withCluster }, { listPolicies }] = await Promise.all([
     import("../../sdk/cluster/index.ts"),
     import("../../sdk/kubearmor/install/installed.ts"),
@@ -73,7 +79,8 @@ async function nextStep(connection: Connection, warnsAnyway: boolean): Promise<s
   const lasting = { labelSelector: `!${VERIFY_LABEL}` };
   // A piece of advice must not fail the update.
   const policies = await withCluster(connection, (cluster) => listPolicies(cluster, lasting)).catch(() => undefined);
-  if (policies?.length === 0) return `${NOTHING_BLOCKED} The cluster has no policy so far: ${FIRST_POLICY}`;
+  if (policies?.length === 0 && !declaresPolicy(component))
+    return `${NOTHING_BLOCKED} The cluster has no policy so far: ${FIRST_POLICY}`;
   return warnsAnyway ? "`npx pulumi-kubearmor coverage` shows what is blocked, and the next step." : undefined;
 }
 
