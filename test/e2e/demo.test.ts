@@ -12,7 +12,6 @@ test("the demo confines its shop, less the ledger, writes the run's page, and tr
   expect(output).toContain("Pods with a KubeArmor profile: 12 of 13");
   expect(output).toContain("Disruption budgets broken: none");
   expect(output).toMatch(/The trial heard[^]*12 could run apt before the policy, and 0 can now/);
-  expect(output.split("== pulumi up, with a policy")[1]).not.toContain("kubearmor:index:KubeArmor (armor)");
   const warnings = output.match(/warning: .*/g);
   expect(warnings).toEqual([...new Set(warnings)]);
   expect(readFileSync(page, "utf8")).toContain("storefront");

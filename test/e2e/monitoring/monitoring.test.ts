@@ -6,7 +6,7 @@ import { selfSignedFor } from "../../sandbox/certificate.ts";
 import { type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
 import { writeCertificate } from "../../support/controller.ts";
 import { FULL } from "../../support/long.ts";
-import { createStack, type Stack } from "../../support/pulumi.ts";
+import { createStack, ENFORCE_PACK, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { podPolicy } from "../../unit/policies/fixtures.ts";
@@ -87,6 +87,10 @@ test("a healthy install counts as coverage does, and raises no alert for pods th
   for (const title of ["Injection off", "Pods that started unconfined", "Suspended policies", "Halted changes"]) {
     expect(await panel(title), title).toEqual([0]);
   }
+});
+
+test.runIf(FULL)("the next update has nothing to do, and the policy pack nothing against it", async () => {
+  await succeeds(stack.up("--expect-no-changes", "--policy-pack", ENFORCE_PACK));
 });
 
 test("promtool accepts the rules, and the metrics of both programs", async () => {
@@ -173,4 +177,9 @@ test("the loss of the monitor raises an alert, which is the last that had not fi
   await raises(["MonitorDown"], () => remove("kubearmor-monitor"));
   expect(await panel("Suspended policies")).toEqual([]);
   expect([...fired].sort()).toEqual(prometheus.rules.map(({ alert }) => alert).sort());
+});
+
+test.runIf(FULL)("a destroy takes the monitor's rights away too", async () => {
+  await succeeds(stack.destroy());
+  expect(await sandbox.api.find(ROLE)).toBeUndefined();
 });
