@@ -57,10 +57,6 @@ export interface KernelFacts {
   origin?: Origin;
   /** The host's number of the process; of the first, if it happened more than once. */
   pid: number;
-  /** AppArmor did not check this start, which it saw only as a mapping: the runtime's own, or an interpreter's. */
-  mapped?: boolean;
-  /** The script of such an interpreter. */
-  script?: string;
   /** Whether the process owns the file. */
   owner?: boolean;
 }

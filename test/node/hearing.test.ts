@@ -15,7 +15,7 @@ const armor = new KubeArmor("armor", ${JSON.stringify({ ...INSTALL, hostPolicies
 new HardeningBaseline("baseline", {}, { dependsOn: armor.crds });`;
 
 const OPENS = 3000;
-const ROUND_MS = 20_000;
+const ROUND_MS = 10_000;
 const OPEN_LOOP = `i=0; while [ $i -lt ${OPENS} ]; do : </etc/debian_version; i=$((i+1)); done; printf ran`;
 
 /** Each container runs something once, as its first act. The second's is a script. */
@@ -120,31 +120,44 @@ describe.skipIf(lacksAgent)("what is heard on AppArmor", () => {
     expect(missed).toEqual([]);
   });
 
-  test("measures what an open costs: unseen, under file visibility, and audited by the kernel", async () => {
-    const [pair] = await node.pods("shop", "app=pair");
-    const measure = async (label: string, program: string) => {
-      const pid = (await node.vm.sh(`pgrep --oldest --full '^${program}'`)).trim();
-      const used = async () => 10 * Number(await node.vm.sh(`awk '{ print $14 + $15 }' /proc/${pid}/stat`));
-      for (let round = 0; round < 3; round++) {
-        const [before, start] = [await used(), performance.now()];
-        expect(await tryToRun(pair, "/bin/sh", "-c", OPEN_LOOP)).toBe("ran");
-        const took = Math.round(performance.now() - start);
-        // Each round lasts equally long, so that it has the reader's backlog and the same idle time.
-        await sleep(ROUND_MS - took);
-        console.log(`${label}: ${OPENS} opens in ${took} ms; ${program} used ${(await used()) - before} ms`);
-      }
-    };
-    for (const setting of ["process,network,file", "process,network"]) {
-      await annotate({ "kubearmor-visibility": setting });
-      await sleep(ROUND_MS / 4);
-      await measure(setting, "/KubeArmor/kubearmor");
+  /** What a burst of opens takes, and what `program` uses meanwhile and afterwards, in milliseconds. */
+  async function burst(pod: any, program: string) {
+    const stat = `awk '{ print $14 + $15 }' /proc/$(pgrep --oldest --full '^${program}')/stat`;
+    const [before, start] = [Number(await node.vm.sh(stat)), performance.now()];
+    expect(await tryToRun(pod, "/bin/sh", "-c", OPEN_LOOP)).toBe("ran");
+    const took = Math.round(performance.now() - start);
+    // Each lasts equally long, so that it has the reader's backlog and the same idle time.
+    await sleep(Math.max(ROUND_MS - took, 0));
+    return { took, used: 10 * (Number(await node.vm.sh(stat)) - before) };
+  }
+
+  async function debianPod() {
+    await deployConfined(node, "shop", [application("loop", { replicas: 1, container: { image: DEBIAN_IMAGES.app } })]);
+    return (await node.pods("shop", "app=loop"))[0];
+  }
+
+  test("file visibility costs the agent processor time for each open", async () => {
+    const [pod, rounds] = [await debianPod(), [] as { visibility: string; took: number; used: number }[]];
+    const [off, on] = ["process,network", "process,network,file"] as const;
+    for (const visibility of Array.from({ length: 5 }, () => [off, on]).flat()) {
+      await annotate({ "kubearmor-visibility": visibility });
+      await sleep(ROUND_MS / 5);
+      rounds.push({ visibility, ...(await burst(pod, "/KubeArmor/kubearmor")) });
     }
-    const everything = [{ namespace: "shop", labels: { app: "pair" }, kinds: ["file" as const] }];
+    console.table(rounds);
+    const least = (wanted: string) => Math.min(...rounds.flatMap((it) => (it.visibility === wanted ? it.used : [])));
+    expect(least(on)).toBeGreaterThan(least(off));
+  });
+
+  test("the kernel's feed counts each open of a burst, or tells that it has not", async () => {
+    const pod = await debianPod();
+    const everything = [{ namespace: "shop", labels: { app: "loop" }, kinds: ["file" as const] }];
     const { alerts, missed } = await listen("kernel", { policies: [], everything });
-    await measure("the kernel's feed", "python3 /scripts/labeller");
-    const count = alerts.reduce((sum, it) => sum + (it.target === "/etc/debian_version" ? it.kernel!.count : 0), 0);
-    console.log(`the kernel's feed had ${count} of ${3 * OPENS}, and told of ${missed.length} losses`);
-    expect(count === 3 * OPENS || missed.some(({ reason }) => reason === "lost")).toBe(true);
+    const cost = await burst(pod, "python3 /scripts/labeller");
+    const count = () =>
+      alerts.reduce((sum, { target, kernel }) => sum + (target === "/etc/debian_version" ? kernel!.count : 0), 0);
+    await eventually(() => count() === OPENS || missed.some(({ reason }) => reason === "lost")).toBe(true);
+    console.table([{ ...cost, heard: count(), losses: missed.length }]);
   });
 
   test("no audit rule outlasts its listener, and destroy leaves no visibility, although an Audit rule stays", async () => {
