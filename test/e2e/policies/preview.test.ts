@@ -12,13 +12,13 @@ beforeAll(async () => {
 });
 afterAll(() => scene?.stop());
 
-const programFor = (dir: string) => `
+const programFor = (dir: string, rollout?: false) => `
   import { SecurityPolicy } from "pulumi-kubearmor";
   const file = { matchDirectories: [{ dir: "${dir}", recursive: true, fromSource: null }] };
   new SecurityPolicy("all", { kind: "KubeArmorClusterPolicy", spec: { file, severity: null } });
   for (const app of ["web", "api", "typo"]) {
     const spec = { selector: { matchLabels: { app } }, file: { matchPatterns: [{ pattern: "/etc/*" }] } };
-    new SecurityPolicy(app, { metadata: { namespace: "shop" }, spec });
+    new SecurityPolicy(app, { metadata: { namespace: "shop" }, spec, rollout: ${rollout} });
   }`;
 
 test("a preview gives each policy's impact from one read of the cluster", async () => {
@@ -43,7 +43,7 @@ test("with no cluster to read, a preview only loses the notes", async () => {
 });
 
 test("a policy that blocks everything fails the preview, and an update that has no preview and no pack", async () => {
-  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: programFor("/") });
+  const stack = await createStack({ kubeconfig: scene.sandbox.kubeconfig, program: programFor("/", false) });
   const runs = [await stack.preview("--policy-pack", ENFORCE_PACK), await stack.up()];
   for (const { code, output } of runs) {
     expect(output).toMatch(/blocks every file.*\(policy-blocks-everything\)/);

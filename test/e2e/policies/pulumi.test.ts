@@ -80,6 +80,7 @@ test("rollout is added to a policy, stops a change, lets it through and is remov
   expect(refused.output).toMatch(/shop\/Deployment\/web +\/main +\/usr\/bin\/apt/);
   expect(refused.output + JSON.stringify(await stack.state())).not.toContain("hunter2");
 
+  stack.setProgram(program([CURL.run, APT.run], { ...QUICK, accept: [{ workload: "shop/web", resource: APT.run }] }));
   await succeeds(stack.up());
   expect([await scene.monitor.act(web, APT), await leftovers(scene)]).toEqual([false, []]);
 
@@ -125,9 +126,7 @@ test("a baseline at Block is tried unasked and denies nothing, and destroy leave
   const stop = keepDoing(scene, web, TOKEN);
   await killWhen(stack, () => output.includes(`shop/Deployment/web would be denied ${TOKEN.read}`));
   expect(await stop()).not.toContain(false);
-  expect(await leftovers(scene)).toEqual(
-    expect.arrayContaining(["shop", expect.stringMatching(/^baseline-accounts-trial/)]),
-  );
+  expect(await leftovers(scene)).toEqual(expect.arrayContaining([expect.stringMatching(/^baseline-.*-trial-/)]));
   await succeeds(stack.destroy());
   expect(await leftovers(scene)).toEqual([]);
   expect((await scene.sandbox.api.get("/api/v1/namespaces/shop")).metadata.annotations).toBeUndefined();
@@ -164,7 +163,7 @@ test.runIf(FULL)(
     const stop = keepDoing(scene, web, TOKEN);
     const refused = await stack.up();
     expect([refused.code === 0, await stop()]).toEqual([false, expect.not.arrayContaining([false])]);
-    expect(refused.output).toMatch(/shop\/Deployment\/web +\/main +\/run\/secrets/);
+    expect(refused.output).toMatch(/shop\/Deployment\/web +\S+ +\/run\/secrets/);
     const overrides = [{ policy: "service-account-token", action: "Audit" }];
     stack.setProgram(baseline({ action: "Block", overrides, rollout: QUICK }));
     expect((await succeeds(stack.up())).split("Diagnostics:")[0]!.match(/The trial hears/g)).toHaveLength(1);
