@@ -80,8 +80,10 @@ export function applyPolicies<Created extends pulumi.Resource[]>(
   const created = change.create(written, passage ? [passage.resource] : dependsOn);
   const { last, wave } = passage ? passage.finish(created) : { last: created, wave: unstagedWave() };
   const finished = reviewed.then(async (found) => {
-    if (found?.isPreview) await explain(found, passage);
-    else if (found) await registered(created).then(() => keepSuspended(found, found.policies));
+    if (!found) return;
+    // A preview reads the pods while the provider works through the policies at its own rate, and not before.
+    await registered(found.isPreview ? created.slice(0, 1) : created);
+    await (found.isPreview ? explain(found, passage) : keepSuspended(found, found.policies));
   });
   // Through the plugin, Pulumi waits only for what an output waits for.
   return { created, last, wave: pulumi.output(finished.then(() => true)).apply(() => wave) };
