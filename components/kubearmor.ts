@@ -67,7 +67,8 @@ export class KubeArmor extends pulumi.ComponentResource {
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
     if (values.policyAuthors) {
       const authors = given.parse(policyAuthors, values.policyAuthors);
-      admitAuthors(name, authors, { parent: this, dependsOn: agent.crds });
+      const homes = (values.policyAuthors.groups ?? []).flatMap(({ namespaces }) => namespaces);
+      admitAuthors(name, authors, homes, { parent: this, dependsOn: agent.crds });
     }
     const controller = new Controller(
       name,
@@ -109,15 +110,13 @@ export class KubeArmor extends pulumi.ComponentResource {
       warnIfNothingIsBlocked(this, staged.report, confining, connection);
       declareConfiner(this, { args: values, connection, restart: staged.wave });
     }
-    this.wave = pulumi
-      .all([agent.wave, staged?.wave])
-      .apply(([upgrade, confinement]) =>
-        joinWaves({
-          [UPGRADE_KIND]: upgrade.state === "planned" ? undefined : upgrade,
-          ...(POSTURES_RUN in upgrade.changes && { [POSTURES_RUN]: upgrade }),
-          confinement,
-        }),
-      );
+    this.wave = pulumi.all([agent.wave, staged?.wave]).apply(([upgrade, confinement]) =>
+      joinWaves({
+        [UPGRADE_KIND]: upgrade.state === "planned" ? undefined : upgrade,
+        ...(POSTURES_RUN in upgrade.changes && { [POSTURES_RUN]: upgrade }),
+        confinement,
+      }),
+    );
     this.enforcers = agent.enforcers;
     this.namespace = agent.namespace;
     this.crds = agent.crds;

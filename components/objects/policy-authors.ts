@@ -20,15 +20,9 @@ export function authorRole({ groups, roles = groups ? [] : ["admin"] }: PolicyAu
   };
 }
 
-/** One for each namespace. */
-export function authorBindings({ groups = [] }: PolicyAuthors): [string, k8s.rbac.v1.RoleBindingArgs][] {
-  return [...new Set(groups.flatMap(({ namespaces }) => namespaces))].map((namespace) => {
-    const names = new Set(groups.filter(({ namespaces }) => namespaces.includes(namespace)).map(({ name }) => name));
-    const subjects = [...names].map((name) => ({ apiGroup: RBAC, kind: "Group", name }));
-    const roleRef = { apiGroup: RBAC, kind: "ClusterRole", name: ROLE };
-    return [
-      namespace,
-      { apiVersion: `${RBAC}/v1`, kind: "RoleBinding", metadata: metadata(ROLE, namespace), roleRef, subjects },
-    ];
-  });
+export function authorBinding({ groups = [] }: PolicyAuthors, namespace: string): k8s.rbac.v1.RoleBindingArgs {
+  const names = new Set(groups.filter(({ namespaces }) => namespaces.includes(namespace)).map(({ name }) => name));
+  const subjects = [...names].map((name) => ({ apiGroup: RBAC, kind: "Group", name }));
+  const roleRef = { apiGroup: RBAC, kind: "ClusterRole", name: ROLE };
+  return { apiVersion: `${RBAC}/v1`, kind: "RoleBinding", metadata: metadata(ROLE, namespace), roleRef, subjects };
 }

@@ -20,7 +20,14 @@ export const SIGNATURES = {
   StagedRestart: { schema: stagedRestartArgs, plain: [] },
   KubeArmor: {
     schema: kubeArmorArgs,
-    plain: [...PLAIN_INSTALL_ARGS, ...PLAIN_CERTIFICATE_ARGS, ...PLAIN_MONITORING_ARGS, "policyAuthors", "restart"],
+    plain: [
+      ...PLAIN_INSTALL_ARGS,
+      ...PLAIN_CERTIFICATE_ARGS,
+      ...PLAIN_MONITORING_ARGS,
+      "policyAuthors",
+      "policyAuthors.groups.*.namespaces.*",
+      "restart",
+    ],
   },
   Agent: { schema: agentArgs, plain: PLAIN_INSTALL_ARGS },
   Controller: { schema: controllerArgs, plain: PLAIN_CERTIFICATE_ARGS },

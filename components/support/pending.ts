@@ -32,12 +32,17 @@ export function problemsSoFar({ schema, plain }: Signature, args: unknown): Prob
   ];
 }
 
-/** `list.*` stands for the list and each of its elements. */
+/** In a path, `list.*` stands for the list and each of its elements. */
 function withElements(field: string, args: unknown): string[] {
-  if (!field.endsWith(".*")) return [field];
-  const list = field.slice(0, -".*".length);
+  const at = field.indexOf(".*");
+  if (at < 0) return [field];
+  const [list, rest] = [field.slice(0, at), field.slice(at + ".*".length)];
   const elements = valueAt(args, list.split("."));
-  return [list, ...(Array.isArray(elements) ? elements.map((_, index) => `${list}.${index}`) : [])];
+  const inner = (_: unknown, index: number): string[] => [
+    `${list}.${index}`,
+    ...withElements(`${list}.${index}${rest}`, args),
+  ];
+  return [...new Set([list, ...(Array.isArray(elements) ? elements.flatMap(inner) : [])])];
 }
 
 /** A copy in which `replace` has had each Output and promise. */

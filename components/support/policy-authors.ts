@@ -1,7 +1,7 @@
 import * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
 import { AUTHOR_GUARDS, authorGuard, authorGuardBinding } from "../objects/author-guards.ts";
-import { authorBindings, authorRole } from "../objects/policy-authors.ts";
+import { authorBinding, authorRole } from "../objects/policy-authors.ts";
 import type { PolicyAuthors } from "../settings/policy-authors.ts";
 import { from } from "./children.ts";
 
@@ -9,6 +9,7 @@ import { from } from "./children.ts";
 export function admitAuthors(
   name: string,
   authors: pulumi.Output<PolicyAuthors>,
+  namespaces: string[],
   options: pulumi.CustomResourceOptions,
 ): void {
   const { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } = k8s.admissionregistration.v1;
@@ -20,9 +21,8 @@ export function admitAuthors(
     ...options,
     dependsOn: guards,
   });
-  authors.apply((known) => {
-    for (const [home, binding] of authorBindings(known)) {
-      new k8s.rbac.v1.RoleBinding(`${name}-policy-author-${home}`, binding, { ...options, dependsOn: [role] });
-    }
-  });
+  for (const home of new Set(namespaces)) {
+    const binding = from(authors, (known) => authorBinding(known, home));
+    new k8s.rbac.v1.RoleBinding(`${name}-policy-author-${home}`, binding, { ...options, dependsOn: [role] });
+  }
 }

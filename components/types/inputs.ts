@@ -1081,15 +1081,15 @@ export interface KubeArmorPolicyAuthors extends NotAnOutput {
   /** Whoever has one of these built-in roles in a namespace. Without `groups`, it is admin; else none. */
   roles?: Input<Input<"admin" | "edit">[] | undefined>;
   /** Groups, each with its namespaces. */
-  groups?: Input<Input<KubeArmorPolicyAuthorsGroup>[] | undefined>;
+  groups?: KubeArmorPolicyAuthorsGroup[];
 }
 
 /** See {@link KubeArmorPolicyAuthors.groups}. */
-export interface KubeArmorPolicyAuthorsGroup {
+export interface KubeArmorPolicyAuthorsGroup extends NotAnOutput {
   /** The group, as the API server knows it. */
   name: Input<string>;
   /** Where it may write them. They must exist. */
-  namespaces: Input<Input<string>[]>;
+  namespaces: string[];
 }
 
 /** See {@link KubeArmorArgs.restart}. */

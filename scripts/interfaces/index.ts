@@ -22,7 +22,7 @@ const PARTS: Record<string, Root["fields"]> = {
 };
 
 function plainAt({ plain }: Signature): Root["isPlain"] {
-  return (path) => plain.some((field) => `${field.replace("*", "0")}.`.startsWith(path));
+  return (path) => plain.some((field) => `${field.replaceAll("*", "0")}.`.startsWith(path));
 }
 
 function addPolicies(table: InterfaceTable): void {

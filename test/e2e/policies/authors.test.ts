@@ -3,7 +3,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { AUTHOR_GUARDS, authorGuard, authorGuardBinding } from "../../../components/objects/author-guards.ts";
 import { policyDefinition } from "../../../components/objects/crds.ts";
-import { authorBindings, authorRole } from "../../../components/objects/policy-authors.ts";
+import { authorBinding, authorRole } from "../../../components/objects/policy-authors.ts";
 import { policyKinds } from "../../../sdk/model/installation.ts";
 import { probePolicy } from "../../../sdk/policies/trial/probes.ts";
 import { type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
@@ -73,7 +73,7 @@ beforeAll(async () => {
   await sandbox.apply([
     ...AUTHOR_GUARDS.flatMap((name) => [authorGuard(name), authorGuardBinding(name)]),
     authorRole(AUTHORS),
-    ...authorBindings(AUTHORS).map(([, binding]) => binding),
+    ...AUTHORS.groups.flatMap(({ namespaces }) => namespaces.map((each) => authorBinding(AUTHORS, each))),
     ...["admin", "pipeline"].flatMap((user) => grant(user, "admin", "shop")),
     ...grant("editor", "edit", "shop"),
     ...grant("owner", "cluster-admin", "shop"),
