@@ -35,6 +35,7 @@ const CONSENTS = {
 };
 const ROLLOUT = { bake: "5s", probe: { timeout: "8m" }, lists: CONSENTS };
 const POLICIES = "/apis/security.kubearmor.com/v1/namespaces/shop/kubearmorpolicies";
+const WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubearmor";
 const LOADER = "/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2";
 /** How a shell exits when it may not run a program. */
 const NOT_PERMITTED = 126;
@@ -50,6 +51,9 @@ function scene(enforcer: "apparmor" | "bpf") {
   beforeAll(async () => {
     it.node = await startNode(enforcer, { debianImages: true });
     await succeeds((await it.node.stack({ program: PLATFORM })).up());
+    // A busy emulated node can miss the webhook's timeout, and a pod that is let in with no profile is not heard.
+    const webhooks = [{ ...(await it.node.api.get(WEBHOOK)).webhooks[0], timeoutSeconds: 25, failurePolicy: "Fail" }];
+    await it.node.api.patch(WEBHOOK, { webhooks });
     await it.node.apply([SCRIPTS, CRON_JOB, ...scaled(0)], "shop");
     it.overheard = await overhear(it.node, enforcer === "apparmor");
   });
