@@ -110,6 +110,8 @@ export function wrapSome(schema: any, value: any, wrapping: Wrapping, path: (str
   const inner = isLeaf ? value : wrapWithin(shapeOf(schema, value), value, wrapping, path);
   // An `after` that resolves to nothing is not one that was left out: it is a wave that has yet to report.
   if (value === undefined && path.at(-1) === "after") return value;
+  // A posture that may yet resolve to something gets the resources that would stage it.
+  if (value === undefined && path.at(-1) === "defaultPosture") return value;
   return !staysPlain && chance(random, isLeaf ? 50 : 20) ? wrap(inner, name.slice(1)) : inner;
 }
 
