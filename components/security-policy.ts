@@ -10,6 +10,7 @@ import { recoverable } from "./support/recoverable.ts";
 import { Arguments } from "./support/arguments.ts";
 import { warn } from "./support/log.ts";
 import type { SecurityPolicyArgs } from "./types/inputs.ts";
+import { runOfPolicy } from "../sdk/policies/rollout/names.ts";
 import { applyPolicies, specAt } from "./policies/apply.ts";
 import { POLICY_API_VERSION, securityPolicyArgs } from "./policies/args.ts";
 import { declareLists } from "./policies/declared-lists.ts";
@@ -18,14 +19,6 @@ import { asDerived, defaultNamespace, earlierName, standInName } from "./policie
 import { applyPolicyRules } from "./policies/impact.ts";
 import { onceInForce } from "./policies/in-force.ts";
 import { withoutRolloutSettings } from "./policies/rollout.ts";
-
-/** Cluster-wide policies of different kinds may have one name. */
-const RUN_PREFIXES: Record<PolicyKind, string> = {
-  KubeArmorPolicy: "policy",
-  KubeArmorClusterPolicy: "policy",
-  KubeArmorHostPolicy: "host-policy",
-  KubeArmorNetworkPolicy: "network-policy",
-};
 
 type Metadata = Partial<PolicyObject["metadata"]> & { annotations?: Labels };
 
@@ -70,7 +63,7 @@ export class SecurityPolicy extends pulumi.ComponentResource {
 
     const { created, last, wave } = applyPolicies(this, name, {
       kind: "policy",
-      run: policy.apply((known) => `${RUN_PREFIXES[kind]}/${policyName(known.metadata)}`),
+      run: policy.apply((known) => runOfPolicy(kind, policyName(known.metadata))),
       policies: policy.apply((known) => [known]),
       storedName: earlier.then((found) => found?.name),
       rollout: given.values.rollout,

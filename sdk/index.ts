@@ -17,7 +17,7 @@ import type { Progress, Report } from "./model/report.ts";
 import { namespaceName } from "./model/selection-schemas.ts";
 import type { SuspensionReport } from "./model/suspension.ts";
 import { VERIFY_TIMEOUT, type Verification } from "./model/verification.ts";
-import type { SuspendOptions } from "./policies/suspension/entry.ts";
+import type { ResumeOptions, SuspendOptions } from "./policies/suspension/entry.ts";
 import type { LearnOptions } from "./policies/learn/entry.ts";
 import type { TrialOptions } from "./policies/trial/entry.ts";
 import type { TrialReport } from "./policies/trial/try-files.ts";
@@ -36,7 +36,7 @@ export type {
   WorkloadCoverage,
 } from "./model/coverage.ts";
 export type { Suspension, SuspensionReport } from "./model/suspension.ts";
-export type { SuspendOptions };
+export type { ResumeOptions, SuspendOptions };
 export type { Learning, LearningGap, LearntWorkload } from "./model/learning.ts";
 export type { LearnOptions };
 export type { SpecConflict } from "./policies/specs/conflicts.ts";
@@ -234,7 +234,7 @@ export async function suspendPolicy(policy: string, options: SuspendOptions = {}
 }
 
 /** Ends a suspension. It puts the rules back, unless they might now block something that has not been tried. */
-export async function resumePolicy(policy: string, options: SuspendOptions = {}): Promise<SuspensionReport> {
+export async function resumePolicy(policy: string, options: ResumeOptions = {}): Promise<SuspensionReport> {
   return (await import("./policies/suspension/entry.ts")).resumePolicy(policy, options);
 }
 

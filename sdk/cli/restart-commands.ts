@@ -21,6 +21,7 @@ export interface StatusOptions extends RunOptions {
 
 export interface SuspendOptions extends RunOptions {
   timeout: string;
+  deleted?: boolean;
 }
 
 const POLICY = "namespace/name, or the name of a cluster-wide policy";
@@ -52,6 +53,7 @@ export function registerRestartCommands(program: Command): void {
 
   addCommonOptions(program.command("suspend").description("have a policy only audit, at once and until resume"))
     .argument("<policy>", POLICY)
+    .option("--deleted", "the policy has been deleted, and must only audit when an update puts it back")
     .option(...TIMEOUT)
     .action(async (policy: string, options: SuspendOptions) => (await import("./suspend.ts")).suspend(policy, options));
 

@@ -22,8 +22,9 @@ function show(report: SuspensionReport, json?: boolean): void {
   process.exitCode = EXIT.blocked;
 }
 
-export async function suspend(policy: string, { kubeconfig, context, timeout, json }: SuspendOptions): Promise<void> {
-  show(await suspendPolicy(policy, { kubeconfig, context, timeout }), json);
+export async function suspend(policy: string, options: SuspendOptions): Promise<void> {
+  const { kubeconfig, context, timeout, deleted, json } = options;
+  show(await suspendPolicy(policy, { kubeconfig, context, timeout, deleted }), json);
 }
 
 export async function resume(policy: string, options: SuspendOptions): Promise<void> {

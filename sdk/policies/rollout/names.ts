@@ -1,5 +1,6 @@
 /** What a rollout writes into a cluster. By these, any later release finds what a killed one left. */
 import { createHash } from "node:crypto";
+import type { PolicyKind } from "../../model/installation.ts";
 import { PART_LABEL, ROLLOUT_LABEL } from "../../model/names.ts";
 
 export { ROLLOUT_LABEL };
@@ -12,6 +13,17 @@ export const BORROWED_ANNOTATION = "pulumi-kubearmor/borrowed";
 
 /** The name of the run that changes an install's postures, and the kind of its wave. */
 export const POSTURES_RUN = "postures";
+
+/** Cluster-wide policies of different kinds may have one name. */
+const RUN_PREFIXES: Record<PolicyKind, string> = {
+  KubeArmorPolicy: "policy",
+  KubeArmorClusterPolicy: "policy",
+  KubeArmorHostPolicy: "host-policy",
+  KubeArmorNetworkPolicy: "network-policy",
+};
+
+/** The name of a `SecurityPolicy`'s run. */
+export const runOfPolicy = (kind: PolicyKind, policy: string): string => `${RUN_PREFIXES[kind]}/${policy}`;
 
 export type Part = "trial" | "stage";
 

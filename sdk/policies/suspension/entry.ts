@@ -9,9 +9,14 @@ import { resume } from "./resume.ts";
 import type { Context } from "./scene.ts";
 import { suspend } from "./suspend.ts";
 
-export interface SuspendOptions extends Connection {
+export interface ResumeOptions extends Connection {
   /** How long the nodes may take to show the change. @default "1m" */
   timeout?: string;
+}
+
+export interface SuspendOptions extends ResumeOptions {
+  /** Suspends a name that no policy has now, so that one which was deleted only audits when an update puts it back. */
+  deleted?: boolean;
 }
 
 const policyName = z
@@ -21,17 +26,25 @@ const policyName = z
     'expected "namespace/name", or the name of a cluster-wide policy; exact, and in lower case',
   );
 
-const suspendOptions = z.strictObject({ ...connectionFields, timeout: duration.default(SUSPEND_TIMEOUT) });
+const resumeOptions = z.strictObject({ ...connectionFields, timeout: duration.default(SUSPEND_TIMEOUT) });
+const suspendOptions = resumeOptions.extend({ deleted: z.boolean().optional() });
 
-function calling(act: (context: Context, policy: string) => Promise<SuspensionReport>) {
-  return (given: string, options: SuspendOptions): Promise<SuspensionReport> => {
-    const policy = parseInput(policyName, given, "The policy");
-    const { timeout, ...connection } = parseInput(suspendOptions, options, "The request");
-    return withCluster(connection, (cluster) =>
-      act({ cluster, clock: systemClock, timeout: milliseconds(timeout) }, policy),
-    );
-  };
+function call(
+  given: string,
+  { timeout, ...connection }: z.output<typeof resumeOptions>,
+  act: (context: Context, policy: string) => Promise<SuspensionReport>,
+): Promise<SuspensionReport> {
+  const policy = parseInput(policyName, given, "The policy");
+  return withCluster(connection, (cluster) =>
+    act({ cluster, clock: systemClock, timeout: milliseconds(timeout) }, policy),
+  );
 }
 
-export const suspendPolicy = calling(suspend);
-export const resumePolicy = calling(resume);
+export function suspendPolicy(policy: string, options: SuspendOptions): Promise<SuspensionReport> {
+  const { deleted, ...rest } = parseInput(suspendOptions, options, "The request");
+  return call(policy, rest, (context, name) => suspend(context, name, { deleted }));
+}
+
+export function resumePolicy(policy: string, options: ResumeOptions): Promise<SuspensionReport> {
+  return call(policy, parseInput(resumeOptions, options, "The request"), resume);
+}

@@ -15,6 +15,8 @@ export function refOf(policy: string): ObjectRef {
   return { namespace, name };
 }
 
+export const isCopy = ({ metadata }: StoredPolicy): boolean => metadata.labels?.[PART_LABEL] !== undefined;
+
 /** Whether it is the policy of that name, or a copy by which a rollout enforces it. */
 export function belongsTo({ metadata: { namespace, name, labels = {} } }: StoredPolicy, policy: string): boolean {
   const wanted = refOf(policy);

@@ -3,13 +3,13 @@ import type { StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { policyName, readSuspensions, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
-import { PART_LABEL } from "../../model/names.ts";
 import { type Report, warning } from "../../model/report.ts";
 import { flatten, type FlatRule } from "../../model/security-policy/flatten.ts";
 import { resumeCommand, suspensionNote } from "../../model/suspension.ts";
 import { command, listSome, printable } from "../../model/wording.ts";
+import { nearNames } from "./absent.ts";
 import { allowRules, listKindOf, policyOf } from "./grants.ts";
-import { isHeld, readMembers } from "./hold.ts";
+import { isCopy, isHeld, readMembers } from "./hold.ts";
 import { mayOverlap } from "./overlap.ts";
 import { ownerOf } from "./write.ts";
 
@@ -19,17 +19,14 @@ const namesOf = (policies: StoredPolicy[]): string =>
     10,
   );
 
-export const isCopy = ({ metadata }: StoredPolicy): boolean => metadata.labels?.[PART_LABEL] !== undefined;
-
 export const isPulumis = (policy: StoredPolicy): boolean =>
   ownerOf(policy)?.manager.startsWith("pulumi-kubernetes") ?? false;
 
 function absenceNote({ policy }: SuspensionRecord, inForce: StoredPolicy[]): string {
-  const namespace = policy.includes("/") ? policy.split("/")[0] : undefined;
-  const near = inForce.filter((other) => other.metadata.namespace === namespace && !isCopy(other));
+  const near = nearNames(policy, inForce);
   return warning(
     `There is no policy ${policy} at present, so nothing was lifted. If an update puts it back, it only audits. ` +
-      `If the name is a slip, run ${resumeCommand(policy)}.${near.length > 0 ? ` There is ${namesOf(near)}.` : ""}`,
+      `If the name is a slip, run ${resumeCommand(policy)}.${near.length > 0 ? ` There is ${near.join(", ")}.` : ""}`,
   );
 }
 

@@ -2,17 +2,17 @@
 import type { StoredPolicy } from "../../kubearmor/install/installed.ts";
 import { encode, type Original, policyName, summaryOf, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
-import { ApiError, InputError, onApiError } from "../../model/errors.ts";
+import { ApiError, onApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import { retryOnConflict } from "../../model/retry.ts";
 import type { SuspensionReport } from "../../model/suspension.ts";
-import { listSome } from "../../model/wording.ts";
 import { ROLLOUT_LABEL, SUPERSEDED_ANNOTATION } from "../rollout/names.ts";
 import { readPolicies } from "../rollout/objects.ts";
 import { isSame } from "../rollout/rename.ts";
+import { refuseSlip } from "./absent.ts";
 import { originalOf, suspendedTag } from "./form.ts";
 import { policyOf, withGrants } from "./grants.ts";
-import { belongsTo, holdSuspensions, isHeld, readMembers, refOf } from "./hold.ts";
+import { belongsTo, holdSuspensions, isHeld, readMembers } from "./hold.ts";
 import { suspensionNotes } from "./notes.ts";
 import { type Context, notSuspended, readScene, regrant, type Scene, updateRecord } from "./scene.ts";
 import { readSurroundings } from "./surroundings.ts";
@@ -36,22 +36,6 @@ function meantBy(name: string, { stored }: Scene): string {
   return labels[ROLLOUT_LABEL] && end > 0 ? name.slice(0, end) : name;
 }
 
-/** A policy that has just been deleted cannot be told from one that never was, but some slips can. */
-async function refuseSlip(cluster: Cluster, policy: string, { stored }: Scene): Promise<void> {
-  const { namespace, name } = refOf(policy);
-  const meant = stored.filter(({ metadata }) => metadata.name === name && !metadata.namespace !== !namespace);
-  if (meant.length > 0) {
-    const names = listSome(
-      meant.map(({ metadata }) => policyName(metadata)),
-      10,
-    );
-    throw new InputError(`There is no policy ${policy}, but there is ${names}. Nothing was changed.`);
-  }
-  if (namespace && !(await cluster.get(RESOURCES.Namespace, { name: namespace }))) {
-    throw new InputError(`There is no namespace ${namespace}; check --kubeconfig and --context. Nothing was changed.`);
-  }
-}
-
 /** As their owners wrote them, without a selector that a rollout has narrowed. */
 async function originalsOf(cluster: Cluster, members: StoredPolicy[]): Promise<Original[]> {
   const isNarrowed = members.some(({ metadata }) => metadata.annotations?.[SUPERSEDED_ANNOTATION]);
@@ -66,7 +50,6 @@ async function originalsOf(cluster: Cluster, members: StoredPolicy[]): Promise<O
 async function recordFor(cluster: Cluster, policy: string, scene: Scene): Promise<SuspensionRecord> {
   const earlier = scene.records.find((record) => record.policy === policy);
   const members = scene.stored.filter((each) => belongsTo(each, policy));
-  if (!earlier && members.length === 0) await refuseSlip(cluster, policy, scene);
   const fresh = members.filter(({ spec }) => !suspendedTag(spec) || !earlier);
   const record = earlier ?? {
     policy,
@@ -88,13 +71,17 @@ async function recordFor(cluster: Cluster, policy: string, scene: Scene): Promis
 async function writeRecord(
   cluster: Cluster,
   given: string,
+  deleted: boolean,
 ): Promise<{ record: SuspensionRecord; others: SuspensionRecord[]; scene: Scene }> {
   const scene = await readScene(cluster);
-  const bare = await recordFor(cluster, meantBy(given, scene), scene);
+  const meant = meantBy(given, scene);
+  const exists = scene.stored.some((each) => belongsTo(each, meant));
+  const isRecorded = scene.records.some(({ policy }) => policy === meant);
+  if (!exists && !isRecorded && !deleted) await refuseSlip(cluster, meant, scene.stored);
+  const bare = await recordFor(cluster, meant, scene);
   const records = [bare, ...scene.records.filter(({ policy }) => policy !== bare.policy)];
   const [record = bare, ...others] = withGrants(records, notSuspended({ ...scene, records }));
-  const isKnown = records.length === scene.records.length;
-  if (!isKnown || !(await updateRecord(cluster, record))) await cluster.create(RESOURCES.ConfigMap, encode(record));
+  if (!isRecorded || !(await updateRecord(cluster, record))) await cluster.create(RESOURCES.ConfigMap, encode(record));
   return { record, others, scene };
 }
 
@@ -109,9 +96,9 @@ async function refuseIfWrittenOver(cluster: Cluster, record: SuspensionRecord): 
   );
 }
 
-export async function suspend(context: Context, policy: string): Promise<SuspensionReport> {
+export async function suspend(context: Context, policy: string, { deleted = false } = {}): Promise<SuspensionReport> {
   const { cluster } = context;
-  const { record, others, scene } = await retryOnConflict(() => writeRecord(cluster, policy));
+  const { record, others, scene } = await retryOnConflict(() => writeRecord(cluster, policy, deleted));
   const members = await holdSuspensions(cluster, [record]);
   // Other suspended lists may have kept their rules only for this one's sake.
   const relieved = await regrant(cluster, others, scene);

@@ -107,7 +107,9 @@ test("a policy that is deleted and suspended comes back auditing, and after resu
   onTestFinished(async () => void (await sandbox.api.request("DELETE", pathOf("shop", "guard"))));
   await succeeds(stack.up());
   await sandbox.api.delete(pathOf("shop", "guard"));
-  await succeeds(command("suspend", "shop/guard"));
+  const refusal = await command("suspend", "shop/guard");
+  expect([refusal.code, refusal.stderr]).toEqual([2, expect.stringContaining("suspend shop/guard --deleted")]);
+  await succeeds(command("suspend", "shop/guard", "--deleted"));
 
   stack.setProgram(program([APT, CURL]));
   expect(await succeeds(stack.run("up", "--yes", "--refresh"))).toContain(

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
+import { recordRef } from "../../../../sdk/engine/record/store.ts";
 import { readSuspensions } from "../../../../sdk/kubearmor/suspensions.ts";
 import { MINUTE } from "../../../../sdk/model/duration.ts";
 import { ApiError } from "../../../../sdk/model/errors.ts";
+import { RECORD_LABEL } from "../../../../sdk/model/names.ts";
 import { auditingForm } from "../../../../sdk/model/security-policy/auditing.ts";
 import { manifestProblems } from "../../../../sdk/model/security-policy/manifest.ts";
 import type { SuspensionReport } from "../../../../sdk/model/suspension.ts";
@@ -31,7 +33,8 @@ function commandsOn(sim: Simulation) {
     sim.clock.until(Promise.race([act(client), client.killed])) as Promise<T>;
   const command = (act: typeof suspend) => (policy: string, client?: Client) =>
     call((cluster) => act({ cluster, clock: cluster.clock, timeout: MINUTE }, policy), client);
-  return { call, suspend: command(suspend), resume: command(resume) };
+  const suspendDeleted = command((context, policy) => suspend(context, policy, { deleted: true }));
+  return { call, suspend: command(suspend), suspendDeleted, resume: command(resume) };
 }
 
 function cluster(policies = [GUARD], settings: Settings = {}) {
@@ -158,8 +161,9 @@ test.each([
 });
 
 test("a policy that has just been deleted comes back auditing, and resume leaves its rules to the next update", async () => {
-  const { suspend, resume, update, specOf } = cluster([listOf("other", "/x", { app: "db" })]);
-  expect((await suspend("a/guard")).notes).toEqual([expect.stringMatching(/no policy a\/guard at present.*a\/other/)]);
+  const { suspendDeleted, resume, update, specOf } = cluster([listOf("guard2", "/x", { app: "db" })]);
+  const { notes } = await suspendDeleted("a/guard");
+  expect(notes).toEqual([expect.stringMatching(/no policy a\/guard at present.*a\/guard2/)]);
   await update(GUARD);
   expect((await resume("a/guard")).state).toBe("lifted");
   expect(specOf(GUARD).action).toBe("Audit");
@@ -168,12 +172,26 @@ test("a policy that has just been deleted comes back auditing, and resume leaves
 });
 
 test.each([
-  ["guard", "There is no policy guard, but there is a/guard."],
-  ["nowhere/guard", "There is no namespace nowhere"],
-])("the slip %s is refused, and nothing is recorded", async (name, message) => {
-  const { suspend, call } = cluster();
-  await expect(suspend(name)).rejects.toThrow(message);
-  expect(await call(readSuspensions)).toEqual([]);
+  ["guard", "There is no policy guard, so nothing was suspended. Did you mean a/guard?"],
+  ["a/gaurd", "Did you mean a/guard?"],
+  ["a/no-token", "Did you mean a/no-token-5f3a91c2?"],
+  ["nowhere/guard", "Did you mean a/guard? There is no namespace nowhere"],
+  ["a/unheard-of", "nothing was suspended. If it has been deleted"],
+])("the slip %s is refused with the near names and the flag, and nothing changes", async (name, message) => {
+  const { suspend, call, blocked } = cluster([GUARD, listOf("no-token-5f3a91c2", "/x", { app: "db" })]);
+  const refusal = suspend(name);
+  await expect(refusal).rejects.toThrow(message);
+  await expect(refusal).rejects.toThrow(`suspend ${name} --deleted`);
+  expect([await call(readSuspensions), blocked()]).toEqual([[], 3]);
+});
+
+test("a deleted policy needs no flag while its rollout's record is there, nor once it is suspended", async () => {
+  const { sim, suspend, suspendDeleted } = cluster([]);
+  const metadata = { ...recordRef("policy/a/guard", "a"), labels: { [RECORD_LABEL]: "true" } };
+  sim.addObject({ kind: "ConfigMap", metadata, data: { record: '{"name":"policy/a/guard"}' } });
+  await expect(suspend("guard")).rejects.toThrow("There is no policy");
+  await suspendDeleted("a/other");
+  for (const name of ["a/guard", "a/other"]) expect(await suspend(name)).toMatchObject({ state: "suspended" });
 });
 
 test("resume names what is suspended, if its policy is not", async () => {
