@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import re
 import socket
+import sys
 import threading
 from typing import Protocol
 
@@ -13,6 +14,8 @@ from api import log
 NETLINK_AUDIT = 9
 READ_ONLY_GROUP = 1
 HEADER_BYTES = 16
+# The types of the security modules' records. A container with AUDIT_WRITE, a default, can log any text under others.
+MODULE_TYPES = range(1400, 1600)
 # The kernel cuts it down to net.core.rmem_max.
 BUFFER_BYTES = 16 << 20
 FIELD = re.compile(r'(\w+)=(?:"([^"]*)"|(\S+))')
@@ -75,7 +78,7 @@ class AuditLog(threading.Thread):
                     raise
                 self.overruns += 1
                 continue
-            if b'="kubearmor-' in record:
+            if int.from_bytes(record[4:6], sys.byteorder) in MODULE_TYPES and b'="kubearmor-' in record:
                 self.has_heard = True
                 text = record[HEADER_BYTES:].decode(errors="replace")
                 for reader in self.readers:
