@@ -42,6 +42,11 @@ def content_of(desired: Desired, policies: tuple[Policy, ...]) -> Content:
     )
 
 
+def has_rules(loaded: Loaded | None, desired: Desired) -> bool:
+    """Whether it already permits and denies what it should."""
+    return loaded is not None and content_of(loaded.desired, loaded.policies) == content_of(desired, desired.policies)
+
+
 class Loader:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder

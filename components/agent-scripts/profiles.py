@@ -27,7 +27,7 @@ from desired import (
     users_by_profile,
 )
 from host_profile import HostProfile
-from loader import Loaded, Loader
+from loader import Loaded, Loader, has_rules
 from offers import Offer, Offers
 from pods import Pod
 from policies import read_policy
@@ -182,15 +182,14 @@ class Profiles(threading.Thread):
         self.failed = {name: failure for name, failure in self.failed.items() if name in plan}
         self.host.step(kernel)
         resume_at = time.monotonic() + 1
-        # Pods that cannot start come first.
-        for name in sorted(plan, key=lambda each: each in kernel):
-            desired = plan[name][0]
-            wanted = desired if name in own else self.offers.items.get(name)
-            if self.is_due(name, wanted, kernel):
-                self.busy = True
-                self.write(name, desired, wanted, kernel)
-                if self.lifted or (self.changed.is_set() and time.monotonic() > resume_at):
-                    return False
+        wanted = {name: desired if name in own else self.offers.items.get(name) for name, (desired, _) in plan.items()}
+        due = [name for name in plan if self.is_due(name, wanted[name], kernel)]
+        # Pods that cannot start come first, and changes of rules before what only a listener waits for.
+        for name in sorted(due, key=lambda each: (each in kernel, has_rules(loaded.get(each), plan[each][0]))):
+            self.busy = True
+            self.write(name, plan[name][0], wanted[name], kernel)
+            if self.lifted or (self.changed.is_set() and time.monotonic() > resume_at):
+                return False
         self.state = self.state._replace(served=requests, unaudited=unaudited(plan, self.state.loaded))
         self.remove_unused(set(plan), kernel)
         return True

@@ -11,13 +11,15 @@ interface Round {
   agentUp?: boolean;
   /** Records of the audit log. */
   audit?: string[];
+  /** A listener asks to hear every program. */
+  listen?: boolean;
   restart?: boolean;
   lift?: boolean;
 }
 
 const ROUNDS = `
 import os, pathlib, re, threading, types
-import apparmor, denials, host_profile, pods, policies, profiles, receipt
+import apparmor, audits, denials, host_profile, pods, policies, profiles, receipt
 kernel, loads, result = dict(given["kernel"]), [], []
 
 def run_parser(action, file, seconds=0):
@@ -48,6 +50,8 @@ for number, each in enumerate(given["rounds"], 1):
     for name, text in each.get("offers", {}).items():
         pathlib.Path(os.environ["OFFERS_DIR"], name).write_text(text)
         os.utime(pathlib.Path(os.environ["OFFERS_DIR"], name), (number, number))
+    if each.get("listen"):
+        writer.audit(frozenset([audits.read_request({"policies": [], "everything": [{"namespace": "shop", "kinds": ["process"]}]})]))
     writer.notice(each.get("agentUp", True))
     writer.lift() if each.get("lift") else writer.reconcile()
     for record in each.get("audit", []):
@@ -316,4 +320,13 @@ describe("the receipt's denials", () => {
       { operation: "capability", resource: "net_raw" },
     ]);
   });
+});
+
+test("a change of rules is loaded before what only a listener has asked for", async () => {
+  const pods = ["a", "b"].map((app) => podWith(app, `kubearmor-shop-${app}`, { metadata: { labels: { app } } }));
+  const [, { loads }] = await play([
+    { pods, policies: [blocking("p", "/x", { app: "b" })] },
+    { policies: [], listen: true },
+  ]);
+  expect(loads.filter((name) => name.startsWith("kubearmor-shop"))).toEqual(["kubearmor-shop-b", "kubearmor-shop-a"]);
 });
