@@ -1,14 +1,15 @@
 /** One file for each workload, for review and for git. */
-import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { Document, isMap, isSeq, visit } from "yaml";
+import { digest } from "../../model/digest.ts";
 import { InputError, messageOf } from "../../model/errors.ts";
 import type { WorkloadRef } from "../../model/glob.ts";
 import { policyType } from "../../model/security-policy/flatten.ts";
 import { loadPolicies } from "../files/load.ts";
-import { fromPolicy, keyOf, LEFT_OUT, type LeftOutReason, type ProgramList, toPolicy } from "./list.ts";
+import { fromPolicy, imagesOf, keyOf, LEFT_OUT, type LeftOutReason, type ProgramList, toPolicy } from "./list.ts";
 
-export const fileOf = (folder: string, { namespace, kind, name }: WorkloadRef): string =>
+const fileOf = (folder: string, { namespace, kind, name }: WorkloadRef): string =>
   path.join(folder, namespace, `${kind.toLowerCase()}-${name}.yaml`);
 
 function commentOn(list: ProgramList): string {
@@ -40,7 +41,7 @@ function documentOf(list: ProgramList): string {
   return document.toString({ lineWidth: 0 });
 }
 
-export const textOf = (lists: ProgramList[]): string => lists.map(documentOf).join("---\n");
+const textOf = (lists: ProgramList[]): string => lists.map(documentOf).join("---\n");
 
 /** What an earlier run and its reviewers left. */
 export function readLists(file: string): ProgramList[] {
@@ -55,13 +56,58 @@ export function readLists(file: string): ProgramList[] {
 }
 
 /** A kill leaves the old text or the new. */
-export function writeText(file: string, text: string): void {
-  const draft = path.join(path.dirname(file), `.${path.basename(file)}.part`);
+function writeText(file: string, text: string): void {
+  const part = path.join(path.dirname(file), `.${path.basename(file)}.part`);
   try {
     mkdirSync(path.dirname(file), { recursive: true });
-    writeFileSync(draft, text);
-    renameSync(draft, file);
+    writeFileSync(part, text);
+    renameSync(part, file);
   } catch (error) {
     throw new InputError(`${file} cannot be written; choose another folder. ${messageOf(error)}`);
+  }
+}
+
+const areWhole = (lists: ProgramList[]): boolean => lists.length > 0 && lists.every(({ facts }) => facts.whole);
+const imagesIn = ([list]: ProgramList[]): string | undefined => list && imagesOf(list);
+
+/**
+ * A workload's file. A whole list may be in force, and `PolicySet` would delete it if one that is not whole took its place.
+ * So the list of other images stays in a draft beside it, which `PolicySet` does not read, until it is whole too.
+ */
+export class ListFile {
+  readonly #file: string;
+  readonly #draft: string;
+  readonly #before: { file: ProgramList[]; draft: ProgramList[] };
+  /** The images of the file's lists, while those are whole. */
+  #wholeFor?: string;
+  /** A digest of the lists that were last written. */
+  #written?: string;
+
+  constructor(folder: string, workload: WorkloadRef) {
+    this.#file = fileOf(folder, workload);
+    this.#draft = `${this.#file}.draft`;
+    this.#before = { file: readLists(this.#file), draft: readLists(this.#draft) };
+    if (areWhole(this.#before.file)) this.#wholeFor = imagesIn(this.#before.file);
+  }
+
+  /** What earlier runs left: of these images if there is any, and else of others. */
+  before(images?: string): ProgramList[] {
+    const { file, draft } = this.#before;
+    return images !== undefined && imagesIn(draft) === images && imagesIn(file) !== images ? draft : file;
+  }
+
+  /** Tells where the lists are, and whether they had to be written. */
+  save(lists: ProgramList[]): { file: string; isChanged: boolean } {
+    const isDraft = !areWhole(lists) && this.#wholeFor !== undefined && this.#wholeFor !== imagesIn(lists);
+    const file = isDraft ? this.#draft : this.#file;
+    const version = digest(lists.map(({ labels, facts, programs }) => [labels, facts, [...programs]]));
+    if (version === this.#written) return { file, isChanged: false };
+    writeText(file, textOf(lists));
+    this.#written = version;
+    if (!isDraft) {
+      if (this.#wholeFor !== imagesIn(lists)) rmSync(this.#draft, { force: true });
+      this.#wholeFor = areWhole(lists) ? imagesIn(lists) : undefined;
+    }
+    return { file, isChanged: true };
   }
 }

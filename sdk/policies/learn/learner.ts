@@ -3,13 +3,12 @@ import { imagesLabelOf } from "../../kubearmor/injection/images-label.ts";
 import { cached } from "../../model/cached.ts";
 import { sleep } from "../../model/clock.ts";
 import { RESOURCES } from "../../model/cluster.ts";
-import { digest } from "../../model/digest.ts";
 import { SECOND } from "../../model/duration.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
 import type { LearntWorkload } from "../../model/learning.ts";
 import { Draft } from "./draft.ts";
-import { fileOf, readLists, textOf, writeText } from "./file.ts";
-import { imagesOf, type ProgramList } from "./list.ts";
+import { ListFile } from "./file.ts";
+import { imagesOf } from "./list.ts";
 import { Listener, type ListenerSetting } from "./listener.ts";
 import type { Life, Revision } from "./lives.ts";
 import type { Subject } from "./subjects.ts";
@@ -26,10 +25,8 @@ export class Learner {
   readonly listener: Listener;
   readonly #setting: ListenerSetting;
   readonly #folder: string;
-  readonly #before: Map<Subject, ProgramList[]>;
+  readonly #files = new Map<Subject, ListFile>();
   readonly #drafts = new Map<Revision, Draft>();
-  /** By file: a digest of the lists that it was last given. */
-  readonly #written = new Map<string, string>();
   /** The claims that a start was heard on. */
   readonly #used = new Set<string>();
   #startedAt = Infinity;
@@ -37,7 +34,8 @@ export class Learner {
   constructor(setting: ListenerSetting, folder: string, warn: (message: string) => void) {
     this.#setting = setting;
     this.#folder = folder;
-    this.#before = new Map(setting.subjects.map((subject) => [subject, readLists(fileOf(folder, subject))]));
+    // A file that cannot be read fails it before it listens.
+    for (const subject of setting.subjects) this.#fileOf(subject);
     this.listener = new Listener(setting, {
       asks: (revision, container, path, operation) =>
         operation === "Process" && !this.#draftOf(revision).hasHeard(container, path),
@@ -68,33 +66,33 @@ export class Learner {
   async #saveOne(draft: Draft, obstacles: Gap[]): Promise<LearntWorkload> {
     const { subject } = draft.revision;
     const { namespace, kind, name } = subject;
-    const file = fileOf(this.#folder, subject);
     const { lists, gaps } = draft.finish(obstacles);
-    const version = digest(lists.map(({ labels, facts, programs }) => [labels, facts, [...programs]]));
-    if (this.#written.get(file) !== version) {
-      writeText(file, textOf(lists));
-      this.#written.set(file, version);
-      // The feeds are read between one file and the next.
-      await sleep(this.#setting.clock, 0);
-    }
+    const { file, isChanged } = this.#fileOf(subject).save(lists);
+    // The feeds are read between one file and the next.
+    if (isChanged) await sleep(this.#setting.clock, 0);
     const { added, unheard } = draft.difference();
     return {
       ...{ namespace, kind, name, file, whole: gaps.length === 0, gaps, unheard },
       programs: lists.reduce((sum, { programs }) => sum + programs.size, 0),
       leftOut: lists.flatMap(({ facts }) => Object.keys(facts.leftOut)),
       notExercised: lists.flatMap(({ facts }) => facts.notExercised),
-      ...(this.#before.get(subject)?.length && { added }),
+      ...(this.#fileOf(subject).before().length && { added }),
     };
   }
 
+  #fileOf(subject: Subject): ListFile {
+    return cached(this.#files, subject, () => new ListFile(this.#folder, subject));
+  }
+
   #draftOf(revision: Revision): Draft {
-    return cached(this.#drafts, revision, () => new Draft(revision, this.#before.get(revision.subject) ?? []));
+    const { subject, images } = revision;
+    return cached(this.#drafts, revision, () => new Draft(revision, this.#fileOf(subject).before(images)));
   }
 
   /** With no pod to go by, the file stands while the template has its images. A webhook may have added containers. */
   #idleDraft(subject: Subject): Draft {
-    const before = this.#before.get(subject) ?? [];
     const { spec } = subject.template;
+    const before = this.#fileOf(subject).before(imagesLabelOf(spec));
     const known = before.map(({ facts: { container: name, image } }) => ({ name, image }));
     const isKnown = spec.containers.every(({ name, image }) =>
       known.some((it) => it.name === name && it.image === image),

@@ -5,7 +5,8 @@ import type { Cluster } from "../../model/cluster.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { listSome } from "../../model/wording.ts";
 import { listsToRun } from "../learn/dry-run.ts";
-import { lackingConsents } from "../learn/enforced.ts";
+import { lackingConsents, liftedFileLists } from "../learn/enforced.ts";
+import { keyOf } from "../learn/list.ts";
 import type { ProgramList } from "../learn/list.ts";
 import { specConflicts } from "../specs/conflicts.ts";
 import { readJobs } from "../specs/jobs.ts";
@@ -59,7 +60,12 @@ export async function surveyChange(
   const jobs = isForPods ? await readJobs(cluster) : { jobs: [], cronJobs: [] };
   const conflicts = specConflicts(restrictions, fleet, accept, jobs);
   const lists = listsToRun(scope.changes);
-  const refusals = [...lackingConsents(lists, consents), ...(conflicts.length > 0 ? [conflictMessage(conflicts)] : [])];
+  const podsOf = (key: string): Pod[] => workloadSpecs(fleet, jobs).find((each) => each.key === key)?.pods ?? [];
+  const refusals = [
+    ...lackingConsents(lists, consents),
+    ...lists.flatMap((list) => liftedFileLists(list, podsOf(keyOf(list)), scope.stored)),
+    ...(conflicts.length > 0 ? [conflictMessage(conflicts)] : []),
+  ];
   const tried = new Set(protectedAmong(restrictions, soonConfined).map(({ workload }) => workload.key));
   const hasIdle = (): boolean =>
     workloadSpecs(fleet, jobs).some(({ idle, pods }) => idle && pods.some((pod) => restrictions.ofPod(pod).length > 0));

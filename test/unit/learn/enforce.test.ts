@@ -1,9 +1,11 @@
 /** A learnt list through its dry run and its stage, on simulated nodes. */
+import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { readCoverage } from "../../../sdk/kubearmor/coverage/coverage.ts";
 import { MINUTE } from "../../../sdk/model/duration.ts";
 import { loadPolicies } from "../../../sdk/policies/files/load.ts";
 import { sortOutLists } from "../../../sdk/policies/learn/enforced.ts";
+import { readLists } from "../../../sdk/policies/learn/file.ts";
 import { isServing, type WorkloadSpec } from "../../simulation/index.ts";
 import { selects } from "../../simulation/selectors.ts";
 import { job } from "../../support/workloads.ts";
@@ -53,6 +55,13 @@ describe("what PolicySet makes of a file", () => {
       /must have the workload's labels and pulumi-kubearmor\/images/,
     ],
     ["is past a limit", "/usr/bin/sort", "/usr/bin/g++", /AppArmor cannot be given the path \/usr\/bin\/g\+\+/],
+    ...[
+      "network: { matchProtocols: [{ protocol: udp, action: Block }] }",
+      "capabilities: { matchCapabilities: [{ capability: chown }] }",
+      "apparmor: deny /etc/** r,",
+    ].map((rule) => [`also has ${rule}`, "  action: Allow\n", `  action: Allow\n  ${rule}\n`, /A dry run tries only/]),
+    ["limits an entry to a source", "path: /usr/bin/sort,", "path: /usr/bin/sort, fromSource: [{ path: /x }],", /only/],
+    ["allows fewer files", "dir: /,", "dir: /etc/,", /must allow every file/],
   ])("a list that was edited so that it %s is refused", async (_, from, to, message) => {
     const { edit, out } = await learnt();
     edit(from as string, to);
@@ -97,6 +106,17 @@ describe("a whole list", () => {
     sim.clock.advance(5 * MINUTE);
     expect([pod().spec.containers[0].image, selecting(), denied()]).toEqual([WEB_2, ["Audit"], []]);
     expect(await standing()).toEqual(["audited", "other-images"]);
+  });
+
+  test("stays in its file until the list of a new image is whole", async () => {
+    const { sim, learn, learnWhole, deploy, out, list } = await learnt();
+    const before = sorted(out);
+    deploy(WEB_2);
+    sim.clock.advance(5 * MINUTE);
+    const [{ file }] = (await learn()).workloads;
+    expect([sorted(out), readLists(file)[0].facts.image]).toEqual([before, WEB_2]);
+    await learnWhole();
+    expect([list().facts, existsSync(file)]).toMatchObject([{ image: WEB_2, whole: true }, false]);
   });
 
   test("stays in force while it is learnt again, and what it denies is listed apart", async () => {
@@ -218,6 +238,17 @@ describe("a list is refused", () => {
     await expect((await learnt({ podSpec })).enforce()).rejects.toThrow(
       /volume data empty.*rollout.lists.allowUnexercised/,
     );
+  });
+
+  test("that would open every file to a container whose files are listed", async () => {
+    const { sim, enforce } = await learnt();
+    const fileList = (name: string, app: string) => ({
+      ...{ apiVersion: "security.kubearmor.com/v1", kind: "KubeArmorPolicy", metadata: { name, namespace: "shop" } },
+      spec: { selector: { matchLabels: { app } }, action: "Allow", file: { matchDirectories: [{ dir: "/srv/" }] } },
+    });
+    sim.addObject(fileList("of-api", "api"));
+    sim.addObject(fileList("of-web", "web"));
+    await expect(enforce()).rejects.toThrow("would lift the list of files in shop/of-web. ");
   });
 
   test("that would also select another workload", async () => {

@@ -165,7 +165,7 @@ describe("learning", () => {
 
   test("gives the difference of a new image, which must be heard anew", async () => {
     const start = ["/usr/bin/find", "/usr/bin/jq", "/usr/bin/envsubst", "/usr/sbin/nginx"];
-    const { learn, learnWhole, after, deploy, list } = shop({}, { [WEB_2]: { ...WEB, start } });
+    const { learn, learnWhole, after, deploy } = shop({}, { [WEB_2]: { ...WEB, start } });
     await learnWhole();
     after(20, () => deploy(WEB_2));
     const learning = await learn();
@@ -173,7 +173,9 @@ describe("learning", () => {
       added: ["/usr/bin/jq"],
       unheard: expect.arrayContaining(["/usr/bin/sort"]),
     });
-    expect([gapsOf(learning), list().facts.image]).toEqual([["no-stop"], WEB_2]);
+    expect(gapsOf(learning)).toEqual(["no-stop"]);
+    // The next run goes on from the draft, which has the start.
+    expect(gapsOf(await learn({ for: "10s" }))).toEqual(["no-stop"]);
   });
 
   test("refuses bad input by name", async () => {
