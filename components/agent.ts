@@ -150,7 +150,7 @@ export class Agent extends pulumi.ComponentResource {
       { args: given.values, settings: checked, pools, openShift, connection },
       { first: home, needs: allOf(needs, podsNeed, quota, priority) },
     );
-    declareConfiner(this, { args: given.values, connection, agents: upgrade });
+    declareConfiner(this, { args: given.values, connection, agents: [upgrade, ...postures.patches] });
     this.wave = postures.wave ? pulumi.all([wave, postures.wave]).apply(withPostures) : wave;
     const relay = args.relay?.enabled ? this.#deployRelay(name, settings, atHome, podsNeed) : [];
     const shared = settings.apply((known) => agentRef.strip().parse(known));

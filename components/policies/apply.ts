@@ -4,10 +4,10 @@ import { sharingCluster } from "../../sdk/cluster/shared.ts";
 import { messageOf } from "../../sdk/model/errors.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { Wave } from "../../sdk/model/wave.ts";
-import type { PolicyRef } from "../../sdk/policies/rollout/request.ts";
+import type { Held, PolicyRef } from "../../sdk/policies/rollout/request.ts";
 import { underSuspensions } from "../../sdk/policies/suspension/form.ts";
 import { suspensionNote } from "../../sdk/model/suspension.ts";
-import { suspensionOf } from "../../sdk/kubearmor/suspensions.ts";
+import { policyName, suspensionOf } from "../../sdk/kubearmor/suspensions.ts";
 import { registered } from "../lifecycle/host/dynamic.ts";
 import { knownValueOf } from "../lifecycle/host/outputs.ts";
 import { type RolloutInputs, underStoredName } from "../lifecycle/rollout/inputs.ts";
@@ -144,22 +144,29 @@ async function awaitConfinement(subject: Subject, policies: PolicyObject[], remo
  * passed, else what is wanted. A preview supposes that the rollout passes.
  */
 async function toWrite(found: Review, change: PolicyChange, passage?: Passage): Promise<PolicyObject[]> {
-  const { policies, isPreview } = found;
+  const { policies, circumstances, isPreview } = found;
   const held = passage && !isPreview && !(await passage.hasPassed()) ? await hold(found, change, passage) : policies;
   const suspensions = await suspensionsOf(found, policies);
   const suspended = underSuspensions(policies, suspensions);
-  return policies.map((policy, at) => (suspensionOf(policy, suspensions) ? suspended : held)[at] as PolicyObject);
+  // The rollout passed over a suspended policy, so one that was resumed meanwhile has not been tried.
+  const isResumed = (policy: PolicyObject): boolean =>
+    !suspensionOf(policy, suspensions) && circumstances.suspended?.includes(policyName(policy.metadata)) === true;
+  const untried = passage && !isPreview && policies.some(isResumed) ? (await heldForms(found)).policies : held;
+  const formsOf = (policy: PolicyObject): PolicyObject[] =>
+    suspensionOf(policy, suspensions) ? suspended : isResumed(policy) ? untried : held;
+  return policies.map((policy, at) => formsOf(policy)[at] as PolicyObject);
 }
 
 async function hold(found: Review, change: PolicyChange, passage: Passage): Promise<PolicyObject[]> {
-  const { component, reading, policies, circumstances } = found;
-  const { readHeld } = await import("../../sdk/policies/rollout/held.ts");
-  const wanted = { policies, removed: circumstances.removed };
-  const held = await sharingCluster(reading.connection, (cluster) => readHeld(cluster, wanted)).catch(
-    (error: unknown) => {
-      throw userError(`Cannot read the policies that are in force: ${messageOf(error)}`, component);
-    },
-  );
+  const held = await heldForms(found);
   for (const policy of held.removed) change.keep?.(policy, [passage.resource]);
   return held.policies;
+}
+
+async function heldForms({ component, reading, policies, circumstances }: Review): Promise<Held> {
+  const { readHeld } = await import("../../sdk/policies/rollout/held.ts");
+  const wanted = { policies, removed: circumstances.removed };
+  return sharingCluster(reading.connection, (cluster) => readHeld(cluster, wanted)).catch((error: unknown) => {
+    throw userError(`Cannot read the policies that are in force: ${messageOf(error)}`, component);
+  });
 }

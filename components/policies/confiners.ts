@@ -30,14 +30,16 @@ interface Confiner {
 const confiners = perUpdate((): Confiner[] => []);
 
 type Declaration = { args: object; connection: pulumi.Output<Target> } & (
-  { agents: pulumi.Resource } | { restart: pulumi.Output<Wave> }
+  { agents: pulumi.Resource[] } | { restart: pulumi.Output<Wave> }
 );
 
-/** `args` must be all that the component takes from outside. */
+/** `args` must be all that the component takes from outside, and `agents` all that decides what the agents block. */
 export function declareConfiner(component: pulumi.ComponentResource, declared: Declaration): void {
   if (!hasEngine()) return;
   const isRestart = "restart" in declared;
-  const isComplete = isRestart ? declared.restart.state.apply((state) => state === "complete") : declared.agents.urn;
+  const isComplete = isRestart
+    ? declared.restart.state.apply((state) => state === "complete")
+    : pulumi.all(declared.agents.map(({ urn }) => urn));
   const confiner: Confiner = {
     isRestart,
     state: "blocked",

@@ -54,9 +54,9 @@ export function stagedPostures(
   parent: pulumi.Resource,
   name: string,
   install: Install,
-): { defaultPosture: pulumi.Output<Postures>; wave?: pulumi.Output<Wave> } {
+): { defaultPosture: pulumi.Output<Postures>; patches: pulumi.Resource[]; wave?: pulumi.Output<Wave> } {
   const { args, settings } = install;
-  if (!args.defaultPosture && !args.namespacePostures) return { defaultPosture: settings.defaultPosture };
+  if (!args.defaultPosture && !args.namespacePostures) return { defaultPosture: settings.defaultPosture, patches: [] };
   const wanted = secretOnlyIf([args.defaultPosture, args.namespacePostures], settings.apply(wantedBy));
   const passage = passageOf(parent, name, install, wanted);
   // A preview supposes that the rollout passes. Under Pulumi's mocks nothing runs.
@@ -65,17 +65,20 @@ export function stagedPostures(
     : pulumi.all([passage.written, wanted]).apply(([passed, all]) => passed ?? all);
 
   // Each patch owns only its annotations: removing an entry takes them off, and leaves the namespace.
-  const annotate = (namespace: string): void => {
+  const annotate = (namespace: string): pulumi.Resource => {
     const patch = from(pulumi.all([written, settings]), ([{ namespaces }, { namespacePostures }]) => {
       const own = { ...namespaces[namespace], visibility: namespacePostures[namespace]?.visibility };
       return {
         metadata: { name: namespace, annotations: { ...annotationsFor(own), "pulumi.com/patchForce": "true" } },
       };
     });
-    new k8s.core.v1.NamespacePatch(`${name}-posture-${namespace}`, patch, { parent, dependsOn: [install.first] });
+    return new k8s.core.v1.NamespacePatch(`${name}-posture-${namespace}`, patch, {
+      parent,
+      dependsOn: [install.first],
+    });
   };
   const declared = Object.keys(args.namespacePostures ?? {});
-  declared.forEach(annotate);
+  const patches = declared.map(annotate);
   // An entry whose removal would block is kept until that has passed.
   written.apply(({ namespaces }) =>
     Object.keys(namespaces)
@@ -86,7 +89,7 @@ export function stagedPostures(
   const wave = pulumi
     .all([passage.standing, passage.change])
     .apply(([standing = { state: "planned" }, change]) => makeWave(standing, change));
-  return { defaultPosture: written.apply((known) => known.default), wave };
+  return { defaultPosture: written.apply((known) => known.default), patches, wave };
 }
 
 function passageOf(

@@ -4,9 +4,10 @@ import { digest } from "../../sdk/model/digest.ts";
 import type { PolicyObject } from "../../sdk/model/security-policy/flatten.ts";
 import type { Wave } from "../../sdk/model/wave.ts";
 import { rolloutId } from "../../sdk/policies/rollout/change-id.ts";
-import { lifecycleResource, type LifecycleResource } from "../lifecycle/host/dynamic.ts";
+import { lifecycleResource, type LifecycleResource, tokenOf } from "../lifecycle/host/dynamic.ts";
+import { type StoredResources, storedResources } from "../lifecycle/host/internals.ts";
 import { RENDER_ONLY } from "../lifecycle/host/lifecycle.ts";
-import { knownValueOf } from "../lifecycle/host/outputs.ts";
+import { knownValueOf, urnOf } from "../lifecycle/host/outputs.ts";
 import type { RolloutInputs, RolloutOutputs } from "../lifecycle/rollout/inputs.ts";
 import { connectionOf } from "../support/connection.ts";
 import { warn } from "../support/log.ts";
@@ -76,6 +77,7 @@ export function startRollout(parent: pulumi.ComponentResource, name: string, rol
       suspended: found("suspended"),
       removed: found("removed"),
       soonConfined: found("soonConfined"),
+      isUnwritten: circumstances.then((known) => known && isUnwritten(parent, name)),
     },
     { parent, dependsOn: [guard], outputs: ["passedAt", "pausedFor", "drifted", "policies", "suspended"] },
   );
@@ -89,6 +91,15 @@ export function startRollout(parent: pulumi.ComponentResource, name: string, rol
       return { last: [cleanup], wave: after([cleanup], waveOf(kind, resource, isRendered)) };
     },
   };
+}
+
+/** The cleanup follows the policies, so it has the rollout's `passedAt` only once they are written. */
+async function isUnwritten(parent: pulumi.Resource, name: string): Promise<true | undefined> {
+  const state = await storedResources().catch((): StoredResources => ({}));
+  const outputsOf = async (kind: "Rollout" | "RolloutCleanup"): Promise<{ passedAt?: unknown; after?: unknown }> =>
+    state[await urnOf(tokenOf(kind), name, parent)]?.outputs ?? {};
+  const [{ passedAt }, { after }] = await Promise.all([outputsOf("Rollout"), outputsOf("RolloutCleanup")]);
+  return (typeof passedAt === "string" && passedAt !== after) || undefined;
 }
 
 const said = perUpdate(() => ({ noTrial: false }));

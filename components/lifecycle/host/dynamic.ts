@@ -19,6 +19,8 @@ export const pluginToken = (kind: Kind): string => `kubearmor:lifecycle:${kind}`
 
 let pluginVersion: string | undefined;
 
+export const tokenOf = (kind: Kind): string => (pluginVersion ? pluginToken(kind) : dynamicToken(kind));
+
 /** From now on, this process's lifecycle resources are served by the `kubearmor` plugin, not by a dynamic provider. */
 export function serveFromPlugin(version: string): void {
   pluginVersion = version;
@@ -41,7 +43,7 @@ export function lifecycleResource<Outputs>(
   inputs: pulumi.Inputs,
   { outputs, ...options }: LifecycleOptions<Outputs>,
 ): LifecycleResource<Outputs> {
-  const type = pluginVersion ? pluginToken(kind) : dynamicToken(kind);
+  const type = tokenOf(kind);
   const properties = {
     ...Object.fromEntries(outputs.map((output) => [output, undefined])),
     ...withoutEmptySecrets(inputs),

@@ -9,7 +9,7 @@ import type { ChangeId, Wave } from "../../../sdk/model/wave.ts";
 import { printable, printableLines } from "../../../sdk/model/wording.ts";
 import { cleanUpRollout, isUnfinished } from "../../../sdk/policies/rollout/cleanup.ts";
 import { POSTURES_RUN } from "../../../sdk/policies/rollout/names.ts";
-import { settlePostures } from "../../../sdk/policies/rollout/postures.ts";
+import { hasLoosened, settlePostures } from "../../../sdk/policies/rollout/postures.ts";
 import type { RolloutRequest } from "../../../sdk/policies/rollout/request.ts";
 import { type Context, hasUnknowns, type Lifecycle, RENDER_ONLY, type Target } from "../host/lifecycle.ts";
 import { supposingComplete } from "../waves.ts";
@@ -29,6 +29,8 @@ export interface PosturesOutputs {
   written: PostureSettings;
   standing: Pick<Wave, "state" | "reason">;
   change: ChangeId;
+  /** A refresh has found a posture at `audit` that Pulumi is about to turn back to `block`. */
+  drifted?: boolean;
 }
 
 const idOf = (postures: PostureSettings): ChangeId => ({ kind: POSTURES_RUN, digest: digest(postures) });
@@ -108,8 +110,8 @@ export const postures: Lifecycle<PosturesInputs, PosturesOutputs> = {
   async diff(state, inputs) {
     const { connection } = inputs;
     const keys = ["postures", "rollout", "connection"] as const;
-    if (state.standing.state === "paused" || keys.some((key) => !isDeepStrictEqual(state[key], inputs[key])))
-      return "update";
+    if (state.drifted || state.standing.state === "paused") return "update";
+    if (keys.some((key) => !isDeepStrictEqual(state[key], inputs[key]))) return "update";
     if (connection === RENDER_ONLY) return "none";
     // A change may have been killed halfway, and then taken back in the program.
     return (await withCluster(connection, (cluster) => hasRun(cluster, inputs)).catch(() => false)) ? "update" : "none";
@@ -117,6 +119,13 @@ export const postures: Lifecycle<PosturesInputs, PosturesOutputs> = {
 
   create: (inputs, context) => pass(inputs, undefined, context),
   update: ({ written }, inputs, context) => pass(inputs, written, context),
-  read: () => Promise.resolve({}),
+
+  async read({ connection, written }) {
+    if (connection === RENDER_ONLY) return {};
+    // What cannot be read may have changed.
+    const drifted = await withCluster(connection, (cluster) => hasLoosened(cluster, written)).catch(() => true);
+    return { drifted: drifted || undefined };
+  },
+
   delete: () => Promise.resolve(),
 };

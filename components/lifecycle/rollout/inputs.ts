@@ -24,6 +24,8 @@ export interface RolloutInputs {
   suspended?: string[];
   removed?: PolicyRef[];
   soonConfined?: boolean;
+  /** The last update ended before it had written the policies. What it found may no longer hold. */
+  isUnwritten?: boolean;
 }
 
 export interface RolloutOutputs {

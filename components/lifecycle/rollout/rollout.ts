@@ -79,9 +79,9 @@ export const rollout: Lifecycle<RolloutInputs, RolloutOutputs> = {
   },
 
   async diff(state, inputs) {
-    const { run, connection, removed } = inputs;
+    const { run, connection, removed, isUnwritten } = inputs;
     const keys = ["run", "policies", "rollout", "connection", "suspended"] as const;
-    if (!state.passedAt || state.drifted || removed) return "update";
+    if (!state.passedAt || state.drifted || removed || isUnwritten) return "update";
     if (keys.some((key) => !isDeepStrictEqual(state[key], inputs[key]))) return "update";
     if (connection === RENDER_ONLY) return "none";
     // A change may have been killed halfway, and then taken back in the program.

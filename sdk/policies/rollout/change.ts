@@ -13,7 +13,14 @@ import type { PostureKind, Postures } from "../../model/security-policy/namespac
 import { PolicyIndex } from "../../model/security-policy/policy-index.ts";
 import { appliesTo } from "../../model/security-policy/selects.ts";
 import { withSelectorOf } from "../suspension/form.ts";
-import { identityOf, type NamedRule, type Restriction, restrictionOf } from "../trial/restriction.ts";
+import {
+  blockingKinds,
+  identityOf,
+  listOf,
+  type NamedRule,
+  type Restriction,
+  restrictionOf,
+} from "../trial/restriction.ts";
 import { ROLLOUT_LABEL } from "./names.ts";
 import type { PostureChange } from "./postures.ts";
 import { isSame } from "./rename.ts";
@@ -65,10 +72,12 @@ export function concerns(changes: PolicyChange[], restrictions: Restrictions, po
   );
 }
 
+export const isList = ({ spec }: Pick<PolicyObject, "spec">): boolean =>
+  flatten(spec).some(({ action }) => action === "Allow");
+
 /** False for a policy that only audits, and replaces one that allowed nothing. */
 export function mayRestrict({ policy, before = {} }: PolicyChange): boolean {
-  const isAllowing = flatten(before).some(({ action }) => action === "Allow");
-  return isAllowing || flatten(policy.spec).some(({ action }) => action !== "Audit");
+  return isList({ spec: before }) || flatten(policy.spec).some(({ action }) => action !== "Audit");
 }
 
 /** The pod may be gone, or its owners not yet listed. */
@@ -80,6 +89,13 @@ export interface Affected {
   workload: Workload;
   /** Its running pods that the change restricts, each with the restrictions of its containers. */
   pods: { pod: Pod; restrictions: Restriction[] }[];
+}
+
+/** One container's Allow rules of one kind, before the change and after. */
+export interface ListChange {
+  pod: Pod;
+  before: NamedRule[];
+  after: NamedRule[];
 }
 
 type Flattened = PolicyObject & { rules: NamedRule[] };
@@ -169,6 +185,27 @@ export class Restrictions {
       for (const restriction of this.ofPod(pod)) found.set(restriction, pod);
     }
     return [...found].map(([restriction, pod]) => ({ pod, restriction }));
+  }
+
+  /** The lists that block in running containers, with one pod for all that are alike. */
+  lists(): ListChange[] {
+    const alike = new Map<string, ListChange[]>();
+    for (const pod of allWorkloads(this.#fleet).flatMap(({ pods }) => pods.filter(({ spec }) => spec.nodeName))) {
+      const { namespace = "", labels } = pod.metadata;
+      const enforcer = this.nodes.enforcerOf(pod.spec.nodeName);
+      for (const { name } of pod.spec.containers) {
+        const subject = { namespace, labels, containers: [name] };
+        cached(alike, JSON.stringify([subject, enforcer]), () => {
+          const [before, after] = [rulesOf(this.#before.selecting(subject)), rulesOf(this.#after.selecting(subject))];
+          return blockingKinds(this.#posturesIn(namespace).postures).map((kind) => ({
+            pod,
+            before: listOf(before, kind, enforcer),
+            after: listOf(after, kind, enforcer),
+          }));
+        });
+      }
+    }
+    return [...alike.values()].flat();
   }
 
   /** A digest of each Allow list to which it confines some workload more narrowly. */

@@ -14,14 +14,16 @@ import { type Pace, paceSchema } from "../../model/pace.ts";
 import type { Report } from "../../model/report.ts";
 import { type Rollout, stagesOf } from "../../model/security-policy/rollout.ts";
 import { cleanUpRollout, isUnfinished } from "./cleanup.ts";
+import { handovers, keepByCopies, mayHandOver, widenRemoved } from "./handover.ts";
 import { heldForLists, readHeld } from "./held.ts";
+import { idOf } from "./names.ts";
 import { trialNotesIn } from "./notes.ts";
 import { unfinishedMessage } from "./outcome.ts";
-import { loosenPostures, settlePostures } from "./postures.ts";
+import { loosenPostures, settlePostures, tightenRemoved } from "./postures.ts";
 import type { RolloutOutcome, RolloutRequest } from "./request.ts";
 import { planRollout, type RolloutSubject, TrialFailure } from "./rollout.ts";
 import { awaitedList, readScope, type Scope } from "./scope.ts";
-import { AT_ONCE, isAtOnce, surveyChange, unprotectedNote } from "./survey.ts";
+import { AT_ONCE, isAtOnce, restrictionsOf, type Survey, surveyChange, unprotectedNote } from "./survey.ts";
 import { SUSPENDED } from "./suspensions.ts";
 
 export type { Held, RolloutOutcome, RolloutRequest } from "./request.ts";
@@ -47,7 +49,7 @@ export async function rollOut(run: Run, request: Request): Promise<RolloutOutcom
   if (request.postures) await loosenPostures(cluster, request.postures);
   const report = await runRollout(run, request).catch((error: unknown) => unlessListsChange(run, request, error));
   if (!report || report.state === "complete") {
-    if (request.postures) await settlePostures(cluster, request.postures);
+    await prepareWrites(run, request);
     return { state: "complete", report };
   }
   const message = unfinishedMessage(name, report);
@@ -58,6 +60,21 @@ export async function rollOut(run: Run, request: Request): Promise<RolloutOutcom
     message,
     held: await readHeld(cluster, request),
   };
+}
+
+/** Whatever Pulumi writes next, and in whatever order, must block no more than has passed. */
+async function prepareWrites({ cluster, name }: Run, request: Request): Promise<void> {
+  const { policies, removed = [], postures, earlierPostures } = request;
+  if (postures) {
+    await tightenRemoved(cluster, idOf(name), postures, earlierPostures);
+    await settlePostures(cluster, postures);
+  }
+  const scope = policies.length + removed.length > 1 ? await readScope(cluster, { ...request, name }) : undefined;
+  if (!scope || !mayHandOver(scope.changes)) return;
+  const kept = handovers(scope.changes, restrictionsOf(scope, await readFleet(cluster)));
+  await widenRemoved(cluster, kept);
+  // Without a record, no cleanup would follow.
+  if (await isUnfinished(cluster, name, request.rollout.recordNamespace)) await keepByCopies(cluster, idOf(name), kept);
 }
 
 async function unlessListsChange({ cluster }: Run, { declaredLists }: Request, error: unknown): Promise<Report> {
@@ -78,7 +95,9 @@ export async function runRollout(run: Run, request: Request): Promise<Report | u
   if (!(await isUnfinished(cluster, name, recordNamespace))) {
     const stop = awaitedList(scope);
     if (stop) return buildReport(stop, [], new Map(), {});
-    if (await passesAtOnce(run, subject)) return undefined;
+    const survey = await surveyChange(cluster, await readFleet(cluster), scope, subject);
+    if (survey.refusal !== undefined) throw new Error(survey.refusal, { cause: new TrialFailure(survey.refusal) });
+    if (isAtOnce(survey)) return passAtOnce(run, subject, survey);
   }
   const report = await runOnce(run, subject);
   if (report.reason === "restricts-more" && maxDuration === undefined) return runRollout(run, request);
@@ -90,13 +109,14 @@ export async function runRollout(run: Run, request: Request): Promise<Report | u
   return runRollout(run, request);
 }
 
-/** Such a change takes no lease, leaves no record, and waits for nothing. */
-async function passesAtOnce({ cluster, onProgress }: Run, subject: RolloutSubject): Promise<boolean> {
-  const survey = await surveyChange(cluster, await readFleet(cluster), subject.scope, subject);
-  if (survey.refusal !== undefined) throw new Error(survey.refusal, { cause: new TrialFailure(survey.refusal) });
-  if (!isAtOnce(survey)) return false;
-  onProgress?.({ message: unprotectedNote(survey) ?? AT_ONCE, done: 0, total: 0 });
-  return true;
+/** Such a change waits for nothing. It has a run only if it needs copies, which the record's cleanup removes. */
+async function passAtOnce(run: Run, subject: RolloutSubject, survey: Survey): Promise<Report | undefined> {
+  if (handovers(subject.scope.changes, survey.restrictions).some(({ isRemoved }) => !isRemoved)) {
+    const rollout = { ...subject.rollout, after: undefined, through: undefined, windows: [], gates: [] };
+    return runOnce(run, { ...subject, rollout });
+  }
+  run.onProgress?.({ message: unprotectedNote(survey) ?? AT_ONCE, done: 0, total: 0 });
+  return undefined;
 }
 
 async function runOnce(run: Run, subject: RolloutSubject): Promise<Report> {

@@ -8,6 +8,8 @@ import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Rollout } from "../../model/security-policy/rollout.ts";
 import { listSome, plural } from "../../model/wording.ts";
 import { keyOf, type ProgramList } from "../learn/list.ts";
+import { readJobs } from "../specs/jobs.ts";
+import { takeCensus } from "../trial/census.ts";
 import { isUnfinished } from "./cleanup.ts";
 import { heldForLists } from "./held.ts";
 import type { RolloutRequest } from "./request.ts";
@@ -35,7 +37,8 @@ export async function forecastRollout(
   if (!scope) return {};
   const list = awaitedList(scope);
   if (list) return { summary: `The update will hold the change. ${list.detail}`, isStaged: true };
-  const survey = await surveyChange(cluster, (await read()).fleet, scope, request);
+  const { fleet } = await read();
+  const survey = await surveyChange(cluster, fleet, scope, request);
   const { refusal } = survey;
   if (refusal !== undefined) {
     const summary = await heldForLists(cluster, request.declaredLists, refusal);
@@ -49,7 +52,13 @@ export async function forecastRollout(
   const waiting = awaitedWave({ id, lastId, after: rollout.after });
   const sentences = waiting
     ? ["The update will hold the change.", waiting.detail]
-    : [survey.lists[0] ? dryRunOf(survey.lists[0]) : planOf(survey, request), mayPause(rollout), note];
+    : [
+        survey.lists[0]
+          ? dryRunOf(survey.lists[0])
+          : `${planOf(survey, request)}${await awaitedStarts(cluster, fleet, survey, request)}`,
+        mayPause(rollout),
+        note,
+      ];
   return { summary: sentences.filter(Boolean).join(" "), isStaged: true };
 }
 
@@ -66,6 +75,19 @@ function planOf(survey: Survey, { rollout, soonConfined }: Pick<RolloutRequest, 
       `${name} (${listSome([...namespaces, ...nodes])}; bakes ${bake})`,
   );
   return `It restricts ${whom} anew. ${trial}, ${stages.length > 0 ? `then the stages: ${stages.join(", ")}` : "and no stages"}.`;
+}
+
+/** No update restarts a workload for a trial, so by default this is where a new Allow list pauses. */
+async function awaitedStarts(
+  cluster: Cluster,
+  fleet: Fleet,
+  { restrictions: reach }: Survey,
+  { rollout, soonConfined }: Pick<RolloutRequest, "rollout" | "soonConfined">,
+): Promise<string> {
+  if (milliseconds(rollout.trial) === 0 || reach.confinements().length === 0) return "";
+  const subjects = takeCensus({ fleet, reach, rollout, soonConfined }, await readJobs(cluster));
+  const keys = subjects.flatMap(({ key, needsStart }) => (needsStart ? key : []));
+  return keys.length > 0 ? ` An Allow list is held until a trial has heard ${listSome(keys)} start.` : "";
 }
 
 function dryRunOf(list: ProgramList): string {

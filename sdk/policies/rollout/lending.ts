@@ -19,7 +19,7 @@ function allowing(rules: FlatRule[]): PolicySpec {
 }
 
 /** Each list that a container gets where it had none, with a pod that gets it. */
-function firstLists(restrictions: Restrictions): { pod: Pod; list: NamedRule[] }[] {
+export function firstLists(restrictions: Restrictions): { pod: Pod; list: NamedRule[] }[] {
   return restrictions
     .distinct()
     .flatMap(({ pod, restriction: { confined, after, earlier } }) =>
@@ -29,10 +29,10 @@ function firstLists(restrictions: Restrictions): { pod: Pod; list: NamedRule[] }
     );
 }
 
-export function withBorrowedRules(changes: PolicyChange[], restrictions: Restrictions): PolicyChange[] {
+export function withBorrowedRules(changes: PolicyChange[], lists: { pod: Pod; list: NamedRule[] }[]): PolicyChange[] {
   const byName = Map.groupBy(changes, ({ policy }) => policy.metadata.name);
   const borrowed = new Map<PolicyChange, Map<string, FlatRule>>();
-  for (const { pod, list } of firstLists(restrictions)) {
+  for (const { pod, list } of lists) {
     for (const name of new Set(list.map(({ policy }) => policy))) {
       const borrower = byName.get(name)?.find((change) => touches(change, pod));
       if (!borrower) continue;

@@ -27,6 +27,9 @@ export function trialNotesIn(notes: unknown): unknown {
   return z.object({ trial: z.unknown().optional(), nodeTrial: z.unknown().optional() }).safeParse(notes).data;
 }
 
+export const hasBegunTrial = ({ record }: Session): boolean =>
+  z.object({ trial: z.object({}) }).safeParse(record.view.notes).success;
+
 /** Adds these changes' copies to the notes, and returns all that the run has written. */
 export function noteCopies(session: Session, changes: StoredChange[]): string[] {
   const known = notesOf(session)?.copies ?? [];

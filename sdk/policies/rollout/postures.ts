@@ -5,7 +5,7 @@
  */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { type AgentConfig, posturesIn } from "../../kubearmor/agent-config.ts";
+import { type AgentConfig, posturesIn, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { mapFew } from "../../model/async.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import type { KubeObject } from "../../model/kubernetes.ts";
@@ -160,6 +160,25 @@ export function revertPostures(cluster: Cluster, id: string): Promise<void> {
 function settled(wanted: PostureSettings, mark: Mark, kind: PostureKind, name: string): Mark | Mark["value"] {
   const own = ownIn(wanted.namespaces, name)[kind] ?? (mark.isOwn ? mark.before : undefined);
   return own ?? { ...mark, value: wanted.default[kind], before: wanted.default[kind] };
+}
+
+/** Whether writing these again would turn some namespace to `block`. */
+export async function hasLoosened(cluster: Cluster, written: PostureSettings): Promise<boolean> {
+  const [config, namespaces] = await Promise.all([readAgentConfig(cluster), cluster.list(RESOURCES.Namespace)]);
+  const change = config && new PostureChange(written, written.namespaces, config);
+  return namespaces.some((namespace) => change?.tightened(namespace).length);
+}
+
+/** Pulumi takes a removed entry off last, and the update's policies must be tried under the posture that follows. */
+export async function tightenRemoved(
+  cluster: Cluster,
+  id: string,
+  wanted: PostureSettings,
+  earlier: PostureSettings["namespaces"] = {},
+): Promise<void> {
+  const removed = Object.keys(earlier).filter((name) => !Object.hasOwn(wanted.namespaces, name));
+  const config = removed.length > 0 && (await readAgentConfig(cluster));
+  if (config) await new PostureChange(wanted, earlier, config).stage(cluster, id, removed);
 }
 
 /** Gives each namespace that a stage has ever annotated what is wanted for it, for good. */

@@ -9,7 +9,7 @@ import type { Restrictions } from "./change.ts";
 import { NODE_KINDS } from "./kinds.ts";
 import { idOf } from "./names.ts";
 import { NodeTrial } from "./nodes/trial.ts";
-import { addNotes, notesOf } from "./notes.ts";
+import { addNotes, hasBegunTrial, notesOf } from "./notes.ts";
 import { removeCopies, removeStages, removeTrial } from "./objects.ts";
 import type { RolloutRequest } from "./request.ts";
 import { awaitedList, readScope, type Scope } from "./scope.ts";
@@ -94,8 +94,10 @@ async function passTrial(session: Session, subject: RolloutSubject, survey: Surv
 async function tryAll(session: Session, subject: RolloutSubject, survey: Survey): Promise<TrialOutcome[]> {
   const { scope, rollout, openFeeds } = subject;
   if (survey.lists.length > 0) return [await dryRun(session, subject)];
+  // A hit, or time that is owed, outlasts the last pod.
+  const triesPods = survey.triesPods || (scope.hasAgents && hasBegunTrial(session));
   const trials = [
-    survey.triesPods && tryOut(session, { ...subject, changes: scope.changes }, survey.restrictions),
+    triesPods && tryOut(session, { ...subject, changes: scope.changes }, survey.restrictions),
     survey.nodes.changes.length > 0 && new NodeTrial(session, survey.nodes, rollout).run(openFeeds),
   ].filter((trial) => trial !== false);
   const stopOthers = (): void =>

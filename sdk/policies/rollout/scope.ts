@@ -6,9 +6,9 @@ import { type Cluster, RESOURCES } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import type { Stop } from "../../model/reasons.ts";
-import { flatten, type PolicyObject } from "../../model/security-policy/flatten.ts";
+import type { PolicyObject } from "../../model/security-policy/flatten.ts";
 import { suspendedTag } from "../suspension/form.ts";
-import { changesOf, mayRestrict, type PolicyChange, removalsOf } from "./change.ts";
+import { changesOf, isList, mayRestrict, type PolicyChange, removalsOf } from "./change.ts";
 import { isForNodes, kindsFor } from "./kinds.ts";
 import { idOf, ROLLOUT_LABEL } from "./names.ts";
 import { asInForce, asWritten, isSupersededByAnother } from "./objects.ts";
@@ -76,9 +76,6 @@ export async function readScope(cluster: Cluster, asked: Asked): Promise<Scope |
     ...stagesAmong(all, idOf(name)),
   };
 }
-
-const isList = ({ spec }: Pick<PolicyObject, "spec">): boolean =>
-  flatten(spec).some(({ action }) => action === "Allow");
 
 function stagesAmong(all: StoredPolicy[], id: string): Pick<Scope, "hasStages" | "unsettledList"> {
   const copies = all.filter(({ metadata }) => metadata.labels?.[PART_LABEL] === "stage");

@@ -10,7 +10,7 @@ import { Evidence } from "../in-force/evidence.ts";
 import { POSTURES_WITNESS } from "./change.ts";
 import { NewDenials } from "./denials.ts";
 import { type Enforcement, StageStep } from "./enforcement.ts";
-import { withBorrowedRules } from "./lending.ts";
+import { firstLists, withBorrowedRules } from "./lending.ts";
 import { idOf } from "./names.ts";
 import { NODE_LANE, NodeEnforcement, NodeStep } from "./nodes/step.ts";
 import { notesOf } from "./notes.ts";
@@ -44,7 +44,10 @@ export async function planSteps(
   const planned = notesOf(session)?.stages ?? [];
   const forPods = planned.filter(({ namespaces }) => namespaces.length > 0);
   const nodeCount = planned.flatMap((stage) => stage.nodes).length;
-  const wanted = [...withBorrowedRules(scope.changes, restrictions), ...(scope.postures ? [POSTURES_WITNESS] : [])];
+  const wanted = [
+    ...withBorrowedRules(scope.changes, firstLists(restrictions)),
+    ...(scope.postures ? [POSTURES_WITNESS] : []),
+  ];
   const shared: SharedSetting = {
     session,
     accept: rollout.accept,

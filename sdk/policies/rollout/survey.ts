@@ -10,7 +10,7 @@ import type { ProgramList } from "../learn/list.ts";
 import { specConflicts } from "../specs/conflicts.ts";
 import { readJobs } from "../specs/jobs.ts";
 import { conflictMessage } from "../specs/messages.ts";
-import { workloadSpecs } from "../specs/workloads.ts";
+import { staysUnprotected, workloadSpecs } from "../specs/workloads.ts";
 import { mustBeHeard } from "../trial/census.ts";
 import { type Affected, Restrictions } from "./change.ts";
 import { isForNodes } from "./kinds.ts";
@@ -62,7 +62,12 @@ export async function surveyChange(
   const refusals = [...lackingConsents(lists, consents), ...(conflicts.length > 0 ? [conflictMessage(conflicts)] : [])];
   const tried = new Set(protectedAmong(restrictions, soonConfined).map(({ workload }) => workload.key));
   const hasIdle = (): boolean =>
-    workloadSpecs(fleet, jobs).some(({ idle, pods }) => idle && pods.some((pod) => restrictions.ofPod(pod).length > 0));
+    workloadSpecs(fleet, jobs).some(
+      (spec) =>
+        spec.idle &&
+        spec.pods.some((pod) => restrictions.ofPod(pod).length > 0) &&
+        !staysUnprotected(spec, restrictions.nodes),
+    );
   return {
     restrictions,
     nodes,

@@ -10,7 +10,7 @@ import type { Restriction } from "../trial/restriction.ts";
 import type { Jobs } from "./jobs.ts";
 import { type Forbidden, judgeProgram, judgeSocket } from "./judge.ts";
 import { handlersOf, programsOf, searchPathOf, type SpecProgram } from "./programs.ts";
-import { type WorkloadSpec, workloadSpecs } from "./workloads.ts";
+import { staysUnprotected, type WorkloadSpec, workloadSpecs } from "./workloads.ts";
 
 export interface SpecConflict {
   workload: string;
@@ -75,7 +75,7 @@ function restricted({ pods }: WorkloadSpec, restrictions: Pick<Restrictions, "of
 }
 
 export function specConflicts(
-  restrictions: Pick<Restrictions, "of">,
+  restrictions: Pick<Restrictions, "of" | "nodes">,
   fleet: Fleet,
   accept: Rollout["accept"],
   jobs: Jobs,
@@ -85,7 +85,7 @@ export function specConflicts(
     restricted(spec, restrictions).flatMap(([container, restriction]) =>
       judge
         .of(restriction, container)
-        .filter((found) => !isAcceptedFor(spec.key, found, accept))
+        .filter((found) => !isAcceptedFor(spec.key, found, accept) && !staysUnprotected(spec, restrictions.nodes))
         .map((found): SpecConflict => {
           const { field, program, edit } = found;
           return { workload: spec.key, container: container.name, field, program, resource: resourceOf(found), edit };

@@ -2,6 +2,8 @@
 import type { Fleet } from "../../fleet/fleet.ts";
 import { controllerOf } from "../../fleet/pod.ts";
 import { allWorkloads } from "../../fleet/workload.ts";
+import type { AgentNodes } from "../../kubearmor/injection/nodes.ts";
+import { type Gap, gapsOf, gapsWithAgent, hasGap } from "../../kubearmor/injection/protection.ts";
 import { cached } from "../../model/cached.ts";
 import { workloadKey } from "../../model/glob.ts";
 import type { KubeObject, Pod, PodTemplate } from "../../model/kubernetes.ts";
@@ -15,6 +17,22 @@ export interface WorkloadSpec {
   /** Its pods, and then each template as the pod that would be made of it. */
   pods: Pod[];
 }
+
+/** No policy blocks anything in such a pod, nor in the one that replaces it. */
+export const isExempt = (gaps: Gap[]): boolean =>
+  hasGap(gaps, "part-of-kubearmor", "not-enforced", "opted-out", "operator-recreates");
+
+/** Whether all of its pods are exempt, and all that its templates would make. */
+export function staysUnprotected({ pods }: WorkloadSpec, nodes: AgentNodes): boolean {
+  const nodeName = pods.find(({ spec }) => spec.nodeName)?.spec.nodeName;
+  return pods.every((pod) =>
+    isExempt(nodeName ? gapsWithAgent(placed(pod, nodeName), nodes) : gapsOf(pod, nodes, { assumed: "bpf" })),
+  );
+}
+
+/** What a policy means depends on the enforcer, so a template is judged as if it were on a node. */
+export const placed = (pod: Pod, nodeName: string | undefined): Pod =>
+  pod.spec.nodeName ? pod : { ...pod, spec: { ...pod.spec, nodeName } };
 
 function podOf({ metadata: { uid, name, namespace } }: KubeObject, { metadata, spec }: PodTemplate): Pod {
   return { metadata: { ...metadata, uid, name, namespace }, spec };

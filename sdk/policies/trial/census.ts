@@ -7,7 +7,7 @@ import { digest } from "../../model/digest.ts";
 import { parseWorkloadKey } from "../../model/glob.ts";
 import type { Labels, Pod } from "../../model/kubernetes.ts";
 import type { Jobs } from "../specs/jobs.ts";
-import { type WorkloadSpec, workloadSpecs } from "../specs/workloads.ts";
+import { isExempt, placed, type WorkloadSpec, workloadSpecs } from "../specs/workloads.ts";
 import { isAccepted } from "./findings.ts";
 import { identityOf, type Restriction } from "./restriction.ts";
 import type { TrialSetting } from "./setting.ts";
@@ -40,10 +40,6 @@ type Setting = Pick<TrialSetting, "fleet" | "reach" | "rollout" | "soonConfined"
 
 const LASTING_LABELS = ["app", "app.kubernetes.io/name", "k8s-app"];
 
-/** No policy blocks anything in such a pod, nor in the one that replaces it. */
-export const isExempt = (gaps: Gap[]): boolean =>
-  hasGap(gaps, "part-of-kubearmor", "not-enforced", "opted-out", "operator-recreates");
-
 /** Of its `gapsWithAgent`. A pod whose agent is merely down is protected once that is back, and so must be heard. */
 export function mustBeHeard(gaps: Gap[], soonConfined = false): boolean {
   if (isExempt(gaps) || hasGap(gaps, "untracked")) return false;
@@ -64,10 +60,6 @@ function digestOf(restriction: Restriction): string {
 }
 
 export const createdAt = ({ metadata }: Pod): number => Date.parse(metadata.creationTimestamp ?? "") || 0;
-
-/** What a policy means depends on the enforcer, so a template is judged as if it were on a node. */
-export const placed = (pod: Pod, nodeName: string | undefined): Pod =>
-  pod.spec.nodeName ? pod : { ...pod, spec: { ...pod.spec, nodeName } };
 
 /** A pod on a node that is down holds nothing up while others of its workload can be heard. */
 function unlessNodeIsDown(pods: Pod[], fleet: Fleet): Pod[] {

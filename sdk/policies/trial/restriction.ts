@@ -27,6 +27,10 @@ const POSTURE_OF = {
 } as const;
 export type ListKind = keyof typeof POSTURE_OF;
 
+/** The kinds of list that deny what they leave out. */
+export const blockingKinds = (postures: Postures): ListKind[] =>
+  (Object.keys(POSTURE_OF) as ListKind[]).filter((kind) => postures[POSTURE_OF[kind]] === "block");
+
 export function identityOf(rule: FlatRule): string {
   const { section, by, target, action, source, recursive, readOnly, ownerOnly, pts, allowedArgs } = rule;
   return JSON.stringify([
@@ -76,8 +80,8 @@ export function restrictionOf(
   const blocking = after.filter(
     (rule) => canBlock(rule) && (added.has(rule) || exceptionsTo(rule, dropped).length > 0),
   );
-  const confined = (Object.keys(POSTURE_OF) as ListKind[]).filter((kind) => {
-    if (postures[POSTURE_OF[kind]] !== "block" || listOf(after, kind, enforcer).length === 0) return false;
+  const confined = blockingKinds(postures).filter((kind) => {
+    if (listOf(after, kind, enforcer).length === 0) return false;
     if (earlierPostures[POSTURE_OF[kind]] !== "block") return true;
     return listOf(before, kind, enforcer).length === 0 || listOf(dropped, kind, enforcer).length > 0;
   });

@@ -40,6 +40,7 @@ test.each([
   ["Pulumi has derived a name", {}, { storedName: "no-apt-0a1b2c3d", soonConfined: true }, "none"],
   ["its deletion is done", { removed: [named("old")] }, {}, "none"],
   ["a deletion is still to be done", { removed: [named("old")] }, { removed: [named("old")] }, "update"],
+  ["the last update passed, and ended before it wrote the policy", {}, { isUnwritten: true }, "update"],
   ["a refresh found drift", { drifted: true }, {}, "update"],
   ["it paused", { passedAt: undefined, pausedFor: "through" }, {}, "update"],
   ["a suspension has ended", { suspended: ["shop/no-apt"] }, {}, "update"],

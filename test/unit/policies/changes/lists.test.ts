@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { encode } from "../../../../sdk/kubearmor/suspensions.ts";
 import { holdSuspensions } from "../../../../sdk/policies/suspension/hold.ts";
-import { BLOCKING, CAT, CURL, LS, policy, running, scene } from "./scene.ts";
+import { BLOCKING, CAT, CURL, LS, NO_START, policy, running, scene } from "./scene.ts";
 
 const [FIRST, SECOND] = [policy("first", "Allow", [LS]), policy("second", "Allow", [CAT])];
 
@@ -52,6 +52,43 @@ test("of two new lists, the first to be written denies nothing that the second a
   sim.patchHeldUpMs = (kind) => (kind === "KubeArmorClusterPolicy" ? 15_000 : 0);
   expect((await up({ policies: [FIRST, SECOND] }, { trial: "0s" })).outcome).toBe("complete");
   expect([denied(), blockedIn(CURL)]).toEqual([[], ["a"]]);
+});
+
+describe("between Pulumi's writes, nothing is denied that is allowed before and after:", () => {
+  const both = policy("first", "Allow", [LS, CAT]);
+  const guard = policy("guard", "Block", [CURL]);
+  const elsewhere = {
+    ...both,
+    spec: { ...both.spec, selector: { matchExpressions: [{ key: "namespace", operator: "In", values: ["b"] }] } },
+  };
+
+  test.each([
+    ["a rule moves to another list", [both], { policies: [FIRST, SECOND] }],
+    [
+      "another list takes over a namespace",
+      [both, policy("base", "Allow", [LS])],
+      { policies: [elsewhere, policy("own", "Allow", [LS, CAT], "a")] },
+    ],
+    ["all of a pod's lists are deleted", [FIRST, SECOND], { removed: [SECOND, FIRST] }],
+    ["they are deleted beside a new Block", [FIRST, SECOND], { policies: [guard], removed: [SECOND, FIRST] }],
+    [
+      "one is deleted, and the other only audits",
+      [FIRST, SECOND],
+      { policies: [policy("second", "Audit", [CAT])], removed: [FIRST] },
+    ],
+    [
+      "all of them only audit",
+      [FIRST, SECOND],
+      { policies: [policy("second", "Audit", [CAT]), policy("first", "Audit", [LS])] },
+    ],
+  ])("%s", async (_, before, wanted) => {
+    const { sim, up, write, denied } = scene([running("a", CAT)]);
+    sim.namespace("a", BLOCKING);
+    write(...before);
+    const after = "policies" in wanted && wanted.policies.includes(guard) ? [] : [{ state: "paused" as const }];
+    expect([(await up({ ...wanted, slowly: true }, { after })).outcome, denied()]).toEqual(["complete", []]);
+    expect(sim.store.all("KubeArmorClusterPolicy").filter(({ metadata }) => metadata.labels)).toEqual([]);
+  });
 });
 
 describe("a rollout that is paused", () => {
@@ -128,6 +165,28 @@ test("what a pod's spec runs stops the update and its preview, even without a tr
   const { outcome, message } = await up(wanted, { trial: "0s" });
   expect([outcome, message, sim.witness.writes]).toEqual(["failed", expect.stringContaining("lifecycle.preStop"), []]);
   expect(await preview(wanted, { trial: "0s" })).toEqual({ refusal: message });
+});
+
+test("what the spec of a pod says holds nothing up if no policy can block it", async () => {
+  const podSpec = { containers: [{ name: "app", image: "app", command: [CURL] }] };
+  const podMetadata = { annotations: { "kubearmor-policy": "audited" } };
+  const { up } = scene([
+    { name: "web", podSpec, podMetadata },
+    { name: "idle", replicas: 0, podSpec, podMetadata },
+  ]);
+  expect(await up({ policies: [policy("guard", "Block", [CURL])] }, { after: [{ state: "paused" }] })).toMatchObject({
+    outcome: "complete",
+    said: expect.stringContaining("not wait for apps/Deployment/web"),
+  });
+});
+
+test("the preview says that a new list is held until its workloads have been heard to start", async () => {
+  const { sim, preview } = scene([running("a", LS)]);
+  sim.namespace("a", BLOCKING);
+  const summary = async (given: object) => (await preview({ policies: [FIRST], needsStart: true }, given)).summary;
+  expect(await summary({})).toMatch(/held until a trial has heard a\/Deployment\/web start/);
+  expect(await summary({ trial: "0s" })).not.toContain("held");
+  expect(await summary({ accept: [NO_START] })).not.toContain("start");
 });
 
 describe("a suspension", () => {

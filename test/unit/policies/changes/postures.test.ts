@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { rolloutSettings } from "../../../../sdk/model/security-policy/rollout.ts";
+import { rollOut } from "../../../../sdk/policies/rollout/entry.ts";
 import { listKey } from "../../../../sdk/policies/rollout/list-key.ts";
-import { releasePostures } from "../../../../sdk/policies/rollout/postures.ts";
+import { hasLoosened, releasePostures } from "../../../../sdk/policies/rollout/postures.ts";
 import { AUDIT, BLOCKING, CAT, CURL, LS, policy, postures, running, scene } from "./scene.ts";
 
 const BLOCK = { file: "block" };
@@ -126,4 +128,27 @@ test("a posture waits for another rollout that has a list in its stages", async 
   expect([(await up(wanted)).outcome, blockedIn(CAT)]).toEqual(["lists-change", []]);
   await up(set);
   expect([(await up(wanted)).outcome, blockedIn(CAT)]).toEqual(["complete", ["a"]]);
+});
+
+test("a list that comes before Pulumi has deleted an entry is tried under the posture that follows", async () => {
+  const { sim, up, writePostures } = scene([running("a", CAT)]);
+  writePostures(postures({ a: { file: "audit" } }, "block"));
+  const request = { policies: [], postures: postures({}, "block"), earlierPostures: { a: { file: "audit" } } };
+  const run = { cluster: sim.connect(), clock: sim.clock, http: sim.http, name: "postures" };
+  await sim.clock.until(rollOut(run, { ...request, rollout: rolloutSettings.parse({}) } as any));
+  expect((await up({ policies: [policy("list", "Allow", [LS], "a")] })).outcome).toBe("failed");
+});
+
+test("a refresh notices a posture that somebody has turned to audit, so that it is tried before it is put back", async () => {
+  const { sim, writePostures } = listed();
+  const written = postures({ a: BLOCK }, "block");
+  const hasDrifted = () => sim.clock.until(hasLoosened(sim.connect(), written));
+  writePostures(written);
+  sim.namespace("free", { annotations: { [ANNOTATION]: "audit" } });
+  expect(await hasDrifted()).toBe(false);
+  sim.edit("ConfigMap", "kubearmor/kubearmor-config", { data: { defaultFilePosture: "audit" } });
+  expect(await hasDrifted()).toBe(true);
+  writePostures(written);
+  sim.namespace("a", { annotations: { [ANNOTATION]: "audit" } });
+  expect(await hasDrifted()).toBe(true);
 });

@@ -1,8 +1,9 @@
 /** A program's updates on the simulation: each runs the rollout, and then writes what Pulumi would. */
+import { sleep } from "../../../../sdk/model/clock.ts";
 import { MINUTE } from "../../../../sdk/model/duration.ts";
 import { annotationsFor } from "../../../../sdk/model/security-policy/namespace-settings.ts";
 import { type RolloutInput, rolloutSettings } from "../../../../sdk/model/security-policy/rollout.ts";
-import { cleanUpRollout } from "../../../../sdk/policies/rollout/cleanup.ts";
+import { cleanUpRollout, isUnfinished } from "../../../../sdk/policies/rollout/cleanup.ts";
 import { rollOut } from "../../../../sdk/policies/rollout/entry.ts";
 import { forecastRollout } from "../../../../sdk/policies/rollout/forecast.ts";
 import { type Settings, Simulation, type WorkloadSpec } from "../../../simulation/index.ts";
@@ -61,12 +62,13 @@ export function scene(workloads: WorkloadSpec[], settings: Settings = {}) {
     earlierPostures = namespaces;
   }
 
-  function requestOf({ name = "set", ...wanted }: any, { accept = [], ...given }: RolloutInput) {
-    const rollout = rolloutSettings.parse({ trial: "30s", bake: "30s", accept: [NO_START, ...accept], ...given });
+  function requestOf({ name = "set", needsStart, ...wanted }: any, { accept: own = [], ...given }: RolloutInput) {
+    const accept = needsStart ? own : [NO_START, ...own];
+    const rollout = rolloutSettings.parse({ trial: "30s", bake: "30s", accept, ...given });
     return { name, policies: [], earlierPostures, ...wanted, rollout };
   }
 
-  /** `outcome` is "complete", "failed", "killed", or the reason for which it paused. */
+  /** `outcome` is "complete", "failed", "killed", or the reason for which it paused. `slowly` parts Pulumi's writes. */
   async function start(wanted: any, given: RolloutInput = {}, client = sim.connect()) {
     const said: string[] = [];
     const request = { ...requestOf(wanted, given), openFeeds: sim.agents.feeds.opener(client.clock) };
@@ -75,15 +77,21 @@ export function scene(workloads: WorkloadSpec[], settings: Settings = {}) {
     const update = async () => {
       const ended = await rollOut(run, request);
       const written = ended.state === "complete" ? request : ended.held;
-      // Pulumi leaves alone what it has written before.
-      write(
-        ...written.policies.filter((each: any) => ended.state === "complete" || !store.get(each.kind, each.metadata)),
-      );
+      const pause = () => sleep(client.clock, MINUTE);
+      for (const each of written.policies) {
+        // Pulumi leaves alone what it has written before.
+        if (ended.state === "complete" || !store.get(each.kind, each.metadata)) write(each);
+        if (request.slowly) await pause();
+      }
       if (written.postures) writePostures(written.postures);
       if (ended.state !== "complete") return { outcome: ended.report.reason, message: ended.message, held: ended.held };
-      for (const { kind, metadata } of request.removed ?? [])
+      if (await isUnfinished(client, request.name, "kube-system"))
+        await cleanUpRollout(client, request.name, "kube-system");
+      // Pulumi deletes last.
+      for (const { kind, metadata } of request.removed ?? []) {
         if (store.get(kind, metadata)) store.delete(store.get(kind, metadata));
-      await cleanUpRollout(client, request.name, "kube-system");
+        if (request.slowly) await pause();
+      }
       return { outcome: "complete" };
     };
     const begun = clock.now();

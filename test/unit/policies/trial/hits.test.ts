@@ -182,3 +182,10 @@ test("neither a trial's memory nor its record grows with the number of alerts", 
   expect(record().length).toBeLessThan(300_000);
   expect(detail).toMatch(/apps\/Deployment\/api +\/entrypoint.sh.*and [\d,]+ more/s);
 });
+
+test("a hit stands although no workload is left to try", async () => {
+  const { up, simulation } = await afterOneHit();
+  simulation.store.delete(simulation.get("Deployment", "apps/web"));
+  simulation.clock.advance(5 * MINUTE);
+  expect(await up()).toMatchObject(HARMED);
+});
