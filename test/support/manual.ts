@@ -1,12 +1,19 @@
 import { readFileSync } from "node:fs";
 import path from "node:path";
 import { expect } from "vitest";
+import { parseAllDocuments } from "yaml";
 import { ROOT } from "../../scripts/toolchain/programs.js";
 
 /** The fenced blocks in one language of a page under docs/guides. */
 export function blocksOf(guide: string, language: string): string[] {
   const page = readFileSync(path.join(ROOT, "docs", "guides", `${guide}.md`), "utf8");
   return [...page.matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, "gms"))].map((block) => block[1]!);
+}
+
+/** The objects of a file in examples/roles, which docs/rbac.md gives for a job. */
+export function rolesFor(job: string, edit = (text: string) => text): any[] {
+  const text = readFileSync(path.join(ROOT, "examples", "roles", `${job}.yaml`), "utf8");
+  return parseAllDocuments(edit(text)).map((document) => document.toJS());
 }
 
 /** Less what differs from run to run, and the places where a guide wraps its lines. */

@@ -1,6 +1,4 @@
-import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect } from "vitest";
-import { parseAllDocuments } from "yaml";
 import { forgetRestart, inspectRestart, planRestart, runRestart } from "../../../sdk/index.ts";
 import { LEASE } from "../../../sdk/model/names.ts";
 import {
@@ -13,14 +11,13 @@ import {
   WEBHOOK_CONFIGURATION,
 } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
+import { rolesFor } from "../../support/manual.ts";
 import { story } from "../../support/story.ts";
 import { budget, daemonSet, deployment, replicaSet, statefulSet } from "../../support/workloads.ts";
 import { outcomes } from "../faults/scenario.ts";
 
-const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
 // The sandbox names its webhook as upstream's chart does.
-const yaml = /```yaml\n(.*?)```/s.exec(page)![1]!.replace("[kubearmor]", `[${WEBHOOK_CONFIGURATION}]`);
-const manifest = parseAllDocuments(yaml).map((document) => document.toJS());
+const manifest = rolesFor("restart", (text) => text.replace("[kubearmor]", `[${WEBHOOK_CONFIGURATION}]`));
 const roles = manifest.filter(({ rules }) => rules);
 
 /** One for each verb on each resource. */
@@ -133,7 +130,7 @@ const EXTRAS = /^list (\w+webhookconfigurations|persistentvolumes|services|event
 
 test("the fuller role leaves nothing unchecked", async () => {
   await grantOnly(grants);
-  const extras = parseAllDocuments(/```yaml\n([^`]*restarter-extras.*?)```/s.exec(page)![1]!)[0]!.toJS();
+  const [extras] = rolesFor("restart-extras");
   const binding = manifest.find(({ kind }) => kind === "ClusterRoleBinding");
   const { name } = extras.metadata;
   await sandbox.apply([extras, { ...binding, metadata: { name }, roleRef: { ...binding.roleRef, name } }]);

@@ -2,7 +2,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
-import { parseAllDocuments } from "yaml";
 import { verification } from "../../../components/lifecycle/install/verification.ts";
 import { KUBERNETES } from "../../../scripts/toolchain/tools.js";
 import { coverage, runRestart, verify } from "../../../sdk/index.ts";
@@ -13,6 +12,7 @@ import { isConfined, startSandbox, waitFor, type Sandbox } from "../../sandbox/i
 import { isVerifyPod } from "../../sandbox/verify-container.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
+import { rolesFor } from "../../support/manual.ts";
 import { startProcess } from "../../support/processes.ts";
 import { createStack, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
@@ -31,10 +31,7 @@ const on = (node: string, more = {}) => ({
   pod: { nodeSelector: { "kubernetes.io/hostname": node }, ...more },
 });
 
-const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
-const roles = parseAllDocuments(/## Coverage and verify.*?```yaml\n(.*?)```/s.exec(page)![1]!).map((each) =>
-  each.toJS(),
-);
+const roles = rolesFor("coverage");
 const rulesOf = (name: string) => roles.find(({ metadata }) => metadata.name === name).rules;
 
 let sandbox: Sandbox;

@@ -16,7 +16,7 @@ test("holds the built code, the packs, the manual and the examples, and no tests
   expect(files).toContain("package/dist/controller.mjs");
   expect(files).toContain("package/dist/monitor.mjs");
   expect(files).toContain("package/policy-packs/enforce/PulumiPolicy.yaml");
-  const manual = globSync(["docs/**/*.md", "examples/*/*.ts"], { cwd: ROOT });
+  const manual = globSync(["docs/**/*.md", "examples/*/*.ts", "examples/roles/*"], { cwd: ROOT });
   expect(files).toEqual(expect.arrayContaining(manual.map((file) => `package/${file}`)));
 });
 

@@ -1,20 +1,16 @@
-import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { parseAllDocuments } from "yaml";
 import { resumePolicy, suspendPolicy } from "../../../sdk/index.ts";
 import { type Identity, waitFor } from "../../sandbox/index.ts";
 import { runCommand } from "../../support/command.ts";
 import { FULL } from "../../support/long.ts";
+import { rolesFor } from "../../support/manual.ts";
 import { createStack } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
 import { succeeds } from "../install/support.ts";
 import { GROUP, leftovers, on, type Scene, startScene } from "./scene.ts";
 
 const [APT, CURL, SHELL] = ["/usr/bin/apt", "/usr/bin/curl", "/bin/sh"];
-const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
-const [clusterRole, role] = parseAllDocuments(/## Suspending.*?```yaml\n(.*?)```/s.exec(page)![1]!).map((each) =>
-  each.toJS(),
-);
+const [clusterRole, role] = rolesFor("suspend");
 
 let scene: Scene;
 let operator: Identity;

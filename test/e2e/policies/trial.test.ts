@@ -1,20 +1,18 @@
 // The built command, with a team's rights as the manual gives them. The sidecar is real, and its kernel simulated.
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { parseAllDocuments, stringify } from "yaml";
+import { stringify } from "yaml";
 import { type Identity, waitFor } from "../../sandbox/index.ts";
 import { ISOLATED, MAIN } from "../../support/command.ts";
+import { rolesFor } from "../../support/manual.ts";
 import { startProcess, temporaryDirectory } from "../../support/processes.ts";
 import { deployment } from "../../support/workloads.ts";
 import { NO_APT, podPolicy } from "../../unit/policies/fixtures.ts";
 import { GROUP, keepDoing, leftovers, on, type Scene, startScene } from "./scene.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
-const manual = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
-const roles = parseAllDocuments(/## Trying policy files.*?```yaml\n(.*?)```/s.exec(manual)![1]!).map((each) =>
-  each.toJS(),
-);
+const roles = rolesFor("trial");
 
 let scene: Scene;
 let team: Identity;

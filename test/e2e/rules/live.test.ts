@@ -2,7 +2,6 @@
 // the role that the manual gives, makes the edit that the finding advises, and sees the harm and the finding end.
 
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
@@ -16,13 +15,13 @@ import { withCluster } from "../../../sdk/cluster/index.ts";
 import { policyKinds } from "../../../sdk/model/installation.ts";
 import { base64, type Certificate, selfSigned, selfSignedFor } from "../../sandbox/certificate.ts";
 import { type Identity, type Sandbox, startSandbox, waitFor } from "../../sandbox/index.ts";
+import { rolesFor } from "../../support/manual.ts";
 import { command } from "../../unit/rules/command.ts";
 import { aggregatedApi, convertedKind } from "../../unit/rules/extensions.ts";
 import { namespace, on, service, validating } from "../../unit/rules/objects.ts";
 import { ACCEPTED, POLICY, REFUSED } from "../../unit/rules/policy-files.ts";
 
-const page = readFileSync(new URL("../../../docs/rbac.md", import.meta.url), "utf8");
-const { rules } = parse(/## Audit.*?```yaml\n(.*?)```/s.exec(page)![1]!);
+const [{ rules }] = rolesFor("audit");
 
 const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const GONE = { service: { namespace: "hooks", name: "gone" } };
