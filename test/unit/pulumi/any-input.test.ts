@@ -99,7 +99,7 @@ describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
   test("has no field that the draws cannot reach", async () => {
     const unreached = new Set(fieldsOf(schema).map(({ path }) => path));
     for (const field of unreached)
-      if (plain.some((each) => `${each}.`.startsWith(`${field}.`))) unreached.delete(field);
+      if (plain.some((each) => `${each}.`.startsWith(`${field.replaceAll("[]", ".*")}.`))) unreached.delete(field);
     // Only a restart may have it.
     unreached.delete("carries.confined");
     const wrap = (value, path) => (value !== undefined && unreached.delete(path), value);

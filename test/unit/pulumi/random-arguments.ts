@@ -82,6 +82,8 @@ function object(schema: any, random: Random): object {
   const value = Object.fromEntries(keys.map((key) => [key, draw(schema.shape[key], random)]));
   // It names a stage, and no mark may stand in two places.
   if ("through" in value) value.through = (value.stages?.[0] ?? {}).name = "canary";
+  // No schema sees whether a pool's environment has AppArmor.
+  for (const pool of value.nodePools ?? []) pool.enforcer &&= "bpf";
   for (let issue; (issue = schema.safeParse(value).error?.issues[0]);) {
     const spare = Object.keys(value).filter(isOptional);
     if (spare.length === 0) break;
