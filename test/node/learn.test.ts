@@ -15,7 +15,7 @@ import {
   tryToRun,
   tryToWrite,
 } from "./harness/index.ts";
-import { CRON_JOB, NAMES, overhear, runReport, SCRIPTS, SERVING } from "./learning.ts";
+import { besideFeed, CRON_JOB, NAMES, overhear, runReport, SCRIPTS, SERVING } from "./learning.ts";
 import { eventually, succeeds } from "./scenario.ts";
 import { redis, request, sql } from "./servers.ts";
 
@@ -86,7 +86,7 @@ function scene(enforcer: "apparmor" | "bpf") {
         .map((file) => readFileSync(file, "utf8"))
         .join("\n"),
     );
-    console.log(`The agent's feed alone:\n${[...it.overheard.byAgent].sort().join("\n")}`);
+    for (const app of [...NAMES, "report"]) console.log(besideFeed(app, programsOf(app), it.overheard.byAgent));
     return learning;
   }
 

@@ -88,3 +88,15 @@ export async function overhear({ kubeconfig }: RealNode, kernel: boolean) {
   await Promise.race([ready.promise, listening]);
   return { byAgent, denied, stop: () => (stopped.resolve(), listening) };
 }
+
+/** What a list that was made of all that the agent's feed told, and of nothing else, would deny and let in. */
+export function besideFeed(app: string, learnt: Map<string, string | undefined>, byAgent: Set<string>): string {
+  const told = [...byAgent].flatMap((each) => (each.startsWith(`${app} /`) ? each.slice(app.length + 1) : []));
+  const ran = [...learnt].flatMap(([path, why]) => (why?.startsWith("run ") ? path : []));
+  const some = (paths: string[]) => `${paths.length} (${paths.sort().join(" ")})`;
+  return [
+    `${app}: the learnt list has ${some(ran)}.`,
+    `  A list of the agent's feed alone has ${told.length}. It lacks ${some(ran.filter((path) => !told.includes(path)))},`,
+    `  and adds ${some(told.filter((path) => !ran.includes(path)))}.`,
+  ].join("\n");
+}
