@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type * as k8s from "@pulumi/kubernetes";
 import type * as pulumi from "@pulumi/pulumi";
 import { KEEPS_VISIBILITY_ANNOTATION } from "../../sdk/kubearmor/audit-visibility.ts";
-import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
+import { CONTROLLER_ENV, CONTROLLER_FLAGS, controllerBundle } from "../../sdk/kubearmor/controller/bundle.ts";
 import { formatPools } from "../../sdk/kubearmor/injection/pools.ts";
 import { CONTROLLER_APP as APP } from "../../sdk/model/installation.ts";
 import type { ControllerSettings } from "../settings/controller.ts";
@@ -83,7 +83,7 @@ function manager(settings: ControllerSettings): Container {
     name: "manager",
     image: agent.images.node ?? NODE_IMAGE,
     imagePullPolicy: agent.imagePullPolicy,
-    command: ["node", ...NODE_FLAGS, `${CODE.folder}/${CODE.file}`],
+    command: ["node", ...CONTROLLER_FLAGS, `${CODE.folder}/${CODE.file}`],
     args: [
       `--port=${port}`,
       `--health-port=${healthPort}`,
@@ -92,6 +92,7 @@ function manager(settings: ControllerSettings): Container {
       `--mixed-nodes=${mixedNodes}`,
       ...(pools ? [`--node-pools=${pools}`] : []),
     ],
+    env: Object.entries(CONTROLLER_ENV).map(([name, value]) => ({ name, value })),
     ports: [
       { name: "webhook", containerPort: port },
       { name: "health", containerPort: healthPort },

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** The order of keys makes no difference. */
 export function digest(value: unknown): string {
@@ -6,7 +6,5 @@ export function digest(value: unknown): string {
     each && typeof each === "object" && !Array.isArray(each)
       ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1)))
       : each;
-  return createHash("sha256")
-    .update(JSON.stringify(value ?? null, sorted))
-    .digest("hex");
+  return hash("sha256", JSON.stringify(value ?? null, sorted));
 }

@@ -1,5 +1,5 @@
 import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
-import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
+import { CONTROLLER_FLAGS, controllerBundle } from "../../sdk/kubearmor/controller/bundle.ts";
 import { MIXED_NODES_ANNOTATION, SERVER_ANNOTATION } from "../../sdk/model/installation.ts";
 import { deployment } from "../support/workloads.ts";
 import { waitFor } from "../support/wait.ts";
@@ -98,7 +98,7 @@ const ownController = ({ mixedNodes = "skip" }: InstallOptions) => ({
   ],
   container: {
     image: "node",
-    command: ["node", ...NODE_FLAGS, "/controller/controller.mjs"],
+    command: ["node", ...CONTROLLER_FLAGS, "/controller/controller.mjs"],
     args: ["--port=9443", "--health-port=8081", "--certificate-dir=/certificate", `--mixed-nodes=${mixedNodes}`],
     readinessProbe: { httpGet: { path: "/readyz", port: 8081 } },
     volumeMounts: [

@@ -6,7 +6,7 @@ import https from "node:https";
 import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { text } from "node:stream/consumers";
-import { controllerBundle, NODE_FLAGS } from "../../sdk/kubearmor/controller/bundle.ts";
+import { CONTROLLER_ENV, CONTROLLER_FLAGS, controllerBundle } from "../../sdk/kubearmor/controller/bundle.ts";
 import { LOOP_LABEL } from "../../sdk/kubearmor/injection/comparing-operators.ts";
 import type { NodeGroup } from "../../sdk/kubearmor/injection/node-index.ts";
 import { type Certificate, selfSigned } from "../sandbox/certificate.ts";
@@ -134,11 +134,15 @@ export async function spawnController(api: Upstream, args: string[] = []) {
   const flags = ["--port=0", "--health-port=0", "--bind-address=127.0.0.1", `--certificate-dir=${folder}`, ...args];
   const env = {
     PATH: process.env.PATH,
+    ...CONTROLLER_ENV,
     CREDENTIALS_DIR: folder,
     KUBERNETES_SERVICE_HOST: "127.0.0.1",
     KUBERNETES_SERVICE_PORT: String(api.port),
   };
-  const running = startProcess(process.execPath, [...NODE_FLAGS, "controller.mjs", ...flags], { cwd: folder, env });
+  const running = startProcess(process.execPath, [...CONTROLLER_FLAGS, "controller.mjs", ...flags], {
+    cwd: folder,
+    env,
+  });
   return { ...running, folder, certificate };
 }
 

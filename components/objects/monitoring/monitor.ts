@@ -1,5 +1,5 @@
 import type * as k8s from "@pulumi/kubernetes";
-import { bundleOf, NODE_FLAGS } from "../../../sdk/kubearmor/controller/bundle.ts";
+import { bundleOf, MONITOR_FLAGS } from "../../../sdk/kubearmor/controller/bundle.ts";
 import { milliseconds, SECOND } from "../../../sdk/model/duration.ts";
 import { CONTROLLER_APP } from "../../../sdk/model/installation.ts";
 import { KUBEARMOR_APP_LABEL } from "../../../sdk/model/names.ts";
@@ -40,7 +40,7 @@ export function monitorDeployment(settings: MonitoringSettings): k8s.apps.v1.Dep
     name: "monitor",
     image: agent.images.node ?? NODE_IMAGE,
     imagePullPolicy: agent.imagePullPolicy,
-    command: ["node", ...NODE_FLAGS, `${CODE.folder}/${CODE.file}`],
+    command: ["node", ...MONITOR_FLAGS, `${CODE.folder}/${CODE.file}`],
     args: [`--port=${PORT.containerPort}`, `--interval-seconds=${milliseconds(monitoring.interval) / SECOND}`],
     ports: [PORT],
     // Judging a large cluster keeps it busy for seconds.

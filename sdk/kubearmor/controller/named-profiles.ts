@@ -13,7 +13,7 @@ import {
 } from "../injection/affinity.ts";
 import { hasKubeArmorProfile, ownProfile, peerInitContainers, podProfile } from "../injection/confinement.ts";
 import { isRestored } from "../injection/owners.ts";
-import { hasDigest, profileNameFor } from "../injection/profile-name.ts";
+import { hasDigest, profileNamer } from "../injection/profile-name.ts";
 
 /** On a pod: the requirements that were added to its affinity and cannot be told from its owner's. */
 export const EXCLUSION_ANNOTATION = "pulumi-kubearmor/shunned";
@@ -57,7 +57,7 @@ function wasInjected(pod: NewPod, container: Container, now: number): boolean {
   if (field === undefined || podProfile(pod) !== undefined) return false;
   if (hasDigest(field) || hasExclusion(requiredAffinity(pod.spec))) return true;
   const isAnnotated = pod.metadata.annotations?.[APPARMOR_ANNOTATION_PREFIX + container.name] !== undefined;
-  return isAnnotated && field === profileNameFor(pod, container, now);
+  return isAnnotated && field === profileNamer(pod, now)(container);
 }
 
 /**
@@ -69,10 +69,11 @@ export function requestedProfiles(given: NewPod, decided: NewPod, now: number): 
     (container) => hasKubeArmorProfile(given, container) && !wasInjected(given, container, now),
   );
   if (asked.length === 0) return {};
+  const nameOf = profileNamer(given, now);
   return Object.fromEntries(
     [...asked, ...peerInitContainers(given)].flatMap((container) => {
       const isLacking = ownProfile(decided, withoutField(container)) === undefined;
-      const name = isLacking ? profileNameFor(given, container, now) : undefined;
+      const name = isLacking ? nameOf(container) : undefined;
       return name === undefined ? [] : [[container.name, name]];
     }),
   );

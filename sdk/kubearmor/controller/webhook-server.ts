@@ -15,19 +15,24 @@ const KEEP_ALIVE = 2 * MINUTE;
 /** The longest that the API server waits for any webhook. */
 const REQUEST_TIMEOUT = 30 * SECOND;
 
-/** Resolves with undefined as soon as the body is too large. */
-function readBody(request: IncomingMessage): Promise<string | undefined> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
+/**
+ * Resolves with undefined as soon as the body is too large. Node keeps each request of a burst, and so what its
+ * listeners hold, until it has sent all the answers. So the body is handed over, and no copy stays with them.
+ */
+async function readBody(request: IncomingMessage): Promise<string | undefined> {
+  const chunks: Buffer[] = [];
+  const isWhole = await new Promise<boolean>((resolve, reject) => {
     let size = 0;
     request.on("data", (chunk: Buffer) => {
       size += chunk.length;
       if (size <= LARGEST_REVIEW) chunks.push(chunk);
-      else resolve(undefined);
+      else resolve(false);
     });
-    request.on("end", () => resolve(Buffer.concat(chunks).toString()));
+    request.on("end", () => resolve(true));
     request.on("error", reject);
   });
+  const body = chunks.splice(0);
+  return isWhole ? Buffer.concat(body).toString() : undefined;
 }
 
 export class WebhookServer {

@@ -7,7 +7,7 @@ import { confinableContainers, hasOwnKernel, ownProfile, peerInitContainers } fr
 import type { MixedNodes, DecisionContext } from "./context.ts";
 import { type Fitness, takesProfiles } from "./fitness.ts";
 import { place } from "./placement.ts";
-import { profileNameFor } from "./profile-name.ts";
+import { profileNamer } from "./profile-name.ts";
 
 export const MIXED_NODES = ["skip", "steer"] as const satisfies MixedNodes[];
 export type { MixedNodes };
@@ -61,9 +61,10 @@ function profilesFor(pod: NewPod, { loops, now }: DecisionContext): Decision {
   if (hasComparingOperator(metadata) || endedLoop(metadata) || loops?.verdictOn(metadata)) {
     return { outcome: "operator-recreates" };
   }
+  const nameOf = profileNamer(pod, now);
   const profiles: Labels = {};
   for (const container of lacking) {
-    const name = profileNameFor(pod, container, now);
+    const name = nameOf(container);
     if (name === undefined) return { outcome: "unnamed" };
     profiles[container.name] = name;
   }

@@ -2,7 +2,7 @@
  * A node has one set of rules for each profile, so two containers may share a name only if every policy treats them
  * alike. The name therefore ends in a digest of all that their rules depend on.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { MINUTE } from "../../model/duration.ts";
 import type { Container, Labels, NewMetadata, NewPod } from "../../model/kubernetes.ts";
 import { selectableLabels } from "../../model/security-policy/selects.ts";
@@ -75,34 +75,34 @@ function agentsNameFor(metadata: NewMetadata, container: Container, now: number)
   return name.length <= LONGEST_FILE_NAME ? name : undefined;
 }
 
-/** All that decides a container's rules, apart from its namespace and its name. */
-function ruleInputs({ metadata, spec }: NewPod, container: Container): unknown[] {
+/** What the rules of all a pod's containers depend on, apart from its namespace. */
+function ruleInputs({ metadata, spec }: NewPod): unknown[] {
   // The controller adds these labels itself, so they are there only when the controller is asked again.
   const { [LOOP_LABEL]: _, ...own } = metadata.labels ?? {};
   const labels = { ...own, [IMAGES_LABEL]: imagesLabelOf(spec) };
   const mode = metadata.annotations?.["kubearmor-policy"];
-  return [
-    selectableLabels(labels).sort(),
-    mode === "audited" || mode === "disabled" ? mode : "enabled",
-    spec.initContainers?.some(({ name }) => name === container.name) ?? false,
-    sharesProcesses(spec),
-  ];
+  return [selectableLabels(labels).sort(), mode === "audited" || mode === "disabled" ? mode : "enabled"];
 }
 
 /** Underscores part the name, and none of Kubernetes' names has one. An owner reference may hold any text. */
 const readable = (part: string): string => part.slice(0, LONGEST_PART).replaceAll(/[^a-z0-9-]/g, "-");
 
-/** Undefined for a privileged container whose name by the agent's formula cannot be known, or cannot be a file's. */
-export function profileNameFor(pod: NewPod, container: Container, now: number): string | undefined {
-  const { metadata } = pod;
-  if (container.securityContext?.privileged) return agentsNameFor(metadata, container, now);
+/**
+ * Names the profiles of a pod's containers. It gives undefined for a privileged one whose name by the agent's formula
+ * cannot be known, or cannot be a file's.
+ */
+export function profileNamer(pod: NewPod, now: number): (container: Container) => string | undefined {
+  const { metadata, spec } = pod;
   const owner = topOwner(metadata, now) ?? metadata.generateName?.replace(/-$/, "") ?? "pod";
-  const digest = createHash("sha256")
-    .update(JSON.stringify([metadata.namespace, owner, container.name, ...ruleInputs(pod, container)]))
-    .digest("hex")
-    .slice(0, DIGEST_LENGTH);
-  return PROFILE_PREFIX + [metadata.namespace, readable(owner), readable(container.name), digest].join("_");
+  const ofPod = ruleInputs(pod);
+  return (container) => {
+    if (container.securityContext?.privileged) return agentsNameFor(metadata, container, now);
+    const isInit = spec.initContainers?.some(({ name }) => name === container.name) ?? false;
+    const inputs = [metadata.namespace, owner, container.name, ...ofPod, isInit, sharesProcesses(spec)];
+    const digest = hash("sha256", JSON.stringify(inputs)).slice(0, DIGEST_LENGTH);
+    return PROFILE_PREFIX + [metadata.namespace, readable(owner), readable(container.name), digest].join("_");
+  };
 }
 
-/** Whether this is what `profileNameFor` names some unprivileged container. */
+/** Whether this is what `profileNamer` names some unprivileged container. */
 export const hasDigest = (name: string): boolean => /^kubearmor-(?:[^_]+_){3}[0-9a-f]+$/.test(name);

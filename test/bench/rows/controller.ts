@@ -124,7 +124,7 @@ async function inTurns(webhooks: Webhook[], rounds: number, burst: (webhook: Web
 }
 
 function compared(what: string, [ours, empty, upstream]: number[]): Result {
-  const result = atMost(1.5, what, { ours: ours!, peer: empty!, peerName: "an empty webhook", format: time });
+  const result = atMost(1.25, what, { ours: ours!, peer: empty!, peerName: "an empty webhook", format: time });
   return upstream === undefined ? result : { ...result, peer: `${result.peer}; upstream's: ${time(upstream)}` };
 }
 
