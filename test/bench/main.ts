@@ -4,6 +4,8 @@ import { parseArgs } from "node:util";
 import type { Row } from "./result.ts";
 import { audit } from "./rows/audit.ts";
 import { lateFaults, ramp } from "./rows/late-faults.ts";
+import { commands } from "./rows/commands.ts";
+import { components, install } from "./rows/components.ts";
 import { controller } from "./rows/controller.ts";
 import { coverage } from "./rows/coverage.ts";
 import { learn } from "./rows/learn.ts";
@@ -18,6 +20,9 @@ import { upgrade } from "./rows/upgrade.ts";
 
 const ROWS: Record<string, Row> = {
   startup,
+  install,
+  components,
+  commands,
   controller,
   sidecar,
   scale,

@@ -15,6 +15,7 @@ export const size = (bytes: number) =>
 export const count = (number: number) => number.toLocaleString("en");
 
 export const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
+export const mean = (numbers: number[]) => sum(numbers) / numbers.length;
 export const median = (numbers: number[]) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)] ?? NaN;
 
 /** The goal that ours is at most `factor` times the peer's. */
@@ -30,4 +31,14 @@ export function atMost(
     goal: `at most ${factor}×`,
     met: ours <= factor * peer,
   };
+}
+
+/** The same for times that were taken in turns: their means, and the standard error of the rounds' ratios. */
+export function inPairs(factor: number, what: string, ours: number[], peer: number[], peerName: string): Result {
+  const result = atMost(factor, what, { ours: mean(ours), peer: mean(peer), peerName, format: time });
+  const ratios = ours.map((each, round) => each / peer[round]!);
+  if (ratios.length < 3) return result;
+  const variance = sum(ratios.map((ratio) => (ratio - mean(ratios)) ** 2)) / (ratios.length - 1);
+  const error = Math.sqrt(variance / ratios.length).toFixed(2);
+  return { ...result, ours: result.ours.replace(")", ` ± ${error}, of ${ratios.length})`) };
 }

@@ -3,7 +3,8 @@ import path from "node:path";
 import { temporaryDirectory } from "../../support/processes.ts";
 import { createStack, ENFORCE_PACK } from "../../support/pulumi.ts";
 import { deployment } from "../../support/workloads.ts";
-import { atMost, count, sum, time, type Row } from "../result.ts";
+import { timed, timeInTurns } from "../measure.ts";
+import { count, inPairs, type Result, type Row } from "../result.ts";
 import { harmlessWebhook } from "./startup.ts";
 
 // The provider renders to a folder. With no API server to wait for, the pack's share of the time is at its largest.
@@ -35,26 +36,21 @@ function emptyPack(project: string): string {
   return folder;
 }
 
-export const pack: Row = async function* ({ quick }) {
-  const resources = quick ? 30 : 2000;
+export async function* timePacks(resources: number, names: string[], rounds: number): AsyncIterable<Result> {
   const stack = await createStack({ program: programOf(resources), wholeSdk: true });
-  const empty = emptyPack(stack.directory);
-  const packs = [ENFORCE_PACK, path.join(ENFORCE_PACK, "..", "remediate"), empty];
-  const times = new Map<string, number[]>(packs.map((folder) => [folder, []]));
-  // In this order, a steady drift in the machine's speed cancels out.
-  for (const folder of quick ? packs : [...packs, ...packs.toReversed()]) {
-    const started = Date.now();
-    const { code, output } = await stack.preview("--policy-pack", folder);
-    if (code !== 0 || !output.includes(`${resources + 2} to create`)) throw new Error(output.slice(-3000));
-    times.get(folder)!.push(Date.now() - started);
+  const folders = [emptyPack(stack.directory), ...names.map((name) => path.join(ENFORCE_PACK, "..", name))];
+  const expected = new RegExp(`${resources + 2} to create`);
+  const previews = folders.map((folder) => () => timed(() => stack.preview("--policy-pack", folder), expected));
+  // The first run fills the caches.
+  await previews[0]!();
+  const [empty, ...ours] = await timeInTurns(rounds, previews);
+  for (const [index, name] of names.entries()) {
+    const what = `A preview of ${count(resources)} resources with \`${name}\``;
+    yield inPairs(1.05, what, ours[index]!, empty!, "an empty pack");
   }
-  const [enforce, remediate, peer] = times.values().map((each) => sum(each) / each.length);
-  for (const [name, ours] of Object.entries({ enforce, remediate })) {
-    yield atMost(1.1, `A preview of ${count(resources)} resources with \`${name}\``, {
-      ours,
-      peer,
-      peerName: "an empty pack",
-      format: time,
-    });
-  }
+}
+
+export const pack: Row = async function* ({ quick }) {
+  yield* timePacks(30, ["enforce", "advise", "remediate"], quick ? 1 : 10);
+  if (!quick) yield* timePacks(2000, ["enforce", "advise", "remediate"], 10);
 };

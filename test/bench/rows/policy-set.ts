@@ -2,10 +2,11 @@ import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { stringify } from "yaml";
 import { startScene } from "../../e2e/policies/scene.ts";
-import { createStack, type Stack } from "../../support/pulumi.ts";
+import { createStack } from "../../support/pulumi.ts";
 import { lacksSharedManifests } from "../../support/shared.ts";
 import { deployLargeFleet, REPLICAS, SOURCE } from "../large-fleet.ts";
-import { atMost, count, sum, time, type Row } from "../result.ts";
+import { timed, timeInTurns } from "../measure.ts";
+import { atMost, count, inPairs, time, type Row } from "../result.ts";
 import { policyFor } from "./coverage.ts";
 
 const PLAIN = `import * as k8s from "@pulumi/kubernetes";
@@ -18,13 +19,6 @@ const PLAIN = `import * as k8s from "@pulumi/kubernetes";
 
 const setOf = (rollout?: object) => `import { PolicySet } from "pulumi-kubearmor";
   new PolicySet("all", ${JSON.stringify({ files: ["policies.yaml"], rollout })});`;
-
-async function timed(command: () => ReturnType<Stack["run"]>, expected: RegExp): Promise<number> {
-  const started = Date.now();
-  const { code, output } = await command();
-  if (code !== 0 || !expected.test(output)) throw new Error(output.slice(-3000));
-  return Date.now() - started;
-}
 
 export const policySet: Row = async function* ({ quick }) {
   if (lacksSharedManifests) return yield { what: "`PolicySet`", ours: `skipped: ${SOURCE} is absent` };
@@ -40,16 +34,12 @@ export const policySet: Row = async function* ({ quick }) {
       return stack;
     };
     const [set, plain] = [await stackOf(setOf()), await stackOf(PLAIN)];
-    const previews = {
-      ours: () => timed(set.preview, new RegExp(`restricts ${policies.length} workloads anew. A trial`)),
-      peer: () => timed(plain.preview, new RegExp(`${policies.length + 1} to create`)),
-    };
-    const times = { ours: [] as number[], peer: [] as number[] };
-    // In this order, a steady drift in the machine's speed cancels out.
-    for (const side of ["ours", "peer", "peer", "ours"] as const) times[side].push(await previews[side]());
+    const [ours, peer] = await timeInTurns(2, [
+      () => timed(set.preview, new RegExp(`restricts ${policies.length} workloads anew. A trial`)),
+      () => timed(plain.preview, new RegExp(`${policies.length + 1} to create`)),
+    ]);
     const what = `A set of ${policies.length} policies over ${count(workloads * REPLICAS)} pods`;
-    const [ours, peer] = [sum(times.ours) / 2, sum(times.peer) / 2];
-    yield atMost(1.5, `${what}: preview`, { ours, peer, peerName: "plain custom resources", format: time });
+    yield inPairs(1.5, `${what}: preview`, ours!, peer!, "plain custom resources");
 
     const trial = `${trialSeconds}s`;
     set.setProgram(setOf({ trial, through: "trial" }));
