@@ -98,13 +98,7 @@ export class KubeArmor extends pulumi.ComponentResource {
       restart &&
       new StagedRestart(name, { ...policy, kubeconfig, context }, partOf(this, { dependsOn: [webhook, proof] }));
     this.report =
-      staged?.report ??
-      coverageReport(
-        this,
-        name,
-        policy,
-        webhook.configurationName.apply(() => connection),
-      );
+      staged?.report ?? coverageReport(this, name, policy, { connection, installed: webhook.configurationName });
     const confining = pulumi.output(policy.until).apply((until) => until?.confined === true);
     if (staged) {
       warnIfNothingIsBlocked(this, staged.report, confining, connection);

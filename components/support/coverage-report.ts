@@ -13,7 +13,7 @@ import { capReport } from "../lifecycle/restart/report.ts";
 import { declaresPolicy } from "../policies/declared-policies.ts";
 import type { StagedRestartArgs } from "../types/inputs.ts";
 import { warn } from "./log.ts";
-import { survey } from "./survey.ts";
+import { begunEarly, survey } from "./survey.ts";
 
 export const UNREAD: Report = {
   state: "planned",
@@ -27,16 +27,18 @@ export function coverageReport(
   component: pulumi.Resource,
   name: string,
   args: StagedRestartArgs,
-  connection: pulumi.Output<Target>,
+  { connection, installed }: { connection: pulumi.Output<Target>; installed: pulumi.Output<unknown> },
 ): pulumi.Output<Report> {
   const known = pulumi.output(args) as pulumi.Output<PolicyInput>;
-  return known.apply((policy) =>
-    survey(component, connection, "the workloads", async (target) => {
+  const once = installed.apply(() => connection);
+  return known.apply((policy) => {
+    const plan = begunEarly(component, connection, async (target) => {
       const { planRestart } = await import("../../sdk/index.ts");
       // The plan has a run name of its own, so that it does not read the record of a restart that is being removed.
-      const report = await withArgumentNames(KUBEARMOR_NAMES, () =>
-        planRestart({ ...policy, ...target, name: `${name}/coverage` }),
-      );
+      return withArgumentNames(KUBEARMOR_NAMES, () => planRestart({ ...policy, ...target, name: `${name}/coverage` }));
+    });
+    return survey(component, once, "the workloads", async (target) => {
+      const report = await plan(target);
       const confining = policy.until?.confined === true;
       const left = leftBehind(report.workloads, confining);
       const next =
@@ -44,8 +46,8 @@ export function coverageReport(
       const warning = [left, next].filter(Boolean).join("\n");
       if (warning) await warn(warning, component);
       return capReport(report);
-    }).apply((report) => report ?? UNREAD),
-  );
+    }).apply((report) => report ?? UNREAD);
+  });
 }
 
 /** For an install whose `restart` has just confined the fleet, which could be taken for the end of the job. */

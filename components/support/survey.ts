@@ -42,6 +42,21 @@ export function survey<Result>(
   });
 }
 
+/**
+ * The same `read`, for a survey that waits for other resources. A preview changes nothing, so there it begins at once,
+ * while Pulumi starts its providers. Only that survey tells of a failure.
+ */
+export function begunEarly<Result>(
+  component: pulumi.Resource,
+  connection: pulumi.Output<Target>,
+  read: (connection: Connection) => Promise<Result>,
+): (connection: Connection) => Promise<Result> {
+  let reading: Promise<Result> | undefined;
+  const readOnce = (target: Connection): Promise<Result> => (reading ??= read(target));
+  if (pulumi.runtime.isDryRun()) survey(component, connection, "", (target) => readOnce(target).catch(() => undefined));
+  return readOnce;
+}
+
 export function listNodes(cluster: Cluster): Promise<Node[]> {
   return cluster.list<Node>(RESOURCES.Node, {}, ({ metadata: { name, uid, labels, annotations }, spec, status }) => ({
     metadata: { name, uid, labels, annotations },

@@ -31,11 +31,14 @@ export async function throughPlugin(kubeconfig: string, [type, args]: Args): Pro
 }
 
 const PLAIN = `import * as pulumi from "@pulumi/pulumi";
-  import "@pulumi/kubernetes";
+  import * as k8s from "@pulumi/kubernetes";
   import { readFileSync } from "node:fs";
   const reveal = (_, value) => (value?.plaintext ? pulumi.secret(JSON.parse(value.plaintext)) : value);
-  for (const [index, { type, inputs }] of JSON.parse(readFileSync("objects.json", "utf8"), reveal).entries())
-    new pulumi.CustomResource(type, "object-" + index, inputs);`;
+  for (const [index, { type, inputs }] of JSON.parse(readFileSync("objects.json", "utf8"), reveal).entries()) {
+    const [, group, version, kind] = /:([^./]+).*\\/(.+):(.+)/.exec(type);
+    const custom = kind.endsWith("Patch") ? "CustomResourcePatch" : "CustomResource";
+    new (k8s[group]?.[version][kind] ?? k8s.apiextensions[custom])("object-" + index, inputs);
+  }`;
 
 /** A stack that takes on the Kubernetes objects of another, as plain resources with no order among them. */
 export async function plainTwin(kubeconfig: string, original: Stack): Promise<Stack> {
