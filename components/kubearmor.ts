@@ -65,11 +65,7 @@ export class KubeArmor extends pulumi.ComponentResource {
     const mode = verifyMode(verify, injection);
     if (restart) noteRestart(this);
     const agent = new Agent(name, { ...agentArgs, verify: mode }, partOf(this, { dependsOn }));
-    if (values.policyAuthors) {
-      const authors = given.parse(policyAuthors, values.policyAuthors);
-      const homes = (values.policyAuthors.groups ?? []).flatMap(({ namespaces }) => namespaces);
-      admitAuthors(name, authors, homes, { parent: this, dependsOn: agent.crds });
-    }
+    declareAuthors(name, given, { parent: this, dependsOn: agent.crds });
     const controller = new Controller(
       name,
       { ...pick(values.controller, controllerFields), ...pick(values.injection, decisionFields), agent, certificate },
@@ -121,6 +117,13 @@ export class KubeArmor extends pulumi.ComponentResource {
       namespace: this.namespace,
     });
   }
+}
+
+function declareAuthors(name: string, given: Arguments<KubeArmorArgs>, opts: pulumi.CustomResourceOptions): void {
+  const authors = given.values.policyAuthors;
+  if (!authors) return;
+  const homes = (authors.groups ?? []).flatMap(({ namespaces }) => namespaces);
+  admitAuthors(name, given.parse(policyAuthors, authors), homes, opts);
 }
 
 /**
