@@ -34,10 +34,10 @@ export function latecomerOn(fleet: Fleet, node: string, since: number): Pod | un
 
 /** It will come back, can have written nothing that goes with it, and is not the only one of its workload that serves. */
 function canBeSpared(fleet: Fleet, pod: Pod): boolean {
-  if ([undefined, "DaemonSet"].includes(controllerOf(pod)?.kind) || isMirror(pod)) return false;
+  const kind = controllerOf(pod)?.kind;
+  if ([undefined, "DaemonSet"].includes(kind) || isMirror(pod)) return false;
   if (pod.status?.phase === "Pending") return true;
-  if (controllerOf(pod)?.kind === "Job" || pod.spec.volumes?.some((each) => each.emptyDir ?? each.ephemeral))
-    return false;
+  if (kind === "Job" || pod.spec.volumes?.some((each) => each.emptyDir ?? each.ephemeral)) return false;
   const { pods = [] } = findWorkload(fleet, workloadUidOf(fleet, pod)) ?? {};
   return !isReady(pod) || pods.some((other) => other !== pod && isLive(other) && isReady(other));
 }

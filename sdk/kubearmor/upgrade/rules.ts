@@ -1,5 +1,6 @@
 /** Whether the rules that a node had under its old agent have landed under the new one. */
 import { isDeepStrictEqual } from "node:util";
+import type { Fleet } from "../../fleet/fleet.ts";
 import { isLive } from "../../fleet/pod.ts";
 import { enforcerState, isEnforcing, kernelReport, nodeFault, podKey } from "../../model/enforcer.ts";
 import type { Pod } from "../../model/kubernetes.ts";
@@ -36,10 +37,13 @@ export function lossOn(
     return `The node enforced with ${before.enforcer}, and now enforces nothing${fault ? `: ${fault}` : ""}.`;
   }
   if (unloadsProfiles(pool.template) || !before.lost) return undefined;
-  const lost = kernelReport(node)?.lost.filter((key) => !before.lost?.includes(key)) ?? [];
-  const pod =
-    lost.length > 0 ? fleet.podsOn(name).find(({ metadata }) => lost.includes(podKey(metadata.uid))) : undefined;
+  const pod = newlyLost(fleet, name, before.lost);
   return pod && `Pod ${pod.metadata.namespace}/${pod.metadata.name} has lost its AppArmor profile.`;
+}
+
+function newlyLost(fleet: Fleet, node: string, before: string[]): Pod | undefined {
+  const lost = kernelReport(fleet.node(node))?.lost.filter((key) => !before.includes(key)) ?? [];
+  return lost.length > 0 ? fleet.podsOn(node).find(({ metadata }) => lost.includes(podKey(metadata.uid))) : undefined;
 }
 
 /** Whether the node's sidecar has not reported for long, or not on the profile of this pod. */
