@@ -38,7 +38,10 @@ describe("a stage fails, and is reverted, when", () => {
     ["no agent is Ready", (sim) => sim.silenceAgents()],
     ["the agent of one of its pods is not Ready", (sim) => sim.silenceAgents(nodeOfWeb(sim))],
     ["the agents go down in the bake", (sim) => after(sim, 100, () => sim.silenceAgents())],
-    ["the agents are removed in the bake", (sim) => after(sim, 100, () => sim.store.delete(sim.get("DaemonSet", "kubearmor/kubearmor")))],
+    [
+      "the agents are removed in the bake",
+      (sim) => after(sim, 100, () => sim.store.delete(sim.get("DaemonSet", "kubearmor/kubearmor"))),
+    ],
   ])("%s", async (_, silence) => {
     const rollout = rolloutOver();
     silence(rollout.sim);
