@@ -67,12 +67,6 @@ test.each([
   [baselineArgs, { excludePods: ["admin"] }, /excludePods\[0\]: .*key=value/],
   [
     securityPolicyArgs,
-    { metadata: { name: "p" }, spec: NO_APT, rollout: {} },
-    /metadata.namespace: is required with rollout/,
-  ],
-  [securityPolicyArgs, { ...hostPolicy({ nodeSelector: {} }), rollout: {} }, /rollout: no such field/],
-  [
-    securityPolicyArgs,
     { ...clusterPolicy(NO_APT), rollout: { accept: [{ resource: "/x" }] } },
     /rollout.accept\[0\].workload/,
   ],
@@ -84,3 +78,12 @@ test.each([
 ])("wrong arguments are refused by name: %#", (schema, args, message) => {
   expect(() => parseInput(schema, args, "It")).toThrow(message);
 });
+
+test.each([{ metadata: { name: "p" }, spec: NO_APT }, hostPolicy({ nodeSelector: {} })])(
+  "a policy in the provider's namespace, and one for hosts, may have a rollout: %#",
+  (policy) => {
+    expect(parseInput(securityPolicyArgs, { ...policy, rollout: { bake: "1m" } }, "It")).toMatchObject({
+      rollout: { bake: "1m" },
+    });
+  },
+);
