@@ -41,7 +41,7 @@ function documentOf(list: ProgramList): string {
   return document.toString({ lineWidth: 0 });
 }
 
-const textOf = (lists: ProgramList[]): string => lists.map(documentOf).join("---\n");
+export const textOf = (lists: ProgramList[]): string => lists.map(documentOf).join("---\n");
 
 /** What an earlier run and its reviewers left. */
 export function readLists(file: string): ProgramList[] {

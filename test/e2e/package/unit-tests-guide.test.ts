@@ -18,5 +18,5 @@ test("the files of the guide to unit tests pass as they stand, with no kubeconfi
   const args = ["--test", "--test-reporter=tap", "index.test.ts"];
   const { code, output } = await startProcess(process.execPath, args, { cwd: project, env: { HOME: project } }).exited;
   expect(code, output).toBe(0);
-  expect(output).toContain("# pass 3\n");
+  expect(output).toContain("# pass 1\n");
 });

@@ -12,7 +12,9 @@ import { fails, succeeds } from "../install/support.ts";
 import { GROUP, keepDoing, leftovers, on, type Scene, startScene } from "./scene.ts";
 
 const POLICIES = `${GROUP}/namespaces/shop/kubearmorpolicies`;
-const QUICK = { trial: "1s", bake: "100ms" };
+// The trial of an Allow list would wait to hear a pod start.
+const NO_START = { workload: "shop/web", resource: "start" };
+const QUICK = { trial: "1s", bake: "100ms", accept: [NO_START] };
 const [APT, CURL, TAR] = ["apt", "curl", "tar"].map((name) => ({ run: `/usr/bin/${name}` }));
 
 const policy = (name: string, action: string, ...paths: string[]) => ({
@@ -61,7 +63,7 @@ const test = story();
 test("new policies share one trial, and only audit while their rollout is paused", async () => {
   declare({ "lists.yaml": [MAIN, TOOLS], "block.yaml": [NO_APT] }, { ...QUICK, through: "trial" });
   const output = await succeeds(stack.up());
-  expect(output.split("Diagnostics:")[0]!.match(/The trial is clean/g)).toHaveLength(1);
+  expect(output.split("Diagnostics:")[0]!.match(/The trial is clean/g) ?? [], output).toHaveLength(1);
   expect(await actions()).toEqual({ main: "Audit", tools: "Audit", "no-apt": "Audit" });
   expect(await permits(APT, TAR)).toEqual([true, true]);
   expect(await stack.outputs()).toMatchObject({
@@ -117,7 +119,8 @@ test("and it is tried: a hit keeps the list, even in an update that goes on past
 });
 
 test.runIf(FULL)("once that is accepted the list goes, and destroy tries nothing", async () => {
-  declare({ "all.yaml": [MAIN, NO_APT] }, { ...QUICK, accept: [{ workload: "shop/web", resource: CURL.run }] });
+  const accept = [NO_START, { workload: "shop/web", resource: CURL.run }];
+  declare({ "all.yaml": [MAIN, NO_APT] }, { ...QUICK, accept });
   await succeeds(stack.up());
   expect([await actions(), await permits(CURL)]).toEqual([{ main: "Allow", "no-apt": "Block" }, [false]]);
   await succeeds(stack.preview("--expect-no-changes"));
