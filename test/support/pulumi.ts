@@ -109,6 +109,14 @@ export async function createStack(options: StackOptions) {
       unlinkSync(link);
       symlinkSync(folder, link);
     },
+    /** Lets a new project's program call the `kubearmor` plugin, as a generated SDK does. See `remoteComponent`. */
+    usePlugin() {
+      const launcher = `#!/bin/sh\nexec node "${path.join(ROOT, "dist", "components", "plugin", "main.js")}" "$@"\n`;
+      writeFileSync(path.join(directory, "pulumi-resource-kubearmor"), launcher, { mode: 0o755 });
+      const file = path.join(directory, "Pulumi.yaml");
+      const plugins = { providers: [{ name: "kubearmor", path: "." }] };
+      writeFileSync(file, JSON.stringify({ ...parse(readFileSync(file, "utf8")), plugins }));
+    },
     preview: (...args: string[]) => run("preview", ...args),
     up: (...args: string[]) => run("up", "--yes", "--skip-preview", ...args),
     refresh: (...args: string[]) => run("refresh", "--yes", "--skip-preview", ...args),
@@ -120,6 +128,10 @@ export async function createStack(options: StackOptions) {
 }
 
 export type Stack = Awaited<ReturnType<typeof createStack>>;
+
+/** A statement that has the plugin make a component. */
+export const remoteComponent = (type: string, name: string, args: object): string =>
+  `new (await import("@pulumi/pulumi")).ComponentResource("kubearmor:index:${type}", "${name}", ${JSON.stringify(args)}, {}, true);`;
 
 function createProject(directory: string, name: string): string {
   const modules = path.join(directory, "node_modules");

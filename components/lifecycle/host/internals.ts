@@ -5,6 +5,7 @@
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
+import { messageOf } from "../../../sdk/model/errors.ts";
 
 const WAY_OUT = "Upgrade pulumi-kubearmor, or go back to the release of Pulumi that worked.";
 
@@ -73,12 +74,28 @@ async function readStack(monitor: Monitor): Promise<StoredResources> {
   const { Struct } = load("google-protobuf/google/protobuf/struct_pb") as {
     Struct: { fromJavaScript(value: object): object };
   };
-  const stackName = [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/");
+  const organization = givenOrganization();
+  const stackName = [organization ?? SELF_MANAGED, pulumi.getProject(), pulumi.getStack()].join("/");
   const request = new ResourceInvokeRequest()
     .setTok("pulumi:pulumi:readStackResourceOutputs")
     .setArgs(Struct.fromJavaScript({ stackName }));
-  const response = await promisify(monitor.invoke.bind(monitor))(request);
+  const response = await promisify(monitor.invoke.bind(monitor))(request).catch((error: unknown) => {
+    throw organization ? error : new Error(`${messageOf(error)}. ${NO_ORGANIZATION}`);
+  });
   return response.getReturn().toJavaScript().outputs;
+}
+
+/** The one organization of a self-managed backend. With none, Pulumi Cloud would read the default organization's stack. */
+const SELF_MANAGED = "organization";
+const NO_ORGANIZATION =
+  "This Pulumi does not tell a plugin the stack's organization. Upgrade the CLI to 3.233 or later.";
+
+function givenOrganization(): string | undefined {
+  try {
+    return pulumi.getOrganization();
+  } catch {
+    return undefined;
+  }
 }
 
 export interface EngineAddress {
