@@ -16,6 +16,7 @@ interface Feature {
   command?: string[];
   /** An expression, with `sdk` and `kubeconfig` at hand. */
   call?: string;
+  needsNoCluster?: boolean;
   /** What both must print. */
   expected: RegExp;
 }
@@ -23,10 +24,11 @@ interface Feature {
 const SDK = pathToFileURL(path.join(ROOT, "dist", "sdk", "index.js")).href;
 const YAML = import.meta.resolve("yaml");
 
-function processesOf({ command, call }: Omit<Feature, "expected">, kubeconfig: string): [string, string[]][] {
+function processesOf(feature: Omit<Feature, "expected">, kubeconfig: string): [string, string[]][] {
+  const { command, call, needsNoCluster } = feature;
   const script = `import * as sdk from "${SDK}"; const kubeconfig = process.argv[1]; console.log(JSON.stringify(await ${call}));`;
   const all = {
-    command: command && [...CLI, ...command, "--json", `--kubeconfig=${kubeconfig}`],
+    command: command && [...CLI, ...command, "--json", ...(needsNoCluster ? [] : [`--kubeconfig=${kubeconfig}`])],
     SDK: call && [process.execPath, "--input-type=module", "--eval", script, kubeconfig],
   };
   return Object.entries(all).flatMap(([name, words]) => (words ? [[name, words]] : []));
@@ -70,6 +72,7 @@ function featuresFor(workloads: number): Feature[] {
     {
       what: "`audit` of a file",
       command: ["audit", manifests],
+      needsNoCluster: true,
       call: `sdk.checkWebhooks(${objects})`,
       expected: /^\[/,
     },

@@ -1,9 +1,8 @@
 /** Each component in the program's own process, and through the plugin, beside its objects as plain resources. */
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import path from "node:path";
-import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { startSandbox } from "../../sandbox/index.ts";
-import { createStack, type Stack } from "../../support/pulumi.ts";
+import { createStack, remoteComponent, type Stack } from "../../support/pulumi.ts";
 import { timed, timeInTurns } from "../measure.ts";
 import { count, inPairs, type Result, type Row, time } from "../result.ts";
 import { confinedFleet, deployFleet, fileOf, policiesFor, sizesFor } from "../sizes.ts";
@@ -17,16 +16,8 @@ export const asComponent = (kubeconfig: string, [type, args]: Args): Promise<Sta
 
 /** As a generated SDK calls it. The program stays in Node.js, so that the language is not what differs. */
 export async function throughPlugin(kubeconfig: string, [type, args]: Args): Promise<Stack> {
-  const stack = await stackOf(
-    kubeconfig,
-    `import { ComponentResource } from "@pulumi/pulumi";
-     new ComponentResource("kubearmor:index:${type}", "bench", ${JSON.stringify(args)}, {}, true);`,
-  );
-  const launcher = `#!/bin/sh\nexec node "${path.join(ROOT, "dist", "components", "plugin", "main.js")}" "$@"\n`;
-  writeFileSync(path.join(stack.directory, "pulumi-resource-kubearmor"), launcher, { mode: 0o755 });
-  const project = path.join(stack.directory, "Pulumi.yaml");
-  const plugins = { providers: [{ name: "kubearmor", path: "." }] };
-  writeFileSync(project, JSON.stringify({ ...JSON.parse(readFileSync(project, "utf8")), plugins }));
+  const stack = await stackOf(kubeconfig, remoteComponent(type, "bench", args));
+  stack.usePlugin();
   return stack;
 }
 
@@ -88,11 +79,11 @@ export const install: Row = async function* ({ quick }) {
 };
 
 export function others(workloads: number): Args[] {
-  const rollout = { trial: "1s", soak: "0s", bake: "0s" };
+  const rollout = { trial: "1s", bake: "0s" };
   const [{ metadata, spec }] = policiesFor(1, "apt") as [any];
   const injector = { service: { namespace: "default", name: "injector" }, path: "/", carries: { label: "injected" } };
   return [
-    ["SecurityPolicy", { namespace: metadata.namespace, spec, rollout }],
+    ["SecurityPolicy", { metadata, spec, rollout }],
     ["PolicySet", { files: [fileOf(policiesFor(workloads, "curl"))], rollout }],
     ["HardeningBaseline", {}],
     ["StagedRestart", { triggers: ["once"], namespaces: ["team-0"], soak: "0s" }],

@@ -34,7 +34,7 @@ export const policySet: Row = async function* ({ quick }) {
       return stack;
     };
     const [set, plain] = [await stackOf(setOf()), await stackOf(PLAIN)];
-    const [ours, peer] = await timeInTurns(2, [
+    const [ours, peer] = await timeInTurns(quick ? 1 : 6, [
       () => timed(set.preview, new RegExp(`restricts ${policies.length} workloads anew. A trial`)),
       () => timed(plain.preview, new RegExp(`${policies.length + 1} to create`)),
     ]);
