@@ -50,4 +50,6 @@ export interface Work {
   unconfirmed(at: number): string | undefined;
   /** Stops watching, and gives each outcome by key. */
   end(): { workloads: ReadonlyMap<string, WorkloadReport>; notes?: Report["notes"] };
+  /** Gives back what it holds, however the run ended, while it may still write. It never rejects. */
+  release?(): Promise<void>;
 }

@@ -100,7 +100,7 @@ export class StepWork implements Work {
     return { workloads: this.#outcomes() };
   }
 
-  async releaseLease(): Promise<void> {
+  async release(): Promise<void> {
     await this.#lease?.release();
   }
 

@@ -140,11 +140,10 @@ export async function runSteps(run: Run, steps: StepChange): Promise<Report> {
   };
   const before = await read();
   if (!isDue(before, decide(before, change))) return unstarted();
-  let work: StepWork | undefined;
   return runChange(run, {
     change,
     lease: ownLease(name),
     unstarted,
-    work: (session) => (work = new StepWork(session, plan)),
-  }).finally(() => work?.releaseLease());
+    work: (session) => new StepWork(session, plan),
+  });
 }

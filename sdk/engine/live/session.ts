@@ -46,6 +46,7 @@ export async function runChange<R extends RunRecord>(caller: Run, launch: Launch
   const parts = { waiters, stops: new Stops(run, waiters), progress: new ProgressReporter(run.onProgress) };
   const cleanUp = [() => waiters.fail(new Error("The run has ended."))];
   let lease: Lease | undefined;
+  let work: Work | undefined;
   try {
     const howToStop = `Ctrl-C may not reach it; to stop it safely, run ${ownCommand(name, "pause")}.`;
     parts.progress.say(`Starting run ${name}. ${howToStop}`);
@@ -57,10 +58,12 @@ export async function runChange<R extends RunRecord>(caller: Run, launch: Launch
     if (!isDue(stored, decision)) return await launch.unstarted();
     const fenced = { ...run, ...parts, cluster: lease.fence() };
     const session = await startWatches(fenced, { stored, decision, change }, cleanUp);
-    const { workloads, ...head } = await runStages(session, launch.work(session, stored?.record), decision);
+    work = launch.work(session, stored?.record);
+    const { workloads, ...head } = await runStages(session, work, decision);
     return buildReport(head, change.stageNames, workloads, session.record.view.failed);
   } finally {
     for (const step of cleanUp) step();
+    await work?.release?.();
     await lease?.release();
   }
 }

@@ -87,6 +87,15 @@ test("planning leaves the cluster's lease free, and what it keeps outlasts its f
   expect(report.state).toBe("complete");
 });
 
+test.each([
+  ["complete", {}],
+  ["paused", { through: "a" }],
+])("a run that ends %s leaves no lease for the next to wait out", async (state, pace) => {
+  const { sim, run } = rollout();
+  const report = await run({ soak: "0s", bake: "0s", ...pace });
+  expect([report.state, sim.store.get("Lease", LEASE)]).toEqual([state, undefined]);
+});
+
 test("a bake counts from when the step is seen in force, and again from when it is back in force", async () => {
   const { sim, done, setSeen, run } = rollout();
   sim.install();
