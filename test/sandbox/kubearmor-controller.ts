@@ -88,7 +88,8 @@ export class KubeArmorController {
   #relay(socket: Duplex, inner: tls.TLSSocket, certificate: Certificate, replica: string): void {
     const agent = Object.assign(new http.Agent({ keepAlive: true }), { createConnection: () => inner });
     let answering = false;
-    inner.on("close", () => answering || socket.destroy());
+    // Unread, a connection would not be seen to close before its first call.
+    inner.resume().on("close", () => answering || socket.destroy());
 
     const answer = async (request: http.IncomingMessage, response: http.ServerResponse) => {
       answering = true;

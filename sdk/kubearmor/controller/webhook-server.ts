@@ -12,8 +12,6 @@ const PATHS = new Set(["/inject", "/mutate-pods"]);
 export const LARGEST_REVIEW = 4 * 2 ** 20;
 /** Longer than the API server keeps an idle connection. A call that raced our closing it would let a pod go unconfined. */
 const KEEP_ALIVE = 2 * MINUTE;
-/** The longest that the API server waits for any webhook. */
-const REQUEST_TIMEOUT = 30 * SECOND;
 
 /**
  * Resolves with undefined as soon as the body is too large. Node keeps each request of a burst, and so what its
@@ -44,7 +42,8 @@ export class WebhookServer {
   constructor({ cert, key }: Certificate, reviewer: Reviewer, metrics: Metrics) {
     this.#reviewer = reviewer;
     this.#metrics = metrics;
-    const options = { cert, key, keepAliveTimeout: KEEP_ALIVE, requestTimeout: REQUEST_TIMEOUT };
+    // The API server also keeps connections that it has not used yet, and Node times those as slow requests.
+    const options = { cert, key, keepAliveTimeout: KEEP_ALIVE, headersTimeout: KEEP_ALIVE, requestTimeout: KEEP_ALIVE };
     this.server = createServer(options, (request, response) => {
       // Only a request that broke off rejects, and nobody is left to answer.
       this.#serve(request, response).catch(() => response.destroy());

@@ -67,6 +67,11 @@ describe("in a program's preview", () => {
       "dev",
       true,
     );
+  // A registration that is still under way would reach the next test's mocks.
+  afterEach(async () => {
+    await new Promise(setImmediate);
+    await require("./runtime/settings").waitForRPCs();
+  });
 
   test("mocks have no engine", async () => {
     await preview();
