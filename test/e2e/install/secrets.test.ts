@@ -1,8 +1,6 @@
 // The default suite has a secret registry in composition.test.ts.
-import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { ROOT } from "../../../scripts/toolchain/programs.js";
 import { isConfined, startSandbox, type Sandbox } from "../../sandbox/index.ts";
 import { FULL } from "../../support/long.ts";
 import { temporaryDirectory } from "../../support/processes.ts";
@@ -94,14 +92,10 @@ test.runIf(FULL)(
   "through the plugin, a secret may stand inside restart, and a wrong argument is listed once",
   async () => {
     const home = temporaryDirectory("plugin");
-    const launcher = `#!/bin/sh\nexec node ${JSON.stringify(path.join(ROOT, "dist/components/plugin/main.js"))} "$@"\n`;
-    writeFileSync(path.join(home, "pulumi-resource-kubearmor"), launcher, { mode: 0o755 });
     const config = { "kubernetes:renderYamlToDirectory": path.join(home, "rendered") };
     // The provider refuses to render while it has a kubeconfig.
     const stack = await createStack({ program: "", config, env: { KUBECONFIG: undefined, HOME: home } });
-    const settings = path.join(stack.directory, "Pulumi.yaml");
-    const plugins = { providers: [{ name: "kubearmor", path: home }] };
-    writeFileSync(settings, JSON.stringify({ ...JSON.parse(readFileSync(settings, "utf8")), plugins }));
+    stack.usePlugin();
     // What a generated SDK does.
     const remote = (args: string) => `import * as pulumi from "@pulumi/pulumi";
     new pulumi.ComponentResource("kubearmor:index:KubeArmor", "armor", ${args}, {}, true);`;
