@@ -25,6 +25,17 @@ const LINGER = SECOND;
 const readings = new WeakMap<Cluster, SharedReading>();
 /** What has been said of each cluster. */
 const said = perUpdate(() => new Map<string, Set<string>>());
+/** The components that have yet to confirm their policies. */
+const unconfirmed = perUpdate(() => ({ count: 0, none: new AbortController() }));
+
+/** Counts a component as unconfirmed, until the function that this returns is called. */
+function awaitConfirmation(): () => void {
+  const components = unconfirmed();
+  if (components.count++ === 0) components.none = new AbortController();
+  return () => {
+    if (--components.count === 0) components.none.abort();
+  };
+}
 
 async function confirm(connection: Connection, policies: PolicyRef[]): Promise<Confirmation[]> {
   const [{ confirmInForce }, { SharedReading }] = await Promise.all([
@@ -34,7 +45,9 @@ async function confirm(connection: Connection, policies: PolicyRef[]): Promise<C
   return sharingCluster(connection, async (cluster) => {
     const reading = cached(readings, cluster, () => new SharedReading(cluster, systemClock));
     const confirmations = await Promise.all(policies.map((policy) => confirmInForce(reading, policy)));
-    if (reading.hasReadPods) void sharingCluster(connection, () => sleep(LINGER));
+    // The open reading keeps the program from ending, so it goes with the last component that could use it.
+    const linger = (): Promise<void> => sleep(LINGER, undefined, { signal: unconfirmed().none.signal });
+    if (reading.hasReadPods) sharingCluster(connection, linger).catch(() => undefined);
     return confirmations;
   });
 }
@@ -70,10 +83,12 @@ export function onceInForce<Value>(
   value: pulumi.Output<Value>,
 ): pulumi.Output<Value> {
   if (pulumi.runtime.isDryRun()) return after(last, value);
+  const confirmed = awaitConfirmation();
   return after(last, pulumi.output(policies))
     .apply((known) => known.filter(({ kind }) => kind === "KubeArmorPolicy" || kind === "KubeArmorClusterPolicy"))
     .apply((known) => survey(component, connectionOf(component), "the receipts", (to) => report(component, to, known)))
     .apply<Value>((refusals) => {
+      confirmed();
       if (!refusals?.length) return value;
       const inputs = { message: refusals.join("\n") };
       return after([lifecycleResource("Refusal", name, inputs, { parent: component, outputs: [] })], value);
