@@ -27,6 +27,17 @@ const shakePrometheus = {
     })),
 };
 
+/** To import one of Node's modules is to load all that its getters hide, such as undici behind node:http's WebSocket. */
+const requireBuiltins = {
+  name: "require-builtins",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:/ }, ({ path: name }) => ({ path: name, namespace: "builtin" }));
+    onLoad({ filter: /./, namespace: "builtin" }, ({ path: name }) => ({
+      contents: `module.exports = process.getBuiltinModule("${name}");`,
+    }));
+  },
+};
+
 function noticeOf(folder) {
   const read = (file) => readFileSync(path.resolve(ROOT, folder, file), "utf8");
   const { name, version } = JSON.parse(read("package.json"));
@@ -49,7 +60,7 @@ async function bundle([name, entry]) {
     banner: { js: "const require = process.getBuiltinModule;" },
     // Loaded only for credential plugins, which a pod does not use.
     external: ["@kubernetes/client-node"],
-    plugins: [shakeZod, shakePrometheus],
+    plugins: [shakeZod, shakePrometheus, requireBuiltins],
     metafile: true,
     write: false,
   });

@@ -57,6 +57,7 @@ function decisionTimes(sizes: number[]): number[] {
       nodes: tracker.index,
       volumes: new VolumeIndex(),
       mixedNodes: "skip",
+      pools: [],
       now: Date.now(),
     } as const;
     const pods = times(5000, (index) => variedPod(index, nodes));
