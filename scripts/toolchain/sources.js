@@ -1,5 +1,6 @@
 // The ways to get a tool. Each gives a step: `needs` lists the programs, any one of which can carry it out.
 import { cp, mkdir, readdir, rm, symlink } from "node:fs/promises";
+import os from "node:os";
 import path from "node:path";
 import { ROOT, runQuietly } from "./programs.js";
 
@@ -28,6 +29,9 @@ export const debian = (...packages) => ({
   },
 });
 
+/** By default the compiler spends a quarter of its time on collecting garbage. */
+const GO_ENV = { CGO_ENABLED: "0", GOGC: "400", GOMEMLIMIT: String(Math.floor(os.totalmem() / 4)) };
+
 /** Builds `main` at the version that scripts/tools/`module`/go.mod pins. */
 export const go = ({ module, main, binary, ldflags, flags = [] }) => ({
   needs: ["go"],
@@ -37,7 +41,7 @@ export const go = ({ module, main, binary, ldflags, flags = [] }) => ({
       ["build", "-o", path.join(prefix, "bin", binary), ...flags, `-ldflags=-w ${ldflags ?? ""}`, main],
       {
         cwd: path.join(PINNED, module),
-        env: { ...process.env, CGO_ENABLED: "0" },
+        env: { ...process.env, ...GO_ENV },
       },
     ),
 });
