@@ -19,7 +19,7 @@ export const monitoring = z
       .describe("The least time between two readings of the cluster."),
     runbookUrl: text
       .regex(/^[^\s#{}]+$/, "expected the address of a page, without a # part")
-      .default("docs/monitoring.md")
+      .default("node_modules/pulumi-kubearmor/docs/monitoring.md")
       .describe("Where you keep this package's docs/monitoring.md. Each alert links to its section there."),
     ...podFields,
   })

@@ -1254,7 +1254,7 @@ export interface KubeArmorMonitoring extends NotAnOutput {
   interval?: Input<string | undefined>;
   /**
    * Where you keep this package's docs/monitoring.md. Each alert links to its section there.
-   * @default "docs/monitoring.md"
+   * @default "node_modules/pulumi-kubearmor/docs/monitoring.md"
    */
   runbookUrl?: Input<string | undefined>;
   /**

@@ -1,15 +1,17 @@
 /** `pause`, `resume` and `retry`, which leave a request in the run record. None of them touches a pod. */
 
-import { COMMON_FORMAT, type RunRecord } from "../engine/record/record.ts";
+import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
 import type { FoundRun } from "../engine/record/store.ts";
 import { requestPause, requestResume } from "../engine/requests.ts";
 import { injectorFor } from "../kubearmor/injection/injector-for.ts";
+import { readSuspensions } from "../kubearmor/suspensions.ts";
 import { UPGRADE_KIND } from "../kubearmor/upgrade/request.ts";
 import { statusOfRun } from "../kubearmor/upgrade/status.ts";
 import { systemClock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
-import { InputError, parseInput } from "../model/errors.ts";
+import { InputError, onApiError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
+import { resumeCommand } from "../model/suspension.ts";
 import { listSome, ownCommand, printable } from "../model/wording.ts";
 import { requestRetry } from "../restart/retry.ts";
 import { chooseRun, MEANT, type Meant, recordName } from "./choose-run.ts";
@@ -29,22 +31,41 @@ export function pause(options: RunOptions): Promise<void> {
 
 export function resume(options: RunOptions): Promise<void> {
   return steer(options, MEANT.resume, async (cluster, run) => {
-    await requestResume(cluster, run);
     const { name } = run;
-    const record = recordOf(run);
-    const stage = record?.reason === "through" ? record.policy.through : undefined;
-    if (stage !== undefined) return `Run ${name} still stops after stage ${stage}; change through to go on.`;
-    if (run.kind === UPGRADE_KIND && record?.state === "halted") {
-      return `Run ${name} may go on. If the program still has the reverted release, the next \`pulumi up\` tries it again, from its canaries.`;
+    const { record, requests } = opened(run) ?? {};
+    const isSettled = record?.state === "complete" && !requests?.pause;
+    if (isSettled && options.run === undefined) await refuseIfPolicyIsMeant(cluster, name);
+    await requestResume(cluster, run);
+    if (isSettled && run.kind === undefined) {
+      return `Run ${name} is complete. The next \`pulumi up\` starts another, for the workloads that are not current.`;
     }
-    return `Run ${name} may go on. If it has already stopped, the next \`pulumi up\` takes it up.`;
+    return afterResume(run, record);
   });
 }
 
-/** It only chooses a message, so an unreadable record is no error. */
-function recordOf(run: FoundRun): RunRecord | undefined {
+function afterResume({ name, kind }: FoundRun, record: StoredRun["record"] | undefined): string {
+  const stage = record?.reason === "through" ? record.policy.through : undefined;
+  if (stage !== undefined) return `Run ${name} still stops after stage ${stage}; change through to go on.`;
+  if (kind === UPGRADE_KIND && record?.state === "halted") {
+    return `Run ${name} may go on. If the program still has the reverted release, the next \`pulumi up\` tries it again, from its canaries.`;
+  }
+  return `Run ${name} may go on. If it has already stopped, the next \`pulumi up\` takes it up.`;
+}
+
+/** Whoever forgets a policy's name must not start another restart by it. */
+async function refuseIfPolicyIsMeant(cluster: Cluster, run: string): Promise<void> {
+  const [suspension] = await readSuspensions(cluster).catch(onApiError([403], () => []));
+  if (!suspension) return;
+  throw new InputError(
+    `Run ${run} is neither paused nor halted. To end a suspension, name its policy: ${resumeCommand(suspension.policy)}. ` +
+      `To have the run look at its workloads again: ${ownCommand(run, "resume")}.`,
+  );
+}
+
+/** A request can be left with a record that cannot be read. */
+function opened(run: FoundRun): StoredRun | undefined {
   try {
-    return run.open(COMMON_FORMAT).record;
+    return run.open(COMMON_FORMAT);
   } catch {
     return undefined;
   }

@@ -9,7 +9,7 @@ import { matchesWorkload } from "../model/glob.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Report, RunView } from "../model/report.ts";
 import { isOpen } from "../model/window.ts";
-import { listSome, plural } from "../model/wording.ts";
+import { listSome, ownCommand, plural } from "../model/wording.ts";
 import { readRestart, restartChange } from "./change.ts";
 import type { Run, ObservedRun } from "./context.ts";
 import { checkPlan } from "./observe/checked-plan.ts";
@@ -46,6 +46,9 @@ export async function forecast(run: Run & Outlook): Promise<RunView> {
   const verdict = decide(stored, restartChange(policy, { drifted }));
   if (injectsNothing && observed.injector.assumptions.length === 0) {
     notes.push("No dry run was injected, so this supposes that the injector will be in place when the run starts.");
+  }
+  if (typeof verdict === "object" && verdict.state === "complete" && stepsOf(plan).length > 0) {
+    notes.push(`To restart what is not current, run ${ownCommand(name, "resume")}, and then \`pulumi up\`.`);
   }
   const head: Partial<Report> & Pick<Report, "state"> =
     typeof verdict === "object"

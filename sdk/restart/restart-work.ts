@@ -6,7 +6,7 @@ import type { Stage } from "../engine/scheduler.ts";
 import { allWorkloads } from "../fleet/workload.ts";
 import { mapFew } from "../model/async.ts";
 import { sleep } from "../model/clock.ts";
-import { formatDuration, SECOND } from "../model/duration.ts";
+import { SECOND } from "../model/duration.ts";
 import { parseWorkloadKey } from "../model/glob.ts";
 import type { LiveRun } from "./context.ts";
 import type { Injector } from "./injectors/injector.ts";
@@ -48,10 +48,7 @@ export class RestartWork implements Work {
   async plan(): Promise<Iterable<Stage>> {
     const run = this.#run;
     const checked = (this.#checked = await this.#check());
-    run.progress.expect(
-      checked.plan.timeline,
-      `The whole run takes about ${formatDuration(checked.plan.estimatedSeconds * SECOND)}.`,
-    );
+    run.progress.expect(checked.plan.timeline, checked.plan.estimatedSeconds);
     for (const warning of checked.plan.warnings) run.progress.say(warning);
     this.#plannedAt = run.clock.now();
     run.gates.closeWhile(() => run.injector.trouble(), "injector-unhealthy");

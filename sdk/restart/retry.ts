@@ -4,7 +4,7 @@ import { InputError, onApiError, parseInput } from "../model/errors.ts";
 import { matchesWorkload, parseWorkloadKey } from "../model/glob.ts";
 import { encodeKeys } from "../model/key-list.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
-import { listSome } from "../model/wording.ts";
+import { listSome, ownCommand } from "../model/wording.ts";
 import { openRestart } from "./change.ts";
 import { webhookExemption } from "./injectors/exemption.ts";
 
@@ -21,7 +21,8 @@ export async function requestRetry(cluster: Cluster, run: FoundRun, glob: string
   const keys = eligible.filter((key) => matchesWorkload(globs, parseWorkloadKey(key)));
   if (keys.length === 0) {
     const others = eligible.length > 0 ? `Those are ${listSome(eligible, 10)}.` : "This run has none.";
-    throw new InputError(`${glob} names no workload that failed or was rolled back. ${others}`);
+    const skipped = `A workload that was skipped is looked at again after ${ownCommand(record.name, "resume")}.`;
+    throw new InputError(`${glob} names no workload that failed or was rolled back. ${others} ${skipped}`);
   }
   const retry = encodeKeys(new Set([...requests.retry, ...keys]));
   await cluster.patch(RESOURCES.ConfigMap, ref, { data: { retry } });

@@ -34,7 +34,10 @@ async function pass(state: State | undefined, inputs: RolloutInputs, context: Co
       throw new Error(`${error.message}\nA rollout needs that right. To apply policies untried, set rollout: false.`);
     }),
   );
-  if (outcome.state === "complete") return { passedAt: new Date().toISOString() };
+  if (outcome.state === "complete") {
+    if (outcome.report && !outcome.report.idle) log.info("The rollout has passed every stage.");
+    return { passedAt: new Date().toISOString() };
+  }
   if (state && renames(state, inputs)) {
     throw new Error(`${outcome.message}\nThe update stops here, since Pulumi would delete the policy of the old name.`);
   }

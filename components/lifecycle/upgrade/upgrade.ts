@@ -7,7 +7,7 @@ import {
   poolsChangedUnseen,
   removeUnusedScripts,
 } from "../../../sdk/kubearmor/install/old-agents.ts";
-import { hasWorkLeft, upgradeAgents, upgradeMessage } from "../../../sdk/kubearmor/upgrade/entry.ts";
+import { hasWorkLeft, upgradeAgents, upgradeMessage, upgradePassed } from "../../../sdk/kubearmor/upgrade/entry.ts";
 import type { UpgradeRequest } from "../../../sdk/kubearmor/upgrade/request.ts";
 import type { Cluster, Connection } from "../../../sdk/model/cluster.ts";
 import type { Wave } from "../../../sdk/model/wave.ts";
@@ -92,7 +92,8 @@ async function runStages(connection: Connection, request: UpgradeRequest, { log,
   const { state, reason } = report;
   const message = upgradeMessage(request.name, report);
   if (state === "complete") {
-    if (message !== undefined) log.warn(message);
+    if (message === undefined) log.info(upgradePassed(request, report));
+    else log.warn(message);
     return { state, skipped: report.workloads.flatMap(({ outcome, name }) => (outcome === "skipped" ? name : [])) };
   }
   if (state !== "paused") throw new Error(message);

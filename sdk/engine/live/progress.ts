@@ -1,3 +1,4 @@
+import { formatDuration, SECOND } from "../../model/duration.ts";
 import type { Progress, Timeline } from "../../model/report.ts";
 import { durationOf } from "../report.ts";
 
@@ -8,19 +9,22 @@ export class ProgressReporter {
   #unfinished = new Map<string, number>();
   #secondsPerWork = 0;
   #workLeft = 0;
+  #lastBake = 0;
   #estimate?: string;
 
   constructor(listener?: (progress: Progress) => void) {
     this.#listener = listener;
   }
 
-  /** `estimate` is said along with the first stage. */
-  expect(timeline: Timeline, estimate?: string): void {
-    this.#estimate = estimate;
+  /** `seconds` is the whole run's estimate, with the last bake that a timeline lacks. The first stage says it. */
+  expect(timeline: Timeline, seconds?: number): void {
+    this.#estimate =
+      seconds === undefined ? undefined : `The whole run takes about ${formatDuration(seconds * SECOND)}.`;
+    this.#lastBake = seconds === undefined ? 0 : seconds - durationOf(timeline);
     this.#unfinished = new Map(timeline.spans.map(({ workload, from, to }) => [workload, to - from]));
     this.#workLeft = this.#unfinished.values().reduce((sum, seconds) => sum + seconds, 0);
     this.#secondsPerWork = this.#workLeft > 0 ? durationOf(timeline) / this.#workLeft : 0;
-    this.#progress = { done: 0, total: this.#unfinished.size, secondsLeft: durationOf(timeline) };
+    this.#progress = { done: 0, total: this.#unfinished.size, secondsLeft: seconds ?? durationOf(timeline) };
   }
 
   say(message: string): void {
@@ -42,7 +46,8 @@ export class ProgressReporter {
     if (work === undefined) return;
     this.#unfinished.delete(workload);
     this.#workLeft -= work;
-    const secondsLeft = Math.max(0, Math.round(this.#workLeft * this.#secondsPerWork));
+    const secondsLeft =
+      this.#unfinished.size > 0 ? Math.round(this.#workLeft * this.#secondsPerWork + this.#lastBake) : 0;
     this.#tell((this.#progress = { ...this.#progress, done: this.#progress.done + 1, secondsLeft }));
   }
 

@@ -61,7 +61,7 @@ export async function readCoverage(cluster: Cluster): Promise<Coverage> {
   const holds = nodes.holds(now);
   const { clusterName } = installed;
   return {
-    ...summarise(counted),
+    ...summarise(counted, suspensions),
     takenAt: new Date(now).toISOString().replace(/\.\d+/, ""),
     cluster: {
       uid: nodes.fleet.namespace("kube-system")?.metadata.uid ?? "",

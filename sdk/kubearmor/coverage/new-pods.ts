@@ -67,7 +67,7 @@ function agentsDown(unserved: Node[]): string {
 
 function withExceptions(verdict: NewPods, unserved: Node[], areAvoided: boolean): NewPods {
   if (!verdict.confined || unserved.length === 0) return verdict;
-  const effect = areAvoided ? "They do not start on" : "Not on";
+  const effect = areAvoided ? "They are kept off" : "Not on";
   return { confined: true, detail: `${verdict.detail} ${effect} ${namesOf(unserved)}, where no agent enforces.` };
 }
 

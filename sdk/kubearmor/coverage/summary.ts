@@ -1,11 +1,11 @@
 /** Counts the levels, says what they come to, and names the next step. */
 import { type Coverage, isBlocking, type Level, LEVELS, type WorkloadCoverage } from "../../model/coverage.ts";
+import type { Suspension } from "../../model/suspension.ts";
 import { plural } from "../../model/wording.ts";
+import { nextSteps } from "./next-steps.ts";
 import { leavesDoubt } from "./shortfalls.ts";
 
 export const NOTHING_BLOCKED = "Nothing is blocked.";
-export const FIRST_POLICY =
-  '`new HardeningBaseline("baseline")` is a start that only audits (docs/guides/first-policy.md).';
 
 const LIMITS =
   "A Block does not stop a script, or a program under another name: docs/confinement.md#what-a-block-does-not-stop";
@@ -15,7 +15,10 @@ const ON_BPF =
   "take some seconds to arrive, and is off while the agent restarts.";
 
 /** `workloads` are those that count. */
-export function summarise(workloads: WorkloadCoverage[]): Pick<Coverage, "headline" | "nextSteps" | "summary"> {
+export function summarise(
+  workloads: WorkloadCoverage[],
+  suspensions: Suspension[] = [],
+): Pick<Coverage, "headline" | "nextSteps" | "summary"> {
   const count = (test: (level: Level) => boolean): number => workloads.filter(({ level }) => test(level)).length;
   const percentOf = (part: number): number => Math.floor((100 * part) / workloads.length);
   const levels = Object.fromEntries(LEVELS.map((level) => [level, count((its) => its === level)])) as Record<
@@ -26,7 +29,14 @@ export function summarise(workloads: WorkloadCoverage[]): Pick<Coverage, "headli
   const covered = workloads.length - levels.unconfined;
   const percentages = workloads.length > 0 && { blockingPercent: percentOf(blocking), percent: percentOf(covered) };
   const summary = { inScope: workloads.length, levels, blocking, protected: covered, ...percentages };
-  return { headline: headlineOf(workloads, summary), nextSteps: nextSteps(workloads), summary };
+  return {
+    headline: headlineOf(workloads, summary),
+    nextSteps: nextSteps(
+      workloads,
+      suspensions.map(({ policy }) => policy),
+    ),
+    summary,
+  };
 }
 
 function headlineOf(
@@ -48,33 +58,6 @@ function mayBlock({ shortfalls, policies = [], pods, unprotectedPods, containers
   if (unprotectedPods.length === 0 || policies.length === 0) return false;
   const profiles = containers.flatMap((container) => container.profiles);
   return unprotectedPods.length < pods || profiles.some((profile) => profile?.startsWith("localhost/kubearmor-"));
-}
-
-const STEPS: Partial<Record<Level, (workloads: string) => string>> = {
-  unconfined: (workloads) =>
-    `Confine ${workloads}: \`restart: {}\` replaces pods that lack a profile, and each other reason has its own way out.`,
-  confined: (workloads) => `Give ${workloads} a policy: ${FIRST_POLICY}`,
-  audited: (workloads) =>
-    `Go from auditing to blocking in ${workloads}: read \`npx pulumi-kubearmor alerts\`, then set \`action: "Block"\` with \`rollout: {}\`.`,
-  blocking: (workloads) =>
-    `For least privilege, give ${workloads} an Allow list of programs, under the file posture "block" (docs/security-policies.md#postures).`,
-};
-
-function nextSteps(workloads: WorkloadCoverage[]): string[] {
-  const short = workloads.filter(({ shortfalls }) => shortfalls.length > 0);
-  const reasons = [...new Set(short.flatMap(({ shortfalls }) => shortfalls.map(({ reason }) => reason)))];
-  // Where a policy falls short, or cannot be read, another one may not be what is missing.
-  const isPlain = ({ level, shortfalls, policies }: WorkloadCoverage): boolean =>
-    level === "unconfined" || (policies !== undefined && shortfalls.every(({ reason }) => reason === "loose"));
-  const byLevel = Map.groupBy(workloads.filter(isPlain), ({ level }) => level);
-  const mend = `See to the shortfalls of ${plural(short.length, "workload")} (${reasons.join(", ")}): \`coverage\` gives each with its way out.`;
-  return [
-    ...(short.length > 0 ? [mend] : []),
-    ...LEVELS.flatMap((level) => {
-      const members = byLevel.get(level);
-      return (members && STEPS[level]?.(plural(members.length, "workload"))) ?? [];
-    }),
-  ];
 }
 
 /** What the levels rest on, where that is no receipt. */

@@ -10,7 +10,7 @@ import type { UpgradeRequest } from "./request.ts";
 import { admit, runUpgrade } from "./run.ts";
 
 export { forecastUpgrade } from "./forecast.ts";
-export { upgradeMessage } from "./outcome.ts";
+export { upgradeMessage, upgradePassed } from "./outcome.ts";
 export { haltedRelease, hasWorkLeft } from "./record.ts";
 
 export type Caller = Pick<Run, "signal" | "onProgress">;

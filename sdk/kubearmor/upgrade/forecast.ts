@@ -140,6 +140,7 @@ async function forecastOf(
   return [
     `It replaces the agent on ${plural(all.length, "node")}, in about ${formatDuration(lengthOf(agents, request, plan))}.`,
     ...stageLines(agents, request, plan),
+    ...imageChanges(agents, all),
     ...cautions(agents, all),
     [...fleet.all("Pod")].some(isUnplaced) && MAY_EVICT,
     rollout.through !== undefined && `It pauses after stage ${rollout.through}, by ${argument("through")}.`,
@@ -178,6 +179,14 @@ function stageLines(agents: Agents, request: UpgradeRequest, { canaries, stages 
       return `  ${name}, ${plural(targets.length, "node")}, up to ${most} at once: ${nodesOf(targets)}`;
     });
   return [...(canaries.length > 0 ? [`  ${CANARY.name}, one at a time: ${each}`] : []), ...later];
+}
+
+function imageChanges(agents: Agents, all: Target[]): string[] {
+  const changes = all.flatMap(({ node, pool }) => {
+    const [from, to] = [agents.agentOn(node), pool.template].map((each) => each?.spec.containers[0]?.image);
+    return from === to ? [] : `The image goes from ${from} to ${to}.`;
+  });
+  return [...new Set(changes)];
 }
 
 function cautions(agents: Agents, all: Target[]): string[] {

@@ -14,7 +14,7 @@ import { AgentWatch, type Standing } from "./agent-watch.ts";
 import { isOld } from "./agents.ts";
 import type { Memo } from "./memo.ts";
 import { keyOf, type Target } from "./plan.ts";
-import { type Prove, proveOn } from "./proof.ts";
+import { NOTHING_TO_SHOW, type Prove, proveOn } from "./proof.ts";
 import type { Pulls } from "./pulls.ts";
 import { replaceAgent, whyNoPlace } from "./replace.ts";
 import { enforcementOn, lossOn, owesReceipt, RulesBefore } from "./rules.ts";
@@ -139,12 +139,13 @@ export class NodeStep implements Step, Target {
     if (!this.isCanary || !this.#upgrade.prove) return;
     this.#owes = "denial";
     const after = await this.#prove(() => this.#upgrade.session.stops.isUrgent || this.#hasEnded());
-    if (after?.outcome === "passed") this.#owes = "rules";
-    else if (after)
-      this.#found = {
-        reason: "not-denied",
-        detail: `Node ${this.node} showed no denial under a fresh policy. ${after.detail}`,
-      };
+    if (after?.outcome === "passed") {
+      this.#owes = "rules";
+      if (after !== NOTHING_TO_SHOW) this.#upgrade.session.progress.say(`Node ${this.node} showed a denial.`);
+    } else if (after) {
+      const detail = `Node ${this.node} showed no denial under a fresh policy. ${after.detail}`;
+      this.#found = { reason: "not-denied", detail };
+    }
   }
 
   awaits(): string | undefined {

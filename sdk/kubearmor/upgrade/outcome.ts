@@ -2,6 +2,7 @@ import { argument } from "../../model/argument-names.ts";
 import type { Report } from "../../model/report.ts";
 import { listSome, ownCommand, plural } from "../../model/wording.ts";
 import { wayOutOfHalt } from "./record.ts";
+import type { UpgradeRequest } from "./request.ts";
 
 const MOST_EXPLAINED = 3;
 
@@ -17,6 +18,12 @@ export function upgradeMessage(name: string, report: Report): string | undefined
   if (state === "complete") return skips(report);
   const standing = `${plural(counts.restarted, "node")} passed so far.`;
   return [`The upgrade of the agents is ${state}. ${detail}`, standing, wayOn(name, reason)].filter(Boolean).join(" ");
+}
+
+/** For a report that is complete, with no node left out. */
+export function upgradePassed({ pools }: UpgradeRequest, { counts }: Report): string {
+  const images = new Set(pools.flatMap(({ template }) => template.spec.containers[0]?.image ?? []));
+  return `The upgrade of the agents is complete: ${plural(counts.restarted, "node")} passed, on ${listSome([...images])}.`;
 }
 
 function skips({ workloads }: Report): string | undefined {

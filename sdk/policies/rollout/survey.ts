@@ -91,5 +91,5 @@ export const AT_ONCE = "No running pod would be kept from anything new, so there
 
 export function unprotectedNote({ unprotected }: Survey): string | undefined {
   if (unprotected.length === 0) return undefined;
-  return `It does not wait for ${listSome(unprotected, 10)}, which no policy protects; \`npx pulumi-kubearmor coverage\` says why.`;
+  return `It does not wait for ${listSome(unprotected, 10)}, where no policy can be enforced; \`npx pulumi-kubearmor coverage\` says why.`;
 }

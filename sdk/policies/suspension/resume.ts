@@ -62,7 +62,7 @@ function recordOf(policy: string, { records }: Scene): SuspensionRecord {
     10,
   );
   throw new InputError(
-    `The policy ${policy} is not suspended${names && `; that is so only of ${names}`}. If a run is meant, name it with --run.`,
+    `The policy ${policy} is not suspended.${names && ` The suspended ones are: ${names}.`} If a run is meant, name it with --run.`,
   );
 }
 

@@ -151,7 +151,7 @@ export class Attendance {
     if (!holds && (audible.length === 0 || this.ledger.of(key)?.started)) return [];
     const cause = holds
       ? `An Allow list waits for a pod to be heard from its start. ${isBatch(key) ? "Have it run" : "Restart it"} while a trial listens.`
-      : "No start of it was heard, so what runs only then is untried.";
+      : "No start was heard, so what runs only then is untried.";
     return [{ reason: "no-start", resource: START, cause, holds }];
   }
 

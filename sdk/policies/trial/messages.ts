@@ -80,12 +80,12 @@ export function unfinishedMessage({ heardSeconds, unheard }: TrialResult, trial:
   return text([heardOf(heardSeconds * SECOND, trial), ...(awaited.length > 0 ? waits : [])]);
 }
 
-/** Most trials hear no start, so that has a sentence of its own. */
+/** A line each. Most trials hear no start, so that has a sentence of its own. */
 export function passedMessages({ accepted, unheard }: TrialResult): string[] {
   const { starts = [], others = [] } = Object.groupBy(unheard, ({ reason }) =>
     reason === "no-start" ? "starts" : "others",
   );
   const apart = accepted > 0 ? `, apart from ${plural(accepted, "event")} that it accepts` : "";
   const headline = others.length > 0 ? "The trial heard nothing that would be blocked" : "The trial is clean";
-  return [text([`${headline}${apart}.`, ...unheardLines(others)]), ...describeUnheard(starts).map(printable)];
+  return [`${headline}${apart}.`, ...unheardLines(others), ...describeUnheard(starts)].map(printable);
 }

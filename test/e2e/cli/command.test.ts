@@ -5,6 +5,7 @@ import { runRestart } from "../../../sdk/index.ts";
 import { isConfined, LEAN_INSTALL, startSandbox, waitFor, WEBHOOK_CONFIGURATION } from "../../sandbox/index.ts";
 import { ISOLATED, MAIN, runCommand } from "../../support/command.ts";
 import { startProcess } from "../../support/processes.ts";
+import { encode, recordRef } from "../../../sdk/kubearmor/suspensions.ts";
 import { story } from "../../support/story.ts";
 import { budget, deployment, statefulSet } from "../../support/workloads.ts";
 
@@ -126,6 +127,20 @@ describe("a live run", () => {
     expect(code).toBe(0);
     expect(stdout).toContain("Run: fleet/prod/shop\nThe run is complete.\nCoverage: 2 of 3 workloads confined (66%).");
     expect(readFileSync(file("status.html"), "utf8")).toContain("shop/web: lowest 1 Ready, minimum 1");
+  });
+
+  test("a bare resume starts no further run while a policy may be meant", async ({ afterStep }) => {
+    const policy = "shop/no-apt";
+    const record = {
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      ...encode({ policy, by: "", at: "", originals: [], reliesOn: [] }),
+    };
+    const { namespace, name } = recordRef(policy);
+    await sandbox.apply(record, namespace);
+    afterStep(() => sandbox.api.delete(`/api/v1/namespaces/${namespace}/configmaps/${name}`));
+    expect(await cli("resume")).toMatchObject({ code: 2, stderr: expect.stringContaining(`resume ${policy}\``) });
+    expect(await restart("shop")).toMatchObject({ state: "complete", idle: true });
   });
 });
 

@@ -157,7 +157,7 @@ describe("a node joins", () => {
     await sandbox.deploy(name, deployment("web", { pod: preferring(name) }));
     expect(enforcement(sandbox, name)).toEqual(Array(2).fill(expect.stringMatching(/^[abc]: true$/)));
     expect(JSON.stringify(sandbox.pods(name).map(requiredTerms))).not.toContain("matchFields");
-    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining(`do not start on ${name},`) });
+    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining(`are kept off ${name},`) });
   });
 
   test("as the first of a pool that is declared AppArmor: the pod that waited for it starts confined", async () => {
@@ -216,7 +216,7 @@ describe("with one agent broken", () => {
   });
 
   test("coverage says that new pods would be confined, until most agents are down", async () => {
-    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining("do not start on a,") });
+    expect(await newPods()).toEqual({ confined: true, detail: expect.stringContaining("are kept off a,") });
     sandbox.agents.break("b");
     await untilOutcome(sandbox, "agents-down");
     expect(await newPods()).toEqual({

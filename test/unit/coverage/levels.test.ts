@@ -243,6 +243,27 @@ describe("the summary", () => {
     });
   });
 
+  test("leads to a suspended policy's resume, and not to a Block that it already has", () => {
+    const web = webIn({ policies: [stored({ ...NO_APT, action: "Audit" })] });
+    const policy = `shop/${web.policies![0]!.name}`;
+    expect(summarise([web], [{ policy, by: "", at: "" }]).nextSteps).toEqual([
+      `Correct the suspended policy ${policy}, and run \`npx pulumi-kubearmor resume ${policy}\`.`,
+    ]);
+    expect(summarise([web], [{ policy: web.policies![0]!.name, by: "", at: "" }]).nextSteps).toEqual([
+      expect.stringContaining("Go from auditing to blocking"),
+    ]);
+  });
+
+  test.each([
+    ["no-profile", /^Confine 1 workload: `restart/],
+    ["agent-down", /^Repair KubeArmor's agent on aa /],
+    ["untracked", /^See to the gaps of 1 workload \(untracked\)/],
+  ])("leads to a restart only where that would help: %s", (reason, step) => {
+    const unprotectedPods = [{ name: "web-1", node: "aa", reason }];
+    const web = { ...webIn({}), level: "unconfined", reason, unprotectedPods } as const;
+    expect(summarise([web]).nextSteps).toEqual([expect.stringMatching(step)]);
+  });
+
   test("does not say that nothing is blocked where the policies cannot be read", () => {
     const unread = coverWorkloads(sceneOf({})).filter(({ namespace }) => namespace === "shop");
     expect(summarise(unread)).toMatchObject({ headline: expect.stringContaining("not known"), nextSteps: [] });

@@ -197,7 +197,7 @@ test("a deleted policy needs no flag while its rollout's record is there, nor on
 test("resume names what is suspended, if its policy is not", async () => {
   const { suspend, resume } = cluster();
   await suspend("a/guard");
-  await expect(resume("guard")).rejects.toThrow("not suspended; that is so only of a/guard. If a run is meant");
+  await expect(resume("guard")).rejects.toThrow("not suspended. The suspended ones are: a/guard. If a run is meant");
 });
 
 test("an update that read no suspension, and wrote after the command, is undone by its own second look", async () => {

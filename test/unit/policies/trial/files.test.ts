@@ -40,7 +40,7 @@ test("it passes for what it heard, and says which policies select nothing", asyn
   expect([report.verdict, formatTrial(report)]).toEqual([
     "passed",
     "In 2m of 1 workload, the trial heard nothing that would be blocked.\n\n" +
-      `It cannot vouch for these:\n  ${WEB}: No start of it was heard, so what runs only then is untried.\n\n` +
+      `It cannot vouch for these:\n  ${WEB}: No start was heard, so what runs only then is untried.\n\n` +
       "No workload is selected by default/guard; check the namespace and the selector.",
   ]);
 });

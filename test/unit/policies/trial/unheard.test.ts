@@ -43,7 +43,7 @@ test("a Block rule names the workloads whose start it did not hear", async () =>
   const { up, at, restart } = scene([{ name: "web" }, { name: "api" }]);
   at(0.5, () => restart("apps/api"));
   const { said } = await up(NO_APT, { trial: "2m" });
-  expect(said).toContain(`\n${WEB}: No start of it was heard`);
+  expect(said).toContain(`\n${WEB}: No start was heard`);
 });
 
 test("a namespace that is deleted meanwhile does not fail the trial", async () => {
