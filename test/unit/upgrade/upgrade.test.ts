@@ -100,6 +100,7 @@ describe("the preview", () => {
       "  canary, one at a time: node-2 (kubearmor, apparmor, 6.8)",
       "  early, 1 node, up to 1 at once: node-3",
       "  rest, 3 nodes, up to 1 at once: node-4, node-5 and node-1",
+      "The image goes from agent:1 to agent:2.",
     ]);
     expect(sim.witness.writes).toEqual([]);
     await releases.up("2");
