@@ -11,7 +11,7 @@ import { Agent, Controller, KubeArmor, SecurityPolicy, Webhook } from "pulumi-ku
 const config = new pulumi.Config();
 const providerFor = (name: string) => new k8s.Provider(name, { kubeconfig: config.requireSecret(`${name}Kubeconfig`) });
 
-// It is tried for ten minutes on the pods that are confined, and then enforced in stages.
+// It is tried on the pods that are confined, and then enforced in stages.
 function blockPackageManagers(name: string, opts: pulumi.ComponentResourceOptions): void {
   new SecurityPolicy(
     name,
@@ -23,6 +23,7 @@ function blockPackageManagers(name: string, opts: pulumi.ComponentResourceOption
         process: { matchPaths: ["/usr/bin/apt", "/usr/bin/apt-get", "/sbin/apk"].map((path) => ({ path })) },
         action: "Block",
       },
+      rollout: { trial: config.get("trial") ?? "10m", bake: config.get("bake") ?? "2m" },
     },
     opts,
   );

@@ -185,7 +185,7 @@ describe.runIf(FULL)("the long forms", { timeout: 900_000 }, () => {
     const kubeconfigs = { productionKubeconfig: production.kubeconfig, edgeKubeconfig: edge.kubeconfig };
     const stack = await createStack({
       directory: path.join(ROOT, "examples/platform"),
-      config: { ...kubeconfigs, soak: "100ms" },
+      config: { ...kubeconfigs, soak: "100ms", trial: "0s", bake: "0s" },
     });
     await edge.api.patch("/api/v1/namespaces/shop", { metadata: { labels: { confined: "true" } } });
     await succeeds(stack.up());
