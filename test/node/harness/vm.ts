@@ -56,7 +56,9 @@ export class Vm {
   /** Runs a shell command as root, and resolves with its output. It rejects if the command fails. */
   sh(command: string): Promise<string> {
     const settings = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "BatchMode=yes", "LogLevel=ERROR"];
-    const flags = [...settings, "IdentitiesOnly=yes", "ConnectTimeout=20"].flatMap((setting) => ["-o", setting]);
+    // A connection that a reboot cuts would otherwise wait for ever.
+    const timeouts = ["ConnectTimeout=20", "ServerAliveInterval=20"];
+    const flags = [...settings, "IdentitiesOnly=yes", ...timeouts].flatMap((setting) => ["-o", setting]);
     return runQuietly("ssh", ["-F", "none", "-n", "-i", this.#key, ...flags, `root@${NODE_ADDRESS}`, command]);
   }
 
