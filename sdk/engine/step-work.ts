@@ -91,7 +91,9 @@ export class StepWork implements Work {
 
   unconfirmed(at: number): string | undefined {
     this.#look();
-    const unknown = this.#begun.steps().map((step) => step.unknown?.(at));
+    // A step that was cut short is written in its next turn, which comes only after the earlier stages' bakes.
+    const written = this.#begun.steps().filter((step) => this.#begun.get(step)?.written !== "none");
+    const unknown = written.map((step) => step.unknown?.(at));
     return this.#begun.awaited() ?? this.#health?.unknown(at) ?? unknown.find((what) => what !== undefined);
   }
 
@@ -164,9 +166,8 @@ export class StepWork implements Work {
     if (this.#begun.has(step) && !begun.inForce) return "again";
     const soakedAt = clock.now() + soakOf(pace, stage);
     await record.save();
-    await waiters.until((wait) => (wait.until(soakedAt), wait.now >= soakedAt || isOver() || undefined), {
-      last: true,
-    });
+    const hasSoaked = (now: number): boolean => now >= soakedAt && !this.#health?.hasBlip(step);
+    await waiters.until((wait) => (wait.until(soakedAt), hasSoaked(wait.now) || isOver() || undefined), { last: true });
     if (!this.#begun.has(step)) return "ended";
     if (!begun.inForce && stops.isUrgent) return "again";
     if (begun.inForce) this.#note(step, begun, DONE);

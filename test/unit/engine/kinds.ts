@@ -10,6 +10,7 @@ import type { Symptom } from "../../simulation/ailments.ts";
 import {
   isInjected,
   policyObject,
+  START,
   type RunOptions,
   type Settings,
   type Simulation,
@@ -117,7 +118,9 @@ export const ROLLOUT: Kind = {
     const planned = workloads
       .filter(({ namespace }) => new RegExp(`\\b${namespace}[,;]|\\b${namespace} and`).test(text!))
       .filter(({ key }) => sim.pods(key).some((pod) => sim.witness.isUnderNewRules(pod, [policy])));
-    expect(Number(/restricts (\d+)/.exec(text!)?.[1] ?? 0), "workloads in the preview").toBe(planned.length);
+    // An owner may scale a workload to zero while the preview reads.
+    if (workloads.every(({ edit }) => !edit || START + edit.at > sim.clock.now()))
+      expect(Number(/restricts (\d+)/.exec(text!)?.[1] ?? 0), "workloads in the preview").toBe(planned.length);
     return { planned: planned.map(({ key }) => key) };
   },
   run: (world, pace, options) =>
@@ -126,6 +129,10 @@ export const ROLLOUT: Kind = {
   followsABake: () => true,
   lengths: ({ latencyMs }) => ({ stepMs: latencyMs + 100, undoMs: 5 * latencyMs }),
 };
+
+/** Whether a defect that shows `only` so shows on this node. */
+export const isOn = (only: string | undefined, node: string) =>
+  only === "on node-1" ? node === "node-1" : only === undefined || node !== "node-1";
 
 export const UPGRADE: Kind = {
   name: "an upgrade of the agents",
@@ -144,7 +151,7 @@ export const UPGRADE: Kind = {
       harm?.afterSoaks ? [{ ...harm, applications: (pod) => workloadOf(pod) === key }] : [],
     );
     for (const { only, afterSoaks = 0, ...rest } of [...harms, ...(defect ? [defect] : [])]) {
-      const on = (node: string) => (only === "on node-1" ? node === "node-1" : only === undefined || node !== "node-1");
+      const on = (node: string) => isOn(only, node);
       releases.spoil("2", { ...rest, on, afterMs: afterSoaks * scenario.soakMs });
     }
   },

@@ -5,7 +5,7 @@ import { isAgent } from "../../simulation/agents.ts";
 import { isLive, isServing, isUnreachable } from "../../simulation/pods.ts";
 import { versionOf } from "../../simulation/releases.ts";
 import { kernelOf } from "../../simulation/upgrade-fleet.ts";
-import type { Kind } from "./kinds.ts";
+import { isOn, type Kind } from "./kinds.ts";
 import { type History, play } from "./pipeline.ts";
 import { expectHaltToStand, expectStopsKept, firstLook, REACTION_MS } from "./promises.ts";
 import { type Focus, isAccident } from "./scenarios.ts";
@@ -53,7 +53,7 @@ const stopsOf = ({ sim }: History) =>
   [...sim.witness.starts].map(([key, at]) => ({ node: key.slice("node ".length), at }));
 
 function expectOnlyAgentsReplaced(history: History, planned: string[]) {
-  const { sim, scenario, releases } = history;
+  const { sim, scenario } = history;
   const { removals, writes } = sim.witness;
   expect(
     removals.filter(({ cause }) => cause === "evict" || cause === "delete"),
@@ -66,7 +66,7 @@ function expectOnlyAgentsReplaced(history: History, planned: string[]) {
   const { defect, maxUnavailable = 1 } = scenario.upgrade;
   if (defect?.missing)
     expect(
-      stopsOf(history).filter(({ node }) => releases!.harmed.has(node)),
+      stopsOf(history).filter(({ node }) => isOn(defect.only, node)),
       "agents stopped without an image",
     ).toEqual([]);
   if (hadAccident(history) || hasFailed(history) || maxUnavailable === "100%") return;

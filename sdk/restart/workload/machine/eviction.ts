@@ -2,7 +2,7 @@
  * Replacing pods by evicting them. Each eviction is decided twice: once to reserve its place while gates and fresh reads
  * are awaited, and again, on what is known by then, just before it is sent.
  */
-import { isReady, ordinalOf } from "../../../fleet/pod.ts";
+import { isReady, isTerminating, ordinalOf } from "../../../fleet/pod.ts";
 import { isKind, mostUnavailable, type Workload } from "../../../fleet/workload.ts";
 import { SECOND } from "../../../model/duration.ts";
 import type { Pod } from "../../../model/kubernetes.ts";
@@ -68,7 +68,7 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
   // A workload with no pod to spare has been scaled down in mid-turn, so its method is chosen again.
   if (settled && (stopping || spare <= 0)) return finish(state, state.endsAs ?? { outcome: "planned" });
 
-  const room = stopping ? 0 : Math.min(mostAway(state, workload, settled) - missing, spare);
+  const room = stopping || lacksSuccessor(workload) ? 0 : Math.min(mostAway(state, workload, settled) - missing, spare);
   const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
   return untilAction(
     state,
@@ -76,6 +76,13 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
     (each) => (room > 0 ? evictNext(each, seen, { room, cleared }) : { state: each }),
     starting ? awaitPod : awaitNoPod,
   );
+}
+
+/** Until a pod that went has a successor, the next might not come back either. A Deployment's need not wait for its end. */
+function lacksSuccessor(workload: Workload): boolean {
+  const { pods, allPods, replicas } = workload;
+  const leaving = isKind(workload, "Deployment") ? [] : allPods.filter(isTerminating);
+  return pods.length + leaving.length < replicas;
 }
 
 /** How many of the workload's pods may be away at once: one, until the first new pod has soaked. */
