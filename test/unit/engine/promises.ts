@@ -102,7 +102,7 @@ export function expectClaimsToBeTrue(history: History) {
     const touched = history.workloads.filter(({ key }) => claim.touched.includes(key) && !failed.includes(key));
     // A restart lets go of a workload whose pods have become those of its owner's rollout.
     const isLetGo = ({ edit }) => history.kind.replacesPods && edit?.what === "redeploy" && START + edit.at < claim.at;
-    for (const workload of touched.filter((each) => !isLetGo(each))) {
+    for (const workload of touched.filter((each) => !isLetGo(each) && !wasLostAlready(history, each.key))) {
       const subject = `${workload.key}, at "${claim.what}" after ${claim.at - START} ms`;
       const pods = claim.pods.filter((pod) => isLive(pod) && workloadOf(pod) === workload.key);
       expectAsWellAsBefore(history, claim, workload, subject);
@@ -113,6 +113,14 @@ export function expectClaimsToBeTrue(history: History) {
       }
     }
   }
+}
+
+/** A restart took only pods that had gone down with their node, and says that it left the workload. */
+function wasLostAlready({ sim, reports }: History, key: string) {
+  const taken = sim.witness.removals.filter(isByTheProduct).filter(of(key));
+  const isSkipped = reports.at(-1)?.workloads.some((each) => keyOf(each) === key && each.outcome === "skipped");
+  const wasLost = ({ wasServing, node }) => !wasServing && node && isUnreachable(sim.get("Node", node));
+  return isSkipped && taken.length > 0 && taken.every(wasLost);
 }
 
 function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Claim, { key, shape }, subject: string) {

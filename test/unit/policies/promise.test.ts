@@ -93,7 +93,9 @@ function isDenied(specs: any[], done: Act, { posture, node }: World): boolean {
     );
   const stops = (rule: any) => {
     if (rule.readOnly)
-      return verb === "write" && (rule.action === "Block" || (rule.action === "Allow" && node === "bpf"));
+      return (
+        verb === "write" && (rule.action === "Block" ? !isExcepted(rule) : rule.action === "Allow" && node === "bpf")
+      );
     return (
       rule.action === "Block" &&
       !isExcepted(rule) &&
