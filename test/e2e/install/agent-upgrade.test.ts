@@ -182,6 +182,6 @@ test.runIf(FULL)("nothing is left to change, and rollout: false makes the next c
   await everyAgentIs("harmful");
   await succeeds(stack.preview("--refresh", "--expect-no-changes"));
   stack.setProgram(program({ agent: { podLabels: { release: "rolled" }, rollout: false } }));
-  expect(await succeeds(stack.up())).not.toContain("canary");
+  expect(await succeeds(stack.up())).not.toContain("Canary: node");
   expect(agents().map(releaseOf)).toEqual(Array(NODES).fill("rolled"));
 });

@@ -28,6 +28,8 @@ test("a restart takes no further pod while one that vanished has no successor", 
     shape: { kind: "StatefulSet", spec },
     replicas: 7,
     startMs: 4931,
+    stopMs: 500,
+    stopFirst: true,
     minReadySeconds: 1,
     budget: { minAvailable: "50%" },
   });

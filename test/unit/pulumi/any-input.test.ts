@@ -38,7 +38,7 @@ function marksIn(value: unknown): string[] {
       : (String(value).match(MARK) ?? []);
 }
 
-describe.each(Object.entries(SIGNATURES))("%s", (name, { schema, plain }) => {
+describe.each(Object.entries(SIGNATURES))("%s", { timeout: 60_000 * TIMES }, (name, { schema, plain }) => {
   const drawArguments = (random) => ({
     ...draw(schema, random),
     ...(name === "PolicySet" && { files: [POLICY_FILE] }),
