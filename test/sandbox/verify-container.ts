@@ -4,8 +4,8 @@ import type { ContainerContext, ContainerRunner } from "./containers.ts";
 
 const LABEL = "pulumi-kubearmor/verify";
 const LOOK_MS = 25;
-/** Far shorter than the real program's, and longer than the simulated agent takes to unload a profile. */
-const HOLD_MS = 450;
+/** Longer than the simulated agent takes to unload a profile. On a busy machine a time could pass with no look in it. */
+const DENIED_LOOKS = 18;
 
 export const isVerifyPod = (pod: any): boolean => pod.metadata.labels?.[LABEL] !== undefined;
 
@@ -16,13 +16,13 @@ async function probe(context: ContainerContext): Promise<void> {
   const { pod, node, env, signal, exit } = context;
   const started = Date.now();
   let hasPolicy = false;
-  for (let allowedAt = started; Date.now() < allowedAt + HOLD_MS; await pause(LOOK_MS, signal)) {
+  for (let denied = 0; denied++ < DENIED_LOOKS; await pause(LOOK_MS, signal)) {
     hasPolicy ||= await isBlockedByAPolicy(context);
     const label = node.kernel.label(pod) ?? "";
     if (env.ENFORCER === "apparmor" && !label.includes("kubearmor-")) return exit(1, `lost-profile ${label}`);
     if (!node.kernel.attempt(pod, { run: env.MARKED! }, hasPolicy)) continue;
-    allowedAt = Date.now();
-    if (allowedAt > started + 1000 * Number(env.RULES_SECONDS)) return exit(1, "not-denied");
+    denied = 0;
+    if (Date.now() > started + 1000 * Number(env.RULES_SECONDS)) return exit(1, "not-denied");
   }
 }
 
