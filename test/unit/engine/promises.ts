@@ -19,6 +19,7 @@ const HOUR = 3_600_000;
 const isByTheProduct = ({ cause }) => cause === "evict" || cause === "delete";
 const isByTheChange = ({ cause }) => cause === "crash" || cause === "change";
 const createdAt = (pod) => Date.parse(pod.metadata.creationTimestamp) + 1000;
+const placedAt = (pod) => Date.parse(pod.status.startTime) + 1000;
 const of = (key: string) => (incident) => incident.workload === key;
 
 /** When something other than the change took a workload's pods or their readiness. */
@@ -115,11 +116,11 @@ export function expectClaimsToBeTrue(history: History) {
   }
 }
 
-/** A restart took only pods that had gone down with their node, and says that it left the workload. */
+/** A restart took only pods whose node is lost, which would be down anyway, and says that it left the workload. */
 function wasLostAlready({ sim, reports }: History, key: string) {
   const taken = sim.witness.removals.filter(isByTheProduct).filter(of(key));
   const isSkipped = reports.at(-1)?.workloads.some((each) => keyOf(each) === key && each.outcome === "skipped");
-  const wasLost = ({ wasServing, node }) => !wasServing && node && isUnreachable(sim.get("Node", node));
+  const wasLost = ({ node }) => node && isUnreachable(sim.get("Node", node));
   return isSkipped && taken.length > 0 && taken.every(wasLost);
 }
 
@@ -162,7 +163,7 @@ function expectBaked(history: History, { at }: Claim, pods: any[], subject: stri
     );
   for (const pod of pods.filter((each) => isServing(each) && !slippedBy(each))) {
     const enforcedAt = witness.enforcedAt(pod);
-    if (createdAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
+    if (placedAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
     expect(at - enforcedAt, `time in force for ${subject}`).toBeGreaterThan(bakeMs - REACTION_MS);
   }
 }

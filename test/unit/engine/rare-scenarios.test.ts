@@ -22,21 +22,24 @@ const scenario = (workloads: object[], more: object, pods = 1) => ({
   ...more,
 });
 
-test("a restart takes no further pod while one that vanished has no successor", async () => {
-  const spec = { podManagementPolicy: "Parallel", updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } } };
-  const set = workload({
-    shape: { kind: "StatefulSet", spec },
-    replicas: 7,
-    startMs: 4931,
-    stopMs: 500,
-    stopFirst: true,
-    minReadySeconds: 1,
-    budget: { minAvailable: "50%" },
-  });
-  const vanish = { what: "vanishing pods", phase: "in a step", nth: 3, share: 0.5, count: 1, workload: 0 };
-  const faults = [{ ...vanish, forMs: Infinity, successors: "refused" }];
-  await check(RESTART, scenario([set, workload(), workload({ listensAt: 0.5 })], { faults, watchLagsMs: [50] }, 2));
-});
+test.each(["refused", "unschedulable"])(
+  "a restart takes no further pod while a successor is %s",
+  async (successors) => {
+    const spec = { podManagementPolicy: "Parallel", updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } } };
+    const set = workload({
+      shape: { kind: "StatefulSet", spec },
+      replicas: 7,
+      startMs: 4931,
+      stopMs: 500,
+      stopFirst: true,
+      minReadySeconds: 1,
+      budget: { minAvailable: "50%" },
+    });
+    const vanish = { what: "vanishing pods", phase: "in a step", nth: 3, share: 0.5, count: 1, workload: 0 };
+    const faults = [{ ...vanish, forMs: Infinity, successors }];
+    await check(RESTART, scenario([set, workload(), workload({ listensAt: 0.5 })], { faults, watchLagsMs: [50] }, 2));
+  },
+);
 
 test("a rollout that is killed between noting a stage and writing it goes on to the end", async () => {
   const faults = [{ what: "a kill", phase: "in a bake", nth: 1, share: 0.9, atWrite: 2 }];

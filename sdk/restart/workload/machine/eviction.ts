@@ -78,11 +78,14 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
   );
 }
 
-/** Until a pod that went has a successor, the next might not come back either. A Deployment's need not wait for its end. */
+/**
+ * Until a pod that went has a successor on a node, the next might not come back either. Only a Deployment makes one
+ * while the old pod is still stopping.
+ */
 function lacksSuccessor(workload: Workload): boolean {
   const { pods, allPods, replicas } = workload;
   const leaving = isKind(workload, "Deployment") ? [] : allPods.filter(isTerminating);
-  return pods.length + leaving.length < replicas;
+  return pods.filter(({ spec }) => spec.nodeName).length + leaving.length < replicas;
 }
 
 /** How many of the workload's pods may be away at once: one, until the first new pod has soaked. */
