@@ -84,7 +84,8 @@ async function killAndRunAgain(name: string, write: number) {
   });
   const { pods } = await s.expectPromisesKept({ replacedTwice: ["web"] });
   expect(pods.filter((pod) => pod.confined)).toHaveLength(1);
-  expect(pods.filter((pod) => pod.deletedAt && !pod.confined)).toHaveLength(name === "undo-evict" ? 1 : 0);
+  // A run that did not see the new pod Ready starts a clean one to compare, and takes that away too.
+  expect(pods.filter((pod) => pod.deletedAt && !pod.createdAt)).toHaveLength(name === "undo-evict" ? 1 : 0);
   expect(s.pods("web").map((pod) => isReady(pod) && !isConfined(pod))).toEqual(s.originals.map(() => true));
   await s.expectNothingLeftBehind();
   return killed;
