@@ -68,7 +68,7 @@ function advance(before: Evicting, seen: Observation, cleared: boolean): Transit
   // A workload with no pod to spare has been scaled down in mid-turn, so its method is chosen again.
   if (settled && (stopping || spare <= 0)) return finish(state, state.endsAs ?? { outcome: "planned" });
 
-  const room = stopping || lacksSuccessor(workload) ? 0 : Math.min(mostAway(state, workload, settled) - missing, spare);
+  const room = stopping ? 0 : Math.min(mostAway(state, workload, settled) - missing, spare);
   const starting = arriving.filter(isReady).length < Math.max(missing, arriving.length);
   return untilAction(
     state,
@@ -90,6 +90,7 @@ function lacksSuccessor(workload: Workload): boolean {
 
 /** How many of the workload's pods may be away at once: one, until the first new pod has soaked. */
 function mostAway({ soaked }: Evicting, workload: Workload, settled: boolean): number {
+  if (lacksSuccessor(workload)) return 0;
   return soaked ? mostUnavailable(workload) : Number(settled);
 }
 
