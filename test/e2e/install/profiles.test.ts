@@ -242,8 +242,14 @@ test("with the agent as the writer, the same checks see each fault", async () =>
   objects.at(-1).spec.template.spec.containers[0].volumeMounts.push({ name: "commands", mountPath: "/usr/local/sbin" });
   await sandbox.deploy("kubearmor", objects);
   await block("faulty", { app: "web" });
+  // The gap can be over before the pod's creation is answered.
+  const { kernel } = node();
+  const isOpen = (pod) => kernel.label(pod) !== undefined && permits(pod);
+  let startedOpen = false;
+  const unfollow = kernel.follow(() => (startedOpen ||= sandbox.pods("faulty").some(isOpen)));
   const pod = await create("faulty", "web");
-  expect(await hasGap(sandbox, pod, () => sandbox.settled("faulty"))).toBe(true);
+  await sandbox.settled("faulty").finally(unfollow);
+  expect(startedOpen).toBe(true);
   expect(await gapsOf(pod)).toEqual({ "a kill": true, "a new pod": true });
 
   await create("faulty", "copy", { profile: profileOf(pod) });
