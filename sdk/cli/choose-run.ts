@@ -38,7 +38,7 @@ function standingOf(run: FoundRun): string {
   }
 }
 
-const isSettled = (run: FoundRun): boolean => standingOf(run) === "complete";
+export const isSettled = (run: FoundRun): boolean => standingOf(run) === "complete";
 
 /**
  * The run that `--run` names, or else the only one that is `meant`; undefined where there is none. A Pulumi run is called

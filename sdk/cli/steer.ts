@@ -4,17 +4,17 @@ import { COMMON_FORMAT, type StoredRun } from "../engine/record/record.ts";
 import type { FoundRun } from "../engine/record/store.ts";
 import { requestPause, requestResume } from "../engine/requests.ts";
 import { injectorFor } from "../kubearmor/injection/injector-for.ts";
-import { readSuspensions } from "../kubearmor/suspensions.ts";
+import { readSuspensionsIfAllowed } from "../kubearmor/suspensions.ts";
 import { UPGRADE_KIND } from "../kubearmor/upgrade/request.ts";
 import { statusOfRun } from "../kubearmor/upgrade/status.ts";
 import { systemClock } from "../model/clock.ts";
 import type { Cluster } from "../model/cluster.ts";
-import { InputError, onApiError, parseInput } from "../model/errors.ts";
+import { InputError, parseInput } from "../model/errors.ts";
 import { workloadGlob } from "../model/selection-schemas.ts";
 import { resumeCommand } from "../model/suspension.ts";
 import { listSome, ownCommand, printable } from "../model/wording.ts";
 import { requestRetry } from "../restart/retry.ts";
-import { chooseRun, MEANT, type Meant, recordName } from "./choose-run.ts";
+import { chooseRun, isSettled, MEANT, type Meant, recordName } from "./choose-run.ts";
 import { print, printJson, withCluster } from "./conventions.ts";
 import type { RunOptions } from "./restart-commands.ts";
 
@@ -31,19 +31,18 @@ export function pause(options: RunOptions): Promise<void> {
 
 export function resume(options: RunOptions): Promise<void> {
   return steer(options, MEANT.resume, async (cluster, run) => {
-    const { name } = run;
-    const { record, requests } = opened(run) ?? {};
-    const isSettled = record?.state === "complete" && !requests?.pause;
-    if (isSettled && options.run === undefined) await refuseIfPolicyIsMeant(cluster, name);
+    if (isSettled(run) && options.run === undefined) await refuseIfPolicyIsMeant(cluster, run.name);
     await requestResume(cluster, run);
-    if (isSettled && run.kind === undefined) {
-      return `Run ${name} is complete. The next \`pulumi up\` starts another, for the workloads that are not current.`;
-    }
-    return afterResume(run, record);
+    return afterResume(run);
   });
 }
 
-function afterResume({ name, kind }: FoundRun, record: StoredRun["record"] | undefined): string {
+function afterResume(run: FoundRun): string {
+  const { name, kind } = run;
+  if (isSettled(run) && kind === undefined) {
+    return `Run ${name} is complete. The next \`pulumi up\` starts another, for the workloads that are not current.`;
+  }
+  const record = opened(run)?.record;
   const stage = record?.reason === "through" ? record.policy.through : undefined;
   if (stage !== undefined) return `Run ${name} still stops after stage ${stage}; change through to go on.`;
   if (kind === UPGRADE_KIND && record?.state === "halted") {
@@ -54,7 +53,7 @@ function afterResume({ name, kind }: FoundRun, record: StoredRun["record"] | und
 
 /** Whoever forgets a policy's name must not start another restart by it. */
 async function refuseIfPolicyIsMeant(cluster: Cluster, run: string): Promise<void> {
-  const [suspension] = await readSuspensions(cluster).catch(onApiError([403], () => []));
+  const [suspension] = (await readSuspensionsIfAllowed(cluster)) ?? [];
   if (!suspension) return;
   throw new InputError(
     `Run ${run} is neither paused nor halted. To end a suspension, name its policy: ${resumeCommand(suspension.policy)}. ` +

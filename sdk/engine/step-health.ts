@@ -4,7 +4,6 @@ import { laggingPod } from "../fleet/health/fresh-look.ts";
 import { doubtedSince } from "../fleet/health/judge.ts";
 import { HealthMonitor } from "../fleet/health/monitor.ts";
 import { failedToStart, type Harm } from "../fleet/health/symptoms.ts";
-import { isReady } from "../fleet/pod.ts";
 import { allWorkloads, findWorkload, groupByWorkload, workloadUidOf, type Workload } from "../fleet/workload.ts";
 import { digest } from "../model/digest.ts";
 import { milliseconds } from "../model/duration.ts";
@@ -93,10 +92,7 @@ export class StepHealth {
 
   /** Whether one of the step's pods has lost its readiness, and the judge has yet to tell a blip from harm. */
   hasBlip(step: Step): boolean {
-    return this.#monitor
-      .all()
-      .filter(({ verdict }) => verdict.health === "unknown" && verdict.reason === "blip")
-      .some(({ workload }) => workload.pods.some((pod) => !isReady(pod) && step.watches(pod)));
+    return this.#monitor.blips().some((pod) => step.watches(pod));
   }
 
   /** One that no step listed is new, or was not concerned then. In that case nothing is known of its older pods. */

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Cluster, type ObjectRef, RESOURCES } from "../model/cluster.ts";
 import { digest } from "../model/digest.ts";
+import { onApiError } from "../model/errors.ts";
 import { policyKinds } from "../model/installation.ts";
 import type { ConfigMap } from "../model/kubernetes.ts";
 import type { PolicySpec } from "../model/security-policy/flatten.ts";
@@ -57,6 +58,10 @@ export async function readSuspensions(cluster: Cluster): Promise<SuspensionRecor
   const records = (await cluster.list<ConfigMap>(RESOURCES.ConfigMap, query)).map(decode);
   return records.filter(({ policy }) => policy !== "").sort((a, b) => (a.policy < b.policy ? -1 : 1));
 }
+
+/** Undefined for a user who may not list them. */
+export const readSuspensionsIfAllowed = (cluster: Cluster): Promise<SuspensionRecord[] | undefined> =>
+  readSuspensions(cluster).catch(onApiError([403], () => undefined));
 
 export function suspensionOf<Found extends Suspension>(
   { metadata }: { metadata: ObjectRef },

@@ -119,7 +119,8 @@ describe.skipIf(lacksAgent)("learning on AppArmor", () => {
     const hasList = async () => (await it.node.api.list(POLICIES)).some(({ spec }) => spec.action === "Allow");
     while (!isOver && !(await hasList())) await runReport(it.node);
     console.log(await succeeds(update));
-    const { stdout } = await runCommand("coverage", "--json", "--kubeconfig", it.node.kubeconfig);
+    const { stdout, stderr } = await runCommand("coverage", "--json", "--kubeconfig", it.node.kubeconfig);
+    expect(stdout, stderr).not.toBe("");
     const levels = JSON.parse(stdout).workloads.filter(({ name }: any) => NAMES.includes(name));
     expect.soft(levels.map(({ level }: any) => level)).toEqual(NAMES.map(() => "least-privilege"));
   });

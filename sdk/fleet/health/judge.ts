@@ -36,6 +36,8 @@ export interface Judgement {
   watch: Watch;
   /** When time alone may change the verdict. */
   wakeAt: number;
+  /** The pods whose loss of readiness is being waited out. The verdict names only the oldest doubt. */
+  blips: Pod[];
 }
 
 interface PodFinding {
@@ -52,6 +54,7 @@ export function judge(before: Watch, workload: Workload, conditions: Conditions)
   const { now, concerns = () => true, isNodeUp } = conditions;
   const histories = new Map<string, PodHistory>();
   const excused = new Set<string>();
+  const blips: Pod[] = [];
   let verdict: Verdict = WELL;
   let wakeAt = Infinity;
   const note = (finding: PodFinding): void => {
@@ -63,6 +66,7 @@ export function judge(before: Watch, workload: Workload, conditions: Conditions)
   for (const pod of pods.filter(concerns)) {
     const finding = awaitSteady(before, pod, workload, conditions) ?? judgePod(before, pod, workload, conditions);
     note(finding);
+    if (finding.verdict.health === "unknown" && finding.verdict.reason === "blip") blips.push(pod);
     if (finding.history) histories.set(pod.metadata.uid, finding.history);
     else excused.add(pod.metadata.uid);
   }
@@ -73,7 +77,7 @@ export function judge(before: Watch, workload: Workload, conditions: Conditions)
   const shortSince = ready < wanted ? (before.shortSince ?? now) : undefined;
   const watch = { baseline: before.baseline, histories, excused, shortSince };
   if (shortSince !== undefined) note(judgeShortage(watch, workload, { ready, wanted, since: shortSince }, conditions));
-  return { verdict, watch, wakeAt };
+  return { verdict, watch, wakeAt, blips };
 }
 
 /**

@@ -68,6 +68,11 @@ export class HealthMonitor {
     return [...this.#judged.values()];
   }
 
+  /** The pods whose loss of readiness is being waited out. Each such wait ends, so its workload has a time to wake. */
+  blips(): Pod[] {
+    return [...this.#wakeAt.keys()].flatMap((uid) => this.#judged.get(uid)?.blips ?? []);
+  }
+
   /** When a look is due even without news. */
   nextChange(): number {
     return this.#wakeAt.values().reduce((first, time) => Math.min(first, time), Infinity);

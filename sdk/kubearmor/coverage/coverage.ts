@@ -18,7 +18,7 @@ import {
   type StoredPolicy,
 } from "../install/installed.ts";
 import { Receipts } from "../receipts.ts";
-import { readSuspensions, summaryOf } from "../suspensions.ts";
+import { readSuspensionsIfAllowed, summaryOf } from "../suspensions.ts";
 import { judgeNewPods } from "./new-pods.ts";
 import { notesOnLevels, summarise } from "./summary.ts";
 import { type CoverageFacts, coverWorkloads, enforcerName } from "./workloads.ts";
@@ -52,7 +52,7 @@ export async function readFacts(cluster: Cluster): Promise<Reading> {
 export async function readCoverage(cluster: Cluster): Promise<Coverage> {
   const [{ now, facts, policies }, records] = await Promise.all([
     readFacts(cluster),
-    readSuspensions(cluster).catch(onApiError([403], () => undefined)),
+    readSuspensionsIfAllowed(cluster),
   ]);
   const suspensions = records?.map(summaryOf);
   const { nodes, installed } = facts;

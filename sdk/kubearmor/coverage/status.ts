@@ -7,7 +7,7 @@ import { countOutcomes, type Report, type WorkloadReport } from "../../model/rep
 import { describeLevels, describeNewPods } from "../../report/coverage-text.ts";
 import { untrackedGap } from "../injection/protection.ts";
 import { noteInjectionPath, readAgentNodes, readInstalled, type Installed } from "../install/installed.ts";
-import { readSuspensions } from "../suspensions.ts";
+import { readSuspensionsIfAllowed } from "../suspensions.ts";
 import { readFacts } from "./coverage.ts";
 import { judgeNewPods } from "./new-pods.ts";
 import { notesOnLevels, summarise } from "./summary.ts";
@@ -39,10 +39,7 @@ export function recountIfAllowed(cluster: Cluster, report: Report): Promise<Repo
 
 /** What is blocked among the report's workloads, and the next step, line by line. */
 export async function readLevels(cluster: Cluster, report: Report): Promise<string[]> {
-  const [{ facts, policies }, suspensions] = await Promise.all([
-    readFacts(cluster),
-    readSuspensions(cluster).catch(onApiError([403], () => [])),
-  ]);
+  const [{ facts, policies }, suspensions] = await Promise.all([readFacts(cluster), readSuspensionsIfAllowed(cluster)]);
   const keys = new Set(report.workloads.map(workloadKey));
   const counted = coverWorkloads(facts, policies).filter((each) => each.inScope && keys.has(workloadKey(each)));
   return counted.length > 0 ? [...describeLevels(summarise(counted, suspensions)), ...notesOnLevels(counted)] : [];

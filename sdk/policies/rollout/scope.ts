@@ -1,9 +1,8 @@
 /** A request, set against the cluster as it is now. */
 import { AGENT_DEFAULTS, type AgentConfig, readAgentConfig } from "../../kubearmor/agent-config.ts";
 import { listPolicies, type StoredPolicy } from "../../kubearmor/install/installed.ts";
-import { readSuspensions, suspensionOf } from "../../kubearmor/suspensions.ts";
+import { readSuspensionsIfAllowed, suspensionOf } from "../../kubearmor/suspensions.ts";
 import { type Cluster, RESOURCES } from "../../model/cluster.ts";
-import { onApiError } from "../../model/errors.ts";
 import { PART_LABEL } from "../../model/names.ts";
 import type { Stop } from "../../model/reasons.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
@@ -43,7 +42,7 @@ export async function readScope(cluster: Cluster, asked: Asked): Promise<Scope |
   const { name, removed = [] } = asked;
   const [all, suspensions] = await Promise.all([
     listPolicies(cluster, {}, kindsFor([...asked.policies, ...removed])),
-    readSuspensions(cluster).catch(onApiError([403], () => undefined)),
+    readSuspensionsIfAllowed(cluster),
   ]);
   const written = asWritten(all);
   // Whoever may not read the suspensions knows one by the tag on the policy.

@@ -1,6 +1,6 @@
 /** What somebody who suspends a policy would not expect. */
 import type { StoredPolicy } from "../../kubearmor/install/installed.ts";
-import { policyName, readSuspensions, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
+import { policyName, readSuspensionsIfAllowed, type SuspensionRecord } from "../../kubearmor/suspensions.ts";
 import type { Cluster } from "../../model/cluster.ts";
 import { onApiError } from "../../model/errors.ts";
 import { type Report, warning } from "../../model/report.ts";
@@ -78,7 +78,7 @@ export async function readStatusNotes(cluster: Cluster): Promise<string[]> {
         `Run ${command("npx", "pulumi-kubearmor", "suspend", policy)} again.`,
     );
   };
-  const records = await readSuspensions(cluster).catch(onApiError([403], () => []));
+  const records = (await readSuspensionsIfAllowed(cluster)) ?? [];
   return (await Promise.all(records.map(noteOf))).map(warning);
 }
 

@@ -19,10 +19,16 @@ export async function blockApt(sandbox: Sandbox, pod: any): Promise<void> {
 }
 
 /** Whether the running pod could have run apt at any moment of `work`, however short. */
-export async function hasGap(sandbox: Sandbox, pod: any, work: () => Promise<unknown>): Promise<boolean> {
-  const { kernel, agent } = sandbox.nodes.get(pod.spec.nodeName)!;
+export function hasGap(sandbox: Sandbox, pod: any, work: () => Promise<unknown>): Promise<boolean> {
+  return hasGapOn(sandbox, pod.spec.nodeName, () => [pod], work);
+}
+
+/** The same for pods that may not be there yet. */
+export async function hasGapOn(sandbox: Sandbox, node: string, pods: () => any[], work: () => Promise<unknown>) {
+  const { kernel, agent } = sandbox.nodes.get(node)!;
+  const isOpen = (pod) => kernel.label(pod) !== undefined && mayRun(sandbox, pod);
   let gap = false;
-  const unfollow = kernel.follow(() => (gap ||= kernel.label(pod) !== undefined && mayRun(sandbox, pod)));
+  const unfollow = kernel.follow(() => (gap ||= pods().some(isOpen)));
   await work();
   await agent.idle;
   unfollow();

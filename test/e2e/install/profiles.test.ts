@@ -10,7 +10,7 @@ import { agentPodOn, receiptOn } from "../../sandbox/sidecar.ts";
 import { installObjects } from "../../support/install-objects.ts";
 import { story } from "../../support/story.ts";
 import { barePod, type WorkloadOptions } from "../../support/workloads.ts";
-import { APT, blockPolicy, hasGap, mayRun } from "./blocking.ts";
+import { APT, blockPolicy, hasGap, hasGapOn, mayRun } from "./blocking.ts";
 import { policiesIn } from "./support.ts";
 
 const CURL = { run: "/usr/bin/curl" };
@@ -243,13 +243,9 @@ test("with the agent as the writer, the same checks see each fault", async () =>
   await sandbox.deploy("kubearmor", objects);
   await block("faulty", { app: "web" });
   // The gap can be over before the pod's creation is answered.
-  const { kernel } = node();
-  const isOpen = (pod) => kernel.label(pod) !== undefined && permits(pod);
-  let startedOpen = false;
-  const unfollow = kernel.follow(() => (startedOpen ||= sandbox.pods("faulty").some(isOpen)));
-  const pod = await create("faulty", "web");
-  await sandbox.settled("faulty").finally(unfollow);
-  expect(startedOpen).toBe(true);
+  let pod: any;
+  const start = async () => ((pod = await create("faulty", "web")), sandbox.settled("faulty"));
+  expect(await hasGapOn(sandbox, "node", () => sandbox.pods("faulty"), start)).toBe(true);
   expect(await gapsOf(pod)).toEqual({ "a kill": true, "a new pod": true });
 
   await create("faulty", "copy", { profile: profileOf(pod) });

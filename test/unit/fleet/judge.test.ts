@@ -25,7 +25,7 @@ const pod = (name, status = {}, { metadata = {}, spec = {} } = {}) => {
 };
 
 /** `look` gives the verdict on these pods, as its health and its reason. */
-function watching(first, { kind = "Deployment", ...rest } = {}) {
+function watching(first, { kind = "Deployment", allowsBlips = false, ...rest } = {}) {
   const workloadOf = (allPods, replicas = first.length): any => ({
     ...{ key: "shop/web", namespace: "shop", kind, apiVersion: "apps/v1", replicaSets: [], controller: {} },
     template: { spec: { containers: [{ name: "app" }] } },
@@ -36,14 +36,16 @@ function watching(first, { kind = "Deployment", ...rest } = {}) {
   });
   const baseline = takeBaseline(workloadOf(first), NOW);
   let now = NOW;
+  let blips: string[] = [];
   let watch = startWatch(baseline, first, { now, serverNow: now });
   const look = (pods, { after = 1000, replicas = undefined, down = [] as string[] } = {}) => {
     now += after;
     const isNodeUp = (name) => !down.includes(name);
     const nodeState = (name) => (isNodeUp(name) ? "steady" : "leaving");
     const conditions = { now, serverNow: now, podTimeout: TIMEOUT, nodeState, isNodeUp, excuses: hasAnotherCause };
-    const { verdict, watch: next } = judge(watch, workloadOf(pods, replicas), conditions) as any;
-    watch = next;
+    const judgement = judge(watch, workloadOf(pods, replicas), { ...conditions, allowsBlips } as any);
+    const verdict: any = judgement.verdict;
+    [watch, blips] = [judgement.watch, judgement.blips.map(({ metadata }) => metadata.name)];
     return [verdict.health, verdict.reason ?? verdict.harm?.reason].filter(Boolean).join(": ");
   };
   /** Another process, which has only the baseline. */
@@ -51,10 +53,18 @@ function watching(first, { kind = "Deployment", ...rest } = {}) {
     watch = startWatch(JSON.parse(JSON.stringify(baseline)), pods, { now, serverNow: now });
     return look(pods);
   };
-  return { look, recall };
+  return { look, recall, blips: () => blips };
 }
 
 const [a, b] = [pod("a"), pod("b")];
+
+test("a pod that has been starting for longer does not hide another's blip", () => {
+  const { look, blips } = watching([a, b], { allowsBlips: true });
+  const starting = pod("new", UNREADY);
+  expect([look([a, b, starting]), blips()]).toEqual(["unknown: starting", []]);
+  expect([look([pod("a", UNREADY), b, starting]), blips()]).toEqual(["unknown: starting", ["a"]]);
+  expect([look([a, b, starting]), blips()]).toEqual(["unknown: starting", []]);
+});
 
 test.each([
   ["nothing", [a], "well", "well"],
