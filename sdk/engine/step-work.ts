@@ -57,7 +57,7 @@ export class StepWork implements Work {
     if (plan.stages.some(({ steps }) => steps.length > 0) || plan.turns) this.#lease = await takeLease(session, LEASE);
     this.#health = new StepHealth(session, this.#begun, this.#plan.excuses);
     const endings = new Map(session.record.endings.map((ending) => [ending.workload, ending]));
-    const { stages, turns = stages, timeline } = this.#plan;
+    const { stages, turns = stages, timeline, estimatedSeconds } = this.#plan;
     for (const { name, steps } of stages) {
       for (const step of steps) if (this.#takeUp(step, name, endings.get(step.key))) this.#settled.add(step);
     }
@@ -65,7 +65,7 @@ export class StepWork implements Work {
     void session.waiters.until((wait) => wait.until(this.#look())).catch((error: Error) => session.stops.fail(error));
     const due = stages.flatMap(({ steps }) => steps.filter((step) => !this.#settled.has(step)));
     const spans = due.map(({ key }) => ({ workload: key, from: 0, to: 0 }));
-    session.progress.expect(timeline ?? { spans, budgets: [] });
+    session.progress.expect(timeline ?? { spans, budgets: [] }, estimatedSeconds);
     return this.#inTurn(turns);
   }
 

@@ -82,6 +82,8 @@ export interface StepPlan {
   turns?: Iterable<StepStage>;
   /** What is expected, for the progress that the run reports. */
   timeline?: Timeline;
+  /** The timeline's length, and the last bake. */
+  estimatedSeconds?: number;
   /** How long a step may go without being seen in force, in milliseconds. Without it, `podTimeout`. */
   timeout?: number;
   /** The nodes of which there is news that the fleet does not show, since it was last asked. */

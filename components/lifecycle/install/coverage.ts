@@ -9,6 +9,9 @@ export interface CoverageInputs extends ProofInputs {
   reach: WebhookScope;
 }
 
+const INJECTION_OFF =
+  "Injection is off. On AppArmor nodes new pods start unconfined, and no policy applies to an unconfined pod.";
+
 /** The proof of KubeArmor's webhook. */
 export const coverage: Lifecycle<CoverageInputs, object> = {
   ...proving<CoverageInputs>(
@@ -17,7 +20,8 @@ export const coverage: Lifecycle<CoverageInputs, object> = {
   ),
 
   async preview({ connection, reach }, { log }) {
-    if (connection === RENDER_ONLY || hasUnknowns([connection, reach]) || !reach.enabled) return;
+    if (connection === RENDER_ONLY || hasUnknowns([connection, reach])) return;
+    if (!reach.enabled) return log.warn(INJECTION_OFF);
     // The agent's own preview says so when the cluster cannot be read.
     const hazards = await withCluster(connection, (cluster) => findHazards(cluster, reach)).catch(() => []);
     for (const hazard of hazards) log.warn(hazard);

@@ -158,7 +158,7 @@ function standstill({ id, rollout }: UpgradeRequest, unfinished?: StoredRun): { 
   return record.state === "halted" && !requests.resume ? record : undefined;
 }
 
-function lengthOf(agents: Agents, request: UpgradeRequest, plan: Planned): number {
+export function lengthOf(agents: Agents, request: UpgradeRequest, plan: Planned): number {
   const last = plan.stages.findLast(({ targets }) => targets.length > 0)?.name ?? CANARY.name;
   return durationOf(timelineOf(agents, request, plan)) * SECOND + finalBake(paceOf(request), last);
 }

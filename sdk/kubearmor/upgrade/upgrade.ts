@@ -5,12 +5,12 @@ import { laggingPod } from "../../fleet/health/fresh-look.ts";
 import { releaseOf } from "../../model/agent-rollout.ts";
 import { coalesced } from "../../model/async.ts";
 import { cached } from "../../model/cached.ts";
-import { milliseconds } from "../../model/duration.ts";
+import { milliseconds, SECOND } from "../../model/duration.ts";
 import { listSome } from "../../model/wording.ts";
 import { Receipts } from "../receipts.ts";
 import { Agents, isOld } from "./agents.ts";
 import { excusesOf } from "./excuses.ts";
-import { planOf, timelineOf } from "./forecast.ts";
+import { lengthOf, planOf, timelineOf } from "./forecast.ts";
 import { type Past, pastOf } from "./memo.ts";
 import { NodeStep, type Upgrade } from "./node-step.ts";
 import { type Notes, notesOf } from "./notes.ts";
@@ -91,15 +91,13 @@ export async function planUpgrade(session: Session, asked: UpgradeRequest, prove
     if (step) steps.set(node, step);
   }
   const turns = new Turns(upgrade, [...steps.values()], endings);
+  const planned = planOf(setting.agents, request, turns.unstarted(), { past: endings, now: session.serverNow() });
   return {
     ...PLAN,
     stages: turns.expected(),
     turns: turns.stages(),
-    timeline: timelineOf(
-      setting.agents,
-      request,
-      planOf(setting.agents, request, turns.unstarted(), { past: endings, now: session.serverNow() }),
-    ),
+    timeline: timelineOf(setting.agents, request, planned),
+    estimatedSeconds: Math.round(lengthOf(setting.agents, request, planned) / SECOND),
     excuses: excusesOf(setting, (node) => steps.get(node)?.memo().at ?? 0),
   };
 }

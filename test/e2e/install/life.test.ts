@@ -337,6 +337,7 @@ describe.runIf(isWhole)("later updates", () => {
       ),
     );
     stack.setProgram(program({ ...UPGRADED, injection, restart: RESTART }));
+    expect(await succeeds(stack.preview())).toContain("no policy applies to an unconfined pod");
     await succeeds(stack.up());
     expect(await watcher.verdict()).toMatchObject({ brokenBudgets: [], replacedTwice: [] });
     expect(confinedIn("shop")).toEqual([]);
