@@ -27,6 +27,8 @@ export class StepWork implements Work {
   /** By lane. */
   readonly #passed = new Map<string, number>();
   readonly #weighing = new Set<Step>();
+  /** The steps under which a pod was found to have lost its readiness, when this part of the run took them up. */
+  #doubted: Step[] = [];
   readonly #undoing = new Set<Step>();
   readonly #applying = new Set<Promise<void>>();
   #plan: StepPlan = { stages: [] };
@@ -63,6 +65,8 @@ export class StepWork implements Work {
     }
     this.#health.recall();
     void session.waiters.until((wait) => wait.until(this.#look())).catch((error: Error) => session.stops.fail(error));
+    this.#look();
+    this.#doubted = this.#withBlips(this.#begun.steps());
     const due = stages.flatMap(({ steps }) => steps.filter((step) => !this.#settled.has(step)));
     const spans = due.map(({ key }) => ({ workload: key, from: 0, to: 0 }));
     session.progress.expect(timeline ?? { spans, budgets: [] }, estimatedSeconds);
@@ -130,10 +134,19 @@ export class StepWork implements Work {
       yield stageOf(this.#session.pace, due, {
         take: (step) => this.#turn(step, stage.name),
         passed: (lane) => this.#passed.get(lane) ?? 0,
-        areHeld: () => this.#weighing.size > 0,
+        areHeld: () => this.#isHeld(),
         waitsFor: () => this.#begun.awaited(),
       });
     }
+  }
+
+  /** A soak waits for the verdict on a blip, and so does what follows a soak that a kill cut short. */
+  #isHeld(): boolean {
+    return this.#weighing.size + (this.#doubted = this.#withBlips(this.#doubted)).length > 0;
+  }
+
+  #withBlips(steps: Step[]): Step[] {
+    return steps.filter((step) => this.#health?.hasBlip(step));
   }
 
   #countPassed({ lane = "" }: Step): void {
@@ -144,7 +157,7 @@ export class StepWork implements Work {
     const { gates, record, stops } = this.#session;
     await step.prepare?.();
     await gates.read();
-    if (gates.closed ?? stops.current ?? this.#weighing.size > 0) return "again";
+    if (gates.closed ?? stops.current ?? this.#isHeld()) return "again";
     if (record.view.failed[step.key]) return "ended";
     const begun = begin(stage, record.elapsed());
     step.begin?.();

@@ -10,8 +10,10 @@ const memoSchema = z.object({
   at: z.number().optional(),
   /** The `podKey` of each pod that was not well. */
   ailing: z.array(z.string()).optional(),
-  /** Its agent was down, or wrote no receipt. */
+  /** Its agent was down. */
   broken: z.boolean().optional(),
+  /** Its sidecar wrote no receipt. */
+  unreported: z.boolean().optional(),
   /** A canary that showed no denial under its old agent either. */
   unproved: z.boolean().optional(),
   enforcer: z.string().optional(),

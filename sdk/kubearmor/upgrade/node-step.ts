@@ -105,17 +105,20 @@ export class NodeStep implements Step, Target {
     if (this.#memo.at !== undefined && !this.#oldAgent()) return;
     const at = session.serverNow();
     const hasOld = this.#oldAgent() !== undefined;
-    const broken = hasOld ? !agents.works(this.node, at) || owesReceipt(this.#upgrade, this.node) : this.#memo.broken;
+    const { broken, unreported } = hasOld
+      ? { broken: !agents.works(this.node, at), unreported: owesReceipt(this.#upgrade, this.node) }
+      : this.#memo;
     const isAiling = (pod: Pod): boolean =>
       !isReady(pod) ||
       betweenCrashes(pod, at) !== undefined ||
-      (hasOld && !broken && owesReceipt(this.#upgrade, this.node, pod));
+      (hasOld && !broken && !unreported && owesReceipt(this.#upgrade, this.node, pod));
     const ailing = session.fleet.podsOn(this.node).filter((pod) => isApplication(pod) && isAiling(pod));
     this.#memo = {
       ...this.#memo,
       ...enforcementOn(this.#upgrade, this.node),
       at,
       broken,
+      unreported,
       ailing: ailing.map(({ metadata }) => podKey(metadata.uid)),
     };
     this.#rules.take();
@@ -195,16 +198,23 @@ export class NodeStep implements Step, Target {
   }
 
   #excuseFor(failure: StepFailure): StepFailure | undefined {
-    const { broken, unproved } = this.#memo;
+    const { unproved } = this.#memo;
     const { reason, detail } = failure;
     if (reason === "no-room" || (reason === "cannot-pull" && !this.#upgrade.pulls.isImageAtFault(this))) return failure;
     if (reason === "not-denied" && unproved)
       return { reason: "broken-before", detail: `${detail} It showed none under the old agent either.` };
     // An agent that works answers for the applications, whatever the old one did.
     const isOfApplications = failure.pod !== undefined && this.#watch.ready !== undefined;
-    return broken && !isOfApplications
-      ? { reason: "broken-before", detail: `${detail} The old agent was down too.` }
-      : undefined;
+    const earlier = isOfApplications ? undefined : this.#sameFaultBefore();
+    return earlier === undefined ? undefined : { reason: "broken-before", detail: `${detail} ${earlier}` };
+  }
+
+  /** An old agent that ran, and only wrote no receipt, is no excuse for a new one that does not run. */
+  #sameFaultBefore(): string | undefined {
+    const { agents, session } = this.#upgrade;
+    if (this.#memo.broken) return "The old agent was down too.";
+    const isOnlySilent = this.#memo.unreported && agents.works(this.node, session.serverNow());
+    return isOnlySilent ? "The old agent wrote no receipt either." : undefined;
   }
 
   #standing(): Standing {

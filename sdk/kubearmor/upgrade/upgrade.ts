@@ -107,9 +107,9 @@ function recall(upgrade: Upgrade, node: string, { outcome, memo }: Past): NodeSt
   const pool = upgrade.request.pools.find(({ name }) => name === memo?.pool);
   if (!memo || !pool) return undefined;
   if (outcome !== "skipped") return new NodeStep(upgrade, { node, pool, group: memo.group }, memo);
-  const { broken, unproved, silent } = memo;
+  const { broken, unreported, unproved, silent } = memo;
   const { group } = targetOn(upgrade.agents, pool, node);
-  const kept = { pool: pool.name, group, broken, unproved, silent };
+  const kept = { pool: pool.name, group, broken, unreported, unproved, silent };
   return upgrade.session.fleet.node(node) && new NodeStep(upgrade, { node, pool, group }, kept);
 }
 

@@ -25,7 +25,7 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, isInScope: (wo
     const last = known.get(workload.uid);
     const drivers = last?.since === since ? last.drivers : suspects(run, restarts, workload, since);
     known.set(workload.uid, { since, drivers });
-    return drivers;
+    return drivers.filter(({ state }) => !wasNeverTouched(state));
   };
 
   run.gates.closeWhile(() => {
@@ -53,6 +53,11 @@ const lastChange = ({ changed, lastReadyAt }: State): number => Math.max(changed
 function isAway(state: State): boolean {
   const { pods, replicas } = state.workload;
   return activityOf(state) === "awaiting-first-pod" && (pods.length < replicas || !pods.every(isReady));
+}
+
+/** A killed run noted its turn, and was gone before the first step. */
+function wasNeverTouched(state: State): boolean {
+  return state.phase === "done" && state.outcome.outcome === "planned" && state.histories.size === 0;
 }
 
 function isOpenToSuspicion(driver: Driver | undefined): driver is Driver {

@@ -98,6 +98,7 @@ export class Observer {
         const uncreated = Array.from({ length: workload.replicas - workload.pods.length }, () => requestsOf(pod.spec));
         return new Placement({ fleet }, workload, "evict").obstacle(pod, uncreated)?.kind === "preempts";
       },
+      surgeWouldPreempt: () => new Placement({ fleet }, workload, "surge").obstacle()?.kind === "preempts",
       surgeObstacle: () => surgeObstacle({ fleet, policy, goal: injector, workload, stale: workload.pods }),
     };
   }

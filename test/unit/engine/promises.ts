@@ -2,7 +2,7 @@
 
 import { expect } from "vitest";
 import { STAMP_ANNOTATION } from "../../../sdk/model/names.ts";
-import { isServing, START } from "../../simulation/index.ts";
+import { isInjected, isServing, START } from "../../simulation/index.ts";
 import { isLive, isUnreachable, workloadOf } from "../../simulation/pods.ts";
 import { OPT_OUT } from "../../simulation/webhook.ts";
 import { keyOf } from "./kinds.ts";
@@ -124,7 +124,8 @@ function wasLostAlready({ sim, reports }: History, key: string) {
   return isSkipped && taken.length > 0 && taken.every(wasLost);
 }
 
-function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Claim, { key, shape }, subject: string) {
+function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Claim, workload, subject: string) {
+  const { key, shape, edit, startMs, stopMs } = workload;
   const startedAt = witness.starts.get(key)!;
   // A pod in a crash loop is Ready now and then, and is not well for that.
   const shaky = new Set(witness.relapses.filter((each) => of(key)(each) && each.at < startedAt).map(({ pod }) => pod));
@@ -132,7 +133,9 @@ function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Clai
   const wanted = witness.levels(key, startedAt - REACTION_MS, at).map((level) => level.wanted);
   // A DaemonSet can have no pod on a node that is down.
   const spared = shape.kind === "DaemonSet" ? nodes.filter(isUnreachable).length : 0;
-  const lately = witness.levels(key, at - REACTION_MS, at).map(({ serving }) => serving);
+  // Once a bake has ended, the run does not wait for each further pod of an owner's rollout.
+  const oneTurn = edit?.what === "redeploy" ? stopMs + startMs : 0;
+  const lately = witness.levels(key, at - REACTION_MS - oneTurn, at).map(({ serving }) => serving);
   expect(Math.max(...lately), `Ready pods of ${subject}`).toBeGreaterThanOrEqual(
     Math.min(...before, ...wanted) - spared,
   );
@@ -161,7 +164,7 @@ function expectBaked(history: History, { at }: Claim, pods: any[], subject: stri
         Math.abs(from - witness.starts.get(workloadOf(pod))!) < REACTION_MS &&
         runs.some((run) => run.until > from && run.until < until),
     );
-  for (const pod of pods.filter((each) => isServing(each) && !slippedBy(each))) {
+  for (const pod of pods.filter((each) => isServing(each) && isInjected(each) && !slippedBy(each))) {
     const enforcedAt = witness.enforcedAt(pod);
     if (placedAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
     expect(at - enforcedAt, `time in force for ${subject}`).toBeGreaterThan(bakeMs - REACTION_MS);

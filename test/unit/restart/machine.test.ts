@@ -100,6 +100,7 @@ function step({ state = {}, pods, shape, seen }: Row) {
     nodeState: () => "steady",
     obstacleTo: () => undefined,
     successorWouldPreempt: () => false,
+    surgeWouldPreempt: () => false,
     budgets: () => [],
     ...seen,
   } as any);

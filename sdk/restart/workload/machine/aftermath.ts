@@ -2,6 +2,7 @@
 import { isReady } from "../../../fleet/pod.ts";
 import type { Workload } from "../../../fleet/workload.ts";
 import { quotedArgument } from "../../../model/argument-names.ts";
+import type { Pod } from "../../../model/kubernetes.ts";
 import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
 import type { HeldField } from "../../record.ts";
@@ -29,7 +30,10 @@ export function finishRollback(state: RollingBack, seen: Observation): Transitio
     keptPods(state, seen),
     missingPods(workload),
   ];
-  return finish(state, failure(state, sentences.filter(Boolean).join(" ")), restore);
+  const outcome = failure(state, sentences.filter(Boolean).join(" "));
+  // An exemption undoes nothing for a pod that failed and is still there.
+  const harmStays = podsLeft(state, seen).some(({ metadata: { uid } }) => uid === harm.podUid || state.harmed.has(uid));
+  return finish(state, { ...outcome, rolledBack: outcome.rolledBack && !harmStays }, restore);
 }
 
 export function failure({ entry: { harm }, result, undone, failedAt }: RollingBack, aftermath: string): Failure {
@@ -77,13 +81,18 @@ function keptFields(workload: Workload, kept: HeldField[]): string | undefined {
   return `Afterwards, ${command("kubectl", "patch", ...target(workload), "-p", patch)} restores its strategy.`;
 }
 
+function podsLeft(state: RollingBack, seen: Observation): Pod[] {
+  if (state.result !== "exempt") return [];
+  const isInjected = (pod: Pod): boolean => seen.injector.statusOf(pod) === "current";
+  return seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
+}
+
 function keptPods(state: RollingBack, seen: Observation): string | undefined {
-  if (state.result !== "exempt") return undefined;
-  const isInjected = (pod: Workload["pods"][number]): boolean => seen.injector.statusOf(pod) === "current";
-  const pods = seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
+  const pods = podsLeft(state, seen);
   if (pods.length === 0) return undefined;
   const names = listSome(pods.map(({ metadata }) => metadata.name));
-  return `Its injected pod ${names} could not be spared; delete it when you can accept that.`;
+  const [noun, pronoun] = pods.length > 1 ? ["pods", "them"] : ["pod", "it"];
+  return `Its injected ${noun} ${names} could not be spared; delete ${pronoun} when you can accept that.`;
 }
 
 function missingPods(workload: Workload): string | undefined {

@@ -123,12 +123,18 @@ function prove(state: Recovering, seen: Observation): RecoveryStep | undefined {
 function awaitWhole(state: Recovering, seen: Observation, harmed: Pod[]): RecoveryStep {
   const leaveAt = state.recovery.startedAt + Math.max(seen.soak, proofTime(state, seen));
   const mayLeave = harmed.length === 0 || seen.now >= leaveAt;
-  if (mayLeave && isWhole(seen.workload)) return { state, end: "whole" };
+  const isReadyForMore = state.step === "await-undo" ? canSurge(seen) : isWhole(seen.workload);
+  if (mayLeave && isReadyForMore) return { state, end: "whole" };
   return seen.now < leaveAt ? { state, wakeAt: leaveAt } : { state };
 }
 
 function isWhole(workload: Workload): boolean {
   return workload.pods.length === workload.replicas && workload.pods.every(isReady) && !isRolling(workload);
+}
+
+/** Pods that are stopping still hold their room, which the next surge may need. */
+function canSurge({ workload, surgeWouldPreempt }: Observation): boolean {
+  return isWhole(workload) && !(workload.allPods.some(isTerminating) && surgeWouldPreempt());
 }
 
 /** A Deployment's old ReplicaSet would bring a harmed pod back during a rollout, which removes that pod by itself. */
@@ -170,7 +176,7 @@ function replaceNext(
   const warmAt = cleanAreWarmAt(state, seen);
   if (!unready && cleanAreWell && seen.now < warmAt) return { state, wakeAt: warmAt };
   const pod = unready ?? (cleanAreWell ? spareOne(state, seen, harmed) : undefined);
-  if (!pod) return state.entry.method === "surge" && isWhole(seen.workload) ? replaceByRollout(state, seen) : undefined;
+  if (!pod) return state.entry.method === "surge" && canSurge(seen) ? replaceByRollout(state, seen) : undefined;
   // The pods that were removed before it hold their room until they have stopped.
   if (seen.successorWouldPreempt(pod)) return { state };
   const removing = update(state, { removed: { uid: uidOf(pod), until: seen.now + SECOND } });

@@ -46,6 +46,7 @@ export interface Observation {
   /** For each budget over these pods, how many more can go: by the run's own account, and by Ready pods alone. */
   readonly budgets: (pods: Pod[], claim: Claim) => { key: string; room: number; spare: number }[];
   readonly successorWouldPreempt: (pod: Pod) => boolean;
+  readonly surgeWouldPreempt: () => boolean;
   readonly surgeObstacle: () => string | undefined;
 }
 
