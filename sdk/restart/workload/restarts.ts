@@ -160,8 +160,8 @@ function isUnsettled(state: State): boolean {
   return state.phase === "watching" ? state.terminating !== undefined || isAboutToFail(state) : isInFlight(state);
 }
 
-/** The run must not end while a rollback has yet to begin. */
-function isAboutToFail(state: State): boolean {
+/** The run must not end, nor the workload get another turn, while its rollback has yet to begin. */
+export function isAboutToFail(state: State): boolean {
   return state.phase === "watching" && (state.relapsed !== undefined || state.reported?.reason === "dependent-failed");
 }
 

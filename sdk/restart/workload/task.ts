@@ -16,7 +16,7 @@ import { noteEnding } from "../record.ts";
 import { everReady, initialState, uidOf, type Histories, type State } from "./machine/state.ts";
 import { blocked } from "./machine/transition.ts";
 import type { StageContext } from "./observer.ts";
-import { reportOf, type Restarts } from "./restarts.ts";
+import { isAboutToFail, reportOf, type Restarts } from "./restarts.ts";
 import { templateDigest } from "./template.ts";
 
 /** A workload that keeps changing under us gets this many turns. */
@@ -70,7 +70,8 @@ export class RestartTask implements ScheduledTask {
 
   #obstacleTo({ workload, method, stale, alone }: PlannedWorkload, limits: Limits): Obstacle | undefined {
     const { restarts, run } = this.#context;
-    if (restarts.driverOf(workload.uid)?.state.phase === "rolling-back")
+    const earlier = restarts.driverOf(workload.uid)?.state;
+    if (earlier && (earlier.phase === "rolling-back" || isAboutToFail(earlier)))
       return { what: `the rollback of ${this.key}`, ours: true };
     if (!restarts.recordHasRoom(workload)) return { what: "room in the run record", ours: true };
     const serving = stale.filter((pod) => run.injector.stuck?.(pod) === undefined);

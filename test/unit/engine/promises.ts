@@ -105,7 +105,9 @@ export function expectClaimsToBeTrue(history: History) {
     const isLetGo = ({ edit }) => history.kind.replacesPods && edit?.what === "redeploy" && START + edit.at < claim.at;
     for (const workload of touched.filter((each) => !isLetGo(each) && !wasLostAlready(history, each.key))) {
       const subject = `${workload.key}, at "${claim.what}" after ${claim.at - START} ms`;
-      const pods = claim.pods.filter((pod) => isLive(pod) && workloadOf(pod) === workload.key);
+      // No rule reaches a pod that the webhook missed.
+      const isReached = (pod) => history.kind.replacesPods || isInjected(pod);
+      const pods = claim.pods.filter((pod) => isLive(pod) && workloadOf(pod) === workload.key && isReached(pod));
       expectAsWellAsBefore(history, claim, workload, subject);
       expectAgentsUp(history, claim, pods, subject);
       if (!history.kind.replacesPods) {
@@ -164,7 +166,7 @@ function expectBaked(history: History, { at }: Claim, pods: any[], subject: stri
         Math.abs(from - witness.starts.get(workloadOf(pod))!) < REACTION_MS &&
         runs.some((run) => run.until > from && run.until < until),
     );
-  for (const pod of pods.filter((each) => isServing(each) && isInjected(each) && !slippedBy(each))) {
+  for (const pod of pods.filter((each) => isServing(each) && !slippedBy(each))) {
     const enforcedAt = witness.enforcedAt(pod);
     if (placedAt(pod) > Math.min(enforcedAt, at) - REACTION_MS) continue;
     expect(at - enforcedAt, `time in force for ${subject}`).toBeGreaterThan(bakeMs - REACTION_MS);
