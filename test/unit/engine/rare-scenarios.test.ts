@@ -1,5 +1,5 @@
 // Scenarios that the property draws too rarely for its short search to meet them.
-import { test } from "vitest";
+import { expect, test } from "vitest";
 import { RESTART, ROLLOUT, UPGRADE } from "./kinds.ts";
 import { check } from "./property.ts";
 
@@ -49,4 +49,64 @@ test("a rollout that is killed between noting a stage and writing it goes on to 
 test("an upgrade takes no further node while one pod under the new agent has lost its readiness", async () => {
   const harm = { symptom: "loses readiness", afterSoaks: 0.01, only: "after the first" };
   await check(UPGRADE, scenario([workload({ harm }), workload()], { nodes: 4, upgrade: { kernels: 1 } }));
+});
+
+const fault = (what: string, phase: string, more = {}) => ({ what, phase, nth: 1, share: 0, ...more });
+const restart = (more: object) => ({ ...scenario([], {}).restart, ...more });
+const CRASHES = { symptom: "crashes", afterSoaks: 0.01 };
+const NEVER_READY = { symptom: "never turns Ready", fate: { neverReady: true } };
+const ONE_STAGE = [{ name: "all" }];
+
+test("a workload whose turn was only noted before a kill does not shield the one that harmed it", async () => {
+  const workloads = [workload({ replicas: 1, dependency: CRASHES }), workload({ budget: { maxUnavailable: 0 } })];
+  const more = { stages: ONE_STAGE, restart: restart({ concurrency: { workloads: 3, pods: 3 } }) };
+  for (const atWrite of [4, 5, 6]) {
+    const faults = [fault("a kill", "at the start", { atWrite })];
+    await check(RESTART, scenario([...workloads, workload()], { ...more, faults, spareCpu: 2 }));
+  }
+});
+
+test("a workload that a pause left half done gets no further turn once a bystander's harm points at it", async () => {
+  const bystander = workload({ stopFirst: true, budget: { maxUnavailable: "25%" }, dependency: CRASHES });
+  const faults = [fault("a pause", "in a step", { forMs: 1_000_000 })];
+  await check(RESTART, scenario([bystander, workload(), workload({ listensAt: 0.5 })], { faults }));
+});
+
+test("a rollback's rollout preempts nothing while the pod of an undone surge is still stopping", async () => {
+  const urgent = workload({ stopMs: 30_000, budget: { maxUnavailable: 0 }, priority: 1000, harm: NEVER_READY });
+  const other = workload({ replicas: 8, stopFirst: true, budget: { minAvailable: 1 } });
+  const more = { spareCpu: 1, restart: restart({ injector: "sidecar" }) };
+  await check(RESTART, scenario([urgent, other], more));
+});
+
+test("a workload is not called rolled back while its crashing pod could not be spared", async () => {
+  const shape = { kind: "DaemonSet", spec: { updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } } } };
+  const harm = { ...CRASHES, afterSoaks: 0.95, only: "on node-1" };
+  const workloads = [
+    workload(),
+    workload({ shape, group: "red", harm: { ...CRASHES, afterSoaks: 2 } }),
+    workload({ replicas: 1, group: "red" }),
+    workload({ group: "red", stopFirst: true, startMs: 5436, harm }),
+  ];
+  const stages = [{ name: "half", percent: 50 }, { name: "rest" }];
+  const more = { stages, latencyMs: 100, restart: restart({ concurrency: { workloads: 2, pods: 3 } }) };
+  const { reports } = await check(RESTART, scenario(workloads, { ...more, sharedBudgets: [{ minAvailable: 2 }] }));
+  const { rolledBack, detail } = reports.at(-1)!.workloads.find(({ name }) => name === "w3")!;
+  expect([Boolean(rolledBack), detail]).toEqual([false, expect.stringContaining("could not be spared")]);
+});
+
+test("an upgrade that was killed as a pod lost its readiness takes no further node", async () => {
+  const workloads = [workload({ harm: { symptom: "loses readiness", afterSoaks: 0.01 } }), workload({ replicas: 7 })];
+  const more = { nodes: 4, faults: [fault("a kill", "in an undo")], upgrade: { kernels: 2 } };
+  await check(UPGRADE, scenario(workloads, more));
+});
+
+test("an old agent that only wrote no receipt is no excuse for a new one that crashes", async () => {
+  const faults = [
+    fault("a pause", "at the start", { forMs: 3000 }),
+    fault("stalled sidecars", "at the start", { forMs: Infinity }),
+  ];
+  const more = { faults, gapMs: 900_000, upgrade: { kernels: 1, defect: CRASHES } };
+  const { reports } = await check(UPGRADE, scenario([workload(), workload()], more));
+  expect(reports.at(-1)).toMatchObject({ state: "halted", counts: { failed: 1 } });
 });
