@@ -35,6 +35,10 @@ export interface Followed {
 
 export const readyTransition = (pod: Pod): string | undefined => conditionOf(pod, "Ready")?.lastTransitionTime;
 
+/** By the server's clock, a time after these pods last turned Ready. A condition's time is rounded down to the second. */
+export const allReadyBy = (pods: Pod[]): number =>
+  pods.reduce((last, pod) => Math.max(last, Date.parse(readyTransition(pod) ?? "") || 0), 0) + SECOND;
+
 export function followPod(before: PodHistory | undefined, pod: Pod, moment: Moment): Followed {
   const history = before ?? { firstSeenAt: moment.now };
   const { ready } = history;

@@ -1,9 +1,8 @@
 import type { Offer, ScheduledTask, TurnResult } from "../../engine/scheduler.ts";
-import { readyTransition } from "../../fleet/health/pod-history.ts";
+import { allReadyBy } from "../../fleet/health/pod-history.ts";
 import { betweenCrashes, injectedContainers } from "../../fleet/health/symptoms.ts";
 import { isLive } from "../../fleet/pod.ts";
 import { findAgain, type Workload } from "../../fleet/workload.ts";
-import { SECOND } from "../../model/duration.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import type { Obstacle } from "../capacity.ts";
 import { assess, isTransient, type Assessment, type Planned } from "../plan/assess.ts";
@@ -109,10 +108,10 @@ export class RestartTask implements ScheduledTask {
     const warmUp = method === "evict" && workload.replicas > 1 ? warmUpOf(run, workload, pace.soak) : 0;
     if (warmUp === 0) return undefined;
     const now = run.clock.now();
-    // A condition's time is rounded down to the second.
-    const readyAt =
-      workload.pods.reduce((last, pod) => Math.max(last, Date.parse(readyTransition(pod) ?? "") || 0), 0) + SECOND;
-    const wakeAt = Math.min(now + readyAt + warmUp - run.serverNow(), (this.#warmBy ??= now + warmUp));
+    const wakeAt = Math.min(
+      now + allReadyBy(workload.pods) + warmUp - run.serverNow(),
+      (this.#warmBy ??= now + warmUp),
+    );
     const obstacle = { what: `the pods of ${this.key} to warm up`, ours: true };
     return now < wakeAt ? { obstacle, wakeAt, skip: () => undefined } : undefined;
   }

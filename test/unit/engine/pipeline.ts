@@ -203,8 +203,12 @@ class Pipeline {
   #pause(fault: any) {
     const { sim } = this.history;
     const ask = (request) => this.#phase !== "ended" && sim.operate(request);
-    const resume = (cluster, stored) =>
-      ["running", "paused"].includes(stored.record.state) && requestResume(cluster, stored);
+    // The look and the request take no time, or the run could halt between them.
+    const patch = async (_, { namespace, name }, change) => {
+      const { state } = JSON.parse(sim.get("ConfigMap", `${namespace}/${name}`).data.record);
+      if (state === "running" || state === "paused") sim.edit("ConfigMap", `${namespace}/${name}`, change);
+    };
+    const resume = (_, stored) => requestResume({ patch } as any, stored);
     const pause = (cluster, stored) => {
       this.#land(fault);
       this.#resumesAt = this.#now() + fault.forMs;

@@ -110,3 +110,13 @@ test("an old agent that only wrote no receipt is no excuse for a new one that cr
   const { reports } = await check(UPGRADE, scenario([workload(), workload()], more));
   expect(reports.at(-1)).toMatchObject({ state: "halted", counts: { failed: 1 } });
 });
+
+test("a rollback does not count on an old pod that is only just back from a crash", async () => {
+  const slow = { listensAt: 0.5, minReadySeconds: 1 };
+  const workloads = [workload({ ...slow, dependency: { ...CRASHES, afterSoaks: 2 } }), workload(slow)];
+  const more = { soakMs: 30_000, stages: ONE_STAGE, restart: restart({ concurrency: { workloads: 2, pods: 2 } }) };
+  for (const atWrite of [1, 2, 3]) {
+    const faults = [fault("a kill", "in a step", { share: 1.5, atWrite })];
+    await check(RESTART, scenario(workloads, { ...more, faults }));
+  }
+});

@@ -76,7 +76,8 @@ function expectOnlyAgentsReplaced(history: History, planned: string[]) {
 /** No second node of a kernel is touched until one has had the new agent for a whole bake, and has shown a denial. */
 function expectCanariesFirst(history: History, arrivals: Map<string, Arrival>) {
   const { sim, landed, bakeMs, releases } = history;
-  if (landed.some(({ fault }) => fault.what === "a lost node" || fault.what === "silent agents")) return;
+  // A canary on such a node shows nothing, and another is taken.
+  if (landed.some(({ fault }) => ["a lost node", "silent agents", "stalled sidecars"].includes(fault.what))) return;
   for (const [canary, second] of Map.groupBy(stopsOf(history), ({ node }) => kernelOf(sim, node)).values()) {
     if (!second) continue;
     expect(second.at - (arrivals.get(canary.node)?.readyAt ?? Infinity), "a canary's time").toBeGreaterThan(bakeMs);

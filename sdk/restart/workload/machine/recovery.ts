@@ -1,5 +1,5 @@
 /** Within a rollback: waits for the workload to be whole again, and removes its harmed pods for clean ones. */
-import { followPods } from "../../../fleet/health/pod-history.ts";
+import { allReadyBy, followPods } from "../../../fleet/health/pod-history.ts";
 import { isReady, isTerminating } from "../../../fleet/pod.ts";
 import { isKind, type Workload } from "../../../fleet/workload.ts";
 import { SECOND } from "../../../model/duration.ts";
@@ -173,7 +173,7 @@ function replaceNext(
   // A removed pod would overlap with its successor, which Recreate forbids.
   if (state.entry.method === "recreate") return replaceByRollout(state, seen);
   const unready = harmed.find((each) => !isReady(each));
-  const warmAt = cleanAreWarmAt(state, seen);
+  const warmAt = Math.max(cleanAreWarmAt(state, seen), oldAreWarmAt(state, seen));
   if (!unready && cleanAreWell && seen.now < warmAt) return { state, wakeAt: warmAt };
   const pod = unready ?? (cleanAreWell ? spareOne(state, seen, harmed) : undefined);
   if (!pod) return state.entry.method === "surge" && canSurge(seen) ? replaceByRollout(state, seen) : undefined;
@@ -186,6 +186,12 @@ function replaceNext(
 function cleanAreWarmAt({ recovery }: Recovering, { warmUp }: Observation): number {
   const histories = recovery.histories.values();
   return histories.reduce((last, { ready }) => Math.max(last, ready?.since ?? last), -Infinity) + warmUp();
+}
+
+/** An old pod may have crashed too, and be only just back. */
+function oldAreWarmAt(state: Recovering, { workload, now, serverNow, warmUp }: Observation): number {
+  const old = workload.pods.filter((pod) => isOld(state, pod) && isReady(pod));
+  return warmUp() > 0 ? now - serverNow + allReadyBy(old) + warmUp() : -Infinity;
 }
 
 function replaceByRollout(state: Recovering, seen: Observation): Transition | undefined {
