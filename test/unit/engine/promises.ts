@@ -103,7 +103,7 @@ export function expectClaimsToBeTrue(history: History) {
     const touched = history.workloads.filter(({ key }) => claim.touched.includes(key) && !failed.includes(key));
     // A restart lets go of a workload whose pods have become those of its owner's rollout.
     const isLetGo = ({ edit }) => history.kind.replacesPods && edit?.what === "redeploy" && START + edit.at < claim.at;
-    for (const workload of touched.filter((each) => !isLetGo(each) && !wasLostAlready(history, each.key))) {
+    for (const workload of touched.filter((each) => !isLetGo(each))) {
       const subject = `${workload.key}, at "${claim.what}" after ${claim.at - START} ms`;
       // No rule reaches a pod that the webhook missed.
       const isReached = (pod) => history.kind.replacesPods || isInjected(pod);
@@ -116,14 +116,6 @@ export function expectClaimsToBeTrue(history: History) {
       }
     }
   }
-}
-
-/** A restart took only pods whose node is lost, which would be down anyway, and says that it left the workload. */
-function wasLostAlready({ sim, reports }: History, key: string) {
-  const taken = sim.witness.removals.filter(isByTheProduct).filter(of(key));
-  const isSkipped = reports.at(-1)?.workloads.some((each) => keyOf(each) === key && each.outcome === "skipped");
-  const wasLost = ({ node }) => node && isUnreachable(sim.get("Node", node));
-  return isSkipped && taken.length > 0 && taken.every(wasLost);
 }
 
 function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Claim, workload, subject: string) {

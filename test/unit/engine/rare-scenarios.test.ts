@@ -120,3 +120,10 @@ test("a rollback does not count on an old pod that is only just back from a cras
     await check(RESTART, scenario(workloads, { ...more, faults }));
   }
 });
+
+test("a restart is not complete while a pod that it took is kept away by sick ones before it", async () => {
+  const set = workload({ shape: { kind: "StatefulSet", spec: {} }, replicas: 4, stopMs: 500 });
+  const sicken = { symptom: "loses readiness", count: Infinity, forMs: Infinity };
+  const { reports } = await check(RESTART, scenario([set], { faults: [fault("lost readiness", "in a step", sicken)] }));
+  expect(reports.at(-1)).toMatchObject({ state: "halted", counts: { failed: 1 } });
+});

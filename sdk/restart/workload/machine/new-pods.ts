@@ -182,7 +182,9 @@ function timeOut<S extends Replacing>(state: S, seen: Observation): Transition<S
   const { now, workload, policy } = seen;
   const late = newPods(state, seen).find((pod) => isLive(pod) && !isReady(pod));
   if (late) return handleFailedPod(state, seen, late, neverReady(late, workload, policy.podTimeout));
-  const sick = workload.pods.find((pod) => isOld(state, pod) && trusts(state, pod) && !isReady(pod));
+  // An old pod's own trouble is no failure, unless a pod that the run took has not come back.
+  const isOwed = state.changed !== undefined && workload.pods.length < workload.replicas;
+  const sick = !isOwed && workload.pods.find((pod) => isOld(state, pod) && trusts(state, pod) && !isReady(pod));
   // The workload may have been deleted unseen: custom resources are not watched, and any watch may be behind.
   if (!sick && state.exists === undefined) return { state, action: { type: "look-up" } };
   if (!sick) return fail(state, noSuccessor(workload, policy.podTimeout), now);
