@@ -44,7 +44,10 @@ export class Turns {
     yield { name: CANARY.name, steps: [] };
     const groups = Map.groupBy(this.#steps, ({ group }) => group);
     const proved = new Set<string>();
-    for (const [group, steps] of groups) if (yield* this.#canaries(steps)) proved.add(group);
+    // A canary that was cut short has its verdict before another is touched.
+    const isBegun = (steps: NodeStep[]): number => Number(steps.some((step) => this.#stageOf(step)));
+    for (const [group, steps] of [...groups].sort(([, one], [, other]) => isBegun(other) - isBegun(one)))
+      if (yield* this.#canaries(steps)) proved.add(group);
 
     const due = this.#steps.filter((step) => !this.#taken.has(step) && proved.has(step.group));
     const split = this.#split(due.filter((step) => !this.#stageOf(step)));

@@ -108,7 +108,7 @@ export function expectClaimsToBeTrue(history: History) {
       // No rule reaches a pod that the webhook missed.
       const isReached = (pod) => history.kind.replacesPods || isInjected(pod);
       const pods = claim.pods.filter((pod) => isLive(pod) && workloadOf(pod) === workload.key && isReached(pod));
-      expectAsWellAsBefore(history, claim, workload, subject);
+      if (!isLeftAsSick(history, claim, workload, pods)) expectAsWellAsBefore(history, claim, workload, subject);
       expectAgentsUp(history, claim, pods, subject);
       if (!history.kind.replacesPods) {
         expectBaked(history, claim, pods, subject);
@@ -116,6 +116,17 @@ export function expectClaimsToBeTrue(history: History) {
       }
     }
   }
+}
+
+/** An accident hit only pods that the restart had not replaced, it has all of its pods, and the report calls it unhealthy. */
+function isLeftAsSick(history: History, { at }: Claim, { key }, pods: any[]) {
+  const { kind, sim, reports } = history;
+  const isReported = reports.some(({ workloads }) =>
+    workloads.some((each) => keyOf(each) === key && each.reason === "unhealthy"),
+  );
+  const isFull = sim.witness.levels(key, at, at).every(({ wanted }) => pods.length >= wanted);
+  const wasHit = accidentsOf(history, key).length > 0;
+  return kind.replacesPods && wasHit && isReported && isFull && pods.filter(isInjected).every(isServing);
 }
 
 function expectAsWellAsBefore({ sim: { witness } }: History, { at, nodes }: Claim, workload, subject: string) {

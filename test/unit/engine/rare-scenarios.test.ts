@@ -127,3 +127,9 @@ test("a restart is not complete while a pod that it took is kept away by sick on
   const { reports } = await check(RESTART, scenario([set], { faults: [fault("lost readiness", "in a step", sicken)] }));
   expect(reports.at(-1)).toMatchObject({ state: "halted", counts: { failed: 1 } });
 });
+
+test("a canary that was cut short has its verdict before another kernel's is touched", async () => {
+  const upgrade = { kernels: 2, defect: { symptom: "loses readiness", afterSoaks: 0.01 } };
+  const more = { upgrade, gapMs: 900_000, faults: [fault("maxDuration", "in a step")] };
+  await check(UPGRADE, scenario([workload(), workload()], more));
+});
