@@ -293,9 +293,12 @@ export function expectHarmUndone(history: History) {
     sim
       .pods(key)
       .some(({ spec }) => sim.agents.isStalled(spec.nodeName) || silent.some(({ node }) => node === spec.nodeName));
-  for (const { key } of harmed.filter((each) => sound.includes(each) && !isOutOfReach(each))) {
+  for (const { key, replicas, shape } of harmed.filter((each) => sound.includes(each) && !isOutOfReach(each))) {
     const isRecent = ({ at }) => at > sim.clock.now() - HOUR;
-    const isWell = sim.pods(key).every(isServing) && !sim.witness.relapses.filter(of(key)).some(isRecent);
+    const pods = sim.pods(key);
+    // After the loss of a node, a Deployment's extra pod may find no room.
+    const isWhole = pods.every(isServing) || (shape.kind === "Deployment" && pods.filter(isServing).length >= replicas);
+    const isWell = isWhole && !sim.witness.relapses.filter(of(key)).some(isRecent);
     expect(isWell || cannotBeUndone(history, key), `the harm to ${key} is undone`).toBe(true);
   }
 }

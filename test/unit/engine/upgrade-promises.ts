@@ -2,7 +2,7 @@
 
 import { expect } from "vitest";
 import { isAgent } from "../../simulation/agents.ts";
-import { isLive, isServing, isUnreachable } from "../../simulation/pods.ts";
+import { isLive, isServing, isUnreachable, workloadOf } from "../../simulation/pods.ts";
 import { versionOf } from "../../simulation/releases.ts";
 import { kernelOf } from "../../simulation/upgrade-fleet.ts";
 import { isOn, type Kind } from "./kinds.ts";
@@ -15,7 +15,11 @@ interface Arrival {
   node: string;
   readyAt: number;
   harmAt: number;
+  /** When that must have stopped the upgrade. */
+  verdictAt: number;
 }
+
+const LONGEST_BLIP_MS = 60_000;
 
 export async function checkUpgrade(kind: Kind, scenario, { harmless }: Focus) {
   const arrivals = new Map<string, Arrival>();
@@ -28,10 +32,14 @@ export async function checkUpgrade(kind: Kind, scenario, { harmless }: Focus) {
     sim.store.listen("Pod", (pod, before) => {
       const node = pod?.spec.nodeName;
       if (isServing(pod) && isAgent(pod) && versionOf(pod) === "2" && !arrivals.has(node))
-        arrivals.set(node, { node, readyAt: sim.clock.now(), harmAt: Infinity });
+        arrivals.set(node, { node, readyAt: sim.clock.now(), harmAt: Infinity, verdictAt: Infinity });
       const arrival = arrivals.get(node);
-      if (arrival && isLive(pod) && isServing(before) && !isServing(pod) && sim.witness.cause === "change")
-        arrival.harmAt = Math.min(arrival.harmAt, sim.clock.now());
+      if (!arrival || !isLive(pod) || !isServing(before) || isServing(pod) || sim.witness.cause !== "change") return;
+      const now = sim.clock.now();
+      arrival.harmAt = Math.min(arrival.harmAt, now);
+      // Once its node has soaked, one pod's failed probe holds up no other node.
+      const mayBeBlip = isLoneProbe(sim, pod) && now > arrival.readyAt + scenario.soakMs;
+      arrival.verdictAt = Math.min(arrival.verdictAt, now + (mayBeBlip ? LONGEST_BLIP_MS : 0));
     });
   });
   await expectHaltToStand(history);
@@ -45,6 +53,12 @@ export async function checkUpgrade(kind: Kind, scenario, { harmless }: Focus) {
   if (harmless) expectToComplete(history);
   expectStopsKept(history);
   return history;
+}
+
+function isLoneProbe(sim, pod): boolean {
+  const others = sim.pods(workloadOf(pod)).filter(({ metadata }) => metadata.uid !== pod.metadata.uid);
+  const hasCrashed = pod.status.containerStatuses[0].restartCount > 0;
+  return !isAgent(pod) && !hasCrashed && others.length > 0 && others.every(isServing);
 }
 
 const hadAccident = ({ landed }: History) => landed.some(({ fault }) => isAccident(fault));
@@ -111,8 +125,9 @@ function expectHarmToStopIt(history: History, arrivals: Arrival[]) {
   const harmAt = Math.min(...arrivals.map((each) => each.harmAt));
   if (firstLook(history, harmAt) === Infinity) return;
   expect(reports.at(-1), "the state after harm").toMatchObject({ state: "halted", counts: { failed: 1 } });
+  const verdictAt = Math.min(...arrivals.map((each) => each.verdictAt));
   expect(
-    stopsOf(history).filter(({ at }) => at > harmAt + REACTION_MS),
+    stopsOf(history).filter(({ at }) => at > verdictAt + REACTION_MS),
     "starts after harm",
   ).toEqual([]);
 }
