@@ -1,8 +1,8 @@
 /** Follows the new agent of one node: it must come up in time, enforce, and stay up. */
 import type { StepFailure } from "../../engine/steps.ts";
-import { followPod, type PodHistory } from "../../fleet/health/pod-history.ts";
-import { conditionOf } from "../../fleet/pod.ts";
-import { formatDuration } from "../../model/duration.ts";
+import { followPod, readyTransition, type PodHistory } from "../../fleet/health/pod-history.ts";
+import { conditionOf, isReady } from "../../fleet/pod.ts";
+import { formatDuration, SECOND } from "../../model/duration.ts";
 import { enforcerState } from "../../model/enforcer.ts";
 import type { Pod } from "../../model/kubernetes.ts";
 import { excerpt } from "../../model/wording.ts";
@@ -55,7 +55,7 @@ export class AgentWatch {
     const { harm, wakeAt = Infinity } = this.#follow(now);
     const awaited = this.#awaited() ?? more();
     const awaits = awaited && `the new agent on node ${node}: ${awaited}`;
-    this.#since = awaited === undefined ? undefined : (this.#since ?? now);
+    this.#since = awaited === undefined ? undefined : Math.min(this.#since ?? now, this.#downSince(now));
     const deadline = (this.#since ?? Infinity) + timeout;
     if (harm)
       return {
@@ -66,6 +66,13 @@ export class AgentWatch {
     if (now < deadline) return { awaits, wakeAt: Math.min(deadline, wakeAt > now ? wakeAt : Infinity) };
     const detail = `The new agent on node ${node} was not enforcing after ${formatDuration(timeout)}: it waited for ${awaited}.`;
     return { failure: { reason: "not-in-force", detail }, awaits, wakeAt: Infinity };
+  }
+
+  /** The time for which the agent was not Ready before this process began counts too. */
+  #downSince(now: number): number {
+    const { agent } = this;
+    const changedAt = agent && !isReady(agent) && readyTransition(agent);
+    return changedAt ? now - this.#setting.session.serverNow() + Date.parse(changedAt) + SECOND : Infinity;
   }
 
   #follow(now: number): Omit<ReturnType<typeof followPod>, "history"> {

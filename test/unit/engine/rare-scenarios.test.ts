@@ -133,3 +133,9 @@ test("a canary that was cut short has its verdict before another kernel's is tou
   const more = { upgrade, gapMs: 900_000, faults: [fault("maxDuration", "in a step")] };
   await check(UPGRADE, scenario([workload(), workload()], more));
 });
+
+test("a new agent that failed between two runs is reverted, although a gate has closed", async () => {
+  const upgrade = { kernels: 1, defect: { symptom: "loses readiness", afterSoaks: 0.01 } };
+  const faults = [fault("a pause", "in a step", { forMs: 30_000 })];
+  await check(UPGRADE, scenario([workload()], { upgrade, faults, gateClosed: { at: 20_000, forMs: Infinity } }));
+});
