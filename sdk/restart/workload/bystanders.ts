@@ -25,7 +25,7 @@ export function watchBystanders(run: LiveRun, restarts: Restarts, isInScope: (wo
     const last = known.get(workload.uid);
     const drivers = last?.since === since ? last.drivers : suspects(run, restarts, workload, since);
     known.set(workload.uid, { since, drivers });
-    return drivers.filter(({ state }) => !wasNeverTouched(state));
+    return drivers.filter(({ state }) => !broughtNoPod(state));
   };
 
   run.gates.closeWhile(() => {
@@ -55,9 +55,9 @@ function isAway(state: State): boolean {
   return activityOf(state) === "awaiting-first-pod" && (pods.length < replicas || !pods.every(isReady));
 }
 
-/** A killed run noted its turn, and was gone before the first step. */
-function wasNeverTouched(state: State): boolean {
-  return state.phase === "done" && state.outcome.outcome === "planned" && state.histories.size === 0;
+/** As when a killed run had only noted its turn, or its owner scaled it to zero. It must not shield the next suspect. */
+function broughtNoPod(state: State): boolean {
+  return state.phase === "done" && !state.entry.harm && state.histories.size === 0;
 }
 
 function isOpenToSuspicion(driver: Driver | undefined): driver is Driver {

@@ -139,3 +139,16 @@ test("a new agent that failed between two runs is reverted, although a gate has 
   const faults = [fault("a pause", "in a step", { forMs: 30_000 })];
   await check(UPGRADE, scenario([workload()], { upgrade, faults, gateClosed: { at: 20_000, forMs: Infinity } }));
 });
+
+test("a workload that was scaled to zero in its turn does not shield the one that harmed a bystander", async () => {
+  const scaled = workload({ edit: { at: 7069, what: { replicas: 0 } } });
+  const provider = workload({ group: "blue", budget: { minAvailable: 1 }, listensAt: 0.5, minReadySeconds: 1 });
+  await check(RESTART, scenario([scaled, workload({ dependency: CRASHES }), provider, workload()], {}));
+});
+
+test("a rollback also replaces an injected pod of which the watch told late", async () => {
+  const scaled = workload({ edit: { at: 7134, what: { replicas: 5 } }, harm: NEVER_READY });
+  const harmed = workload({ replicas: 3, harm: { ...CRASHES, only: "after the first" } });
+  const more = { watchLagsMs: [1, 50, 1], restart: restart({ concurrency: { workloads: 2, pods: 2 } }) };
+  await check(RESTART, scenario([scaled, harmed], { ...more, stages: ONE_STAGE }));
+});

@@ -21,7 +21,7 @@ type RecoveryStep = Transition | { state: RollingBack; end: RecoveryEnd };
 
 /** Removes pods only in the step "replace", where injection is off for the workload. In the other steps it waits. */
 export function recover(before: RollingBack, seen: Observation): RecoveryStep {
-  const state = before.recovery ? (before as Recovering) : begin(before, seen);
+  const state = before.recovery ? withLateSuspects(before as Recovering, seen) : begin(before, seen);
   const deadline = deadlineOf(state, seen);
   if (seen.now >= deadline) return { state, end: endAtDeadline(state, seen) };
   const step = awaitOurWrites(state, seen) ?? proceed(state, seen);
@@ -32,6 +32,18 @@ function begin(state: RollingBack, { workload, now }: Observation): Recovering {
   const suspects = workload.allPods.filter((pod) => !isOld(state, pod) && !isOfRollout(state, pod));
   const recovery = { startedAt: now, suspects: new Set(suspects.map(uidOf)), histories: new Map(), proven: false };
   return { ...state, recovery };
+}
+
+/** The watch may tell late of a pod that was injected just before the exemption. */
+function withLateSuspects(state: Recovering, { workload, injector, now, serverNow }: Observation): Recovering {
+  if (state.step !== "replace" || rolloutOf(state)) return state;
+  const { startedAt, suspects } = state.recovery;
+  const isLate = (pod: Pod): boolean =>
+    !isOld(state, pod) &&
+    injector.statusOf(pod) === "current" &&
+    Date.parse(pod.metadata.creationTimestamp ?? "") <= startedAt - now + serverNow;
+  const all = plus(suspects, ...workload.pods.filter(isLate).map(uidOf));
+  return all === suspects ? state : update(state, { suspects: all });
 }
 
 function update(state: Recovering, change: Partial<Recovery>): Recovering {
