@@ -20,6 +20,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+POLICY_PATHS = [f"/apis/security.kubearmor.com/v1/{kind}" for kind in ("kubearmorpolicies", "kubearmorclusterpolicies")]
 REQUEST_ERRORS = (OSError, http.client.HTTPException, ValueError)
 STALE_SECONDS = 120
 

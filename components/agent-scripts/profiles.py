@@ -11,7 +11,7 @@ import time
 from os import environ as env
 from typing import Any, NamedTuple
 
-from api import Api, Watch, log
+from api import POLICY_PATHS, Api, Watch, log
 from apparmor import HOST_PROFILE, Folder, ParserError, loaded_profiles, parse_text, unload
 from audits import Request
 from desired import (
@@ -34,7 +34,6 @@ from policies import read_policy
 from processes import labels_in_use
 from render import OWN_NAME, Content, is_source_profile, render
 
-POLICIES = "/apis/security.kubearmor.com/v1"
 SELF_TEST = "kubearmor-self-test"
 LOAD_ERRORS = (ParserError, OSError)
 # How often a load that failed is tried again, and the kernel is asked whether somebody has unloaded a profile.
@@ -67,8 +66,7 @@ class Profiles(threading.Thread):
     def __init__(self, api: Api, pods: Watch[Pod]) -> None:
         super().__init__(daemon=True)
         self.pods, self.changed = pods, pods.changed
-        kinds = ("kubearmorpolicies", "kubearmorclusterpolicies")
-        self.policies = [Watch(api, f"{POLICIES}/{kind}", {}, read_policy, self.changed) for kind in kinds]
+        self.policies = [Watch(api, path, {}, read_policy, self.changed) for path in POLICY_PATHS]
         self.namespaces = Watch(api, "/api/v1/namespaces", {}, read_namespace, self.changed)
         config_maps = f"/api/v1/namespaces/{env['POD_NAMESPACE']}/configmaps"
         label = {"labelSelector": "kubearmor-app=kubearmor-configmap"}

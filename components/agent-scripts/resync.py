@@ -8,6 +8,7 @@ from os import environ as env
 from pathlib import Path
 
 from api import REQUEST_ERRORS, Api, log
+from collisions import Collisions
 from pods import Pod
 
 RESYNC_ANNOTATION = "pulumi-kubearmor/resync"
@@ -38,6 +39,7 @@ class Resync:
         self.untracked = env["UNTRACKED_NAMESPACES"].split(",")
         self.debts: dict[str, Debt] = {}
         self.paused_until = 0.0
+        self.collisions = Collisions(api)
 
     def step(self, pods: list[Pod], enforcer: str | None, agents_profiles: frozenset[str]) -> None:
         """While the agent is down nothing is owed, and so the next agent gets an update of every pod."""
@@ -53,10 +55,18 @@ class Resync:
         for uid, pod in served.items():
             if uid not in self.debts or self.debts[uid].containers != pod.running.keys():
                 self.debts[uid] = Debt(frozenset(pod.running), now + self.delay)
+        if enforcer == "bpf" and self.collisions.happened():
+            self.renew(now)
         due = [(debt.attempts, -debt.due, uid) for uid, debt in self.debts.items() if debt.due <= now]
         if due and now >= self.paused_until:
             # The newest pod goes first, so that it does not wait behind a whole node's.
             self.settle(served[min(due)[2]], enforcer == "apparmor")
+
+    def renew(self, now: float) -> None:
+        """Each pod gets a further update for each of its containers, after those of new pods."""
+        for debt in self.debts.values():
+            debt.attempts = min(debt.attempts, max(1, self.BLIND_ATTEMPTS - len(debt.containers)))
+            debt.due = min(debt.due, now + self.delay)
 
     def settle(self, pod: Pod, apparmor: bool) -> None:
         debt = self.debts[pod.uid]

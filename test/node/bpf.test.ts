@@ -35,6 +35,31 @@ describe.skipIf(lacksAgent)("on BPF-LSM", () => {
     expect(proof.outcome, JSON.stringify(proof)).toBe("passed");
   });
 
+  test("a cluster policy comes and goes for every replica while a namespaced one keeps changing", async () => {
+    const group = "/apis/security.kubearmor.com/v1";
+    const selector = { matchExpressions: [{ key: "namespace", operator: "In", values: ["shop"] }] };
+    const policy = {
+      apiVersion: "security.kubearmor.com/v1",
+      kind: "KubeArmorClusterPolicy",
+      metadata: { name: "wide" },
+    };
+    const spec = { selector, action: "Block", process: { matchPaths: [{ path: OTHER }] } };
+    let turn = 0;
+    const touch = async () => {
+      for (let left = 10; left > 0; left--) {
+        const metadata = { annotations: { turn: String(++turn) } };
+        await node.api.patch(`${group}/namespaces/shop/kubearmorpolicies/block`, { metadata });
+      }
+    };
+    const amidChanges = async (write: () => Promise<unknown>) => (await touch(), Promise.all([write(), touch()]));
+    for (let round = 0; round < 3; round++) {
+      await amidChanges(() => node.api.post(`${group}/kubearmorclusterpolicies`, { ...policy, spec }));
+      await eventually(() => outcomes(pods, OTHER)).toEqual(each("denied"));
+      await amidChanges(() => node.api.delete(`${group}/kubearmorclusterpolicies/wide`));
+      await eventually(() => outcomes(pods, OTHER)).toEqual(each("ran"));
+    }
+  });
+
   test("a restart of the agent leaves a gap, after which every replica and the host are denied again", async () => {
     await node.deploy("shop", [prober("prober")]);
     const [probing] = await node.pods("shop", "app=prober");

@@ -22,6 +22,7 @@ import { installObjects } from "../../support/install-objects.ts";
 import { startProcess, temporaryDirectory, type RunningProcess } from "../../support/processes.ts";
 import { story } from "../../support/story.ts";
 import { barePod } from "../../support/workloads.ts";
+import { APT, blockPolicy } from "./blocking.ts";
 
 const NODE = "/api/v1/nodes/host";
 const TAINT = "example.com/kubearmor";
@@ -101,7 +102,7 @@ const eventually = (read: () => unknown) => expect.poll(read, { timeout: 120_000
 beforeAll(async () => {
   [sandbox, reservation] = await Promise.all([startSandbox({ nodes: 0 }), reservePorts()]);
   const isAccess = ({ kind, metadata }: any) =>
-    kind.startsWith("ValidatingAdmission") || metadata.name === "kubearmor-agent";
+    /^(ValidatingAdmission|CustomResource)/.test(kind) || metadata.name === "kubearmor-agent";
   await sandbox.apply(installObjects(WITH_TAINT).filter(isAccess), "kubearmor");
   await sandbox.api.post("/api/v1/nodes", { metadata: { name: "host" } });
   await sandbox.api.post("/api/v1/nodes", { metadata: { name: "other" } });
@@ -344,5 +345,17 @@ describe("on BPF-LSM, whose rules cannot be seen", () => {
     await eventually(() => resyncOf(pod)).not.toBe(first);
     // Every pod's first update comes before any pod's second.
     expect(await Promise.all(spared.map(resyncOf))).toEqual([undefined, undefined]);
+  });
+
+  test("a pod is updated once more when policies of both kinds change together", async () => {
+    await sandbox.api.delete("/api/v1/namespaces/shop/pods/unprofiled", { gracePeriodSeconds: 0 });
+    const [pod, values] = [await runPod("steady", [], {}), new Set<string | undefined>([undefined])];
+    await waitFor("its three updates", async () => values.add(await resyncOf(pod)).size > 3);
+    const last = await resyncOf(pod);
+
+    const selector = { matchExpressions: [{ key: "namespace", operator: "In", values: ["shop"] }] };
+    await sandbox.apply({ ...blockPolicy("wide", {}, APT, { selector }), kind: "KubeArmorClusterPolicy" });
+    await sandbox.apply(blockPolicy("narrow", { app: "web" }), "shop");
+    await eventually(() => resyncOf(pod)).not.toBe(last);
   });
 });
