@@ -244,8 +244,8 @@ test("with the agent as the writer, the same checks see each fault", async () =>
   await block("faulty", { app: "web" });
   // The gap can be over before the pod's creation is answered.
   let pod: any;
-  const start = async () => ((pod = await create("faulty", "web")), sandbox.settled("faulty"));
-  expect(await hasGapOn(sandbox, "node", () => sandbox.pods("faulty"), start)).toBe(true);
+  const startFirst = async () => ((pod = await create("faulty", "web")), sandbox.settled("faulty"));
+  expect(await hasGapOn(sandbox, "node", () => sandbox.pods("faulty"), startFirst)).toBe(true);
   expect(await gapsOf(pod)).toEqual({ "a kill": true, "a new pod": true });
 
   await create("faulty", "copy", { profile: profileOf(pod) });
