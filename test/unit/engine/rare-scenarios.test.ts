@@ -152,3 +152,8 @@ test("a rollback also replaces an injected pod of which the watch told late", as
   const more = { watchLagsMs: [1, 50, 1], restart: restart({ concurrency: { workloads: 2, pods: 2 } }) };
   await check(RESTART, scenario([scaled, harmed], { ...more, stages: ONE_STAGE }));
 });
+
+test("a rollback does not take its clean pod for a late one while that has no node", async () => {
+  const { sim } = await check(RESTART, scenario([workload({ harm: CRASHES, stopMs: 1000 })], { spareCpu: 0 }));
+  expect(sim.witness.removals.filter(({ wasNew }) => wasNew)).toMatchObject([{ wasInjected: true }]);
+});

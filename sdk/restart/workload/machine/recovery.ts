@@ -34,12 +34,13 @@ function begin(state: RollingBack, { workload, now }: Observation): Recovering {
   return { ...state, recovery };
 }
 
-/** The watch may tell late of a pod that was injected just before the exemption. */
+/** The watch may tell late of a pod that was injected just before the exemption. Only one with a node shows that. */
 function withLateSuspects(state: Recovering, { workload, injector, now, serverNow }: Observation): Recovering {
   if (state.step !== "replace" || rolloutOf(state)) return state;
   const { startedAt, suspects } = state.recovery;
   const isLate = (pod: Pod): boolean =>
     !isOld(state, pod) &&
+    pod.spec.nodeName !== undefined &&
     injector.statusOf(pod) === "current" &&
     Date.parse(pod.metadata.creationTimestamp ?? "") <= startedAt - now + serverNow;
   const all = plus(suspects, ...workload.pods.filter(isLate).map(uidOf));
