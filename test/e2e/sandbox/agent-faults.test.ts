@@ -3,6 +3,7 @@ import { rmSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { kernelReport, kernelWord } from "../../../sdk/model/enforcer.ts";
+import { ENFORCER_LABEL } from "../../../sdk/model/names.ts";
 import { podPath, waitFor, type Sandbox } from "../../sandbox/index.ts";
 import { BASE_RULES } from "../../sandbox/kernel.ts";
 import { APPARMOR, kubeArmorProfiles } from "../../sandbox/pods.ts";
@@ -58,7 +59,13 @@ describe("with the agent's pod as it is installed", () => {
 describe("with a cure taken away", () => {
   test("without the rule for signals a confined pod will not stop, until the next agent's pod writes it", async () => {
     rmSync(path.join(node().root, BASE_RULES), { recursive: true });
+    // So that the label does not change between the pod's creation and its Binding.
+    await waitFor(
+      "the node's new label",
+      () => sandbox.mirrors.nodes.all()[0].metadata.labels[ENFORCER_LABEL] === "none",
+    );
     const pod = await start("stuck");
+    expect(node().kernel.refusesSignals(pod), node().kernel.label(pod)).toBe(true);
     await sandbox.api.delete(podPath(pod));
     await expect(sandbox.settled("stuck", 500)).rejects.toThrow("Pod stuck/stuck");
     await sandbox.api.delete(podPath(sandbox.pods("kubearmor", "kubearmor")[0]));
