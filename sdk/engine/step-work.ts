@@ -142,7 +142,8 @@ export class StepWork implements Work {
 
   /** A soak waits for the verdict on a blip, and so does what follows a soak that a kill cut short. */
   #isHeld(): boolean {
-    return this.#weighing.size + (this.#doubted = this.#withBlips(this.#doubted)).length > 0;
+    this.#doubted = this.#withBlips(this.#doubted);
+    return this.#weighing.size > 0 || this.#doubted.length > 0;
   }
 
   #withBlips(steps: Step[]): Step[] {

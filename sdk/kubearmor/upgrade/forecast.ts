@@ -136,9 +136,10 @@ async function forecastOf(
   const agents = new Agents(fleet, namespace);
   const all = targetsOf(agents, pools);
   const plan = planOf(agents, request, all, { past: pastOf(unfinished?.history.ended ?? []), now });
+  const length = lengthOf(timelineOf(agents, request, plan), request, plan);
   const waiting = standstill(request, unfinished);
   return [
-    `It replaces the agent on ${plural(all.length, "node")}, in about ${formatDuration(lengthOf(agents, request, plan))}.`,
+    `It replaces the agent on ${plural(all.length, "node")}, in about ${formatDuration(length)}.`,
     ...stageLines(agents, request, plan),
     ...imageChanges(agents, all),
     ...cautions(agents, all),
@@ -158,9 +159,9 @@ function standstill({ id, rollout }: UpgradeRequest, unfinished?: StoredRun): { 
   return record.state === "halted" && !requests.resume ? record : undefined;
 }
 
-export function lengthOf(agents: Agents, request: UpgradeRequest, plan: Planned): number {
+export function lengthOf(timeline: Timeline, request: UpgradeRequest, plan: Planned): number {
   const last = plan.stages.findLast(({ targets }) => targets.length > 0)?.name ?? CANARY.name;
-  return durationOf(timelineOf(agents, request, plan)) * SECOND + finalBake(paceOf(request), last);
+  return durationOf(timeline) * SECOND + finalBake(paceOf(request), last);
 }
 
 function stageLines(agents: Agents, request: UpgradeRequest, { canaries, stages }: Planned): string[] {

@@ -92,12 +92,13 @@ export async function planUpgrade(session: Session, asked: UpgradeRequest, prove
   }
   const turns = new Turns(upgrade, [...steps.values()], endings);
   const planned = planOf(setting.agents, request, turns.unstarted(), { past: endings, now: session.serverNow() });
+  const timeline = timelineOf(setting.agents, request, planned);
   return {
     ...PLAN,
     stages: turns.expected(),
     turns: turns.stages(),
-    timeline: timelineOf(setting.agents, request, planned),
-    estimatedSeconds: Math.round(lengthOf(setting.agents, request, planned) / SECOND),
+    timeline,
+    estimatedSeconds: Math.round(lengthOf(timeline, request, planned) / SECOND),
     excuses: excusesOf(setting, (node) => steps.get(node)?.memo().at ?? 0),
   };
 }

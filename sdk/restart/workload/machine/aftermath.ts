@@ -20,19 +20,20 @@ export function finishRollback(state: RollingBack, seen: Observation): Transitio
   const timing = harm.reason === "template-changed" ? [] : timingFields(entry);
   const restore = rolling || harm.reason === "template-changed" ? timing : entry.fields;
   const kept = entry.fields.filter((field) => !restore.includes(field));
+  const left = podsLeft(state, seen);
   const sentences = [
     state.undone && "The surge was undone with the old pod still serving.",
-    exemptionResult(state, seen),
+    exemptionResult(state, seen, left),
     stopFirstAdvice(state),
     rolling &&
       `Its rollout is unfinished; ${command("kubectl", "rollout", "undo", ...target(workload))} takes it back.`,
     keptFields(workload, kept),
-    keptPods(state, seen),
+    keptPods(left),
     missingPods(workload),
   ];
   const outcome = failure(state, sentences.filter(Boolean).join(" "));
   // An exemption undoes nothing for a pod that failed and is still there.
-  const harmStays = podsLeft(state, seen).some(({ metadata: { uid } }) => uid === harm.podUid || state.harmed.has(uid));
+  const harmStays = left.some(({ metadata: { uid } }) => uid === harm.podUid || state.harmed.has(uid));
   return finish(state, { ...outcome, rolledBack: outcome.rolledBack && !harmStays }, restore);
 }
 
@@ -50,7 +51,7 @@ function target({ namespace, apiVersion, kind, name, controller }: Workload): st
   return ["-n", namespace, `${type.toLowerCase()}/${name}`];
 }
 
-function exemptionResult(state: RollingBack, seen: Observation): string | undefined {
+function exemptionResult(state: RollingBack, seen: Observation, left: Pod[]): string | undefined {
   const { result, obstacle, undone, whole } = state;
   const { exemption } = seen.injector;
   if (result === "refused") return `It could not be exempted from injection, as ${obstacle}.`;
@@ -59,7 +60,7 @@ function exemptionResult(state: RollingBack, seen: Observation): string | undefi
   const byTemplate = exemption?.by === "template";
   const how = byTemplate ? ` by ${exemption.key} on its template` : "";
   const pods = byTemplate && rollsByItself(seen.workload) ? "pods" : !undone && "harmed pods";
-  const replaced = whole && pods && !keptPods(state, seen) ? `, and its ${pods} were replaced with clean ones` : "";
+  const replaced = whole && pods && left.length === 0 ? `, and its ${pods} were replaced with clean ones` : "";
   return `It is now exempt from injection${how}${replaced}.`;
 }
 
@@ -87,8 +88,7 @@ function podsLeft(state: RollingBack, seen: Observation): Pod[] {
   return seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
 }
 
-function keptPods(state: RollingBack, seen: Observation): string | undefined {
-  const pods = podsLeft(state, seen);
+function keptPods(pods: Pod[]): string | undefined {
   if (pods.length === 0) return undefined;
   const names = listSome(pods.map(({ metadata }) => metadata.name));
   const [noun, pronoun] = pods.length > 1 ? ["pods", "them"] : ["pod", "it"];
