@@ -106,7 +106,8 @@ function step({ state = {}, pods, shape, seen }: Row) {
   } as any);
   const { outcome, harm } = (action ?? {}) as any;
   const why = outcome?.reason ?? outcome?.outcome ?? harm?.reason;
-  return { state: after, phase: activityOf(after), does: [action?.type, why].filter(Boolean).join(" "), ...rest };
+  const does = [action?.type, why].filter(Boolean).join(" ");
+  return { state: after, phase: activityOf(after), does, outcome, ...rest };
 }
 
 const table = (rows: [string, Row, object][]) =>
@@ -221,6 +222,8 @@ describe("a rollback", () => {
   const replacing = (histories) =>
     at({ step: "replace", result: "exempt", recovery: { startedAt: NOW, suspects: new Set(["new1"]), histories } });
   const neverReady = { ...SURGE, harm: { ...harm, reason: "not-ready", lasted: 0 } };
+  const ending = at({ step: "restore", result: "exempt" });
+  const unplaced = (name) => ({ ...pod(name, { ready: false }), spec: { containers: [] } });
   const siblings = { passed: new Set(["new2"]), histories: readyFor(6000, "new2") };
   // prettier-ignore
   table([
@@ -234,6 +237,8 @@ describe("a rollback", () => {
     ["gives the clean pod twice as long as the harmed one had", { state: replacing(new Map()), pods: [old2, new2] }, { does: "", wakeAt: NOW + 10_000 }],
     ["and then ends", { state: replacing(readyFor(10_000, "new2")), pods: [old2, new2] }, { does: "finish crashed" }],
     ["lifts the exemption if that pod fails too", { state: replacing(readyFor(1000, "new2")), pods: [old2, pod("new2", { restarts: 1 })] }, { does: "exempt", state: { result: "blameless" } }],
+    ["does not call a pod injected that has no node yet", { state: ending, pods: [old2, unplaced("new2")] }, { outcome: { rolledBack: true, aftermath: expect.not.stringContaining("injected pod") } }],
+    ["unless it is the pod that failed", { state: ending, pods: [old2, unplaced("new1")] }, { outcome: { rolledBack: false, aftermath: expect.stringContaining("injected pod new1") } }],
   ]);
 });
 

@@ -7,7 +7,7 @@ import { command, listSome } from "../../../model/wording.ts";
 import { isRolling, rollsByItself } from "../../plan/objections.ts";
 import type { HeldField } from "../../record.ts";
 import { releasePatch, stillHeld, timingFields } from "../fields.ts";
-import { isHarmed } from "./recovery.ts";
+import { hasFailed, isHarmed, isSeenInjected } from "./recovery.ts";
 import { isOld, type Failure, type RollingBack } from "./state.ts";
 import { finish, type Observation, type Transition } from "./transition.ts";
 
@@ -33,7 +33,7 @@ export function finishRollback(state: RollingBack, seen: Observation): Transitio
   ];
   const outcome = failure(state, sentences.filter(Boolean).join(" "));
   // An exemption undoes nothing for a pod that failed and is still there.
-  const harmStays = left.some(({ metadata: { uid } }) => uid === harm.podUid || state.harmed.has(uid));
+  const harmStays = left.some((pod) => hasFailed(state, pod));
   return finish(state, { ...outcome, rolledBack: outcome.rolledBack && !harmStays }, restore);
 }
 
@@ -84,7 +84,9 @@ function keptFields(workload: Workload, kept: HeldField[]): string | undefined {
 
 function podsLeft(state: RollingBack, seen: Observation): Pod[] {
   if (state.result !== "exempt") return [];
-  const isInjected = (pod: Pod): boolean => seen.injector.statusOf(pod) === "current";
+  // A pod may have failed for want of a node.
+  const isInjected = (pod: Pod): boolean =>
+    hasFailed(state, pod) ? seen.injector.statusOf(pod) === "current" : isSeenInjected(pod, seen);
   return seen.workload.pods.filter((pod) => !isOld(state, pod) && isInjected(pod) && isHarmed(state, seen, pod));
 }
 

@@ -34,14 +34,19 @@ function begin(state: RollingBack, { workload, now }: Observation): Recovering {
   return { ...state, recovery };
 }
 
-/** The watch may tell late of a pod that was injected just before the exemption. Only one with a node shows that. */
-function withLateSuspects(state: Recovering, { workload, injector, now, serverNow }: Observation): Recovering {
+/** KubeArmor injects a pod when it is bound, so a pod without a node is "current" and yet shows nothing. */
+export function isSeenInjected(pod: Pod, { injector }: Observation): boolean {
+  return pod.spec.nodeName !== undefined && injector.statusOf(pod) === "current";
+}
+
+/** The watch may tell late of a pod that was injected just before the exemption. */
+function withLateSuspects(state: Recovering, seen: Observation): Recovering {
   if (state.step !== "replace" || rolloutOf(state)) return state;
+  const { workload, now, serverNow } = seen;
   const { startedAt, suspects } = state.recovery;
   const isLate = (pod: Pod): boolean =>
     !isOld(state, pod) &&
-    pod.spec.nodeName !== undefined &&
-    injector.statusOf(pod) === "current" &&
+    isSeenInjected(pod, seen) &&
     Date.parse(pod.metadata.creationTimestamp ?? "") <= startedAt - now + serverNow;
   const all = plus(suspects, ...workload.pods.filter(isLate).map(uidOf));
   return all === suspects ? state : update(state, { suspects: all });
@@ -157,13 +162,16 @@ function harmedPods(state: Recovering, seen: Observation): Pod[] {
   return seen.workload.pods.filter((pod) => recovery.suspects.has(uidOf(pod)) && isHarmed(state, seen, pod));
 }
 
+export function hasFailed({ harmed, entry }: RollingBack, pod: Pod): boolean {
+  return harmed.has(uidOf(pod)) || uidOf(pod) === entry.harm.podUid;
+}
+
 export function isHarmed(state: RollingBack, seen: Observation, pod: Pod): boolean {
   const { entry } = state;
-  const { uid, annotations } = pod.metadata;
   // The controller itself removes the pods of a surge that was undone.
-  const stamped = entry.stamp !== undefined && annotations?.[STAMP_ANNOTATION] === entry.stamp;
+  const stamped = entry.stamp !== undefined && pod.metadata.annotations?.[STAMP_ANNOTATION] === entry.stamp;
   if (stamped && !isStamped(seen.workload.controller, entry)) return false;
-  if (state.harmed.has(uid) || uid === entry.harm.podUid || !isReady(pod)) return true;
+  if (hasFailed(state, pod) || !isReady(pod)) return true;
   // A run that was killed in mid-rollback cannot tell a clean pod from an unsoaked one but by injection.
   return seen.injector.statusOf(pod) === "current" && (!trusts(state, pod) || mayShareTheFault(state, pod));
 }
