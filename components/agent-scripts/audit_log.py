@@ -7,6 +7,8 @@ import re
 import socket
 import sys
 import threading
+import time
+from collections import deque
 from typing import Protocol
 
 from api import log
@@ -18,6 +20,9 @@ HEADER_BYTES = 16
 MODULE_TYPES = range(1400, 1600)
 # The kernel cuts it down to net.core.rmem_max.
 BUFFER_BYTES = 16 << 20
+# The default of audit_backlog_limit. With more than this in its queue, the kernel drops records and tells no reader.
+BACKLOG = 64
+STAMP = re.compile(r"audit\((\d+\.\d+):")
 FIELD = re.compile(r'(\w+)=(?:"([^"]*)"|(\S+))')
 # The kernel gives these in hexadecimal, without quotes, if they hold a space, a quote or a control character.
 TEXT_FIELDS = ("profile", "name", "comm")
@@ -51,8 +56,9 @@ class AuditLog(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
         self.readers: list[Reader] = []
-        # How often the kernel has had more for us than the socket holds.
+        # How often the kernel has had more for us than the socket holds, or may have had more than its queue does.
         self.overruns = 0
+        self.read_at: deque[float] = deque(maxlen=BACKLOG)
         self.has_heard = False
 
     def listen(self) -> None:
@@ -69,6 +75,16 @@ class AuditLog(threading.Thread):
         """On a node that is itself a container the socket opens, and stays silent. Elsewhere each load is logged."""
         return self.has_heard and self.is_alive()
 
+    def note_backlog(self, record: str) -> None:
+        """The count of drops is only given to the host's own processes, so the queue's length is told from the times.
+
+        It can only have been full if a record was made before the one BACKLOG places ahead of it had been read.
+        """
+        stamp = STAMP.match(record)
+        if stamp and len(self.read_at) == BACKLOG and float(stamp[1]) <= self.read_at[0]:
+            self.overruns += 1
+        self.read_at.append(time.time())
+
     def run(self) -> None:
         while True:
             try:
@@ -81,5 +97,6 @@ class AuditLog(threading.Thread):
             if int.from_bytes(record[4:6], sys.byteorder) in MODULE_TYPES and b'="kubearmor-' in record:
                 self.has_heard = True
                 text = record[HEADER_BYTES:].decode(errors="replace")
+                self.note_backlog(text)
                 for reader in self.readers:
                     reader.hear(text)

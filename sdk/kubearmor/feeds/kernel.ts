@@ -74,7 +74,10 @@ function deliver({ at, events, lost, unaudited }: Batch, { id, node = "" }: Link
   const from = { source: id, feed: "kernel" } as const;
   const time = new Date(at * SECOND).toISOString();
   for (const event of events) handlers.onAlert(toAlert(event, time, node));
-  if (lost) handlers.onMissed({ ...from, reason: "lost", detail: `The kernel of ${id} audited more than was read.` });
+  if (lost) {
+    const detail = `The kernel of ${id} audited faster than was read, so records may be lost.`;
+    handlers.onMissed({ ...from, reason: "lost", detail });
+  }
   for (const { namespace, pod } of unaudited) {
     const detail = `The profile of pod ${namespace}/${pod} cannot be made to audit; the log of its node's labeller says why.`;
     handlers.onMissed({ ...from, reason: "unaudited", detail, namespace, pod });
