@@ -61,6 +61,9 @@ export function securityContext(defaults: SecurityContext, { securityContext: gi
   return { ...defaults, ...(given.privileged && { allowPrivilegeEscalation: true }), ...Object.fromEntries(set) };
 }
 
+/** On BPF-LSM an untracked namespace is not enough: any deletion of a policy has the agent enforce the others there. */
+const NEVER_BLOCKED: Labels = { "kubearmor-policy": "audited" };
+
 export function podTemplate(
   shared: SharedSettings,
   pod: PodSettings,
@@ -71,7 +74,7 @@ export function podTemplate(
   return {
     metadata: {
       labels: { ...podLabels, ...selector },
-      ...(Object.keys(podAnnotations).length > 0 && { annotations: podAnnotations }),
+      annotations: { ...podAnnotations, ...NEVER_BLOCKED },
     },
     spec: {
       nodeSelector: { ...nodeSelector, "kubernetes.io/os": "linux" },

@@ -135,6 +135,12 @@ describe.skipIf(lacksAgent).each(["apparmor", "bpf"] as const)("policies on %s",
     expect(await Promise.all(permitted)).toEqual(["ran", "read", "written"]);
   });
 
+  test("the baseline leaves the agent's own pod its token, although a deletion has it enforce in untracked namespaces", async () => {
+    const sidecar = "$(pgrep --oldest --full '^python3 /scripts/labeller')";
+    const read = `nsenter --target ${sidecar} --mount --pid cat ${ACCOUNT}/namespace`;
+    expect(await node.vm.sh(read)).toBe("kubearmor");
+  });
+
   test("the baseline stops copies of a package manager, and only BPF-LSM checks what kubectl exec starts", async () => {
     await eventually(() => waysThatFail(node, debian)).toEqual([
       "a package manager",

@@ -19,6 +19,7 @@ import { NodeRestrictions } from "./nodes/change.ts";
 import { nodeRefusal } from "./nodes/refusal.ts";
 import type { RolloutRequest } from "./request.ts";
 import type { Scope } from "./scope.ts";
+import { untrackedRefusals } from "./untracked.ts";
 
 export interface Survey {
   restrictions: Restrictions;
@@ -65,6 +66,7 @@ export async function surveyChange(
     ...lackingConsents(lists, consents),
     ...lists.flatMap((list) => liftedFileLists(list, podsOf(keyOf(list)), scope.stored)),
     ...(conflicts.length > 0 ? [conflictMessage(conflicts)] : []),
+    ...untrackedRefusals(scope.changes, restrictions, fleet),
   ];
   const tried = new Set(protectedAmong(restrictions, soonConfined).map(({ workload }) => workload.key));
   const hasIdle = (): boolean =>
