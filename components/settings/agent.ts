@@ -139,7 +139,9 @@ export const installFields = {
   untrackedNamespaces: z
     .array(namespaceName)
     .default([])
-    .describe("Where no policy is enforced, besides kube-system and the install's own."),
+    .describe(
+      "Where no policy is enforced, besides kube-system and the install's own. On BPF-LSM, exclude them in each policy too.",
+    ),
   clusterName: text.default("default").describe("The cluster's name in alerts."),
   alertThrottling: z
     .strictObject({

@@ -474,7 +474,7 @@ export interface KubeArmorArgs {
    */
   hostPolicies?: Input<boolean | undefined>;
   /**
-   * Where no policy is enforced, besides kube-system and the install's own.
+   * Where no policy is enforced, besides kube-system and the install's own. On BPF-LSM, exclude them in each policy too.
    * @default []
    */
   untrackedNamespaces?: Input<Input<string>[] | undefined>;
@@ -1386,7 +1386,7 @@ export interface AgentArgs {
    */
   hostPolicies?: Input<boolean | undefined>;
   /**
-   * Where no policy is enforced, besides kube-system and the install's own.
+   * Where no policy is enforced, besides kube-system and the install's own. On BPF-LSM, exclude them in each policy too.
    * @default []
    */
   untrackedNamespaces?: Input<Input<string>[] | undefined>;

@@ -360,7 +360,9 @@ export class Simulation {
   }
 
   #addKubeArmor(receipts: boolean) {
-    const podMetadata = receipts ? { annotations: { [RECEIPT_ANNOTATION]: "" } } : undefined;
+    const podMetadata = {
+      annotations: { "kubearmor-policy": "audited", ...(receipts && { [RECEIPT_ANNOTATION]: "" }) },
+    };
     this.addObject(workloadObject({ ...AGENT, kind: "DaemonSet", podMetadata }));
     this.addObject({
       apiVersion: "admissionregistration.k8s.io/v1",

@@ -213,6 +213,13 @@ describe("every pod", () => {
   });
 });
 
+test("no policy can block in a pod of the install, whatever its annotations", () => {
+  const podAnnotations = { "kubearmor-policy": "enabled", team: "sec" };
+  const args = { agent: { podAnnotations }, controller: { podAnnotations }, relay: { enabled: true, podAnnotations } };
+  const annotations = installObjects(args).flatMap(({ spec }) => spec?.template?.metadata.annotations ?? []);
+  expect(annotations).toMatchObject(Array(3).fill({ "kubearmor-policy": "audited", team: "sec" }));
+});
+
 describe("the project's own rules", () => {
   const injection = {
     namespaces: ["shop", "rook-ceph"],
