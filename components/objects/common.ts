@@ -62,7 +62,7 @@ export function securityContext(defaults: SecurityContext, { securityContext: gi
 }
 
 /** On BPF-LSM an untracked namespace is not enough: any deletion of a policy has the agent enforce the others there. */
-const NEVER_BLOCKED: Labels = { "kubearmor-policy": "audited" };
+export const NEVER_BLOCKED: Labels = { "kubearmor-policy": "audited" };
 
 export function podTemplate(
   shared: SharedSettings,

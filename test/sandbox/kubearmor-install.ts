@@ -1,3 +1,4 @@
+import { NEVER_BLOCKED } from "../../components/objects/common.ts";
 import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
 import { CONTROLLER_FLAGS, controllerBundle } from "../../sdk/kubearmor/controller/bundle.ts";
 import { MIXED_NODES_ANNOTATION, SERVER_ANNOTATION } from "../../sdk/model/installation.ts";
@@ -134,6 +135,7 @@ function controllerObjects(namespace: string, { cert, key }: Certificate, option
     deployment("kubearmor-controller", {
       replicas: options.replicas ?? 2,
       labels: controllerLabels,
+      annotations: options.likeHelm ? undefined : NEVER_BLOCKED,
       container: { name: "manager", ...container },
       pod: { serviceAccountName: "kubearmor-controller", volumes },
     }),

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
+import { NEVER_BLOCKED } from "../../components/objects/common.ts";
 import { waitFor } from "../support/wait.ts";
 import { daemonSet } from "../support/workloads.ts";
 import { ignoring } from "./api.ts";
@@ -17,6 +18,7 @@ export function agentObjects({ likeHelm }: InstallOptions): object[] {
   const agent = (container: object, pod: object) =>
     daemonSet("kubearmor", {
       labels: { "kubearmor-app": "kubearmor" },
+      annotations: likeHelm ? undefined : NEVER_BLOCKED,
       container: { name: "kubearmor", image: "kubearmor/kubearmor:v1.7.4", ...container },
       pod: { tolerations: [{ operator: "Exists" }], nodeSelector: { "kubernetes.io/os": "linux" }, ...pod },
     });

@@ -1,3 +1,4 @@
+import { NEVER_BLOCKED } from "../../components/objects/common.ts";
 import { HOUR, MINUTE } from "../../sdk/model/duration.ts";
 import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";
@@ -361,7 +362,7 @@ export class Simulation {
 
   #addKubeArmor(receipts: boolean) {
     const podMetadata = {
-      annotations: { "kubearmor-policy": "audited", ...(receipts && { [RECEIPT_ANNOTATION]: "" }) },
+      annotations: { ...NEVER_BLOCKED, ...(receipts && { [RECEIPT_ANNOTATION]: "" }) },
     };
     this.addObject(workloadObject({ ...AGENT, kind: "DaemonSet", podMetadata }));
     this.addObject({
