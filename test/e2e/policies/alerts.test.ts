@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { type Alert, type Missed, runRestart, watchAlerts, type WatchAlertsOptions } from "../../../sdk/index.ts";
 import type { AgentFeeds } from "../../sandbox/agent-feeds.ts";
@@ -157,6 +158,8 @@ test("a restart that fails quotes what its new pod was denied, and stores none o
   await waitFor("the run to listen", () => feeds.clients("bpf") + feeds.clients("bpf", "Log") === 2);
   monitor.denyMount(pod);
   await monitor.act(pod, { run: "/usr/bin/apt", args: "--token hunter2" });
+  // Only what has arrived is quoted, and nothing shows when the run has heard.
+  await sleep(1000);
   await sandbox.kubelets.change(pod, { crashAfterMs: 500, crashes: 1 });
 
   const report = await run;
