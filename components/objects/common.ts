@@ -2,7 +2,7 @@ import type * as k8s from "@pulumi/kubernetes";
 import { milliseconds, SECOND } from "../../sdk/model/duration.ts";
 import { MANAGED_BY, PART_OF, POD_SECURITY_LABELS } from "../../sdk/model/installation.ts";
 import type { Labels } from "../../sdk/model/kubernetes.ts";
-import { KUBEARMOR_APP_LABEL } from "../../sdk/model/names.ts";
+import { KUBEARMOR_APP_LABEL, NEVER_BLOCKED } from "../../sdk/model/names.ts";
 import type { SharedSettings } from "../settings/agent.ts";
 import { KUBEARMOR_IMAGES } from "../settings/images.ts";
 import type { PodSettings } from "../settings/pod.ts";
@@ -61,9 +61,6 @@ export function securityContext(defaults: SecurityContext, { securityContext: gi
   return { ...defaults, ...(given.privileged && { allowPrivilegeEscalation: true }), ...Object.fromEntries(set) };
 }
 
-/** On BPF-LSM an untracked namespace is not enough: any deletion of a policy has the agent enforce the others there. */
-export const NEVER_BLOCKED: Labels = { "kubearmor-policy": "audited" };
-
 export function podTemplate(
   shared: SharedSettings,
   pod: PodSettings,
@@ -74,6 +71,7 @@ export function podTemplate(
   return {
     metadata: {
       labels: { ...podLabels, ...selector },
+      // On BPF-LSM an untracked namespace is not enough: any deletion of a policy has the agent enforce the rest there.
       annotations: { ...podAnnotations, ...NEVER_BLOCKED },
     },
     spec: {

@@ -29,3 +29,6 @@ export const APPARMOR_ANNOTATION_PREFIX = "container.apparmor.security.beta.kube
 export const ROLLOUT_LABEL = "pulumi-kubearmor/rollout";
 /** Begins the value of `ROLLOUT_LABEL` on what the command `trial` makes. */
 export const FILE_TRIAL_PREFIX = "file-";
+
+/** The annotation of a pod in which the agent blocks nothing. */
+export const NEVER_BLOCKED = { "kubearmor-policy": "audited" } as const;

@@ -1,4 +1,4 @@
-import { NEVER_BLOCKED } from "../../components/objects/common.ts";
+import { NEVER_BLOCKED } from "../../sdk/model/names.ts";
 import { CONTROLLER_RULES } from "../../sdk/kubearmor/controller/access.ts";
 import { CONTROLLER_FLAGS, controllerBundle } from "../../sdk/kubearmor/controller/bundle.ts";
 import { MIXED_NODES_ANNOTATION, SERVER_ANNOTATION } from "../../sdk/model/installation.ts";

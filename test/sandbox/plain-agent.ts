@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { NEVER_BLOCKED } from "../../components/objects/common.ts";
+import { NEVER_BLOCKED } from "../../sdk/model/names.ts";
 import { waitFor } from "../support/wait.ts";
 import { daemonSet } from "../support/workloads.ts";
 import { ignoring } from "./api.ts";

@@ -1,4 +1,4 @@
-import { NEVER_BLOCKED } from "../../components/objects/common.ts";
+import { NEVER_BLOCKED } from "../../sdk/model/names.ts";
 import { HOUR, MINUTE } from "../../sdk/model/duration.ts";
 import type { Http } from "../../sdk/model/http.ts";
 import { type PolicyInput, restartPolicy } from "../../sdk/model/policy.ts";

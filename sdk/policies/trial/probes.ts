@@ -4,6 +4,7 @@
  * trial's rules, and that alerts get from that node to here. The kernel's feed proves itself, and needs none.
  */
 import { throwawayPod } from "../../fleet/throwaway.ts";
+import { NEVER_BLOCKED } from "../../model/names.ts";
 import type { Alert } from "../../model/alert.ts";
 import type { ObjectRef } from "../../model/cluster.ts";
 import type { PolicyObject } from "../../model/security-policy/flatten.ts";
@@ -58,7 +59,7 @@ export function probePod(
     noMesh: true,
     labels: labelsOf(id, "trial"),
     // The agent only audits a pod that is annotated so. No policy can then stop the probe, and it needs no profile.
-    annotations: { "kubearmor-policy": "audited", "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" },
+    annotations: { ...NEVER_BLOCKED, "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" },
     container: { name: "probe", image, imagePullPolicy: "IfNotPresent", command: ["bash", "-c", SCRIPT], resources },
     spec: {
       nodeName: node,
