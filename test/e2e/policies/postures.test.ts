@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { type Sandbox, startSandbox } from "../../sandbox/index.ts";
-import { createStack } from "../../support/pulumi.ts";
+import { createStack, type Stack } from "../../support/pulumi.ts";
 import { story } from "../../support/story.ts";
 import { deployment } from "../../support/workloads.ts";
 import { podPolicy } from "../../unit/policies/fixtures.ts";
@@ -20,7 +20,7 @@ const second = { namespacePostures: { pay: { network: "block" } }, defaultPostur
 const postureRollout = { trial: "0s", bake: "0s", accept: ["*/web"] };
 
 const step = story();
-let stack: Awaited<ReturnType<typeof createStack>>;
+let stack: Stack;
 let uid: string;
 
 step("an install sets the postures of a namespace", async () => {
